@@ -1,0 +1,146 @@
+package engine
+
+import "time"
+
+// Flight is one Produce request, with at most one batch for each partition.
+//
+// After [Engine.Next] the caller serialises it and calls [Engine.Encoded], and
+// then one of [Engine.Answered], [Engine.Written] and [Engine.Lost]. A lane's
+// flights must end in the order in which they began.
+type Flight[M any] struct {
+	Attempts []Attempt[M]
+	lane     *Lane[M]
+	sentAt   time.Time
+	period   int
+}
+
+// Attempt is one batch as a flight carries it.
+type Attempt[M any] struct {
+	Topic     string
+	TopicID   [16]byte
+	Partition int32
+	Stamp     Stamp
+	// Records may be read, also concurrently with the engine, until [Engine.Encoded].
+	Records []Record[M]
+
+	owner *Partition[M]
+	batch *batch[M]
+}
+
+// Answer is what the broker said about one attempt.
+type Answer struct {
+	// Code is Kafka's error code, and Err what a result should carry for it.
+	Code int16
+	Err  error
+	// Offset and AppendTime are -1 where the broker gave none.
+	Offset     int64
+	AppendTime int64
+	// Culprits are the positions of the records that the broker named as invalid.
+	Culprits []int32
+	// Hint is the leader that the broker named, if any.
+	Hint *Leader
+}
+
+// Next returns the flight to send on a connected lane. If there is none, it
+// returns the time to ask again, or zero if [Effects.Wake] will tell.
+func (e *Engine[M]) Next(l *Lane[M], now time.Time) (*Flight[M], time.Time) {
+	e.now = now
+	d := l.demand()
+	if d == demandNone {
+		return nil, time.Time{}
+	}
+	if until := l.broker.throttledUntil; until.After(now) {
+		return nil, until
+	}
+	if l.inFlight >= e.opts.MaxInFlight {
+		return nil, time.Time{}
+	}
+	if d != demandResend {
+		if ok, retryAt := l.pacer.admit(l.inFlight, d == demandFull || l.overfull, now); !ok {
+			return nil, retryAt
+		}
+	}
+	l.inFlight++
+	return &Flight[M]{Attempts: l.fill(), lane: l, sentAt: now, period: l.pacer.sent(now)}, time.Time{}
+}
+
+// fill takes one batch from each ready partition in turn, while they fit.
+func (l *Lane[M]) fill() []Attempt[M] {
+	opts := &l.engine.opts
+	var attempts []Attempt[M]
+	size, count := 0, 0
+	for l.first != nil {
+		p := l.first
+		b := p.upcoming()
+		size, count = size+b.size, count+b.count
+		tooMany := opts.MaxRequestRecords > 0 && count > opts.MaxRequestRecords
+		if len(attempts) > 0 && (size > opts.MaxRequestBytes || tooMany) {
+			break
+		}
+		attempts = append(attempts, p.take())
+		l.list(p, demandNone)
+	}
+	l.overfull = l.first != nil
+	for _, a := range attempts {
+		a.owner.advance()
+	}
+	return attempts
+}
+
+// Encoded reports that the flight's records are no longer being read, so that
+// they may get a result before the flight ends.
+func (e *Engine[M]) Encoded(f *Flight[M], now time.Time) {
+	e.now = now
+	for i := range f.Attempts {
+		a := &f.Attempts[i]
+		a.Records, a.batch.pinned = nil, false
+		a.owner.expire()
+		a.owner.advance()
+	}
+}
+
+// Answered ends a flight with one answer for each attempt, in the same order.
+// The broker is sent nothing more for the duration of throttle.
+func (e *Engine[M]) Answered(f *Flight[M], answers []Answer, throttle time.Duration, now time.Time) {
+	e.now = now
+	l := f.lane
+	if until := now.Add(throttle); until.After(l.broker.throttledUntil) {
+		l.broker.throttledUntil = until
+	}
+	l.pacer.sample(f.period, now.Sub(f.sentAt), now)
+	for i, a := range f.Attempts {
+		if hint := answers[i].Hint; hint != nil {
+			a.owner.followHint(*hint)
+		}
+		a.owner.answered(a.batch, answers[i], verdictFor(answers[i].Code))
+	}
+	l.landed()
+}
+
+// Written ends a flight that expects no answer.
+func (e *Engine[M]) Written(f *Flight[M], now time.Time) {
+	e.now = now
+	f.endAlike(Answer{Offset: -1, AppendTime: -1}, verdict{action: accept})
+}
+
+// Lost ends a flight whose connection failed. maybeWritten is false only if no
+// byte of it reached the socket.
+func (e *Engine[M]) Lost(f *Flight[M], cause error, maybeWritten bool, now time.Time) {
+	e.now = now
+	f.lane.lost = true
+	f.endAlike(Answer{Err: cause}, verdict{action: retry, maybeWritten: maybeWritten, lookup: lookupIfRepeated})
+}
+
+func (f *Flight[M]) endAlike(answer Answer, v verdict) {
+	for _, a := range f.Attempts {
+		a.owner.answered(a.batch, answer, v)
+	}
+	f.lane.landed()
+}
+
+func (l *Lane[M]) landed() {
+	l.inFlight--
+	if l.Wanted() {
+		l.wake()
+	}
+}

@@ -1,0 +1,174 @@
+package engine
+
+import "time"
+
+// demand is how urgently a partition wants to send.
+type demand uint8
+
+const (
+	demandNone    demand = iota
+	demandPartial        // a batch with room left: waits for the window and the pace
+	demandFull           // waits for the window only
+	demandResend         // part of a round: waits for neither
+)
+
+// broker is what the lanes to one broker have in common.
+type broker[M any] struct {
+	lanes          []*Lane[M]
+	assigned       int
+	throttledUntil time.Time
+	linger         lingerState[M]
+}
+
+// Lane is one connection to a broker, through all its reconnections.
+type Lane[M any] struct {
+	// Broker and Index identify the lane and never change.
+	Broker int32
+	Index  int
+
+	engine   *Engine[M]
+	broker   *broker[M]
+	pacer    pacer
+	inFlight int
+	lost     bool // a flight was lost on the present connection
+	overfull bool // the last flight could not hold all that was ready
+
+	// The ready list holds the partitions that could send, in turn.
+	first, last *Partition[M]
+	ready       [demandResend + 1]int
+}
+
+// LaneStats is a snapshot of one lane.
+type LaneStats struct {
+	Window   int
+	InFlight int
+	BaseRTT  time.Duration
+}
+
+// Stats returns a snapshot of the lane.
+func (l *Lane[M]) Stats() LaneStats {
+	return LaneStats{Window: l.pacer.window, InFlight: l.inFlight, BaseRTT: l.pacer.baseRTT}
+}
+
+// Wanted reports whether the lane has something to send, and so needs a connection.
+func (l *Lane[M]) Wanted() bool { return l.first != nil }
+
+func (e *Engine[M]) broker(id int32) *broker[M] {
+	b := e.brokers[id]
+	if b == nil {
+		b = &broker[M]{}
+		for i := range e.opts.Lanes {
+			b.lanes = append(b.lanes, &Lane[M]{
+				Broker: id, Index: i, engine: e, broker: b,
+				pacer: newPacer(e.opts.MaxInFlight, e.opts.MaxRTT),
+			})
+		}
+		e.brokers[id] = b
+		e.brokerList = append(e.brokerList, b)
+	}
+	return b
+}
+
+func (b *broker[M]) assignLane() *Lane[M] {
+	b.assigned++
+	return b.lanes[(b.assigned-1)%len(b.lanes)]
+}
+
+// demand is the most urgent demand among the ready partitions.
+func (l *Lane[M]) demand() demand {
+	d := demandResend
+	for d > demandNone && l.ready[d] == 0 {
+		d--
+	}
+	return d
+}
+
+// list records p's demand, and wakes the lane if it may now send sooner.
+func (l *Lane[M]) list(p *Partition[M], d demand) {
+	if d == p.queuedAs {
+		return
+	}
+	if d > l.demand() {
+		l.wake()
+	}
+	if p.queuedAs == demandNone {
+		l.link(p)
+	} else {
+		l.ready[p.queuedAs]--
+	}
+	if d == demandNone {
+		l.unlink(p)
+	} else {
+		l.ready[d]++
+	}
+	p.queuedAs = d
+}
+
+func (l *Lane[M]) wake() {
+	wake := &l.engine.effects.Wake
+	if n := len(*wake); n == 0 || (*wake)[n-1] != l {
+		*wake = append(*wake, l)
+	}
+}
+
+func (l *Lane[M]) link(p *Partition[M]) {
+	p.prev = l.last
+	if l.last == nil {
+		l.first = p
+	} else {
+		l.last.next = p
+	}
+	l.last = p
+}
+
+func (l *Lane[M]) unlink(p *Partition[M]) {
+	if p.prev == nil {
+		l.first = p.next
+	} else {
+		p.prev.next = p.next
+	}
+	if p.next == nil {
+		l.last = p.prev
+	} else {
+		p.next.prev = p.prev
+	}
+	p.prev, p.next = nil, nil
+}
+
+// Disconnected reports that the lane's connection has ended, after all of its
+// flights were answered or lost. Unless we closed it for being idle, the leaders
+// on it are looked up again. It costs no retry in itself.
+func (e *Engine[M]) Disconnected(l *Lane[M], idle bool, now time.Time) {
+	e.now = now
+	if l.lost {
+		l.lost = false
+		l.pacer.backOff()
+	}
+	for _, p := range e.partitions {
+		if p.lane != l {
+			continue
+		}
+		if !idle {
+			e.markStale(p.topic)
+		}
+		if p.phase != confirming {
+			p.interrupt() // A round counts only on one connection.
+		}
+		p.advance()
+	}
+}
+
+// Unreachable reports that the lane could not connect. Whatever was ready to go
+// on it pays a retry.
+func (e *Engine[M]) Unreachable(l *Lane[M], cause error, now time.Time) {
+	e.now = now
+	var ready []*Partition[M]
+	for p := l.first; p != nil; p = p.next {
+		ready = append(ready, p)
+	}
+	for _, p := range ready {
+		p.stall(cause)
+		p.setBack(cause, lookupAlways)
+		p.advance()
+	}
+}

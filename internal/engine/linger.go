@@ -1,0 +1,104 @@
+package engine
+
+import "time"
+
+// Linger holds the triggers that release a broker's new records; the first one
+// reached counts. With all of them zero, nothing lingers.
+type Linger struct {
+	Bytes   int
+	Records int
+	Time    time.Duration
+}
+
+// lingerState counts what a broker was given since its last trigger.
+type lingerState[M any] struct {
+	records, bytes int
+	deadline       time.Time
+	partitions     []*Partition[M]
+}
+
+// Hurry suspends or restores lingering, for while someone waits on the results.
+func (e *Engine[M]) Hurry(on bool, now time.Time) {
+	e.now = now
+	if e.hurried == on || e.opts.Linger == (Linger{}) {
+		return
+	}
+	if e.hurried = on; !on {
+		return
+	}
+	for _, b := range e.brokerList {
+		b.endLinger()
+	}
+	for _, p := range e.partitions { // Those without a leader linger nowhere.
+		p.released = true
+		p.advance()
+	}
+}
+
+// linger counts new records towards the triggers of the partition's broker.
+func (p *Partition[M]) linger(records, bytes int, filled bool) {
+	e := p.engine
+	limits := e.opts.Linger
+	if e.hurried || limits == (Linger{}) {
+		p.released = true
+		return
+	}
+	if p.lane == nil {
+		p.released = p.released || filled
+		return
+	}
+
+	b := p.lane.broker
+	state := &b.linger
+	if p.lingeringAt != b {
+		p.lingeringAt = b
+		state.partitions = append(state.partitions, p)
+	}
+	if limits.Time > 0 && state.deadline.IsZero() {
+		state.deadline = e.now.Add(limits.Time)
+		e.tickBy(state.deadline)
+	}
+	state.records += records
+	state.bytes += bytes
+	if filled ||
+		limits.Records > 0 && state.records >= limits.Records ||
+		limits.Bytes > 0 && state.bytes >= limits.Bytes {
+		b.endLinger()
+	}
+}
+
+// lingerAfterMove counts what a partition brings along to a new leader.
+func (p *Partition[M]) lingerAfterMove() {
+	if p.released || len(p.unsent) == 0 {
+		return
+	}
+	records, bytes := 0, 0
+	for _, b := range p.unsent {
+		records, bytes = records+b.count, bytes+b.size-batchOverhead
+	}
+	p.linger(records, bytes, false)
+}
+
+func (b *broker[M]) endLinger() {
+	lingering := b.linger.partitions
+	b.linger = lingerState[M]{}
+	for _, p := range lingering {
+		if p.lingeringAt == b {
+			p.lingeringAt = nil
+		}
+		p.released = true
+		p.advance()
+	}
+}
+
+func (e *Engine[M]) endLingersIfDue() {
+	for _, b := range e.brokerList {
+		switch deadline := b.linger.deadline; {
+		case deadline.IsZero():
+		case deadline.After(e.now):
+			e.tickBy(deadline)
+		default:
+			b.endLinger()
+		}
+	}
+}

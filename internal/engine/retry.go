@@ -1,0 +1,108 @@
+package engine
+
+import "time"
+
+// trouble is what a partition's failures have to say about its next attempt.
+type trouble struct {
+	pending bool   // something failed, and the pause for it has not begun
+	lookup  lookup // the strongest wish for metadata among those failures
+	cause   error  // the latest of them
+	streak  int    // backoffs since the last acknowledgement
+	stalled bool   // batches have paid for stalls since then
+
+	paused      bool
+	resumeAt    time.Time
+	lookupAfter bool // ask for metadata when the pause ends, and wait for it
+}
+
+// charge makes b pay for a failed attempt. The batches behind it pay nothing
+// for being refused in its wake.
+func (p *Partition[M]) charge(b *batch[M], l lookup) {
+	p.setBack(b.cause, l)
+	if b.finished() {
+		return
+	}
+	if b.failures++; b.spentRetries() > p.engine.opts.Retries {
+		p.fail(b, b.cause)
+	}
+}
+
+// stall makes every batch pay for a chance to send that did not come, because
+// there was no leader or no connection. Nothing may be outstanding.
+func (p *Partition[M]) stall(cause error) {
+	p.trouble.stalled = true
+	if len(p.unsent) > 0 {
+		// New records would otherwise renew this batch's retries for ever.
+		p.unsent[0].sealed = true
+	}
+	for _, b := range p.batches() {
+		b.cause = cause
+		if b.stalls++; b.spentRetries() > p.engine.opts.Retries {
+			p.fail(b, cause)
+		}
+	}
+}
+
+func (p *Partition[M]) setBack(cause error, l lookup) {
+	t := &p.trouble
+	t.pending, t.cause, t.lookup = true, cause, max(t.lookup, l)
+	if l != lookupNever {
+		p.engine.markStale(p.topic)
+	}
+}
+
+// pauseIfSetBack starts one backoff for all that has failed since the last one.
+func (p *Partition[M]) pauseIfSetBack() {
+	t, e := &p.trouble, p.engine
+	if !t.pending {
+		return
+	}
+	t.streak++
+	lookupAfter := t.lookup == lookupAlways || t.lookup == lookupIfRepeated && t.streak > 1
+	t.pending, t.lookup = false, lookupNever
+
+	if e.closing && t.streak-1 > e.opts.Retries {
+		p.failAll(t.cause)
+	}
+	if oldest := p.oldest(); oldest != nil {
+		p.pause(e.opts.Backoff(max(oldest.spentRetries(), 1)), lookupAfter)
+	}
+}
+
+func (p *Partition[M]) pause(d time.Duration, lookupAfter bool) {
+	t := &p.trouble
+	t.paused, t.resumeAt, t.lookupAfter = true, p.engine.now.Add(d), lookupAfter
+	p.engine.scanBy(t.resumeAt)
+}
+
+func (p *Partition[M]) resumeIfDue() {
+	t := &p.trouble
+	switch {
+	case !t.paused:
+	case t.resumeAt.After(p.engine.now):
+		p.engine.scanBy(t.resumeAt)
+	default:
+		t.paused = false
+		if t.lookupAfter && p.oldest() != nil {
+			p.awaitRefresh()
+		}
+	}
+}
+
+// progressed forgives what the batches paid while nothing could be sent.
+func (p *Partition[M]) progressed() {
+	p.lastAck = p.engine.now
+	if t := &p.trouble; t.streak > 0 || t.stalled {
+		t.streak, t.stalled = 0, false
+		for _, b := range p.batches() {
+			b.stalls = 0
+		}
+	}
+}
+
+// failAll fails every batch. Nothing may be outstanding.
+func (p *Partition[M]) failAll(cause error) {
+	for _, b := range p.batches() {
+		p.fail(b, cause)
+	}
+}

@@ -1,0 +1,265 @@
+package engine
+
+import (
+	"errors"
+	"time"
+)
+
+// staleReportLimit is how many reports of an older leader epoch in a row are
+// put down to lagging brokers. More mean that the cluster has gone back in time.
+const staleReportLimit = 10
+
+var errStaleMetadata = errors.New("saramapipe: metadata keeps naming an outdated leader")
+
+// Leader names the broker that leads a partition, or says why none does.
+type Leader struct {
+	Broker int32
+	// Epoch is -1 where the protocol has no leader epochs.
+	Epoch int32
+	Err   error
+}
+
+var noLeader = Leader{Broker: -1, Epoch: -1}
+
+// TopicReport is what a Metadata response says about one topic.
+type TopicReport struct {
+	// ID is zero where the protocol has no topic IDs.
+	ID      [16]byte
+	Leaders map[int32]Leader
+	// Missing is the error for the partitions that are not in Leaders.
+	Missing error
+	// Permanent says that asking again will not mend Missing.
+	Permanent bool
+}
+
+// Refresh is one request for metadata.
+type Refresh struct {
+	Topics []string
+	ticket int
+}
+
+type topic[M any] struct {
+	name       string
+	id         [16]byte
+	leaders    map[int32]Leader // the latest report, for partitions not in use yet
+	byIndex    map[int32]*Partition[M]
+	partitions []*Partition[M]
+	stale      bool
+}
+
+// route is what a partition knows of its leader, and what it is waiting to learn.
+type route struct {
+	Leader
+	ticket        int // if not 0, nothing is sent until this refresh has ended
+	failedLookups int
+	staleReports  int
+}
+
+func (e *Engine[M]) topic(name string) *topic[M] {
+	t := e.topics[name]
+	if t == nil {
+		t = &topic[M]{name: name, byIndex: map[int32]*Partition[M]{}}
+		e.topics[name] = t
+		e.topicList = append(e.topicList, t)
+	}
+	return t
+}
+
+func (e *Engine[M]) markStale(t *topic[M]) {
+	if !t.stale {
+		t.stale = true
+		e.stale = append(e.stale, t)
+		e.effects.Refresh = true
+	}
+}
+
+// awaitRefresh holds the partition until a refresh that begins after now has ended.
+func (p *Partition[M]) awaitRefresh() {
+	p.engine.markStale(p.topic)
+	p.route.ticket = p.engine.ticket
+}
+
+// MarkAllStale makes the next refresh cover every topic in use.
+func (e *Engine[M]) MarkAllStale() {
+	for _, t := range e.topicList {
+		e.markStale(t)
+	}
+}
+
+// BeginRefresh returns the topics to ask about. Unless there are none, the
+// caller ends it with [Engine.Refreshed] or [Engine.RefreshFailed] before it
+// begins another.
+func (e *Engine[M]) BeginRefresh() Refresh {
+	r := Refresh{ticket: e.ticket}
+	for _, t := range e.stale {
+		t.stale = false
+		r.Topics = append(r.Topics, t.name)
+	}
+	e.stale = nil
+	e.ticket++
+	return r
+}
+
+// Refreshed applies the answer to r: one report for each of its topics, in order.
+func (e *Engine[M]) Refreshed(r Refresh, reports []TopicReport, now time.Time) {
+	e.now = now
+	for i, report := range reports {
+		t := e.topics[r.Topics[i]]
+		recreated := len(report.Leaders) > 0 && report.ID != t.id
+		if recreated {
+			t.id = report.ID
+		}
+		t.leaders = report.Leaders
+		for _, p := range t.partitions {
+			if recreated {
+				p.forgetLog()
+			}
+			p.applyReport(report, r.ticket)
+			p.advance()
+		}
+	}
+}
+
+// RefreshFailed reports that no broker answered r.
+func (e *Engine[M]) RefreshFailed(r Refresh, cause error, now time.Time) {
+	e.now = now
+	for _, name := range r.Topics {
+		for _, p := range e.topics[name].partitions {
+			if p.endWait(r.ticket) {
+				p.learnedNothing(cause)
+				p.advance()
+			}
+		}
+	}
+}
+
+// ClusterReplaced reports that the addresses now lead to another cluster, where
+// our producer ID may be someone else's. It precedes that cluster's first report.
+func (e *Engine[M]) ClusterReplaced(now time.Time) {
+	e.now = now
+	for _, t := range e.topicList {
+		t.leaders = nil
+	}
+	for _, p := range e.partitions {
+		p.forgetLog()
+		p.route.Leader = noLeader
+		p.numbers.fenced = p.numbers.active
+	}
+	if e.opts.Numbering != NumberNever {
+		e.dropIdentity()
+	}
+	for _, p := range e.partitions {
+		p.advance()
+	}
+}
+
+// forgetLog drops what the partition knew of a log that has been replaced.
+func (p *Partition[M]) forgetLog() {
+	p.route.Epoch = -1
+	p.numbers.anchor = anchor{}
+	p.interrupt()
+}
+
+func (p *Partition[M]) applyReport(report TopicReport, ticket int) {
+	leader, listed := report.Leaders[p.index]
+	if !listed {
+		leader.Err = report.Missing
+	}
+	awaited := p.endWait(ticket)
+	switch {
+	case leader.Err != nil:
+		p.setLeader(Leader{Broker: noLeader.Broker, Epoch: p.route.Epoch})
+		if awaited && report.Permanent && p.outstanding == 0 {
+			p.failAll(leader.Err)
+		} else if awaited {
+			p.lookupFailed(leader.Err)
+		}
+	case p.isStale(leader):
+		if awaited {
+			p.learnedNothing(errStaleMetadata)
+		}
+	default:
+		p.route.failedLookups = 0
+		p.setLeader(leader)
+		if awaited && p.phase == confirming {
+			p.renumber()
+		}
+	}
+}
+
+// isStale reports whether leader is older than what we know. Without topic IDs
+// that cannot be told from a recreated topic, so the report is believed.
+func (p *Partition[M]) isStale(leader Leader) bool {
+	older := p.topic.id != [16]byte{} && leader.Epoch >= 0 && leader.Epoch < p.route.Epoch
+	if older && p.route.staleReports < staleReportLimit {
+		p.route.staleReports++
+		return true
+	}
+	p.route.staleReports = 0
+	return false
+}
+
+// endWait reports whether the refresh with this ticket is the one awaited.
+func (p *Partition[M]) endWait(ticket int) bool {
+	if p.route.ticket == 0 || p.route.ticket > ticket {
+		return false
+	}
+	p.route.ticket = 0
+	return true
+}
+
+// learnedNothing lets the partition try the leader that it knows, if that is
+// all it needs.
+func (p *Partition[M]) learnedNothing(cause error) {
+	if p.route.Broker == noLeader.Broker || p.phase == confirming {
+		p.lookupFailed(cause)
+	}
+}
+
+func (p *Partition[M]) lookupFailed(cause error) {
+	if p.outstanding > 0 {
+		return // advance asks again once the partition has drained.
+	}
+	opts := &p.engine.opts
+	attempt := p.route.failedLookups
+	p.route.failedLookups++
+	if attempt >= opts.LookupRetries {
+		attempt, p.route.failedLookups = 0, 0
+		p.stall(cause)
+	}
+	if p.oldest() != nil {
+		p.pause(opts.LookupBackoff(attempt), true)
+	}
+}
+
+func (p *Partition[M]) setLeader(leader Leader) {
+	if leader.Broker != p.route.Broker || leader.Epoch != p.route.Epoch {
+		p.interrupt()
+	}
+	p.route.Leader = leader
+}
+
+// followHint takes the leader that a refusal named, if that is news.
+func (p *Partition[M]) followHint(hint Leader) {
+	if hint.Epoch > p.route.Epoch {
+		p.setLeader(hint)
+	}
+}
+
+// followLeader moves a drained partition to a lane of its leader.
+func (p *Partition[M]) followLeader() {
+	if p.lane != nil && p.lane.Broker != p.route.Broker {
+		p.lane.list(p, demandNone)
+		p.lane = nil
+	}
+	switch {
+	case p.lane != nil:
+	case p.route.Broker != noLeader.Broker:
+		p.lane = p.engine.broker(p.route.Broker).assignLane()
+		// The wait was for the old leader's sake.
+		p.trouble.paused, p.route.ticket = false, 0
+		p.lingerAfterMove()
+	case p.oldest() != nil && !p.trouble.paused && p.route.ticket == 0:
+		p.awaitRefresh()
+	}
+}

@@ -1,0 +1,80 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+)
+
+// scanGap is the least time between two passes over all partitions. It keeps
+// thousands of distinct backoffs from costing a pass each.
+const scanGap = 5 * time.Millisecond
+
+// clock folds all of the engine's deadlines into one timer.
+type clock struct {
+	tickAt   time.Time // the earliest deadline of any kind
+	scanAt   time.Time // the earliest that belongs to a partition
+	lastScan time.Time
+}
+
+// Tick acts on the deadlines that have passed. Calling it early does no harm.
+func (e *Engine[M]) Tick(now time.Time) {
+	e.now = now
+	c := &e.clock
+	c.tickAt = time.Time{}
+	e.giveUpIdentityIfDue()
+	e.endLingersIfDue()
+	switch {
+	case c.scanAt.IsZero():
+	case c.scanAt.After(now):
+		e.tickBy(c.scanAt)
+	default:
+		c.scanAt, c.lastScan = time.Time{}, now
+		for _, p := range e.partitions {
+			p.expire()
+			p.resumeIfDue()
+			p.advance()
+		}
+	}
+}
+
+func (e *Engine[M]) tickBy(t time.Time) {
+	if c := &e.clock; c.tickAt.IsZero() || t.Before(c.tickAt) {
+		c.tickAt, e.effects.TickAt = t, t
+	}
+}
+
+func (e *Engine[M]) scanBy(t time.Time) {
+	c := &e.clock
+	if earliest := c.lastScan.Add(scanGap); t.Before(earliest) {
+		t = earliest
+	}
+	if c.scanAt.IsZero() || t.Before(c.scanAt) {
+		c.scanAt = t
+		e.tickBy(t)
+	}
+}
+
+func (p *Partition[M]) watchDeadline(b *batch[M]) {
+	if timeout := p.engine.opts.DeliveryTimeout; timeout > 0 {
+		p.engine.scanBy(b.accepted.Add(timeout))
+	}
+}
+
+// expire fails the batches whose time is up, even those on the wire. It stops
+// at one that a writer is reading; [Engine.Encoded] carries on from there.
+func (p *Partition[M]) expire() {
+	e := p.engine
+	for b := p.oldest(); b != nil && !b.pinned; b = p.oldest() {
+		switch timeout := e.opts.DeliveryTimeout; {
+		case e.aborted != nil:
+			p.fail(b, e.aborted)
+		case timeout == 0 || e.now.Sub(b.accepted) < timeout:
+			p.watchDeadline(b)
+			return
+		case b.cause != nil:
+			p.fail(b, fmt.Errorf("%w; the last error was: %w", ErrDeliveryTimeout, b.cause))
+		default:
+			p.fail(b, ErrDeliveryTimeout)
+		}
+	}
+}
