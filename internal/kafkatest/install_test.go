@@ -1,0 +1,61 @@
+//go:build unix
+
+package kafkatest
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// bareMachine leaves an empty cache and only the given scripts on PATH.
+func bareMachine(t *testing.T, scripts map[string]string) {
+	t.Helper()
+	home := t.TempDir()
+	for _, name := range []string{"PATH", "HOME", "XDG_CACHE_HOME"} {
+		t.Setenv(name, home)
+	}
+	t.Setenv("JAVA_HOME", "")
+	for name, script := range scripts {
+		require.NoError(t, os.WriteFile(filepath.Join(home, name), []byte("#!/bin/sh\n"+script), 0o755))
+	}
+}
+
+func TestMissingToolsAreNamed(t *testing.T) {
+	for name, test := range map[string]struct {
+		scripts map[string]string
+		want    string
+	}{
+		"no Java":  {nil, "install a JDK"},
+		"old Java": {map[string]string{"java": `echo 'openjdk version "1.8.0_392"'`}, "needs a newer Java"},
+		"no Maven": {map[string]string{"java": `echo 'openjdk version "21" 2023-09-19'`}, "apt install maven"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bareMachine(t, test.scripts)
+			_, err := StartReal(t.Context(), RealOptions{})
+			require.ErrorContains(t, err, test.want)
+		})
+	}
+}
+
+func TestBrokenDownloadIsNotCached(t *testing.T) {
+	bareMachine(t, map[string]string{"mvn": "/bin/mkdir jars; : > jars/half.jar; echo connection reset; exit 1"})
+	for range 2 {
+		_, err := fetchJars(t.Context(), DefaultVersion)
+		require.ErrorContains(t, err, "connection reset")
+	}
+}
+
+func TestCachedJarsNeedNoMaven(t *testing.T) {
+	bareMachine(t, map[string]string{"mvn": "/bin/mkdir jars; : > jars/kafka.jar"})
+	_, err := fetchJars(t.Context(), DefaultVersion)
+	require.NoError(t, err)
+
+	t.Setenv("PATH", "")
+	jars, err := fetchJars(t.Context(), DefaultVersion)
+	require.NoError(t, err)
+	assert.FileExists(t, filepath.Join(jars, "kafka.jar"))
+}

@@ -1,0 +1,66 @@
+package kafkatest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+)
+
+const (
+	leastJava   = 17
+	installJava = "install a JDK of version 17 or later (apt install default-jdk-headless, or brew install openjdk)"
+)
+
+var javaVersion = regexp.MustCompile(`version "(\d+)`)
+
+// findJava returns the java of JAVA_HOME, or else of PATH, if it is new enough.
+func findJava(ctx context.Context) (string, error) {
+	java := "java"
+	if home := os.Getenv("JAVA_HOME"); home != "" {
+		java = filepath.Join(home, "bin", "java")
+	}
+	banner, err := exec.CommandContext(ctx, java, "-version").CombinedOutput()
+	if ctx.Err() != nil {
+		return "", ctx.Err()
+	}
+	if err != nil {
+		return "", fmt.Errorf("real Kafka needs Java: %s: %w", installJava, err)
+	}
+	return java, checkJavaVersion(string(banner))
+}
+
+func checkJavaVersion(banner string) error {
+	if match := javaVersion.FindStringSubmatch(banner); match != nil {
+		if major, err := strconv.Atoi(match[1]); err == nil && major >= leastJava {
+			return nil
+		}
+	}
+	return fmt.Errorf("real Kafka needs a newer Java: %s; found:\n%s", installJava, banner)
+}
+
+// jvm is how Kafka's classes are run.
+type jvm struct {
+	java    string
+	jars    string // a directory
+	fullJIT bool
+}
+
+func (j jvm) command(mainClass string, args ...string) *exec.Cmd {
+	tuning := []string{"-Xms256m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
+	if j.fullJIT { // as in Kafka's own start script
+		tuning = []string{"-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"}
+	}
+	cmd := exec.Command(j.java, tuning...)
+	cmd.Args = append(cmd.Args,
+		"-XX:-UsePerfData", // a killed JVM would leave a file behind
+		"-Djava.awt.headless=true",
+		"-Dorg.apache.logging.log4j.level=WARN",
+		"-cp", filepath.Join(j.jars, "*"),
+		mainClass)
+	cmd.Args = append(cmd.Args, args...)
+	return cmd
+}

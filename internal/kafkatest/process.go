@@ -1,0 +1,63 @@
+package kafkatest
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"runtime"
+)
+
+// process is a child that, on Linux, cannot outlive this program.
+type process struct {
+	cmd     *exec.Cmd
+	exited  chan struct{}
+	exitErr error // valid once exited is closed
+}
+
+func startProcess(cmd *exec.Cmd) (*process, error) {
+	dieWithParent(cmd)
+	p := &process{cmd: cmd, exited: make(chan struct{})}
+	started := make(chan error)
+	go func() {
+		// Linux kills the child when the thread that forked it ends, and Go
+		// may end any thread that is not reserved.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		started <- err
+		if err == nil {
+			p.exitErr = cmd.Wait()
+			close(p.exited)
+		}
+	}()
+	return p, <-started
+}
+
+func (p *process) signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
+
+func (p *process) kill() error {
+	if err := p.cmd.Process.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	<-p.exited
+	return nil
+}
+
+func (p *process) wait(ctx context.Context) error {
+	select {
+	case <-p.exited:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (p *process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,36 @@
+package kafkatest
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestChildDiesWithItsParent(t *testing.T) {
+	const roleVariable = "KAFKATEST_ABANDON_CHILD"
+	if os.Getenv(roleVariable) != "" {
+		child := exec.Command("sleep", "60")
+		child.Stdout = os.Stdout
+		_, err := startProcess(child)
+		require.NoError(t, err)
+		os.Exit(3)
+	}
+
+	// The pipe ends only when both the parent and its child are gone.
+	output, input, err := os.Pipe()
+	require.NoError(t, err)
+	defer func() { _ = output.Close() }()
+	parent := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	parent.Env, parent.Stdout = append(os.Environ(), roleVariable+"=1"), input
+	require.EqualError(t, parent.Run(), "exit status 3")
+	require.NoError(t, input.Close())
+
+	require.NoError(t, output.SetReadDeadline(time.Now().Add(20*time.Second)))
+	_, err = io.ReadAll(output)
+	assert.NoError(t, err)
+}
