@@ -1,0 +1,177 @@
+package saramapipe
+
+import (
+	"context"
+	"sync"
+
+	"github.com/IBM/sarama"
+)
+
+// Sarama has no hook for replacing its send path, so the patch is a constructor
+// with the same signature that returns another implementation of its interface.
+
+// NewAsyncProducer stands in for sarama.NewAsyncProducer. With Enable, and a
+// Version of at least 0.11, the producer is pipelined and also implements
+// [Pipelined]. Otherwise it is sarama's own.
+func (c Config) NewAsyncProducer(addrs []string, conf *sarama.Config) (sarama.AsyncProducer, error) {
+	if c.handsToSarama(conf) {
+		return sarama.NewAsyncProducer(addrs, conf)
+	}
+	return newAsyncProducer(c.NewProducer(addrs, conf))
+}
+
+// NewAsyncProducerFromClient stands in for sarama.NewAsyncProducerFromClient,
+// in the same way as [Config.NewAsyncProducer].
+func (c Config) NewAsyncProducerFromClient(client sarama.Client) (sarama.AsyncProducer, error) {
+	if err := checkClient(client); err != nil {
+		return nil, err
+	}
+	if c.handsToSarama(client.Config()) {
+		return sarama.NewAsyncProducerFromClient(client)
+	}
+	return newAsyncProducer(c.NewProducerFromClient(client))
+}
+
+var (
+	_ sarama.AsyncProducer = (*asyncProducer)(nil)
+	_ Pipelined            = (*asyncProducer)(nil)
+)
+
+// barrier is sent through Input and dropped. Once the intake goroutine has
+// received it, every earlier message is in the core producer.
+var barrier = new(sarama.ProducerMessage)
+
+// asyncProducer puts sarama's channels on a Producer. They are unbuffered like
+// sarama's, which wrappers rely on.
+type asyncProducer struct {
+	noTransactions
+	core *Producer
+
+	input     chan *sarama.ProducerMessage
+	successes chan *sarama.ProducerMessage
+	errors    chan *sarama.ProducerError
+
+	inputMu     sync.RWMutex // read-held while we send on input ourselves
+	inputClosed bool
+	intakeDone  chan struct{}
+	closeOnce   sync.Once
+	finished    chan struct{}
+}
+
+func newAsyncProducer(core *Producer, err error) (sarama.AsyncProducer, error) {
+	if err != nil {
+		return nil, err
+	}
+	p := &asyncProducer{
+		noTransactions: noTransactions{idempotent: core.settings.sarama.Producer.Idempotent},
+		core:           core,
+		input:          make(chan *sarama.ProducerMessage),
+		successes:      make(chan *sarama.ProducerMessage),
+		errors:         make(chan *sarama.ProducerError),
+		intakeDone:     make(chan struct{}),
+		finished:       make(chan struct{}),
+	}
+	go p.intake()
+	return p, nil
+}
+
+func (p *asyncProducer) Input() chan<- *sarama.ProducerMessage     { return p.input }
+func (p *asyncProducer) Successes() <-chan *sarama.ProducerMessage { return p.successes }
+func (p *asyncProducer) Errors() <-chan *sarama.ProducerError      { return p.errors }
+func (p *asyncProducer) Stats() Stats                              { return p.core.Stats() }
+
+func (p *asyncProducer) intake() {
+	defer close(p.intakeDone)
+	report := p.report
+	for msg := range p.input {
+		switch msg {
+		case barrier:
+		case nil:
+			logf("a nil message was ignored")
+		default:
+			if err := p.core.Produce(context.Background(), msg, report); err != nil {
+				report(msg, err)
+			}
+		}
+	}
+}
+
+func (p *asyncProducer) report(msg *sarama.ProducerMessage, err error) {
+	wanted := p.core.settings.sarama.Producer.Return
+	switch {
+	case err == nil && wanted.Successes:
+		p.successes <- msg
+	case err == nil:
+	case wanted.Errors:
+		p.errors <- &sarama.ProducerError{Msg: msg, Err: saramaError(err)}
+	default:
+		sarama.Logger.Println(&sarama.ProducerError{Msg: msg, Err: err})
+	}
+}
+
+// awaitIntake waits until the messages that Input has taken are in the core producer.
+func (p *asyncProducer) awaitIntake(ctx context.Context) error {
+	p.inputMu.RLock()
+	defer p.inputMu.RUnlock()
+	if p.inputClosed {
+		return nil
+	}
+	select {
+	case p.input <- barrier:
+		return nil
+	case <-p.core.closing: // It takes no more, so there is nothing to wait for.
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (p *asyncProducer) Flush(ctx context.Context) error {
+	if err := p.awaitIntake(ctx); err != nil {
+		return err
+	}
+	return p.core.Flush(ctx)
+}
+
+func (p *asyncProducer) AsyncClose() { p.closeOnce.Do(func() { go p.close() }) }
+
+// close keeps sarama's order: every result is received before any channel closes.
+func (p *asyncProducer) close() {
+	defer close(p.finished)
+	p.core.windDown()
+	_ = p.awaitIntake(context.Background())
+	_ = p.core.Shutdown(context.Background()) // Both fail only with their context.
+
+	p.inputMu.Lock()
+	p.inputClosed = true
+	close(p.input)
+	p.inputMu.Unlock()
+	<-p.intakeDone
+	close(p.errors)
+	close(p.successes)
+}
+
+func (p *asyncProducer) Shutdown(ctx context.Context) error {
+	p.AsyncClose()
+	return p.core.awaitOrAbort(ctx, p.finished)
+}
+
+func (p *asyncProducer) Close() error {
+	p.AsyncClose()
+	var failures sarama.ProducerErrors
+	for {
+		select {
+		case <-p.successes:
+		case failure, open := <-p.errors:
+			if open {
+				failures = append(failures, failure)
+				continue
+			}
+			<-p.finished
+			if len(failures) > 0 {
+				return failures
+			}
+			return nil
+		}
+	}
+}

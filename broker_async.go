@@ -1,0 +1,312 @@
+package saramapipe
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// ConnectionState is where a connection to a broker stands.
+type ConnectionState int
+
+const (
+	// Disconnected is the state before the first request, during the backoff
+	// after a failure, and after an idle close.
+	Disconnected ConnectionState = iota
+	// Connecting covers TCP and TLS.
+	Connecting
+	// Handshaking covers API versions and authentication.
+	Handshaking
+	// Ready is the only state in which requests are written.
+	Ready
+)
+
+// String returns the state's name in lower case.
+func (s ConnectionState) String() string {
+	switch s {
+	case Connecting:
+		return "connecting"
+	case Handshaking:
+		return "handshaking"
+	case Ready:
+		return "ready"
+	default:
+		return "disconnected"
+	}
+}
+
+// requestSource is where an AsyncBroker's writer pulls its requests from. Only
+// the writer calls it.
+type requestSource interface {
+	// wanted reports whether there is anything to connect for.
+	wanted() bool
+	// next returns a call to write now. Without one, it returns when to ask
+	// again, or zero if the source will wake the writer.
+	next() (*call, time.Time)
+	// unreachable reports that connecting has failed.
+	unreachable(cause error)
+	// disconnected reports the end of a connection, after all of its calls are done.
+	disconnected(idle bool)
+}
+
+// endpoint is what an AsyncBroker connects to.
+type endpoint struct {
+	// address is asked before each dial.
+	address func(context.Context) (string, error)
+	// verify, if set, may refuse a new connection before it becomes ready.
+	verify func(*pipeline) error
+}
+
+// AsyncBroker is one pipelined connection to one broker. It writes requests
+// without waiting for earlier answers, up to MaxInFlight of them. It connects
+// when there is something to send, and reconnects by itself, but it never sends
+// a request twice. Any number of goroutines may use it.
+//
+// When a request is not answered within RequestTimeout, or the connection fails
+// in any other way, all requests on it fail, oldest first, and the client is
+// asked to refresh its metadata.
+type AsyncBroker struct {
+	settings *settings
+	endpoint endpoint
+	source   requestSource
+	queue    *sendQueue // the source behind Send; nil on a producer's lane
+	wake     signal
+
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	stopped chan struct{}
+
+	mu       sync.Mutex // guards the fields below
+	state    ConnectionState
+	pipeline *pipeline               // set while Ready
+	hangUp   context.CancelCauseFunc // ends the present connection or attempt
+}
+
+// NewAsyncBroker returns a connection to the broker with the given ID, which
+// takes its address and network settings from client. It ignores Enable. Close
+// it before the client.
+func (c Config) NewAsyncBroker(client sarama.Client, brokerID int32) (*AsyncBroker, error) {
+	if err := checkClient(client); err != nil {
+		return nil, err
+	}
+	s, err := c.resolve(client.Config())
+	if err != nil {
+		return nil, err
+	}
+	address, err := addressInClient(client, brokerID)
+	if err != nil {
+		return nil, err
+	}
+	refresher := &clientRefresher{client: client, crew: new(crew)}
+	return newQueuedBroker(s, endpoint{address: address}, refresher.refreshAll), nil
+}
+
+// newQueuedBroker returns an AsyncBroker that serves Send, and calls lost after
+// each failure of its connection.
+func newQueuedBroker(s *settings, target endpoint, lost func()) *AsyncBroker {
+	queue := newSendQueue(s.MaxInFlight, lost)
+	b := newAsyncBroker(s, target, queue)
+	b.queue = queue
+	go func() {
+		defer close(b.stopped)
+		b.run()
+		queue.close()
+	}()
+	return b
+}
+
+// newSourcedBroker returns an AsyncBroker that sends what source has.
+func newSourcedBroker(s *settings, target endpoint, source requestSource) *AsyncBroker {
+	b := newAsyncBroker(s, target, source)
+	go func() {
+		defer close(b.stopped)
+		b.run()
+	}()
+	return b
+}
+
+func newAsyncBroker(s *settings, target endpoint, source requestSource) *AsyncBroker {
+	b := &AsyncBroker{settings: s, endpoint: target, source: source, wake: newSignal(), stopped: make(chan struct{})}
+	b.ctx, b.cancel = context.WithCancelCause(context.Background())
+	return b
+}
+
+// Send queues a request, and waits only while MaxInFlight others are queued
+// behind the ones in flight. If it returns nil, done is called exactly once. A
+// request whose ctx ends before it is written fails without being sent.
+//
+// Requests are written in the order of the calls, and their answers are handed
+// over in that order on the connection's reader. So done must be quick and must
+// not call Send, Do or Close. A Produce request with Acks 0 is done, with a nil
+// response, once it is written.
+//
+// The request's version is a ceiling: it is lowered to the broker's newest, in
+// the request itself. Version 0 stands for the newest that both sides know,
+// except for a Produce request, where it stands for the newest with topic names.
+// The request must be left alone until done is called.
+func (b *AsyncBroker) Send(ctx context.Context, request kmsg.Request, done func(kmsg.Response, error)) error {
+	if request == nil || done == nil {
+		return configError("Send needs a request and a callback")
+	}
+	if b.settings.sarama.ApiVersionsRequest {
+		defaultVersion(request)
+	}
+	return b.send(ctx, request, done)
+}
+
+func (b *AsyncBroker) send(ctx context.Context, request kmsg.Request, done func(kmsg.Response, error)) error {
+	err := b.queue.add(ctx, &call{
+		request:  request,
+		maxBytes: int(sarama.MaxRequestSize),
+		done: func(response kmsg.Response, err error) {
+			handlingPanics(func() { done(response, err) })
+		},
+	})
+	b.wake.raise()
+	return err
+}
+
+// Do is Send that waits for the answer. If ctx ends first it returns ctx's
+// error; the request may still be sent, and must not be reused.
+func (b *AsyncBroker) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	var response kmsg.Response
+	done := make(chan error, 1)
+	err := b.Send(ctx, request, func(r kmsg.Response, err error) {
+		response = r
+		done <- err
+	})
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case err := <-done:
+		return response, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// State returns where the connection stands.
+func (b *AsyncBroker) State() ConnectionState {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.state
+}
+
+// Ready reports whether a request could be written at once: the connection is
+// [Ready], is not throttled, and has fewer than MaxInFlight requests in flight.
+// Send works whatever it says.
+func (b *AsyncBroker) Ready() bool {
+	b.mu.Lock()
+	p := b.pipeline
+	b.mu.Unlock()
+	if p == nil || p.ctx.Err() != nil {
+		return false
+	}
+	count, throttledUntil := p.inFlight.status()
+	return count < b.settings.MaxInFlight && !throttledUntil.After(time.Now())
+}
+
+// Close closes the connection, fails all unfinished requests with
+// [ErrBrokerClosed] and waits for their callbacks. It may be repeated, and
+// always returns nil.
+func (b *AsyncBroker) Close() error {
+	b.stop()
+	return nil
+}
+
+func (b *AsyncBroker) stop() {
+	b.cancel(ErrBrokerClosed)
+	<-b.stopped
+}
+
+// reconnect drops the present connection or attempt, if there is one.
+func (b *AsyncBroker) reconnect(cause error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.hangUp != nil {
+		b.hangUp(cause)
+	}
+}
+
+// run is the writer goroutine. It serves one connection after another.
+func (b *AsyncBroker) run() {
+	pauses := newBackoff(b.settings.ReconnectBackoff, b.settings.MaxReconnectBackoff)
+	for b.awaitDemand() {
+		address, wasReady, err := b.serveConnection()
+		if b.ctx.Err() != nil {
+			return
+		}
+		idle := errors.Is(err, errIdle)
+		if wasReady {
+			pauses.reset()
+			b.source.disconnected(idle)
+		} else {
+			b.source.unreachable(err)
+		}
+		if idle {
+			debugf("closed the idle connection to %s", address)
+			continue
+		}
+		logf("the connection to %s failed: %v", address, err)
+		if !sleep(b.ctx, pauses.next()) {
+			return
+		}
+	}
+}
+
+func (b *AsyncBroker) awaitDemand() bool {
+	for !b.source.wanted() {
+		select {
+		case <-b.wake:
+		case <-b.ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+// serveConnection connects and writes until the connection ends.
+func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err error) {
+	ctx, hangUp := context.WithCancelCause(b.ctx)
+	defer hangUp(nil)
+	b.mu.Lock()
+	b.state, b.hangUp = Connecting, hangUp
+	b.mu.Unlock()
+	defer b.enter(Disconnected, nil)
+
+	if address, err = b.endpoint.address(ctx); err != nil {
+		return address, false, err
+	}
+	sock, err := dial(ctx, address, b.settings)
+	if err != nil {
+		return address, false, err
+	}
+	b.enter(Handshaking, nil)
+	if err := sock.handshake(ctx, b.settings); err != nil {
+		sock.abort()
+		return address, false, err
+	}
+	p := startPipeline(ctx, sock, b.settings, b.wake)
+	if verify := b.endpoint.verify; verify != nil {
+		if err := verify(p); err != nil {
+			return address, false, p.close(err)
+		}
+	}
+
+	b.enter(Ready, p)
+	debugf("connected to %s", address)
+	err = p.writeLoop(b.source)
+	b.enter(Disconnected, nil)
+	return address, true, p.close(err)
+}
+
+func (b *AsyncBroker) enter(state ConnectionState, p *pipeline) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.state, b.pipeline = state, p
+}

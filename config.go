@@ -1,0 +1,192 @@
+package saramapipe
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/IBM/sarama"
+)
+
+// Ordering says what a producer promises about the order of a partition's records.
+type Ordering int
+
+const (
+	// Strict keeps each partition in order through every retry, without duplicates.
+	Strict Ordering = iota
+	// Relaxed would trade order for speed on one hot partition. It is not
+	// supported yet, and the constructors refuse it.
+	Relaxed
+)
+
+// Config holds the settings that sarama.Config has no place for. The zero
+// value of each field is its default. Its constructor methods have the
+// signatures of sarama's functions of the same names.
+type Config struct {
+	// Enable turns pipelining on. Without it, the four sarama-style
+	// constructors return sarama's own producers and no other field is read.
+	Enable bool
+
+	// MaxInFlight is the most requests that may await an answer on one
+	// connection. The window adapts to the link below this ceiling. It replaces
+	// Net.MaxOpenRequests. The default is 32.
+	MaxInFlight int
+
+	// Connections is the number of produce connections to each broker, among
+	// which its partitions are shared out. The default is 1.
+	Connections int
+
+	// Ordering is [Strict] by default.
+	Ordering Ordering
+
+	// RequestTimeout is the time from a request's write to its answer, after
+	// which its connection is closed. Throttling extends it. The default is
+	// Net.ReadTimeout.
+	RequestTimeout time.Duration
+
+	// DeliveryTimeout is the time from a message's acceptance to its result,
+	// after which it fails with [ErrDeliveryTimeout]. By default there is no
+	// limit but Producer.Retry.Max.
+	DeliveryTimeout time.Duration
+
+	// MaxBufferedBytes bounds the messages that are queued, in flight or waiting
+	// to be reported. At the limit, senders block. The default is 64 MiB.
+	MaxBufferedBytes int
+
+	// MaxPartitionBytes bounds one partition's share of MaxBufferedBytes, so
+	// that a dead broker cannot stall the others. Messages beyond it fail with
+	// [ErrBufferFull]. By default there is no such limit.
+	MaxPartitionBytes int
+
+	// IdleTimeout is how long an unused connection stays open. Keep it below
+	// the idle limit of the broker and of any load balancer on the way. The
+	// default is 5 minutes.
+	IdleTimeout time.Duration
+
+	// ReconnectBackoff is the pause before a broker is dialled again. It doubles
+	// with each failure up to MaxReconnectBackoff, and varies by a fifth either
+	// way. The defaults are 50 ms and 1 s.
+	ReconnectBackoff    time.Duration
+	MaxReconnectBackoff time.Duration
+
+	// SendBufferBytes sets the size of each socket's send buffer. By default the
+	// operating system tunes it.
+	SendBufferBytes int
+}
+
+// Ceilings that keep a mistyped setting from exhausting memory or sockets.
+const (
+	maxInFlightLimit = 1 << 16
+	connectionsLimit = 256
+)
+
+// settings is a valid Config with its defaults filled in, beside sarama's.
+type settings struct {
+	Config
+	sarama *sarama.Config
+}
+
+// resolve checks what a connection needs of both configs.
+func (c Config) resolve(conf *sarama.Config) (*settings, error) {
+	if err := c.validate(); err != nil {
+		return nil, err
+	}
+	if conf.Net.SASL.Enable {
+		return nil, unsupported("Net.SASL")
+	}
+	if conf.Net.Proxy.Enable && conf.Net.Proxy.Dialer == nil {
+		return nil, configError("Net.Proxy.Enable needs a Net.Proxy.Dialer")
+	}
+	c.MaxInFlight = cmp.Or(c.MaxInFlight, 32)
+	c.Connections = cmp.Or(c.Connections, 1)
+	c.RequestTimeout = cmp.Or(c.RequestTimeout, conf.Net.ReadTimeout)
+	c.MaxBufferedBytes = cmp.Or(c.MaxBufferedBytes, 64<<20)
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, 5*time.Minute)
+	c.MaxReconnectBackoff = cmp.Or(c.MaxReconnectBackoff, max(time.Second, c.ReconnectBackoff))
+	c.ReconnectBackoff = cmp.Or(c.ReconnectBackoff, min(50*time.Millisecond, c.MaxReconnectBackoff))
+
+	switch {
+	case c.MaxPartitionBytes > c.MaxBufferedBytes:
+		return nil, configError("MaxPartitionBytes (%d) must not exceed MaxBufferedBytes (%d)",
+			c.MaxPartitionBytes, c.MaxBufferedBytes)
+	case c.ReconnectBackoff > c.MaxReconnectBackoff:
+		return nil, configError("ReconnectBackoff (%v) must not exceed MaxReconnectBackoff (%v)",
+			c.ReconnectBackoff, c.MaxReconnectBackoff)
+	}
+	return &settings{Config: c, sarama: conf}, nil
+}
+
+func (c Config) validate() error {
+	err := cmp.Or(
+		notNegative("MaxInFlight", c.MaxInFlight),
+		notNegative("Connections", c.Connections),
+		notNegative("RequestTimeout", c.RequestTimeout),
+		notNegative("DeliveryTimeout", c.DeliveryTimeout),
+		notNegative("MaxBufferedBytes", c.MaxBufferedBytes),
+		notNegative("MaxPartitionBytes", c.MaxPartitionBytes),
+		notNegative("IdleTimeout", c.IdleTimeout),
+		notNegative("ReconnectBackoff", c.ReconnectBackoff),
+		notNegative("MaxReconnectBackoff", c.MaxReconnectBackoff),
+		notNegative("SendBufferBytes", c.SendBufferBytes),
+	)
+	switch {
+	case err != nil:
+		return err
+	case c.MaxInFlight > maxInFlightLimit:
+		return configError("MaxInFlight must be at most %d, not %d", maxInFlightLimit, c.MaxInFlight)
+	case c.Connections > connectionsLimit:
+		return configError("Connections must be at most %d, not %d", connectionsLimit, c.Connections)
+	case c.Ordering != Strict && c.Ordering != Relaxed:
+		return configError("Ordering must be Strict or Relaxed, not %d", c.Ordering)
+	}
+	return nil
+}
+
+// resolveForProducer also checks what producing needs.
+func (c Config) resolveForProducer(conf *sarama.Config) (*settings, error) {
+	s, err := c.resolve(conf)
+	switch {
+	case err != nil:
+		return nil, err
+	case !canPipeline(conf):
+		return nil, configError("Version must be at least 0.11, not %v", conf.Version)
+	case c.Ordering == Relaxed && conf.Producer.Idempotent:
+		return nil, configError("Relaxed ordering contradicts Producer.Idempotent")
+	case c.Ordering == Relaxed:
+		return nil, unsupported("Relaxed ordering")
+	case conf.Producer.Compression != sarama.CompressionNone:
+		return nil, unsupported("Producer.Compression")
+	case conf.Producer.Transaction.ID != "":
+		return nil, unsupported("Producer.Transaction.ID")
+	}
+	return s, nil
+}
+
+// canPipeline reports whether the protocol has record batches, and with them
+// sequence numbers.
+func canPipeline(conf *sarama.Config) bool { return conf.Version.IsAtLeast(sarama.V0_11_0_0) }
+
+// handsToSarama reports whether the sarama-style constructors return sarama's
+// own producer. conf may be nil.
+func (c Config) handsToSarama(conf *sarama.Config) bool {
+	if c.Enable && conf != nil && !canPipeline(conf) {
+		logf("Version %v is below 0.11, so sarama's own producer is used, without pipelining", conf.Version)
+		return true
+	}
+	return !c.Enable
+}
+
+func notNegative[T int | time.Duration](name string, value T) error {
+	if value < 0 {
+		return configError("%s must not be negative, but is %v", name, value)
+	}
+	return nil
+}
+
+func unsupported(what string) error {
+	return configError("%s is not supported yet; with Enable off, sarama's own producer is used", what)
+}
+
+func configError(format string, args ...any) error {
+	return sarama.ConfigurationError("saramapipe: " + fmt.Sprintf(format, args...))
+}

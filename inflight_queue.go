@@ -1,0 +1,123 @@
+package saramapipe
+
+import (
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// call is one request on its way through a connection.
+type call struct {
+	// request's version is a ceiling, which is lowered to what the broker knows.
+	request kmsg.Request
+	// done is called exactly once.
+	done func(kmsg.Response, error)
+	// scratch, if set, holds bytes of request, and is released once they are framed.
+	scratch *buffer
+	// transient says that done keeps no bytes of the response, so that they may
+	// lie in a pooled buffer.
+	transient bool
+	// maxBytes, if set, fails a request whose frame is larger.
+	maxBytes int
+
+	id       int32
+	deadline time.Time
+	// maybeWritten is false while no byte of the request has reached the socket.
+	maybeWritten bool
+	// response and body are set while an answer waits for the older ones.
+	response kmsg.Response
+	body     *buffer
+}
+
+func (c *call) expectsAnswer() bool {
+	produce, ok := c.request.(*kmsg.ProduceRequest)
+	return !ok || produce.Acks != 0
+}
+
+// finish hands over the answer if there is one, and otherwise cause.
+func (c *call) finish(cause error) {
+	if c.response != nil {
+		cause = nil
+	}
+	c.done(c.response, cause)
+	if c.body != nil {
+		c.body.release()
+	}
+}
+
+// inflightQueue is the bounded deque of a connection's unanswered calls, oldest
+// first. The writer pushes, the reader pops, and the watchdog reads deadlines.
+type inflightQueue struct {
+	mu    sync.Mutex // guards all fields, and the deadline and response of each call
+	ring  []*call
+	head  int
+	count int
+
+	ids       correlationIDs
+	unawaited bool // some request that expects no answer has been sent
+
+	throttledUntil time.Time
+	writeDeadline  time.Time // zero unless a write is under way
+}
+
+func (q *inflightQueue) at(i int) *call { return q.ring[(q.head+i)%len(q.ring)] }
+
+// status reports how many calls are in flight, and when the throttle ends.
+func (q *inflightQueue) status() (count int, throttledUntil time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.count, q.throttledUntil
+}
+
+// register gives c its correlation ID. It comes before the write, since the
+// answer can be back before that returns. The caller has checked for room.
+func (q *inflightQueue) register(c *call, now time.Time, limits timeouts) (id int32) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	c.id = q.ids.take()
+	q.startClocks(c, now, limits)
+	if c.expectsAnswer() {
+		q.ring[(q.head+q.count)%len(q.ring)] = c
+		q.count++
+	} else {
+		q.unawaited = true
+	}
+	return c.id
+}
+
+// match finds the call that an answer belongs to. It is the oldest unless a
+// proxy reorders. Without a call, known says whether the answer can be ignored:
+// some services answer even the requests that ask for none.
+func (q *inflightQueue) match(id int32) (c *call, known bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for i := range q.count {
+		if c := q.at(i); c.id == id && c.response == nil {
+			return c, true
+		}
+	}
+	return nil, q.unawaited && q.ids.wasIssued(id)
+}
+
+func (q *inflightQueue) answer(c *call, response kmsg.Response, now time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	c.response = response
+	q.throttle(throttleOf(response), now)
+}
+
+// pop removes the oldest call; unless forced, only if it has its answer. It
+// also reports whether that made room in a full queue.
+func (q *inflightQueue) pop(force bool) (c *call, madeRoom bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.count == 0 || !force && q.at(0).response == nil {
+		return nil, false
+	}
+	c, madeRoom = q.at(0), q.count == len(q.ring)
+	q.ring[q.head] = nil
+	q.head = (q.head + 1) % len(q.ring)
+	q.count--
+	return c, madeRoom
+}

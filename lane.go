@@ -1,0 +1,86 @@
+package saramapipe
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+)
+
+// lane joins one of the engine's lanes to an AsyncBroker, as its request source.
+type lane struct {
+	producer *Producer
+	state    *engine.Lane[message]
+	broker   *AsyncBroker
+
+	encoder    produceEncoder // used by the writer
+	redialling bool           // likewise
+	decoder    produceDecoder // used by the reader
+}
+
+func newLane(p *Producer, state *engine.Lane[message]) *lane {
+	l := &lane{
+		producer: p,
+		state:    state,
+		encoder:  newProduceEncoder(p.settings.sarama),
+		decoder:  produceDecoder{cluster: p.cluster},
+	}
+	target := endpoint{address: p.cluster.addressOf(state.Broker), verify: l.verify}
+	l.broker = newSourcedBroker(p.settings, target, l)
+	return l
+}
+
+// verify guards against a broker's address passing to another cluster. That
+// takes a round trip, which the first records are spared.
+func (l *lane) verify(pipe *pipeline) error {
+	if !l.redialling {
+		return nil
+	}
+	return l.producer.cluster.verifyMember(pipe)
+}
+
+func (l *lane) wanted() (wanted bool) {
+	l.producer.update(func(time.Time) { wanted = l.state.Wanted() })
+	return wanted
+}
+
+// next serialises a flight outside the producer's lock.
+func (l *lane) next() (*call, time.Time) {
+	p := l.producer
+	var flight *engine.Flight[message]
+	var askAgain time.Time
+	p.update(func(now time.Time) { flight, askAgain = p.engine.Next(l.state, now) })
+	if flight == nil {
+		return nil, askAgain
+	}
+
+	c := &call{scratch: borrowBuffer(), transient: true}
+	c.request = l.encoder.encode(flight.Attempts, c.scratch)
+	c.done = func(response kmsg.Response, err error) { l.land(flight, response, err, c.maybeWritten) }
+	p.update(func(now time.Time) { p.engine.Encoded(flight, now) })
+	return c, time.Time{}
+}
+
+func (l *lane) land(flight *engine.Flight[message], response kmsg.Response, err error, maybeWritten bool) {
+	p := l.producer
+	switch {
+	case err != nil:
+		p.update(func(now time.Time) { p.engine.Lost(flight, err, maybeWritten, now) })
+	case response == nil:
+		p.update(func(now time.Time) { p.engine.Written(flight, now) })
+	default:
+		answers := l.decoder.decode(flight.Attempts, response.(*kmsg.ProduceResponse))
+		p.update(func(now time.Time) { p.engine.Answered(flight, answers, throttleOf(response), now) })
+	}
+}
+
+func (l *lane) unreachable(cause error) {
+	l.redialling = true
+	l.producer.update(func(now time.Time) { l.producer.engine.Unreachable(l.state, cause, now) })
+}
+
+func (l *lane) disconnected(idle bool) {
+	l.redialling = true
+	l.producer.update(func(now time.Time) { l.producer.engine.Disconnected(l.state, idle, now) })
+}

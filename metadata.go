@@ -1,0 +1,178 @@
+package saramapipe
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+)
+
+const (
+	// Refreshes that follow each other closely are spaced by pauses that double
+	// between these bounds.
+	leastRefreshGap = 10 * time.Millisecond
+	mostRefreshGap  = 100 * time.Millisecond
+	// replacedAfter is how many refreshes in a row must find only a foreign
+	// cluster, at a seed address, before it counts as ours.
+	replacedAfter = 3
+)
+
+var errNoBrokers = errors.New("saramapipe: a Metadata response lists no brokers")
+
+// metadataKeeper is the goroutine that fetches the leaders that the engine asks for.
+type metadataKeeper struct {
+	producer     *Producer
+	control      control
+	known        map[string]bool // topics fetched before
+	failing      bool
+	foreignSeeds int // refreshes in a row that found nothing else
+}
+
+func (p *Producer) keepMetadata() {
+	k := metadataKeeper{producer: p, control: control{settings: p.settings, cluster: p.cluster}, known: map[string]bool{}}
+	defer k.control.close()
+
+	var periodic <-chan time.Time
+	if every := p.settings.sarama.Metadata.RefreshFrequency; every > 0 {
+		ticker := time.NewTicker(every)
+		defer ticker.Stop()
+		periodic = ticker.C
+	}
+	gaps := newBackoff(leastRefreshGap, mostRefreshGap)
+	for {
+		if len(p.metadataWanted) == 0 {
+			gaps.reset()
+		}
+		select {
+		case <-p.metadataWanted:
+			k.refresh()
+			sleep(p.ctx, gaps.next())
+		case <-periodic:
+			p.update(func(time.Time) { p.engine.MarkAllStale() })
+		case <-p.ctx.Done():
+			return
+		}
+	}
+}
+
+func (k *metadataKeeper) refresh() {
+	p := k.producer
+	var refresh engine.Refresh
+	p.update(func(time.Time) { refresh = p.engine.BeginRefresh() })
+	if len(refresh.Topics) == 0 {
+		return
+	}
+
+	metadata, replaced, err := k.fetch(refresh.Topics)
+	if p.ctx.Err() != nil {
+		return
+	}
+	// The partitioners' lists come from the client, so it should see what we saw.
+	// Of a topic that is new to us, it has just been asked.
+	if err != nil || slices.ContainsFunc(refresh.Topics, func(topic string) bool { return k.known[topic] }) {
+		p.clientRefresher.refresh(refresh.Topics)
+	}
+	if err != nil {
+		logf("refreshing metadata failed: %v", err)
+		k.failing = true
+		p.update(func(now time.Time) { p.engine.RefreshFailed(refresh, err, now) })
+		return
+	}
+	if k.failing {
+		k.failing = false
+		p.clusterBack.raise()
+	}
+	for _, topic := range refresh.Topics {
+		k.known[topic] = true
+	}
+
+	reports := topicReports(refresh.Topics, metadata)
+	p.update(func(now time.Time) {
+		// Under the engine's lock, so that no lane can pass for a member of a new
+		// cluster while it still holds batches numbered for the old one.
+		moved := p.cluster.adopt(metadata)
+		for _, l := range p.lanes {
+			if replaced || slices.Contains(moved, l.state.Broker) {
+				l.broker.reconnect(fmt.Errorf("saramapipe: broker %d has moved", l.state.Broker))
+			}
+		}
+		if replaced {
+			p.engine.ClusterReplaced(now)
+		}
+		p.engine.Refreshed(refresh, reports, now)
+	})
+}
+
+// fetch prefers any broker of our own cluster. Another cluster is taken to have
+// replaced ours only if a seed leads to it and ours stays away.
+func (k *metadataKeeper) fetch(topics []string) (metadata *kmsg.MetadataResponse, replaced bool, err error) {
+	p := k.producer
+	var foreign *kmsg.MetadataResponse
+	response, err := k.control.ask(p.ctx,
+		func() kmsg.Request { return p.cluster.metadataRequest(topics) },
+		func(address string, response kmsg.Response) error {
+			metadata := response.(*kmsg.MetadataResponse)
+			if len(metadata.Brokers) == 0 {
+				return errNoBrokers
+			}
+			err := p.cluster.checkMember(address, metadata)
+			if err != nil && p.cluster.isSeed(address) {
+				foreign = metadata
+			}
+			return err
+		})
+
+	if err == nil || foreign == nil {
+		k.foreignSeeds = 0
+		metadata, _ = response.(*kmsg.MetadataResponse)
+		return metadata, false, err
+	}
+	if k.foreignSeeds++; k.foreignSeeds < replacedAfter {
+		return nil, false, err
+	}
+	k.foreignSeeds = 0
+	logf("cluster %s is gone, and the seed addresses lead to %s; producing there", p.cluster.knownID(), *foreign.ClusterID)
+	return foreign, true, nil
+}
+
+// topicReports translates metadata into one report for each of the topics.
+func topicReports(topics []string, metadata *kmsg.MetadataResponse) []engine.TopicReport {
+	listed := make(map[int32]bool, len(metadata.Brokers))
+	for _, b := range metadata.Brokers {
+		listed[b.NodeID] = b.NodeID >= 0
+	}
+	byName := make(map[string]*kmsg.MetadataResponseTopic, len(metadata.Topics))
+	for i := range metadata.Topics {
+		if name := metadata.Topics[i].Topic; name != nil {
+			byName[*name] = &metadata.Topics[i]
+		}
+	}
+
+	reports := make([]engine.TopicReport, len(topics))
+	for i, name := range topics {
+		report := &reports[i]
+		report.Missing = sarama.ErrUnknownTopicOrPartition
+		topic := byName[name]
+		if topic == nil {
+			continue
+		}
+		if code := topic.ErrorCode; code != 0 {
+			report.Missing, report.Permanent = sarama.KError(code), !engine.Retriable(code)
+		}
+		report.ID = topic.TopicID
+		report.Leaders = make(map[int32]engine.Leader, len(topic.Partitions))
+		for _, partition := range topic.Partitions {
+			leader := engine.Leader{Broker: partition.Leader, Epoch: partition.LeaderEpoch}
+			if !listed[partition.Leader] || sarama.KError(partition.ErrorCode) == sarama.ErrLeaderNotAvailable {
+				leader.Err = sarama.ErrLeaderNotAvailable
+			}
+			report.Leaders[partition.Partition] = leader
+		}
+	}
+	return reports
+}

@@ -1,0 +1,80 @@
+package saramapipe
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// sendQueue holds the calls of AsyncBroker.Send until the writer takes them.
+type sendQueue struct {
+	calls  chan queuedCall
+	lost   func()
+	closed chan struct{}
+	adding sync.RWMutex // read-held across add, so that close can wait for the last one
+}
+
+type queuedCall struct {
+	ctx context.Context
+	*call
+}
+
+func newSendQueue(size int, lost func()) *sendQueue {
+	return &sendQueue{calls: make(chan queuedCall, size), lost: lost, closed: make(chan struct{})}
+}
+
+func (q *sendQueue) add(ctx context.Context, c *call) error {
+	q.adding.RLock()
+	defer q.adding.RUnlock()
+	if isClosed(q.closed) {
+		return ErrBrokerClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case q.calls <- queuedCall{ctx, c}:
+		return nil
+	case <-q.closed:
+		return ErrBrokerClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (q *sendQueue) wanted() bool { return len(q.calls) > 0 }
+
+func (q *sendQueue) next() (*call, time.Time) {
+	for q.wanted() {
+		c := <-q.calls
+		if c.ctx.Err() == nil {
+			return c.call, time.Time{}
+		}
+		c.finish(c.ctx.Err())
+	}
+	return nil, time.Time{}
+}
+
+func (q *sendQueue) unreachable(cause error) {
+	q.lost()
+	q.failQueued(cause)
+}
+
+func (q *sendQueue) disconnected(idle bool) {
+	if !idle {
+		q.lost()
+	}
+}
+
+func (q *sendQueue) close() {
+	close(q.closed)
+	q.adding.Lock()
+	defer q.adding.Unlock()
+	q.failQueued(ErrBrokerClosed)
+}
+
+func (q *sendQueue) failQueued(cause error) {
+	for range len(q.calls) {
+		(<-q.calls).finish(cause)
+	}
+}
