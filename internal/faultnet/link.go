@@ -44,7 +44,8 @@ type Link struct {
 	changed      chan struct{}     // closed at the next event; nil while nobody waits
 }
 
-// New returns a link that delays each direction by half of roundTrip.
+// New returns a link that delays each direction by half of roundTrip. Timers are
+// never early, and add about a millisecond to the whole trip.
 func New(roundTrip time.Duration) *Link {
 	l := &Link{conns: map[*conn]struct{}{}, stats: map[string]*Stats{}}
 	l.closing, l.cancel = context.WithCancel(context.Background())
