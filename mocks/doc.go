@@ -1,0 +1,6 @@
+// Package mocks helps to test code that uses saramapipe.
+//
+// [Broker] is a Kafka broker whose answers a test can delay, hold, reorder, drop
+// and refuse. Unlike sarama's MockBroker it goes on reading while an answer is
+// due, so a pipeline really fills.
+package mocks

@@ -1,0 +1,150 @@
+package mocks
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+var errBadRequest = errors.New("mocks: not a Kafka request")
+
+// session is one connection to a Broker.
+type session struct {
+	broker *Broker
+	conn   net.Conn
+	ctx    context.Context
+	hangUp context.CancelFunc
+
+	writing  sync.Mutex
+	answers  sync.WaitGroup
+	lastSent chan struct{} // closed when the latest ordered answer is out
+}
+
+func newSession(b *Broker, conn net.Conn) *session {
+	s := &session{broker: b, conn: conn}
+	s.ctx, s.hangUp = context.WithCancel(b.ctx)
+	context.AfterFunc(s.ctx, func() { _ = conn.Close() })
+	return s
+}
+
+func (s *session) run() {
+	defer s.answers.Wait()
+	defer s.hangUp()
+	for {
+		request, correlationID, err := readRequest(s.conn)
+		if err != nil {
+			return
+		}
+		reply := s.broker.replyTo(request)
+		response := reply.Response
+		if response == nil {
+			if response = s.broker.handle(request, reply.Err); response == nil {
+				return
+			}
+		}
+		if produce, ok := request.(*kmsg.ProduceRequest); ok && produce.Acks == 0 && reply.Response == nil {
+			reply.Drop = true
+		}
+		if throttled, ok := response.(kmsg.SetThrottleResponse); ok && reply.Throttle > 0 {
+			throttled.SetThrottle(int32(reply.Throttle.Milliseconds()))
+		}
+		response.SetVersion(request.GetVersion())
+		s.schedule(frameResponse(response, correlationID), reply)
+	}
+}
+
+func (s *session) schedule(frame []byte, reply Reply) {
+	earlier, sent := s.lastSent, make(chan struct{})
+	if !reply.Reorder {
+		s.lastSent = sent
+	}
+	due := time.NewTimer(reply.Delay)
+	s.answers.Go(func() {
+		defer close(sent)
+		defer due.Stop()
+		select {
+		case <-due.C:
+		case <-s.ctx.Done():
+		}
+		if s.await(reply.Until) && s.await(earlier) {
+			s.send(frame, reply)
+		}
+	})
+}
+
+// await reports whether the session outlasts the wait for event, which may be nil.
+func (s *session) await(event <-chan struct{}) bool {
+	if event != nil {
+		select {
+		case <-event:
+		case <-s.ctx.Done():
+		}
+	}
+	return s.ctx.Err() == nil
+}
+
+func (s *session) send(frame []byte, reply Reply) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	pieces := [][]byte{frame}
+	if reply.Drop {
+		pieces = nil
+	} else if reply.Rewrite != nil {
+		pieces = reply.Rewrite(frame)
+	}
+	for _, piece := range pieces {
+		if _, err := s.conn.Write(piece); err != nil {
+			s.hangUp()
+			return
+		}
+	}
+	if reply.HangUp {
+		s.hangUp()
+	}
+}
+
+func readRequest(r io.Reader) (request kmsg.Request, correlationID int32, err error) {
+	var size int32
+	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
+		return nil, 0, err
+	}
+	if size < 0 || size > sarama.MaxRequestSize {
+		return nil, 0, errBadRequest
+	}
+	frame := kbin.Reader{Src: make([]byte, size)}
+	if _, err := io.ReadFull(r, frame.Src); err != nil {
+		return nil, 0, err
+	}
+
+	if request = kmsg.RequestForKey(frame.Int16()); request == nil {
+		return nil, 0, errBadRequest
+	}
+	request.SetVersion(frame.Int16())
+	correlationID = frame.Int32()
+	frame.NullableString() // the client ID
+	if request.IsFlexible() {
+		kmsg.SkipTags(&frame)
+	}
+	if !frame.Ok() {
+		return nil, 0, errBadRequest
+	}
+	return request, correlationID, request.ReadFrom(frame.Src)
+}
+
+func frameResponse(response kmsg.Response, correlationID int32) []byte {
+	frame := kbin.AppendInt32(make([]byte, 4), correlationID)
+	if response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16() {
+		frame = append(frame, 0) // no tags
+	}
+	frame = response.AppendTo(frame)
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
+	return frame
+}
