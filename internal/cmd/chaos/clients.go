@@ -102,8 +102,7 @@ func (c pipeClient) abort() {
 type saramaClient struct {
 	producer sarama.AsyncProducer
 	books    *books
-	close    func()
-	closed   chan struct{}
+	pending  sync.WaitGroup // records without a result
 }
 
 func newSaramaClient(brokers []string, link *faultnet.Link, books *books) (client, error) {
@@ -114,49 +113,57 @@ func newSaramaClient(brokers []string, link *faultnet.Link, books *books) (clien
 	if err != nil {
 		return nil, err
 	}
-	c := saramaClient{producer, books, sync.OnceFunc(producer.AsyncClose), make(chan struct{})}
-	go c.enterResults()
+	c := &saramaClient{producer: producer, books: books}
+	go c.enterSuccesses()
+	go c.enterFailures()
 	return c, nil
 }
 
-func (c saramaClient) enterResults() {
-	defer close(c.closed)
-	var successes sync.WaitGroup
-	defer successes.Wait()
-	successes.Go(func() {
-		for msg := range c.producer.Successes() {
-			c.books.ledger.Succeeded(msg)
-		}
-	})
-	for failure := range c.producer.Errors() {
-		c.books.ledger.Failed(failure.Msg, audit.Unknown)
-		c.books.noteFailure(failure.Err)
+func (c *saramaClient) enterSuccesses() {
+	for msg := range c.producer.Successes() {
+		c.books.ledger.Succeeded(msg)
+		c.pending.Done()
 	}
 }
 
-func (c saramaClient) send(ctx context.Context, topic string, value []byte) error {
+func (c *saramaClient) enterFailures() {
+	for failure := range c.producer.Errors() {
+		c.books.ledger.Failed(failure.Msg, audit.Unknown)
+		c.books.noteFailure(failure.Err)
+		c.pending.Done()
+	}
+}
+
+func (c *saramaClient) send(ctx context.Context, topic string, value []byte) error {
 	msg := &sarama.ProducerMessage{Topic: topic, Value: sarama.ByteEncoder(value)}
 	c.books.ledger.Track(msg)
+	c.pending.Add(1)
 	select {
 	case c.producer.Input() <- msg:
 		return nil
 	case <-ctx.Done():
 		c.books.ledger.Failed(msg, audit.NotWritten)
+		c.pending.Done()
 		return ctx.Err()
 	}
 }
 
-func (c saramaClient) drain(ctx context.Context) error {
-	c.close()
+// drain does not close the producer, which can fail records that it still holds.
+func (c *saramaClient) drain(ctx context.Context) error {
+	answered := make(chan struct{})
+	go func() {
+		c.pending.Wait()
+		close(answered)
+	}()
 	select {
-	case <-c.closed:
+	case <-answered:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (c saramaClient) abort() { c.close() }
+func (c *saramaClient) abort() { c.producer.AsyncClose() }
 
 // franzClient is idempotent and retries without limit, by default.
 type franzClient struct {

@@ -65,6 +65,10 @@ func main() {
 	fmt.Printf("%s against Apache Kafka %s: 3 nodes, replication 3, 2 in sync, %v round trip, seed %d\n",
 		s.client, s.kafkaVersion, roundTrip, s.seed)
 	result, err := run(ctx, s)
+	if ctx.Err() != nil {
+		fmt.Fprintln(os.Stderr, "chaos: interrupted")
+		os.Exit(130)
+	}
 	if err == nil {
 		fmt.Print(result)
 		err = result.err()
