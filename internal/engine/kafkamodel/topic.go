@@ -1,0 +1,108 @@
+package kafkamodel
+
+// Release is how the brokers' version shows in their answers. The zero value is a current Kafka.
+type Release struct {
+	RejectsUnknownProducers bool // up to 2.4: without state, only sequence 0 is accepted
+	NamesNoCulprits         bool // before 2.4: INVALID_RECORD does not say which records
+	GivesNoHints            bool // before 3.7: NOT_LEADER_OR_FOLLOWER does not name the leader
+}
+
+// Topic is one incarnation of a topic. Re-creating it, or replacing the cluster, makes another.
+type Topic struct {
+	Partitions    []*Partition
+	MaxBatchBytes int
+
+	release Release
+	deleted bool
+}
+
+// NewTopic returns an empty topic with one partition for each leader.
+func NewTopic(release Release, maxBatchBytes int, leaders []int32) *Topic {
+	topic := &Topic{release: release, MaxBatchBytes: maxBatchBytes}
+	for _, leader := range leaders {
+		topic.Partitions = append(topic.Partitions, &Partition{Leader: leader, Log: newLog()})
+	}
+	return topic
+}
+
+// Delete makes the topic refuse every batch, including those that wait for replication.
+func (t *Topic) Delete() { t.deleted = true }
+
+// Answer is a broker's answer for one partition.
+type Answer struct {
+	Code     Code
+	Offset   int64
+	Culprits []int // the invalid records, by index
+	Hint     *Hint
+
+	// The rest is not on the wire.
+	Duplicate bool // recognised, and not appended again
+	Stray     bool // given by a zombie leader
+
+	partition *Partition
+	log       *Log
+	end       int64
+}
+
+// Hint names a partition's current leader.
+type Hint struct{ Leader, LeaderEpoch int32 }
+
+// Produce offers a batch to a broker. It is the whole of an acks=0 or acks=1 write; under acks=all the answer must
+// then pass through AwaitReplicas.
+func (t *Topic) Produce(broker, partition int32, batch Batch) Answer {
+	if t.deleted || int(partition) >= len(t.Partitions) {
+		return refusal(UnknownTopicOrPartition)
+	}
+	p := t.Partitions[partition]
+	log := p.logAt(broker)
+	if log == nil {
+		return t.notLeader(p)
+	}
+	if batch.size() > t.MaxBatchBytes {
+		return refusal(MessageTooLarge)
+	}
+	if culprits := batch.invalidRecords(); culprits != nil {
+		answer := refusal(InvalidRecord)
+		if !t.release.NamesNoCulprits {
+			answer.Culprits = culprits
+		}
+		return answer
+	}
+	entry, duplicate, code := log.admit(batch, t.release)
+	answer := refusal(code)
+	answer.Duplicate, answer.Stray = duplicate, log != p.Log
+	if code == None {
+		answer.Offset, answer.partition, answer.log, answer.end = entry.Offset, p, log, entry.end()
+	}
+	return answer
+}
+
+// AwaitReplicas ends the acks=all wait of a batch that Produce accepted some time ago. An error from here leaves
+// the batch in whichever logs it has reached.
+func (t *Topic) AwaitReplicas(accepted Answer) Answer {
+	p, log := accepted.partition, accepted.log
+	switch {
+	case accepted.Code != None:
+		return accepted
+	case t.deleted:
+		return refusal(UnknownTopicOrPartition)
+	case log == p.Log:
+		log.committed = max(log.committed, accepted.end)
+		return accepted
+	case p.zombie == nil || log != p.zombie.log:
+		return t.notLeader(p)
+	case accepted.end <= log.committed:
+		return accepted
+	}
+	return refusal(RequestTimedOut)
+}
+
+func (t *Topic) notLeader(p *Partition) Answer {
+	answer := refusal(NotLeaderOrFollower)
+	if !t.release.GivesNoHints && p.Leader != NoLeader {
+		answer.Hint = &Hint{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch}
+	}
+	return answer
+}
+
+func refusal(code Code) Answer { return Answer{Code: code, Offset: -1} }
