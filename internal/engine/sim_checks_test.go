@@ -1,0 +1,147 @@
+package engine_test
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+)
+
+// This file holds the checks that apply at every step of a run.
+
+// timerSlack is how late the engine may act on a deadline, since it groups those that are close together.
+const timerSlack = 5 * time.Millisecond
+
+func (l *link) checkFlight(req *request) {
+	options := &l.plan.options
+	bytes, records := 0, 0
+	for i, p := range req.parcels {
+		if slices.ContainsFunc(req.parcels[:i], func(other parcel) bool { return other.stream == p.stream }) {
+			l.violatef("two batches of %v in one request", p.stream)
+		}
+		size := l.checkParcel(p)
+		bytes, records = bytes+size, records+len(p.records)
+	}
+	switch {
+	case len(req.parcels) == 0:
+		l.violatef("an empty request")
+	case len(l.awaiting) >= options.MaxInFlight:
+		l.violatef("%v exceeds MaxInFlight", l)
+	case len(req.parcels) > 1 && bytes > options.MaxRequestBytes:
+		l.violatef("a request of %d bytes", bytes)
+	case options.MaxRequestRecords > 0 && records > options.MaxRequestRecords:
+		l.violatef("a request of %d records", records)
+	case l.elapsed < l.broker.throttledUntil:
+		l.violatef("%v sends while throttled", l)
+	}
+}
+
+func (l *link) checkParcel(p parcel) (size int) {
+	s, numbered := p.stream, p.batch.Producer != kafkamodel.NoProducer
+	for _, r := range p.records {
+		size += r.Size
+		switch {
+		case r.result != nil:
+			l.violatef("%v is sent after its result", r)
+		case r.onWire:
+			l.violatef("%v is sent while it awaits an answer", r)
+		case s.held && r.attempts == 0:
+			l.violatef("%v passes a closed gate", r)
+		}
+	}
+	switch numbering := l.plan.options.Numbering; {
+	case len(p.records) > 1 && size >= l.plan.options.MaxBatchBytes:
+		l.violatef("%v has %d bytes", p, size)
+	case s.outstanding > 0 && s.link != l:
+		l.violatef("%v is on two connections", s)
+	case s.outstanding > 0 && !numbered:
+		l.violatef("%v is unnumbered and not alone", p)
+	case s.outstanding > 0 && p.records[0].attempts == 0 && s.history.probed != s.history.warnings:
+		l.violatef("%v does not wait for a probe", p)
+	case numbered && numbering == engine.NumberNever, !numbered && numbering == engine.NumberAlways:
+		l.violatef("%v is against the setting for numbering", p)
+	case numbered && (p.batch.Epoch < 0 || p.batch.Sequence < 0):
+		l.violatef("%v has a negative number", p)
+	case numbered && p.batch.Producer < l.control.validProducer:
+		l.violatef("%v has a producer ID from another cluster", p)
+	}
+	return size
+}
+
+// checkUntouched runs at the last moment at which a writer may read a flight's records.
+func (l *link) checkUntouched(req *request) {
+	for i, a := range req.flight.Attempts {
+		same := func(now engine.Record[*record], then *record) bool { return now.Message == then }
+		if !slices.EqualFunc(a.Records, req.parcels[i].records, same) {
+			l.violatef("%v changed under the writer", req.parcels[i])
+		}
+	}
+}
+
+func (w *world) receive(result engine.Result[*record]) {
+	first := result.Records[0].Message
+	w.tracef("result %v+%d: err=%v doubtful=%t offset=%d", first, len(result.Records)-1, result.Err, result.Doubtful, result.Offset)
+	for i, carried := range result.Records {
+		r, s := carried.Message, carried.Message.stream
+		if r.result != nil || r.pinned {
+			w.violatef("%v gets a second result, or one while a writer reads it", r)
+		}
+		r.result = &outcome{err: result.Err, doubtful: result.Doubtful, offset: -1}
+		if result.Err == nil && result.Offset >= 0 {
+			r.result.offset = result.Offset + int64(i)
+		}
+		w.checkPunctual(r)
+		if result.Err == nil {
+			w.checkSuccess(r)
+		} else {
+			w.checkFailure(r)
+		}
+		s.pending--
+		s.pendingCost -= r.Size
+		s.unresolved -= min(r.attempts, 1)
+	}
+}
+
+func (w *world) checkPunctual(r *record) {
+	if timeout := w.plan.options.DeliveryTimeout; timeout > 0 && w.elapsed > r.accepted+timeout+timerSlack+w.longestEncoding() {
+		w.violatef("%v outlived DeliveryTimeout", r)
+	}
+	if w.user.aborted && w.elapsed > max(w.user.abortedAt+w.longestEncoding(), r.accepted) {
+		w.violatef("%v outlived Abort", r)
+	}
+}
+
+func (w *world) checkSuccess(r *record) {
+	s, proved := r.stream, r.lastCode != kafkamodel.None
+	w.reachIf(pathProofWithOffset, proved && r.result.offset >= 0)
+	w.reachIf(pathProofWithoutOffset, proved && r.result.offset < 0)
+	switch {
+	case r.ID < s.lastSuccess:
+		w.violatef("the success of %v is reported out of order", r)
+	case r.result.doubtful:
+		w.violatef("%v succeeded in doubt", r)
+	case r.result.offset < 0 && w.plan.acks != acksNone && (!proved || !w.mayLackOffset(s)):
+		w.violatef("%v has no offset", r)
+	}
+	s.lastSuccess = r.ID + 1
+}
+
+func (w *world) checkFailure(r *record) {
+	s, result := r.stream, r.result
+	w.reachIf(pathFailedProof, s.proving)
+	w.reachIf(pathExpiredOnWire, r.onWire && errors.Is(result.err, engine.ErrDeliveryTimeout))
+	w.reachIf(pathAbortedOnWire, r.onWire && errors.Is(result.err, errAborted))
+	w.reachIf(pathBufferFull, errors.Is(result.err, engine.ErrBufferFull))
+	w.reachIf(pathAbandonedDoubt, result.doubtful && w.plan.patient() && r.lastCode == kafkamodel.OutOfOrderSequenceNumber && !s.proving && !r.onWire)
+	if result.doubtful && !r.doubted && !r.onWire {
+		w.violatef("%v is doubtful although every attempt was refused", r)
+	}
+	if !w.mayFail(r) {
+		w.violatef("%v failed for no good reason: %v", r, result.err)
+	}
+	if result.doubtful {
+		s.history.abandoned = max(s.history.abandoned, r.ID+1)
+	}
+}

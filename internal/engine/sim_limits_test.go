@@ -1,0 +1,74 @@
+package engine_test
+
+import (
+	"errors"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+)
+
+// This file is every limit of the promises. A check is relaxed here or nowhere, and only for the record or the
+// partition that the fault did reach.
+
+func (w *world) mayFail(r *record) bool {
+	s, h, options := r.stream, &r.stream.history, &w.plan.options
+	switch err := r.result.err; {
+	case errors.Is(err, errAborted):
+		return w.user.aborted
+	case errors.Is(err, engine.ErrBufferFull):
+		return s.pendingCost > options.MaxPartitionBytes
+	case errors.Is(err, engine.ErrDeliveryTimeout):
+		// A record expires with its batch, which takes records for a tenth of the timeout.
+		return w.elapsed-r.accepted >= options.DeliveryTimeout-options.DeliveryTimeout/10
+	case r.farewell:
+		// Metadata for a new topic of the same name can look outdated for a while.
+		return h.newLog && !w.plan.patient()
+	case r.bad() || r.condemned:
+		return true
+	case w.storm.struck && !w.plan.patient():
+		return true
+	case s.proving && (h.surprised || h.lostAcked):
+		// The broker took a later batch first.
+		return true
+	case !r.result.doubtful:
+		return false
+	case s.proving:
+		// Proof is not trusted after old timestamps. The span of five batches keeps a resend recognisable, unless the
+		// broker remembers fewer or splitting has made more. A new log takes away the offset that proof starts from.
+		unrecognised := r.lastCode == kafkamodel.OutOfOrderSequenceNumber
+		return h.sentOld && (!unrecognised || h.restarted || h.split) || h.newLog
+	}
+	// It cannot be renumbered.
+	return h.abandoned > h.confirmed || h.disowned || w.control.cluster > 0
+}
+
+// mayLackOffset is about proved records: something else was written in between.
+func (w *world) mayLackOffset(s *stream) bool {
+	return w.plan.allows[secondWriter] || s.history.forgotBusy
+}
+
+func (w *world) mayBeMissing(r *record) bool {
+	h := &r.stream.history
+	falseProof := r.doubted && h.expiredEarly && h.surprised && w.plan.allows[secondWriter]
+	return r.dropped || falseProof
+}
+
+func (w *world) mayBeDuplicated(r *record) bool {
+	h := &r.stream.history
+	warned := r.disowned && r.renumbered // An old broker says that it has forgotten, so there is no excuse.
+	return r.doubted && !warned && (r.unnumbered || h.forgotBusy || h.blindBump)
+}
+
+// mayBeMisjudged is about records that are in the log although they failed without doubt. That takes the same
+// renumbering of a written batch as a duplicate does.
+func (w *world) mayBeMisjudged(r *record) bool {
+	h := &r.stream.history
+	return r.doubted && (h.forgotBusy || h.blindBump)
+}
+
+func (w *world) mayBeOvertaken(r, by *record) bool {
+	h := &r.stream.history
+	// Only numbers under the same producer ID shut out the late write of a batch that was given up.
+	straggler := r.result.doubtful && (r.unnumbered || r.stamp.ProducerID != by.stamp.ProducerID)
+	return straggler || h.forgotBusy || h.lostAcked || h.misrouted
+}

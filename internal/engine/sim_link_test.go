@@ -1,0 +1,232 @@
+package engine_test
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+)
+
+var (
+	errConnectionLost = errors.New("connection lost")
+	errDialFailed     = errors.New("dial failed")
+)
+
+// link is the shell's side of one lane: it dials, writes and reads as the producer does.
+type link struct {
+	*world
+	lane   *engine.Lane[*record]
+	broker *broker
+
+	dialing  bool
+	socket   *socket
+	encoding *request   // between Next and Encoded
+	awaiting []*request // written and not answered, oldest first
+	askAt    time.Time  // the time that Next last named
+}
+
+// request is a flight on its way.
+type request struct {
+	flight  *engine.Flight[*record]
+	parcels []parcel
+}
+
+// parcel is one batch of a request.
+type parcel struct {
+	stream  *stream
+	topicID [16]byte
+	records []*record
+	batch   kafkamodel.Batch
+
+	// The history of the stream at the time of sending.
+	unwarned bool
+	warnings int
+}
+
+func (p parcel) String() string {
+	return fmt.Sprintf("%v#%d-%d (producer %d.%d seq %d)",
+		p.stream, p.records[0].ID, p.records[len(p.records)-1].ID, p.batch.Producer, p.batch.Epoch, p.batch.Sequence)
+}
+
+func (w *world) link(lane *engine.Lane[*record]) *link {
+	if w.links[lane] == nil {
+		w.links[lane] = &link{world: w, lane: lane, broker: w.brokers[lane.Broker]}
+	}
+	return w.links[lane]
+}
+
+func (l *link) String() string { return fmt.Sprintf("lane %d.%d", l.lane.Broker, l.lane.Index) }
+
+// pump runs on a wake-up, at the time that Next named, on connecting and after a write, and at no other time.
+func (l *link) pump() {
+	switch {
+	case l.dialing || l.encoding != nil:
+	case l.socket != nil:
+		l.askForFlight()
+	case l.lane.Wanted():
+		l.dialing = true
+		l.after(l.plan.rtt, l.connect)
+	}
+}
+
+func (l *link) connect() {
+	l.dialing = false
+	if l.elapsed < l.broker.downUntil {
+		l.tracef("%v unreachable", l)
+		l.reach(pathUnreachable)
+		l.engine.Unreachable(l.lane, errDialFailed, l.now())
+		l.collect()
+	} else {
+		l.tracef("%v connected", l)
+		l.socket = l.broker.accept(l)
+	}
+	l.pump()
+}
+
+func (l *link) askForFlight() {
+	flight, askAt := l.engine.Next(l.lane, l.now())
+	l.collect()
+	if flight != nil {
+		l.encoding = l.depart(flight)
+		l.after(l.upTo(l.longestEncoding()), l.write)
+	} else if !askAt.IsZero() && !askAt.Equal(l.askAt) {
+		l.at(askAt, func() {
+			if l.askAt.Equal(askAt) {
+				l.askAt = time.Time{}
+				l.pump()
+			}
+		})
+	}
+	l.askAt = askAt
+}
+
+func (w *world) longestEncoding() time.Duration { return w.plan.rtt / 40 }
+
+func (l *link) depart(flight *engine.Flight[*record]) *request {
+	req := &request{flight: flight}
+	for _, a := range flight.Attempts {
+		p := parcel{
+			stream:  a.Records[0].Message.stream,
+			topicID: a.TopicID,
+			batch:   kafkamodel.Batch{Producer: a.Stamp.ProducerID, Epoch: a.Stamp.Epoch, Sequence: a.Stamp.Sequence},
+		}
+		for _, r := range a.Records {
+			p.records = append(p.records, r.Message)
+			p.batch.Records = append(p.batch.Records, r.Message.Record)
+		}
+		req.parcels = append(req.parcels, p)
+	}
+	l.tracef("%v sends %v", l, req.parcels)
+	l.checkFlight(req)
+	for i := range req.parcels {
+		l.noteAttempt(&req.parcels[i], flight.Attempts[i].Stamp)
+	}
+	return req
+}
+
+func (l *link) write() {
+	req := l.encoding
+	l.checkUntouched(req)
+	l.encoding = nil
+	for _, p := range req.parcels {
+		for _, r := range p.records {
+			r.pinned = false
+		}
+	}
+	l.engine.Encoded(req.flight, l.now())
+	l.collect()
+
+	if l.socket.hungUp {
+		l.tearDown(req)
+		return
+	}
+	l.socket.carry(req)
+	if l.plan.acks == acksNone {
+		l.noteLanding(req, false)
+		l.engine.Written(req.flight, l.now())
+		l.collect()
+	} else {
+		l.awaiting = append(l.awaiting, req)
+	}
+	l.pump()
+}
+
+func (l *link) read(answers []kafkamodel.Answer, throttle time.Duration) {
+	req := l.awaiting[0]
+	l.awaiting = l.awaiting[1:]
+	l.noteLanding(req, false)
+	decoded := make([]engine.Answer, len(answers))
+	for i, answer := range answers {
+		decoded[i] = decode(answer)
+		l.tracef("%v reads %v: code %d offset %d", l, req.parcels[i], answer.Code, answer.Offset)
+		l.noteAnswer(req.parcels[i], answer)
+	}
+	l.broker.throttledUntil = max(l.broker.throttledUntil, l.elapsed+throttle)
+	l.engine.Answered(req.flight, decoded, throttle, l.now())
+	l.collect()
+	for _, p := range req.parcels {
+		p.stream.proving = false
+	}
+}
+
+// hangUp closes the socket. The teardown waits for the writer.
+func (l *link) hangUp() {
+	l.socket.hungUp = true
+	if l.encoding == nil {
+		l.tearDown(nil)
+	}
+}
+
+// tearDown fails the connection's flights in order; unwritten is the one that the writer held, if any.
+func (l *link) tearDown(unwritten *request) {
+	l.tracef("%v disconnected with %d unanswered", l, len(l.awaiting))
+	for _, req := range l.awaiting {
+		l.lose(req, true)
+	}
+	if unwritten != nil {
+		l.lose(unwritten, false)
+	}
+	l.socket, l.awaiting, l.askAt = nil, nil, time.Time{}
+	l.noteDisconnection()
+	l.engine.Disconnected(l.lane, false, l.now())
+	l.collect()
+	l.pump()
+}
+
+func (l *link) lose(req *request, maybeWritten bool) {
+	l.noteLanding(req, maybeWritten)
+	l.engine.Lost(req.flight, errConnectionLost, maybeWritten, l.now())
+	l.collect()
+}
+
+func (l *link) closeIfIdle() {
+	if l.socket == nil || l.encoding != nil || len(l.awaiting) > 0 || l.lane.Wanted() {
+		return
+	}
+	l.tracef("%v closed as idle", l)
+	l.socket.hungUp, l.socket = true, nil
+	l.noteDisconnection()
+	l.engine.Disconnected(l.lane, true, l.now())
+	l.collect()
+}
+
+// codeError is the error that a result carries for a Kafka error code.
+type codeError kafkamodel.Code
+
+func (c codeError) Error() string { return fmt.Sprintf("code %d", int(c)) }
+
+func decode(answer kafkamodel.Answer) engine.Answer {
+	decoded := engine.Answer{Code: int16(answer.Code), Offset: answer.Offset, AppendTime: -1}
+	if answer.Code != kafkamodel.None {
+		decoded.Err = codeError(answer.Code)
+	}
+	for _, culprit := range answer.Culprits {
+		decoded.Culprits = append(decoded.Culprits, int32(culprit))
+	}
+	if hint := answer.Hint; hint != nil {
+		decoded.Hint = &engine.Leader{Broker: hint.Leader, Epoch: hint.LeaderEpoch}
+	}
+	return decoded
+}

@@ -1,0 +1,75 @@
+package engine_test
+
+// path is a situation that the seeds have to reach for the simulation to be worth anything.
+type path uint8
+
+const (
+	pathDeepWindow path = iota
+	pathDuplicateRecognised
+	pathProofWithOffset
+	pathProofWithoutOffset
+	pathFailedProof
+	pathEpochBump
+	pathDoubtfulRenumbered
+	pathAbandonedDoubt
+	pathEpochExhausted
+	pathSequenceWrap
+	pathSplitInHalves
+	pathSplitByCulprits
+	pathDoubtfulNotSplit
+	pathLateWrite
+	pathForgotten
+	pathUnknownProducer
+	pathTruncation
+	pathZombieWrite
+	pathHint
+	pathStaleReport
+	pathRecreation
+	pathReplacement
+	pathUnnumbered
+	pathLateIdentity
+	pathUnreachable
+	pathThrottle
+	pathSecondLane
+	pathExpiredOnWire
+	pathAbortedOnWire
+	pathBufferFull
+	pathKinds
+)
+
+var pathNames = [pathKinds]string{
+	pathDeepWindow:          "more than five batches in flight",
+	pathDuplicateRecognised: "a resend recognised by the broker",
+	pathProofWithOffset:     "proof with an exact offset",
+	pathProofWithoutOffset:  "proof with offset -1",
+	pathFailedProof:         "a failed proof",
+	pathEpochBump:           "a batch renumbered",
+	pathDoubtfulRenumbered:  "a doubtful batch renumbered",
+	pathAbandonedDoubt:      "a doubtful batch failed instead of renumbered",
+	pathEpochExhausted:      "a new producer ID after the last epoch",
+	pathSequenceWrap:        "a sequence wrap",
+	pathSplitInHalves:       "a split in halves",
+	pathSplitByCulprits:     "a split by named culprits",
+	pathDoubtfulNotSplit:    "a doubtful batch refused for its contents",
+	pathLateWrite:           "a write from a closed connection",
+	pathForgotten:           "a forgotten producer",
+	pathUnknownProducer:     "UNKNOWN_PRODUCER_ID",
+	pathTruncation:          "a truncated log",
+	pathZombieWrite:         "a write to a zombie leader",
+	pathHint:                "a leader hint",
+	pathStaleReport:         "stale metadata",
+	pathRecreation:          "a re-created topic",
+	pathReplacement:         "a replaced cluster",
+	pathUnnumbered:          "sending without a producer ID",
+	pathLateIdentity:        "taking up a late producer ID",
+	pathUnreachable:         "a failed dial",
+	pathThrottle:            "throttling",
+	pathSecondLane:          "a second connection to a broker",
+	pathExpiredOnWire:       "DeliveryTimeout on the wire",
+	pathAbortedOnWire:       "Abort on the wire",
+	pathBufferFull:          "a full partition",
+}
+
+func (w *world) reach(p path) { w.reached[p] = true }
+
+func (w *world) reachIf(p path, reached bool) { w.reached[p] = w.reached[p] || reached }

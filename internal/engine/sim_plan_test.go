@@ -1,0 +1,247 @@
+package engine_test
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+)
+
+// dice is a run's only source of randomness.
+type dice struct{ *rand.Rand }
+
+func (d dice) percent(chance int) bool { return d.IntN(100) < chance }
+
+func (d dice) upTo(limit time.Duration) time.Duration {
+	return time.Duration(d.Int64N(int64(limit) + 1))
+}
+
+func pick[T any](d dice, options ...T) T { return options[d.IntN(len(options))] }
+
+// fault is one kind of trouble. Each run allows a few kinds only: with all of them at once, the limits of the
+// promises would excuse nearly everything.
+type fault uint8
+
+const (
+	lostAnswers       fault = iota // the broker serves on, but nothing comes back
+	lostRequests                   // the connection breaks before the broker reads
+	lateWrites                     // the broker serves a closed connection, slowly
+	refusals                       // passing errors before the append
+	errorsAfterAppend              // passing errors after it
+	fatalErrors                    // errors that fail a batch, before or after the append
+	slowReplicas                   // for a while, nothing is committed
+	lowerLimit                     // for a while, the topic takes only single records
+	throttling
+	restarts    // producer state shrinks to one batch
+	crashes     // a restart that also loses the unreplicated tail
+	elections   // with the loss of the unreplicated tail
+	zombies     // elections that the old leader does not notice
+	recreation  // of a topic
+	replacement // of the cluster
+	shortExpiry // the broker forgets producers at any moment
+	sweeps      // it forgets those with old timestamps
+	outages     // dials and metadata requests fail
+
+	// The rest are conditions that last throughout a run.
+	staleMetadata
+	oldTimestamps
+	secondWriter
+	badRecords
+	longPauses
+	faultKinds
+)
+
+var faultNames = [faultKinds]string{
+	"lost-answers", "lost-requests", "late-writes", "refusals", "errors-after-append", "fatal-errors", "slow-replicas",
+	"lower-limit", "throttling", "restarts", "crashes", "elections", "zombies", "recreation", "replacement",
+	"short-expiry", "sweeps", "outages", "stale-metadata", "old-timestamps", "second-writer", "bad-records", "long-pauses",
+}
+
+// themes are faults that are dangerous together, and that chance alone would seldom combine.
+var themes = [][]fault{
+	{},
+	{},
+	{badRecords},
+	{badRecords, lostAnswers, errorsAfterAppend},
+	{lostAnswers, restarts},
+	{lostAnswers, restarts, secondWriter},
+	{lostAnswers, restarts, fatalErrors},
+	{lostAnswers, errorsAfterAppend, lowerLimit},
+	{slowReplicas, elections},
+	{slowReplicas, crashes},
+	{slowReplicas, restarts, elections, staleMetadata},
+	{lateWrites, fatalErrors, refusals},
+	{lostAnswers, elections, zombies, staleMetadata},
+	{lostAnswers, zombies, staleMetadata},
+	{oldTimestamps, lostAnswers},
+	{oldTimestamps, restarts, refusals},
+	{oldTimestamps, elections, refusals},
+	{oldTimestamps, sweeps, refusals, secondWriter},
+	{shortExpiry, lostAnswers},
+	{shortExpiry, refusals},
+	{shortExpiry, refusals, secondWriter},
+	{longPauses, refusals},
+	{recreation, refusals},
+}
+
+// identitySupply is how the cluster answers requests for a producer ID.
+type identitySupply uint8
+
+const (
+	identityPrompt identitySupply = iota
+	identitySlow
+	identityRefusedAtFirst
+	identityNever
+)
+
+const (
+	acksNone   = 0
+	acksLeader = 1
+	acksAll    = -1
+
+	endlessRetries  = math.MaxInt32
+	recordSize      = 100
+	brokerBatchSize = 3 * recordSize // in runs with bad records
+)
+
+// cluster is the shape and age of the brokers.
+type cluster struct {
+	brokers, topics, partitions int
+	release                     kafkamodel.Release
+	leaderEpochs                bool // from 2.1
+	topicIDs                    bool // from 2.8
+	producesByID                bool // from 4.1
+}
+
+// plan is everything about a run that is settled before it starts.
+type plan struct {
+	cluster
+	options engine.Options
+	acks    int
+	rtt     time.Duration
+	records int
+
+	allows        [faultKinds]bool
+	strikes       []fault // the allowed faults that happen at one moment
+	faultBudget   int
+	faultChance   int // percent, for each request
+	awkwardChance int // the same for one that resends a doubtful batch, or is part of a deep window
+
+	identity      identitySupply
+	firstEpoch    int16
+	firstSequence int64
+
+	holds, hurries, closes, aborts bool
+}
+
+func newPlan(d dice) plan {
+	p := plan{
+		cluster:       newCluster(d),
+		acks:          pick(d, acksAll, acksAll, acksAll, acksAll, acksAll, acksAll, acksAll, acksLeader, acksLeader, acksNone),
+		rtt:           pick(d, 2*time.Millisecond, 20*time.Millisecond, 70*time.Millisecond),
+		records:       30 + d.IntN(90),
+		faultBudget:   pick(d, 2, 4, 8, 16),
+		faultChance:   pick(d, 3, 6, 12, 25),
+		awkwardChance: pick(d, 5, 20, 40),
+		holds:         d.percent(8),
+		hurries:       d.percent(15),
+		closes:        d.percent(20),
+		aborts:        d.percent(4),
+	}
+	p.chooseFaults(d)
+	p.chooseOptions(d)
+	p.chooseIdentity(d)
+	return p
+}
+
+func newCluster(d dice) cluster {
+	c := cluster{brokers: 1 + d.IntN(3), topics: pick(d, 1, 1, 1, 2), partitions: pick(d, 1, 1, 1, 2, 3)}
+	version := pick(d, 20, 20, 23, 27, 27, 36, 39, 44, 44, 44)
+	c.release = kafkamodel.Release{
+		RejectsUnknownProducers: version <= 24,
+		NamesNoCulprits:         version < 24,
+		GivesNoHints:            version < 37,
+	}
+	c.leaderEpochs, c.topicIDs, c.producesByID = version >= 21, version >= 28, version >= 41
+	return c
+}
+
+func (p *plan) chooseFaults(d dice) {
+	for _, f := range pick(d, themes...) {
+		p.allows[f] = true
+	}
+	for range pick(d, 0, 0, 1, 2, 3, 6) {
+		p.allows[d.IntN(int(faultKinds))] = true
+	}
+	for f := range staleMetadata {
+		if p.allows[f] {
+			p.strikes = append(p.strikes, f)
+		}
+	}
+}
+
+func (p *plan) chooseOptions(d dice) {
+	backoff := pick(d, 0, p.rtt/2, 2*p.rtt)
+	p.options = engine.Options{
+		Numbering:         pick(d, engine.NumberIfPossible, engine.NumberAlways),
+		Lanes:             pick(d, 1, 1, 2, 3),
+		MaxInFlight:       pick(d, 1, 5, 12, 32, 32, 32),
+		MaxRTT:            20 * p.rtt,
+		MaxBatchBytes:     recordSize * pick(d, 2, 2, 3, 4, 9),
+		MaxRequestBytes:   recordSize * pick(d, 4, 20, 10000),
+		MaxRequestRecords: pick(d, 0, 0, 0, 1, 5),
+		Retries:           pick(d, 0, 1, 3, endlessRetries, endlessRetries, endlessRetries, endlessRetries),
+		Backoff:           func(int) time.Duration { return backoff },
+		LookupRetries:     d.IntN(3),
+		LookupBackoff:     func(int) time.Duration { return backoff },
+	}
+	if p.acks == acksNone {
+		p.options.Numbering = engine.NumberNever
+	}
+	if d.percent(12) {
+		p.options.DeliveryTimeout = 3*p.rtt + d.upTo(20*p.rtt)
+	}
+	if d.percent(5) {
+		p.options.MaxPartitionBytes = 20 * recordSize
+	}
+	if d.percent(20) {
+		p.options.Linger = engine.Linger{Bytes: pick(d, 0, 6*recordSize), Records: pick(d, 0, 4), Time: pick(d, 0, p.rtt, p.rtt)}
+	}
+}
+
+func (p *plan) chooseIdentity(d dice) {
+	if p.acks == acksNone {
+		return
+	}
+	if d.percent(12) {
+		p.identity = pick(d, identitySlow, identityRefusedAtFirst, identityNever)
+	}
+	if p.identity == identityNever {
+		p.options.Numbering = engine.NumberIfPossible
+	}
+	if d.percent(15) {
+		p.firstEpoch = math.MaxInt16 - int16(d.IntN(2))
+	}
+	if p.identity == identityPrompt && !p.release.RejectsUnknownProducers && d.percent(15) {
+		p.firstSequence = math.MaxInt32 - d.Int64N(20)
+	}
+}
+
+// patient says that no batch can run out of retries.
+func (p *plan) patient() bool { return p.options.Retries == endlessRetries }
+
+func (p *plan) String() string {
+	var faults []string
+	for f, name := range faultNames {
+		if p.allows[f] {
+			faults = append(faults, name)
+		}
+	}
+	options := p.options
+	options.Backoff, options.LookupBackoff = nil, nil // Their addresses would differ between runs.
+	return fmt.Sprintf("acks=%d rtt=%v faults=[%s]\ncluster %+v\noptions %+v", p.acks, p.rtt, strings.Join(faults, " "), p.cluster, options)
+}

@@ -1,0 +1,172 @@
+package engine_test
+
+import (
+	"slices"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+)
+
+// broker is a node as the network sees it.
+type broker struct {
+	id             int32
+	sockets        []*socket
+	downUntil      time.Duration
+	throttledUntil time.Duration // as far as the engine has been told
+}
+
+// socket is one connection, which the broker serves one request at a time, even after the client has closed it.
+type socket struct {
+	*world
+	link *link
+
+	inbox   []*request
+	serving bool
+
+	mute   bool          // answers no longer get through
+	deaf   bool          // requests no longer get through
+	lag    time.Duration // the longest delay before each request is served
+	hungUp bool          // the client has closed it
+
+	// What injected faults have in store for the request being served.
+	errorBefore, errorAfter kafkamodel.Code
+	throttle                time.Duration
+}
+
+func (b *broker) accept(l *link) *socket {
+	s := &socket{world: l.world, link: l}
+	b.sockets = append(b.sockets, s)
+	return s
+}
+
+func (s *socket) carry(req *request) {
+	for _, p := range req.parcels {
+		p.stream.travelling++
+	}
+	s.after(s.plan.rtt/2, func() {
+		s.inbox = append(s.inbox, req)
+		s.serveNext()
+	})
+}
+
+// sever stops the answers. The client learns of it at once from a reset, or later from a timeout.
+func (s *socket) sever() {
+	if s.mute {
+		return
+	}
+	s.mute = true
+	s.after(s.plan.rtt/2+s.roundTrips(pick(s.dice, 0, 2)), func() {
+		if !s.hungUp {
+			s.link.hangUp()
+		}
+	})
+}
+
+func (s *socket) kill() {
+	s.deaf = true
+	s.sever()
+}
+
+func (s *socket) serveNext() {
+	if s.serving || len(s.inbox) == 0 {
+		return
+	}
+	s.serving = true
+	if !s.mute {
+		s.maybeStrike(s)
+	}
+	if s.lag > 0 {
+		s.after(s.upTo(s.lag), s.serve)
+	} else {
+		s.serve()
+	}
+}
+
+func (s *socket) serve() {
+	req := s.inbox[0]
+	s.inbox = s.inbox[1:]
+	answers := make([]kafkamodel.Answer, len(req.parcels))
+	topics := make([]*kafkamodel.Topic, len(req.parcels))
+	for i, p := range req.parcels {
+		topics[i], answers[i] = p.stream.topic.live, s.offer(p)
+		s.noteService(p, answers[i])
+		if answers[i].Code == kafkamodel.OutOfOrderSequenceNumber {
+			s.maybeAmbush(p)
+		}
+	}
+	s.after(s.upTo(s.plan.rtt/20), func() {
+		for i, p := range req.parcels {
+			answers[i] = s.conclude(p, topics[i], answers[i])
+		}
+		s.respond(answers)
+	})
+}
+
+func (s *socket) offer(p parcel) kafkamodel.Answer {
+	t := p.stream.topic
+	refusal := s.errorBefore
+	switch {
+	case s.deaf:
+		return kafkamodel.Answer{Code: kafkamodel.UnknownServerError}
+	case s.plan.producesByID && p.topicID != t.id:
+		refusal = kafkamodel.UnknownTopicID
+	case refusal == kafkamodel.None && s.catchesOffGuard(p):
+		refusal = s.offGuardRefusal()
+	}
+	if refusal != kafkamodel.None {
+		s.tracef("  broker %d refuses %v with code %d", s.link.broker.id, p, refusal)
+		return kafkamodel.Answer{Code: refusal, Offset: -1}
+	}
+	s.maybeWriteAsAnother(p.stream)
+	answer := t.live.Produce(s.link.broker.id, p.stream.index, p.batch)
+	s.tracef("  broker %d serves %v: code %d offset %d duplicate=%t zombie=%t late=%t",
+		s.link.broker.id, p, answer.Code, answer.Offset, answer.Duplicate, answer.Stray, s.hungUp)
+	return answer
+}
+
+// conclude turns the outcome of an append into the answer, after any wait for replication.
+func (s *socket) conclude(p parcel, topic *kafkamodel.Topic, answer kafkamodel.Answer) kafkamodel.Answer {
+	switch {
+	case answer.Code != kafkamodel.None:
+	case s.errorAfter != kafkamodel.None:
+		return kafkamodel.Answer{Code: s.errorAfter, Offset: -1}
+	case s.elapsed < p.stream.unreplicatedUntil:
+		if s.plan.acks == acksAll {
+			return kafkamodel.Answer{Code: kafkamodel.RequestTimedOut, Offset: -1}
+		}
+	case s.plan.acks == acksAll && !s.deaf:
+		return topic.AwaitReplicas(answer)
+	case s.plan.acks != acksAll && s.percent(30):
+		topic.Partitions[p.stream.index].Log.Replicate()
+	}
+	return answer
+}
+
+func (s *socket) respond(answers []kafkamodel.Answer) {
+	throttle := s.throttle
+	s.errorBefore, s.errorAfter, s.throttle = kafkamodel.None, kafkamodel.None, 0
+	switch {
+	case s.plan.acks == acksNone:
+		// A hang-up is the only way to report an error.
+		if slices.ContainsFunc(answers, func(a kafkamodel.Answer) bool { return a.Code != kafkamodel.None }) {
+			s.storm.struck = true
+			s.kill()
+		}
+	case !s.mute:
+		s.after(s.plan.rtt/2, func() {
+			if !s.hungUp {
+				s.link.read(answers, throttle)
+			}
+		})
+	}
+	if throttle > 0 {
+		s.after(throttle, s.resume)
+	} else {
+		s.resume()
+	}
+}
+
+func (s *socket) resume() {
+	s.serving = false
+	s.serveNext()
+}

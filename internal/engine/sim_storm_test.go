@@ -1,0 +1,180 @@
+package engine_test
+
+import (
+	"slices"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+)
+
+// storm decides when faults strike. They are finite, so that every run must come to rest.
+type storm struct {
+	budget          int
+	struck          bool // something has happened that can cost a retry
+	noMetadataUntil time.Duration
+}
+
+// strikeAtRest brings a fault that needs no request, and so can meet an idle producer.
+func (w *world) strikeAtRest() {
+	if f, ok := w.drawFault(); ok {
+		s := pick(w.dice, w.streams...)
+		w.strikeCluster(f, s, w.brokers[max(s.model().Leader, 0)])
+	}
+}
+
+func (w *world) endStorm() { w.storm.budget = 0 }
+
+// heal also ends the troubles that outlast the storm.
+func (w *world) heal() {
+	w.endStorm()
+	w.storm.noMetadataUntil = 0
+	if w.plan.identity == identityRefusedAtFirst {
+		w.plan.identity = identityPrompt
+	}
+	for _, b := range w.brokers {
+		b.downUntil = 0
+	}
+	for _, t := range w.topics {
+		t.staleUntil = 0
+	}
+	for _, s := range w.streams {
+		s.unreplicatedUntil = 0
+	}
+}
+
+func (w *world) drawFault() (fault, bool) {
+	if w.storm.budget == 0 || len(w.plan.strikes) == 0 {
+		return 0, false
+	}
+	w.storm.budget--
+	w.storm.struck = true
+	return pick(w.dice, w.plan.strikes...), true
+}
+
+// maybeStrike may bring a fault upon the request that a socket is about to serve.
+func (w *world) maybeStrike(s *socket) {
+	target, chance := pick(w.dice, s.inbox[0].parcels...), w.plan.faultChance
+	if target.records[0].doubted || target.stream.outstanding > 6 {
+		chance = w.plan.awkwardChance
+	}
+	if !w.percent(chance) {
+		return
+	}
+	f, ok := w.drawFault()
+	if !ok {
+		return
+	}
+	w.strike(f, s, target.stream)
+	if f != lostAnswers || !w.percent(50) {
+		return
+	}
+	// The worst time for another fault is while answers are going missing, or just as the resends begin.
+	w.after(w.roundTrips(pick(w.dice, 1, 5)), func() {
+		if next, ok := w.drawFault(); ok {
+			w.strikeCluster(next, target.stream, s.link.broker)
+		}
+	})
+}
+
+func (w *world) strike(f fault, s *socket, target *stream) {
+	switch f {
+	case lostAnswers:
+		s.sever()
+	case lostRequests:
+		s.kill()
+	case lateWrites:
+		s.lag = w.roundTrips(6)
+		s.sever()
+	case refusals:
+		s.errorBefore = w.passingRefusal()
+	case errorsAfterAppend:
+		s.errorAfter = pick(w.dice, kafkamodel.RequestTimedOut, kafkamodel.NotEnoughReplicasAfterAppend, kafkamodel.KafkaStorageError)
+	case fatalErrors:
+		if w.percent(30) {
+			s.errorAfter = kafkamodel.UnknownServerError
+		} else {
+			s.errorBefore = pick(w.dice, kafkamodel.TopicAuthorizationFailed, kafkamodel.UnknownServerError)
+		}
+	case throttling:
+		s.throttle = w.roundTrips(4)
+		w.reach(pathThrottle)
+	default:
+		w.strikeCluster(f, target, s.link.broker)
+		return
+	}
+	w.tracef("FAULT %s on %v", faultNames[f], s.link)
+}
+
+func (w *world) strikeCluster(f fault, s *stream, b *broker) {
+	switch f {
+	case restarts:
+		w.restart(b)
+	case crashes:
+		w.crash(s, w.lag(s.model()))
+	case slowReplicas:
+		w.tracef("FAULT the replicas of %v fall behind", s)
+		s.unreplicatedUntil = w.elapsed + w.roundTrips(8)
+	case lowerLimit:
+		w.lowerLimit(s.topic)
+	case elections, zombies:
+		w.elect(s, f == elections)
+	case recreation:
+		w.recreate(s.topic)
+	case replacement:
+		w.replaceCluster()
+	case shortExpiry:
+		w.tracef("FAULT %v forgets its producers", s)
+		s.model().Log.ExpireAll()
+		s.history.expiredEarly = true
+		w.noteForgetting(s)
+	case sweeps:
+		if s.model().Log.ExpireOld() {
+			w.tracef("FAULT %v forgets producers with old timestamps", s)
+			w.noteForgetting(s)
+		}
+	case outages:
+		w.tracef("FAULT broker %d is cut off", b.id)
+		w.shutDown(b)
+		b.downUntil += w.roundTrips(8)
+		w.storm.noMetadataUntil = w.elapsed + w.roundTrips(12)
+	default: // The others need a request.
+	}
+}
+
+// catchesOffGuard often refuses a batch from a producer that the broker has no state for, since the next batch
+// would then be accepted whatever its sequence. It may exceed the budget of faults: each refusal is a toss-up.
+func (w *world) catchesOffGuard(p parcel) bool {
+	if !w.plan.allows[refusals] || p.records[0].farewell || p.stream.model().Log.Knows(p.batch.Producer) {
+		return false
+	}
+	w.storm.struck = true
+	return p.batch.Producer != kafkamodel.NoProducer && w.percent(40)
+}
+
+// maybeAmbush follows the refusal of a forgotten duplicate by truncating the log to just before it. The round's
+// other batches are then refused as well, although its oldest is written.
+func (w *world) maybeAmbush(p parcel) {
+	log := p.stream.model().Log
+	tail := log.Entries()[len(log.Entries())-log.Uncommitted():]
+	at := slices.IndexFunc(tail, func(e kafkamodel.Entry) bool { return e.Records[0].ID == p.records[0].ID })
+	switch {
+	case at < 1 || !w.percent(60):
+	case w.plan.allows[elections]:
+		w.reelect(p.stream, len(tail)-at)
+	case w.plan.allows[crashes]:
+		w.crash(p.stream, len(tail)-at)
+	}
+}
+
+func (w *world) offGuardRefusal() kafkamodel.Code {
+	if w.plan.allows[fatalErrors] && w.percent(40) {
+		return kafkamodel.TopicAuthorizationFailed
+	}
+	return w.passingRefusal()
+}
+
+// passingRefusal returns an error for a batch that is not written. Some of them leave the client in doubt.
+func (w *world) passingRefusal() kafkamodel.Code {
+	return pick(w.dice, kafkamodel.NotEnoughReplicas, kafkamodel.CorruptMessage, kafkamodel.UnknownTopicOrPartition,
+		kafkamodel.NotLeaderOrFollower, kafkamodel.KafkaStorageError)
+}

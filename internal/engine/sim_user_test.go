@@ -1,0 +1,196 @@
+package engine_test
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+)
+
+const longPause = 15 * time.Minute
+
+var errAborted = errors.New("aborted")
+
+// record is one message, with all that the simulation has seen happen to it.
+type record struct {
+	kafkamodel.Record // its ID is its position in its stream
+	stream            *stream
+	accepted          time.Duration
+	farewell          bool // sent after the last fault
+
+	attempts   int
+	stamp      engine.Stamp // of its latest attempt
+	pinned     bool
+	onWire     bool
+	lastCode   kafkamodel.Code
+	doubted    bool // an attempt may have been written, for all that the engine was told
+	unnumbered bool // an attempt had no sequence
+	condemned  bool // an attempt drew an error that must fail it
+	disowned   bool // in doubt, it drew UNKNOWN_PRODUCER_ID
+	renumbered bool
+	dropped    bool // a broker acknowledged it and lost it, or under acks=0 never wrote it
+
+	result *outcome
+}
+
+type outcome struct {
+	err      error
+	doubtful bool
+	offset   int64
+}
+
+func (r *record) String() string { return fmt.Sprintf("%v#%d", r.stream, r.ID) }
+
+func (r *record) bad() bool { return r.Invalid || r.Size > brokerBatchSize }
+
+// stream is one partition as the user sees it, through every incarnation of its topic.
+type stream struct {
+	topic     *topic
+	index     int32
+	partition *engine.Partition[*record]
+
+	records     []*record
+	pending     int // records without a result
+	pendingCost int
+	unresolved  int // those of them that have been sent
+	lastSuccess int // the ID after the latest successful record's
+	held        bool
+
+	link              *link // the connection of its outstanding batches
+	outstanding       int
+	travelling        int // batches that a broker may yet serve, also from closed connections
+	lastServed        time.Duration
+	proving           bool // the engine is handling one of its acknowledgements
+	unreplicatedUntil time.Duration
+
+	history history
+}
+
+func (s *stream) String() string { return fmt.Sprintf("%s/%d", s.topic.name, s.index) }
+
+// user is the state of the application that produces.
+type user struct {
+	submitted      int
+	oldFrom, oldTo int // which records have old timestamps
+	finished       bool
+	aborted        bool
+	abortedAt      time.Duration
+}
+
+func (w *world) startUser() {
+	if w.plan.allows[oldTimestamps] {
+		w.user.oldFrom = pick(w.dice, 0, 0, w.IntN(w.plan.records))
+		w.user.oldTo = pick(w.dice, w.plan.records, w.plan.records, w.IntN(w.plan.records))
+	}
+	if w.plan.aborts {
+		w.after(w.roundTrips(20), w.abort)
+	}
+	w.after(w.roundTrips(1), w.burst)
+}
+
+// burst submits some records, at once or in a trickle, and arranges what the user does next.
+func (w *world) burst() {
+	count := min(pick(w.dice, 1, 4, 12, 25, 50), w.plan.records-w.user.submitted)
+	gap := pick(w.dice, 0, 0, w.plan.rtt/16)
+	for i := range count {
+		r := w.newRecord(w.user.submitted + i)
+		w.after(time.Duration(i)*gap, func() { w.submit(pick(w.dice, w.streams...), r) })
+	}
+	w.user.submitted += count
+	w.fiddle()
+
+	lasts := time.Duration(count) * gap
+	switch {
+	case w.user.submitted == w.plan.records:
+		w.after(lasts, w.finish)
+	case w.plan.allows[longPauses] && w.percent(40):
+		w.after(longPause, w.expireQuietProducers)
+		w.after(longPause, w.burst)
+	case w.percent(25):
+		rest := lasts + 10*w.plan.rtt + w.roundTrips(10)
+		w.after(rest, w.strikeAtRest)
+		w.after(rest+w.roundTrips(4), w.burst)
+	default:
+		w.after(lasts+w.roundTrips(pick(w.dice, 1, 4, 16)), w.burst)
+	}
+}
+
+func (w *world) newRecord(position int) *record {
+	r := &record{Record: kafkamodel.Record{Size: recordSize, Old: w.user.oldFrom <= position && position < w.user.oldTo}}
+	if w.plan.allows[badRecords] && w.percent(6) {
+		if r.Invalid = w.percent(50); !r.Invalid {
+			r.Size = brokerBatchSize + 1
+		}
+	}
+	return r
+}
+
+func (w *world) submit(s *stream, r *record) {
+	r.ID, r.stream, r.accepted = len(s.records), s, w.elapsed
+	s.records = append(s.records, r)
+	s.pending++
+	s.pendingCost += r.Size
+	timestamp := w.now()
+	if r.Old {
+		timestamp = timestamp.Add(-48 * time.Hour)
+	}
+	w.tracef("append %v %+v", r, &r.Record)
+	w.engine.Append(s.partition, engine.Record[*record]{Message: r, Size: r.Size, Cost: r.Size, Timestamp: timestamp.UnixMilli()}, w.now(), w.now())
+	w.collect()
+	if limit := w.plan.options.MaxPartitionBytes; limit > 0 && s.pendingCost > limit {
+		w.violatef("%v holds %d bytes", s, s.pendingCost)
+	}
+}
+
+// fiddle may close a gate or suspend lingering, for a while.
+func (w *world) fiddle() {
+	if s := pick(w.dice, w.streams...); w.plan.holds && !s.held {
+		w.after(0, func() { w.hold(s, true) })
+		w.after(w.roundTrips(6), func() { w.hold(s, false) })
+	}
+	if w.plan.hurries {
+		w.hurry(true)
+		w.after(w.roundTrips(2), func() { w.hurry(w.user.finished) })
+	}
+}
+
+func (w *world) hold(s *stream, held bool) {
+	w.tracef("hold %v %t", s, held)
+	s.held = held
+	w.engine.Hold(s.partition, held, w.now())
+	w.collect()
+}
+
+func (w *world) hurry(on bool) {
+	w.tracef("hurry %t", on)
+	w.engine.Hurry(on, w.now())
+	w.collect()
+}
+
+func (w *world) finish() {
+	w.user.finished = true
+	if w.plan.closes {
+		w.tracef("begin close")
+		w.engine.BeginClose()
+	}
+	// Without a time trigger, the last records linger until someone waits for them.
+	if w.plan.closes || w.plan.options.Linger.Time == 0 {
+		w.hurry(true)
+	}
+	w.after(w.roundTrips(60), w.endStorm)
+}
+
+func (w *world) abort() {
+	w.tracef("abort")
+	w.user.aborted, w.user.abortedAt = true, w.elapsed
+	w.engine.Abort(errAborted, w.now())
+	w.collect()
+}
+
+func (w *world) sendFarewells() {
+	for _, s := range w.streams {
+		w.submit(s, &record{Record: kafkamodel.Record{Size: recordSize}, farewell: true})
+	}
+}

@@ -1,0 +1,136 @@
+package engine_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+)
+
+// eventLimit is far beyond what any run needs that is getting somewhere.
+const eventLimit = 30_000
+
+// world is one run: a user, the engine in a shell like the producer's, a network and a model cluster.
+type world struct {
+	timeline
+	dice
+	plan plan
+
+	engine  *engine.Engine[*record]
+	effects engine.Effects[*record]
+	tickAt  time.Time
+	links   map[*engine.Lane[*record]]*link
+	control control
+
+	brokers []*broker
+	topics  []*topic
+	streams []*stream // every partition of every topic
+	storm   storm
+	user    user
+
+	reached   [pathKinds]bool
+	violation string           // the first broken promise
+	trace     *strings.Builder // nil unless wanted
+}
+
+// simulate runs one seed. Tracing does not alter the run.
+func simulate(seed uint64, trace *strings.Builder) *world {
+	w := &world{dice: dice{rand.New(rand.NewPCG(seed, 0))}, trace: trace, links: map[*engine.Lane[*record]]*link{}}
+	w.plan = newPlan(w.dice)
+	w.tracef("%v", &w.plan)
+	w.run()
+	return w
+}
+
+func (w *world) run() {
+	defer func() {
+		if cause := recover(); cause != nil {
+			w.violatef("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	w.engine = engine.New[*record](w.plan.options)
+	w.buildCluster()
+	w.startControl()
+	w.storm.budget = w.plan.faultBudget
+	w.startUser()
+	w.settle()
+
+	// Whatever happened, the producer must work once the cluster does.
+	w.heal()
+	w.refreshAll()
+	w.settle()
+	w.sendFarewells()
+	w.settle()
+
+	for _, s := range w.streams {
+		w.auditLogs(s)
+	}
+}
+
+// settle runs until nothing is left to happen. No periodic event exists that could make up for a missed wake-up.
+func (w *world) settle() {
+	for w.violation == "" && w.step() {
+		if w.made > eventLimit {
+			w.violatef("livelock: still busy after %d events", eventLimit)
+		}
+	}
+	for _, s := range w.streams {
+		if s.pending > 0 {
+			w.violatef("hang: %d records have no result: %v", s.pending, s.partition)
+		}
+	}
+}
+
+// collect carries out the effects of the engine call that has just returned.
+func (w *world) collect() {
+	fx := &w.effects
+	w.engine.Collect(fx)
+	for _, result := range fx.Results {
+		w.receive(result)
+	}
+	for _, lane := range fx.Wake {
+		w.after(0, w.link(lane).pump)
+	}
+	if fx.Refresh {
+		w.requestRefresh()
+	}
+	if fx.Identify {
+		w.requestIdentity()
+	}
+	if fx.Unnumbered {
+		w.reach(pathUnnumbered)
+	}
+	if !fx.TickAt.IsZero() {
+		w.resetTimer(fx.TickAt)
+	}
+}
+
+func (w *world) resetTimer(due time.Time) {
+	w.tickAt = due
+	w.at(due, func() {
+		if w.tickAt.Equal(due) {
+			w.tickAt = time.Time{}
+			w.engine.Tick(w.now())
+			w.collect()
+		}
+	})
+}
+
+// roundTrips returns a random time of up to n round trips.
+func (w *world) roundTrips(n int) time.Duration { return w.upTo(time.Duration(n) * w.plan.rtt) }
+
+func (w *world) tracef(format string, args ...any) {
+	if w.trace != nil {
+		fmt.Fprintf(w.trace, "%11.3fms  %s\n", w.elapsed.Seconds()*1000, fmt.Sprintf(format, args...))
+	}
+}
+
+func (w *world) violatef(format string, args ...any) {
+	if w.violation == "" {
+		w.violation = fmt.Sprintf(format, args...)
+		w.tracef("VIOLATION %s", w.violation)
+	}
+}
