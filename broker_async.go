@@ -3,7 +3,9 @@ package saramapipe
 import (
 	"context"
 	"errors"
+	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -49,12 +51,15 @@ type requestSource interface {
 	next() (*call, time.Time)
 	// unreachable reports that connecting has failed.
 	unreachable(cause error)
-	// disconnected reports the end of a connection, after all of its calls are done.
-	disconnected(idle bool)
+	// disconnected reports the end of a connection, after all of its calls are
+	// done, and whether we closed it with nothing amiss.
+	disconnected(planned bool)
 }
 
 // endpoint is what an AsyncBroker connects to.
 type endpoint struct {
+	// id is the broker's, or noBroker.
+	id int32
 	// address is asked before each dial.
 	address func(context.Context) (string, error)
 	// verify, if set, may refuse a new connection before it becomes ready.
@@ -75,6 +80,9 @@ type AsyncBroker struct {
 	source   requestSource
 	queue    *sendQueue // the source behind Send; nil on a producer's lane
 	wake     signal
+	metrics  *wireMetrics
+
+	timeouts, failures atomic.Int64
 
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
@@ -102,7 +110,7 @@ func (c Config) NewAsyncBroker(client sarama.Client, brokerID int32) (*AsyncBrok
 		return nil, err
 	}
 	refresher := &clientRefresher{client: client, crew: new(crew)}
-	return newQueuedBroker(s, endpoint{address: address}, refresher.refreshAll), nil
+	return newQueuedBroker(s, endpoint{id: brokerID, address: address}, refresher.refreshAll), nil
 }
 
 // newQueuedBroker returns an AsyncBroker that serves Send, and calls lost after
@@ -131,6 +139,7 @@ func newSourcedBroker(s *settings, target endpoint, source requestSource) *Async
 
 func newAsyncBroker(s *settings, target endpoint, source requestSource) *AsyncBroker {
 	b := &AsyncBroker{settings: s, endpoint: target, source: source, wake: newSignal(), stopped: make(chan struct{})}
+	b.metrics = newWireMetrics(s.metrics, target.id)
 	b.ctx, b.cancel = context.WithCancelCause(context.Background())
 	return b
 }
@@ -216,6 +225,7 @@ func (b *AsyncBroker) Ready() bool {
 // always returns nil.
 func (b *AsyncBroker) Close() error {
 	b.stop()
+	b.settings.metrics.close()
 	return nil
 }
 
@@ -241,16 +251,20 @@ func (b *AsyncBroker) run() {
 		if b.ctx.Err() != nil {
 			return
 		}
-		idle := errors.Is(err, errIdle)
+		planned := errors.Is(err, errIdle) || errors.Is(err, errSessionOver)
 		if wasReady {
 			pauses.reset()
-			b.source.disconnected(idle)
+			b.source.disconnected(planned)
 		} else {
 			b.source.unreachable(err)
 		}
-		if idle {
-			debugf("closed the idle connection to %s", address)
+		if planned {
+			debugf("closed the connection to %s: %v", address, err)
 			continue
+		}
+		b.failures.Add(1)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			b.timeouts.Add(1)
 		}
 		logf("the connection to %s failed: %v", address, err)
 		if !sleep(b.ctx, pauses.next()) {
@@ -287,16 +301,15 @@ func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err erro
 		return address, false, err
 	}
 	b.enter(Handshaking, nil)
-	if err := sock.handshake(ctx, b.settings); err != nil {
-		sock.abort()
+	p := startPipeline(ctx, sock, b.settings, b.metrics, b.wake)
+	if err = p.handshake(); err == nil && b.endpoint.verify != nil {
+		err = b.endpoint.verify(p)
+	}
+	if err != nil {
+		_ = p.close(err) // The pipeline may have seen no more than the hang-up.
 		return address, false, err
 	}
-	p := startPipeline(ctx, sock, b.settings, b.wake)
-	if verify := b.endpoint.verify; verify != nil {
-		if err := verify(p); err != nil {
-			return address, false, p.close(err)
-		}
-	}
+	b.metrics.connected()
 
 	b.enter(Ready, p)
 	debugf("connected to %s", address)

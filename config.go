@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/recordbatch"
 )
 
 // Ordering says what a producer promises about the order of a partition's records.
@@ -83,16 +85,15 @@ const (
 // settings is a valid Config with its defaults filled in, beside sarama's.
 type settings struct {
 	Config
-	sarama *sarama.Config
+	sarama  *sarama.Config
+	metrics *registry
+	codec   *recordbatch.Codec // for a producer only
 }
 
 // resolve checks what a connection needs of both configs.
 func (c Config) resolve(conf *sarama.Config) (*settings, error) {
 	if err := c.validate(); err != nil {
 		return nil, err
-	}
-	if conf.Net.SASL.Enable {
-		return nil, unsupported("Net.SASL")
 	}
 	if conf.Net.Proxy.Enable && conf.Net.Proxy.Dialer == nil {
 		return nil, configError("Net.Proxy.Enable needs a Net.Proxy.Dialer")
@@ -113,7 +114,7 @@ func (c Config) resolve(conf *sarama.Config) (*settings, error) {
 		return nil, configError("ReconnectBackoff (%v) must not exceed MaxReconnectBackoff (%v)",
 			c.ReconnectBackoff, c.MaxReconnectBackoff)
 	}
-	return &settings{Config: c, sarama: conf}, nil
+	return &settings{Config: c, sarama: conf, metrics: newRegistry(conf.MetricRegistry)}, nil
 }
 
 func (c Config) validate() error {
@@ -154,10 +155,11 @@ func (c Config) resolveForProducer(conf *sarama.Config) (*settings, error) {
 		return nil, configError("Relaxed ordering contradicts Producer.Idempotent")
 	case c.Ordering == Relaxed:
 		return nil, unsupported("Relaxed ordering")
-	case conf.Producer.Compression != sarama.CompressionNone:
-		return nil, unsupported("Producer.Compression")
 	case conf.Producer.Transaction.ID != "":
 		return nil, unsupported("Producer.Transaction.ID")
+	}
+	if s.codec, err = recordbatch.NewCodec(conf.Producer.Compression, conf.Producer.CompressionLevel); err != nil {
+		return nil, configError("Producer.Compression: %v", err)
 	}
 	return s, nil
 }

@@ -99,6 +99,7 @@ func (c *control) ask(
 
 func (c *control) connect(address string) *controlConn {
 	target := endpoint{
+		id:      noBroker,
 		address: func(context.Context) (string, error) { return address, nil },
 		verify:  c.verify,
 	}

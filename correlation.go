@@ -16,6 +16,8 @@ import (
 const (
 	sizeBytes        = 4
 	correlationBytes = 4
+	// requestCorrelationAt is past a request's size, API key and version.
+	requestCorrelationAt = sizeBytes + 4
 	// readStep is the most that is allocated on the word of a size prefix alone.
 	readStep = 64 << 10
 )
@@ -38,10 +40,8 @@ func (c *correlationIDs) wasIssued(id int32) bool {
 	return id >= 0 && int64(age) < c.issued
 }
 
-// setCorrelationID fills in a request's frame, where the ID follows the size,
-// the API key and the version.
 func setCorrelationID(frame []byte, id int32) {
-	binary.BigEndian.PutUint32(frame[sizeBytes+4:], uint32(id))
+	binary.BigEndian.PutUint32(frame[requestCorrelationAt:], uint32(id))
 }
 
 // readFrameSize reads a size prefix, and refuses one outside [least, most]

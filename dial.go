@@ -8,12 +8,11 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// socket is a connection to a broker, with what the handshake has learned about it.
+// socket is a connection to a broker.
 type socket struct {
 	net.Conn          // with TLS, if that is on
 	raw      net.Conn // beneath TLS
 	address  string
-	versions apiVersions
 }
 
 // abort closes the socket beneath TLS, whose own goodbye could block.

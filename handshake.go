@@ -1,149 +1,90 @@
 package saramapipe
 
 import (
-	"cmp"
 	"context"
-	"encoding/binary"
-	"net"
-	"sync"
+	"errors"
+	"math/rand/v2"
 	"time"
 
-	"github.com/IBM/sarama"
-	"github.com/rcrowley/go-metrics"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// maxHandshakeFrame is far above any real answer in a handshake, and far below
-// what the first bytes of another protocol read as.
-const maxHandshakeFrame = 1 << 20
+// leastRenewalGap is how often a broker lets a connection authenticate again.
+const leastRenewalGap = time.Second
 
-// handshake lends the socket to sarama, which opens it as it would one of its
-// own, and then takes it back.
-func (s *socket) handshake(ctx context.Context, set *settings) error {
-	if !set.sarama.ApiVersionsRequest {
+// errSessionOver ends a connection whose session is too short to be renewed in place.
+var errSessionOver = errors.New("saramapipe: the session has run out")
+
+// session is what the handshakes have established. Only the writer uses it.
+type session struct {
+	versions apiVersions
+	// versionAnswers are the broker's ApiVersions frames by request version.
+	// Sarama asks in each handshake, but on an expired session that would close
+	// the connection, so later ones are answered from here.
+	versionAnswers map[int16][]byte
+	renewAt        time.Time // zero if the session does not expire
+	renewed        time.Time
+	// used says that a request has been written since the last handshake. Until
+	// then no renewal is due, so even the shortest session makes progress.
+	used bool
+}
+
+func (s *session) isDue(now time.Time) bool {
+	return s.used && !s.renewAt.IsZero() && !now.Before(s.renewAt)
+}
+
+// handshake lends the connection to sarama, which opens it as it would one of
+// its own, with ApiVersions and SASL. Nothing may be in flight.
+func (p *pipeline) handshake() error {
+	conf := p.settings.sarama
+	if !conf.ApiVersionsRequest && !conf.Net.SASL.Enable {
 		return nil
 	}
-	lent := &loan{Conn: s.Conn}
-	versions, err := interruptible(ctx, "the handshake", func() (apiVersions, error) {
-		if err := lent.open(s.address, set); err != nil {
-			return nil, err
+	// Not p.ctx: a broker that refuses a login hangs up right behind its answer,
+	// and that answer is the better error.
+	ctx, cancel := context.WithCancelCause(p.outer)
+	defer cancel(nil)
+	began := time.Now()
+	lent := newLoan(ctx, p, func() { cancel(p.expired("read")) })
+	p.loan.Store(lent)
+	defer p.loan.Store(nil)
+	defer lent.patience.Stop()
+
+	answers, err := interruptible(ctx, "the handshake", lent.open, nil)
+	if err != nil {
+		return err
+	}
+	return p.session.adopt(answers, began)
+}
+
+// renewSession authenticates again on the same connection.
+func (p *pipeline) renewSession() error {
+	if time.Since(p.session.renewed) < leastRenewalGap {
+		return errSessionOver
+	}
+	err := p.handshake()
+	p.session.renewed = time.Now()
+	return err
+}
+
+func (s *session) adopt(answers handshakeAnswers, began time.Time) error {
+	s.versionAnswers, s.renewAt, s.used = answers.versionFrames, time.Time{}, false
+	for _, last := range answers.last {
+		response, err := decodeResponse(last.request, last.body)
+		if err != nil {
+			return err
 		}
-		return lent.apiVersions()
-	}, nil)
-	if err != nil {
-		return err
-	}
-	s.versions = versions
-	_ = s.SetDeadline(time.Time{}) // If deadlines do not work here, sarama has left none.
-	return nil
-}
-
-// loan is a socket in sarama's hands. It hands over whole frames and no more,
-// so that sarama's read buffer swallows nothing of ours, and it keeps the
-// answers that sarama does not share. It keeps no request: they hold passwords.
-type loan struct {
-	net.Conn
-
-	mu      sync.Mutex // guards the fields below; sarama may read on a goroutine of its own
-	err     error      // the first failure, which sarama does not always report
-	unread  []byte
-	asked   kmsg.Request // stands for the latest request, if its answer is of interest
-	answers map[kmsg.Key]exchange
-}
-
-type exchange struct {
-	request kmsg.Request
-	body    []byte
-}
-
-// open has sarama run its handshake, on a copy of the config that leads to the loan.
-func (l *loan) open(address string, set *settings) error {
-	conf := *set.sarama
-	conf.Net.TLS.Enable, conf.Net.TLS.Config = false, nil
-	conf.Net.Proxy.Enable, conf.Net.Proxy.Dialer = true, l
-	conf.Net.ReadTimeout = set.RequestTimeout
-	// Closing a sarama.Broker unregisters the metrics that it shares with others.
-	conf.MetricRegistry = metrics.NewRegistry()
-	defer conf.MetricRegistry.UnregisterAll()
-
-	broker := sarama.NewBroker(address)
-	if err := broker.Open(&conf); err != nil {
-		return err
-	}
-	connected, err := broker.Connected()
-	_ = broker.Close() // This ends only the loan.
-	if !connected {
-		err = cmp.Or(err, sarama.ErrNotConnected)
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return cmp.Or(l.err, err)
-}
-
-// Dial makes the loan its own proxy dialer.
-func (l *loan) Dial(_, _ string) (net.Conn, error) { return l, nil }
-
-func (l *loan) Close() error { return nil }
-
-// Write relies on sarama writing each frame in one piece.
-func (l *loan) Write(frame []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.err != nil {
-		return 0, l.err
-	}
-	l.asked = nil
-	if len(frame) >= sizeBytes+4 && kmsg.Key(binary.BigEndian.Uint16(frame[sizeBytes:])) == kmsg.ApiVersions {
-		l.asked = kmsg.ApiVersions.Request()
-		l.asked.SetVersion(int16(binary.BigEndian.Uint16(frame[sizeBytes+2:])))
-	}
-	var n int
-	n, l.err = l.Conn.Write(frame)
-	return n, l.err
-}
-
-func (l *loan) Read(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.unread) == 0 && l.err == nil {
-		l.err = l.readFrame()
-	}
-	if l.err != nil {
-		return 0, l.err
-	}
-	n := copy(p, l.unread)
-	l.unread = l.unread[n:]
-	return n, nil
-}
-
-func (l *loan) readFrame() error {
-	size, err := readFrameSize(l.Conn, 0, maxHandshakeFrame)
-	if err != nil {
-		return err
-	}
-	frame, err := appendFrom(binary.BigEndian.AppendUint32(nil, uint32(size)), l.Conn, size)
-	if err != nil {
-		return err
-	}
-	l.unread = frame
-	if l.asked != nil && size >= correlationBytes {
-		if l.answers == nil {
-			l.answers = map[kmsg.Key]exchange{}
+		switch response := response.(type) {
+		case *kmsg.ApiVersionsResponse:
+			s.versions = versionsIn(response)
+		case *kmsg.SASLAuthenticateResponse:
+			// The margin covers the requests that the broker has yet to read. It
+			// varies so that connections do not all pause together.
+			if millis := response.SessionLifetimeMillis; millis > 0 && millis < 1<<40 {
+				share := 0.85 + 0.1*rand.Float64()
+				s.renewAt = began.Add(time.Duration(share * float64(millis) * float64(time.Millisecond)))
+			}
 		}
-		l.answers[kmsg.Key(l.asked.Key())] = exchange{l.asked, frame[sizeBytes+correlationBytes:]}
 	}
 	return nil
-}
-
-// apiVersions returns the table from the last ApiVersions answer.
-func (l *loan) apiVersions() (apiVersions, error) {
-	last, ok := l.answers[kmsg.ApiVersions]
-	if !ok {
-		return nil, decodingError("the peer did not answer ApiVersions; it may not be Kafka")
-	}
-	response, err := decodeResponse(last.request, last.body)
-	if err != nil {
-		return nil, err
-	}
-	return versionsIn(response.(*kmsg.ApiVersionsResponse)), nil
 }

@@ -23,6 +23,7 @@ type call struct {
 
 	id       int32
 	deadline time.Time
+	mark     requestMark
 	// maybeWritten is false while no byte of the request has reached the socket.
 	maybeWritten bool
 	// response and body are set while an answer waits for the older ones.
@@ -55,6 +56,7 @@ type inflightQueue struct {
 	count int
 
 	ids       correlationIDs
+	draining  bool // the writer waits for the queue to be empty
 	unawaited bool // some request that expects no answer has been sent
 
 	throttledUntil time.Time
@@ -68,6 +70,14 @@ func (q *inflightQueue) status() (count int, throttledUntil time.Time) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.count, q.throttledUntil
+}
+
+// drained reports whether the queue is empty. If not, pop will tell when it is.
+func (q *inflightQueue) drained() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.draining = q.count > 0
+	return !q.draining
 }
 
 // register gives c its correlation ID. It comes before the write, since the
@@ -108,16 +118,17 @@ func (q *inflightQueue) answer(c *call, response kmsg.Response, now time.Time) {
 }
 
 // pop removes the oldest call; unless forced, only if it has its answer. It
-// also reports whether that made room in a full queue.
-func (q *inflightQueue) pop(force bool) (c *call, madeRoom bool) {
+// also reports whether the writer may be waiting for that: the queue was full,
+// or it has drained.
+func (q *inflightQueue) pop(force bool) (c *call, awaited bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.count == 0 || !force && q.at(0).response == nil {
 		return nil, false
 	}
-	c, madeRoom = q.at(0), q.count == len(q.ring)
+	c, awaited = q.at(0), q.count == len(q.ring) || q.count == 1 && q.draining
 	q.ring[q.head] = nil
 	q.head = (q.head + 1) % len(q.ring)
 	q.count--
-	return c, madeRoom
+	return c, awaited
 }

@@ -23,10 +23,10 @@ func newLane(p *Producer, state *engine.Lane[message]) *lane {
 	l := &lane{
 		producer: p,
 		state:    state,
-		encoder:  newProduceEncoder(p.settings.sarama),
+		encoder:  newProduceEncoder(p.settings),
 		decoder:  produceDecoder{cluster: p.cluster},
 	}
-	target := endpoint{address: p.cluster.addressOf(state.Broker), verify: l.verify}
+	target := endpoint{id: state.Broker, address: p.cluster.addressOf(state.Broker), verify: l.verify}
 	l.broker = newSourcedBroker(p.settings, target, l)
 	return l
 }
@@ -80,7 +80,7 @@ func (l *lane) unreachable(cause error) {
 	l.producer.update(func(now time.Time) { l.producer.engine.Unreachable(l.state, cause, now) })
 }
 
-func (l *lane) disconnected(idle bool) {
+func (l *lane) disconnected(planned bool) {
 	l.redialling = true
-	l.producer.update(func(now time.Time) { l.producer.engine.Disconnected(l.state, idle, now) })
+	l.producer.update(func(now time.Time) { l.producer.engine.Disconnected(l.state, planned, now) })
 }

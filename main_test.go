@@ -118,3 +118,9 @@ func (f *fixture) requireLog(n int) {
 		require.Equal(f, fmt.Sprint(i), string(msg.Value))
 	}
 }
+
+func (f *fixture) idempotent() {
+	f.conf.Producer.Idempotent = true
+	f.conf.Producer.RequiredAcks = sarama.WaitForAll
+	f.conf.Net.MaxOpenRequests = 1
+}

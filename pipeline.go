@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -20,12 +21,17 @@ var errIdle = errors.New("saramapipe: the connection was idle")
 // a reader that matches the answers, and the one teardown that ends them both.
 type pipeline struct {
 	socket    *socket
+	settings  *settings
+	metrics   *wireMetrics
 	timeouts  timeouts
-	idleLimit time.Duration
 	formatter *kmsg.RequestFormatter
 	inFlight  inflightQueue
 	wake      signal // wakes the writer
+	session   session
+	loan      atomic.Pointer[loan] // set during a handshake, which then gets all frames
 
+	// outer ends when the AsyncBroker hangs up.
+	outer context.Context
 	// ctx ends with the first failure, which is its cause, and closes the socket.
 	ctx     context.Context
 	fail    context.CancelCauseFunc
@@ -33,11 +39,13 @@ type pipeline struct {
 }
 
 // startPipeline starts the reader. The caller is the writer, and must call close.
-func startPipeline(ctx context.Context, sock *socket, s *settings, wake signal) *pipeline {
+func startPipeline(ctx context.Context, sock *socket, s *settings, m *wireMetrics, wake signal) *pipeline {
 	p := &pipeline{
 		socket:    sock,
 		timeouts:  timeouts{write: s.sarama.Net.WriteTimeout, answer: s.RequestTimeout},
-		idleLimit: s.IdleTimeout,
+		settings:  s,
+		metrics:   m,
+		outer:     ctx,
 		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(s.sarama.ClientID)),
 		inFlight:  inflightQueue{ring: make([]*call, s.MaxInFlight)},
 		wake:      wake,
@@ -58,16 +66,22 @@ func (p *pipeline) close(cause error) error {
 	p.helpers.Wait()
 	cause = context.Cause(p.ctx)
 	for c, _ := p.inFlight.pop(true); c != nil; c, _ = p.inFlight.pop(true) {
-		c.finish(cause)
+		p.finish(c, cause)
 	}
 	return cause
+}
+
+// finish ends a call that was registered.
+func (p *pipeline) finish(c *call, cause error) {
+	c.finish(cause)
+	p.metrics.requestEnded(c.mark)
 }
 
 // writeLoop sends what source has, until the connection fails or falls idle. It
 // takes a request only when it can write it at once, so that a backlog waits in
 // the source, where it can still be batched and has no deadline running.
 func (p *pipeline) writeLoop(source requestSource) error {
-	timer := time.NewTimer(p.idleLimit)
+	timer := time.NewTimer(p.settings.IdleTimeout)
 	defer timer.Stop()
 	lastBusy := time.Now()
 
@@ -75,13 +89,21 @@ func (p *pipeline) writeLoop(source requestSource) error {
 		now := time.Now()
 		count, throttledUntil := p.inFlight.status()
 		var askAgain time.Time
-		if throttledUntil.After(now) {
-			askAgain, lastBusy = throttledUntil, now
-		} else if count < len(p.inFlight.ring) {
+		switch {
+		case throttledUntil.After(now):
+			askAgain = throttledUntil
+		case p.session.isDue(now):
+			if source.wanted() && p.inFlight.drained() {
+				if err := p.renewSession(); err != nil {
+					return err
+				}
+				continue
+			}
+		case count < len(p.inFlight.ring):
 			var c *call
 			if c, askAgain = source.next(); c != nil {
 				p.write(c)
-				lastBusy = now
+				lastBusy, p.session.used = now, true
 				continue
 			}
 		}
@@ -90,7 +112,7 @@ func (p *pipeline) writeLoop(source requestSource) error {
 			lastBusy = now
 		}
 		if askAgain.IsZero() {
-			if askAgain = lastBusy.Add(p.idleLimit); !askAgain.After(now) {
+			if askAgain = lastBusy.Add(p.settings.IdleTimeout); !askAgain.After(now) {
 				return errIdle
 			}
 		}
@@ -115,11 +137,13 @@ func (p *pipeline) write(c *call) {
 
 	// Once it is registered, the reader may finish c at any moment.
 	awaited, usable := c.expectsAnswer(), p.ctx.Err() == nil
-	c.maybeWritten = usable
-	setCorrelationID(frame.bytes, p.inFlight.register(c, time.Now(), p.timeouts))
+	key, now := c.request.Key(), time.Now()
+	c.maybeWritten, c.mark = usable, p.metrics.requestBegan(now)
+	setCorrelationID(frame.bytes, p.inFlight.register(c, now, p.timeouts))
 	written := false
 	if usable {
-		_, err := p.socket.Write(frame.bytes)
+		n, err := p.socket.Write(frame.bytes)
+		p.metrics.requestWritten(key, n)
 		if written = err == nil; !written {
 			p.fail(err)
 		}
@@ -129,9 +153,9 @@ func (p *pipeline) write(c *call) {
 	switch {
 	case awaited:
 	case written:
-		c.finish(nil)
+		p.finish(c, nil)
 	default:
-		c.finish(context.Cause(p.ctx))
+		p.finish(c, context.Cause(p.ctx))
 	}
 }
 
@@ -139,7 +163,7 @@ func (p *pipeline) encode(c *call, frame *buffer) error {
 	if c.scratch != nil {
 		defer c.scratch.release()
 	}
-	if err := p.socket.versions.fit(c.request); err != nil {
+	if err := p.session.versions.fit(c.request); err != nil {
 		return err
 	}
 	frame.bytes = p.formatter.AppendRequest(frame.bytes, c.request, 0)
@@ -170,19 +194,26 @@ func (p *pipeline) roundTrip(request kmsg.Request) (kmsg.Response, error) {
 func (p *pipeline) readLoop() error {
 	r := bufio.NewReader(p.socket)
 	for {
-		if err := p.readResponse(r); err != nil {
+		if _, err := r.Peek(1); err != nil {
 			return err
 		}
-		for c, madeRoom := p.inFlight.pop(false); c != nil; c, madeRoom = p.inFlight.pop(false) {
-			c.finish(nil)
-			if madeRoom {
+		read := p.readResponse
+		if lent := p.loan.Load(); lent != nil {
+			read = lent.pass
+		}
+		if err := read(r); err != nil {
+			return err
+		}
+		for c, awaited := p.inFlight.pop(false); c != nil; c, awaited = p.inFlight.pop(false) {
+			p.finish(c, nil)
+			if awaited {
 				p.wake.raise()
 			}
 		}
 	}
 }
 
-func (p *pipeline) readResponse(r *bufio.Reader) error {
+func (p *pipeline) readResponse(r io.Reader) error {
 	id, size, err := readResponseHeader(r)
 	if err != nil {
 		return err
@@ -209,5 +240,6 @@ func (p *pipeline) readResponse(r *bufio.Reader) error {
 		return err
 	}
 	p.inFlight.answer(c, response, time.Now())
+	p.metrics.responseRead(sizeBytes+correlationBytes+size, throttleOf(response))
 	return nil
 }

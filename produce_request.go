@@ -3,7 +3,6 @@ package saramapipe
 import (
 	"math"
 
-	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
@@ -12,57 +11,94 @@ import (
 
 // produceEncoder turns flights into Produce requests.
 type produceEncoder struct {
-	conf       *sarama.Config
-	version    int16
-	topicIndex map[string]int // scratch: where each topic stands in the request
-	ends       []int          // scratch: where each batch ends
+	settings *settings
+	version  int16
+	overall  *recordMetrics
+	topics   map[string]*encodedTopic
+
+	// Scratch for one request.
+	included []*encodedTopic
+	ends     []int // where each batch ends
 }
 
-func newProduceEncoder(conf *sarama.Config) produceEncoder {
-	return produceEncoder{conf: conf, version: produceCeilings.at(conf.Version), topicIndex: map[string]int{}}
+// encodedTopic is a topic's metrics, and its part in the request at hand.
+type encodedTopic struct {
+	metrics *recordMetrics
+	index   int
+	records int // 0 if it has no part
+}
+
+func newProduceEncoder(s *settings) produceEncoder {
+	return produceEncoder{
+		settings: s,
+		version:  produceCeilings.at(s.sarama.Version),
+		overall:  newRecordMetrics(s.metrics, ""),
+		topics:   map[string]*encodedTopic{},
+	}
 }
 
 // encode returns a request whose record bytes lie in scratch.
 func (e *produceEncoder) encode(attempts []engine.Attempt[message], scratch *buffer) *kmsg.ProduceRequest {
-	e.ends = e.ends[:0]
-	for i := range attempts {
-		scratch.bytes = appendBatch(scratch.bytes, &attempts[i])
-		e.ends = append(e.ends, len(scratch.bytes))
-	}
-
+	producer := &e.settings.sarama.Producer
 	request := &kmsg.ProduceRequest{
 		Version:       e.version,
-		Acks:          int16(e.conf.Producer.RequiredAcks),
-		TimeoutMillis: int32(min(e.conf.Producer.Timeout.Milliseconds(), math.MaxInt32)),
+		Acks:          int16(producer.RequiredAcks),
+		TimeoutMillis: int32(min(producer.Timeout.Milliseconds(), math.MaxInt32)),
 	}
-	clear(e.topicIndex)
-	start := 0
+	e.included, e.ends = e.included[:0], e.ends[:0]
 	for i := range attempts {
 		a := &attempts[i]
-		at, ok := e.topicIndex[a.Topic]
-		if !ok {
-			at = len(request.Topics)
-			e.topicIndex[a.Topic] = at
-			request.Topics = append(request.Topics, kmsg.ProduceRequestTopic{Topic: a.Topic, TopicID: a.TopicID})
-		}
 		if a.TopicID == [16]byte{} {
 			request.Version = min(request.Version, lastNamedProduce)
 		}
-		topic := &request.Topics[at]
-		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{
-			Partition: a.Partition,
-			Records:   scratch.bytes[start:e.ends[i]],
-		})
-		start = e.ends[i]
+		topic := e.topic(a.Topic)
+		if topic.records == 0 {
+			topic.index = len(request.Topics)
+			request.Topics = append(request.Topics, kmsg.ProduceRequestTopic{Topic: a.Topic, TopicID: a.TopicID})
+			e.included = append(e.included, topic)
+		}
+		topic.records += len(a.Records)
+		e.appendBatch(scratch, a, topic.metrics)
 	}
+
+	// Only now has the buffer stopped moving.
+	start := 0
+	for i, end := range e.ends {
+		topic := &request.Topics[e.topics[attempts[i].Topic].index]
+		topic.Partitions = append(topic.Partitions,
+			kmsg.ProduceRequestTopicPartition{Partition: attempts[i].Partition, Records: scratch.bytes[start:end]})
+		start = end
+	}
+
+	total := 0
+	for _, topic := range e.included {
+		topic.metrics.requestSent(topic.records)
+		total, topic.records = total+topic.records, 0
+	}
+	e.overall.requestSent(total)
 	return request
 }
 
-func appendBatch(buf []byte, a *engine.Attempt[message]) []byte {
-	w := recordbatch.Begin(buf)
+func (e *produceEncoder) topic(name string) *encodedTopic {
+	topic := e.topics[name]
+	if topic == nil {
+		topic = &encodedTopic{metrics: newRecordMetrics(e.settings.metrics, forTopic(name))}
+		e.topics[name] = topic
+	}
+	return topic
+}
+
+func (e *produceEncoder) appendBatch(scratch *buffer, a *engine.Attempt[message], topic *recordMetrics) {
+	start := len(scratch.bytes)
+	w := recordbatch.Begin(scratch.bytes)
 	for i := range a.Records {
 		r := &a.Records[i]
 		w.Add(r.Timestamp, r.Message.key, r.Message.value, r.Message.source.Headers)
 	}
-	return w.End(recordbatch.Producer{ID: a.Stamp.ProducerID, Epoch: a.Stamp.Epoch, Sequence: a.Stamp.Sequence})
+	ratio := w.Compress(e.settings.codec)
+	scratch.bytes = w.End(recordbatch.Producer{ID: a.Stamp.ProducerID, Epoch: a.Stamp.Epoch, Sequence: a.Stamp.Sequence})
+
+	e.ends = append(e.ends, len(scratch.bytes))
+	e.overall.batchSent(len(scratch.bytes)-start, ratio)
+	topic.batchSent(len(scratch.bytes)-start, ratio)
 }

@@ -20,7 +20,7 @@ type Producer struct {
 	owned    *ownedClient // nil if the client is the user's
 	cluster  *cluster
 
-	// ctx ends the keepers of metadata and identity.
+	// ctx ends the keepers of metadata, identity and metrics.
 	ctx             context.Context
 	cancel          context.CancelCauseFunc
 	keepers         sync.WaitGroup
@@ -121,6 +121,9 @@ func newProducer(s *settings, client sarama.Client, owned *ownedClient, seeds []
 	}
 	p.keepers.Go(p.keepMetadata)
 	p.keepers.Go(p.keepIdentity)
+	if s.metrics != nil {
+		p.keepers.Go(p.keepMetrics)
+	}
 	go p.live()
 	return p, nil
 }

@@ -60,8 +60,8 @@ func (q *sendQueue) unreachable(cause error) {
 	q.failQueued(cause)
 }
 
-func (q *sendQueue) disconnected(idle bool) {
-	if !idle {
+func (q *sendQueue) disconnected(planned bool) {
+	if !planned {
 		q.lost()
 	}
 }

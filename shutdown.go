@@ -130,6 +130,7 @@ func (p *Producer) disconnect() {
 		l.broker.stop()
 	}
 	p.keepers.Wait()
+	p.settings.metrics.close()
 }
 
 // releaseClient closes a client of our own. Calls that are blocked in the

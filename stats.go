@@ -49,6 +49,9 @@ type ConnectionStats struct {
 	InFlight int
 	// BaseRTT is the round trip of a request that waits for no other.
 	BaseRTT time.Duration
+	// Reconnects counts the times that connecting or the connection failed, and
+	// Timeouts those of them that were due to a timeout.
+	Reconnects, Timeouts int64
 }
 
 // Stats returns a snapshot of the producer.
@@ -70,6 +73,7 @@ func (p *Producer) Stats() Stats {
 		s := l.state.Stats()
 		stats.Connections = append(stats.Connections, ConnectionStats{
 			Broker: l.state.Broker, State: l.broker.State(), Window: s.Window, InFlight: s.InFlight, BaseRTT: s.BaseRTT,
+			Reconnects: l.broker.failures.Load(), Timeouts: l.broker.timeouts.Load(),
 		})
 	}
 	return stats

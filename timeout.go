@@ -85,12 +85,16 @@ func (p *pipeline) watchDeadlines() {
 		now := time.Now()
 		deadline, op := p.inFlight.nextDeadline(now.Add(horizon))
 		if !deadline.After(now) {
-			// The same value as sarama's for a timeout.
-			p.fail(&net.OpError{Op: op, Net: "tcp", Addr: p.socket.RemoteAddr(), Err: os.ErrDeadlineExceeded})
+			p.fail(p.expired(op))
 			return
 		}
 		if !sleep(p.ctx, deadline.Sub(now)) {
 			return
 		}
 	}
+}
+
+// expired returns the value that sarama has for a timeout.
+func (p *pipeline) expired(op string) error {
+	return &net.OpError{Op: op, Net: "tcp", Addr: p.socket.RemoteAddr(), Err: os.ErrDeadlineExceeded}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/IBM/sarama"
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -74,7 +75,7 @@ func (t *topicLog) append(partition int32, encoded []byte) (int64, sarama.KError
 	}
 	var header kmsg.RecordBatch
 	decoded, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{},
-		&kmsg.FetchResponseTopicPartition{RecordBatches: encoded}, kgo.DefaultDecompressor(), nil)
+		&kmsg.FetchResponseTopicPartition{RecordBatches: encoded}, decompressor{}, nil)
 	if header.ReadFrom(encoded) != nil || decoded.Err != nil || len(decoded.Records) != int(header.NumRecords) {
 		return -1, sarama.ErrInvalidMessage
 	}
@@ -125,4 +126,20 @@ func (l *partitionLog) checkSequence(batch *kmsg.RecordBatch, end int64) (int64,
 	state.batches = append(state.batches, rememberedBatch{batch.FirstSequence, batch.NumRecords, end})
 	state.batches = state.batches[max(len(state.batches)-rememberedBatches, 0):]
 	return end, sarama.ErrNoError
+}
+
+// decompressor is franz-go's, except for zstd: that one is closed by a
+// finalizer, which would crash a test that made it in a synctest bubble.
+type decompressor struct{}
+
+func (decompressor) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	if codec != kgo.CodecZstd {
+		return kgo.DefaultDecompressor().Decompress(src, codec)
+	}
+	decoder, err := zstd.NewReader(nil)
+	if err != nil {
+		return nil, err
+	}
+	defer decoder.Close()
+	return decoder.DecodeAll(src, nil)
 }

@@ -39,6 +39,7 @@ type Writer struct {
 	buf           []byte
 	start         int
 	count         int32
+	attributes    uint16
 	baseTimestamp int64
 	maxTimestamp  int64
 }
@@ -79,12 +80,26 @@ func (w *Writer) Add(timestamp int64, key, value []byte, headers []sarama.Record
 	w.buf = buf
 }
 
+// Compress follows the last Add. It returns the records' size before as a
+// percentage of their size after.
+func (w *Writer) Compress(codec *Codec) (ratioPercent int) {
+	if codec == nil {
+		return 100
+	}
+	from := w.start + headerSize
+	before := len(w.buf) - from
+	w.buf = codec.compressTail(w.buf, from)
+	w.attributes |= uint16(codec.kind)
+	return before * 100 / (len(w.buf) - from)
+}
+
 // End fills in the header and returns the buffer, extended by the batch.
 func (w *Writer) End(producer Producer) []byte {
 	batch, be := w.buf[w.start:], binary.BigEndian
 	be.PutUint32(batch[lengthAt:], uint32(len(batch)-leaderEpochAt))
 	be.PutUint32(batch[leaderEpochAt:], ^uint32(0))
 	batch[magicAt] = 2
+	be.PutUint16(batch[attributesAt:], w.attributes)
 	be.PutUint32(batch[lastOffsetDeltaAt:], uint32(w.count-1))
 	be.PutUint64(batch[baseTimestampAt:], uint64(w.baseTimestamp))
 	be.PutUint64(batch[maxTimestampAt:], uint64(w.maxTimestamp))
