@@ -11,10 +11,14 @@ const (
 	minGap = time.Millisecond
 	// Between these numbers of requests waiting at the broker, the window holds.
 	growBelow   = 0.5
-	shrinkAbove = 1.0
+	shrinkAbove = 0.75
 	// checkEvery is the number of periods after which baseRTT is measured again
 	// even though nothing seems amiss.
 	checkEvery = 32
+	// waryPeriods is how long a window that has just shed a queue stays put.
+	waryPeriods = 16
+	// noPeriod marks a request that was sent between two windows.
+	noPeriod = -1
 )
 
 // pacer spreads a lane's window over the round trip, and sizes that window so
@@ -23,8 +27,8 @@ const (
 // It judges a window by one period: the answers to about a round trip's worth
 // of requests sent under it. Extra delay can mean a queue or a slower link, and
 // only draining tells them apart. So the window never just shrinks: it dips for
-// a period, takes what it sees there as the new baseRTT, and comes back less
-// the requests that have thereby proved to be waiting.
+// a period. If that shortens the round trip, it comes back less the requests
+// that have thereby proved to be waiting. If not, what it saw is the new baseRTT.
 type pacer struct {
 	limit  int
 	maxRTT time.Duration
@@ -36,7 +40,8 @@ type pacer struct {
 	backlog  bool // a full batch has waited for the window since the last answer
 
 	period    period
-	unchecked int // periods since the last dip
+	unchecked int  // periods since the last dip
+	wary      bool // that dip found a queue
 	dip       dip
 }
 
@@ -44,15 +49,17 @@ type period struct {
 	id      int
 	began   time.Time // the first answer
 	samples int
-	least   time.Duration
-	latest  [4]time.Duration // their minimum shows a standing queue but not jitter
+	latest  [4]time.Duration // newest first
 	limited bool             // a request had to wait, so more depth would be used
 }
 
-// dip remembers the window and round trip from before a dip; zero outside one.
+// dip is zero outside one.
 type dip struct {
-	window int
-	rtt    time.Duration
+	window int    // from before
+	before period // goes on taking its late answers, since a queue may still be growing
+	// descent counts down the answers over which the window closes, one request
+	// for every two. Closing it at once would stall the lane.
+	descent int
 }
 
 func newPacer(limit int, maxRTT time.Duration) pacer {
@@ -62,12 +69,14 @@ func newPacer(limit int, maxRTT time.Duration) pacer {
 // admit reports whether a request may leave now. If not, it returns when one
 // may, or zero if that takes an answer.
 func (p *pacer) admit(inFlight int, full bool, now time.Time) (bool, time.Time) {
-	if inFlight >= p.window {
+	// The pace may have emptied the lane ahead of the descent.
+	p.dip.descent = min(p.dip.descent, 2*max(inFlight+1-p.window, 0))
+	if inFlight >= p.window+p.dip.descent/2 {
 		p.period.limited = true
 		p.backlog = p.backlog || full
 		return false, time.Time{}
 	}
-	due := p.lastSend.Add(max(p.baseRTT/time.Duration(p.window), minGap))
+	due := p.lastSend.Add(max(p.span()/time.Duration(p.window), minGap))
 	if inFlight > 0 && !full && due.After(now) {
 		p.period.limited = true
 		return false, due
@@ -75,9 +84,20 @@ func (p *pacer) admit(inFlight int, full bool, now time.Time) (bool, time.Time) 
 	return true, time.Time{}
 }
 
+// span is the time over which the window is spread.
+func (p *pacer) span() time.Duration {
+	if p.dip.window > 0 {
+		return max(p.baseRTT, p.dip.before.rtt())
+	}
+	return p.baseRTT
+}
+
 // sent notes a request, and returns the period to name with its round trip.
 func (p *pacer) sent(now time.Time) int {
 	p.lastSend = now
+	if p.dip.descent > 1 {
+		return noPeriod
+	}
 	return p.period.id
 }
 
@@ -87,14 +107,18 @@ func (p *pacer) sample(sentIn int, rtt time.Duration, now time.Time) {
 	if p.baseRTT == 0 || rtt < p.baseRTT {
 		p.baseRTT = rtt
 	}
-	if p.backlog {
+	p.dip.descent = max(p.dip.descent-1, 0)
+	switch {
+	case p.backlog:
 		p.backlog = false
 		p.followBacklog(rtt)
-	} else if sentIn == p.period.id {
+	case sentIn == p.period.id:
 		p.period.add(rtt, now)
-		if p.period.samples >= p.window || now.Sub(p.period.began) >= p.baseRTT {
+		if p.period.samples >= p.window || now.Sub(p.period.began) >= p.span() {
 			p.endPeriod()
 		}
+	case p.dip.window > 0 && sentIn == p.dip.before.id:
+		p.dip.before.add(rtt, now)
 	}
 }
 
@@ -111,28 +135,24 @@ func (p *pacer) followBacklog(rtt time.Duration) {
 }
 
 func (p *pacer) endPeriod() {
-	if before := p.dip; before.window > 0 {
-		p.baseRTT, p.unchecked = p.period.least, 0
-		queued := int(p.waiting(before.window, before.rtt))
-		if queued > 0 {
-			p.step = 1
-		}
-		p.resize(before.window - queued)
+	rtt := p.period.rtt()
+	if p.dip.window > 0 {
+		p.endDip(rtt)
 		return
 	}
 
-	rtt := slices.Min(p.period.latest[:min(p.period.samples, len(p.period.latest))])
-	waiting := p.waiting(p.window, rtt)
+	queue := waiting(p.window, rtt, p.baseRTT)
 	p.unchecked++
+	mayGrow := p.period.limited && p.window < p.limit && (!p.wary || p.unchecked >= waryPeriods)
 	switch {
-	case p.window == 1 && waiting >= growBelow:
+	case p.window == 1 && queue >= growBelow:
 		p.baseRTT = rtt // A lone request waits for none of ours.
 		p.resize(1)
-	case waiting > shrinkAbove || p.unchecked >= checkEvery:
-		before := dip{p.window, rtt}
-		p.resize(min(p.window-int(waiting)-1, p.window*3/4))
-		p.dip = before
-	case waiting < growBelow && p.period.limited && p.window < p.limit:
+	case queue > shrinkAbove || p.unchecked >= checkEvery:
+		window, before := p.window, p.period
+		p.resize(min(window-int(queue)-1, window*3/4))
+		p.dip = dip{window: window, before: before, descent: 2 * (window - p.window)}
+	case queue < growBelow && mayGrow:
 		p.resize(p.window + p.step)
 		p.step = min(2*p.step, p.limit)
 	default:
@@ -141,9 +161,22 @@ func (p *pacer) endPeriod() {
 	}
 }
 
+// endDip raises baseRTT only if draining did not help. A dip that did help may
+// have left part of the queue, which would then pass for the link for good.
+func (p *pacer) endDip(rtt time.Duration) {
+	queued := int(waiting(p.dip.window, p.dip.before.rtt(), rtt) + 1 - shrinkAbove)
+	p.unchecked, p.wary = 0, queued > 0
+	if p.wary {
+		p.step = 1
+	} else {
+		p.baseRTT = rtt
+	}
+	p.resize(p.dip.window - queued)
+}
+
 // waiting estimates how many of a window's requests queue at the broker.
-func (p *pacer) waiting(window int, rtt time.Duration) float64 {
-	return float64(window) * float64(max(rtt-p.baseRTT, 0)) / float64(rtt)
+func waiting(window int, rtt, base time.Duration) float64 {
+	return float64(window) * float64(max(rtt-base, 0)) / float64(rtt)
 }
 
 // backOff halves the window after a connection failed under load.
@@ -160,9 +193,15 @@ func (p *pacer) resize(window int) {
 
 func (p *period) add(rtt time.Duration, now time.Time) {
 	if p.samples == 0 {
-		p.began, p.least = now, rtt
+		p.began = now
 	}
-	p.least = min(p.least, rtt)
-	p.latest[p.samples%len(p.latest)] = rtt
+	copy(p.latest[1:], p.latest[:])
+	p.latest[0] = rtt
 	p.samples++
+}
+
+// rtt is the least of the last few round trips, which shows a standing queue but
+// not jitter. The first half of a period still shows the window before it.
+func (p *period) rtt() time.Duration {
+	return slices.Min(p.latest[:min((p.samples+1)/2, len(p.latest))])
 }
