@@ -147,7 +147,15 @@ func (e *Engine[M]) Append(p *Partition[M], r Record[M], accepted, now time.Time
 // BeginClose says that the producer is on its way out. Records are still
 // taken, but a partition that makes no progress now gives up as a whole, so that
 // closing takes one retry budget and not one for each queued batch.
-func (e *Engine[M]) BeginClose() { e.closing = true }
+func (e *Engine[M]) BeginClose() {
+	if e.closing {
+		return
+	}
+	e.closing = true
+	for _, p := range e.partitions {
+		p.trouble.streak = 0 // It may date from an outage that is long over.
+	}
+}
 
 // Abort fails every record, present and future, with cause.
 func (e *Engine[M]) Abort(cause error, now time.Time) {
@@ -160,5 +168,8 @@ func (e *Engine[M]) Abort(cause error, now time.Time) {
 }
 
 func (e *Engine[M]) report(r Result[M]) {
+	if r.Err != nil {
+		r.Offset, r.AppendTime = -1, -1
+	}
 	e.effects.Results = append(e.effects.Results, r)
 }

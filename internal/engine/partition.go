@@ -194,6 +194,7 @@ func (p *Partition[M]) take() Attempt[M] {
 		p.sentOld = true
 	}
 	b.sent, b.sealed, b.pinned, b.lane = true, true, true, p.lane
+	b.leaderEpoch = max(b.leaderEpoch, p.route.Epoch)
 	p.outstanding++
 	return Attempt[M]{
 		Topic:     p.topic.name,

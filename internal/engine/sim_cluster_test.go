@@ -120,6 +120,9 @@ func (w *world) shutDown(b *broker) {
 func (w *world) elect(s *stream, noticed bool) {
 	p := s.model()
 	deposed, leader, lag := p.Leader, pick(w.dice, w.brokers...).id, w.lag(p)
+	if !noticed {
+		leader = (max(deposed, 0) + 1) % int32(len(w.brokers))
+	}
 	w.tracef("FAULT %v moves from broker %d to %d, lag %d, noticed=%t", s, deposed, leader, lag, noticed)
 	switch {
 	case !noticed:

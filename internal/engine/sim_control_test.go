@@ -164,7 +164,7 @@ func (w *world) chooseReport(t *topic) engine.TopicReport {
 	latest := len(t.reports) - 1
 	if latest > 0 && w.elapsed < t.staleUntil && w.percent(60) {
 		w.reach(pathStaleReport)
-		return t.reports[max(latest-1-w.IntN(2), 0)]
+		return t.reports[max(latest-pick(w.dice, 1, 1, 1, 2), 0)]
 	}
 	return t.reports[latest]
 }

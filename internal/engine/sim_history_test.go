@@ -33,9 +33,10 @@ type history struct {
 	lastAck  time.Duration
 	identity engine.Identity // of the latest attempt
 
-	lastRefusal refusal
-	toldEpoch   int32 // the highest leader epoch that the engine has heard of
-	toldID      [16]byte
+	lastRefusal  refusal
+	toldEpoch    int32 // the highest leader epoch that the engine has heard of
+	olderReports int   // metadata that named a lower one
+	toldID       [16]byte
 
 	abandoned int // the ID after that of the latest record to fail in doubt
 	confirmed int // the ID after that of the latest record that a broker acknowledged
@@ -213,6 +214,9 @@ func (w *world) noteRefresh(refresh engine.Refresh, reports []engine.TopicReport
 			continue
 		}
 		h, leader := &s.history, reports[i].Leaders[s.index]
+		if leader.Epoch >= 0 && leader.Epoch < h.toldEpoch {
+			h.olderReports++
+		}
 		if reports[i].ID != h.toldID {
 			h.toldID, h.toldEpoch = reports[i].ID, 0
 			h.warn()

@@ -38,8 +38,10 @@ func (w *world) mayFail(r *record) bool {
 		unrecognised := r.lastCode == kafkamodel.OutOfOrderSequenceNumber
 		return h.sentOld && (!unrecognised || h.restarted || h.split) || h.newLog
 	}
-	// It cannot be renumbered.
-	return h.abandoned > h.confirmed || h.disowned || w.control.cluster > 0
+	// It cannot be renumbered. The engine goes back to an older leader if it cannot tell it from a new topic's, or
+	// has been told of it for long.
+	wentBack := h.olderReports > 0 && (!w.plan.topicIDs || h.newLog) || h.olderReports > 10
+	return h.abandoned > h.confirmed || h.disowned || wentBack || w.control.cluster > 0
 }
 
 // mayLackOffset is about proved records: something else was written in between.

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -61,31 +62,36 @@ var faultNames = [faultKinds]string{
 	"short-expiry", "sweeps", "outages", "stale-metadata", "old-timestamps", "second-writer", "bad-records", "long-pauses",
 }
 
-// themes are faults that are dangerous together, and that chance alone would seldom combine.
-var themes = [][]fault{
+// theme is faults that are dangerous together, and that chance alone would seldom combine.
+type theme struct {
+	faults  []fault
+	version int // of Kafka, times ten, if the danger is to one version only
+}
+
+var themes = []theme{
 	{},
 	{},
-	{badRecords},
-	{badRecords, lostAnswers, errorsAfterAppend},
-	{lostAnswers, restarts},
-	{lostAnswers, restarts, secondWriter},
-	{lostAnswers, restarts, fatalErrors},
-	{lostAnswers, errorsAfterAppend, lowerLimit},
-	{slowReplicas, elections},
-	{slowReplicas, crashes},
-	{slowReplicas, restarts, elections, staleMetadata},
-	{lateWrites, fatalErrors, refusals},
-	{lostAnswers, elections, zombies, staleMetadata},
-	{lostAnswers, zombies, staleMetadata},
-	{oldTimestamps, lostAnswers},
-	{oldTimestamps, restarts, refusals},
-	{oldTimestamps, elections, refusals},
-	{oldTimestamps, sweeps, refusals, secondWriter},
-	{shortExpiry, lostAnswers},
-	{shortExpiry, refusals},
-	{shortExpiry, refusals, secondWriter},
-	{longPauses, refusals},
-	{recreation, refusals},
+	{faults: []fault{badRecords}},
+	{faults: []fault{badRecords, lostAnswers, errorsAfterAppend}},
+	{faults: []fault{lostAnswers, restarts}},
+	{faults: []fault{lostAnswers, restarts, secondWriter}},
+	{faults: []fault{lostAnswers, restarts, fatalErrors}},
+	{faults: []fault{lostAnswers, errorsAfterAppend, lowerLimit}},
+	{faults: []fault{slowReplicas, elections}},
+	{faults: []fault{slowReplicas, crashes}, version: 20},
+	{faults: []fault{slowReplicas, restarts, elections, staleMetadata}},
+	{faults: []fault{lateWrites, fatalErrors, refusals}},
+	{faults: []fault{lostAnswers, elections, zombies, staleMetadata}},
+	{faults: []fault{lostAnswers, zombies, staleMetadata}, version: 27},
+	{faults: []fault{oldTimestamps, lostAnswers}},
+	{faults: []fault{oldTimestamps, restarts, refusals}},
+	{faults: []fault{oldTimestamps, elections, refusals}},
+	{faults: []fault{oldTimestamps, sweeps, refusals, secondWriter}},
+	{faults: []fault{shortExpiry, lostAnswers}},
+	{faults: []fault{shortExpiry, refusals}},
+	{faults: []fault{shortExpiry, refusals, secondWriter}},
+	{faults: []fault{longPauses, refusals}},
+	{faults: []fault{recreation, refusals}},
 }
 
 // identitySupply is how the cluster answers requests for a producer ID.
@@ -139,8 +145,9 @@ type plan struct {
 }
 
 func newPlan(d dice) plan {
+	theme := pick(d, themes...)
 	p := plan{
-		cluster:       newCluster(d),
+		cluster:       newCluster(d, theme),
 		acks:          pick(d, acksAll, acksAll, acksAll, acksAll, acksAll, acksAll, acksAll, acksLeader, acksLeader, acksNone),
 		rtt:           pick(d, 2*time.Millisecond, 20*time.Millisecond, 70*time.Millisecond),
 		records:       30 + d.IntN(90),
@@ -152,15 +159,15 @@ func newPlan(d dice) plan {
 		closes:        d.percent(20),
 		aborts:        d.percent(4),
 	}
-	p.chooseFaults(d)
+	p.chooseFaults(d, theme)
 	p.chooseOptions(d)
 	p.chooseIdentity(d)
 	return p
 }
 
-func newCluster(d dice) cluster {
+func newCluster(d dice, theme theme) cluster {
 	c := cluster{brokers: 1 + d.IntN(3), topics: pick(d, 1, 1, 1, 2), partitions: pick(d, 1, 1, 1, 2, 3)}
-	version := pick(d, 20, 20, 23, 27, 27, 36, 39, 44, 44, 44)
+	version := cmp.Or(theme.version, pick(d, 20, 23, 27, 36, 39, 39, 44, 44, 44))
 	c.release = kafkamodel.Release{
 		RejectsUnknownProducers: version <= 24,
 		NamesNoCulprits:         version < 24,
@@ -170,8 +177,8 @@ func newCluster(d dice) cluster {
 	return c
 }
 
-func (p *plan) chooseFaults(d dice) {
-	for _, f := range pick(d, themes...) {
+func (p *plan) chooseFaults(d dice, theme theme) {
+	for _, f := range theme.faults {
 		p.allows[f] = true
 	}
 	for range pick(d, 0, 0, 1, 2, 3, 6) {

@@ -151,8 +151,8 @@ func (w *world) catchesOffGuard(p parcel) bool {
 	return p.batch.Producer != kafkamodel.NoProducer && w.percent(40)
 }
 
-// maybeAmbush follows the refusal of a forgotten duplicate by truncating the log to just before it. The round's
-// other batches are then refused as well, although its oldest is written.
+// maybeAmbush follows the refusal of a forgotten duplicate by truncating the log to one uncommitted batch. The
+// rest of the round is then refused as well, although its oldest is written.
 func (w *world) maybeAmbush(p parcel) {
 	log := p.stream.model().Log
 	tail := log.Entries()[len(log.Entries())-log.Uncommitted():]
@@ -160,9 +160,9 @@ func (w *world) maybeAmbush(p parcel) {
 	switch {
 	case at < 1 || !w.percent(60):
 	case w.plan.allows[elections]:
-		w.reelect(p.stream, len(tail)-at)
-	case w.plan.allows[crashes]:
-		w.crash(p.stream, len(tail)-at)
+		w.reelect(p.stream, len(tail)-1)
+	case w.plan.allows[crashes] && at > 1: // This answer will be lost, so the one before must be a refusal too.
+		w.crash(p.stream, len(tail)-1)
 	}
 }
 

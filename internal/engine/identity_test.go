@@ -1,0 +1,92 @@
+package engine_test
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+)
+
+func alwaysNumbered(o *engine.Options) { o.Numbering = engine.NumberAlways }
+
+func TestRecordsWaitASecondForAnOptionalIdentity(t *testing.T) {
+	s := newScript(t)
+	s.wait(time.Minute) // The patience runs from the first record.
+	s.append("ab")
+	s.wait(time.Second - ms)
+	s.sends("")
+	s.wait(ms)
+	s.lane.OpenWindow()
+	assert.Equal(t, []engine.Stamp{unnumbered}, s.sends("a"))
+	assert.True(t, s.effects.Unnumbered)
+	s.ack(0)
+	s.append("c")
+	s.sends("b")
+}
+
+func TestARefusalEndsTheWaitForAnOptionalIdentity(t *testing.T) {
+	s := newScript(t)
+	s.append("a")
+	s.IdentityRefused(errNoIdentity, s.now)
+	s.collect()
+	assert.Equal(t, []engine.Stamp{unnumbered}, s.sends("a"))
+	assert.False(t, s.Numbered())
+}
+
+func TestALateIdentityWaitsForTheBatchInDoubt(t *testing.T) {
+	s := newScript(t)
+	s.IdentityRefused(errNoIdentity, s.now)
+	s.stream("a")
+	s.identify()
+	s.cut()
+	assert.Equal(t, []engine.Stamp{unnumbered}, s.sends("a"))
+	s.ack(0)
+	assert.Equal(t, []engine.Stamp{stamp(0, 0)}, s.stream("b"))
+}
+
+func TestARequiredIdentityIsAwaitedWithinTheRetries(t *testing.T) {
+	s := newScript(t, alwaysNumbered, retries(1))
+	s.append("a")
+	s.wait(time.Minute)
+	s.IdentityRefused(errNoIdentity, s.now)
+	s.append("b")
+	s.reports("")
+	s.IdentityRefused(errNoIdentity, s.now)
+	s.identify()
+	s.reports("a!")
+	assert.Equal(t, []engine.Stamp{stamp(0, 0)}, s.sends("b"))
+}
+
+func TestTheLastEpochIsFollowedByANewProducerID(t *testing.T) {
+	s := newScript(t, alwaysNumbered)
+	s.Identify(engine.Identity{ProducerID: 6, Epoch: math.MaxInt16}, s.now)
+	s.stream("a")
+	s.refuse(forbidden)
+	s.stream("b")
+	s.refuse(outOfOrder)
+	s.refusedRound("b", "")
+	s.refresh()
+	assert.True(t, s.effects.Identify)
+	s.sends("")
+	s.identify()
+	assert.Equal(t, []engine.Stamp{stamp(0, 0)}, s.sends("b"))
+}
+
+func TestAnotherPartitionKeepsItsEpochThroughABump(t *testing.T) {
+	s := newWarmScript(t)
+	other := s.Partition("a", 1)
+	s.appendTo(other, "x")
+	s.sends("x")
+	s.ack(0)
+
+	s.stream("a")
+	s.refuse(outOfOrder)
+	s.refusedRound("a", "")
+	s.refresh()
+	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.sends("a"))
+	s.appendTo(other, "y")
+	assert.Equal(t, []engine.Stamp{stamp(0, 1)}, s.sends("y"))
+}

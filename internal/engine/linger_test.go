@@ -1,0 +1,95 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+)
+
+func lingering(limits engine.Linger) func(*engine.Options) {
+	return func(o *engine.Options) { o.Linger = limits }
+}
+
+func TestLingerCountsAcrossTheBrokersPartitions(t *testing.T) {
+	for name, limits := range map[string]engine.Linger{"records": {Records: 3}, "bytes": {Bytes: 3 * recordSize}} {
+		t.Run(name, func(t *testing.T) {
+			s := newWarmScript(t, bigBatches, lingering(limits))
+			s.append("a")
+			s.appendTo(s.Partition("a", 1), "b")
+			s.appendTo(s.Partition("a", 2), "xy") // on another broker
+			s.sends("")
+			s.append("c")
+			s.sends("ac b")
+			assert.Equal(t, int32(0), s.lane.Broker, "the other broker was woken")
+
+			s.append("d")
+			s.sends("")
+		})
+	}
+}
+
+func TestLingerTimeRunsFromTheFirstRecord(t *testing.T) {
+	s := newWarmScript(t, bigBatches, lingering(engine.Linger{Time: time.Second, Records: 100}))
+	s.append("a")
+	s.wait(time.Second - ms)
+	s.append("b")
+	s.sends("")
+	s.wait(ms)
+	s.sends("ab")
+}
+
+func TestAFullBatchEndsTheLinger(t *testing.T) {
+	s := newWarmScript(t, lingering(engine.Linger{Time: time.Hour}))
+	s.append("a")
+	s.sends("")
+	s.append("b")
+	s.sends("a b")
+}
+
+func TestHurrySuspendsTheLinger(t *testing.T) {
+	s := newWarmScript(t, bigBatches, lingering(engine.Linger{Time: time.Hour}))
+	s.append("a")
+	s.Hurry(true, s.now)
+	s.sends("a")
+	s.stream("b")
+	s.Hurry(false, s.now)
+	s.append("c")
+	s.sends("")
+}
+
+func TestResendsDoNotLinger(t *testing.T) {
+	s := newWarmScript(t, bigBatches, lingering(engine.Linger{Records: 2}))
+	s.append("ab")
+	s.sends("ab")
+	s.cut()
+	s.sends("ab")
+}
+
+func TestLingeringRecordsCountAtTheirNewLeader(t *testing.T) {
+	s := newWarmScript(t, bigBatches, lingering(engine.Linger{Records: 3}))
+	s.append("ab")
+	s.leader = engine.Leader{Broker: 1, Epoch: 1}
+	s.refresh()
+	s.append("c")
+	s.sends("abc")
+	assert.Equal(t, int32(1), s.lane.Broker)
+}
+
+func TestAClosedGateHoldsNewBatchesButNotResends(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("a")
+	s.Hold(s.partition, true, s.now)
+	s.append("b")
+	s.cut()
+	s.sends("a")
+	s.ack(1)
+	s.sends("")
+
+	s.Hold(s.partition, false, s.now)
+	s.collect()
+	assert.Equal(t, []*engine.Lane[string]{s.lane}, s.effects.Wake)
+	s.sends("b")
+}

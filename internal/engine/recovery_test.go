@@ -1,0 +1,254 @@
+package engine_test
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+)
+
+func TestNewBatchesGoOneAtATimeUntilOneIsAcknowledged(t *testing.T) {
+	for name, event := range map[string]func(*script){
+		"an error":           func(s *script) { s.stream("x"); s.refuse(forbidden) },
+		"a lost connection":  (*script).cut,
+		"an idle connection": func(s *script) { s.Disconnected(s.lane, true, s.now) },
+		"a new leader epoch": func(s *script) { s.leader.Epoch++; s.refresh() },
+		"a new topic ID":     func(s *script) { s.topicID[0]++; s.refresh() },
+		"long idleness":      func(s *script) { s.wait(2 * time.Minute) },
+	} {
+		t.Run("after "+name, func(t *testing.T) {
+			s := newWarmScript(t)
+			event(s)
+			s.append("abc")
+			s.sends("a")
+			s.ack(1)
+			s.sends("b c")
+		})
+	}
+}
+
+func TestTheFirstBatchGoesAloneThroughItsRetries(t *testing.T) {
+	s := newScript(t)
+	s.identify()
+	s.append("abc")
+	s.lane.OpenWindow()
+	s.sends("a")
+	s.refuse(notWritten)
+	s.recover()
+	s.sends("a")
+	s.ack(0)
+	s.sends("b")
+	s.ack(1)
+	s.reports("a@0 b@1")
+}
+
+func TestARoundWaitsForTheDrainAndSendsNothingNew(t *testing.T) {
+	s := newWarmScript(t)
+	first := s.stream("abc")
+	s.refuse(notWritten, outOfOrder)
+	s.append("d")
+	s.recover()
+	s.sends("")
+
+	s.refuse(outOfOrder)
+	s.recover()
+	again := s.sends("a")
+	s.ack(1)
+	assert.Equal(t, first, append(again, s.sends("b c")...))
+	s.ack(2)
+	s.sends("")
+	s.ack(3)
+	s.sends("d")
+	s.reports("a@1 b@2 c@3")
+	assert.Equal(t, engine.Counters{Retries: 3}, s.Counters())
+}
+
+func TestARoundIgnoresTheWindow(t *testing.T) {
+	s := newWarmScript(t, retries(10))
+	s.stream("abcdefgh")
+	for range 5 { // Each loss halves the window.
+		s.cut()
+		s.sends("a")
+	}
+	s.refuse(outOfOrder)
+	assert.Less(t, s.lane.Stats().Window, 7)
+	s.sends("b c d e f g h")
+}
+
+func TestARoundStartsAgain(t *testing.T) {
+	for name, event := range map[string]func(*script){
+		"another error":            func(s *script) { s.sends("b c"); s.refuse(notWritten, outOfOrder); s.recover() },
+		"a connection lost in use": func(s *script) { s.sends("b c"); s.refuse(outOfOrder); s.cut() },
+		"a connection lost idle":   (*script).cut,
+	} {
+		t.Run("after "+name, func(t *testing.T) {
+			s := newWarmScript(t)
+			s.stream("abc")
+			s.cut()
+			s.sends("a")
+			s.refuse(outOfOrder)
+			event(s)
+			assert.Equal(t, []engine.Stamp{stamp(0, 1)}, s.sends("a"))
+		})
+	}
+}
+
+func TestASuccessProvesTheBatchesBeforeIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		offset int64
+		age    time.Duration
+		want   string
+	}{
+		"at their offsets on an exact fit":     {offset: 3, want: "a@1 b@2 c@3"},
+		"at no offset beside another writer":   {offset: 4, want: "a@-1 b@-1 c@4"},
+		"unless the log has no room for them":  {offset: 2, want: "a? b? c@2"},
+		"unless it comes without an offset":    {offset: -1, want: "a? b? c@-1"},
+		"unless their timestamps were too old": {offset: 3, age: 2 * time.Hour, want: "a? b? c@3"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newWarmScript(t)
+			s.age = c.age
+			s.stream("abc")
+			s.cut()
+			s.sends("a")
+			s.refuse(outOfOrder)
+			s.sends("b c")
+			s.refuse(outOfOrder)
+			s.ack(c.offset)
+			s.reports(c.want)
+			s.sends("")
+		})
+	}
+}
+
+func TestASuccessDoesNotProveABatchThatWasRefused(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("abc")
+	s.refuse(timedOut, notWritten)
+	s.ack(3)
+	s.reports("a? b! c@3")
+}
+
+func TestOldTimestampsKeepToFiveBatchesForGood(t *testing.T) {
+	s := newWarmScript(t)
+	s.age = 2 * time.Hour
+	s.append("a")
+	s.age = 0
+	s.append("bcdefg")
+	s.sends("a b c d e")
+	s.ack(1)
+	s.sends("f")
+}
+
+func TestTheEpochRisesAfterARefusedRoundAndAConfirmation(t *testing.T) {
+	s := newWarmScript(t, retries(0))
+	s.stream("abc")
+	s.refuse(forbidden, outOfOrder, outOfOrder)
+	s.reports("a!")
+	s.MarkAllStale()
+	begunTooEarly := s.BeginRefresh()
+	s.refusedRound("b", "c")
+	s.endRefresh(begunTooEarly)
+	s.sends("")
+
+	s.refresh()
+	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.sends("b"))
+	s.ack(1)
+	assert.Equal(t, []engine.Stamp{stamp(1, 1)}, s.sends("c"))
+	assert.Equal(t, int64(1), s.Counters().EpochBumps)
+}
+
+func TestARoundWithASuccessIsRepeated(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("ab")
+	s.cut()
+	s.sends("a")
+	s.ack(1)
+	s.sends("b")
+	s.refuse(outOfOrder)
+	assert.Equal(t, []engine.Stamp{stamp(0, 2)}, s.sends("b"))
+}
+
+func TestAnElectionVoidsARefusedRound(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("ab")
+	s.cut()
+	s.refusedRound("a", "b")
+	s.leader.Epoch++
+	s.refresh()
+	assert.Equal(t, []engine.Stamp{stamp(0, 1)}, s.sends("a"))
+}
+
+func TestDoubtfulBatchesAreRenumberedAfterARefusedRound(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("abc")
+	s.refuse(forbidden)
+	s.cut()
+	s.refusedRound("b", "c")
+	s.refresh()
+	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.sends("b"))
+	s.reports("a!")
+}
+
+func TestDoubtfulBatchesFailInsteadOnceOneWasAbandoned(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("abc")
+	s.refuse(kafkamodel.UnknownServerError, timedOut, outOfOrder)
+	s.recover()
+	s.refusedRound("b", "c")
+	s.refresh()
+	s.reports("a? b?")
+	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.sends("c"))
+}
+
+// Without topic IDs an older leader epoch has to be believed, since the topic may be a new one.
+func TestADeposedLeaderCannotDisproveWhatItsSuccessorWasSent(t *testing.T) {
+	s := newWarmScript(t)
+	s.topicID = [16]byte{}
+	s.leader = engine.Leader{Broker: 1, Epoch: 1}
+	s.refresh()
+	s.stream("a")
+
+	s.leader = engine.Leader{Broker: 0, Epoch: 0}
+	s.cut()
+	s.refusedRound("a", "")
+	s.refresh()
+	s.sends("")
+	s.reports("a?")
+}
+
+func TestADisownedProducerRenumbersOnlyWhatIsNotInDoubt(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("ab")
+	s.refuse(timedOut, kafkamodel.UnknownProducerID)
+	s.recover()
+	s.reports("a?")
+	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.sends("b"))
+}
+
+func TestABrokerThatRefusesEveryEpochEndsInFailure(t *testing.T) {
+	s := newScript(t, retries(1))
+	s.identify()
+	s.append("a")
+	for range 2 {
+		s.sends("a")
+		s.refuse(outOfOrder)
+		s.refusedRound("a", "")
+		s.refresh()
+		s.recover()
+	}
+	s.reports("a!")
+}
+
+func TestSequencesWrap(t *testing.T) {
+	s := newScript(t, bigBatches)
+	s.partition.StartNumbersAt(engine.Identity{ProducerID: 7}, math.MaxInt32-2)
+	s.append("abcde")
+	assert.Equal(t, []engine.Stamp{stamp(0, math.MaxInt32-2)}, s.sends("abcde"))
+	s.ack(0)
+	assert.Equal(t, []engine.Stamp{stamp(0, 2)}, s.stream("f"))
+}

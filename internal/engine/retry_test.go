@@ -1,0 +1,163 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+)
+
+func TestOnlyTheBatchAtFaultPaysRetries(t *testing.T) {
+	s := newWarmScript(t, retries(1))
+	s.stream("ab")
+	s.refuse(notWritten, outOfOrder)
+	s.sends("")
+	s.wait(backoff)
+	s.sends("a")
+	s.refuse(notWritten)
+	s.reports("a!")
+
+	s.wait(backoff)
+	s.refusedRound("b", "")
+	s.refresh()
+	s.sends("b")
+	s.refuse(notWritten)
+	s.reports("")
+}
+
+func TestEveryBatchOnALostConnectionPays(t *testing.T) {
+	s := newWarmScript(t, retries(0))
+	s.stream("ab")
+	s.append("c")
+	s.cut()
+	s.reports("a? b?")
+	s.sends("c")
+}
+
+func TestAFlightThatNeverReachedTheSocketIsNotInDoubt(t *testing.T) {
+	s := newWarmScript(t, retries(0))
+	s.stream("a")
+	s.Lost(s.flights[0], errConnectionLost, false, s.now)
+	s.collect()
+	s.reports("a!")
+}
+
+func TestAFailureHasNoOffset(t *testing.T) {
+	s := newWarmScript(t)
+	s.append("a")
+	s.Abort(errAborted, s.now)
+	s.collect()
+	require.Len(t, s.effects.Results, 1)
+	assert.Equal(t, int64(-1), s.effects.Results[0].Offset)
+	assert.Equal(t, int64(-1), s.effects.Results[0].AppendTime)
+}
+
+func (s *script) failDial() {
+	s.Unreachable(s.lane, errDialFailed, s.now)
+	s.collect()
+	s.recover()
+}
+
+func TestTheWholeQueuePaysForAFailedDial(t *testing.T) {
+	s := newWarmScript(t, retries(1))
+	s.append("ab")
+	s.failDial()
+	s.append("c")
+	s.reports("")
+	s.failDial()
+	s.reports("a! b!")
+	s.sends("c")
+}
+
+func TestASuccessForgivesFailedDials(t *testing.T) {
+	s := newWarmScript(t, retries(1))
+	s.append("a")
+	s.append("b")
+	s.cut()
+	s.failDial()
+	s.sends("a")
+	s.ack(1)
+	s.sends("b")
+	s.refuse(notWritten)
+	s.reports("a@1")
+}
+
+// refuseUntilEmpty refuses whatever is sent, and returns the number of requests that it took.
+func (s *script) refuseUntilEmpty() (requests int) {
+	for flight := s.next(); flight != nil; flight = s.next() {
+		requests++
+		s.Encoded(flight, s.now)
+		s.flights = append(s.flights, flight)
+		s.refuse(notWritten)
+		s.recover()
+	}
+	return requests
+}
+
+func TestEachQueuedBatchHasItsOwnRetries(t *testing.T) {
+	s := newScript(t, retries(3))
+	s.identify()
+	s.append("abcde")
+	assert.Equal(t, 5*4, s.refuseUntilEmpty())
+	s.reports("a! b! c! d! e!")
+}
+
+func TestClosingTakesOneRetryBudget(t *testing.T) {
+	s := newScript(t, retries(3))
+	s.identify()
+	s.append("abcde")
+	s.BeginClose()
+	assert.LessOrEqual(t, s.refuseUntilEmpty(), 4+1)
+	s.reports("a! b! c! d! e!")
+}
+
+func TestAnEarlierOutageDoesNotSpendTheBudgetForClosing(t *testing.T) {
+	s := newWarmScript(t, retries(3))
+	s.append("a")
+	s.refuseUntilEmpty()
+	s.reports("a!")
+
+	s.wait(time.Hour)
+	s.append("b")
+	s.BeginClose()
+	assert.Equal(t, 4, s.refuseUntilEmpty())
+}
+
+func TestDeliveryTimeoutTellsSentFromUnsent(t *testing.T) {
+	s := newWarmScript(t, func(o *engine.Options) { o.DeliveryTimeout = time.Second })
+	s.stream("a")
+	s.append("b")
+	s.wait(time.Second - ms)
+	s.reports("")
+	s.wait(ms)
+	s.reports("a? b!")
+
+	s.ack(1)
+	assert.Equal(t, []engine.Stamp{stamp(0, 2)}, s.stream("c"), "the sequence of a is not used again")
+	s.reports("")
+}
+
+func TestAbortWaitsForTheWriter(t *testing.T) {
+	s := newWarmScript(t)
+	s.append("ab")
+	flight := s.next()
+	s.Abort(errAborted, s.now)
+	s.collect()
+	s.reports("")
+
+	s.Encoded(flight, s.now)
+	s.append("c")
+	s.reports("a? b! c!")
+}
+
+func TestAFullPartitionRefusesRecordsUntilItHasRoom(t *testing.T) {
+	s := newWarmScript(t, func(o *engine.Options) { o.MaxPartitionBytes = 2 * recordSize })
+	s.append("abc")
+	s.reports("c!")
+	s.sends("a b")
+	s.ack(1)
+	s.stream("d")
+}

@@ -1,0 +1,68 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+)
+
+func TestAHintMovesADrainedPartitionWithoutBackoff(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("ab")
+	moved := kafkamodel.Answer{Code: kafkamodel.NotLeaderOrFollower, Hint: &kafkamodel.Hint{Leader: 1, LeaderEpoch: 1}}
+	s.answer(moved)
+	s.sends("")
+	s.answer(moved)
+	s.sends("a")
+	assert.Equal(t, int32(1), s.lane.Broker)
+}
+
+func TestAnOlderLeaderEpochIsIgnoredUnlessTheTopicIsNew(t *testing.T) {
+	s := newWarmScript(t)
+	s.leader = engine.Leader{Broker: 1, Epoch: 5}
+	s.refresh()
+	s.leader = engine.Leader{Broker: 2, Epoch: 0}
+	s.refresh()
+	s.stream("a")
+	assert.Equal(t, int32(1), s.lane.Broker)
+	s.ack(1)
+
+	s.topicID[0]++
+	s.refresh()
+	s.stream("b")
+	assert.Equal(t, int32(2), s.lane.Broker)
+}
+
+func TestRecordsWithoutALeaderFailAfterTheirLookups(t *testing.T) {
+	s := newWarmScript(t, retries(1), func(o *engine.Options) { o.LookupRetries = 2 })
+	s.leader.Err = errNoLeader
+	s.refresh()
+	s.append("ab")
+	for range 2 * 3 {
+		s.reports("")
+		s.recover()
+	}
+	s.reports("a! b!")
+}
+
+func TestAPermanentMetadataErrorFailsRecordsAtOnce(t *testing.T) {
+	s := newWarmScript(t)
+	s.appendTo(s.Partition("b", 0), "xy")
+	s.Refreshed(s.BeginRefresh(), []engine.TopicReport{{Missing: errUnknownTopic, Permanent: true}}, s.now)
+	s.collect()
+	s.reports("x! y!")
+}
+
+func TestThrottlingHoldsTheBrokersRequests(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("a")
+	s.Answered(s.flights[0], []engine.Answer{{Offset: 1}}, time.Second, s.now)
+	s.append("b")
+	flight, askAt := s.Next(s.lane, s.now)
+	assert.Nil(t, flight)
+	assert.Equal(t, s.now.Add(time.Second), askAt)
+}

@@ -1,0 +1,242 @@
+package engine_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+)
+
+const (
+	backoff = 100 * ms
+
+	outOfOrder = kafkamodel.OutOfOrderSequenceNumber
+	notWritten = kafkamodel.NotEnoughReplicas
+	timedOut   = kafkamodel.RequestTimedOut
+	forbidden  = kafkamodel.TopicAuthorizationFailed
+)
+
+// script plays the shell and the broker by hand. Its records are single letters, so that a batch reads as a word.
+// Its methods concern partition 0 of topic "a", whose leader is broker 0 unless a test moves it.
+type script struct {
+	*engine.Engine[string]
+	t   *testing.T
+	now time.Time
+
+	partition *engine.Partition[string]
+	lane      *engine.Lane[string] // the last one woken
+	flights   []*engine.Flight[string]
+	results   []string
+	tickAt    time.Time
+	effects   engine.Effects[string]
+
+	topicID [16]byte
+	leader  engine.Leader
+	age     time.Duration // of the timestamps of new records
+}
+
+// newScript starts with a route and no producer ID. By default a batch holds one record.
+func newScript(t *testing.T, adjust ...func(*engine.Options)) *script {
+	t.Helper()
+	options := engine.Options{
+		Lanes: 1, MaxInFlight: 32, MaxRTT: time.Hour, MaxBatchBytes: 2 * recordSize, MaxRequestBytes: 1 << 20, Retries: 3,
+		Backoff:       func(int) time.Duration { return backoff },
+		LookupBackoff: func(int) time.Duration { return backoff },
+	}
+	for _, f := range adjust {
+		f(&options)
+	}
+	s := &script{Engine: engine.New[string](options), t: t, now: dawn, topicID: [16]byte{1}}
+	s.partition = s.Partition("a", 0)
+	s.refresh()
+	return s
+}
+
+// newWarmScript goes on to a producer ID, an open window, and one record acknowledged at offset 0.
+func newWarmScript(t *testing.T, adjust ...func(*engine.Options)) *script {
+	t.Helper()
+	s := newScript(t, adjust...)
+	s.identify()
+	s.Hurry(true, s.now)
+	s.append("w")
+	s.Hurry(false, s.now)
+	s.sends("w")
+	s.ack(0)
+	s.reports("w@0")
+	s.lane.OpenWindow()
+	return s
+}
+
+func retries(n int) func(*engine.Options) { return func(o *engine.Options) { o.Retries = n } }
+
+func bigBatches(o *engine.Options) { o.MaxBatchBytes = 1 << 20 }
+
+func (s *script) collect() {
+	s.Collect(&s.effects)
+	for _, result := range s.effects.Results {
+		s.results = append(s.results, describe(result))
+	}
+	for _, lane := range s.effects.Wake {
+		s.lane = lane
+	}
+	if !s.effects.TickAt.IsZero() {
+		s.tickAt = s.effects.TickAt
+	}
+}
+
+// describe gives "ab@7" for a success, "ab!" for a failure and "ab?" for a failure in doubt.
+func describe(result engine.Result[string]) string {
+	switch {
+	case result.Err == nil:
+		return fmt.Sprintf("%s@%d", word(result.Records), result.Offset)
+	case result.Doubtful:
+		return word(result.Records) + "?"
+	}
+	return word(result.Records) + "!"
+}
+
+func word(records []engine.Record[string]) (letters string) {
+	for _, r := range records {
+		letters += r.Message
+	}
+	return letters
+}
+
+func (s *script) identify() {
+	s.Identify(engine.Identity{ProducerID: 7}, s.now)
+	s.collect()
+}
+
+func (s *script) append(letters string) { s.appendTo(s.partition, letters) }
+
+func (s *script) appendTo(p *engine.Partition[string], letters string) {
+	for _, letter := range letters {
+		r := engine.Record[string]{Message: string(letter), Size: recordSize, Cost: recordSize, Timestamp: s.now.Add(-s.age).UnixMilli()}
+		s.Append(p, r, s.now, s.now)
+		s.collect()
+	}
+}
+
+func (s *script) refresh() {
+	s.MarkAllStale()
+	s.endRefresh(s.BeginRefresh())
+}
+
+// endRefresh reports the script's leader for partitions 0 and 1, and broker 9 for partition 2.
+func (s *script) endRefresh(r engine.Refresh) {
+	report := engine.TopicReport{ID: s.topicID, Leaders: map[int32]engine.Leader{0: s.leader, 1: s.leader, 2: {Broker: 9}}}
+	s.Refreshed(r, []engine.TopicReport{report}, s.now)
+	s.collect()
+}
+
+// wait lets time pass, and ticks when the engine has asked for it.
+func (s *script) wait(d time.Duration) {
+	end := s.now.Add(d)
+	for !s.tickAt.IsZero() && !s.tickAt.After(end) {
+		s.now, s.tickAt = s.tickAt, time.Time{}
+		s.Tick(s.now)
+		s.collect()
+	}
+	s.now = end
+}
+
+// next returns the next flight that needs no answer first, waiting out the pace, or nil.
+func (s *script) next() *engine.Flight[string] {
+	if s.lane == nil {
+		return nil
+	}
+	flight, askAt := s.Next(s.lane, s.now)
+	if flight == nil && !askAt.IsZero() {
+		s.wait(askAt.Sub(s.now))
+		return s.next()
+	}
+	return flight
+}
+
+// sends requires all that can be sent now to be these batches, and returns their stamps.
+func (s *script) sends(want string) (stamps []engine.Stamp) {
+	s.t.Helper()
+	var sent []string
+	for flight := s.next(); flight != nil; flight = s.next() {
+		for _, a := range flight.Attempts {
+			sent, stamps = append(sent, word(a.Records)), append(stamps, a.Stamp)
+		}
+		s.flights = append(s.flights, flight)
+		s.Encoded(flight, s.now)
+		s.collect()
+	}
+	require.Equal(s.t, want, strings.Join(sent, " "), "batches sent; %v", s.partition)
+	return stamps
+}
+
+// stream appends records and requires each to leave at once.
+func (s *script) stream(letters string) []engine.Stamp {
+	s.t.Helper()
+	s.append(letters)
+	return s.sends(strings.Join(strings.Split(letters, ""), " "))
+}
+
+// reports requires the results since its last call to be these.
+func (s *script) reports(want string) {
+	s.t.Helper()
+	require.Equal(s.t, want, strings.Join(s.results, " "), "results; %v", s.partition)
+	s.results = nil
+}
+
+func (s *script) answer(answer kafkamodel.Answer) {
+	flight := s.flights[0]
+	s.flights = s.flights[1:]
+	s.Answered(flight, []engine.Answer{decode(answer)}, 0, s.now)
+	s.collect()
+}
+
+// ack answers the oldest flights with a success each.
+func (s *script) ack(offsets ...int64) {
+	for _, offset := range offsets {
+		s.answer(kafkamodel.Answer{Offset: offset})
+	}
+}
+
+// refuse answers the oldest flights with an error each.
+func (s *script) refuse(codes ...kafkamodel.Code) {
+	for _, code := range codes {
+		s.answer(kafkamodel.Answer{Code: code, Offset: -1})
+	}
+}
+
+// cut loses the connection, and waits out the backoff and the refresh.
+func (s *script) cut() {
+	for _, flight := range s.flights {
+		s.Lost(flight, errConnectionLost, true, s.now)
+	}
+	s.flights = nil
+	s.Disconnected(s.lane, false, s.now)
+	s.collect()
+	s.recover()
+}
+
+func (s *script) recover() {
+	s.wait(backoff)
+	s.refresh()
+}
+
+// refusedRound requires a round of these batches, and refuses each as out of order.
+func (s *script) refusedRound(oldest, rest string) {
+	s.t.Helper()
+	s.sends(oldest)
+	s.refuse(outOfOrder)
+	for range s.sends(rest) {
+		s.refuse(outOfOrder)
+	}
+}
+
+func stamp(epoch int16, sequence int32) engine.Stamp {
+	return engine.Stamp{Identity: engine.Identity{ProducerID: 7, Epoch: epoch}, Sequence: sequence}
+}
+
+var unnumbered = engine.Stamp{Identity: engine.Identity{ProducerID: -1, Epoch: -1}, Sequence: -1}
