@@ -1,0 +1,38 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// mutant is the engine with one rule broken.
+type mutant struct {
+	name  string
+	edits []edit
+}
+
+// edit replaces a text that must occur exactly once in a file, so that a change to the engine cannot quietly turn a
+// mutant into the original.
+type edit struct{ file, old, new string }
+
+// apply returns the mutated contents of the files that it touches, by name.
+func (m mutant) apply(dir string) (map[string]string, error) {
+	sources := map[string]string{}
+	for _, e := range m.edits {
+		source, read := sources[e.file]
+		if !read {
+			original, err := os.ReadFile(filepath.Join(dir, e.file))
+			if err != nil {
+				return nil, err
+			}
+			source = string(original)
+		}
+		if n := strings.Count(source, e.old); n != 1 {
+			return nil, fmt.Errorf("%s has %d occurrences of %q, not one", e.file, n, e.old)
+		}
+		sources[e.file] = strings.Replace(source, e.old, e.new, 1)
+	}
+	return sources, nil
+}
