@@ -52,6 +52,13 @@ func (v Verdict) ThenCut() Verdict {
 	return v
 }
 
+// After carries v out once release is closed, and until then acts like Hold. A
+// nil release holds nothing.
+func (v Verdict) After(release <-chan struct{}) Verdict {
+	v.release = release
+	return v
+}
+
 func (v Verdict) passes() bool { return !v.replace && !v.cut && v.release == nil }
 
 // judge shows frame to each hook in list, one of l's.

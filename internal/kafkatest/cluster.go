@@ -6,6 +6,7 @@
 package kafkatest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,6 +56,7 @@ type Broker struct {
 
 // Topic describes a topic to create.
 type Topic struct {
+	Name        string // made up from Prefix if empty
 	Prefix      string // of its name; "saramapipe" if empty
 	Partitions  int32  // 1 if zero
 	Replication int16  // the cluster's default if zero; kfake ignores it
@@ -91,8 +93,8 @@ func (c *Cluster) Node(id int32) *Node {
 // Brokers returns the live brokers, in order of ID.
 func (c *Cluster) Brokers(ctx context.Context) ([]Broker, error) { return c.admin.brokers(ctx) }
 
-// CreateTopic creates a topic under a new name, which it returns once every
-// broker knows the topic and its leaders take requests.
+// CreateTopic creates a topic, and returns its name once every broker knows the
+// topic and its leaders take requests.
 func (c *Cluster) CreateTopic(ctx context.Context, topic Topic) (string, error) {
 	if topic.Prefix == "" {
 		topic.Prefix = "saramapipe"
@@ -100,7 +102,7 @@ func (c *Cluster) CreateTopic(ctx context.Context, topic Topic) (string, error) 
 	if topic.Partitions == 0 {
 		topic.Partitions = 1
 	}
-	name := fmt.Sprintf("%s-%012x", topic.Prefix, rand.Uint64()>>16)
+	name := cmp.Or(topic.Name, fmt.Sprintf("%s-%012x", topic.Prefix, rand.Uint64()>>16))
 	if err := c.admin.createTopic(ctx, name, topic); err != nil {
 		return "", fmt.Errorf("create topic %s: %w", name, err)
 	}

@@ -1,0 +1,173 @@
+package integration_test
+
+import (
+	"bytes"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func TestFlushThresholdReleasesOneBatch(t *testing.T) {
+	t.Parallel()
+	const count, valueBytes = 10, 10_000
+	for name, configure := range map[string]func(*sarama.Config){
+		"Messages": func(conf *sarama.Config) { conf.Producer.Flush.Messages = count },
+		"Bytes":    func(conf *sarama.Config) { conf.Producer.Flush.Bytes = count * valueBytes },
+	} {
+		parallel(t, name, func(t *testing.T) {
+			f := newFixture(t, 1)
+			configure(f.conf)
+			f.startLingering()
+
+			var deliveries []*delivery
+			client := f.otherClient()
+			for range count {
+				deliveries = append(deliveries, f.produce(f.sized(0, valueBytes)))
+				// A round trip, in which a producer that did not linger would send.
+				_, err := kmsg.NewPtrApiVersionsRequest().RequestWith(f.ctx, client)
+				require.NoError(t, err)
+			}
+			f.succeed(deliveries...)
+			assert.Equal(t, []int32{count}, f.batchSizes())
+		})
+	}
+}
+
+func TestLoneRecordLeavesAfterFlushFrequency(t *testing.T) {
+	t.Parallel()
+	for _, linger := range []time.Duration{0, 500 * time.Millisecond} {
+		parallel(t, linger.String(), func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.conf.Producer.Flush.Frequency = linger
+			f.start()
+			f.succeed(f.send(0, 1)...)
+
+			began := time.Now()
+			f.succeed(f.send(0, 1)...)
+			assert.GreaterOrEqual(t, f.attempts()[1].sentAt.Sub(began), linger)
+		})
+	}
+}
+
+func TestFlushMaxMessagesCapsARequest(t *testing.T) {
+	t.Parallel()
+	const most = 7
+	f := newFixture(t, 2)
+	f.place(f.leader(0), f.leader(0))
+	f.conf.Producer.Flush.MaxMessages = most
+	f.onRequests(func(fr *frame) {
+		var records int32
+		for _, a := range fr.picked {
+			records += a.Count
+		}
+		assert.LessOrEqual(t, records, int32(most))
+	})
+	f.start()
+
+	f.succeed(f.spread(2, 500)...)
+	assert.Contains(t, f.batchSizes(), int32(most))
+}
+
+func TestFlushAndShutdownEndTheLinger(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	f.startLingering()
+
+	f.send(0, 3)
+	require.NoError(t, f.producer.Flush(f.ctx))
+	assert.Zero(t, f.producer.Stats().BufferedMessages)
+
+	lingering := f.send(0, 4)
+	require.NoError(t, f.producer.Shutdown(f.ctx))
+	f.succeed(lingering...)
+	assert.Equal(t, []int32{3, 4}, f.batchSizes())
+}
+
+func TestAFullWindowAndNoMoreLeavesInEachRoundTrip(t *testing.T) {
+	t.Parallel()
+	const rounds = 20
+	f := newFixture(t, 1)
+	f.link.SetRoundTrip(50 * time.Millisecond)
+	f.startWithWindow(window)
+
+	var held []*fault
+	for round := range rounds {
+		held = append(held, f.holdAnswers(after(round*window), first(window)))
+	}
+	deliveries := f.send(0, rounds*window)
+	for round, answers := range held {
+		answers.await(window)
+		require.Len(t, f.attempts(), (round+1)*window)
+		answers.lift()
+	}
+	f.succeed(deliveries...)
+	assert.Equal(t, window, f.link.Stats().DeepestPipeline)
+}
+
+func TestOnePartitionIsPipelinedOnlyWithEnable(t *testing.T) {
+	t.Parallel()
+	deepest := func(enable bool) int {
+		f := newFixture(t, 1)
+		f.link.SetRoundTrip(50 * time.Millisecond)
+		f.pipe.Enable = enable
+		f.conf.Producer.Retry.Max = 20
+		f.conf.Producer.Flush.MaxMessages = 1
+		producer := f.startAsync()
+		f.pump(producer, f.tracked(1, 60))
+		require.NoError(t, producer.Close())
+		return f.link.Stats().DeepestPipeline
+	}
+	assert.Equal(t, 1, deepest(false))
+	assert.Greater(t, deepest(true), 5)
+}
+
+func TestBacklogLeavesInFullBatches(t *testing.T) {
+	t.Parallel()
+	const batchBytes, valueBytes, count = 100_000, 1000, 3000
+	f := newFixture(t, 1)
+	f.conf.Producer.MaxMessageBytes = batchBytes
+	f.start()
+	f.succeed(f.send(0, 1)...)
+
+	held := f.holdAnswers()
+	var deliveries []*delivery
+	for range count {
+		deliveries = append(deliveries, f.produce(f.sized(0, valueBytes)))
+	}
+	held.await(1)
+	f.forgetAttempts()
+	held.lift()
+	f.succeed(deliveries...)
+
+	fewest := count * valueBytes / batchBytes
+	assert.Less(t, len(f.attempts()), fewest*5/4, "batches of %v records", f.batchSizes())
+}
+
+// startLingering starts a connected producer whose linger does not end by itself.
+func (f *fixture) startLingering() {
+	f.t.Helper()
+	f.conf.Producer.Flush.Frequency = never
+	f.start()
+	f.send(0, 1)
+	require.NoError(f.t, f.producer.Flush(f.ctx))
+	f.forgetAttempts()
+}
+
+// sized returns a message whose value has that many bytes, in a pattern of its own.
+func (f *fixture) sized(partition int32, valueBytes int) *sarama.ProducerMessage {
+	msg := f.message(partition)
+	pattern := []byte(msg.Value.(sarama.StringEncoder))
+	msg.Value = sarama.ByteEncoder(bytes.Repeat(pattern, valueBytes/len(pattern)+1)[:valueBytes])
+	return msg
+}
+
+func (f *fixture) batchSizes() (sizes []int32) {
+	for _, a := range f.attempts() {
+		sizes = append(sizes, a.Count)
+	}
+	return sizes
+}

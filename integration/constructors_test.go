@@ -1,0 +1,231 @@
+package integration_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/internal/audit"
+)
+
+func TestAsyncProducerDelivers(t *testing.T) {
+	t.Parallel()
+	eachConstruction(t, func(f *fixture, client sarama.Client) {
+		producer, err := construct(f, client, f.pipe.NewAsyncProducer, f.pipe.NewAsyncProducerFromClient)
+		require.NoError(f.t, err)
+		_, pipelined := producer.(saramapipe.Pipelined)
+		assert.Equal(f.t, f.pipe.Enable, pipelined)
+		assert.Equal(f.t, !f.pipe.Enable, fmt.Sprintf("%T", producer) == "*sarama.asyncProducer")
+
+		f.pump(producer, f.tracked(3, 300))
+		require.NoError(f.t, producer.Close())
+	})
+}
+
+func TestSyncProducerDelivers(t *testing.T) {
+	t.Parallel()
+	eachConstruction(t, func(f *fixture, client sarama.Client) {
+		producer, err := construct(f, client, f.pipe.NewSyncProducer, f.pipe.NewSyncProducerFromClient)
+		require.NoError(f.t, err)
+		_, pipelined := producer.(saramapipe.Pipelined)
+		assert.Equal(f.t, f.pipe.Enable, pipelined)
+		assert.Equal(f.t, !f.pipe.Enable, fmt.Sprintf("%T", producer) == "*sarama.syncProducer")
+		assert.Implements(f.t, (*sarama.SyncProducerContext)(nil), producer)
+
+		msgs := f.tracked(3, 100)
+		require.NoError(f.t, producer.SendMessages(msgs))
+		for _, msg := range msgs {
+			f.ledger.Succeeded(msg)
+		}
+		msg := f.message(2)
+		id := f.ledger.Track(msg)
+		partition, offset, err := producer.SendMessage(msg)
+		require.NoError(f.t, err)
+		f.ledger.Resolve(id, audit.Result{Outcome: audit.Written, Partition: partition, Offset: offset})
+		require.NoError(f.t, producer.Close())
+	})
+}
+
+func TestCoreProducerDeliversWhateverEnableSays(t *testing.T) {
+	t.Parallel()
+	eachConstruction(t, func(f *fixture, client sarama.Client) {
+		var err error
+		f.producer, err = construct(f, client, f.pipe.NewProducer, f.pipe.NewProducerFromClient)
+		require.NoError(f.t, err)
+
+		f.succeed(f.spread(3, 300)...)
+		require.NoError(f.t, f.producer.Shutdown(f.ctx))
+		stats := f.producer.Stats()
+		assert.True(f.t, stats.Numbered)
+		assert.Zero(f.t, stats.BufferedMessages)
+		assert.Zero(f.t, stats.BufferedBytes)
+	})
+}
+
+// eachConstruction runs test with Enable on and off, with a client and with nil.
+func eachConstruction(t *testing.T, test func(*fixture, sarama.Client)) {
+	t.Helper()
+	for _, enable := range []bool{true, false} {
+		for _, fromClient := range []bool{false, true} {
+			parallel(t, fmt.Sprintf("enable=%t,fromClient=%t", enable, fromClient), func(t *testing.T) {
+				f := newFixture(t, 3)
+				f.pipe.Enable = enable
+				f.conf.Producer.Retry.Max = 20 // Sarama allocates for each possible retry.
+				if !fromClient {
+					test(f, nil)
+					return
+				}
+				client := f.saramaClient()
+				test(f, client)
+				assert.NoError(t, client.RefreshMetadata(f.topic), "the client outlives the producer")
+			})
+		}
+	}
+}
+
+func construct[P any](
+	f *fixture, client sarama.Client,
+	fromAddrs func([]string, *sarama.Config) (P, error), fromClient func(sarama.Client) (P, error),
+) (P, error) {
+	if client != nil {
+		return fromClient(client)
+	}
+	return fromAddrs(f.cluster.Addrs(), f.conf)
+}
+
+func TestSyncProducerServesConcurrentCallers(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 3)
+	producer := f.startSync()
+
+	var callers sync.WaitGroup
+	for caller := range audit.Sender(16) {
+		callers.Go(func() {
+			for i := range int32(20) {
+				msg := f.message(i % 3)
+				f.ledger.TrackFrom(caller, msg)
+				_, _, err := producer.SendMessageContext(f.ctx, msg)
+				assert.NoError(t, err)
+				f.enter(msg, err)
+			}
+		})
+	}
+	callers.Wait()
+	assert.Less(t, len(f.attempts()), 16*20, "callers share batches")
+	require.NoError(t, producer.Close())
+}
+
+func TestSyncSendWithAnEndedContextIsNotSubmitted(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	producer := f.startSync()
+	msgs := f.tracked(1, 3)
+
+	partition, offset, err := producer.SendMessageContext(ended(), msgs[0])
+	assert.ErrorIs(t, err, context.Canceled)
+	assert.ErrorIs(t, err, sarama.ErrMessageNotSubmitted)
+	assert.Equal(t, []int64{-1, -1}, []int64{int64(partition), offset})
+
+	err = producer.SendMessagesContext(ended(), msgs[1:])
+	assert.ErrorIs(t, err, context.Canceled)
+	var failures sarama.ProducerErrors
+	require.ErrorAs(t, err, &failures)
+	assert.Len(t, failures, 2)
+
+	for _, msg := range msgs {
+		f.ledger.Failed(msg, audit.NotWritten)
+	}
+	require.NoError(t, producer.Close())
+}
+
+func TestSyncSendEndsWithItsContextAndSparesTheNextRecord(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	producer := f.startSync()
+	msgs := f.tracked(1, 3)
+	warmUp, abandoned, next := msgs[0], msgs[1], msgs[2]
+	require.NoError(t, producer.SendMessagesContext(f.ctx, msgs[:1]))
+	f.ledger.Succeeded(warmUp)
+
+	unanswered := f.onAnswers(drop, first(1))
+	ctx, cancel := context.WithCancel(f.ctx)
+	defer cancel()
+	sent := inBackground(func() error {
+		_, _, err := producer.SendMessageContext(ctx, abandoned)
+		return err
+	})
+	unanswered.await(1)
+	cancel()
+	err := receive(f, sent, "the send to end")
+	assert.ErrorIs(t, err, context.Canceled)
+	assert.NotErrorIs(t, err, sarama.ErrMessageNotSubmitted)
+	f.ledger.Failed(abandoned, audit.Unknown)
+
+	f.link.Cut()
+	_, offset, err := producer.SendMessageContext(f.ctx, next)
+	require.NoError(t, err)
+	f.ledger.Succeeded(next)
+	assert.EqualValues(t, 2, offset)
+	require.NoError(t, producer.Close())
+}
+
+// saramaClient returns a client that goes through the link and closes before the audit.
+func (f *fixture) saramaClient() sarama.Client {
+	f.t.Helper()
+	client, err := sarama.NewClient(f.cluster.Addrs(), f.conf)
+	require.NoError(f.t, err)
+	f.t.Cleanup(func() { assert.NoError(f.t, client.Close()) })
+	return client
+}
+
+func (f *fixture) startAsync() sarama.AsyncProducer {
+	f.t.Helper()
+	producer, err := f.pipe.NewAsyncProducer(f.cluster.Addrs(), f.conf)
+	require.NoError(f.t, err)
+	return producer
+}
+
+func (f *fixture) startSync() sarama.SyncProducerContext {
+	f.t.Helper()
+	producer, err := f.pipe.NewSyncProducer(f.cluster.Addrs(), f.conf)
+	require.NoError(f.t, err)
+	return producer.(sarama.SyncProducerContext)
+}
+
+// tracked returns messages for the first partitions in turn, entered in the ledger.
+func (f *fixture) tracked(partitions int32, count int) []*sarama.ProducerMessage {
+	msgs := make([]*sarama.ProducerMessage, count)
+	for i := range msgs {
+		msgs[i] = f.message(int32(i) % partitions)
+		f.ledger.Track(msgs[i])
+	}
+	return msgs
+}
+
+// pump sends tracked messages through an AsyncProducer, and expects a success for each.
+func (f *fixture) pump(producer sarama.AsyncProducer, msgs []*sarama.ProducerMessage) {
+	f.t.Helper()
+	for sent, succeeded := 0, 0; succeeded < len(msgs); {
+		input, next := producer.Input(), msgs[min(sent, len(msgs)-1)]
+		if sent == len(msgs) {
+			input = nil
+		}
+		select {
+		case input <- next:
+			sent++
+		case msg := <-producer.Successes():
+			f.ledger.Succeeded(msg)
+			succeeded++
+		case failure := <-producer.Errors():
+			f.t.Fatal(failure)
+		case <-f.ctx.Done():
+			f.t.Fatalf("gave up with %d of %d successes", succeeded, len(msgs))
+		}
+	}
+}

@@ -1,0 +1,10 @@
+// Package integration holds the black-box tests of saramapipe. Each one produces
+// through a faulty network of its own, and ends by comparing the results with
+// what another client reads from the log.
+//
+//	go test -race ./integration              # an embedded broker; needs only Go
+//	go test -race ./integration -kafka=real  # Apache Kafka on loopback; needs Java and Maven
+//
+// -kafka-version picks the release of Apache Kafka. With KAFKA_BROKERS set,
+// -kafka=real uses that cluster instead; the tests create and delete topics there.
+package integration

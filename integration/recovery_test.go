@@ -1,0 +1,189 @@
+package integration_test
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"testing"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/kafkatest"
+)
+
+// deepWindow is far more batches than a broker recognises when they are resent.
+const deepWindow = 20
+
+func TestDeepWindowSurvivesLosingAllItsAnswers(t *testing.T) {
+	t.Parallel()
+	for written := range deepWindow + 1 {
+		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.startWithWindow(deepWindow)
+			deliveries := f.loseWindow(written)
+			f.link.Cut()
+
+			f.succeed(deliveries...)
+			f.checkResentUnchanged()
+		})
+	}
+}
+
+func TestOffsetsAreExactOrUnknownAfterASecondWriter(t *testing.T) {
+	t.Parallel()
+	for _, written := range []int{3, 12, deepWindow} {
+		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.startWithWindow(deepWindow)
+			f.writeAsAnother()
+			deliveries := f.loseWindow(written)
+			f.writeAsAnother()
+			f.link.Cut()
+
+			f.succeed(deliveries...)
+			f.checkResentUnchanged()
+			const recognised = 5
+			assert.Equal(t, written > recognised, deliveries[0].msg.Offset == -1, "offset %d", deliveries[0].msg.Offset)
+		})
+	}
+}
+
+// A restarted broker recognises only a producer's latest batch.
+func TestRestartAfterLostAnswersAddsNoDuplicate(t *testing.T) {
+	t.Parallel()
+	needsOwnKafka(t)
+	cluster, err := kafkatest.StartReal(t.Context(), kafkatest.RealOptions{Version: *kafkaVersion})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, cluster.Close()) })
+	node := cluster.Nodes()[0]
+
+	for name, stop := range map[string]func() error{
+		"stopped": func() error { return node.Stop(t.Context()) },
+		"killed":  node.Kill,
+	} {
+		t.Run(name, func(t *testing.T) {
+			// One restart serves a producer for each number of written batches.
+			producers := map[*fixture][]*delivery{}
+			var topics []string
+			for written := range deepWindow + 1 {
+				f := newFixtureOn(t, cluster, kafkatest.Topic{})
+				f.startWithWindow(deepWindow)
+				producers[f] = f.loseWindow(written)
+				topics = append(topics, f.topic)
+			}
+			require.NoError(t, stop())
+			require.NoError(t, node.Start(t.Context()))
+			require.NoError(t, cluster.WaitInSync(t.Context(), topics...))
+
+			for f, deliveries := range producers {
+				f.succeed(deliveries...)
+				f.succeed(f.send(0, 1)...)
+				f.checkResentUnchanged()
+			}
+		})
+	}
+}
+
+// The link shifts the sequences, so that the broker sees them wrap in mid-window.
+func TestRecoveryHoldsWhereTheBrokersSequenceWraps(t *testing.T) {
+	t.Parallel()
+	needsKafka(t)
+	f := newFixture(t, 1)
+	f.writeAsAnother() // An empty partition may insist on sequence 0.
+	const warmUp = 10 * deepWindow
+	f.onRequests(shiftSequences(math.MaxInt32 - warmUp - deepWindow/2))
+	f.oneRecordPerRequest(deepWindow)
+	f.start()
+	f.succeed(f.send(0, warmUp)...)
+
+	lost := f.onAnswers(drop)
+	deliveries := f.send(0, deepWindow)
+	lost.await(deepWindow/2 + 2)
+	lost.lift()
+	f.link.Cut()
+
+	f.succeed(deliveries...)
+	f.checkResentUnchanged()
+	assert.NotEqual(t, int64(-1), deliveries[0].msg.Offset)
+}
+
+func shiftSequences(by uint32) effect {
+	const checksumAt, checkedFrom, sequenceAt = 17, 21, 53
+	castagnoli := crc32.MakeTable(crc32.Castagnoli)
+	return func(fr *frame) {
+		fr.editBatches(func(partition *kmsg.ProduceRequestTopicPartition) {
+			batch := partition.Records
+			binary.BigEndian.PutUint32(batch[sequenceAt:], (binary.BigEndian.Uint32(batch[sequenceAt:])+by)&math.MaxInt32)
+			binary.BigEndian.PutUint32(batch[checksumAt:], crc32.Checksum(batch[checkedFrom:], castagnoli))
+		})
+	}
+}
+
+func TestRefusedBatchIsResentUnchangedWhileMoreArrive(t *testing.T) {
+	t.Parallel()
+	for refused := 1; refused <= window; refused++ {
+		parallel(t, fmt.Sprintf("batch=%d", refused), func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.startWithWindow(window)
+			f.refuse(sarama.ErrNotLeaderForPartition, nth(refused))
+
+			f.succeed(f.sendBehindFullWindow(20)...)
+			f.checkResentUnchanged()
+			sequences := distinct(f.attempts(), func(a attempt) int32 { return a.BaseSequence })
+			require.Len(t, sequences, window+20)
+			for i, sequence := range sequences {
+				assert.Equal(t, sequences[0]+int32(i), sequence)
+			}
+		})
+	}
+}
+
+// loseWindow sends a full window. The broker gets the first requests, as many as
+// written, and the producer gets no answer. Later requests pass.
+func (f *fixture) loseWindow(written int) []*delivery {
+	f.t.Helper()
+	depth := f.pipe.MaxInFlight
+	if written > 0 {
+		f.onAnswers(drop, first(written))
+	}
+	if written < depth {
+		f.onRequests(drop, first(depth), after(written))
+	}
+	deliveries := f.send(0, depth)
+	f.awaitAttempts(depth)
+	f.awaitAttempts(written, answered)
+	return deliveries
+}
+
+// sendBehindFullWindow sends a window and more to partition 0, and sees that no
+// answer arrives before the whole window has left.
+func (f *fixture) sendBehindFullWindow(more int) []*delivery {
+	f.t.Helper()
+	held := f.holdAnswers(first(1))
+	deliveries := f.send(0, f.pipe.MaxInFlight+more)
+	f.awaitAttempts(f.pipe.MaxInFlight)
+	held.lift()
+	return deliveries
+}
+
+// checkResentUnchanged expects resends, each identical to its first attempt, under one identity.
+func (f *fixture) checkResentUnchanged() {
+	f.t.Helper()
+	type place struct{ partition, sequence int32 }
+	checksums := map[place]uint32{}
+	attempts := f.attempts()
+	for _, a := range attempts {
+		at := place{a.Partition, a.BaseSequence}
+		if earlier, resent := checksums[at]; resent {
+			assert.Equal(f.t, earlier, a.checksum, "the batch at %+v changed", at)
+		}
+		checksums[at] = a.checksum
+	}
+	assert.Greater(f.t, len(attempts), len(checksums), "nothing was resent")
+	assert.Len(f.t, distinct(attempts, attempt.identity), 1)
+	assert.Zero(f.t, f.producer.Stats().EpochBumps)
+}
