@@ -116,7 +116,11 @@ func (p *pipeline) writeLoop(source requestSource) error {
 				return errIdle
 			}
 		}
-		timer.Reset(time.Until(askAgain))
+		pause := time.Until(askAgain)
+		if pause <= 0 {
+			continue
+		}
+		timer.Reset(pause)
 		select {
 		case <-p.wake:
 		case <-timer.C:

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -66,15 +65,11 @@ func (s *session) schedule(frame []byte, reply Reply) {
 	if !reply.Reorder {
 		s.lastSent = sent
 	}
-	due := time.NewTimer(reply.Delay)
+	due, stopWaiting := context.WithTimeout(s.ctx, reply.Delay)
 	s.answers.Go(func() {
 		defer close(sent)
-		defer due.Stop()
-		select {
-		case <-due.C:
-		case <-s.ctx.Done():
-		}
-		if s.await(reply.Until) && s.await(earlier) {
+		defer stopWaiting()
+		if s.await(due.Done()) && s.await(reply.Until) && s.await(earlier) {
 			s.send(frame, reply)
 		}
 	})
