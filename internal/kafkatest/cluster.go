@@ -32,8 +32,13 @@ type Cluster struct {
 	addrs []string
 	admin admin
 	fake  *kfake.Cluster
-	nodes []*Node
-	dir   string // holds the nodes' data
+
+	// These are for a Real cluster.
+	version   release
+	jvm       jvm
+	nodes     []*Node
+	zooKeeper *Node  // nil under KRaft
+	dir       string // holds the nodes' data
 }
 
 // admin is what differs between kfake, which is steered directly, and brokers
@@ -65,6 +70,11 @@ type Topic struct {
 
 // Kind returns what runs the cluster.
 func (c *Cluster) Kind() Kind { return c.kind }
+
+// Before reports whether this is a Real cluster of a release older than major.minor.
+func (c *Cluster) Before(major, minor int) bool {
+	return c.kind == Real && c.version.before(major, minor)
+}
 
 // Addrs returns the addresses to bootstrap from.
 func (c *Cluster) Addrs() []string {
@@ -156,6 +166,9 @@ func (c *Cluster) Close() error {
 	var errs []error
 	for _, node := range c.nodes {
 		errs = append(errs, node.Kill())
+	}
+	if c.zooKeeper != nil {
+		errs = append(errs, c.zooKeeper.Kill())
 	}
 	return errors.Join(append(errs, c.removeData())...)
 }

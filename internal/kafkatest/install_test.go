@@ -5,6 +5,7 @@ package kafkatest
 import (
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -58,4 +59,24 @@ func TestCachedJarsNeedNoMaven(t *testing.T) {
 	jars, err := fetchJars(t.Context(), DefaultVersion)
 	require.NoError(t, err)
 	assert.FileExists(t, filepath.Join(jars, "kafka.jar"))
+}
+
+func TestConcurrentFetchesRunMavenOnce(t *testing.T) {
+	bareMachine(t, map[string]string{"mvn": `echo run >> "$HOME/runs"; /bin/sleep 0.2; /bin/mkdir jars`})
+	var fetching sync.WaitGroup
+	for range 4 {
+		fetching.Go(func() {
+			_, err := fetchJars(t.Context(), DefaultVersion)
+			assert.NoError(t, err)
+		})
+	}
+	fetching.Wait()
+	runs, err := os.ReadFile(filepath.Join(os.Getenv("HOME"), "runs"))
+	require.NoError(t, err)
+	assert.Equal(t, "run\n", string(runs))
+}
+
+func TestMalformedVersionIsRefused(t *testing.T) {
+	_, err := StartReal(t.Context(), RealOptions{Version: "../latest"})
+	require.ErrorContains(t, err, "not a Kafka version")
 }

@@ -47,6 +47,20 @@ type jvm struct {
 	java    string
 	jars    string // a directory
 	fullJIT bool
+	options []string
+}
+
+// log4j1Config does for Kafka 3 and earlier what a system property does for later ones.
+const log4j1Config = `log4j.rootLogger=WARN, out
+log4j.appender.out=org.apache.log4j.ConsoleAppender
+log4j.appender.out.layout=org.apache.log4j.PatternLayout
+log4j.appender.out.layout.ConversionPattern=%d %p %c %m%n
+`
+
+// quick returns the settings for a program that must only start soon.
+func (j jvm) quick() jvm {
+	j.fullJIT = false
+	return j
 }
 
 func (j jvm) command(mainClass string, args ...string) *exec.Cmd {
@@ -54,7 +68,7 @@ func (j jvm) command(mainClass string, args ...string) *exec.Cmd {
 	if j.fullJIT { // as in Kafka's own start script
 		tuning = []string{"-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20"}
 	}
-	cmd := exec.Command(j.java, tuning...)
+	cmd := exec.Command(j.java, append(tuning, j.options...)...)
 	cmd.Args = append(cmd.Args,
 		"-XX:-UsePerfData", // a killed JVM would leave a file behind
 		"-Djava.awt.headless=true",

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -21,16 +22,32 @@ const tailLines = 30
 // restarts. Of three nodes, only one may be down at a time.
 type Node struct {
 	Broker
-	jvm jvm
-	dir string
+	jvm       jvm
+	dir       string
+	listeners map[string]string // addresses by name
+	// haunts is how long ZooKeeper keeps a killed broker's ID taken.
+	haunts time.Duration
 
-	mu      sync.Mutex
-	process *process // the latest, which may have exited
+	mu       sync.Mutex
+	process  *process // the latest, which may have exited
+	killedAt time.Time
 }
+
+// ListenerAddr returns the address of one of [RealOptions.Listeners].
+func (n *Node) ListenerAddr(name string) string { return n.listeners[name] }
 
 // Start starts a stopped node and waits until it serves. Its replicas may still
 // be catching up; see [Cluster.WaitInSync].
 func (n *Node) Start(ctx context.Context) error {
+	n.mu.Lock()
+	idFreeAt := n.killedAt.Add(n.haunts)
+	n.mu.Unlock()
+	select {
+	case <-time.After(time.Until(idFreeAt)):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+
 	broker, err := n.launch(n.jvm, "kafka.Kafka", n.propertiesFile())
 	if err != nil {
 		return err
@@ -58,9 +75,12 @@ func (n *Node) Stop(ctx context.Context) error {
 // Kill ends the node with SIGKILL, if it runs, and waits for it to exit.
 func (n *Node) Kill() error {
 	broker := n.current()
-	if broker == nil {
+	if broker == nil || broker.hasExited() {
 		return nil
 	}
+	n.mu.Lock()
+	n.killedAt = time.Now()
+	n.mu.Unlock()
 	return n.explain("kill", broker.kill())
 }
 
@@ -91,9 +111,7 @@ func (n *Node) configure(properties string) error {
 }
 
 func (n *Node) format(ctx context.Context, clusterID string) error {
-	quick := n.jvm
-	quick.fullJIT = false
-	tool, err := n.launch(quick, "kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", n.propertiesFile())
+	tool, err := n.launch(n.jvm.quick(), "kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", n.propertiesFile())
 	if err != nil {
 		return err
 	}

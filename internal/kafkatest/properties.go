@@ -12,9 +12,10 @@ import (
 type endpoints struct {
 	id                           int32
 	client, internal, controller string
+	extra                        map[string]string // by listener name
 }
 
-func newLayout(nodes int) ([]endpoints, error) {
+func newLayout(nodes int, listeners map[string]string) ([]endpoints, error) {
 	layout := make([]endpoints, nodes)
 	for i := range layout {
 		node := &layout[i]
@@ -25,29 +26,34 @@ func newLayout(nodes int) ([]endpoints, error) {
 				return nil, err
 			}
 		}
+		node.extra = map[string]string{}
+		for name := range listeners {
+			var err error
+			if node.extra[name], err = freeAddr(); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return layout, nil
 }
 
-// brokerProperties returns the text of one node's configuration file.
-func brokerProperties(self endpoints, layout []endpoints, dataDir string, extra map[string]string) string {
-	var voters []string
-	for _, node := range layout {
-		voters = append(voters, fmt.Sprintf("%d@%s", node.id, node.controller))
+// brokerProperties returns the text of one node's configuration file. Without
+// the address of a ZooKeeper, the nodes are their own controllers.
+func brokerProperties(self endpoints, layout []endpoints, dataDir, zooKeeper string, options RealOptions) string {
+	listeners := fmt.Sprintf("CLIENT://%s,INTERNAL://%s", self.client, self.internal)
+	protocols := "CLIENT:PLAINTEXT,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT"
+	for name, protocol := range options.Listeners {
+		listeners += fmt.Sprintf(",%s://%s", name, self.extra[name])
+		protocols += fmt.Sprintf(",%s:%s", name, protocol)
 	}
-	advertised := fmt.Sprintf("CLIENT://%s,INTERNAL://%s", self.client, self.internal)
 	replicas, majority := strconv.Itoa(len(layout)), strconv.Itoa(len(layout)/2+1)
 
 	properties := map[string]string{
-		"process.roles":                  "broker,controller",
-		"node.id":                        strconv.Itoa(int(self.id)),
 		"log.dirs":                       dataDir,
-		"controller.quorum.voters":       strings.Join(voters, ","),
-		"controller.listener.names":      "CONTROLLER",
 		"inter.broker.listener.name":     "INTERNAL",
-		"listeners":                      advertised + ",CONTROLLER://" + self.controller,
-		"advertised.listeners":           advertised,
-		"listener.security.protocol.map": "CLIENT:PLAINTEXT,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT",
+		"listeners":                      listeners,
+		"advertised.listeners":           listeners,
+		"listener.security.protocol.map": protocols,
 
 		"default.replication.factor":               replicas,
 		"min.insync.replicas":                      majority,
@@ -65,7 +71,23 @@ func brokerProperties(self endpoints, layout []endpoints, dataDir string, extra 
 		"log.cleaner.dedupe.buffer.size":   "2097152", // otherwise 128 MiB of heap
 		"log.segment.delete.delay.ms":      "1000",    // the data may be in memory
 	}
-	maps.Copy(properties, extra)
+	if zooKeeper == "" {
+		var voters []string
+		for _, node := range layout {
+			voters = append(voters, fmt.Sprintf("%d@%s", node.id, node.controller))
+		}
+		properties["node.id"] = strconv.Itoa(int(self.id))
+		properties["process.roles"] = "broker,controller"
+		properties["controller.quorum.voters"] = strings.Join(voters, ",")
+		properties["controller.listener.names"] = "CONTROLLER"
+		properties["listeners"] += ",CONTROLLER://" + self.controller
+	} else {
+		properties["broker.id"] = strconv.Itoa(int(self.id))
+		properties["zookeeper.connect"] = zooKeeper
+		properties["zookeeper.connection.timeout.ms"] = strconv.FormatInt(waitTimeout.Milliseconds(), 10)
+		properties["zookeeper.session.timeout.ms"] = strconv.FormatInt(zooKeeperSession(options).Milliseconds(), 10)
+	}
+	maps.Copy(properties, options.Properties)
 
 	var text strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(properties)) {

@@ -9,7 +9,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
+	"time"
 )
 
 // DefaultVersion is the Apache Kafka release that StartReal runs unless told otherwise.
@@ -21,24 +24,36 @@ type RealOptions struct {
 	Nodes   int    // 1 (if zero) or 3; three replicate topics threefold, with two in sync
 	// Properties are added to each broker's, and override ours.
 	Properties map[string]string
+	// Listeners gives each node more listeners: security protocols, such as
+	// SASL_SSL, by upper-case name. See [Node.ListenerAddr].
+	Listeners map[string]string
+	// PreviewKRaft runs a release before 3.3 without ZooKeeper. Such a cluster
+	// lacks features; that of 2.8 gives no producer IDs.
+	PreviewKRaft bool
+	// JVMOptions are passed to java.
+	JVMOptions []string
 	// FullJIT runs the JVM as in production, for benchmarks. Without it a node
 	// starts sooner and takes less memory, but never reaches full speed.
 	FullJIT bool
 }
 
-// StartReal starts Apache Kafka in KRaft mode on loopback, and returns once
-// every node serves. Broker IDs count from 1. It needs Java 17 or later, and
-// Maven the first time that a version is used.
+// StartReal starts Apache Kafka on loopback, and returns once every node serves.
+// Releases before 3.3 get a ZooKeeper. Broker IDs count from 1. It needs Java 17
+// or later, and Maven the first time that a version is used.
 func StartReal(ctx context.Context, options RealOptions) (*Cluster, error) {
 	options.Nodes = cmp.Or(options.Nodes, 1)
 	if options.Nodes != 1 && options.Nodes != 3 {
 		return nil, fmt.Errorf("a real cluster has 1 or 3 nodes, not %d", options.Nodes)
 	}
+	version, err := parseRelease(cmp.Or(options.Version, DefaultVersion))
+	if err != nil {
+		return nil, err
+	}
 	java, err := findJava(ctx)
 	if err != nil {
 		return nil, err
 	}
-	jars, err := fetchJars(ctx, cmp.Or(options.Version, DefaultVersion))
+	jars, err := fetchJars(ctx, version)
 	if err != nil {
 		return nil, err
 	}
@@ -46,29 +61,73 @@ func StartReal(ctx context.Context, options RealOptions) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{kind: Real, dir: dir}
-	if err := c.startNodes(ctx, jvm{java: java, jars: jars, fullJIT: options.FullJIT}, options); err != nil {
+	c := &Cluster{kind: Real, dir: dir, version: version}
+	c.jvm = jvm{java: java, jars: jars, fullJIT: options.FullJIT, options: slices.Clone(options.JVMOptions)}
+	if err := c.startNodes(ctx, options); err != nil {
 		return nil, errors.Join(fmt.Errorf("start Kafka: %w", err), c.Close())
 	}
 	return c, nil
 }
 
-func (c *Cluster) startNodes(ctx context.Context, runtime jvm, options RealOptions) error {
-	layout, err := newLayout(options.Nodes)
+// RunJava runs a main class or a source file with a Real cluster's jars, and
+// returns all that it printed.
+func (c *Cluster) RunJava(ctx context.Context, program string, args ...string) (string, error) {
+	if c.kind != Real {
+		return "", fmt.Errorf("a cluster of kind %s has no Kafka jars", c.kind)
+	}
+	var output strings.Builder
+	cmd := c.jvm.quick().command(program, args...)
+	cmd.Stdout, cmd.Stderr = &output, &output
+	running, err := startProcess(cmd)
+	if err != nil {
+		return "", err
+	}
+	if err = cmp.Or(running.wait(ctx), running.kill(), running.exitErr); err != nil {
+		return "", fmt.Errorf("run %s: %w; its output ends:\n%s", program, err, tail(output.String()))
+	}
+	return output.String(), nil
+}
+
+func (c *Cluster) configureNodes(ctx context.Context, options RealOptions) error {
+	if c.version.usesLog4j1() {
+		file := filepath.Join(c.dir, "log4j.properties")
+		if err := os.WriteFile(file, []byte(log4j1Config), 0o644); err != nil {
+			return err
+		}
+		c.jvm.options = append(c.jvm.options, "-Dlog4j.configuration=file:"+file)
+	}
+	var zooKeeper string
+	var haunts time.Duration
+	if c.version.needsZooKeeper() && !options.PreviewKRaft {
+		if err := c.startZooKeeper(ctx); err != nil {
+			return err
+		}
+		zooKeeper, haunts = c.zooKeeper.Addr, zooKeeperSession(options)+zooKeeperTick
+	}
+	layout, err := newLayout(options.Nodes, options.Listeners)
 	if err != nil {
 		return err
 	}
 	for _, self := range layout {
 		node := &Node{
-			Broker: Broker{ID: self.id, Addr: self.client},
-			jvm:    runtime,
-			dir:    filepath.Join(c.dir, fmt.Sprint("node", self.id)),
+			Broker:    Broker{ID: self.id, Addr: self.client},
+			jvm:       c.jvm,
+			dir:       filepath.Join(c.dir, fmt.Sprint("node", self.id)),
+			listeners: self.extra,
+			haunts:    haunts,
 		}
-		if err := node.configure(brokerProperties(self, layout, node.dataDir(), options.Properties)); err != nil {
+		if err := node.configure(brokerProperties(self, layout, node.dataDir(), zooKeeper, options)); err != nil {
 			return err
 		}
 		c.nodes = append(c.nodes, node)
 		c.addrs = append(c.addrs, node.Addr)
+	}
+	return nil
+}
+
+func (c *Cluster) startNodes(ctx context.Context, options RealOptions) error {
+	if err := c.configureNodes(ctx, options); err != nil {
+		return err
 	}
 
 	// No node serves before a majority runs, so they start together, and one
@@ -79,7 +138,10 @@ func (c *Cluster) startNodes(ctx context.Context, runtime jvm, options RealOptio
 	var starting sync.WaitGroup
 	for _, node := range c.nodes {
 		starting.Go(func() {
-			err := node.format(ctx, clusterID)
+			var err error
+			if c.zooKeeper == nil {
+				err = node.format(ctx, clusterID)
+			}
 			if err == nil {
 				err = node.Start(ctx)
 			}

@@ -4,6 +4,7 @@ package kafkatest_test
 
 import (
 	"context"
+	"flag"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,8 +13,10 @@ import (
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
+var version = flag.String("kafka-version", kafkatest.DefaultVersion, "the release of Apache Kafka to start")
+
 func TestRealClusterOfThree(t *testing.T) {
-	cluster, err := kafkatest.StartReal(t.Context(), kafkatest.RealOptions{Nodes: 3, Properties: map[string]string{
+	cluster, err := kafkatest.StartReal(t.Context(), kafkatest.RealOptions{Version: *version, Nodes: 3, Properties: map[string]string{
 		"broker.session.timeout.ms":    "3000",
 		"broker.heartbeat.interval.ms": "500",
 	}})
@@ -54,6 +57,8 @@ func TestRealClusterOfThree(t *testing.T) {
 }
 
 func TestFailedStartShowsTheBrokersLog(t *testing.T) {
-	_, err := kafkatest.StartReal(t.Context(), kafkatest.RealOptions{Properties: map[string]string{"num.io.threads": "many"}})
+	_, err := kafkatest.StartReal(t.Context(), kafkatest.RealOptions{
+		Version: *version, Properties: map[string]string{"num.io.threads": "many"},
+	})
 	require.ErrorContains(t, err, "Invalid value many for configuration num.io.threads")
 }

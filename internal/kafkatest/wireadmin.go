@@ -55,6 +55,9 @@ func (a *wireAdmin) brokers(ctx context.Context) ([]Broker, error) {
 
 func (a *wireAdmin) createTopic(ctx context.Context, name string, topic Topic) error {
 	configs := map[string]*string{}
+	if topic.Replication == 1 { // Older brokers would insist on the cluster's minimum.
+		configs["min.insync.replicas"] = new("1")
+	}
 	for key, value := range topic.Configs {
 		configs[key] = &value
 	}
