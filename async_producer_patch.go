@@ -44,8 +44,7 @@ var barrier = new(sarama.ProducerMessage)
 // asyncProducer puts sarama's channels on a Producer. They are unbuffered like
 // sarama's, which wrappers rely on.
 type asyncProducer struct {
-	noTransactions
-	core *Producer
+	saramaTxn
 
 	input     chan *sarama.ProducerMessage
 	successes chan *sarama.ProducerMessage
@@ -63,13 +62,12 @@ func newAsyncProducer(core *Producer, err error) (sarama.AsyncProducer, error) {
 		return nil, err
 	}
 	p := &asyncProducer{
-		noTransactions: noTransactions{idempotent: core.settings.sarama.Producer.Idempotent},
-		core:           core,
-		input:          make(chan *sarama.ProducerMessage),
-		successes:      make(chan *sarama.ProducerMessage),
-		errors:         make(chan *sarama.ProducerError),
-		intakeDone:     make(chan struct{}),
-		finished:       make(chan struct{}),
+		saramaTxn:  saramaTxn{core},
+		input:      make(chan *sarama.ProducerMessage),
+		successes:  make(chan *sarama.ProducerMessage),
+		errors:     make(chan *sarama.ProducerError),
+		intakeDone: make(chan struct{}),
+		finished:   make(chan struct{}),
 	}
 	go p.intake()
 	return p, nil
@@ -131,6 +129,17 @@ func (p *asyncProducer) Flush(ctx context.Context) error {
 		return err
 	}
 	return p.core.Flush(ctx)
+}
+
+func (p *asyncProducer) CommitTxn() error { return p.endTxn(p.saramaTxn.CommitTxn) }
+func (p *asyncProducer) AbortTxn() error  { return p.endTxn(p.saramaTxn.AbortTxn) }
+
+// endTxn makes the messages that Input has taken part of the transaction.
+func (p *asyncProducer) endTxn(end func() error) error {
+	if p.IsTransactional() {
+		_ = p.awaitIntake(context.Background()) // It fails only with its context.
+	}
+	return end()
 }
 
 func (p *asyncProducer) AsyncClose() { p.closeOnce.Do(func() { go p.close() }) }

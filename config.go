@@ -155,8 +155,6 @@ func (c Config) resolveForProducer(conf *sarama.Config) (*settings, error) {
 		return nil, configError("Relaxed ordering contradicts Producer.Idempotent")
 	case c.Ordering == Relaxed:
 		return nil, unsupported("Relaxed ordering")
-	case conf.Producer.Transaction.ID != "":
-		return nil, unsupported("Producer.Transaction.ID")
 	}
 	if s.codec, err = recordbatch.NewCodec(conf.Producer.Compression, conf.Producer.CompressionLevel); err != nil {
 		return nil, configError("Producer.Compression: %v", err)

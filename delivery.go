@@ -11,6 +11,9 @@ import (
 // report queues results for the delivery goroutine. The caller holds p.mu,
 // which is what keeps them in order.
 func (p *Producer) report(results ...engine.Result[message]) {
+	for i := range results {
+		p.transactor.observe(results[i].Err)
+	}
 	p.results = append(p.results, results...)
 	p.resultsReady.raise()
 }

@@ -23,10 +23,11 @@ func engineOptions(s *settings) engine.Options {
 		numbering = engine.NumberNever
 	}
 	return engine.Options{
-		Numbering:   numbering,
-		Lanes:       s.Connections,
-		MaxInFlight: s.MaxInFlight,
-		MaxRTT:      s.RequestTimeout / 4,
+		Numbering:     numbering,
+		Transactional: producer.Transaction.ID != "",
+		Lanes:         s.Connections,
+		MaxInFlight:   s.MaxInFlight,
+		MaxRTT:        s.RequestTimeout / 4,
 
 		MaxBatchBytes:     min(producer.MaxMessageBytes, requestLimit),
 		MaxRequestBytes:   min(targetRequestBytes, requestLimit),
@@ -38,11 +39,12 @@ func engineOptions(s *settings) engine.Options {
 			Time:    producer.Flush.Frequency,
 		},
 
-		Retries:         producer.Retry.Max,
-		Backoff:         userBackoff(producer.Retry.BackoffFunc, producer.Retry.Backoff, producer.Retry.Max),
-		LookupRetries:   lookups.Max,
-		LookupBackoff:   userBackoff(lookups.BackoffFunc, lookups.Backoff, lookups.Max),
-		DeliveryTimeout: s.DeliveryTimeout,
+		Retries:            producer.Retry.Max,
+		Backoff:            userBackoff(producer.Retry.BackoffFunc, producer.Retry.Backoff, producer.Retry.Max),
+		CoordinatorRetries: producer.Transaction.Retry.Max,
+		LookupRetries:      lookups.Max,
+		LookupBackoff:      userBackoff(lookups.BackoffFunc, lookups.Backoff, lookups.Max),
+		DeliveryTimeout:    s.DeliveryTimeout,
 	}
 }
 

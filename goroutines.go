@@ -155,3 +155,21 @@ func await(ctx context.Context, c <-chan struct{}) error {
 	}
 	return nil
 }
+
+// turn is a mutex whose wait ends with a context.
+type turn chan struct{}
+
+func newTurn() turn { return make(turn, 1) }
+
+func (t turn) during(ctx context.Context, f func() error) error {
+	select {
+	case t <- struct{}{}:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	defer func() { <-t }()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return f()
+}

@@ -26,11 +26,7 @@ func (p *Producer) requireIdentity() error {
 		if err == nil || isRefusal(err) || attempt >= retry.Max {
 			return err
 		}
-		pause := retry.Backoff
-		if retry.BackoffFunc != nil {
-			pause = retry.BackoffFunc(attempt, retry.Max)
-		}
-		sleep(p.ctx, pause)
+		sleep(p.ctx, userBackoff(retry.BackoffFunc, retry.Backoff, retry.Max)(attempt))
 	}
 }
 
@@ -82,19 +78,27 @@ func (p *Producer) fetchIdentity() error {
 	}
 
 	answer := response.(*kmsg.InitProducerIDResponse)
-	switch {
-	case answer.ErrorCode != 0:
+	if answer.ErrorCode != 0 {
 		return sarama.KError(answer.ErrorCode)
-	case answer.ProducerID < 0 || answer.ProducerEpoch < 0:
-		return decodingError("the broker gave producer ID %d with epoch %d", answer.ProducerID, answer.ProducerEpoch)
+	}
+	id, err := checkedIdentity(answer.ProducerID, answer.ProducerEpoch)
+	if err != nil {
+		return err
 	}
 	p.update(func(now time.Time) {
 		// If the cluster was replaced meanwhile, the engine has asked again.
 		if clusterID == "" || clusterID == p.cluster.knownID() {
-			p.engine.Identify(engine.Identity{ProducerID: answer.ProducerID, Epoch: answer.ProducerEpoch}, now)
+			p.engine.Identify(id, now)
 		}
 	})
 	return nil
+}
+
+func checkedIdentity(producerID int64, epoch int16) (engine.Identity, error) {
+	if producerID < 0 || epoch < 0 {
+		return engine.Identity{}, decodingError("the broker gave producer ID %d with epoch %d", producerID, epoch)
+	}
+	return engine.Identity{ProducerID: producerID, Epoch: epoch}, nil
 }
 
 // isRefusal reports whether a broker has said no for a reason that will not pass.

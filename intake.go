@@ -17,12 +17,12 @@ import (
 // its bytes must be left alone until then. done may be nil.
 //
 // An error means that the message was not accepted and done will not be called:
-// it is ctx's error, or sarama.ErrShuttingDown. ctx has no bearing on a message
-// once it is accepted.
+// it is ctx's error, sarama.ErrShuttingDown or sarama.ErrTransactionNotReady. ctx
+// has no bearing on a message once it is accepted.
 //
 // Callbacks run one at a time, on a goroutine of their own, and a partition's
 // successes come in order. A callback may call TryProduce, but not Produce,
-// Flush or Shutdown, which wait for callbacks.
+// Flush, Shutdown, CommitTxn or AbortTxn, which wait for callbacks.
 func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
 	return p.produce(ctx, msg, done, true)
 }
@@ -70,6 +70,9 @@ func (p *Producer) admit(ctx context.Context, r *record, wait bool) error {
 		case p.closed:
 			p.mu.Unlock()
 			return sarama.ErrShuttingDown
+		case p.transactor.refuses():
+			p.mu.Unlock()
+			return sarama.ErrTransactionNotReady
 		case p.backlog.hasRoom():
 			r.Message.cohort = p.backlog.add(r.Cost)
 			p.mu.Unlock()
@@ -127,6 +130,9 @@ func (p *Producer) enqueue(r record, accepted time.Time, failure error) {
 	}
 	msg := r.Message.source
 	p.update(func(now time.Time) {
+		if failure == nil {
+			failure = p.transactor.include(msg, now)
+		}
 		if failure != nil {
 			p.report(engine.Result[message]{Records: []record{r}, Err: failure})
 			return

@@ -23,7 +23,7 @@ func newLane(p *Producer, state *engine.Lane[message]) *lane {
 	l := &lane{
 		producer: p,
 		state:    state,
-		encoder:  newProduceEncoder(p.settings),
+		encoder:  newProduceEncoder(p.settings, p.transactor),
 		decoder:  produceDecoder{cluster: p.cluster},
 	}
 	target := endpoint{id: state.Broker, address: p.cluster.addressOf(state.Broker), verify: l.verify}

@@ -102,6 +102,7 @@ func (k *metadataKeeper) refresh() {
 			}
 		}
 		if replaced {
+			p.transactor.loseCluster()
 			p.engine.ClusterReplaced(now)
 		}
 		p.engine.Refreshed(refresh, reports, now)

@@ -7,12 +7,14 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/recordbatch"
+	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
 // produceEncoder turns flights into Produce requests.
 type produceEncoder struct {
 	settings *settings
 	version  int16
+	txnID    *string // nil without transactions
 	overall  *recordMetrics
 	topics   map[string]*encodedTopic
 
@@ -28,13 +30,20 @@ type encodedTopic struct {
 	records int // 0 if it has no part
 }
 
-func newProduceEncoder(s *settings) produceEncoder {
-	return produceEncoder{
+func newProduceEncoder(s *settings, t *transactor) produceEncoder {
+	e := produceEncoder{
 		settings: s,
 		version:  produceCeilings.at(s.sarama.Version),
 		overall:  newRecordMetrics(s.metrics, ""),
 		topics:   map[string]*encodedTopic{},
 	}
+	if t != nil {
+		e.txnID = new(t.id())
+		if t.state.Protocol != txn.Implicit {
+			e.version = min(e.version, firstImplicitProduce-1)
+		}
+	}
+	return e
 }
 
 // encode returns a request whose record bytes lie in scratch.
@@ -42,6 +51,7 @@ func (e *produceEncoder) encode(attempts []engine.Attempt[message], scratch *buf
 	producer := &e.settings.sarama.Producer
 	request := &kmsg.ProduceRequest{
 		Version:       e.version,
+		TransactionID: e.txnID,
 		Acks:          int16(producer.RequiredAcks),
 		TimeoutMillis: int32(min(producer.Timeout.Milliseconds(), math.MaxInt32)),
 	}
@@ -96,7 +106,9 @@ func (e *produceEncoder) appendBatch(scratch *buffer, a *engine.Attempt[message]
 		w.Add(r.Timestamp, r.Message.key, r.Message.value, r.Message.source.Headers)
 	}
 	ratio := w.Compress(e.settings.codec)
-	scratch.bytes = w.End(recordbatch.Producer{ID: a.Stamp.ProducerID, Epoch: a.Stamp.Epoch, Sequence: a.Stamp.Sequence})
+	scratch.bytes = w.End(recordbatch.Producer{
+		ID: a.Stamp.ProducerID, Epoch: a.Stamp.Epoch, Sequence: a.Stamp.Sequence, Transactional: e.txnID != nil,
+	})
 
 	e.ends = append(e.ends, len(scratch.bytes))
 	e.overall.batchSent(len(scratch.bytes)-start, ratio)

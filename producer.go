@@ -15,10 +15,11 @@ import (
 // sarama-style producers are built on it. Any number of goroutines may use it.
 // End it with [Producer.Shutdown].
 type Producer struct {
-	settings *settings
-	client   sarama.Client
-	owned    *ownedClient // nil if the client is the user's
-	cluster  *cluster
+	settings   *settings
+	client     sarama.Client
+	owned      *ownedClient // nil if the client is the user's
+	cluster    *cluster
+	transactor *transactor // nil without a transactional ID
 
 	// ctx ends the keepers of metadata, identity and metrics.
 	ctx             context.Context
@@ -108,19 +109,26 @@ func newProducer(s *settings, client sarama.Client, owned *ownedClient, seeds []
 	takeSeeds()
 	p.clientRefresher = clientRefresher{client: client, crew: &p.clientCalls, after: takeSeeds}
 
-	switch opts.Numbering {
-	case engine.NumberAlways:
-		if err := p.requireIdentity(); err != nil {
-			p.disconnect()
-			p.releaseClient()
-			return nil, err
-		}
-	case engine.NumberIfPossible:
+	var err error
+	switch {
+	case opts.Transactional:
+		p.transactor, err = newTransactor(p)
+	case opts.Numbering == engine.NumberAlways:
+		err = p.requireIdentity()
+	case opts.Numbering == engine.NumberIfPossible:
 		p.identityWanted.raise()
-	case engine.NumberNever:
+	}
+	if err != nil {
+		p.disconnect()
+		p.releaseClient()
+		return nil, err
 	}
 	p.keepers.Go(p.keepMetadata)
-	p.keepers.Go(p.keepIdentity)
+	if p.transactor != nil {
+		p.keepers.Go(p.transactor.keepAnnouncing)
+	} else {
+		p.keepers.Go(p.keepIdentity)
+	}
 	if s.metrics != nil {
 		p.keepers.Go(p.keepMetrics)
 	}
@@ -132,7 +140,21 @@ func newProducer(s *settings, client sarama.Client, owned *ownedClient, seeds []
 // which blocks.
 func (p *Producer) update(event func(now time.Time)) {
 	p.mu.Lock()
-	event(time.Now())
+	now := time.Now()
+	event(now)
+	warn := p.carryOutEffects()
+	if p.transactor.dropUnsentIfFailed(now) {
+		p.carryOutEffects()
+	}
+	p.mu.Unlock()
+
+	if warn {
+		logf("the cluster has given no producer ID; until it does, each partition sends one batch at a time, and a retry can duplicate it")
+	}
+}
+
+// carryOutEffects reports whether batches have just begun to go unnumbered.
+func (p *Producer) carryOutEffects() (warn bool) {
 	fx := &p.effects
 	p.engine.Collect(fx)
 
@@ -154,16 +176,14 @@ func (p *Producer) update(event func(now time.Time)) {
 	if fx.Refresh {
 		p.metadataWanted.raise()
 	}
-	if fx.Identify {
+	if fx.Identify && p.transactor != nil {
+		p.transactor.state.NumbersBroken()
+	} else if fx.Identify {
 		p.identityWanted.raise()
 	}
-	warn := fx.Unnumbered && !p.loggedUnnumbered
+	warn = fx.Unnumbered && !p.loggedUnnumbered
 	p.loggedUnnumbered = p.loggedUnnumbered || warn
-	p.mu.Unlock()
-
-	if warn {
-		logf("the cluster has given no producer ID; until it does, each partition sends one batch at a time, and a retry can duplicate it")
-	}
+	return warn
 }
 
 // hurry counts a caller in or out of those who wait for results.

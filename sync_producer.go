@@ -58,16 +58,13 @@ var (
 )
 
 // syncProducer lets each caller wait for its own messages on a Producer.
-type syncProducer struct {
-	noTransactions
-	core *Producer
-}
+type syncProducer struct{ saramaTxn }
 
 func newSyncProducer(core *Producer, err error) (sarama.SyncProducer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &syncProducer{noTransactions{idempotent: core.settings.sarama.Producer.Idempotent}, core}, nil
+	return &syncProducer{saramaTxn{core}}, nil
 }
 
 func (p *syncProducer) Flush(ctx context.Context) error    { return p.core.Flush(ctx) }

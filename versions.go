@@ -10,6 +10,11 @@ const (
 	firstBatchProduce = 3
 	// lastNamedProduce is the last one that names topics; later ones use their IDs.
 	lastNamedProduce = 12
+
+	// These versions select KIP-890's second transaction protocol.
+	firstImplicitProduce      = 12
+	firstImplicitEndTxn       = 5
+	firstImplicitOffsetCommit = 5
 )
 
 // apiVersions is what one connection's broker supports; nil if it was not asked.
@@ -70,8 +75,13 @@ var (
 		{sarama.V1_0_0_0, 5}, {sarama.V0_11_0_0, 3},
 	}
 	initProducerIDCeilings = ceilings{
-		{sarama.V2_7_0_0, 4}, {sarama.V2_5_0_0, 3}, {sarama.V2_4_0_0, 2}, {sarama.V2_0_0_0, 1},
+		{sarama.V3_8_0_0, 5}, {sarama.V2_7_0_0, 4}, {sarama.V2_5_0_0, 3}, {sarama.V2_4_0_0, 2}, {sarama.V2_0_0_0, 1},
 	}
+	findCoordinatorCeilings = ceilings{{sarama.V2_4_0_0, 3}, {sarama.V2_0_0_0, 2}, {sarama.V0_11_0_0, 1}}
+	addPartitionsCeilings   = ceilings{{sarama.V2_8_0_0, 3}, {sarama.V2_7_0_0, 2}, {sarama.V2_0_0_0, 1}}
+	addOffsetsCeilings      = ceilings{{sarama.V3_8_0_0, 4}, {sarama.V2_8_0_0, 3}, {sarama.V2_7_0_0, 2}, {sarama.V2_0_0_0, 1}}
+	endTxnCeilings          = addOffsetsCeilings
+	offsetCommitCeilings    = ceilings{{sarama.V3_8_0_0, 4}, {sarama.V2_5_0_0, 3}, {sarama.V2_1_0_0, 2}, {sarama.V2_0_0_0, 1}}
 )
 
 func (c ceilings) at(release sarama.KafkaVersion) int16 {

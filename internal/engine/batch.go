@@ -65,6 +65,7 @@ type batch[M any] struct {
 	doubtful bool
 	failures int   // its own attempts that failed
 	stalls   int   // chances that it missed because nothing could be sent
+	waits    int   // attempts that came too soon after the previous transaction
 	cause    error // the latest failure, which a result would carry
 }
 
@@ -136,6 +137,9 @@ func (p *Partition[M]) fail(b *batch[M], cause error) {
 	doubtful := b.doubtful || b.lane != nil
 	if doubtful {
 		p.numbers.abandoned = max(p.numbers.abandoned, b.end())
+	}
+	if b.sent && p.engine.opts.Transactional {
+		p.engine.effects.Identify = true
 	}
 	p.finish(b, Result[M]{Err: cause, Doubtful: doubtful})
 }

@@ -23,6 +23,9 @@ var (
 type Options struct {
 	// Numbering says whether batches carry a producer ID and sequence numbers.
 	Numbering Numbering
+	// Transactional, with NumberAlways, leaves epochs to the caller: after a sent
+	// batch has failed, [Effects.Identify] asks for the next one.
+	Transactional bool
 	// Lanes is the number of connections to each broker, at least 1.
 	Lanes int
 	// MaxInFlight is the ceiling of a lane's window, at least 1.
@@ -46,6 +49,9 @@ type Options struct {
 	Retries int
 	// Backoff gives the pause before a retry, counted from 1.
 	Backoff func(retry int) time.Duration
+	// CoordinatorRetries is how often, beyond that, a batch may find the previous
+	// transaction still ending.
+	CoordinatorRetries int
 	// LookupRetries is how often a leader lookup is repeated before it costs a retry.
 	LookupRetries int
 	// LookupBackoff gives the pause before a repeated lookup, counted from 0.

@@ -85,9 +85,13 @@ func (n *numbers) stamp(sequence int64) Stamp {
 }
 
 // Identify supplies the producer ID. The caller fetches the first one unasked,
-// and later ones when [Effects.Identify] says so.
+// and later ones when [Effects.Identify] says so. A transactional caller may
+// supply one whenever every record has its result.
 func (e *Engine[M]) Identify(id Identity, now time.Time) {
 	e.now = now
+	if e.opts.Transactional {
+		e.changeEpoch()
+	}
 	e.setIdentity(identitySource{state: identityKnown, current: id})
 }
 

@@ -12,8 +12,11 @@ import "slices"
 func (p *Partition[M]) answered(b *batch[M], answer Answer, v verdict) {
 	p.outstanding--
 	b.lane = nil
-	if !p.numbers.active && v.isAboutNumbers() {
+	if !p.numbers.active && v.isAboutNumbers() || v.action == divide && p.engine.opts.Transactional {
 		v = verdict{action: reject}
+	}
+	if p.waitsForCoordinator(b, answer.Code) {
+		v.action = wait
 	}
 	if v.maybeWritten {
 		b.doubtful = true
@@ -33,6 +36,9 @@ func (p *Partition[M]) answered(b *batch[M], answer Answer, v verdict) {
 	case retry:
 		p.interrupt()
 		p.charge(b, v.lookup)
+	case wait:
+		p.interrupt()
+		p.setBack(answer.Err, lookupNever)
 	case divide:
 		p.interrupt()
 		p.divide(b, answer)
@@ -152,6 +158,10 @@ func (p *Partition[M]) beginRound() {
 // fails for disowned numbers, and for a batch that a later leader was sent than
 // the one who refused it. Then a doubtful batch cannot be sent again.
 func (p *Partition[M]) renumber() {
+	if p.engine.opts.Transactional {
+		p.giveUpNumbers()
+		return
+	}
 	unproven := p.numbers.fenced || p.numbers.abandoned > p.numbers.acknowledged
 	for _, b := range slices.Clone(p.unresolved) {
 		deposed := p.route.Epoch >= 0 && p.route.Epoch < b.leaderEpoch

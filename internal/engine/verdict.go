@@ -7,6 +7,7 @@ const (
 	reject     action = iota // fail it
 	accept                   // it is in the log
 	retry                    // send it again, at the cost of a retry
+	wait                     // send it again, at no cost
 	outOfOrder               // its sequence is not the next one
 	fence                    // the broker disowns its producer ID or epoch
 	divide                   // some of its records are at fault

@@ -25,6 +25,8 @@ const (
 	headerSize        = 61
 )
 
+const transactionalAttribute = 1 << 4
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Producer is what a header says about the sender; all -1 for an unnumbered batch.
@@ -32,6 +34,8 @@ type Producer struct {
 	ID       int64
 	Epoch    int16
 	Sequence int32
+	// Transactional says that the batch counts only if its transaction commits.
+	Transactional bool
 }
 
 // Writer appends one batch to a buffer.
@@ -95,6 +99,9 @@ func (w *Writer) Compress(codec *Codec) (ratioPercent int) {
 
 // End fills in the header and returns the buffer, extended by the batch.
 func (w *Writer) End(producer Producer) []byte {
+	if producer.Transactional {
+		w.attributes |= transactionalAttribute
+	}
 	batch, be := w.buf[w.start:], binary.BigEndian
 	be.PutUint32(batch[lengthAt:], uint32(len(batch)-leaderEpochAt))
 	be.PutUint32(batch[leaderEpochAt:], ^uint32(0))

@@ -1,0 +1,292 @@
+package integration_test
+
+import (
+	"context"
+	"encoding/binary"
+	"io"
+	"net"
+	"slices"
+	"testing"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/internal/audit"
+	"github.com/saramapipe/saramapipe/internal/faultnet"
+)
+
+func TestOneFailedBatchFailsTheCommitAndTheNextTransactionWorks(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, 2, func(t *testing.T, f *txnFixture) {
+		t.Helper()
+		f.oneRecordPerRequest(window)
+		f.start()
+		f.begin()
+		f.succeed(f.write(1, 1)...)
+		f.warmUp()
+
+		held := f.holdAnswers()
+		f.refuse(sarama.ErrInvalidRecord, nth(2))
+		deliveries := f.write(0, 4*window)
+		held.await(window)
+		held.lift()
+
+		assert.Equal(t, sarama.ErrInvalidRecord, f.producer.CommitTxn(f.ctx))
+		assert.Equal(t, txnAbortable, f.producer.TxnStatus())
+		assert.Equal(t, sarama.ErrTransactionNotReady, f.producer.Produce(f.ctx, f.message(0), nil))
+		f.succeed(deliveries[0])
+		f.failUnwritten(nil, deliveries[1:]...)
+		f.failUnwritten(sarama.ErrInvalidRecord, deliveries[len(deliveries)-1])
+		assert.Zero(t, f.requestCount(kmsg.EndTxn))
+
+		f.abort()
+		f.begin()
+		f.write(0, window)
+		f.write(1, window)
+		f.commit()
+	})
+}
+
+func TestAMessageThatFailsLocallyFailsTheCommit(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+		t.Helper()
+		f.start()
+		f.begin()
+		f.succeed(f.write(0, 1)...)
+		f.writeMessage(f.message(7))
+
+		assert.Equal(t, sarama.ErrInvalidPartition, f.producer.CommitTxn(f.ctx))
+		f.abort()
+		f.commitOne()
+	})
+}
+
+func TestAProducerThatCannotRenewItsEpochEndsAfterAFailedBatch(t *testing.T) {
+	t.Parallel()
+	f := newTxnFixture(t, 1, sarama.V2_4_0_0)
+	f.start()
+	f.commitOne()
+	f.refuse(sarama.ErrInvalidRecord, nth(1))
+	f.begin()
+	f.failUnwritten(sarama.ErrInvalidRecord, f.write(0, 1)...)
+
+	require.NoError(t, f.producer.AbortTxn(f.ctx))
+	f.settle(audit.NotWritten)
+	assert.Equal(t, txnFatal, f.producer.TxnStatus())
+	assert.ErrorContains(t, f.producer.CommitTxn(f.ctx), "before Kafka 2.5")
+}
+
+func TestEndingATransactionIsBoundedWhileAllBrokersAreSilent(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+		t.Helper()
+		f.pipe.DeliveryTimeout, f.pipe.RequestTimeout = 2*expiry, expiry
+		f.oneRecordPerRequest(window)
+		f.start()
+		f.begin()
+		f.warmUp()
+
+		restore := f.link.Silence()
+		f.write(0, window)
+		require.ErrorIs(t, f.producer.CommitTxn(f.ctx), saramapipe.ErrDeliveryTimeout)
+		brief, cancel := context.WithTimeout(f.ctx, 10*roundTrip)
+		defer cancel()
+		require.ErrorIs(t, f.producer.AbortTxn(brief), context.DeadlineExceeded)
+		assert.Equal(t, sarama.ErrTransitionNotAllowed, f.producer.CommitTxn(f.ctx))
+
+		restore()
+		f.link.Cut()
+		f.abort()
+		f.commitOne()
+	})
+}
+
+func TestACommitWithoutAnAnswerIsInDoubtUntilRepeated(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+		t.Helper()
+		f.start()
+		f.begin()
+		f.write(0, 3)
+
+		lost := f.onOtherAnswers(kmsg.EndTxn, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Drop() })
+		ctx, giveUp := context.WithCancel(f.ctx)
+		committed := inBackground(func() error { return f.producer.CommitTxn(ctx) })
+		lost.await(1)
+		giveUp()
+		err := receive(f.fixture, committed, "the commit")
+		require.ErrorIs(t, err, context.Canceled)
+		require.ErrorIs(t, err, saramapipe.ErrOutcomeUnknown)
+		assert.Zero(t, f.producer.TxnStatus()&sarama.ProducerTxnFlagInError)
+
+		lost.lift()
+		f.commit()
+		f.commitOne()
+	})
+}
+
+func TestAnAbortNeverPassesForSuccessAfterTheCommitLanded(t *testing.T) {
+	t.Parallel()
+	needsKafka(t)
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+		t.Helper()
+		f.start()
+		f.begin()
+		f.write(0, 3)
+		lost := f.onOtherAnswers(kmsg.EndTxn, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Drop() })
+		ctx, giveUp := context.WithCancel(f.ctx)
+		committed := inBackground(func() error { return f.producer.CommitTxn(ctx) })
+		lost.await(1)
+		giveUp()
+		require.Error(t, receive(f.fixture, committed, "the commit"))
+		lost.lift()
+
+		require.ErrorIs(t, f.producer.AbortTxn(f.ctx), saramapipe.ErrOutcomeUnknown)
+		assert.Equal(t, txnFatal, f.producer.TxnStatus())
+		f.settle(audit.Written)
+	})
+}
+
+func TestALateCommitCannotEndTheNextTransaction(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+		t.Helper()
+		f.start()
+		f.begin()
+		f.write(0, 1)
+		delayed := make(chan faultnet.Request, 1)
+		f.onNext(1, kmsg.EndTxn, func(request *faultnet.Request) faultnet.Verdict {
+			delayed <- faultnet.Request{Broker: request.Broker, Wire: slices.Clone(request.Wire)}
+			return faultnet.Cut()
+		})
+		f.commit()
+
+		f.begin()
+		f.succeed(f.write(0, 1)...)
+		late := <-delayed
+		deliver(t, late.Broker, late.Wire)
+		f.succeed(f.write(0, 1)...)
+		f.abort()
+	})
+}
+
+// deliver sends a frame on a connection of its own, and waits for the answer.
+func deliver(t *testing.T, broker string, frame []byte) {
+	t.Helper()
+	conn, err := net.Dial("tcp", broker)
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, conn.Close()) }()
+	_, err = conn.Write(frame)
+	require.NoError(t, err)
+	var size int32
+	require.NoError(t, binary.Read(conn, binary.BigEndian, &size))
+	_, err = io.CopyN(io.Discard, conn, int64(size))
+	require.NoError(t, err)
+}
+
+func TestAFencedProducerStaysFenced(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+		t.Helper()
+		f.start()
+		f.commitOne()
+		f.begin()
+		f.succeed(f.write(0, window)...)
+
+		successor := f.successor()
+		f.write(0, 1)
+		require.Error(t, f.producer.CommitTxn(f.ctx))
+		fenced := []error{sarama.ErrProducerFenced, sarama.ErrInvalidProducerEpoch}
+		assert.Contains(t, fenced, f.producer.AbortTxn(f.ctx))
+		assert.Equal(t, txnFatal, f.producer.TxnStatus())
+		assert.Equal(t, sarama.ErrTransitionNotAllowed, f.producer.BeginTxn(f.ctx))
+		f.settle(audit.NotWritten)
+
+		require.NoError(t, f.producer.Shutdown(f.ctx))
+		f.producer = successor
+		f.commitOne()
+	})
+}
+
+func TestCoordinatorErrorsThatPassAreRetried(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+		t.Helper()
+		f.start()
+		f.begin()
+		f.write(0, window)
+		codes := []sarama.KError{sarama.ErrConcurrentTransactions, sarama.ErrNotCoordinatorForConsumer, sarama.ErrOffsetsLoadInProgress}
+		refused := f.onOtherAnswers(kmsg.EndTxn, func(answer *faultnet.Answer) faultnet.Verdict {
+			if len(codes) == 0 {
+				return faultnet.Pass()
+			}
+			refusal := kmsg.NewPtrEndTxnResponse()
+			refusal.ErrorCode, codes = int16(codes[0]), codes[1:]
+			return faultnet.Replace(answer.Encode(refusal))
+		})
+		lookups := f.requestCount(kmsg.FindCoordinator)
+		f.commit()
+		refused.await(4)
+		assert.Greater(t, f.requestCount(kmsg.FindCoordinator), lookups)
+		f.commitOne()
+	})
+}
+
+func TestWaitingForThePreviousTransactionCostsNoRetry(t *testing.T) {
+	t.Parallel()
+	f := newTxnFixture(t, 1, txnVersions["newest"])
+	f.conf.Producer.Retry.Max = 1
+	f.start()
+	f.refuse(sarama.ErrConcurrentTransactions, first(4))
+	f.commitOne()
+}
+
+func TestATransactionFollowsItsCoordinator(t *testing.T) {
+	t.Parallel()
+	cluster := privateFake(t, 5)
+	f := txnFixtureOn(t, cluster, 1, sarama.DefaultVersion)
+	f.start()
+	f.begin()
+	f.succeed(f.write(0, window)...)
+	before := cluster.Fake().CoordinatorFor(f.topic)
+	f.poll("the coordinator to move", func() bool {
+		cluster.Fake().RehashCoordinators()
+		return cluster.Fake().CoordinatorFor(f.topic) != before
+	})
+	f.commit()
+	f.commitOne()
+}
+
+func TestATransactionThatNeverReachedItsCoordinatorCanBeAborted(t *testing.T) {
+	t.Parallel()
+	f := newTxnFixture(t, 1, sarama.DefaultVersion)
+	f.pipe.DeliveryTimeout = expiry
+	f.start()
+	lost := f.onNext(1<<20, kmsg.AddPartitionsToTxn, func(*faultnet.Request) faultnet.Verdict { return faultnet.Cut() })
+	f.begin()
+	f.failUnwritten(saramapipe.ErrDeliveryTimeout, f.write(0, 1)...)
+	assert.Empty(t, f.attempts(), "batches sent before their partition was added")
+	f.abort()
+	lost.lift()
+	f.commitOne()
+}
+
+func TestShutdownInterruptsACommit(t *testing.T) {
+	t.Parallel()
+	f := newTxnFixture(t, 1, sarama.DefaultVersion)
+	f.start()
+	f.begin()
+	f.write(0, 1)
+	lost := f.onNext(1, kmsg.EndTxn, func(*faultnet.Request) faultnet.Verdict { return faultnet.Drop() })
+	committed := inBackground(func() error { return f.producer.CommitTxn(f.ctx) })
+	lost.await(1)
+
+	require.NoError(t, f.producer.Shutdown(f.ctx))
+	require.ErrorIs(t, receive(f.fixture, committed, "the commit"), sarama.ErrShuttingDown)
+	f.successor() // It aborts what was left open.
+	f.settle(audit.NotWritten)
+}

@@ -1,0 +1,201 @@
+package integration_test
+
+import (
+	"testing"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/audit"
+)
+
+func TestReadersSeeCommittedTransactionsOnly(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, 6, func(t *testing.T, f *txnFixture) {
+		t.Helper()
+		f.conf.Producer.Flush.Frequency = never // Ending a transaction flushes.
+		f.start()
+		for i := range 9 {
+			f.begin()
+			for partition := range int32(i % 7) {
+				f.write(partition, 20)
+			}
+			if i%3 == 1 {
+				f.abort()
+			} else {
+				f.commit()
+			}
+		}
+
+		assert.Equal(t, f.implicit(), f.requestCount(kmsg.AddPartitionsToTxn) == 0, "partitions are added implicitly")
+		assert.Equal(t, f.implicit(), f.attempts()[0].version >= 12, "Produce v%d", f.attempts()[0].version)
+		assert.Equal(t, f.implicit(), len(distinct(f.attempts(), attempt.identity)) > 1, "each transaction has its epoch")
+	})
+}
+
+func TestATransactionsBatchesArePipelined(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+		t.Helper()
+		f.oneRecordPerRequest(deepWindow)
+		f.start()
+		f.begin()
+		f.warmUp()
+
+		lost := f.onAnswers(drop)
+		f.write(0, deepWindow)
+		lost.await(deepWindow)
+		committed := inBackground(func() error { return f.producer.CommitTxn(f.ctx) })
+		assert.Zero(t, f.requestCount(kmsg.EndTxn))
+		lost.lift()
+		f.link.Cut()
+
+		require.NoError(t, receive(f.fixture, committed, "the commit"))
+		f.settle(audit.Written)
+	})
+}
+
+func TestAnEmptyTransactionSendsNothing(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+		t.Helper()
+		f.start()
+		f.begin()
+		f.commit()
+		f.begin()
+		f.abort()
+		assert.Zero(t, f.requestCount(kmsg.EndTxn))
+	})
+}
+
+func TestTransactionCallsOutOfTurnAreRefused(t *testing.T) {
+	t.Parallel()
+	f := newTxnFixture(t, 1, sarama.DefaultVersion)
+	f.start()
+	group := sarama.NewConsumerGroupMetadata(f.topic)
+
+	assert.True(t, f.producer.IsTransactional())
+	assert.Equal(t, sarama.ErrTransactionNotReady, f.producer.Produce(f.ctx, f.message(0), nil))
+	assert.Equal(t, sarama.ErrTransactionNotReady, f.producer.AddOffsetsToTxn(nil, group))
+	assert.Equal(t, sarama.ErrTransitionNotAllowed, f.producer.CommitTxn(f.ctx))
+	assert.Equal(t, sarama.ErrTransitionNotAllowed, f.producer.AbortTxn(f.ctx))
+	f.begin()
+	assert.Equal(t, sarama.ProducerTxnFlagInTransaction, f.producer.TxnStatus())
+	assert.Equal(t, sarama.ErrTransitionNotAllowed, f.producer.BeginTxn(f.ctx))
+	assert.ErrorContains(t, f.producer.AddOffsetsToTxn(nil, nil), "must not be nil")
+	assert.ErrorContains(t, f.producer.AddOffsetsToTxn(map[string][]*sarama.PartitionOffsetMetadata{"a": {nil}}, group), "is nil")
+	f.write(0, 1)
+	f.commit()
+
+	require.NoError(t, f.producer.Shutdown(f.ctx))
+	assert.Equal(t, sarama.ErrShuttingDown, f.producer.BeginTxn(f.ctx))
+}
+
+func TestConsumerOffsetsShareTheTransactionsFate(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+		t.Helper()
+		f.start()
+		group := f.topic
+		add := func(offset int64, metadata string) {
+			offsets := map[string][]*sarama.PartitionOffsetMetadata{f.topic: {{Offset: offset, Metadata: &metadata}}}
+			require.NoError(t, f.producer.AddOffsetsToTxn(offsets, sarama.NewConsumerGroupMetadata(group)))
+		}
+		expect := func(wantOffset int64, wantMetadata string) {
+			offset, metadata := f.committedOffset(group)
+			assert.Equal(t, wantOffset, offset)
+			assert.Equal(t, wantMetadata, metadata)
+		}
+
+		f.begin()
+		f.write(0, 2)
+		add(9, "replaced")
+		add(4, "with records")
+		f.commit()
+		expect(4, "with records")
+
+		f.begin()
+		add(5, "aborted")
+		f.abort()
+		expect(4, "with records")
+
+		f.begin()
+		add(6, "alone")
+		f.commit()
+		expect(6, "alone")
+		assert.Equal(t, f.implicit(), f.requestCount(kmsg.AddOffsetsToTxn) == 0, "groups are added implicitly")
+	})
+}
+
+func TestOffsetsOfAFormerGroupMemberFailTheTransaction(t *testing.T) {
+	t.Parallel()
+	needsKafka(t)
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+		t.Helper()
+		f.start()
+		f.begin()
+		f.write(0, 2)
+		former := &sarama.ConsumerGroupMetadata{GroupID: f.topic, GenerationID: 3, MemberID: "gone"}
+		require.NoError(t, f.producer.AddOffsetsToTxn(map[string][]*sarama.PartitionOffsetMetadata{f.topic: {{Offset: 1}}}, former))
+
+		assert.Contains(t, []error{sarama.ErrIllegalGeneration, sarama.ErrUnknownMemberId}, f.producer.CommitTxn(f.ctx))
+		assert.Equal(t, txnAbortable, f.producer.TxnStatus())
+		f.abort()
+		f.commitOne()
+	})
+}
+
+func TestSaramaStyleProducersRunTransactions(t *testing.T) {
+	t.Parallel()
+	type transactional interface {
+		BeginTxn() error
+		CommitTxn() error
+		AbortTxn() error
+		AddMessageToTxn(*sarama.ConsumerMessage, string, *string) error
+		Close() error
+	}
+	run := func(t *testing.T, f *txnFixture, producer transactional, send func(*sarama.ProducerMessage)) {
+		t.Helper()
+		for i, outcome := range []audit.Outcome{audit.Written, audit.Written, audit.NotWritten} {
+			require.NoError(t, producer.BeginTxn())
+			for n := range int32(10) {
+				send(f.track(f.message(n % 3)).msg)
+			}
+			require.NoError(t, producer.AddMessageToTxn(&sarama.ConsumerMessage{Topic: f.topic, Offset: int64(i)}, f.topic, nil))
+			if outcome == audit.Written {
+				require.NoError(t, producer.CommitTxn())
+			} else {
+				require.NoError(t, producer.AbortTxn())
+			}
+			f.settle(outcome)
+		}
+		require.NoError(t, producer.Close())
+		offset, _ := f.committedOffset(f.topic)
+		assert.EqualValues(t, 2, offset)
+	}
+
+	parallel(t, "async", func(t *testing.T) {
+		t.Helper()
+		underBothProtocols(t, 3, func(t *testing.T, f *txnFixture) {
+			t.Helper()
+			f.conf.Producer.Return.Successes = false
+			producer, err := f.pipe.NewAsyncProducer(f.cluster.Addrs(), f.conf)
+			require.NoError(t, err)
+			run(t, f, producer, func(msg *sarama.ProducerMessage) { producer.Input() <- msg })
+		})
+	})
+	parallel(t, "sync", func(t *testing.T) {
+		t.Helper()
+		underBothProtocols(t, 3, func(t *testing.T, f *txnFixture) {
+			t.Helper()
+			producer, err := f.pipe.NewSyncProducer(f.cluster.Addrs(), f.conf)
+			require.NoError(t, err)
+			run(t, f, producer, func(msg *sarama.ProducerMessage) {
+				_, _, err := producer.SendMessage(msg)
+				require.NoError(t, err)
+			})
+		})
+	})
+}

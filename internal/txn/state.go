@@ -1,0 +1,204 @@
+// Package txn decides where a transactional producer stands, and what it has to
+// tell its coordinator. It does no I/O and takes no lock.
+package txn
+
+import (
+	"errors"
+
+	"github.com/IBM/sarama"
+)
+
+const (
+	ready         = sarama.ProducerTxnFlagReady
+	open          = sarama.ProducerTxnFlagInTransaction
+	committing    = sarama.ProducerTxnFlagEndTransaction | sarama.ProducerTxnFlagCommittingTransaction
+	aborting      = sarama.ProducerTxnFlagEndTransaction | sarama.ProducerTxnFlagAbortingTransaction
+	abortableFail = sarama.ProducerTxnFlagInError | sarama.ProducerTxnFlagAbortableError
+	fatalFail     = sarama.ProducerTxnFlagInError | sarama.ProducerTxnFlagFatalError
+)
+
+// Protocol is how a producer and its coordinator work together.
+type Protocol uint8
+
+const (
+	// FixedEpoch is Kafka before 2.5, where a producer cannot renew its epoch
+	// without the risk of fencing its own successor.
+	FixedEpoch Protocol = iota
+	// Explicit adds each partition to the transaction before writing to it.
+	Explicit
+	// Implicit is KIP-890's second protocol: writing adds the partition, and
+	// each transaction has an epoch of its own.
+	Implicit
+)
+
+// ErrEpochSpent is final: sequence numbers have a gap that only a new epoch closes.
+var ErrEpochSpent = errors.New("saramapipe: before Kafka 2.5 a transactional producer cannot go on after a failed batch; make a new one")
+
+// Partition names a topic partition.
+type Partition struct {
+	Topic string
+	Index int32
+}
+
+// State is one producer's, over all of its transactions.
+type State struct {
+	Protocol Protocol
+	status   sarama.ProducerTxnStatusFlag
+	// gap and stray each call for a new epoch: a numbered batch has failed, or a
+	// request to a coordinator went unanswered and may yet arrive.
+	gap, stray bool
+
+	transaction
+}
+
+// transaction is the part of a State that ends with each transaction.
+type transaction struct {
+	failure     error
+	partitions  map[Partition]struct{}
+	unannounced []Partition
+	offsets     offsets
+
+	// mayBeOpen and isOpen say what we know of the transaction at the coordinator.
+	mayBeOpen, isOpen bool
+	commitInDoubt     bool
+}
+
+// New returns the state of a producer that has its producer ID.
+func New(protocol Protocol) *State { return &State{Protocol: protocol, status: ready} }
+
+// Status returns sarama's flags.
+func (s *State) Status() sarama.ProducerTxnStatusFlag { return s.status }
+
+// IsOpen reports whether messages and offsets may be added.
+func (s *State) IsOpen() bool { return s.status == open }
+
+// Failure returns why the transaction cannot commit, or nil.
+func (s *State) Failure() error { return s.failure }
+
+// Begin opens a transaction.
+func (s *State) Begin() error {
+	if s.status != ready {
+		return sarama.ErrTransitionNotAllowed
+	}
+	s.status = open
+	return nil
+}
+
+// Use notes a record for p, and reports whether p has to wait for [State.Announce].
+func (s *State) Use(p Partition) (wait bool) {
+	if s.Protocol == Implicit {
+		s.mayBeOpen = true
+		return false
+	}
+	if _, used := s.partitions[p]; used {
+		return false
+	}
+	if s.partitions == nil {
+		s.partitions = map[Partition]struct{}{}
+	}
+	s.partitions[p] = struct{}{}
+	s.unannounced = append(s.unannounced, p)
+	return true
+}
+
+// Announce returns the partitions that the coordinator is to be told of now.
+func (s *State) Announce() (partitions []Partition) {
+	if s.failure == nil {
+		partitions, s.unannounced = s.unannounced, nil
+	}
+	s.mayBeOpen = s.mayBeOpen || len(partitions) > 0
+	return partitions
+}
+
+// Joined notes that the coordinator has added something to the transaction.
+func (s *State) Joined() { s.isOpen = true }
+
+// MessageFailed notes a result. Any failure keeps the transaction from committing.
+func (s *State) MessageFailed(err error) {
+	if isFatalToProducing(err) {
+		s.Fatal(err)
+	} else {
+		s.abortable(err)
+	}
+}
+
+// NumbersBroken notes that a batch with sequence numbers has failed.
+func (s *State) NumbersBroken() { s.gap = true }
+
+// Unanswered notes a request that a coordinator may still act on. Were it an
+// EndTxn, it could end the next transaction.
+func (s *State) Unanswered() { s.stray = true }
+
+func (s *State) abortable(err error) {
+	if s.failure == nil && s.status != ready {
+		s.failure = err
+		if s.status != aborting {
+			s.status = abortableFail
+		}
+	}
+}
+
+// Fatal ends the producer's use.
+func (s *State) Fatal(err error) {
+	if s.status != fatalFail {
+		s.status, s.failure = fatalFail, err
+	}
+}
+
+// Close stops the transaction from taking more. [State.MayEnd] follows once all
+// of its messages have their results.
+func (s *State) Close(commit bool) error {
+	switch {
+	case s.status == ready, s.status == aborting && commit:
+		return sarama.ErrTransitionNotAllowed
+	case s.status == fatalFail, s.status == abortableFail && commit:
+	case commit:
+		s.status = committing
+	default:
+		s.status = aborting
+	}
+	return nil
+}
+
+// MayEnd returns what prevents the commit or abort that Close began, if anything.
+func (s *State) MayEnd() error {
+	if s.status&sarama.ProducerTxnFlagInError != 0 {
+		return s.failure
+	}
+	return nil
+}
+
+// NeedsEndTxn reports whether the coordinator may know of the transaction.
+func (s *State) NeedsEndTxn() bool { return s.mayBeOpen }
+
+// CommitSent notes an EndTxn that may commit whatever becomes of its answer.
+func (s *State) CommitSent() { s.commitInDoubt = true }
+
+// InDoubt reports whether the transaction may be committed in spite of an error.
+func (s *State) InDoubt() bool { return s.commitInDoubt }
+
+// NothingToAbort reports whether err, the answer to an abort, only means that
+// none of our attempts to add to the transaction had arrived.
+func (s *State) NothingToAbort(err error) bool {
+	return errors.Is(err, sarama.ErrInvalidTxnState) && s.status == aborting &&
+		s.Protocol != Implicit && !s.isOpen && !s.commitInDoubt
+}
+
+// Ended notes that the transaction is committed or aborted.
+func (s *State) Ended() {
+	if s.status == fatalFail {
+		return
+	}
+	s.status, s.transaction = ready, transaction{}
+	if s.Protocol == FixedEpoch && s.gap {
+		s.Fatal(ErrEpochSpent)
+	}
+}
+
+// NeedsEpoch reports whether the next transaction has to wait for a new epoch.
+func (s *State) NeedsEpoch() bool {
+	return s.status == ready && s.Protocol != FixedEpoch && (s.gap || s.stray)
+}
+
+// Renewed notes a new epoch, which fences whatever is still on its way.
+func (s *State) Renewed() { s.gap, s.stray = false, false }
