@@ -22,6 +22,7 @@ type control struct {
 
 	current  *controlConn  // gave the last answer, and is asked first
 	lastTook time.Duration // for that answer
+	source   string        // its address, which outlives the connection
 }
 
 type controlConn struct {
@@ -56,11 +57,9 @@ func (c *control) ask(
 
 	next := c.current
 	c.current = nil
-	if next != nil {
-		// Its address comes again, but last: the fault may lie with the connection.
-		if i := slices.Index(untried, next.address); i >= 0 {
-			untried = append(slices.Delete(untried, i, i+1), next.address)
-		}
+	// Its address comes again, but last: the fault may lie with the connection.
+	if i := slices.Index(untried, c.source); i >= 0 {
+		untried = append(slices.Delete(untried, i, i+1), c.source)
 	}
 	patience := max(min(leastPatience, c.settings.RequestTimeout/3), 2*c.lastTook)
 	var causes []error
@@ -86,7 +85,7 @@ func (c *control) ask(
 				answer.err = accept(answer.conn.address, answer.response)
 			}
 			if answer.err == nil {
-				c.current, c.lastTook = answer.conn, time.Since(answer.conn.asked)
+				c.current, c.source, c.lastTook = answer.conn, answer.conn.address, time.Since(answer.conn.asked)
 				return answer.response, nil
 			}
 			causes = append(causes, answer.err)
@@ -106,6 +105,7 @@ func (c *control) connect(address string) *controlConn {
 	return &controlConn{AsyncBroker: newQueuedBroker(c.settings, target, func() {}), address: address}
 }
 
+// close hangs up. A later question goes to another broker first.
 func (c *control) close() {
 	if c.current != nil {
 		c.current.stop()

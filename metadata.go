@@ -3,6 +3,7 @@ package saramapipe
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -20,21 +21,30 @@ const (
 	// replacedAfter is how many refreshes in a row must find only a foreign
 	// cluster, at a seed address, before it counts as ours.
 	replacedAfter = 3
+	// secondOpinionGap is the least time between two changes of the broker that
+	// is asked, since each costs a connection and a login.
+	secondOpinionGap = time.Second
 )
 
 var errNoBrokers = errors.New("saramapipe: a Metadata response lists no brokers")
 
 // metadataKeeper is the goroutine that fetches the leaders that the engine asks for.
 type metadataKeeper struct {
-	producer     *Producer
-	control      control
-	known        map[string]bool // topics fetched before
-	failing      bool
-	foreignSeeds int // refreshes in a row that found nothing else
+	producer      *Producer
+	control       control
+	known         map[string]engine.TopicReport // the latest, for each topic fetched before
+	failing       bool
+	foreignSeeds  int  // refreshes in a row that found nothing else
+	routine       bool // the timer, and no failure, asked for the next refresh
+	changedSource time.Time
 }
 
 func (p *Producer) keepMetadata() {
-	k := metadataKeeper{producer: p, control: control{settings: p.settings, cluster: p.cluster}, known: map[string]bool{}}
+	k := metadataKeeper{
+		producer: p,
+		control:  control{settings: p.settings, cluster: p.cluster},
+		known:    map[string]engine.TopicReport{},
+	}
 	defer k.control.close()
 
 	var periodic <-chan time.Time
@@ -51,8 +61,10 @@ func (p *Producer) keepMetadata() {
 		select {
 		case <-p.metadataWanted:
 			k.refresh()
+			k.routine = false
 			sleep(p.ctx, gaps.next())
 		case <-periodic:
+			k.routine = len(p.metadataWanted) == 0
 			p.update(func(time.Time) { p.engine.MarkAllStale() })
 		case <-p.ctx.Done():
 			return
@@ -74,7 +86,7 @@ func (k *metadataKeeper) refresh() {
 	}
 	// The partitioners' lists come from the client, so it should see what we saw.
 	// Of a topic that is new to us, it has just been asked.
-	if err != nil || slices.ContainsFunc(refresh.Topics, func(topic string) bool { return k.known[topic] }) {
+	if err != nil || slices.ContainsFunc(refresh.Topics, k.isKnown) {
 		p.clientRefresher.refresh(refresh.Topics)
 	}
 	if err != nil {
@@ -86,9 +98,6 @@ func (k *metadataKeeper) refresh() {
 	if k.failing {
 		k.failing = false
 		p.clusterBack.raise()
-	}
-	for _, topic := range refresh.Topics {
-		k.known[topic] = true
 	}
 
 	reports := topicReports(refresh.Topics, metadata)
@@ -107,6 +116,27 @@ func (k *metadataKeeper) refresh() {
 		}
 		p.engine.Refreshed(refresh, reports, now)
 	})
+	k.remember(refresh.Topics, reports)
+}
+
+func (k *metadataKeeper) isKnown(topic string) bool {
+	_, known := k.known[topic]
+	return known
+}
+
+// remember notes the reports, and turns to another broker if a failure has brought
+// no news. One that has lost its controller repeats what it last knew for ever.
+func (k *metadataKeeper) remember(topics []string, reports []engine.TopicReport) {
+	news := false
+	for i, report := range reports {
+		last, known := k.known[topics[i]]
+		news = news || !known || report.ID != last.ID || !maps.Equal(report.Leaders, last.Leaders)
+		k.known[topics[i]] = report
+	}
+	if !news && !k.routine && time.Since(k.changedSource) >= secondOpinionGap {
+		k.changedSource = time.Now()
+		k.control.close()
+	}
 }
 
 // fetch prefers any broker of our own cluster. Another cluster is taken to have
