@@ -80,8 +80,29 @@ func (f *fixture) admin() *kadm.Client {
 // writeAsAnother adds a record to partition 0 that the producer knows nothing of.
 func (f *fixture) writeAsAnother() {
 	f.t.Helper()
+	f.writeAsAnotherTo(0)
+}
+
+func (f *fixture) writeAsAnotherTo(partition int32) {
+	f.t.Helper()
 	f.allow.AllowForeign = true
-	require.NoError(f.t, f.otherClient().ProduceSync(f.ctx, &kgo.Record{Topic: f.topic}).FirstErr())
+	require.NoError(f.t, f.otherClient().ProduceSync(f.ctx, &kgo.Record{Topic: f.topic, Partition: partition}).FirstErr())
+}
+
+// deleteTopic audits the topic, and deletes it.
+func (f *fixture) deleteTopic() {
+	f.t.Helper()
+	f.closeBooks()
+	require.NoError(f.t, f.cluster.DeleteTopic(f.ctx, f.topic))
+	f.awaitPartitions(0)
+}
+
+func (f *fixture) growTo(partitions int) {
+	f.t.Helper()
+	results, err := f.admin().UpdatePartitions(f.ctx, partitions, f.topic)
+	require.NoError(f.t, err)
+	require.NoError(f.t, results.Error())
+	f.awaitPartitions(partitions)
 }
 
 // awaitPartitions waits until every broker sees that many partitions, or with 0 no topic.

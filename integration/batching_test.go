@@ -89,21 +89,30 @@ func TestFlushAndShutdownEndTheLinger(t *testing.T) {
 
 func TestAFullWindowAndNoMoreLeavesInEachRoundTrip(t *testing.T) {
 	t.Parallel()
-	const rounds = 20
+	const count = 20 * window
 	f := newFixture(t, 1)
 	f.link.SetRoundTrip(50 * time.Millisecond)
 	f.startWithWindow(window)
+	leader := f.leader(0)
 
-	var held []*fault
-	for round := range rounds {
-		held = append(held, f.holdAnswers(after(round*window), first(window)))
+	held := f.holdAnswers()
+	deliveries := f.send(0, count)
+	held.await(window)
+	require.Len(t, f.attempts(), window)
+
+	// Each turn is one round trip. The window may dip in some, to measure the link.
+	roundTrips := 1
+	for sent := window; sent < count; sent = len(f.attempts()) {
+		previous := held
+		held = f.holdAnswers()
+		previous.lift()
+		f.succeed(deliveries[:sent]...)
+		f.poll("the window to fill", func() bool { return len(f.attempts()) >= min(sent+f.connectionTo(leader).Window, count) })
+		held.await(1)
+		roundTrips++
 	}
-	deliveries := f.send(0, rounds*window)
-	for round, answers := range held {
-		answers.await(window)
-		require.Len(t, f.attempts(), (round+1)*window)
-		answers.lift()
-	}
+	held.lift()
+	assert.LessOrEqual(t, roundTrips, count/window*3/2)
 	f.succeed(deliveries...)
 	assert.Equal(t, window, f.link.Stats().DeepestPipeline)
 }

@@ -145,9 +145,17 @@ func (f *fixture) start() {
 	require.NoError(f.t, err)
 }
 
+// startWarm starts a producer that has had a success on each of the first partitions.
+func (f *fixture) startWarm(partitions int32) {
+	f.t.Helper()
+	f.start()
+	f.succeed(f.spread(partitions, int(partitions))...)
+	f.forgetAttempts()
+}
+
 // oneRecordPerRequest lets a test count batches and requests by counting records.
 func (f *fixture) oneRecordPerRequest(depth int) {
-	f.pipe.MaxInFlight = depth
+	f.pipe.MaxInFlight, f.pipe.Connections = depth, 1
 	f.conf.Producer.Flush.MaxMessages = 1
 }
 
@@ -160,12 +168,14 @@ func (f *fixture) startWithWindow(depth int) {
 	f.openWindow()
 }
 
-// openWindow keeps a backlog on partition 0 until its window is at the ceiling.
+// openWindow raises the window of partition 0 to the ceiling. A backlog of one
+// batch widens it by one. After a longer backlog, a slow broker would narrow it again.
 func (f *fixture) openWindow() {
 	f.t.Helper()
+	leader := f.leader(0)
 	f.poll("the window to open", func() bool {
-		f.succeed(f.send(0, 3*f.pipe.MaxInFlight)...)
-		return f.connection(0).Window == f.pipe.MaxInFlight
+		f.succeed(f.send(0, min(f.connectionTo(leader).Window+1, f.pipe.MaxInFlight))...)
+		return f.connectionTo(leader).Window == f.pipe.MaxInFlight
 	})
 	f.forgetAttempts()
 }

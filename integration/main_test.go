@@ -100,6 +100,12 @@ func threeBrokers(t *testing.T) []kafkatest.Broker {
 func privateFake(t *testing.T, nodes int, options ...kfake.Opt) *kafkatest.Cluster {
 	t.Helper()
 	needsEmbedded(t)
+	return startFake(t, nodes, options...)
+}
+
+// startFake starts an embedded cluster beside the shared one, of whatever kind that is.
+func startFake(t *testing.T, nodes int, options ...kfake.Opt) *kafkatest.Cluster {
+	t.Helper()
 	cluster, err := kafkatest.StartEmbedded(nodes, options...)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, cluster.Close()) })

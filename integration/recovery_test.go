@@ -92,17 +92,18 @@ func TestRestartAfterLostAnswersAddsNoDuplicate(t *testing.T) {
 func TestRecoveryHoldsWhereTheBrokersSequenceWraps(t *testing.T) {
 	t.Parallel()
 	needsKafka(t)
-	f := newFixture(t, 1)
-	f.writeAsAnother() // An empty partition may insist on sequence 0.
-	const warmUp = 10 * deepWindow
-	f.onRequests(shiftSequences(math.MaxInt32 - warmUp - deepWindow/2))
+	f := newFixture(t, 2)
+	f.move(1, f.leader(0)) // Partition 0 opens the connection's window.
+	f.writeAsAnotherTo(1)  // An empty partition may insist on sequence 0.
+	f.onRequests(shiftSequences(math.MaxInt32-deepWindow/2), toPartition(1))
 	f.oneRecordPerRequest(deepWindow)
 	f.start()
-	f.succeed(f.send(0, warmUp)...)
+	f.succeed(f.send(1, 1)...)
+	f.openWindow()
 
 	lost := f.onAnswers(drop)
-	deliveries := f.send(0, deepWindow)
-	lost.await(deepWindow/2 + 2)
+	deliveries := f.send(1, deepWindow)
+	lost.await(deepWindow)
 	lost.lift()
 	f.link.Cut()
 

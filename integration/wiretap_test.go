@@ -200,9 +200,9 @@ func (w *wiretap) logAttempts() {
 }
 
 // distinct returns the values that a property takes, in order of first appearance.
-func distinct[T comparable](attempts []attempt, property func(attempt) T) (values []T) {
-	for _, a := range attempts {
-		if value := property(a); !slices.Contains(values, value) {
+func distinct[Item any, T comparable](items []Item, property func(Item) T) (values []T) {
+	for _, item := range items {
+		if value := property(item); !slices.Contains(values, value) {
 			values = append(values, value)
 		}
 	}
@@ -225,14 +225,18 @@ func toPartition(partition int32) match {
 func toBroker(address string) match { return func(a attempt) bool { return a.broker == address } }
 func answered(a attempt) bool       { return a.answered }
 
+func under(id identity) match { return func(a attempt) bool { return a.identity() == id } }
+func not(m match) match       { return func(a attempt) bool { return !m(a) } }
+
 func answeredWith(code sarama.KError) match {
 	return func(a attempt) bool { return a.answered && a.code == code }
 }
 
-// nth, first and after count what they see, from 1, so each is good for one use.
+// nth, first, after and every count what they see, from 1, so each is good for one use.
 func nth(n int) match   { return counting(func(seen int) bool { return seen == n }) }
 func first(n int) match { return counting(func(seen int) bool { return seen <= n }) }
 func after(n int) match { return counting(func(seen int) bool { return seen > n }) }
+func every(n int) match { return counting(func(seen int) bool { return seen%n == 0 }) }
 
 func counting(wanted func(seen int) bool) match {
 	seen := 0

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 )
 
 // Stats counts what a link has carried.
@@ -36,6 +37,11 @@ func (l *Link) Stats(brokers ...string) Stats {
 		sum.DeepestPipeline = max(sum.DeepestPipeline, stats.DeepestPipeline)
 	}
 	return sum
+}
+
+// Carries reports whether the connection with the given number has yet to end.
+func (l *Link) Carries(number int) bool {
+	return slices.ContainsFunc(l.connsTo(nil), func(c *conn) bool { return c.number == number })
 }
 
 // Wait returns once done is true. It asks again after every frame and every

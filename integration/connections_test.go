@@ -1,0 +1,220 @@
+package integration_test
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/internal/kafkatest"
+)
+
+func TestStreamSurvivesConnectionsThatKeepBeingCut(t *testing.T) {
+	t.Parallel()
+	for name, acks := range map[string]sarama.RequiredAcks{"acks=all": sarama.WaitForAll, "acks=1": sarama.WaitForLocal} {
+		parallel(t, name, func(t *testing.T) {
+			f := newFixture(t, 6)
+			f.conf.Producer.RequiredAcks, f.conf.Producer.Idempotent = acks, false
+			f.conf.Producer.Flush.MaxMessages = 10
+			f.start()
+			f.awaitProducerID()
+
+			// Far enough apart for a round over a whole window to get through.
+			f.onRequests(cut, every(97))
+			f.onAnswers(cut, every(61))
+			f.succeed(f.spread(6, 4000)...)
+			f.checkResentUnchanged()
+		})
+	}
+}
+
+func TestExpiredRequestCostsAFullWindowOneTimeout(t *testing.T) {
+	t.Parallel()
+	for _, written := range []int{0, 12, deepWindow} {
+		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.pipe.RequestTimeout = expiry
+			f.startWithWindow(deepWindow)
+			refreshes := f.requestCount(kmsg.Metadata)
+
+			deliveries := f.loseWindow(written)
+			f.succeed(append(deliveries, f.send(0, deepWindow)...)...)
+			f.checkResentUnchanged()
+			assert.Len(t, distinct(f.attempts(), connOf), 2)
+			assert.EqualValues(t, 1, f.connection(0).Timeouts)
+			assert.Greater(t, f.requestCount(kmsg.Metadata), refreshes)
+		})
+	}
+}
+
+func TestBrokenAnswerInMidWindowIsMendedOnANewConnection(t *testing.T) {
+	t.Parallel()
+	overwrite := func(at int, value uint32) effect {
+		return func(fr *frame) {
+			fr.wire = slices.Clone(fr.wire)
+			binary.BigEndian.PutUint32(fr.wire[at:], value)
+		}
+	}
+	half := func(fr *frame) { fr.wire = fr.wire[:len(fr.wire)/2] }
+	for name, inject := range map[string]func(*fixture){
+		"a reset":                func(f *fixture) { f.onAnswers(cut, nth(2)) },
+		"a wrong correlation ID": func(f *fixture) { f.onAnswers(overwrite(4, math.MaxInt32), nth(2)) },
+		"an impossible length":   func(f *fixture) { f.onAnswers(overwrite(0, math.MaxInt32), nth(2)) },
+		"half, then a reset": func(f *fixture) {
+			f.onAnswers(func(fr *frame) { half(fr); fr.cut = true }, nth(2))
+		},
+		"half, then silence": func(f *fixture) {
+			f.onAnswers(half, nth(2))
+			f.onAnswers(drop, first(window), after(2))
+		},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			f := newFixture(t, 1)
+			silent := name == "half, then silence"
+			if silent {
+				f.pipe.RequestTimeout = expiry
+			}
+			f.startWithWindow(window)
+
+			inject(f)
+			f.succeed(f.sendBehindFullWindow(0)...)
+			f.checkResentUnchanged()
+			assert.Len(t, distinct(f.attempts(), connOf), 2)
+			assert.Equal(t, silent, f.connection(0).Timeouts > 0)
+		})
+	}
+}
+
+func TestAnswerThatLacksItsPartitionIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	f.startWithWindow(window)
+
+	f.refuse(sarama.ErrNotEnoughReplicas, nth(2)) // so that a success would be a loss
+	f.onAnswers(func(fr *frame) {
+		fr.editAnswer(func(response *kmsg.ProduceResponse) { response.Topics[0].Partitions = nil })
+	}, nth(2))
+	f.succeed(f.sendBehindFullWindow(0)...)
+	f.checkResentUnchanged()
+}
+
+func TestRecordThatExpiresInMidWriteLeavesEveryFrameIntact(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	other := f.createTopic(kafkatest.Topic{})
+	require.NoError(t, f.cluster.MoveLeader(f.ctx, other, 0, f.leader(0).ID))
+	f.pipe.DeliveryTimeout = expiry
+	stuck, resume := f.startStuckInAWrite()
+
+	f.failInDoubt(saramapipe.ErrDeliveryTimeout, stuck)
+	clear(stuck.msg.Value.(sarama.ByteEncoder)) // After its result, the bytes are the user's again.
+	var deliveries []*delivery
+	for range 5 {
+		msg := f.sized(0, 50_000)
+		msg.Topic = other
+		deliveries = append(deliveries, f.produce(msg))
+	}
+	resume()
+
+	f.succeed(deliveries...)
+	assert.Len(t, f.readLog(), 2, "the stuck frame was completed")
+	assert.Len(t, distinct(f.attempts(), connOf), 1)
+}
+
+func TestHalfWrittenConnectionIsClosedAtWriteTimeout(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	f.conf.Net.WriteTimeout = expiry
+	stuck, resume := f.startStuckInAWrite()
+	behind := f.send(0, 3)
+	f.poll("the write to expire", func() bool { return f.connection(0).Timeouts > 0 })
+	resume()
+
+	f.succeed(append(behind, stuck)...)
+	assert.Len(t, distinct(f.attempts(), connOf), 2)
+}
+
+// startStuckInAWrite starts a producer, and sends a record that is far larger than
+// the socket's buffers to a leader that has stopped reading.
+func (f *fixture) startStuckInAWrite() (stuck *delivery, resume func()) {
+	f.t.Helper()
+	f.pipe.Connections, f.pipe.SendBufferBytes = 1, 32<<10
+	f.start()
+	f.succeed(f.send(0, 1)...)
+	resume = f.link.Stall(f.leader(0).Addr)
+	stuck = f.produce(f.sized(0, 900_000))
+	f.poll("the write to begin", func() bool { return f.connection(0).InFlight > 0 })
+	return stuck, resume
+}
+
+// A load balancer forgets idle connections without a reset.
+func TestSilentlyDroppedIdleConnection(t *testing.T) {
+	t.Parallel()
+	parallel(t, "costs one timeout", func(t *testing.T) {
+		f := newFixture(t, 1)
+		f.pipe.RequestTimeout = expiry
+		f.startWarm(1)
+
+		f.link.Silence()()
+		f.succeed(f.send(0, 1)...)
+		assert.EqualValues(t, 1, f.connection(0).Timeouts)
+	})
+	parallel(t, "costs nothing after IdleTimeout", func(t *testing.T) {
+		f := newFixture(t, 1)
+		f.pipe.IdleTimeout = 200 * time.Millisecond
+		f.startWarm(1)
+		f.awaitState(0, saramapipe.Disconnected)
+
+		f.link.Silence()()
+		f.succeed(f.send(0, 1)...)
+		assert.Zero(t, f.producer.Stats().Retries)
+		assert.Zero(t, f.connection(0).Reconnects)
+	})
+}
+
+func TestIdleConnectionThatTheBrokerClosesCostsNoRetry(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	f.conf.Producer.Idempotent, f.conf.Producer.Retry.Max = false, 0
+	f.startWarm(1)
+
+	f.link.Cut()
+	f.awaitState(0, saramapipe.Disconnected)
+	f.succeed(f.send(0, 1)...)
+}
+
+// Some services answer although acks is 0.
+func TestUnaskedAnswersAreDrained(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	f.withoutAcks()
+	f.oneRecordPerRequest(window)
+	f.onRequests(func(fr *frame) { fr.editRequest(func(request *kmsg.ProduceRequest) { request.Acks = 1 }) })
+	f.start()
+
+	for range 2 {
+		f.succeed(f.send(0, 100)...)
+		f.audit()
+	}
+	assert.Len(t, distinct(f.attempts(), connOf), 1)
+}
+
+func (f *fixture) withoutAcks() {
+	f.conf.Producer.RequiredAcks, f.conf.Producer.Idempotent = sarama.NoResponse, false
+	f.allow.IgnoreOffsets = true
+}
+
+// awaitState waits until the connection to a partition's leader is in the given state.
+func (f *fixture) awaitState(partition int32, state saramapipe.ConnectionState) {
+	f.t.Helper()
+	leader := f.leader(partition)
+	f.poll(fmt.Sprint("a connection that is ", state), func() bool { return f.connectionTo(leader).State == state })
+}

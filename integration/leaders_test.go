@@ -1,0 +1,244 @@
+package integration_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/faultnet"
+	"github.com/saramapipe/saramapipe/internal/kafkatest"
+)
+
+// withoutHints leaves Metadata as the only way to learn of a new leader.
+func (f *fixture) withoutHints() {
+	f.onAnswers(func(fr *frame) {
+		fr.editAnswer(func(response *kmsg.ProduceResponse) {
+			for _, topic := range response.Topics {
+				for i := range topic.Partitions {
+					topic.Partitions[i].CurrentLeader.Default()
+				}
+			}
+		})
+	})
+}
+
+func TestEveryRecordLandsOnceWhileLeadersRoll(t *testing.T) {
+	t.Parallel()
+	const partitions, rounds, perRound = 6, 10, 1000
+	brokers := threeBrokers(t)
+	f := newFixture(t, partitions)
+	f.conf.Producer.Flush.MaxMessages = 25
+	f.start()
+
+	for round := range int32(rounds) {
+		leaving := f.leader(round % partitions)
+		staying := slices.DeleteFunc(slices.Clone(brokers), func(b kafkatest.Broker) bool { return b == leaving })
+		unanswered := f.holdAnswers(toBroker(leaving.Addr))
+		deliveries := f.spread(partitions, perRound)
+		unanswered.await(1)
+		for partition := range int32(partitions) {
+			if f.leader(partition) == leaving {
+				f.move(partition, staying[partition%2])
+			}
+		}
+		f.link.Cut(leaving.Addr)
+		unanswered.lift()
+		f.succeed(deliveries...)
+	}
+	assert.Len(t, f.readLog(), rounds*perRound)
+}
+
+func TestPartitionThatMovesUnderAHeldBatchNeedsNoFurtherInput(t *testing.T) {
+	t.Parallel()
+	for name, hold := range map[string]func(*wiretap, ...match) *fault{
+		"request": (*wiretap).holdRequests,
+		"answer":  (*wiretap).holdAnswers,
+	} {
+		parallel(t, name, func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.startWarm(1)
+			held := hold(f.wiretap, first(1))
+			deliveries := f.send(0, 1)
+			held.await(1)
+
+			_, to := f.moveOn(0)
+			deliveries = append(deliveries, f.send(0, 1)...)
+			held.lift()
+			f.succeed(deliveries...)
+			assert.NotEmpty(t, f.attempts(toBroker(to.Addr)))
+		})
+	}
+}
+
+func TestLeaderHintNeedsNeitherMetadataNorBackoff(t *testing.T) {
+	t.Parallel()
+	const firstWithHints = 10
+	f := newFixture(t, 1)
+	if f.newestProduceVersion() < firstWithHints {
+		t.Skip("needs leader hints, which came with Kafka 3.7")
+	}
+	f.conf.Version, f.conf.Producer.Retry.Backoff = sarama.MaxVersion, never
+	f.startWithWindow(window)
+
+	held := f.holdMetadata()
+	from, to := f.moveOn(0)
+	f.succeed(f.sendBehindFullWindow(window)...)
+	assert.Equal(t, []string{from.Addr, to.Addr}, distinct(f.attempts(), brokerOf))
+	held.await(1)
+	held.lift()
+}
+
+func TestSilentLeaderIsLeftAfterOneTimeout(t *testing.T) {
+	t.Parallel()
+	loseLeader := func(f *fixture) (gone kafkatest.Broker, inFlight []*delivery) {
+		f.pipe.RequestTimeout = expiry
+		f.startWithWindow(window)
+		gone, _ = f.moveOn(0)
+		f.link.Silence(gone.Addr)
+		return gone, f.send(0, window)
+	}
+	parallel(t, "with retries", func(t *testing.T) {
+		f := newFixture(t, 1)
+		gone, inFlight := loseLeader(f)
+		f.succeed(inFlight...)
+		assert.LessOrEqual(t, f.connectionTo(gone).Timeouts, int64(2), "the window's, and perhaps a new handshake's")
+	})
+	parallel(t, "without retries", func(t *testing.T) {
+		f := newFixture(t, 1)
+		f.conf.Producer.Idempotent, f.conf.Producer.Retry.Max = false, 0
+		_, inFlight := loseLeader(f)
+		f.failInDoubt(nil, inFlight...)
+		f.succeed(f.send(0, 1)...)
+	})
+}
+
+// With acks=0, hanging up is a broker's only way to say that it no longer leads.
+func TestHangUpLeadsToTheNewLeaderWithoutAcks(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	f.withoutAcks()
+	f.startWarm(1)
+	f.audit()
+
+	from, to := f.moveOn(0)
+	if shared.Kind() == kafkatest.Embedded {
+		f.onRequests(cut, toBroker(from.Addr)) // It would stay on the line.
+	}
+	f.allow.AllowForeign = true // These records are not tracked, since some are bound to be lost.
+	f.poll("a record for the new leader", func() bool {
+		require.NoError(t, f.producer.Produce(f.ctx, f.message(0), nil))
+		return len(f.attempts(toBroker(to.Addr))) > 0
+	})
+	f.succeed(f.send(0, 10)...)
+	f.audit()
+}
+
+func TestMetadataDoesNotWaitForASilentBroker(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	f.conf.Net.ReadTimeout = never
+	source, others := f.startAndFindMetadataSource()
+	f.move(0, others[0])
+	f.succeed(f.send(0, 1)...)
+
+	f.link.Silence(source)
+	f.move(0, others[1])
+	f.succeed(f.send(0, 1)...)
+}
+
+// A broker that has lost its controller goes on answering with what it last knew.
+func TestMetadataComesFromElsewhereWhenABrokerLagsForGood(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	source, _ := f.startAndFindMetadataSource()
+	outdated := f.metadata()
+	replay := rewrite(t, func(response *kmsg.MetadataResponse) { response.Topics = outdated })
+	f.onOtherAnswers(kmsg.Metadata, func(answer *faultnet.Answer) faultnet.Verdict {
+		if answer.Request.Broker != source {
+			return faultnet.Pass()
+		}
+		return replay(answer)
+	})
+
+	f.moveOn(0)
+	f.succeed(f.send(0, 1)...)
+}
+
+// startAndFindMetadataSource starts a producer that gets no leader hints, and
+// returns the address that gave it its first leader, and the other two brokers.
+func (f *fixture) startAndFindMetadataSource() (source string, others []kafkatest.Broker) {
+	f.t.Helper()
+	brokers := threeBrokers(f.t)
+	f.withoutHints()
+	f.start()
+	defer f.link.OnAnswer(func(answer *faultnet.Answer) faultnet.Verdict {
+		if answer.Request.Key == kmsg.Metadata && source == "" {
+			source = answer.Request.Broker
+		}
+		return faultnet.Pass()
+	})()
+	f.succeed(f.send(0, 1)...)
+	f.awaitWire("a Metadata answer", func() bool { return source != "" })
+	return source, slices.DeleteFunc(brokers, func(b kafkatest.Broker) bool { return b.Addr == source })
+}
+
+func (f *fixture) metadata() []kmsg.MetadataResponseTopic {
+	f.t.Helper()
+	response, err := describe(f.topic).RequestWith(f.ctx, f.otherClient())
+	require.NoError(f.t, err)
+	return response.Topics
+}
+
+func TestRefreshesAreMergedAndEndWithTheTrouble(t *testing.T) {
+	t.Parallel()
+	partitions := int32(100)
+	if shared.Kind() != kafkatest.Embedded {
+		partitions = 12 // Each move takes Kafka a while.
+	}
+	f := newFixture(t, partitions)
+	f.withoutHints()
+	f.startWarm(partitions)
+	for partition := range partitions {
+		f.moveOn(partition)
+	}
+
+	before := f.requestCount(kmsg.Metadata)
+	f.succeed(f.spread(partitions, int(partitions))...)
+	f.poll("refreshes to stop", func() bool {
+		refreshes := f.requestCount(kmsg.Metadata)
+		for range 30 { // round trips, which together outlast the longest gap between refreshes
+			f.succeed(f.send(0, 1)...)
+		}
+		return f.requestCount(kmsg.Metadata) == refreshes
+	})
+	// Each of three brokers may prompt two refreshes, and sarama's client repeats each.
+	assert.LessOrEqual(t, f.requestCount(kmsg.Metadata)-before, 20)
+}
+
+func TestMetadataFromBeforeAMoveIsNotBelieved(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	f.withoutHints()
+	f.startWarm(1)
+	outdated := f.metadata()
+	if outdated[0].TopicID == [16]byte{} {
+		t.Skip("needs topic IDs, without which an older leader may be that of a recreated topic")
+	}
+	from, _ := f.moveOn(0)
+	f.succeed(f.send(0, 1)...)
+	f.forgetAttempts()
+
+	replays := 4
+	f.onOtherAnswers(kmsg.Metadata, rewrite(t, func(response *kmsg.MetadataResponse) {
+		if replays--; replays >= 0 {
+			response.Topics = outdated
+		}
+	}))
+	f.refuse(sarama.ErrLeaderNotAvailable, first(2))
+	f.succeed(f.send(0, 1)...)
+	assert.Empty(t, f.attempts(toBroker(from.Addr)))
+}

@@ -1,0 +1,234 @@
+package integration_test
+
+import (
+	"fmt"
+	"math"
+	"testing"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/saramapipe/saramapipe/internal/faultnet"
+	"github.com/saramapipe/saramapipe/internal/kafkatest"
+)
+
+// A broker would take a record under the abandoned one's sequence for a resend.
+func TestRecordAfterAnAbandonedOneGetsItsOwnOffset(t *testing.T) {
+	t.Parallel()
+	for name, limit := range map[string]func(*fixture){
+		"out of time":    func(f *fixture) { f.pipe.DeliveryTimeout = expiry },
+		"out of retries": func(f *fixture) { f.conf.Producer.Retry.Max = 1 },
+	} {
+		parallel(t, name, func(t *testing.T) {
+			f := newFixture(t, 1)
+			limit(f)
+			f.startWarm(1)
+
+			timedOut := f.failAfterAppend(sarama.ErrRequestTimedOut)
+			f.failInDoubt(sarama.ErrRequestTimedOut, f.send(0, 1)...)
+			timedOut.lift()
+
+			next := f.produce(f.message(0))
+			f.succeed(next)
+			assert.EqualValues(t, 2, next.msg.Offset)
+		})
+	}
+}
+
+// A broker that does not know the producer accepts any sequence, so a second
+// batch would overtake a refused first one.
+func TestFirstBatchOfAPartitionGoesAloneUntilAcknowledged(t *testing.T) {
+	t.Parallel()
+	twoPartitions := kafkatest.Topic{Partitions: 2}
+	for name, setUp := range map[string]func(*testing.T) *fixture{
+		"empty": func(t *testing.T) *fixture { t.Helper(); return newFixture(t, 2) },
+		"empty, on a broker that accepts any first sequence": func(t *testing.T) *fixture {
+			t.Helper()
+			return newFixtureOn(t, privateFake(t, 1, kfake.MaxVersions(kversion.V4_2_0())), twoPartitions)
+		},
+		"after another writer": func(t *testing.T) *fixture {
+			t.Helper()
+			f := newFixture(t, 2)
+			f.writeAsAnotherTo(1)
+			return f
+		},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			f := setUp(t)
+			f.move(1, f.leader(0)) // Partition 0 opens the connection's window.
+			f.startWithWindow(window)
+
+			f.refuse(sarama.ErrNotLeaderForPartition, first(1))
+			f.succeed(f.send(1, window)...)
+			f.checkResentUnchanged()
+			acknowledged := f.attempts(answeredWith(sarama.ErrNoError))[0]
+			for _, a := range f.attempts() {
+				assert.Equal(t, a.BaseSequence == 0, a.sentAt.Before(acknowledged.answeredAt), "sequence %d", a.BaseSequence)
+			}
+		})
+	}
+}
+
+func TestBatchInDoubtKeepsItsNumbersThroughAnotherPartitionsTrouble(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		code   sarama.KError
+		failed int
+	}{
+		"a retry":     {sarama.ErrNotEnoughReplicas, 0},
+		"a new epoch": {sarama.ErrInvalidRecord, 1},
+	} {
+		parallel(t, name, func(t *testing.T) {
+			if test.failed > 0 {
+				needsKafka(t) // The embedded broker keeps one epoch for all partitions.
+			}
+			f := newFixture(t, 2)
+			f.place(threeBrokers(t)[:2]...)
+			f.startWithWindow(window)
+			f.succeed(f.send(1, 1)...)
+			f.forgetAttempts()
+
+			lost := f.onAnswers(drop, toPartition(1), first(1))
+			inDoubt := f.send(1, 1)
+			lost.await(1)
+			original := f.attempts()[0]
+			f.forgetAttempts()
+
+			f.refuse(test.code, toPartition(0), first(1))
+			troubled := f.sendBehindFullWindow(0)
+			f.failUnwritten(test.code, troubled[:test.failed]...)
+			f.succeed(troubled[test.failed:]...)
+			assert.NotEmpty(t, f.attempts(answeredWith(sarama.ErrOutOfOrderSequenceNumber)))
+
+			f.link.Cut()
+			f.succeed(inDoubt...)
+			assert.Equal(t, original.checksum, f.attempts(toPartition(1))[0].checksum)
+			assert.EqualValues(t, test.failed, f.producer.Stats().EpochBumps)
+			f.succeed(f.spread(2, 10)...)
+		})
+	}
+}
+
+func TestIdlePartitionCarriesOnAfterAnothersNewEpoch(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 2)
+	f.startWithWindow(window)
+	f.succeed(f.send(1, 3)...)
+	before := f.attempts()[0].identity()
+	f.forgetAttempts()
+
+	f.refuse(sarama.ErrInvalidRecord, first(1))
+	deliveries := f.sendBehindFullWindow(0)
+	f.failUnwritten(sarama.ErrInvalidRecord, deliveries[0])
+	f.succeed(deliveries[1:]...)
+	f.succeed(f.spread(2, 20)...)
+
+	assert.Len(t, distinct(f.attempts(), attempt.identity), 2)
+	for partition := range int32(2) {
+		if renumbered := f.attempts(toPartition(partition), not(under(before))); len(renumbered) > 0 {
+			assert.Zero(t, renumbered[0].BaseSequence, "partition %d", partition)
+		}
+	}
+}
+
+func TestOrderSurvivesARetryWithoutIdempotence(t *testing.T) {
+	t.Parallel()
+	for name, inject := range map[string]func(*fixture){
+		"refused": func(f *fixture) { f.refuse(sarama.ErrNotEnoughReplicas, nth(2)) },
+		"cut":     func(f *fixture) { f.onAnswers(cut, nth(2)) },
+	} {
+		for _, depth := range []int{1, window} {
+			parallel(t, fmt.Sprintf("%s,depth=%d", name, depth), func(t *testing.T) {
+				f := newFixture(t, 1)
+				f.conf.Producer.Idempotent = false
+				f.oneRecordPerRequest(depth)
+				f.start()
+				f.awaitProducerID()
+				f.openWindow()
+
+				inject(f)
+				f.succeed(f.sendBehindFullWindow(20 - depth)...)
+				f.checkResentUnchanged()
+				assert.Equal(t, depth, f.link.Stats().DeepestPipeline)
+			})
+		}
+		parallel(t, name+",no producer ID", func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.conf.Producer.Idempotent = false
+			f.allow.AllowDuplicates = name == "cut"
+			f.oneRecordPerRequest(window)
+			f.refuseProducerIDs()
+			f.start()
+
+			inject(f)
+			f.succeed(f.send(0, 20)...)
+			assert.Equal(t, []identity{{-1, -1}}, distinct(f.attempts(), attempt.identity))
+			assert.Equal(t, 1, f.link.Stats().DeepestPipeline)
+		})
+	}
+}
+
+func TestExhaustedEpochIsFollowedByANewProducerID(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	lastEpoch := f.onOtherAnswers(kmsg.InitProducerID, rewrite(t, func(response *kmsg.InitProducerIDResponse) {
+		response.ProducerEpoch = math.MaxInt16
+	}))
+	f.startWithWindow(window)
+	lastEpoch.lift()
+
+	f.refuse(sarama.ErrInvalidRecord, first(1))
+	deliveries := f.sendBehindFullWindow(window)
+	f.failUnwritten(sarama.ErrInvalidRecord, deliveries[0])
+	f.succeed(deliveries[1:]...)
+
+	identities := distinct(f.attempts(), attempt.identity)
+	require.Len(t, identities, 2)
+	assert.EqualValues(t, math.MaxInt16, identities[0].epoch)
+	assert.NotEqual(t, identities[0].producerID, identities[1].producerID)
+	assert.Zero(t, identities[1].epoch)
+}
+
+func TestForgottenProducerRenewsItsNumbers(t *testing.T) {
+	t.Parallel()
+	for name, code := range map[string]sarama.KError{
+		"unknown producer": sarama.ErrUnknownProducerID,
+		"out of order":     sarama.ErrOutOfOrderSequenceNumber,
+	} {
+		parallel(t, name, func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.start()
+			f.succeed(f.send(0, 1)...)
+			forgotten := f.attempts()[0].identity()
+			f.closeBooks()
+			var end kadm.Offsets
+			end.AddOffset(f.topic, 0, 1, -1)
+			deleted, err := f.admin().DeleteRecords(f.ctx, end)
+			require.NoError(t, err)
+			require.NoError(t, deleted.Error())
+
+			f.refuse(code, under(forgotten))
+			f.succeed(f.send(0, 1)...)
+			assert.Zero(t, f.attempts(not(under(forgotten)))[0].BaseSequence)
+			assert.EqualValues(t, 1, f.producer.Stats().EpochBumps, "it may mean that the broker lost records, so it must show")
+		})
+	}
+}
+
+// rewrite edits the body of each answer that it strikes.
+func rewrite[R kmsg.Response](t *testing.T, edit func(R)) faultnet.AnswerHook {
+	t.Helper()
+	return func(answer *faultnet.Answer) faultnet.Verdict {
+		body, err := answer.Decode()
+		if !assert.NoError(t, err) {
+			return faultnet.Pass()
+		}
+		edit(body.(R))
+		return faultnet.Replace(answer.Encode(body))
+	}
+}

@@ -1,0 +1,204 @@
+package integration_test
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"runtime"
+	"runtime/pprof"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/internal/kafkatest"
+)
+
+// These tests measure the whole process, so they are not parallel: the parallel
+// ones wait until these have ended.
+
+const mebibyte = 1 << 20
+
+func TestHeapStaysBoundedThroughAnOutage(t *testing.T) {
+	const limit = 16 * mebibyte
+	large := func(f *fixture) *sarama.ProducerMessage { return f.sized(0, 256<<10) }
+	tiny := func(f *fixture) *sarama.ProducerMessage { return f.message(0) }
+	empty := func(f *fixture) *sarama.ProducerMessage { return &sarama.ProducerMessage{Topic: f.topic} }
+
+	refusing := func(f *fixture) (heal func()) {
+		refusals := f.refuse(sarama.ErrNotEnoughReplicas)
+		return func() {
+			refusals.await(2)
+			refusals.lift()
+		}
+	}
+	unreachable := func(f *fixture) (heal func()) {
+		defer f.link.Cut()
+		return f.link.Refuse()
+	}
+	unknownTopic := func(f *fixture) (heal func()) {
+		f.topic += "-later"
+		return func() { f.createTopic(kafkatest.Topic{Name: f.topic}) }
+	}
+
+	for _, test := range []struct {
+		name    string
+		message func(*fixture) *sarama.ProducerMessage
+		outage  func(*fixture) (heal func())
+	}{
+		{"large records, refused", large, refusing},
+		{"tiny records, refused", tiny, refusing},
+		{"empty records, refused", empty, refusing},
+		{"large records, no broker", large, unreachable},
+		{"empty records, unknown topic", empty, unknownTopic},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.pipe.MaxBufferedBytes = limit
+			f.conf.Producer.Retry.Max, f.conf.Producer.Retry.Backoff = math.MaxInt, 100*time.Millisecond
+			if strings.HasSuffix(test.name, "unknown topic") {
+				f.conf.Metadata.Retry.Max = int(patience / f.conf.Metadata.Retry.Backoff)
+			}
+			runtime.GC() // The second collection, below, empties the pools that earlier tests filled.
+			before := liveHeap()
+			f.startWarm(1)
+			heal := test.outage(f)
+
+			accepted, peak := f.offerTenBuffers(test.message)
+			t.Logf("%d records fill a buffer of %d MiB; the live heap grew by %.1f MiB",
+				accepted, limit/mebibyte, float64(peak-before)/mebibyte)
+			assert.Less(t, peak-before, int64(2*limit+16*mebibyte))
+
+			heal()
+			require.NoError(t, f.producer.Flush(f.ctx))
+			assert.Zero(t, f.producer.Stats().BufferedBytes)
+		})
+	}
+}
+
+// offerTenBuffers fills the buffer, offers nine times as many records again, and
+// returns the highest live heap on the way. Records without a value are not tracked,
+// since the ledger's header would fill them; their offsets are checked instead.
+func (f *fixture) offerTenBuffers(message func(*fixture) *sarama.ProducerMessage) (accepted int, peak int64) {
+	f.t.Helper()
+	var latest atomic.Int64
+	latest.Store(-1)
+	untracked := func(msg *sarama.ProducerMessage, err error) {
+		if previous := latest.Swap(msg.Offset); err != nil || previous >= 0 && msg.Offset != previous+1 {
+			f.t.Errorf("offset %d follows %d, with error %v", msg.Offset, previous, err)
+		}
+	}
+	tracked := func(msg *sarama.ProducerMessage, err error) {
+		assert.NoError(f.t, err)
+		f.enter(msg, err)
+	}
+	for f.producer.Stats().BufferedBytes < f.pipe.MaxBufferedBytes {
+		msg, done := message(f), tracked
+		if msg.Value == nil {
+			f.allow.AllowForeign, done = true, untracked
+		} else {
+			f.ledger.Track(msg)
+		}
+		require.NoError(f.t, f.producer.TryProduce(msg, done))
+		accepted++
+	}
+	for range 9 {
+		for range accepted {
+			if err := f.producer.TryProduce(message(f), nil); !errors.Is(err, saramapipe.ErrBufferFull) {
+				f.t.Fatalf("a full buffer answered %v", err)
+			}
+		}
+		peak = max(peak, liveHeap())
+	}
+	return accepted, peak
+}
+
+func TestGoroutinesDoNotGrowWithPartitions(t *testing.T) {
+	const partitions = 10_000
+	f := newFixtureOn(t, privateFake(t, 3), kafkatest.Topic{Partitions: partitions})
+	f.pipe.Connections = 1
+	f.startWarm(3)
+	few := producerGoroutines()
+
+	held := f.holdAnswers()
+	deliveries := f.spread(partitions, partitions)
+	held.await(3)
+	busy := producerGoroutines()
+	held.lift()
+	f.succeed(deliveries...)
+	many := producerGoroutines()
+
+	t.Logf("%d goroutines with 3 partitions, %d with %d busy ones, %d once those are idle", few, busy, partitions, many)
+	assert.Positive(t, few)
+	assert.LessOrEqual(t, max(busy, many), few+goroutineSlack)
+}
+
+func TestReconnectsLeakNothing(t *testing.T) {
+	f := newFixture(t, 1)
+	f.link.SetRoundTrip(0)
+	f.pipe.Connections, f.pipe.ReconnectBackoff, f.conf.Producer.Retry.Backoff = 1, time.Millisecond, 0
+	f.startWarm(1)
+	goroutines := producerGoroutines()
+
+	f.onAnswers(cut, every(2))
+	for f.connection(0).Reconnects < 200 {
+		f.succeed(f.send(0, 1)...)
+	}
+	assert.LessOrEqual(t, producerGoroutines(), goroutines+2*goroutineSlack)
+	assert.LessOrEqual(t, f.link.Stats().Open, 10)
+}
+
+func TestProducersThatEndOrNeverStartLeakNothing(t *testing.T) {
+	f := newFixture(t, 1)
+	f.link.SetRoundTrip(0)
+	f.conf.Metadata.Retry.Max = 0
+	awaitNothingLeft := func() {
+		f.poll("every goroutine and connection to end", func() bool {
+			return producerGoroutines() == 0 && f.link.Stats().Open == 0
+		})
+	}
+
+	for range 50 {
+		producer := f.startAsync()
+		f.pump(producer, f.tracked(1, 1))
+		require.NoError(t, producer.Close())
+	}
+	awaitNothingLeft()
+
+	f.refuseProducerIDs()
+	_, err := f.pipe.NewAsyncProducer(f.cluster.Addrs(), f.conf)
+	require.ErrorIs(t, err, sarama.ErrClusterAuthorizationFailed)
+	awaitNothingLeft()
+
+	f.link.Refuse()
+	_, err = f.pipe.NewSyncProducer(f.cluster.Addrs(), f.conf)
+	require.ErrorIs(t, err, sarama.ErrOutOfBrokers)
+	awaitNothingLeft()
+}
+
+// goroutineSlack allows for those that come and go with a lookup or a handshake.
+const goroutineSlack = 10
+
+// producerGoroutines counts the goroutines that run in saramapipe or sarama.
+func producerGoroutines() (count int) {
+	var dump bytes.Buffer
+	_ = pprof.Lookup("goroutine").WriteTo(&dump, 2)
+	for stack := range strings.SplitSeq(dump.String(), "\n\n") {
+		if strings.Contains(stack, "saramapipe/saramapipe.") || strings.Contains(stack, "IBM/sarama.") {
+			count++
+		}
+	}
+	return count
+}
+
+func liveHeap() int64 {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}

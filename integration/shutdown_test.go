@@ -1,0 +1,231 @@
+package integration_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/internal/audit"
+	"github.com/saramapipe/saramapipe/internal/kafkatest"
+)
+
+func TestShutdownEndsWithItsContextOnAFrozenCluster(t *testing.T) {
+	t.Parallel()
+	const partitions = 50
+	f := newFixture(t, partitions)
+	f.startWithWindow(window)
+
+	sent := f.loseWindow(window)
+	f.link.Silence()
+	queued := f.spread(partitions, 1000)
+	f.abort()
+
+	f.awaitWire("every connection to close", func() bool { return f.link.Stats().Open == 0 })
+	f.failInDoubt(sarama.ErrShuttingDown, sent...)
+	f.failUnwritten(sarama.ErrShuttingDown, queued...)
+	assert.ErrorIs(t, f.producer.Produce(f.ctx, f.message(0), nil), sarama.ErrShuttingDown)
+}
+
+func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
+	t.Parallel()
+	// reconnecting returns records that wait for a new connection.
+	reconnecting := func(f *fixture, state saramapipe.ConnectionState) []*delivery {
+		f.link.Cut()
+		f.awaitState(0, saramapipe.Disconnected)
+		deliveries := f.send(0, 3)
+		f.awaitState(0, state)
+		return deliveries
+	}
+	unsent := func(f *fixture, deliveries []*delivery) {
+		f.abort()
+		f.failUnwritten(sarama.ErrShuttingDown, deliveries...)
+	}
+
+	parallel(t, "dial", func(t *testing.T) {
+		f := newFixture(t, 1)
+		dialer := &hangingDialer{f: f}
+		f.conf.Net.Proxy.Dialer = dialer
+		f.startWarm(1)
+		dialer.hangs.Store(true)
+		unsent(f, reconnecting(f, saramapipe.Connecting))
+	})
+	parallel(t, "TLS", func(t *testing.T) {
+		f := newFixtureWithTLS(t)
+		f.startWarm(1)
+		f.link.Silence()
+		dials := f.link.Stats().Accepted
+		deliveries := reconnecting(f, saramapipe.Connecting)
+		f.awaitWire("the dial to end", func() bool { return f.link.Stats().Accepted > dials })
+		unsent(f, deliveries)
+	})
+	parallel(t, "handshake", func(t *testing.T) {
+		f := newFixture(t, 1)
+		f.startWarm(1)
+		f.link.Silence()
+		unsent(f, reconnecting(f, saramapipe.Handshaking))
+	})
+	parallel(t, "reconnect backoff", func(t *testing.T) {
+		f := newFixture(t, 1)
+		f.pipe.ReconnectBackoff = never
+		f.startWarm(1)
+		unsent(f, reconnecting(f, saramapipe.Disconnected))
+	})
+	parallel(t, "retry backoff", func(t *testing.T) {
+		f := newFixture(t, 1)
+		f.conf.Producer.Retry.Backoff = never
+		f.startWarm(1)
+		refused := f.refuse(sarama.ErrNotEnoughReplicas)
+		deliveries := f.send(0, 1)
+		refused.await(1)
+		f.poll("the refusal to arrive", func() bool { return f.connection(0).InFlight == 0 })
+		unsent(f, deliveries)
+	})
+	parallel(t, "write", func(t *testing.T) {
+		f := newFixture(t, 1)
+		f.conf.Net.WriteTimeout = never
+		stuck, resume := f.startStuckInAWrite()
+		defer resume() // The link sees the hang-up only once it reads again.
+		f.abort()
+		require.ErrorIs(t, f.result(stuck), sarama.ErrShuttingDown)
+	})
+}
+
+// With a timeout for each record or each partition, Close would outlast the test's patience.
+func TestCloseTakesOneRetryBudgetOnAFrozenCluster(t *testing.T) {
+	t.Parallel()
+	const partitions = 50
+	f := newFixture(t, partitions)
+	f.pipe.RequestTimeout, f.conf.Producer.Retry.Max = expiry, 1
+	f.conf.Metadata.Retry.Max = 0
+	f.oneRecordPerRequest(window)
+	producer := f.startAsync()
+	f.pump(producer, f.tracked(partitions, partitions))
+
+	f.link.Silence()
+	msgs := f.tracked(partitions, 1000)
+	var failures sarama.ProducerErrors
+	require.ErrorAs(t, receive(f, inBackground(func() error {
+		for _, msg := range msgs {
+			producer.Input() <- msg
+		}
+		return producer.Close()
+	}), "Close"), &failures)
+	for _, failure := range failures {
+		f.ledger.Failed(failure.Msg, audit.NotWritten)
+	}
+}
+
+func TestSendersMayRaceTwoShutdowns(t *testing.T) {
+	t.Parallel()
+	for _, patient := range []bool{true, false} {
+		parallel(t, fmt.Sprintf("patient=%t", patient), func(t *testing.T) {
+			f := newFixture(t, 3)
+			f.pipe.MaxBufferedBytes = smallBuffer
+			f.startWarm(3)
+			topics := []string{f.topic, f.createTopic(kafkatest.Topic{Partitions: 3})}
+			lookups := f.holdMetadata() // The second topic's records wait for these, and fill the buffer.
+
+			var senders sync.WaitGroup
+			for sender := range audit.Sender(16) {
+				senders.Go(func() { f.sendUntilShutdown(sender+1, topics[sender%2]) })
+			}
+			lookups.await(1)
+			f.poll("a full buffer", func() bool { return f.producer.Stats().BufferedBytes >= smallBuffer })
+			shutdown := func() error { return f.producer.Shutdown(f.ctx) }
+			shutdowns := []<-chan error{inBackground(shutdown), inBackground(shutdown)}
+			receive(f, inBackground(func() error { senders.Wait(); return nil }), "the senders to be turned away")
+			if !patient {
+				f.abort()
+			}
+			lookups.lift()
+			for _, result := range shutdowns {
+				assert.NoError(t, receive(f, result, "Shutdown"))
+			}
+		})
+	}
+}
+
+func (f *fixture) sendUntilShutdown(sender audit.Sender, topic string) {
+	for i := int32(0); ; i++ {
+		msg := f.message(i % 3)
+		msg.Topic = topic
+		f.ledger.TrackFrom(sender, msg)
+		err := f.producer.Produce(f.ctx, msg, func(msg *sarama.ProducerMessage, err error) {
+			if !errors.Is(err, sarama.ErrShuttingDown) {
+				assert.NoError(f.t, err)
+			}
+			f.enter(msg, err)
+		})
+		if err != nil {
+			assert.ErrorIs(f.t, err, sarama.ErrShuttingDown)
+			f.enter(msg, err)
+			return
+		}
+	}
+}
+
+func TestCloseMayBeRepeatedWithResultsUnread(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 3)
+	producer := f.startAsync()
+	msgs := f.tracked(3, 1000)
+	for _, msg := range msgs {
+		producer.Input() <- msg
+	}
+
+	for _, closed := range []<-chan error{inBackground(producer.Close), inBackground(producer.Close)} {
+		require.NoError(t, receive(f, closed, "Close"))
+	}
+	require.NoError(t, producer.Close())
+	for _, msg := range msgs {
+		f.ledger.Succeeded(msg)
+	}
+}
+
+// abort gives Shutdown too little time for records that cannot be delivered.
+func (f *fixture) abort() {
+	f.t.Helper()
+	ctx, cancel := context.WithTimeout(f.ctx, 50*time.Millisecond)
+	defer cancel()
+	shutdown := inBackground(func() error { return f.producer.Shutdown(ctx) })
+	require.ErrorIs(f.t, receive(f, shutdown, "Shutdown to end with its context"), context.DeadlineExceeded)
+}
+
+// hangingDialer dials through the link, or hangs until the test is over.
+type hangingDialer struct {
+	f     *fixture
+	hangs atomic.Bool
+}
+
+func (d *hangingDialer) Dial(network, address string) (net.Conn, error) {
+	if d.hangs.Load() {
+		<-d.f.ctx.Done()
+		return nil, d.f.ctx.Err()
+	}
+	return d.f.link.Dial(network, address)
+}
+
+func newFixtureWithTLS(t *testing.T) *fixture {
+	t.Helper()
+	lender := httptest.NewTLSServer(nil) // of a certificate for loopback
+	lender.Close()
+	trusting := lender.Client().Transport.(*http.Transport).TLSClientConfig
+	f := newFixtureOn(t, privateFake(t, 1, kfake.TLS(lender.TLS)), kafkatest.Topic{})
+	f.conf.Net.TLS.Enable, f.conf.Net.TLS.Config = true, trusting
+	f.readOptions = []kgo.Opt{kgo.DialTLSConfig(trusting)}
+	return f
+}

@@ -1,0 +1,71 @@
+package integration_test
+
+import (
+	"io"
+	"net"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe"
+)
+
+// strangers are what servers of other protocols reply to a Kafka request. Read as
+// a size, each reply announces hundreds of megabytes.
+var strangers = map[string]string{
+	"HTTP": "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n",
+	"TLS":  "\x15\x03\x03\x00\x02\x02\x50\x00\x00",
+}
+
+func TestRecordsNameALeaderThatIsNotKafka(t *testing.T) {
+	t.Parallel()
+	for protocol, reply := range strangers {
+		parallel(t, protocol, func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.conf.Producer.Retry.Max = 2
+			routes := f.reroutable()
+			f.startWarm(1)
+
+			leader := f.leader(0).Addr
+			routes.lead(leader, serveStranger(t, reply))
+			f.link.Cut(leader)
+			f.awaitState(0, saramapipe.Disconnected)
+			d := f.produce(f.message(0))
+			f.failUnwritten(nil, d)
+			assert.ErrorContains(t, d.err, "speaks "+protocol)
+
+			routes.lead(leader, leader)
+			f.succeed(f.send(0, 1)...)
+		})
+	}
+}
+
+// serveStranger returns the address of a server that gives every client the same
+// reply, and then stays on the line.
+func serveStranger(t *testing.T, reply string) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go func() {
+				defer func() { _ = conn.Close() }()
+				_, _ = conn.Read(make([]byte, 1))
+				_, _ = io.WriteString(conn, reply)
+				_, _ = io.Copy(io.Discard, conn)
+			}()
+		}
+	})
+	t.Cleanup(func() {
+		assert.NoError(t, listener.Close())
+		serving.Wait()
+	})
+	return listener.Addr().String()
+}

@@ -1,0 +1,118 @@
+package integration_test
+
+import (
+	"cmp"
+	"crypto/rand"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func throttle(pause time.Duration) effect {
+	return func(fr *frame) {
+		fr.editAnswer(func(response *kmsg.ProduceResponse) { response.ThrottleMillis = int32(pause.Milliseconds()) })
+	}
+}
+
+func TestThrottleLongerThanRequestTimeoutIsWaitedOut(t *testing.T) {
+	t.Parallel()
+	const pause = expiry + time.Second
+	f := newFixture(t, 1)
+	f.pipe.RequestTimeout = expiry
+	f.startWithWindow(window)
+
+	// Like a broker, the link serves nothing more on the connection during the pause.
+	f.onAnswers(throttle(pause), first(1))
+	muted := f.holdAnswers(nth(2))
+	deliveries := f.sendBehindFullWindow(window)
+	f.succeed(deliveries[0])
+	defer time.AfterFunc(pause, muted.lift).Stop()
+
+	f.succeed(deliveries...)
+	f.checkThrottleObeyed(window)
+}
+
+func TestThrottleHoldsUpNeitherOtherBrokersNorShutdown(t *testing.T) {
+	t.Parallel()
+	throttled := func(t *testing.T) *fixture {
+		t.Helper()
+		f := newFixture(t, 2)
+		f.place(threeBrokers(t)[:2]...)
+		f.onAnswers(throttle(never), toPartition(0))
+		f.startWarm(2)
+		return f
+	}
+	parallel(t, "with nothing waiting", func(t *testing.T) {
+		f := throttled(t)
+		require.NoError(t, f.producer.Shutdown(f.ctx))
+	})
+	parallel(t, "with records waiting", func(t *testing.T) {
+		f := throttled(t)
+		waiting := f.send(0, 3)
+		for range 10 {
+			f.succeed(f.send(1, 1)...)
+		}
+		f.abort()
+		f.failUnwritten(sarama.ErrShuttingDown, waiting...)
+		assert.Empty(t, f.attempts(toPartition(0)))
+	})
+}
+
+func TestQuotaCausesNoTimeout(t *testing.T) {
+	t.Parallel()
+	needsOwnKafka(t)
+	// A broker averages over ten seconds, so a burst of 14 seconds' worth earns a pause of four.
+	const bytesPerSecond, burst = 50_000, 14 * 50_000
+	f := newFixture(t, 1)
+	f.conf.ClientID, f.pipe.RequestTimeout = rand.Text(), expiry
+	f.limitRate(bytesPerSecond)
+	f.startWithWindow(window)
+
+	held := f.holdAnswers(first(1))
+	deliveries := append([]*delivery{f.produce(f.sized(0, burst))}, f.send(0, 2*window)...)
+	f.awaitAttempts(window)
+	held.lift()
+	f.succeed(deliveries...)
+
+	longest := slices.MaxFunc(f.attempts(), func(a, b attempt) int { return cmp.Compare(a.throttle, b.throttle) })
+	assert.Greater(t, longest.throttle, expiry)
+	f.checkThrottleObeyed(window)
+}
+
+// checkThrottleObeyed expects that the first answer paused all requests but those
+// in flight, and that none of them expired.
+func (f *fixture) checkThrottleObeyed(inFlight int) {
+	f.t.Helper()
+	attempts := f.attempts()
+	assert.Positive(f.t, attempts[0].throttle)
+	assert.GreaterOrEqual(f.t, attempts[inFlight].sentAt.Sub(attempts[0].answeredAt), attempts[0].throttle)
+	assert.Zero(f.t, f.connection(0).Reconnects)
+	assert.Zero(f.t, f.producer.Stats().Retries)
+}
+
+// limitRate sets a quota for the producer's client ID, and waits until the leader has it.
+func (f *fixture) limitRate(bytesPerSecond float64) {
+	f.t.Helper()
+	client := f.otherClient()
+	results, err := kadm.NewClient(client).AlterClientQuotas(f.ctx, []kadm.AlterClientQuotaEntry{{
+		Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: &f.conf.ClientID}},
+		Ops:    []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: bytesPerSecond}},
+	}})
+	require.NoError(f.t, err)
+	require.NoError(f.t, results[0].Err)
+
+	leader := client.Broker(int(f.leader(0).ID))
+	f.poll("the quota to reach the leader", func() bool {
+		request := kmsg.DescribeClientQuotasRequest{
+			Components: []kmsg.DescribeClientQuotasRequestComponent{{EntityType: "client-id", Match: &f.conf.ClientID}},
+		}
+		response, err := request.RequestWith(f.ctx, leader)
+		return err == nil && len(response.Entries) > 0
+	})
+}

@@ -1,0 +1,115 @@
+package integration_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/saramapipe/saramapipe/internal/kafkatest"
+)
+
+func TestRecreatedTopicWinsDespiteItsLowerLeaderEpoch(t *testing.T) {
+	t.Parallel()
+	test := func(f *fixture, brokers []kafkatest.Broker) {
+		f.conf.Producer.Retry.Max = 10
+		f.conf.Metadata.Retry.Backoff = 10 * time.Millisecond
+		for i := range 6 {
+			f.move(0, brokers[(i+1)%2])
+		}
+		f.startWarm(4)
+
+		f.deleteTopic()
+		f.createTopic(kafkatest.Topic{Name: f.topic, Partitions: 2})
+		f.move(0, brokers[2])
+		vanished := f.send(3, 3)
+		if !f.conf.Version.IsAtLeast(sarama.V2_8_0_0) {
+			// Without topic IDs the new leader looks like a deposed one, whose word
+			// cannot clear a batch that the old leader left in doubt.
+			for _, d := range f.spread(2, 2) {
+				if f.result(d) != nil {
+					f.failInDoubt(sarama.ErrNotLeaderForPartition, d)
+				}
+			}
+		}
+		f.succeed(f.spread(2, 20)...)
+		for _, d := range vanished {
+			require.Error(f.t, f.result(d))
+		}
+	}
+	for name, version := range map[string]sarama.KafkaVersion{
+		"no topic IDs": sarama.V2_1_0_0, "IDs in Produce": sarama.MaxVersion,
+	} {
+		parallel(t, name, func(t *testing.T) {
+			brokers := threeBrokers(t)
+			f := newFixture(t, 4)
+			f.conf.Version = version
+			test(f, brokers)
+		})
+	}
+	parallel(t, "a broker that accepts any first sequence", func(t *testing.T) {
+		cluster := privateFake(t, 3, kfake.MaxVersions(kversion.V4_2_0()))
+		brokers, err := cluster.Brokers(t.Context())
+		require.NoError(t, err)
+		test(newFixtureOn(t, cluster, kafkatest.Topic{Partitions: 4}), brokers)
+	})
+}
+
+func TestRecordsWaitForADeletedTopicToReturn(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 1)
+	f.startWithWindow(window)
+
+	// Once sarama's client knows of the deletion, it fails new messages by itself.
+	held := f.holdMetadata()
+	f.deleteTopic()
+	deliveries := f.send(0, 2*window)
+	held.await(1)
+	refreshes := f.requestCount(kmsg.Metadata)
+	held.lift()
+	f.awaitWire("further lookups", func() bool { return f.requestCount(kmsg.Metadata) > refreshes+2 })
+
+	f.createTopic(kafkatest.Topic{Name: f.topic})
+	f.succeed(deliveries...)
+}
+
+func TestAddedPartitionsAreUsedAfterAPeriodicRefresh(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 2)
+	f.conf.Metadata.RefreshFrequency = 200 * time.Millisecond
+	f.conf.Producer.Partitioner = sarama.NewRoundRobinPartitioner
+	f.startWarm(2)
+
+	held := f.holdAnswers()
+	queued := f.send(0, 100)
+	held.await(1)
+	f.growTo(4)
+	refreshes := f.requestCount(kmsg.Metadata)
+	f.awaitWire("periodic refreshes", func() bool { return f.requestCount(kmsg.Metadata) > refreshes+2 })
+	held.lift()
+	assert.ElementsMatch(t, []int32{0, 1}, f.partitionsOf(queued), "queued records keep their partitions")
+
+	f.poll("all partitions to be used", func() bool { return len(f.partitionsOf(f.send(0, 4))) == 4 })
+}
+
+func TestRecordForAnAddedPartitionPromptsARefresh(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 2)
+	f.startWarm(2)
+
+	f.growTo(4)
+	assert.Equal(t, []int32{3}, f.partitionsOf(f.send(3, 5)))
+	f.failUnwritten(sarama.ErrInvalidPartition, f.send(4, 1)...)
+}
+
+// partitionsOf expects successes, and returns their distinct partitions.
+func (f *fixture) partitionsOf(deliveries []*delivery) []int32 {
+	f.t.Helper()
+	f.succeed(deliveries...)
+	return distinct(deliveries, func(d *delivery) int32 { return d.msg.Partition })
+}
