@@ -1,7 +1,11 @@
 package saramapipe
 
 import (
+	"bytes"
 	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -20,6 +24,24 @@ func checkClient(client sarama.Client) error {
 		return sarama.ErrClosedClient
 	}
 	return nil
+}
+
+// explainSeedError adds the likely cause where the client has read another
+// protocol's first bytes as a size, which it reports only as a number.
+func explainSeedError(err error) error {
+	decoding, ok := errors.AsType[sarama.PacketDecodingError](err)
+	if !ok {
+		return err
+	}
+	var size int32
+	if n, _ := fmt.Sscanf(decoding.Info, "message of length %d too large", &size); n == 0 {
+		return err
+	}
+	prefix := bytes.NewReader(binary.BigEndian.AppendUint32(nil, uint32(size)))
+	if _, cause := readFrameSize(prefix, correlationBytes, int(sarama.MaxResponseSize)); cause != nil {
+		return fmt.Errorf("%w (%w)", err, cause)
+	}
+	return err
 }
 
 // addressesInClient returns where the client would look for the cluster.

@@ -25,7 +25,7 @@ func newOwnedClient(addrs []string, user *sarama.Config) (*ownedClient, error) {
 	var err error
 	if c.Client, err = sarama.NewClient(addrs, &conf); err != nil {
 		c.hangUp()
-		return nil, err
+		return nil, explainSeedError(err)
 	}
 	return c, nil
 }

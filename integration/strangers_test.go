@@ -5,6 +5,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,6 +18,24 @@ import (
 var strangers = map[string]string{
 	"HTTP": "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n",
 	"TLS":  "\x15\x03\x03\x00\x02\x02\x50\x00\x00",
+}
+
+func TestConstructorsNameASeedThatIsNotKafka(t *testing.T) {
+	t.Parallel()
+	for protocol, reply := range strangers {
+		parallel(t, protocol, func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.conf.Net.ReadTimeout, f.conf.Metadata.Retry.Backoff = never, time.Millisecond
+			seeds := []string{serveStranger(t, reply)}
+			for name, construct := range map[string]func() error{
+				"NewProducer":      func() error { _, err := f.pipe.NewProducer(seeds, f.conf); return err },
+				"NewAsyncProducer": func() error { _, err := f.pipe.NewAsyncProducer(seeds, f.conf); return err },
+				"NewSyncProducer":  func() error { _, err := f.pipe.NewSyncProducer(seeds, f.conf); return err },
+			} {
+				assert.ErrorContains(t, receive(f, inBackground(construct), name), "speaks "+protocol, name)
+			}
+		})
+	}
 }
 
 func TestRecordsNameALeaderThatIsNotKafka(t *testing.T) {
