@@ -42,7 +42,9 @@ type Reply struct {
 
 // Broker is a cluster of one broker that serves producers: ApiVersions,
 // Metadata, InitProducerId and Produce, with Kafka's checks of sequence
-// numbers. Any other request closes its connection, unless a script answers it.
+// numbers. It agrees to the requests of a transaction, but fences no one and
+// keeps aborted records in sight. Any other request closes its connection,
+// unless a script answers it.
 type Broker struct {
 	ctx     context.Context
 	cancel  context.CancelFunc

@@ -26,7 +26,13 @@ func (b *Broker) handle(request kmsg.Request, refusal sarama.KError) kmsg.Respon
 	case *kmsg.ProduceRequest:
 		return b.produce(request, refusal)
 	}
-	return nil
+	return b.coordinate(request, refusal)
+}
+
+func (b *Broker) hostPort() (string, int32) {
+	host, portText, _ := net.SplitHostPort(b.address)
+	port, _ := strconv.Atoi(portText) // The address is our own.
+	return host, int32(port)
 }
 
 // apiVersions offers every API, so that a script can answer any of them.
@@ -43,11 +49,10 @@ func apiVersions(refusal sarama.KError) kmsg.Response {
 }
 
 func (b *Broker) metadata(request *kmsg.MetadataRequest, refusal sarama.KError) kmsg.Response {
-	host, portText, _ := net.SplitHostPort(b.address)
-	port, _ := strconv.Atoi(portText) // The address is our own.
+	host, port := b.hostPort()
 	response := kmsg.NewPtrMetadataResponse()
 	response.ControllerID = BrokerID
-	response.Brokers = []kmsg.MetadataResponseBroker{{NodeID: BrokerID, Host: host, Port: int32(port)}}
+	response.Brokers = []kmsg.MetadataResponseBroker{{NodeID: BrokerID, Host: host, Port: port}}
 
 	var names []string
 	for _, topic := range request.Topics {

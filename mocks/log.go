@@ -50,7 +50,8 @@ func (b *Broker) SetPartitions(topic string, count int) {
 	}
 }
 
-// Messages returns what a partition's log holds, as a consumer would see it.
+// Messages returns what a partition's log holds, as a read-uncommitted
+// consumer would see it.
 func (b *Broker) Messages(topic string, partition int32) []*sarama.ConsumerMessage {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -1,0 +1,241 @@
+package mocks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/IBM/sarama"
+	saramamocks "github.com/IBM/sarama/mocks"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/internal/txn"
+)
+
+// defaultPartitions is the number that sarama's mocks give a topic.
+const defaultPartitions = 32
+
+var errUnexpected = errors.New("mocks: no expectation is left for this message")
+
+var _ saramapipe.CallbackProducer = (*Producer)(nil)
+
+// Producer is a mock of saramapipe.Producer. Each message takes the next
+// expectation. A message without one fails the test, and so does an expectation
+// that is left at Shutdown.
+//
+// As on the real one, interceptors and the partitioner run, and callbacks come
+// one at a time on another goroutine: call Flush before you look at their effects.
+type Producer struct {
+	t    saramamocks.ErrorReporter
+	conf *sarama.Config
+
+	mu           sync.Mutex // guards the fields below
+	expectations []expectation
+	topics       map[string]*mockTopic
+	closed       bool
+	holds        int
+	results      []result // accepted, and their callbacks have not returned
+	delivering   bool
+	transactions
+}
+
+type mockTopic struct {
+	partitions  int
+	partitioner sarama.Partitioner
+	nextOffsets map[int32]int64
+}
+
+type result struct {
+	msg       *sarama.ProducerMessage
+	done      func(*sarama.ProducerMessage, error)
+	err       error
+	size      int
+	delivered chan struct{}
+}
+
+// NewProducer returns a mock that reports to t, which may be a *testing.T. A nil
+// conf means sarama.NewConfig().
+func NewProducer(t saramamocks.ErrorReporter, conf *sarama.Config) *Producer {
+	if conf == nil {
+		conf = sarama.NewConfig()
+	}
+	if err := conf.Validate(); err != nil {
+		t.Errorf("mocks: %v", err)
+		conf = sarama.NewConfig()
+	}
+	p := &Producer{t: t, conf: conf, topics: map[string]*mockTopic{}}
+	if conf.Producer.Transaction.ID != "" {
+		p.transactions = transactions{state: txn.New(txn.Implicit), committed: map[groupPartition]int64{}}
+	}
+	return p
+}
+
+// SetPartitions sets the number of a topic's partitions. The default is 32.
+func (p *Producer) SetPartitions(topic string, count int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.topic(topic).partitions = count
+}
+
+func (p *Producer) topic(name string) *mockTopic {
+	if p.topics[name] == nil {
+		p.topics[name] = &mockTopic{defaultPartitions, p.conf.Producer.Partitioner(name), map[int32]int64{}}
+	}
+	return p.topics[name]
+}
+
+// Hold keeps callbacks back until release is called, as if their messages were in flight.
+func (p *Producer) Hold() (release func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.holds++
+	return sync.OnceFunc(func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.holds--
+		p.startDelivery()
+	})
+}
+
+// Produce hands the message to the next expectation. It never waits.
+func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case msg == nil:
+		return sarama.ConfigurationError("mocks: the message must not be nil")
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case p.closed:
+		return sarama.ErrShuttingDown
+	case p.IsTransactional() && !p.state.IsOpen():
+		return sarama.ErrTransactionNotReady
+	case len(p.expectations) == 0:
+		p.t.Errorf("%v, for topic %s", errUnexpected, msg.Topic)
+		return errUnexpected
+	}
+	e := p.expectations[0]
+	if p.expectations = p.expectations[1:]; e.refusal != nil {
+		return e.refusal
+	}
+	err := p.decide(msg, e)
+	p.results = append(p.results, result{msg, done, err, msg.ByteSize(2), make(chan struct{})})
+	p.startDelivery()
+	return nil
+}
+
+// TryProduce is Produce without a context.
+func (p *Producer) TryProduce(msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
+	return p.Produce(context.Background(), msg, done)
+}
+
+func (p *Producer) decide(msg *sarama.ProducerMessage, e expectation) error {
+	for _, interceptor := range p.conf.Producer.Interceptors {
+		interceptor.OnSend(msg)
+	}
+	topic := p.topic(msg.Topic)
+	partition, err := topic.choose(msg)
+	if err != nil {
+		p.t.Errorf("mocks: partitioning a message for topic %s failed: %v", msg.Topic, err)
+		return err
+	}
+	msg.Partition = partition
+	if e.check != nil {
+		if err = e.check(msg); err != nil {
+			p.t.Errorf("mocks: a message for topic %s failed its check: %v", msg.Topic, err)
+		}
+	}
+	if err = cmp.Or(err, e.result); err == nil {
+		msg.Offset = topic.nextOffsets[partition]
+		topic.nextOffsets[partition]++
+	}
+	return err
+}
+
+func (t *mockTopic) choose(msg *sarama.ProducerMessage) (int32, error) {
+	if t.partitions <= 0 {
+		return 0, sarama.ErrLeaderNotAvailable
+	}
+	partition, err := t.partitioner.Partition(msg, int32(t.partitions))
+	if err == nil && (partition < 0 || int(partition) >= t.partitions) {
+		err = sarama.ErrInvalidPartition
+	}
+	return partition, err
+}
+
+func (p *Producer) startDelivery() {
+	if !p.delivering {
+		p.delivering = true
+		go p.deliver()
+	}
+}
+
+func (p *Producer) deliver() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.results) > 0 && p.holds == 0 {
+		r := p.results[0]
+		if r.err != nil && p.IsTransactional() {
+			p.state.MessageFailed(r.err)
+		}
+		p.runCallback(r)
+	}
+	p.delivering = false
+}
+
+// runCallback gives up the lock meanwhile. A callback may leave by t.FailNow.
+func (p *Producer) runCallback(r result) {
+	p.mu.Unlock()
+	returned := make(chan struct{})
+	go func() {
+		defer close(returned)
+		if r.done != nil {
+			r.done(r.msg, r.err)
+		}
+	}()
+	<-returned
+	p.mu.Lock()
+	p.results = p.results[1:]
+	close(r.delivered)
+}
+
+// Flush waits for the callbacks of the messages accepted before it.
+func (p *Producer) Flush(ctx context.Context) error {
+	p.mu.Lock()
+	if len(p.results) == 0 {
+		p.mu.Unlock()
+		return nil
+	}
+	last := p.results[len(p.results)-1]
+	p.mu.Unlock()
+	select {
+	case <-last.delivered:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Shutdown refuses new messages, reports the expectations that are left, and flushes.
+func (p *Producer) Shutdown(ctx context.Context) error {
+	p.mu.Lock()
+	left := len(p.expectations) + len(p.commitFailures)
+	p.closed, p.expectations, p.commitFailures = true, nil, nil
+	p.mu.Unlock()
+	if left > 0 {
+		p.t.Errorf("mocks: %d expectations were left at Shutdown", left)
+	}
+	return p.Flush(ctx)
+}
+
+// Stats counts the messages whose callbacks have not returned, and their ByteSize.
+func (p *Producer) Stats() saramapipe.Stats {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	stats := saramapipe.Stats{BufferedMessages: len(p.results)}
+	for _, r := range p.results {
+		stats.BufferedBytes += r.size
+	}
+	return stats
+}
