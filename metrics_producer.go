@@ -1,6 +1,9 @@
 package saramapipe
 
-import "time"
+import (
+	"math/bits"
+	"time"
+)
 
 // sampleEvery is how often a producer's Stats are copied into its metrics.
 const sampleEvery = time.Second
@@ -23,7 +26,9 @@ func newRecordMetrics(r *registry, suffix string) *recordMetrics {
 }
 
 func (m *recordMetrics) batchSent(size, ratioPercent int) {
-	m.histogram(m.batchSize).Update(int64(size))
+	// Sarama counts the partition's number and the batch's varint length too.
+	framing := 4 + (bits.Len(uint(size+1))+6)/7
+	m.histogram(m.batchSize).Update(int64(size + framing))
 	m.histogram(m.compressionRatio).Update(int64(ratioPercent))
 }
 
