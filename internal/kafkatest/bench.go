@@ -1,0 +1,47 @@
+package kafkatest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Java returns the java that real clusters run on, and the class path of a
+// Kafka release, which holds its Java client too.
+func Java(ctx context.Context, version string) (java, classPath string, err error) {
+	parsed, err := parseRelease(version)
+	if err != nil {
+		return "", "", err
+	}
+	if java, err = findJava(ctx); err != nil {
+		return "", "", err
+	}
+	jars, err := fetchJars(ctx, parsed)
+	if err != nil {
+		return "", "", err
+	}
+	return java, filepath.Join(jars, "*"), nil
+}
+
+// AddListener restarts the node with one more listener. Clients that reach it
+// there are told to dial the advertised address.
+func (n *Node) AddListener(ctx context.Context, name, addr, advertised string) error {
+	if err := n.Stop(ctx); err != nil {
+		return err
+	}
+	properties, err := os.ReadFile(n.propertiesFile())
+	if err != nil {
+		return err
+	}
+	edited := strings.NewReplacer(
+		"\nlisteners=", fmt.Sprintf("\nlisteners=%s://%s,", name, addr),
+		"\nadvertised.listeners=", fmt.Sprintf("\nadvertised.listeners=%s://%s,", name, advertised),
+		"\nlistener.security.protocol.map=", fmt.Sprintf("\nlistener.security.protocol.map=%s:PLAINTEXT,", name),
+	).Replace("\n" + string(properties))
+	if err := os.WriteFile(n.propertiesFile(), []byte(edited), 0o644); err != nil {
+		return err
+	}
+	return n.Start(ctx)
+}
