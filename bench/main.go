@@ -1,119 +1,159 @@
-// Command bench compares saramapipe's latency with sarama's best, on one real
-// Kafka node behind a 70 ms link. It exits with 1 if a target is missed or a
-// log fails its audit.
+// Command bench measures saramapipe beside other Kafka producers. Run it in its
+// own directory. docs/performance.md describes the method.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"syscall"
 	"time"
 
+	"github.com/saramapipe/saramapipe/bench/internal/plan"
+	"github.com/saramapipe/saramapipe/bench/internal/report"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
-	"github.com/saramapipe/saramapipe/internal/load"
 )
 
-const (
-	roundTrip  = 70 * time.Millisecond
-	partitions = 12
-	rate       = 5000
-	recordSize = 200
-	// runWarmUp lets a new producer connect and find its pace.
-	runWarmUp = 2 * time.Second
-)
+const usage = `Usage: go run . [command] [flags]
 
-type settings struct {
-	length       time.Duration
-	runs         int
-	brokerWarmUp time.Duration
-	kafkaVersion string
+  run     measure the rows (the default)
+  list    name the rows and their clients
+  broker  start and warm the first row's broker, and keep it for runs with -brokers
+  report  write the saved results into the page and its chart
+
+`
+
+const defaultResults = "results.json"
+
+type options struct {
+	plan.Selection
+	results, page string
+	profile       string
+	kafkaVersion  string
+	brokers       string
+	brokerWarmUp  time.Duration
 }
 
 func main() {
-	var s settings
-	flag.DurationVar(&s.length, "length", 4*time.Second, "measured length of each run")
-	flag.IntVar(&s.runs, "runs", 3, "runs of each contender")
-	flag.DurationVar(&s.brokerWarmUp, "warm-up", 20*time.Second, "load before the first run, for the broker's JIT compiler")
-	flag.StringVar(&s.kafkaVersion, "kafka", kafkatest.DefaultVersion, "version of Apache Kafka")
-	flag.Parse()
-	if flag.NArg() > 0 || s.length <= 0 || s.runs <= 0 || s.brokerWarmUp <= 0 {
-		fmt.Fprintln(os.Stderr, "bench takes no arguments, and -length, -runs and -warm-up must be positive")
-		flag.Usage()
-		os.Exit(2)
-	}
-
+	command, o := parseArguments(os.Args[1:])
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
-	if err := run(ctx, s); err != nil {
+	err := execute(ctx, command, o)
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, s settings) (err error) {
-	fmt.Printf("Apache Kafka %s, one node; %v round trip; %d partitions; %d records/s of %d bytes; acks=all\n",
-		s.kafkaVersion, roundTrip, partitions, rate, recordSize)
-	fmt.Printf("%d runs of %v each, after %v unmeasured; %s on %s/%s, %d CPUs\n",
-		s.runs, s.length, runWarmUp, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-
-	cluster, err := kafkatest.StartReal(ctx, kafkatest.RealOptions{Version: s.kafkaVersion, FullJIT: true})
-	if err != nil {
-		return err
+func parseArguments(args []string) (command string, o options) {
+	command = "run"
+	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		command, args = args[0], args[1:]
 	}
-	defer func() { err = errors.Join(err, cluster.Close()) }()
-	if err := warmBroker(ctx, cluster, s.brokerWarmUp); err != nil {
-		return fmt.Errorf("warm the broker up: %w", err)
-	}
-
-	trial := load.Trial{
-		Cluster: cluster, RoundTrip: roundTrip, Partitions: partitions,
-		Stream: load.Stream{Rate: rate, Size: recordSize, WarmUp: runWarmUp, Duration: s.length},
-	}
-	all, err := measure(ctx, trial, s.runs)
-	if err != nil {
-		return err
-	}
-	return report(os.Stdout, all[0], all[1:])
-}
-
-// warmBroker sends with no delay, since the JIT compiler counts requests. It
-// does so in several runs, to warm the creating, reading and deleting of topics
-// too, and through both libraries, which use different protocol versions.
-func warmBroker(ctx context.Context, cluster *kafkatest.Cluster, length time.Duration) error {
-	turns := []contender{pipelined, saramaSettings[0], pipelined, saramaSettings[0]}
-	trial := load.Trial{
-		Cluster: cluster, Partitions: partitions,
-		Stream: load.Stream{Rate: rate, Size: recordSize, Duration: length / time.Duration(len(turns))},
-	}
-	for _, c := range turns {
-		if _, err := c.run(ctx, trial); err != nil {
+	pattern := func(into **regexp.Regexp) func(string) error {
+		return func(text string) (err error) {
+			*into, err = regexp.Compile(text)
 			return err
 		}
 	}
-	return nil
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	flags.Usage = func() {
+		fmt.Fprint(os.Stderr, usage)
+		flags.PrintDefaults()
+	}
+	flags.Func("rows", "only the rows whose names match this `regexp`, optional ones included", pattern(&o.Rows))
+	flags.Func("clients", "only the clients whose names match this `regexp`", pattern(&o.Clients))
+	flags.IntVar(&o.Runs, "runs", 0, "runs of each client (default 3, and 5 on three nodes)")
+	flags.DurationVar(&o.Length, "duration", 0, "measured length of a run, or of each of its phases (default by row)")
+	flags.DurationVar(&o.WarmUp, "warm-up", 0, "unmeasured start of a run (default by row)")
+	flags.DurationVar(&o.brokerWarmUp, "broker-warm-up", 0, "load for each new broker's JIT compiler (default by broker)")
+	flags.StringVar(&o.profile, "profile", "", "write a CPU profile of saramapipe's last run to this `file`")
+	flags.StringVar(&o.results, "results", "", "the `file` of results (default "+defaultResults+", where only rows run as planned are saved)")
+	flags.StringVar(&o.page, "page", filepath.Join("..", "docs", "performance.md"), "the `file` that report rewrites")
+	flags.StringVar(&o.kafkaVersion, "kafka", kafkatest.DefaultVersion, "`version` of Apache Kafka and its Java client")
+	flags.StringVar(&o.brokers, "brokers", "", "use the cluster at these comma-separated `addresses` in place of starting one")
+	_ = flags.Parse(args) // exits on an error
+	if flags.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "unexpected argument %q\n", flags.Arg(0))
+		flags.Usage()
+		os.Exit(2)
+	}
+	return command, o
 }
 
-// measure returns saramapipe's series and then sarama's. The contenders take
-// turns, each round starting further along, so that drift favours none.
-func measure(ctx context.Context, trial load.Trial, runs int) ([]series, error) {
-	contenders := append([]contender{pipelined}, saramaSettings...)
-	all := make([]series, len(contenders))
-	for round := range runs {
-		for turn := range contenders {
-			i := (turn + round*len(contenders)/runs) % len(contenders)
-			runtime.GC() // not this contender's garbage
-			outcome, err := contenders[i].run(ctx, trial)
-			if err != nil {
-				return nil, err
-			}
-			all[i] = series{name: contenders[i].name, runs: append(all[i].runs, outcome)}
-			fmt.Fprintf(os.Stderr, "run %d/%d: p99 %6.1f ms  %s\n", round+1, runs, p99(outcome), contenders[i].name)
-		}
+func execute(ctx context.Context, command string, o options) error {
+	if o.Runs < 0 || o.WarmUp < 0 || o.brokerWarmUp < 0 {
+		return errors.New("-runs, -warm-up and -broker-warm-up must not be negative")
 	}
-	return all, nil
+	if o.Length != 0 && o.Length < 10*time.Millisecond {
+		return errors.New("-duration must be at least 10ms")
+	}
+	rows := o.Apply(plan.Rows())
+	if len(rows) == 0 {
+		return errors.New("no row matches -rows and -clients; the command list names them")
+	}
+	switch command {
+	case "run":
+		return run(ctx, rows, o)
+	case "list":
+		list(o)
+		return nil
+	case "broker":
+		return keepBroker(ctx, rows[0].Broker, o)
+	case "report":
+		return writeReport(cmp.Or(o.results, defaultResults), o.page)
+	}
+	return fmt.Errorf("unknown command %q; -h lists them", command)
+}
+
+// savesTo keeps a quick or partial run from displacing a sound one by accident.
+func (o options) savesTo() string {
+	asPlanned := o.Selection == plan.Selection{Rows: o.Rows} && o.brokerWarmUp == 0 && o.profile == "" && o.brokers == ""
+	if o.results == "" && asPlanned {
+		return defaultResults
+	}
+	return o.results
+}
+
+func list(o options) {
+	o.Rows = cmp.Or(o.Rows, regexp.MustCompile(""))
+	for _, row := range o.Apply(plan.Rows()) {
+		var notes []string
+		for _, client := range row.Clients {
+			notes = append(notes, client.Name)
+		}
+		if row.Optional {
+			notes = append(notes, "(optional row)")
+		}
+		fmt.Printf("%-20s %6v  %s\n", row.Name, row.Estimate().Round(time.Second), strings.Join(notes, " "))
+	}
+}
+
+func writeReport(resultsFile, pageFile string) error {
+	results, err := report.Load(resultsFile)
+	if err != nil {
+		return err
+	}
+	if len(results) == 0 {
+		return fmt.Errorf("%s holds no results; run the benchmark first", resultsFile)
+	}
+	old, err := os.ReadFile(pageFile)
+	if err != nil {
+		return err
+	}
+	page, err := report.Page(string(old), plan.Rows(), results)
+	if err != nil {
+		return fmt.Errorf("%s: %w", pageFile, err)
+	}
+	chartFile := filepath.Join(filepath.Dir(pageFile), report.ChartFile)
+	return errors.Join(
+		os.WriteFile(pageFile, []byte(page), 0o644),
+		os.WriteFile(chartFile, []byte(report.Chart(plan.Rows(), results)), 0o644))
 }

@@ -1,0 +1,190 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/saramapipe/saramapipe/bench/internal/job"
+	"github.com/saramapipe/saramapipe/bench/internal/plan"
+)
+
+// The generated part of a page lies between these.
+const (
+	beginMarker = "<!-- results: begin -->"
+	endMarker   = "<!-- results: end -->"
+)
+
+// ChartFile is the chart's name, beside the page.
+const ChartFile = "performance.svg"
+
+// Page returns the page with the results between its markers.
+func Page(page string, rows []plan.Row, results Results) (string, error) {
+	before, rest, _ := strings.Cut(page, beginMarker)
+	_, after, found := strings.Cut(rest, endMarker)
+	if !found {
+		return "", fmt.Errorf("the page lacks %s followed by %s", beginMarker, endMarker)
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "![Latency and bulk rate of each client](%s)\n\n## Targets\n\n%s\n%s\n## Every row\n\n",
+		ChartFile, Targets(rows, results), provenance(rows, results))
+	text.WriteString("Each figure is the median of the runs, with their range in brackets.\n")
+	for _, planned := range rows {
+		if row, ok := results[planned.Name]; ok {
+			text.WriteString("\n" + Section(planned, row))
+		}
+	}
+	return before + beginMarker + "\n\n" + text.String() + "\n" + endMarker + after, nil
+}
+
+// provenance names the rows only if they come from different settings.
+func provenance(rows []plan.Row, results Results) string {
+	var settings []string
+	names := map[string][]string{}
+	for _, planned := range rows {
+		if row, ok := results[planned.Name]; ok && row.Skipped == "" {
+			setting := fmt.Sprintf("Measured on %s, on %s, with %s", row.Date, row.Machine, row.Versions)
+			if names[setting] == nil {
+				settings = append(settings, setting)
+			}
+			names[setting] = append(names[setting], "`"+planned.Name+"`")
+		}
+	}
+	if len(settings) > 1 {
+		for i, setting := range settings {
+			settings[i] += ": " + strings.Join(names[setting], ", ")
+		}
+	}
+	return strings.Join(settings, ".\n\n") + ".\n"
+}
+
+// Targets returns a table of every target of the rows, with its verdict.
+func Targets(rows []plan.Row, results Results) string {
+	lines := [][]string{{"Workload", "Target", "Measured", "Verdict"}}
+	for _, planned := range rows {
+		row, ok := results[planned.Name]
+		if !ok && planned.Optional {
+			continue
+		}
+		title := planned.Title
+		for _, target := range planned.Targets {
+			v := judge(target, planned, row)
+			lines = append(lines, []string{title, target.Text, v.evidence, string(v.status)})
+			title = ""
+		}
+	}
+	return table(lines, false)
+}
+
+// Verdicts returns a line for each of a row's targets.
+func Verdicts(planned plan.Row, row Row) string {
+	var text strings.Builder
+	for _, target := range planned.Targets {
+		v := judge(target, planned, row)
+		fmt.Fprintf(&text, "%s: %s: %s\n", v.status, target.Text, v.evidence)
+	}
+	return text.String()
+}
+
+type column struct {
+	title string
+	cell  func(Series) string
+}
+
+// Section returns a row's heading and table.
+func Section(planned plan.Row, row Row) string {
+	heading := fmt.Sprintf("### %s\n\nRow `%s`", planned.Title, planned.Name)
+	if row.Skipped != "" {
+		return fmt.Sprintf("%s was skipped: %s.\n", heading, row.Skipped)
+	}
+	all := columns(planned)
+	lines := [][]string{{"Client"}}
+	for _, c := range all {
+		lines[0] = append(lines[0], c.title)
+	}
+	runs, notes := 0, ""
+	for _, s := range row.Series {
+		line := append([]string{s.Client}, make([]string, len(all))...)
+		if s.usable() {
+			for i, c := range all {
+				line[1+i] = c.cell(s)
+			}
+		} else {
+			line[1] = string(failed)
+			notes += fmt.Sprintf("\n%s failed: %s\n", s.Client, oneLine(s.Failure))
+		}
+		if s.usable() && s.behind() {
+			notes += fmt.Sprintf("\n%s fell behind the load, so its latencies are lower bounds.\n", s.Client)
+		}
+		lines, runs = append(lines, line), max(runs, len(s.Runs))
+	}
+	return fmt.Sprintf("%s; runs: %d; bare round trip: %.2f ms.\n\n%s%s", heading, runs, row.BareRoundTrip, table(lines, true), notes)
+}
+
+func columns(planned plan.Row) []column {
+	ranged := func(title string, scale float64, figure func(job.Outcome) float64) column {
+		return column{title, func(s Series) string {
+			v := s.spread(figure)
+			return fmt.Sprintf("%s (%s–%s)", number(v.median*scale), number(v.least*scale), number(v.most*scale))
+		}}
+	}
+	requests := column{"requests/s", func(s Series) string {
+		return number(s.spread(func(o job.Outcome) float64 { return o.RequestRate }).median)
+	}}
+	scale, rateUnit := unit(plan.RecordRate, planned)
+	rate := ranged(rateUnit, scale, plan.RecordRate.Of)
+
+	switch {
+	case len(planned.Phases) > 1:
+		var all []column
+		for i, phase := range planned.Phases {
+			all = append(all, column{phase.Name + ": p50; p99, ms", func(s Series) string {
+				p50 := s.spread(func(o job.Outcome) float64 { return o.Phases[i].P50 })
+				return number(p50.median) + "; " + ranged("", 1, func(o job.Outcome) float64 { return o.Phases[i].P99 }).cell(s)
+			}})
+		}
+		return append(all, requests)
+	case planned.Load.Rate > 0:
+		worst := ranged("max, ms", 1, func(o job.Outcome) float64 { return o.Phases[0].Max })
+		return []column{ranged("p50, ms", 1, plan.P50.Of), ranged("p99, ms", 1, plan.P99.Of), worst, requests}
+	case planned.Broker == plan.Sink:
+		allocations := column{"allocations/record", func(s Series) string {
+			if !slices.ContainsFunc(planned.Clients, func(c plan.Client) bool { return c.Name == s.Client && c.Library.InGo() }) {
+				return "not counted"
+			}
+			return fmt.Sprintf("%.3f", s.spread(plan.Allocations.Of).median)
+		}}
+		return []column{rate, ranged("CPU, ns/record", 1, plan.CPU.Of), allocations, requests}
+	}
+	return []column{rate, requests}
+}
+
+func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// table takes its first line for the heading. Padded, it reads well in a terminal too.
+func table(lines [][]string, padded bool) string {
+	widths := make([]int, len(lines[0]))
+	for _, line := range lines {
+		for i, cell := range line {
+			line[i] = strings.ReplaceAll(oneLine(cell), "|", `\|`)
+			if padded {
+				widths[i] = max(widths[i], utf8.RuneCountInString(line[i]))
+			}
+		}
+	}
+	var text strings.Builder
+	for n, line := range lines {
+		for i, cell := range line {
+			fmt.Fprintf(&text, "| %-*s ", widths[i], cell)
+		}
+		text.WriteString("|\n")
+		if n == 0 {
+			for _, width := range widths {
+				text.WriteString("|" + strings.Repeat("-", max(width+2, 3)))
+			}
+			text.WriteString("|\n")
+		}
+	}
+	return text.String()
+}

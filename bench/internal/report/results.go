@@ -1,0 +1,97 @@
+// Package report keeps the benchmark's results, judges them against the plan's
+// targets, and turns them into tables and a chart.
+package report
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/saramapipe/saramapipe/bench/internal/job"
+)
+
+// Results holds rows by name.
+type Results map[string]Row
+
+// Row is one session's measurement of one row. It is replaced only as a whole,
+// so that clients are never compared across sessions.
+type Row struct {
+	Date, Machine, Versions string
+	Skipped                 string  `json:",omitempty"` // why it could not be measured
+	BareRoundTrip           float64 // milliseconds, for a request that asks nothing of the broker
+	Series                  []Series
+}
+
+// Series is one client's runs in one row.
+type Series struct {
+	Client  string
+	Failure string `json:",omitempty"` // one failed run voids the others
+	Runs    []job.Outcome
+}
+
+func (s Series) usable() bool { return s.Failure == "" && len(s.Runs) > 0 }
+
+func (s Series) behind() bool {
+	return slices.ContainsFunc(s.Runs, func(o job.Outcome) bool { return o.Behind })
+}
+
+func (r Row) series(client string) Series {
+	for _, s := range r.Series {
+		if s.Client == client {
+			return s
+		}
+	}
+	return Series{Client: client}
+}
+
+type spread struct{ median, least, most float64 }
+
+func (s Series) spread(figure func(job.Outcome) float64) spread {
+	values := make([]float64, len(s.Runs))
+	for i, run := range s.Runs {
+		values[i] = figure(run)
+	}
+	slices.Sort(values)
+	last := len(values) - 1
+	return spread{median: (values[last/2] + values[len(values)/2]) / 2, least: values[0], most: values[last]}
+}
+
+// Load reads a file of results. One that does not exist holds none.
+func Load(path string) (Results, error) {
+	results := Results{}
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return results, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(text, &results)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the results in %s: %w", path, err)
+	}
+	return results, nil
+}
+
+// Save puts a row into the file, and leaves its other rows as they are. A
+// skipped row does not displace a measured one.
+func Save(path, name string, row Row) error {
+	results, err := Load(path)
+	if err != nil {
+		return err
+	}
+	if row.Skipped != "" && len(results[name].Series) > 0 {
+		return nil
+	}
+	results[name] = row
+	text, err := json.MarshalIndent(results, "", "\t")
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(path+".new", append(text, '\n'), 0o644); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}

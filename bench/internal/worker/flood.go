@@ -1,0 +1,51 @@
+package worker
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/saramapipe/saramapipe/bench/internal/job"
+)
+
+// burstLength is enough for the results of one answer to be delivered.
+const burstLength = 10 * time.Millisecond
+
+// flood sends as fast as the client takes records.
+func (r *run) flood() (job.Outcome, error) {
+	if r.Callers == 0 {
+		go func() {
+			for record := 0; r.claim(record % len(r.busy)); record++ {
+				r.send(record%len(r.busy), record)
+			}
+		}()
+	}
+	for caller := range r.Callers {
+		go func() {
+			for record := caller; r.claim(caller); record++ {
+				r.send(caller, record)
+			}
+		}()
+	}
+	defer func() {
+		r.stopped.Store(true)
+		r.await(r.Patience(), func() bool { return r.acked.Load() == r.sent.Load() })
+	}()
+
+	if err := r.burstAfter(r.WarmUp); err != nil {
+		return job.Outcome{}, err
+	}
+	return r.measure(func() error { return r.burstAfter(r.Measured()) })
+}
+
+// burstAfter sleeps, and then waits for the next burst of results to pass. On a
+// slow link bursts are most of a second apart, so a rate is only right when
+// it is taken from one to another.
+func (r *run) burstAfter(pause time.Duration) error {
+	time.Sleep(pause)
+	before := r.acked.Load()
+	if !r.await(stallLimit, func() bool { return r.acked.Load() > before }) {
+		return fmt.Errorf("no result for %v", stallLimit)
+	}
+	time.Sleep(burstLength)
+	return nil
+}

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"debug/buildinfo"
+	"fmt"
+	"os"
+	"regexp"
+	"runtime"
+	"strings"
+)
+
+func describeMachine() string {
+	text := fmt.Sprintf("%s/%s with %d cores", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	if info, err := os.ReadFile("/proc/cpuinfo"); err == nil {
+		if model := regexp.MustCompile(`model name\s*: (.+)`).FindSubmatch(info); model != nil {
+			text += " of " + string(model[1])
+		}
+	}
+	if algorithm, err := os.ReadFile("/proc/sys/net/ipv4/tcp_congestion_control"); err == nil {
+		text += fmt.Sprintf(" (TCP: %s)", strings.TrimSpace(string(algorithm)))
+	}
+	return text
+}
+
+// describeVersions reads the peers' versions from the workers that were built.
+func describeVersions(kafkaVersion string) string {
+	peers := map[string]string{
+		"github.com/IBM/sarama":                         "sarama",
+		"github.com/twmb/franz-go":                      "franz-go",
+		"github.com/confluentinc/confluent-kafka-go/v2": "confluent-kafka-go",
+	}
+	versions := []string{"Kafka and its Java client " + kafkaVersion, runtime.Version()}
+	for _, worker := range []string{"golang", "librdkafka"} {
+		info, err := buildinfo.ReadFile(binary(worker))
+		if err != nil {
+			continue
+		}
+		for _, module := range info.Deps {
+			if name, ok := peers[module.Path]; ok {
+				versions = append(versions, name+" "+module.Version)
+			}
+		}
+	}
+	return strings.Join(versions, ", ")
+}

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/saramapipe/saramapipe/bench/internal/job"
+	"github.com/saramapipe/saramapipe/bench/internal/link"
+	"github.com/saramapipe/saramapipe/bench/internal/plan"
+	"github.com/saramapipe/saramapipe/bench/internal/report"
+)
+
+// measure runs one row; upcoming is that row and those after it. A client's
+// failure is part of the result, and an error is the benchmark's own.
+func (l *lab) measure(ctx context.Context, planned plan.Row, upcoming []plan.Row) (row report.Row, err error) {
+	if usesPackets(planned) && l.packets == nil {
+		return report.Row{Skipped: "the packet link needs a broker of the benchmark's own, and Linux with the right to create a network namespace and a TUN device"}, nil
+	}
+	if err := l.prepareKafka(ctx, planned.Broker, upcoming); err != nil {
+		return row, err
+	}
+	topic := l.newTopic(planned)
+	defer func() { err = errors.Join(err, topic.drop(ctx)) }()
+	if err := topic.ensure(ctx); err != nil {
+		return row, err
+	}
+	if row.BareRoundTrip, err = l.ping(ctx, planned, topic); err != nil {
+		return row, fmt.Errorf("measure the bare round trip: %w", err)
+	}
+
+	for _, client := range planned.Clients {
+		row.Series = append(row.Series, report.Series{Client: client.Name})
+	}
+	for _, turn := range planned.Turns() {
+		series := &row.Series[turn]
+		if series.Failure != "" {
+			continue
+		}
+		outcome, err := l.runOnce(ctx, planned, planned.Clients[turn], topic)
+		if err != nil {
+			return row, err
+		}
+		if series.Failure = outcome.Error; series.Failure == "" {
+			series.Runs = append(series.Runs, outcome)
+		}
+		fmt.Fprintf(os.Stderr, "  %-28s %s\n", series.Client, summary(outcome))
+	}
+	return row, nil
+}
+
+func summary(o job.Outcome) string {
+	if o.Error != "" {
+		return "failed: " + o.Error
+	}
+	text := fmt.Sprintf("%8.0f records/s %6.0f requests/s %7.0f ns CPU/record", o.RecordRate, o.RequestRate, o.CPU)
+	for _, phase := range o.Phases {
+		text += fmt.Sprintf("  p50 %.1f p99 %.1f", phase.P50, phase.P99)
+	}
+	return text
+}
+
+// route is the way to a row's brokers for one run.
+type route struct {
+	addrs []string
+	proxy *link.Proxy // nil on other paths
+}
+
+func (l *lab) openRoute(planned plan.Row, brokers []string) (route, error) {
+	switch planned.Path {
+	case plan.Direct:
+		return route{addrs: brokers}, nil
+	case plan.Packets:
+		l.packets.SetRoundTrip(planned.RoundTrip())
+		return route{addrs: []string{link.FarHost + packetPort}}, nil
+	default:
+		proxy, err := link.NewProxy(brokers, planned.Phases[0].Conditions)
+		if err != nil {
+			return route{}, err
+		}
+		return route{proxy.Addrs(), proxy}, nil
+	}
+}
+
+func (r route) close() {
+	if r.proxy != nil {
+		r.proxy.Close()
+	}
+}
+
+func (l *lab) ping(ctx context.Context, planned plan.Row, topic topic) (millis float64, err error) {
+	route, err := l.openRoute(planned, topic.brokers())
+	if err != nil {
+		return 0, err
+	}
+	defer route.close()
+	roundTrip, err := link.Ping(ctx, route.addrs[0])
+	return roundTrip.Seconds() * 1000, err
+}
+
+func (l *lab) runOnce(ctx context.Context, planned plan.Row, client plan.Client, topic topic) (job.Outcome, error) {
+	if err := topic.ensure(ctx); err != nil {
+		return job.Outcome{}, err
+	}
+	before, err := topic.records(ctx)
+	if err != nil {
+		return job.Outcome{}, err
+	}
+	route, err := l.openRoute(planned, topic.brokers())
+	if err != nil {
+		return job.Outcome{}, err
+	}
+	j := job.Job{Settings: client.Settings, Load: planned.LoadFor(client), Brokers: route.addrs, Topic: topic.name()}
+	if client.Library == job.Saramapipe {
+		j.Profile = l.profile
+	}
+	outcome := l.workers.do(ctx, j, func() {
+		at := j.WarmUp
+		for _, phase := range planned.Phases {
+			if route.proxy != nil {
+				time.AfterFunc(at, func() { route.proxy.Set(phase.Conditions) })
+			}
+			at += phase.Length
+		}
+	})
+	route.close()
+
+	after, err := topic.records(ctx)
+	if err != nil {
+		return job.Outcome{}, err
+	}
+	if outcome.Error == "" {
+		outcome.Error = miscount(outcome, after-before)
+	}
+	if outcome.Error != "" || outcome.Acked != outcome.Sent || j.Rate == 0 && j.Callers == 0 {
+		// Late records would count for the next run, and a flood's fill the memory.
+		err = topic.drop(ctx)
+	}
+	return outcome, err
+}
+
+// miscount says what is wrong with the number of records that a run added to the log.
+func miscount(o job.Outcome, logged int64) string {
+	if logged < o.Acked || logged > o.Sent {
+		return fmt.Sprintf("the broker has %d records, but %d were sent and %d acknowledged", logged, o.Sent, o.Acked)
+	}
+	return ""
+}

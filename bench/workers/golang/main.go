@@ -1,0 +1,22 @@
+// Command golang is the worker for the clients that are written in Go.
+package main
+
+import (
+	"fmt"
+
+	"github.com/saramapipe/saramapipe/bench/internal/job"
+	"github.com/saramapipe/saramapipe/bench/internal/worker"
+)
+
+func main() {
+	worker.Main(func(j job.Job, values [][]byte, done worker.Done) (worker.Client, error) {
+		switch j.Library {
+		case job.Saramapipe, job.Sarama:
+			return connectSarama(j, values, done)
+		case job.FranzGo:
+			return connectFranz(j, values, done)
+		default:
+			return nil, fmt.Errorf("%q is not a Go client", j.Library)
+		}
+	})
+}
