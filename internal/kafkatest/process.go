@@ -1,11 +1,15 @@
 package kafkatest
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 )
 
 // process is a child that, on Linux, cannot outlive this program.
@@ -32,6 +36,34 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 		}
 	}()
 	return p, <-started
+}
+
+// runToEnd returns all that cmd has printed.
+func runToEnd(ctx context.Context, name string, cmd *exec.Cmd) (string, error) {
+	var output strings.Builder
+	cmd.Stdout, cmd.Stderr = &output, &output
+	p, err := startProcess(cmd)
+	if err != nil {
+		return "", err
+	}
+	err = cmp.Or(p.wait(ctx), p.kill())
+	if err = cmp.Or(err, p.exitErr); err != nil {
+		return "", fmt.Errorf("run %s: %w; its output ends:\n%s", name, err, tail(output.String()))
+	}
+	return output.String(), nil
+}
+
+func (p *process) awaitListening(ctx context.Context, addr string) error {
+	return poll(ctx, func(ctx context.Context) error {
+		if p.hasExited() {
+			return finalError{errors.Join(errors.New("the server exited"), p.exitErr)}
+		}
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
 }
 
 func (p *process) signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }

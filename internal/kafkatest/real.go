@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 )
@@ -75,17 +74,7 @@ func (c *Cluster) RunJava(ctx context.Context, program string, args ...string) (
 	if c.kind != Real {
 		return "", fmt.Errorf("a cluster of kind %s has no Kafka jars", c.kind)
 	}
-	var output strings.Builder
-	cmd := c.jvm.quick().command(program, args...)
-	cmd.Stdout, cmd.Stderr = &output, &output
-	running, err := startProcess(cmd)
-	if err != nil {
-		return "", err
-	}
-	if err = cmp.Or(running.wait(ctx), running.kill(), running.exitErr); err != nil {
-		return "", fmt.Errorf("run %s: %w; its output ends:\n%s", program, err, tail(output.String()))
-	}
-	return output.String(), nil
+	return runToEnd(ctx, program, c.jvm.quick().command(program, args...))
 }
 
 func (c *Cluster) configureNodes(ctx context.Context, options RealOptions) error {

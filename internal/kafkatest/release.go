@@ -28,4 +28,10 @@ func (r release) before(major, minor int) bool {
 // needsZooKeeper holds for the releases in which KRaft was a preview.
 func (r release) needsZooKeeper() bool { return r.before(3, 3) }
 
+// UsesZooKeeper reports whether [StartReal] gives a release a ZooKeeper.
+func UsesZooKeeper(version string) bool {
+	r, err := parseRelease(version)
+	return err == nil && r.needsZooKeeper()
+}
+
 func (r release) usesLog4j1() bool { return r.before(4, 0) }

@@ -2,7 +2,6 @@ package kafkatest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"path/filepath"
@@ -43,15 +42,5 @@ func (c *Cluster) startZooKeeper(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = poll(ctx, func(ctx context.Context) error {
-		if server.hasExited() {
-			return finalError{errors.Join(errors.New("the server exited"), server.exitErr)}
-		}
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
-	return node.explain("start ZooKeeper as", err)
+	return node.explain("start ZooKeeper as", server.awaitListening(ctx, addr))
 }
