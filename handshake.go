@@ -44,7 +44,6 @@ func (p *pipeline) handshake() error {
 	// and that answer is the better error.
 	ctx, cancel := context.WithCancelCause(p.outer)
 	defer cancel(nil)
-	began := time.Now()
 	lent := newLoan(ctx, p, func() { cancel(p.expired("read")) })
 	p.loan.Store(lent)
 	defer p.loan.Store(nil)
@@ -54,7 +53,7 @@ func (p *pipeline) handshake() error {
 	if err != nil {
 		return err
 	}
-	return p.session.adopt(answers, began)
+	return p.session.adopt(answers)
 }
 
 // renewSession authenticates again on the same connection.
@@ -64,10 +63,14 @@ func (p *pipeline) renewSession() error {
 	}
 	err := p.handshake()
 	p.session.renewed = time.Now()
+	if err != nil && p.outer.Err() == nil {
+		// The connection may be reported lost for the hang-up that followed.
+		logf("authenticating again with %s failed: %v", p.socket.address, err)
+	}
 	return err
 }
 
-func (s *session) adopt(answers handshakeAnswers, began time.Time) error {
+func (s *session) adopt(answers handshakeAnswers) error {
 	s.versionAnswers, s.renewAt, s.used = answers.versionFrames, time.Time{}, false
 	for _, last := range answers.last {
 		response, err := decodeResponse(last.request, last.body)
@@ -78,11 +81,12 @@ func (s *session) adopt(answers handshakeAnswers, began time.Time) error {
 		case *kmsg.ApiVersionsResponse:
 			s.versions = versionsIn(response)
 		case *kmsg.SASLAuthenticateResponse:
-			// The margin covers the requests that the broker has yet to read. It
-			// varies so that connections do not all pause together.
+			// The session began no sooner than the last request, however long the
+			// credentials took before. The margin covers the requests that the broker
+			// has yet to read. It varies so that connections do not all pause together.
 			if millis := response.SessionLifetimeMillis; millis > 0 && millis < 1<<40 {
 				share := 0.85 + 0.1*rand.Float64()
-				s.renewAt = began.Add(time.Duration(share * float64(millis) * float64(time.Millisecond)))
+				s.renewAt = last.askedAt.Add(time.Duration(share * float64(millis) * float64(time.Millisecond)))
 			}
 		}
 	}

@@ -34,6 +34,7 @@ type loan struct {
 	err     error      // the first failure, which sarama does not always report
 	unread  []byte
 	asked   kmsg.Request // stands for the latest request, if its answer is of interest
+	askedAt time.Time
 	answers handshakeAnswers
 }
 
@@ -44,6 +45,7 @@ type handshakeAnswers struct {
 
 type exchange struct {
 	request kmsg.Request
+	askedAt time.Time
 	body    []byte
 }
 
@@ -65,6 +67,14 @@ func (l *loan) open() (handshakeAnswers, error) {
 	// Closing a sarama.Broker unregisters the metrics that it shares with others.
 	conf.MetricRegistry = metrics.NewRegistry()
 	defer conf.MetricRegistry.UnregisterAll()
+	var scram watchedSCRAM
+	if generate := conf.Net.SASL.SCRAMClientGeneratorFunc; generate != nil {
+		conf.Net.SASL.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient {
+			scram.underWay = true
+			scram.SCRAMClient = generate()
+			return &scram
+		}
+	}
 
 	broker := sarama.NewBroker(l.pipeline.socket.address) // Kerberos takes the host from it.
 	if err := broker.Open(&conf); err != nil {
@@ -78,18 +88,30 @@ func (l *loan) open() (handshakeAnswers, error) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	_, authenticated := l.answers.last[kmsg.SASLAuthenticate]
-	if err == nil && l.framesSASL() && !authenticated {
+	_, answered := l.answers.last[kmsg.SASLAuthenticate]
+	if err == nil && (scram.underWay || l.framesSASL() && !answered) {
 		// PanicHandler has absorbed a panic in one of the user's callbacks.
 		err = sarama.ErrSASLAuthenticationFailed
 	}
 	return l.answers, cmp.Or(l.err, err)
 }
 
+// watchedSCRAM tells an exchange that ran to its end from one that broke off.
+type watchedSCRAM struct {
+	sarama.SCRAMClient
+	underWay bool
+}
+
+func (s *watchedSCRAM) Done() bool {
+	s.underWay = !s.SCRAMClient.Done()
+	return !s.underWay
+}
+
 // framesSASL reports whether tokens travel in Kafka requests, and not bare.
+// Sarama frames those of OAUTHBEARER whatever the config says.
 func (l *loan) framesSASL() bool {
 	sasl := &l.pipeline.settings.sarama.Net.SASL
-	return sasl.Enable && sasl.Version != sarama.SASLHandshakeV0 && sasl.Mechanism != sarama.SASLTypeGSSAPI
+	return sasl.Enable && (sasl.Version != sarama.SASLHandshakeV0 || sasl.Mechanism == sarama.SASLTypeOAuth)
 }
 
 // Dial makes the loan its own proxy dialer.
@@ -111,7 +133,7 @@ func (l *loan) Write(frame []byte) (int, error) {
 	}
 	l.patience.Reset(l.pipeline.timeouts.answer)
 
-	l.asked = l.ofInterest(frame)
+	l.asked, l.askedAt = l.ofInterest(frame), time.Now()
 	if _, ok := l.asked.(*kmsg.ApiVersionsRequest); ok {
 		if known := l.answers.versionFrames[l.asked.GetVersion()]; known != nil {
 			l.unread = slices.Clone(known)
@@ -129,11 +151,10 @@ func (l *loan) ofInterest(frame []byte) kmsg.Request {
 	if len(frame) < requestCorrelationAt+correlationBytes {
 		return nil
 	}
-	conf := l.pipeline.settings.sarama
 	key := kmsg.Key(binary.BigEndian.Uint16(frame[sizeBytes:]))
 	// Bare tokens could look like anything, but rule out ApiVersionsRequest.
-	wanted := key == kmsg.ApiVersions && conf.ApiVersionsRequest ||
-		key == kmsg.SASLAuthenticate && conf.Net.SASL.Version != sarama.SASLHandshakeV0
+	wanted := key == kmsg.ApiVersions && l.pipeline.settings.sarama.ApiVersionsRequest ||
+		key == kmsg.SASLAuthenticate && l.framesSASL()
 	if !wanted {
 		return nil
 	}
@@ -168,7 +189,7 @@ func (l *loan) keep(frame []byte) {
 		return
 	}
 	key := kmsg.Key(l.asked.Key())
-	l.answers.last[key] = exchange{l.asked, frame[sizeBytes+correlationBytes:]}
+	l.answers.last[key] = exchange{l.asked, l.askedAt, frame[sizeBytes+correlationBytes:]}
 	if key == kmsg.ApiVersions {
 		l.answers.versionFrames[l.asked.GetVersion()] = frame
 	}
