@@ -1,0 +1,8 @@
+// Package interop tests the producer against all that a deployment can put
+// between it and the log: TLS, SASL, proxies, codecs and protocol versions.
+//
+//	go test ./integration/interop              # what the embedded broker can do
+//	go test ./integration/interop -kafka=real  # all, on one Apache Kafka node
+//
+// The real run needs Java, Maven and MIT Kerberos.
+package interop
