@@ -34,11 +34,12 @@ func (b *backlog) add(cost int) *cohort {
 	return open
 }
 
-// remove takes a reported message out. Follow a run of them with notify.
-func (b *backlog) remove(c *cohort, cost int) {
-	c.pending--
+// remove takes reported messages out.
+func (b *backlog) remove(c *cohort, messages, cost int) {
+	c.pending -= messages
 	b.bytes -= cost
-	b.messages--
+	b.messages -= messages
+	b.notify()
 }
 
 func (b *backlog) notify() {

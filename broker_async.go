@@ -251,7 +251,7 @@ func (b *AsyncBroker) run() {
 		if b.ctx.Err() != nil {
 			return
 		}
-		planned := errors.Is(err, errIdle) || errors.Is(err, errSessionOver)
+		planned := isPlanned(err)
 		if wasReady {
 			pauses.reset()
 			b.source.disconnected(planned)
@@ -272,6 +272,8 @@ func (b *AsyncBroker) run() {
 		}
 	}
 }
+
+func isPlanned(end error) bool { return errors.Is(end, errIdle) || errors.Is(end, errSessionOver) }
 
 func (b *AsyncBroker) awaitDemand() bool {
 	for !b.source.wanted() {
@@ -315,7 +317,9 @@ func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err erro
 	debugf("connected to %s", address)
 	err = p.writeLoop(b.source)
 	b.enter(Disconnected, nil)
-	return address, true, p.close(err)
+	err = p.close(err)
+	// A broker that hangs up before the first request is as good as unreachable.
+	return address, p.served || isPlanned(err) || !b.source.wanted(), err
 }
 
 func (b *AsyncBroker) enter(state ConnectionState, p *pipeline) {

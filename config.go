@@ -16,8 +16,9 @@ type Ordering int
 const (
 	// Strict keeps each partition in order through every retry, without duplicates.
 	Strict Ordering = iota
-	// Relaxed would trade order for speed on one hot partition. It is not
-	// supported yet, and the constructors refuse it.
+	// Relaxed lets one partition use all of its broker's connections at once.
+	// Records may then be reordered, and a retry can duplicate them. It cannot be
+	// combined with Producer.Idempotent.
 	Relaxed
 )
 
@@ -34,8 +35,9 @@ type Config struct {
 	// Net.MaxOpenRequests. The default is 32.
 	MaxInFlight int
 
-	// Connections is the number of produce connections to each broker, among
-	// which its partitions are shared out. The default is 1.
+	// Connections fixes the number of produce connections to each broker, among
+	// which its partitions are shared out. By default there is one, and up to 16
+	// for as long as they measurably help.
 	Connections int
 
 	// Ordering is [Strict] by default.
@@ -99,7 +101,6 @@ func (c Config) resolve(conf *sarama.Config) (*settings, error) {
 		return nil, configError("Net.Proxy.Enable needs a Net.Proxy.Dialer")
 	}
 	c.MaxInFlight = cmp.Or(c.MaxInFlight, 32)
-	c.Connections = cmp.Or(c.Connections, 1)
 	c.RequestTimeout = cmp.Or(c.RequestTimeout, conf.Net.ReadTimeout)
 	c.MaxBufferedBytes = cmp.Or(c.MaxBufferedBytes, 64<<20)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 5*time.Minute)
@@ -153,11 +154,9 @@ func (c Config) resolveForProducer(conf *sarama.Config) (*settings, error) {
 		return nil, configError("Version must be at least 0.11, not %v", conf.Version)
 	case c.Ordering == Relaxed && conf.Producer.Idempotent:
 		return nil, configError("Relaxed ordering contradicts Producer.Idempotent")
-	case c.Ordering == Relaxed:
-		return nil, unsupported("Relaxed ordering")
 	}
 	if s.codec, err = recordbatch.NewCodec(conf.Producer.Compression, conf.Producer.CompressionLevel); err != nil {
-		return nil, configError("Producer.Compression: %v", err)
+		return nil, cmp.Or(conf.Validate(), configError("Producer.Compression: %v", err))
 	}
 	return s, nil
 }
@@ -181,10 +180,6 @@ func notNegative[T int | time.Duration](name string, value T) error {
 		return configError("%s must not be negative, but is %v", name, value)
 	}
 	return nil
-}
-
-func unsupported(what string) error {
-	return configError("%s is not supported yet; with Enable off, sarama's own producer is used", what)
 }
 
 func configError(format string, args ...any) error {

@@ -51,16 +51,15 @@ func TestContradictorySettingsAreRefusedByName(t *testing.T) {
 		"must not exceed MaxReconnectBackoff": func(f *fixture) {
 			f.pipe.ReconnectBackoff, f.pipe.MaxReconnectBackoff = time.Minute, time.Second
 		},
-		"MaxInFlight must be at most":           func(f *fixture) { f.pipe.MaxInFlight = 1 << 30 },
-		"Connections must be at most":           func(f *fixture) { f.pipe.Connections = 1 << 30 },
-		"contradicts Producer.Idempotent":       func(f *fixture) { f.pipe.Ordering = saramapipe.Relaxed; f.idempotent() },
-		"Relaxed ordering is not supported yet": func(f *fixture) { f.pipe.Ordering = saramapipe.Relaxed },
-		"Producer.Compression":                  func(f *fixture) { f.conf.Producer.Compression = 9 },
-		"needs a Net.Proxy.Dialer":              func(f *fixture) { f.conf.Net.Proxy.Dialer = nil },
-		"Producer.Return.Successes must be":     func(f *fixture) { f.conf.Producer.Return.Successes = false },
-		"Producer.Return.Errors must be":        func(f *fixture) { f.conf.Producer.Return.Errors = false },
-		"Producer.Retry.Max must be":            func(f *fixture) { f.conf.Producer.Retry.Max = -1 },
-		"Net.ReadTimeout must be":               func(f *fixture) { f.conf.Net.ReadTimeout = 0 },
+		"MaxInFlight must be at most":       func(f *fixture) { f.pipe.MaxInFlight = 1 << 30 },
+		"Connections must be at most":       func(f *fixture) { f.pipe.Connections = 1 << 30 },
+		"contradicts Producer.Idempotent":   func(f *fixture) { f.pipe.Ordering = saramapipe.Relaxed; f.idempotent() },
+		"Producer.Compression":              func(f *fixture) { f.conf.Producer.Compression = 9 },
+		"needs a Net.Proxy.Dialer":          func(f *fixture) { f.conf.Net.Proxy.Dialer = nil },
+		"Producer.Return.Successes must be": func(f *fixture) { f.conf.Producer.Return.Successes = false },
+		"Producer.Return.Errors must be":    func(f *fixture) { f.conf.Producer.Return.Errors = false },
+		"Producer.Retry.Max must be":        func(f *fixture) { f.conf.Producer.Retry.Max = -1 },
+		"Net.ReadTimeout must be":           func(f *fixture) { f.conf.Net.ReadTimeout = 0 },
 	} {
 		t.Run(want, func(t *testing.T) {
 			f := newFixture(t)

@@ -1,6 +1,7 @@
 package saramapipe
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -8,8 +9,11 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine"
 )
 
-// targetRequestBytes keeps one request from occupying a narrow link until it expires.
-const targetRequestBytes = 1 << 20
+const (
+	// targetRequestBytes keeps one request from occupying a narrow link until it expires.
+	targetRequestBytes      = 1 << 20
+	mostAdaptiveConnections = 16
+)
 
 // engineOptions translates both configs into the engine's terms.
 func engineOptions(s *settings) engine.Options {
@@ -19,13 +23,15 @@ func engineOptions(s *settings) engine.Options {
 	numbering := engine.NumberIfPossible
 	if producer.Idempotent {
 		numbering = engine.NumberAlways
-	} else if producer.RequiredAcks == sarama.NoResponse {
+	} else if producer.RequiredAcks == sarama.NoResponse || s.Ordering == Relaxed {
 		numbering = engine.NumberNever
 	}
 	return engine.Options{
 		Numbering:     numbering,
 		Transactional: producer.Transaction.ID != "",
-		Lanes:         s.Connections,
+		Lanes:         cmp.Or(s.Connections, mostAdaptiveConnections),
+		Widen:         s.Connections == 0,
+		Relaxed:       s.Ordering == Relaxed,
 		MaxInFlight:   s.MaxInFlight,
 		MaxRTT:        s.RequestTimeout / 4,
 
@@ -40,16 +46,37 @@ func engineOptions(s *settings) engine.Options {
 		},
 
 		Retries:            producer.Retry.Max,
-		Backoff:            userBackoff(producer.Retry.BackoffFunc, producer.Retry.Backoff, producer.Retry.Max),
+		Backoff:            fixedBackoff(producer.Retry.BackoffFunc, producer.Retry.Backoff),
 		CoordinatorRetries: producer.Transaction.Retry.Max,
 		LookupRetries:      lookups.Max,
-		LookupBackoff:      userBackoff(lookups.BackoffFunc, lookups.Backoff, lookups.Max),
+		LookupBackoff:      fixedBackoff(lookups.BackoffFunc, lookups.Backoff),
 		DeliveryTimeout:    s.DeliveryTimeout,
 	}
 }
 
-// userBackoff prefers the user's function to the fixed pause. A panic in it must
-// not leave the engine halfway through an event, so the fixed pause stands in.
+// fixedBackoff is nil if the user has a function, which must not run under the
+// producer's lock.
+func fixedBackoff(f func(retries, maxRetries int) time.Duration, fixed time.Duration) func(int) time.Duration {
+	if f != nil {
+		return nil
+	}
+	return func(int) time.Duration { return fixed }
+}
+
+// setPauses asks the user's functions for the length of each pause.
+func (p *Producer) setPauses(pauses []engine.Pause[message]) {
+	retry, lookups := p.settings.sarama.Producer.Retry, p.settings.sarama.Metadata.Retry
+	for _, pause := range pauses {
+		backoff := userBackoff(retry.BackoffFunc, retry.Backoff, retry.Max)
+		if pause.Lookup {
+			backoff = userBackoff(lookups.BackoffFunc, lookups.Backoff, lookups.Max)
+		}
+		length := backoff(pause.Retry)
+		p.update(func(now time.Time) { p.engine.SetPause(pause, length, now) })
+	}
+}
+
+// userBackoff prefers the user's function to the fixed pause, which stands in if it panics.
 func userBackoff(f func(retries, maxRetries int) time.Duration, fixed time.Duration, maxRetries int) func(int) time.Duration {
 	return func(retry int) (pause time.Duration) {
 		pause = fixed

@@ -78,6 +78,7 @@ func (p *Producer) admit(ctx context.Context, r *record, wait bool) error {
 			p.mu.Unlock()
 			return nil
 		}
+		p.lastFull = time.Now()
 		roomMade := p.backlog.whenRoomIsMade()
 		p.mu.Unlock()
 
@@ -129,14 +130,15 @@ func (p *Producer) enqueue(r record, accepted time.Time, failure error) {
 		failure = encode(&r, accepted)
 	}
 	msg := r.Message.source
-	p.update(func(now time.Time) {
-		if failure == nil {
-			failure = p.transactor.include(msg, now)
-		}
-		if failure != nil {
-			p.report(engine.Result[message]{Records: []record{r}, Err: failure})
-			return
-		}
+	now := accepted // Near enough, and reading the clock is much of a record's cost.
+	p.mu.Lock()
+	if failure == nil {
+		failure = p.transactor.include(msg, now)
+	}
+	if failure == nil {
 		p.engine.Append(p.engine.Partition(msg.Topic, msg.Partition), r, accepted, now)
-	})
+	} else {
+		p.report(engine.Result[message]{Records: []record{r}, Err: failure})
+	}
+	p.concludeEvent(now)
 }

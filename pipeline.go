@@ -28,6 +28,7 @@ type pipeline struct {
 	inFlight  inflightQueue
 	wake      signal // wakes the writer
 	session   session
+	served    bool                 // the write loop has taken a request
 	loan      atomic.Pointer[loan] // set during a handshake, which then gets all frames
 
 	// outer ends when the AsyncBroker hangs up.
@@ -103,7 +104,7 @@ func (p *pipeline) writeLoop(source requestSource) error {
 			var c *call
 			if c, askAgain = source.next(); c != nil {
 				p.write(c)
-				lastBusy, p.session.used = now, true
+				lastBusy, p.session.used, p.served = now, true, true
 				continue
 			}
 		}

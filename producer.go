@@ -46,6 +46,7 @@ type Producer struct {
 	lanes    map[*engine.Lane[message]]*lane
 	ticker   *time.Timer
 	backlog  backlog
+	lastFull time.Time                // when a sender last found the backlog full
 	results  []engine.Result[message] // waiting for the delivery goroutine
 	hurrying int                      // callers who wait for results, and so end the lingering
 	closed   bool                     // takes no more messages
@@ -142,6 +143,11 @@ func (p *Producer) update(event func(now time.Time)) {
 	p.mu.Lock()
 	now := time.Now()
 	event(now)
+	p.concludeEvent(now)
+}
+
+// concludeEvent is the rest of update, and releases p.mu.
+func (p *Producer) concludeEvent(now time.Time) {
 	warn := p.carryOutEffects()
 	if p.transactor.dropUnsentIfFailed(now) {
 		p.carryOutEffects()
@@ -168,6 +174,12 @@ func (p *Producer) carryOutEffects() (warn bool) {
 				p.lanes[state] = newLane(p, state)
 			}
 			p.lanes[state].broker.wake.raise()
+		}
+		for _, state := range fx.Retire {
+			p.lanes[state].broker.reconnect(errIdle)
+		}
+		if pauses := fx.Pauses; len(pauses) > 0 {
+			go p.setPauses(pauses)
 		}
 		if !fx.TickAt.IsZero() {
 			p.ticker.Reset(time.Until(fx.TickAt))

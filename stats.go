@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
 )
 
 // Pipelined is what the sarama-style producers offer beyond sarama's
@@ -36,15 +38,80 @@ type Stats struct {
 	// EpochBumps counts the times that a partition restarted its sequence
 	// numbers, after a failed batch left a gap or a broker lost records.
 	EpochBumps int64
+	// Brokers lists the brokers that records have been sent to, by ID.
+	Brokers []BrokerStats
 	// Connections lists the produce connections, by broker.
 	Connections []ConnectionStats
+}
+
+// BrokerStats is a snapshot of the traffic to one broker.
+type BrokerStats struct {
+	Broker int32
+	Limit  Limit
+}
+
+// Limit is what has kept a broker's records from going faster over the last
+// second or two.
+type Limit int
+
+const (
+	// LimitNone means that records leave about as fast as they come.
+	LimitNone Limit = iota
+	// LimitWindow means that MaxInFlight requests are on the link, and that the
+	// broker could take more.
+	LimitWindow
+	// LimitBroker means that records wait for the broker, its replication or the
+	// network, or that it does not answer.
+	LimitBroker
+	// LimitBuffer means that senders meet MaxBufferedBytes while this broker could
+	// take more: the buffer is small for the link, another broker's records fill
+	// it, or results are read too slowly.
+	LimitBuffer
+	// LimitThrottle means that the broker is enforcing a quota.
+	LimitThrottle
+)
+
+// String returns "none", "window", "broker", "buffer" or "throttle".
+func (l Limit) String() string {
+	switch l {
+	case LimitWindow:
+		return "window"
+	case LimitBroker:
+		return "broker"
+	case LimitBuffer:
+		return "buffer"
+	case LimitThrottle:
+		return "throttle"
+	default:
+		return "none"
+	}
+}
+
+// bufferLimitMemory is how long a full buffer counts as the limit.
+const bufferLimitMemory = time.Second
+
+func (p *Producer) limitOf(l *lane, now time.Time) Limit {
+	switch l.state.Limit(now) {
+	case engine.LimitWindow:
+		return LimitWindow
+	case engine.LimitBroker:
+		return LimitBroker
+	case engine.LimitThrottle:
+		return LimitThrottle
+	case engine.LimitNone:
+	}
+	if !p.backlog.hasRoom() || now.Sub(p.lastFull) < bufferLimitMemory {
+		return LimitBuffer
+	}
+	return LimitNone
 }
 
 // ConnectionStats is a snapshot of one produce connection.
 type ConnectionStats struct {
 	Broker int32
 	State  ConnectionState
-	// Window is the number of requests that may be in flight at present.
+	// Window is the number of requests that may be in flight at present. It is
+	// 0 on a connection that has been given up as needless.
 	Window   int
 	InFlight int
 	// BaseRTT is the round trip of a request that waits for no other.
@@ -70,6 +137,9 @@ func (p *Producer) Stats() Stats {
 		return cmp.Or(cmp.Compare(a.state.Broker, b.state.Broker), cmp.Compare(a.state.Index, b.state.Index))
 	})
 	for _, l := range lanes {
+		if n := len(stats.Brokers); n == 0 || stats.Brokers[n-1].Broker != l.state.Broker {
+			stats.Brokers = append(stats.Brokers, BrokerStats{Broker: l.state.Broker, Limit: p.limitOf(l, time.Now())})
+		}
 		s := l.state.Stats()
 		stats.Connections = append(stats.Connections, ConnectionStats{
 			Broker: l.state.Broker, State: l.broker.State(), Window: s.Window, InFlight: s.InFlight, BaseRTT: s.BaseRTT,

@@ -48,8 +48,9 @@ type batch[M any] struct {
 	count        int
 	size         int
 	maxTimestamp int64
-	accepted     time.Time // of the first record
-	sealed       bool      // takes no more records
+	accepted     time.Time     // of the first record
+	lateness     time.Duration // by how much its records came after the first, in sum
+	sealed       bool          // takes no more records
 
 	// sequence counts on without wrapping; only the wire format wraps it.
 	sequence int64
@@ -96,6 +97,11 @@ func (b *batch[M]) finished() bool { return b.records == nil }
 // end is the sequence that follows b's last record.
 func (b *batch[M]) end() int64 { return b.sequence + int64(b.count) }
 
+// waitingUntil is the time that b's records have waited, in sum.
+func (b *batch[M]) waitingUntil(now time.Time) time.Duration {
+	return time.Duration(b.count)*now.Sub(b.accepted) - b.lateness
+}
+
 func (b *batch[M]) spentRetries() int { return b.failures + b.stalls }
 
 func (b *batch[M]) isOld(now time.Time) bool {
@@ -114,11 +120,16 @@ func (p *Partition[M]) append(r Record[M], accepted time.Time) (filled bool) {
 		open.sealed = filled || aged
 	}
 	if open == nil || open.sealed {
-		open = &batch[M]{accepted: accepted}
+		open = p.engine.spares.newBatch()
+		open.accepted = accepted
 		p.unsent = append(p.unsent, open)
 		p.watchDeadline(open)
 	}
+	if len(open.records) == cap(open.records) {
+		open.records = p.engine.spares.grow(open.records)
+	}
 	open.add(r)
+	open.lateness += accepted.Sub(open.accepted)
 	open.stalls = 0 // The new record is owed all of its retries.
 	p.cost += r.Cost
 	if open.count == opts.MaxRequestRecords {
@@ -152,6 +163,9 @@ func (p *Partition[M]) finish(b *batch[M], result Result[M]) {
 	}
 	result.Records, b.records = b.records, nil
 	p.release(result)
+	if b.lane == nil { // Otherwise a flight still refers to it.
+		p.engine.spares.putBatch(b)
+	}
 }
 
 // release hands records that have left the partition over to the caller.

@@ -28,6 +28,10 @@ type Options struct {
 	Transactional bool
 	// Lanes is the number of connections to each broker, at least 1.
 	Lanes int
+	// Widen makes Lanes a ceiling: a broker has one, and more while they help.
+	Widen bool
+	// Relaxed, with NumberNever, lets any lane take any partition's next batch.
+	Relaxed bool
 	// MaxInFlight is the ceiling of a lane's window, at least 1.
 	MaxInFlight int
 	// MaxRTT is the round trip beyond which a lane's window shrinks even under
@@ -47,7 +51,8 @@ type Options struct {
 
 	// Retries is how often a batch may fail and still be sent again.
 	Retries int
-	// Backoff gives the pause before a retry, counted from 1.
+	// Backoff gives the pause before a retry, counted from 1. If it is nil, or
+	// LookupBackoff is, [Effects.Pauses] asks instead.
 	Backoff func(retry int) time.Duration
 	// CoordinatorRetries is how often, beyond that, a batch may find the previous
 	// transaction still ending.
@@ -66,6 +71,10 @@ type Effects[M any] struct {
 	Results []Result[M]
 	// Wake lists lanes on which [Engine.Next] may now have a flight.
 	Wake []*Lane[M]
+	// Retire lists lanes whose connections are no longer needed.
+	Retire []*Lane[M]
+	// Pauses are backoffs that wait to be given their length by [Engine.SetPause].
+	Pauses []Pause[M]
 	// Refresh asks for [Engine.BeginRefresh].
 	Refresh bool
 	// Identify asks for a producer ID; see [Engine.Identify].
@@ -101,10 +110,12 @@ type Engine[M any] struct {
 	brokers    map[int32]*broker[M]
 	brokerList []*broker[M]
 
-	identity identitySource
-	stale    []*topic[M] // what the next refresh will ask about
-	ticket   int         // the number of the next refresh
-	clock    clock
+	identity  identitySource
+	stale     []*topic[M] // what the next refresh will ask about
+	ticket    int         // the number of the next refresh
+	clock     clock
+	spares    spares[M]
+	lastTopic *topic[M] // spares most records a lookup
 
 	hurried bool
 	closing bool

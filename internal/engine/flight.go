@@ -1,6 +1,9 @@
 package engine
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Flight is one Produce request, with at most one batch for each partition.
 //
@@ -12,6 +15,7 @@ type Flight[M any] struct {
 	lane     *Lane[M]
 	sentAt   time.Time
 	period   int
+	load     load
 }
 
 // Attempt is one batch as a flight carries it.
@@ -45,46 +49,62 @@ type Answer struct {
 // returns the time to ask again, or zero if [Effects.Wake] will tell.
 func (e *Engine[M]) Next(l *Lane[M], now time.Time) (*Flight[M], time.Time) {
 	e.now = now
+	b := l.broker
+	if !l.connected {
+		l.connected = true
+		b.reachTarget()
+	}
 	d := l.demand()
-	if d == demandNone {
+	if d == demandNone || l.isSpare() {
 		return nil, time.Time{}
 	}
-	if until := l.broker.throttledUntil; until.After(now) {
-		return nil, until
+	if b.throttledUntil.After(now) {
+		return nil, b.throttledUntil
 	}
 	if l.inFlight >= e.opts.MaxInFlight {
 		return nil, time.Time{}
 	}
 	if d != demandResend {
-		if ok, retryAt := l.pacer.admit(l.inFlight, d == demandFull || l.overfull, now); !ok {
+		if ok, retryAt := l.pacer.admit(l.inFlight, l.isBacklogged(), now); !ok {
 			return nil, retryAt
+		}
+		if due := b.sharedPace(l); !l.isBacklogged() && due.After(now) {
+			return nil, due
 		}
 	}
 	l.inFlight++
-	return &Flight[M]{Attempts: l.fill(), lane: l, sentAt: now, period: l.pacer.sent(now)}, time.Time{}
+	b.inFlight++
+	b.lastSend = now
+	f := &Flight[M]{lane: l, sentAt: now, period: l.pacer.sent(now)}
+	f.fill()
+	return f, time.Time{}
 }
 
+func (l *Lane[M]) isBacklogged() bool { return l.ready[demandFull] > 0 || l.overfull && l.first != nil }
+
 // fill takes one batch from each ready partition in turn, while they fit.
-func (l *Lane[M]) fill() []Attempt[M] {
-	opts := &l.engine.opts
-	var attempts []Attempt[M]
-	size, count := 0, 0
+func (f *Flight[M]) fill() {
+	l, opts := f.lane, &f.lane.engine.opts
+	f.Attempts = make([]Attempt[M], 0, max(l.ready[demandPartial], 1))
 	for l.first != nil {
 		p := l.first
 		b := p.upcoming()
-		size, count = size+b.size, count+b.count
+		size, count := f.load.bytes+b.size, f.load.records+b.count
 		tooMany := opts.MaxRequestRecords > 0 && count > opts.MaxRequestRecords
-		if len(attempts) > 0 && (size > opts.MaxRequestBytes || tooMany) {
+		if len(f.Attempts) > 0 && (size > opts.MaxRequestBytes || tooMany) {
 			break
 		}
-		attempts = append(attempts, p.take())
+		f.load.bytes, f.load.records = size, count
+		if !b.sent {
+			f.load.waiting += b.waitingUntil(f.sentAt)
+		}
+		f.Attempts = append(f.Attempts, p.take(l))
 		l.list(p, demandNone)
 	}
 	l.overfull = l.first != nil
-	for _, a := range attempts {
-		a.owner.advance()
+	for i := range f.Attempts {
+		f.Attempts[i].owner.advance()
 	}
-	return attempts
 }
 
 // Encoded reports that the flight's records are no longer being read, so that
@@ -104,10 +124,16 @@ func (e *Engine[M]) Encoded(f *Flight[M], now time.Time) {
 func (e *Engine[M]) Answered(f *Flight[M], answers []Answer, throttle time.Duration, now time.Time) {
 	e.now = now
 	l := f.lane
-	if until := now.Add(throttle); until.After(l.broker.throttledUntil) {
+	if until := now.Add(throttle); throttle > 0 && until.After(l.broker.throttledUntil) {
 		l.broker.throttledUntil = until
 	}
-	l.pacer.sample(f.period, now.Sub(f.sentAt), now)
+	rtt := now.Sub(f.sentAt)
+	f.load.answers, f.load.travelling = 1, rtt*time.Duration(f.load.records)
+	if l.isBacklogged() {
+		f.load.backlogged = 1
+		l.pacer.noteBacklog(l.inFlight)
+	}
+	l.pacer.sample(f.period, rtt, now)
 	for i, a := range f.Attempts {
 		if hint := answers[i].Hint; hint != nil {
 			a.owner.followHint(*hint)
@@ -115,6 +141,16 @@ func (e *Engine[M]) Answered(f *Flight[M], answers []Answer, throttle time.Durat
 		a.owner.answered(a.batch, answers[i], verdictFor(answers[i].Code))
 	}
 	l.landed()
+
+	switch b := l.broker; {
+	case throttle > 0 && e.opts.Widen:
+		b.narrowBelow(1) // A quota covers all connections.
+		fallthrough
+	case throttle > 0, slices.ContainsFunc(answers, func(a Answer) bool { return a.Code != 0 }):
+		b.gauge.restart()
+	default:
+		b.measure(f.load, l.pacer.baseRTT)
+	}
 }
 
 // Written ends a flight that expects no answer.
@@ -128,6 +164,7 @@ func (e *Engine[M]) Written(f *Flight[M], now time.Time) {
 func (e *Engine[M]) Lost(f *Flight[M], cause error, maybeWritten bool, now time.Time) {
 	e.now = now
 	f.lane.lost = true
+	f.lane.broker.gauge.restart()
 	f.endAlike(Answer{Err: cause}, verdict{action: retry, maybeWritten: maybeWritten, lookup: lookupIfRepeated})
 }
 
@@ -140,6 +177,8 @@ func (f *Flight[M]) endAlike(answer Answer, v verdict) {
 
 func (l *Lane[M]) landed() {
 	l.inFlight--
+	l.broker.inFlight--
+	l.retireIfUnused()
 	if l.Wanted() {
 		l.wake()
 	}

@@ -139,7 +139,7 @@ func (e *Engine[M]) dropIdentity() {
 // starts the clock on that wait.
 func (p *Partition[M]) awaitsIdentity() bool {
 	e := p.engine
-	if p.numbers.active || e.identity.state != identityAwaited {
+	if p.numbers.active || p.refusesNumbers || e.identity.state != identityAwaited {
 		return false
 	}
 	if e.opts.Numbering == NumberIfPossible && e.identity.giveUpAt.IsZero() {
@@ -163,7 +163,7 @@ func (e *Engine[M]) giveUpIdentityIfDue() {
 // identity only between batches, not while one is in doubt.
 func (p *Partition[M]) number(b *batch[M]) {
 	e := p.engine
-	if !p.numbers.active && e.identity.state == identityKnown && !b.doubtful {
+	if !p.numbers.active && e.identity.state == identityKnown && !b.doubtful && !p.refusesNumbers {
 		p.numbers = numbers{active: true, identity: e.identity.current}
 	}
 	if !p.numbers.active {

@@ -1,6 +1,9 @@
 package engine
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // demand is how urgently a partition wants to send.
 type demand uint8
@@ -12,12 +15,10 @@ const (
 	demandResend         // part of a round: waits for neither
 )
 
-// broker is what the lanes to one broker have in common.
-type broker[M any] struct {
-	lanes          []*Lane[M]
-	assigned       int
-	throttledUntil time.Time
-	linger         lingerState[M]
+// readyList holds the partitions that could send, in turn.
+type readyList[M any] struct {
+	first, last *Partition[M]
+	ready       [demandResend + 1]int
 }
 
 // Lane is one connection to a broker, through all its reconnections.
@@ -32,10 +33,11 @@ type Lane[M any] struct {
 	inFlight int
 	lost     bool // a flight was lost on the present connection
 	overfull bool // the last flight could not hold all that was ready
+	// connected is set by the first call of Next on a connection.
+	connected bool
+	members   int // partitions that stand on it
 
-	// The ready list holds the partitions that could send, in turn.
-	first, last *Partition[M]
-	ready       [demandResend + 1]int
+	*readyList[M]
 }
 
 // LaneStats is a snapshot of one lane.
@@ -47,31 +49,33 @@ type LaneStats struct {
 
 // Stats returns a snapshot of the lane.
 func (l *Lane[M]) Stats() LaneStats {
+	if l.isSpare() && l.inFlight == 0 {
+		return LaneStats{}
+	}
 	return LaneStats{Window: l.pacer.window, InFlight: l.inFlight, BaseRTT: l.pacer.baseRTT}
 }
 
 // Wanted reports whether the lane has something to send, and so needs a connection.
-func (l *Lane[M]) Wanted() bool { return l.first != nil }
-
-func (e *Engine[M]) broker(id int32) *broker[M] {
-	b := e.brokers[id]
-	if b == nil {
-		b = &broker[M]{}
-		for i := range e.opts.Lanes {
-			b.lanes = append(b.lanes, &Lane[M]{
-				Broker: id, Index: i, engine: e, broker: b,
-				pacer: newPacer(e.opts.MaxInFlight, e.opts.MaxRTT),
-			})
-		}
-		e.brokers[id] = b
-		e.brokerList = append(e.brokerList, b)
+func (l *Lane[M]) Wanted() bool {
+	if l.isJoining() && !l.connected {
+		return true
 	}
-	return b
+	return l.first != nil && !l.isSpare()
 }
 
-func (b *broker[M]) assignLane() *Lane[M] {
-	b.assigned++
-	return b.lanes[(b.assigned-1)%len(b.lanes)]
+// isJoining reports whether the lane is to be used once it has connected.
+func (l *Lane[M]) isJoining() bool { return l.Index >= l.broker.width && l.Index < l.broker.target }
+
+// isSpare reports whether the lane has no part in its broker's ready lists.
+func (l *Lane[M]) isSpare() bool { return l.Index >= l.broker.width && l.members == 0 }
+
+func (l *Lane[M]) isInUse() bool { return l.inFlight > 0 || l.connected && !l.isSpare() }
+
+func (l *Lane[M]) retireIfUnused() {
+	if l.connected && l.isSpare() && !l.isJoining() && l.inFlight == 0 {
+		l.connected = false
+		l.engine.effects.Retire = append(l.engine.effects.Retire, l)
+	}
 }
 
 // demand is the most urgent demand among the ready partitions.
@@ -89,7 +93,7 @@ func (l *Lane[M]) list(p *Partition[M], d demand) {
 		return
 	}
 	if d > l.demand() {
-		l.wake()
+		l.wakeForDemand()
 	}
 	if p.queuedAs == demandNone {
 		l.link(p)
@@ -102,6 +106,20 @@ func (l *Lane[M]) list(p *Partition[M], d demand) {
 		l.ready[d]++
 	}
 	p.queuedAs = d
+}
+
+func (l *Lane[M]) wakeForDemand() {
+	b := l.broker
+	if b.inFlight == 0 && l.first == nil {
+		b.busySince = l.engine.now
+	}
+	if !l.engine.opts.Relaxed {
+		l.wake()
+		return
+	}
+	for _, sharing := range b.lanes[:b.width] {
+		sharing.wake()
+	}
 }
 
 func (l *Lane[M]) wake() {
@@ -140,6 +158,7 @@ func (l *Lane[M]) unlink(p *Partition[M]) {
 // on it are looked up again. It costs no retry in itself.
 func (e *Engine[M]) Disconnected(l *Lane[M], idle bool, now time.Time) {
 	e.now = now
+	l.connected = false
 	if l.lost {
 		l.lost = false
 		l.pacer.backOff()
@@ -159,9 +178,18 @@ func (e *Engine[M]) Disconnected(l *Lane[M], idle bool, now time.Time) {
 }
 
 // Unreachable reports that the lane could not connect. Whatever was ready to go
-// on it pays a retry.
+// on it pays a retry, unless another lane can take it.
 func (e *Engine[M]) Unreachable(l *Lane[M], cause error, now time.Time) {
 	e.now = now
+	l.connected = false
+	if e.opts.Widen && l.Index > 0 {
+		// The broker may limit connections. If it is down, the first lane will tell.
+		l.broker.narrowBelow(l.Index)
+		return
+	}
+	if e.opts.Relaxed && (l.Index > 0 || slices.ContainsFunc(l.broker.lanes, (*Lane[M]).isInUse)) {
+		return
+	}
 	var ready []*Partition[M]
 	for p := l.first; p != nil; p = p.next {
 		ready = append(ready, p)

@@ -52,6 +52,7 @@ func (p *Partition[M]) linger(records, bytes int, filled bool) {
 	state := &b.linger
 	if p.lingeringAt != b {
 		p.lingeringAt = b
+		state.bytes += batchOverhead
 		state.partitions = append(state.partitions, p)
 	}
 	if limits.Time > 0 && state.deadline.IsZero() {

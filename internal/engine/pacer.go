@@ -15,8 +15,12 @@ const (
 	// checkEvery is the number of periods after which baseRTT is measured again
 	// even though nothing seems amiss.
 	checkEvery = 32
-	// waryPeriods is how long a window that has just shed a queue stays put.
-	waryPeriods = 16
+	// A window that has just shed a queue stays put for a number of periods that
+	// quadruples between these bounds, since each try at growing costs latency.
+	leastWaryPeriods = 16
+	mostWaryPeriods  = 1024
+	// standingQueue is the multiple of baseRTT at which a backlog fills the link.
+	standingQueue = 4
 	// noPeriod marks a request that was sent between two windows.
 	noPeriod = -1
 )
@@ -33,15 +37,17 @@ type pacer struct {
 	limit  int
 	maxRTT time.Duration
 
-	window   int
-	step     int // the next growth, which doubles while growing does no harm
-	baseRTT  time.Duration
-	lastSend time.Time
-	backlog  bool // a full batch has waited for the window since the last answer
+	window     int
+	step       int // the next growth, which doubles while growing does no harm
+	baseRTT    time.Duration
+	lastSend   time.Time
+	lastGrowth time.Time // under a backlog
+	backlog    bool      // a full batch has waited for the window since the last answer
 
 	period    period
-	unchecked int  // periods since the last dip
-	wary      bool // that dip found a queue
+	unchecked int // periods since the last dip
+	wary      int // periods until the window may grow again
+	wariness  int // what that began at
 	dip       dip
 }
 
@@ -84,6 +90,10 @@ func (p *pacer) admit(inFlight int, full bool, now time.Time) (bool, time.Time) 
 	return true, time.Time{}
 }
 
+// noteBacklog covers the full batches that never come before admit, because
+// the connection itself is at its ceiling.
+func (p *pacer) noteBacklog(inFlight int) { p.backlog = p.backlog || inFlight >= p.limit }
+
 // span is the time over which the window is spread.
 func (p *pacer) span() time.Duration {
 	if p.dip.window > 0 {
@@ -105,13 +115,16 @@ func (p *pacer) sent(now time.Time) int {
 func (p *pacer) sample(sentIn int, rtt time.Duration, now time.Time) {
 	rtt = max(rtt, time.Nanosecond)
 	if p.baseRTT == 0 || rtt < p.baseRTT {
+		if 4*time.Duration(p.window)*(p.baseRTT-rtt) > p.baseRTT {
+			p.wary, p.wariness = 0, 0 // The broker may have got faster.
+		}
 		p.baseRTT = rtt
 	}
 	p.dip.descent = max(p.dip.descent-1, 0)
 	switch {
 	case p.backlog:
 		p.backlog = false
-		p.followBacklog(rtt)
+		p.followBacklog(rtt, now)
 	case sentIn == p.period.id:
 		p.period.add(rtt, now)
 		if p.period.samples >= p.window || now.Sub(p.period.began) >= p.span() {
@@ -123,15 +136,18 @@ func (p *pacer) sample(sentIn int, rtt time.Duration, now time.Time) {
 }
 
 // followBacklog favours throughput: with full batches queued, records wait
-// anyway, and may as well do so on the link. The window doubles each round
-// trip, unless requests come close to expiring.
-func (p *pacer) followBacklog(rtt time.Duration) {
+// anyway, and may as well do so on the link. The window doubles each round trip
+// until a queue stands. It then creeps on, since the link may have got slower
+// instead, unless requests come close to expiring.
+func (p *pacer) followBacklog(rtt time.Duration, now time.Time) {
 	window := max(p.window, p.dip.window)
-	if rtt > p.maxRTT && rtt > 2*p.baseRTT {
-		p.resize(window - 1)
-	} else {
-		p.resize(window + 1)
+	switch {
+	case rtt > p.maxRTT && rtt > 2*p.baseRTT:
+		window--
+	case rtt < standingQueue*p.baseRTT || window == 1 || now.Sub(p.lastGrowth) > rtt:
+		window, p.lastGrowth = window+1, now
 	}
+	p.resize(window)
 }
 
 func (p *pacer) endPeriod() {
@@ -143,7 +159,8 @@ func (p *pacer) endPeriod() {
 
 	queue := waiting(p.window, rtt, p.baseRTT)
 	p.unchecked++
-	mayGrow := p.period.limited && p.window < p.limit && (!p.wary || p.unchecked >= waryPeriods)
+	p.wary = max(p.wary-1, 0)
+	mayGrow := p.period.limited && p.window < p.limit && p.wary == 0
 	switch {
 	case p.window == 1 && queue >= growBelow:
 		p.baseRTT = rtt // A lone request waits for none of ours.
@@ -165,9 +182,10 @@ func (p *pacer) endPeriod() {
 // have left part of the queue, which would then pass for the link for good.
 func (p *pacer) endDip(rtt time.Duration) {
 	queued := int(waiting(p.dip.window, p.dip.before.rtt(), rtt) + 1 - shrinkAbove)
-	p.unchecked, p.wary = 0, queued > 0
-	if p.wary {
-		p.step = 1
+	p.unchecked = 0
+	if queued > 0 {
+		p.wariness = min(max(4*p.wariness, leastWaryPeriods), mostWaryPeriods)
+		p.wary, p.step = p.wariness, 1
 	} else {
 		p.baseRTT = rtt
 	}

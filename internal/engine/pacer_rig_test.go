@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -8,33 +9,46 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine"
 )
 
-// rig feeds one partition at a steady rate, over a link that keeps order, to a broker that serves one request at a
-// time. A message is the time of its acceptance.
+// rig feeds partitions in turn at a steady rate, over links that keep order, to a broker that serves each connection's
+// requests one at a time. A message is the time of its acceptance.
 type rig struct {
 	timeline
 	rtt, jitter time.Duration // jitter is the most that is added to each direction
 	service     time.Duration
+	perMiB      time.Duration // added to the service time, as by a small TCP window
+	shared      bool          // all connections queue for one bottleneck
+	throttle    time.Duration
+	connections int           // the most that the broker accepts, if set
 	every       time.Duration // between two records
 	recordSize  int
+	buffered    int // bytes, up to rigBuffer
 
-	engine    *engine.Engine[time.Duration]
-	effects   engine.Effects[time.Duration]
-	partition *engine.Partition[time.Duration]
-	lane      *engine.Lane[time.Duration]
-	dice      dice
-	askAt     time.Time
+	engine     *engine.Engine[time.Duration]
+	effects    engine.Effects[time.Duration]
+	partitions []*engine.Partition[time.Duration]
+	fed        int
+	lane       *engine.Lane[time.Duration] // the first
+	wires      [rigLanes]wire
+	tickAt     time.Time
+	dice       dice
+	measured   measurement
+}
 
+// wire is one connection.
+type wire struct {
+	open                                bool
+	askAt                               time.Time
 	lastArrival, brokerFree, lastAnswer time.Duration
-	measured                            measurement
 }
 
 // measurement covers one call of run.
 type measurement struct {
-	sends     []time.Duration // when each request left
-	waits     durations       // of each record, for its request
-	queueing  durations       // of each request, at the broker
-	latencies durations       // of each record, for its result
-	windows   []int           // at each send
+	sends           []time.Duration // when each request left
+	waits           durations       // of each record, for its request
+	queueing        durations       // of each request, at the broker
+	latencies       durations       // of each record, for its result
+	windows, widths []int           // at each send
+	bytes           int             // acknowledged
 }
 
 type durations []time.Duration
@@ -52,21 +66,37 @@ func (m *measurement) gaps() (gaps durations) {
 
 const (
 	rigWindow    = 32
+	rigLanes     = 16
 	rigBatchSize = 1 << 20
+	rigBuffer    = 256 << 20
 	rigMaxRTT    = time.Second
 )
 
-func newRig(rtt, service, every time.Duration) *rig {
+func newRig(rtt, service, every time.Duration, adjust ...func(*engine.Options)) *rig {
 	r := &rig{rtt: rtt, service: service, every: every, recordSize: 1, dice: dice{rand.New(rand.NewPCG(1, 1))}}
-	r.engine = engine.New[time.Duration](engine.Options{
+	options := engine.Options{
 		Lanes: 1, MaxInFlight: rigWindow, MaxRTT: rigMaxRTT, MaxBatchBytes: rigBatchSize, MaxRequestBytes: rigBatchSize,
-	})
-	r.engine.Identify(engine.Identity{ProducerID: 1}, r.now())
-	r.partition = r.engine.Partition("a", 0)
-	r.engine.MarkAllStale()
-	r.engine.Refreshed(r.engine.BeginRefresh(), []engine.TopicReport{{Leaders: map[int32]engine.Leader{0: {}}}}, r.now())
+	}
+	for _, f := range adjust {
+		f(&options)
+	}
+	r.engine = engine.New[time.Duration](options)
+	if options.Numbering != engine.NumberNever {
+		r.engine.Identify(engine.Identity{ProducerID: 1}, r.now())
+	}
+	r.usePartitions(1)
 	r.after(0, r.feed)
 	return r
+}
+
+func (r *rig) usePartitions(count int32) {
+	leaders := map[int32]engine.Leader{}
+	r.partitions = nil
+	for i := range count {
+		leaders[i], r.partitions = engine.Leader{}, append(r.partitions, r.engine.Partition("a", i))
+	}
+	r.engine.MarkAllStale()
+	r.engine.Refreshed(r.engine.BeginRefresh(), []engine.TopicReport{{Leaders: leaders}}, r.now())
 }
 
 // run lets time pass, and returns what was measured in it.
@@ -80,52 +110,101 @@ func (r *rig) run(d time.Duration) *measurement {
 }
 
 func (r *rig) feed() {
-	record := engine.Record[time.Duration]{Message: r.elapsed, Size: r.recordSize, Timestamp: r.now().UnixMilli()}
-	r.engine.Append(r.partition, record, r.now(), r.now())
-	r.collect()
 	r.after(r.every, r.feed)
+	if r.buffered >= rigBuffer {
+		return
+	}
+	r.buffered += r.recordSize
+	r.fed++
+	record := engine.Record[time.Duration]{Message: r.elapsed, Size: r.recordSize, Timestamp: r.now().UnixMilli()}
+	r.engine.Append(r.partitions[r.fed%len(r.partitions)], record, r.now(), r.now())
+	r.collect()
 }
 
 func (r *rig) collect() {
-	r.engine.Collect(&r.effects)
-	for _, result := range r.effects.Results {
+	fx := &r.effects
+	r.engine.Collect(fx)
+	for _, result := range fx.Results {
 		for _, record := range result.Records {
+			r.buffered -= record.Size
+			r.measured.bytes += record.Size
 			r.measured.latencies = append(r.measured.latencies, r.elapsed-record.Message)
 		}
 	}
-	if len(r.effects.Wake) > 0 {
-		r.lane = r.effects.Wake[0]
-		r.pump()
+	for _, lane := range fx.Retire {
+		r.wires[lane.Index].open = false
+	}
+	if due := fx.TickAt; !due.IsZero() {
+		r.tickAt = due
+		r.at(due, func() {
+			if r.tickAt.Equal(due) {
+				r.engine.Tick(r.now())
+				r.collect()
+			}
+		})
+	}
+	for _, lane := range slices.Clone(fx.Wake) {
+		r.lane = cmp.Or(r.lane, lane)
+		r.pump(lane)
 	}
 }
 
-func (r *rig) pump() {
-	flight, askAt := r.engine.Next(r.lane, r.now())
-	for ; flight != nil; flight, askAt = r.engine.Next(r.lane, r.now()) {
-		r.send(flight)
+func (r *rig) pump(lane *engine.Lane[time.Duration]) {
+	w := &r.wires[lane.Index]
+	switch {
+	case !w.open && !lane.Wanted():
+		return
+	case r.connections > 0 && lane.Index >= r.connections:
+		r.engine.Unreachable(lane, errDialFailed, r.now())
+		r.collect()
+		return
 	}
-	if !askAt.IsZero() && !askAt.Equal(r.askAt) {
-		r.askAt = askAt
-		r.at(askAt, r.pump)
+	w.open = true
+	flight, askAt := r.engine.Next(lane, r.now())
+	for ; flight != nil; flight, askAt = r.engine.Next(lane, r.now()) {
+		r.send(lane, flight)
 	}
+	if !askAt.IsZero() && !askAt.Equal(w.askAt) {
+		w.askAt = askAt
+		r.at(askAt, func() { r.pump(lane) })
+	}
+	r.collect()
 }
 
-func (r *rig) send(flight *engine.Flight[time.Duration]) {
-	m := &r.measured
-	m.sends, m.windows = append(m.sends, r.elapsed), append(m.windows, r.lane.Stats().Window)
-	for _, record := range flight.Attempts[0].Records {
-		m.waits = append(m.waits, r.elapsed-record.Message)
+func (r *rig) send(lane *engine.Lane[time.Duration], flight *engine.Flight[time.Duration]) {
+	m, w, bytes := &r.measured, &r.wires[lane.Index], 0
+	m.sends, m.windows = append(m.sends, r.elapsed), append(m.windows, lane.Stats().Window)
+	m.widths = append(m.widths, lane.Width())
+	var answers []engine.Answer
+	for _, attempt := range flight.Attempts {
+		answers = append(answers, engine.Answer{Offset: -1, AppendTime: -1})
+		for _, record := range attempt.Records {
+			m.waits, bytes = append(m.waits, r.elapsed-record.Message), bytes+record.Size
+		}
 	}
 	r.engine.Encoded(flight, r.now())
 
-	r.lastArrival = max(r.lastArrival, r.elapsed+r.oneWay())
-	m.queueing = append(m.queueing, max(r.brokerFree-r.lastArrival, 0))
-	r.brokerFree = max(r.brokerFree, r.lastArrival) + r.service
-	r.lastAnswer = max(r.lastAnswer, r.brokerFree+r.oneWay())
-	r.after(r.lastAnswer-r.elapsed, func() {
-		r.engine.Answered(flight, []engine.Answer{{Offset: -1, AppendTime: -1}}, 0, r.now())
+	free := &w.brokerFree
+	if r.shared {
+		free = &r.wires[0].brokerFree
+	}
+	w.lastArrival = max(w.lastArrival, r.elapsed+r.oneWay())
+	m.queueing = append(m.queueing, max(*free-w.lastArrival, 0))
+	*free = max(*free, w.lastArrival) + r.service + r.perMiB*time.Duration(bytes)>>20
+	w.lastAnswer = max(w.lastAnswer, *free+r.oneWay())
+	r.after(w.lastAnswer-r.elapsed, func() {
+		r.engine.Answered(flight, answers, r.throttle, r.now())
 		r.collect()
 	})
 }
 
 func (r *rig) oneWay() time.Duration { return r.rtt/2 + r.dice.upTo(r.jitter) }
+
+func (r *rig) openConnections() (count int) {
+	for _, w := range r.wires {
+		if w.open {
+			count++
+		}
+	}
+	return count
+}

@@ -55,12 +55,15 @@ type Partition[M any] struct {
 	round        int  // counts rounds; a batch that carries this number was resent in the current one
 	roundRefused bool // every answer of this round was "out of order"
 	sentOld      bool // some batch had timestamps old enough for the broker to forget us
-	lastAck      time.Time
+	// refusesNumbers says that the broker takes no numbered batches here, which the user did not ask for anyway.
+	refusesNumbers bool
+	lastAck        time.Time
 
 	route   route
 	trouble trouble
 
 	lane        *Lane[M] // changes only while nothing is outstanding
+	nextLane    *Lane[M] // set while it drains in order to move
 	held        bool
 	released    bool       // the linger is over for everything in unsent
 	lingeringAt *broker[M] // the broker whose next trigger will release it
@@ -105,6 +108,7 @@ func (p *Partition[M]) advance() {
 	if p.outstanding == 0 {
 		p.pauseIfSetBack()
 		p.nextPhase()
+		p.moveIfDrained()
 		p.followLeader()
 	}
 	if len(p.unsent) == 0 {
@@ -140,8 +144,10 @@ func (p *Partition[M]) demand() demand {
 
 func (p *Partition[M]) maySendNew() bool {
 	switch {
-	case len(p.unsent) == 0 || !p.released || p.held:
+	case len(p.unsent) == 0 || !p.released || p.held || p.nextLane != nil:
 		return false
+	case p.engine.opts.Relaxed:
+		return true
 	case p.phase == probing && p.outstanding > 0:
 		return false
 	case len(p.unresolved) >= rememberedBatches && (p.sentOld || p.unsent[0].isOld(p.engine.now)):
@@ -173,8 +179,8 @@ func (p *Partition[M]) upcoming() *batch[M] {
 	return p.unsent[0]
 }
 
-// take puts the upcoming batch on the partition's lane.
-func (p *Partition[M]) take() Attempt[M] {
+// take puts the upcoming batch on a lane.
+func (p *Partition[M]) take(l *Lane[M]) Attempt[M] {
 	e := p.engine
 	b := p.upcoming()
 	if p.queuedAs == demandResend {
@@ -193,7 +199,7 @@ func (p *Partition[M]) take() Attempt[M] {
 	if b.isOld(e.now) {
 		p.sentOld = true
 	}
-	b.sent, b.sealed, b.pinned, b.lane = true, true, true, p.lane
+	b.sent, b.sealed, b.pinned, b.lane = true, true, true, l
 	b.leaderEpoch = max(b.leaderEpoch, p.route.Epoch)
 	p.outstanding++
 	return Attempt[M]{

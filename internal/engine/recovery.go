@@ -15,6 +15,9 @@ func (p *Partition[M]) answered(b *batch[M], answer Answer, v verdict) {
 	if !p.numbers.active && v.isAboutNumbers() || v.action == divide && p.engine.opts.Transactional {
 		v = verdict{action: reject}
 	}
+	if p.numbers.active && p.engine.opts.Numbering == NumberIfPossible && isAboutNumbering(answer.Code) {
+		p.refusesNumbers, v.action = true, fence
+	}
 	if p.waitsForCoordinator(b, answer.Code) {
 		v.action = wait
 	}
@@ -169,7 +172,7 @@ func (p *Partition[M]) renumber() {
 			p.fail(b, b.cause)
 		}
 	}
-	if len(p.unresolved) > 0 && p.unresolved[0].sequence == 0 {
+	if len(p.unresolved) > 0 && p.unresolved[0].sequence == 0 && !p.refusesNumbers {
 		// No sound broker refuses the start of a fresh epoch, so another epoch
 		// may not help either. Charging for it bounds the loop.
 		p.charge(p.unresolved[0], lookupNever)

@@ -11,18 +11,26 @@ type trouble struct {
 	stalled bool   // batches have paid for stalls since then
 
 	paused      bool
-	resumeAt    time.Time
-	lookupAfter bool // ask for metadata when the pause ends, and wait for it
+	pauses      int       // counts them
+	resumeAt    time.Time // zero until the pause has its length
+	lookupAfter bool      // ask for metadata when the pause ends, and wait for it
 }
 
 // charge makes b pay for a failed attempt. The batches behind it pay nothing
-// for being refused in its wake.
+// for being refused in its wake, and what they pay for failing with it is
+// forgiven on progress: a slow broker must not wear out the deep end of a window.
 func (p *Partition[M]) charge(b *batch[M], l lookup) {
 	p.setBack(b.cause, l)
 	if b.finished() {
 		return
 	}
-	if b.failures++; b.spentRetries() > p.engine.opts.Retries {
+	if b == p.oldest() {
+		b.failures++
+	} else {
+		b.stalls++
+		p.trouble.stalled = true
+	}
+	if b.spentRetries() > p.engine.opts.Retries {
 		p.fail(b, b.cause)
 	}
 }
@@ -65,20 +73,49 @@ func (p *Partition[M]) pauseIfSetBack() {
 		p.failAll(t.cause)
 	}
 	if oldest := p.oldest(); oldest != nil {
-		p.pause(e.opts.Backoff(max(oldest.spentRetries(), 1)), lookupAfter)
+		p.pause(Pause[M]{Retry: max(oldest.spentRetries(), 1)}, lookupAfter)
 	}
 }
 
-func (p *Partition[M]) pause(d time.Duration, lookupAfter bool) {
-	t := &p.trouble
-	t.paused, t.resumeAt, t.lookupAfter = true, p.engine.now.Add(d), lookupAfter
-	p.engine.scanBy(t.resumeAt)
+// Pause is one backoff of one partition.
+type Pause[M any] struct {
+	// Lookup says that it precedes a leader lookup, and not a batch.
+	Lookup bool
+	Retry  int
+
+	partition *Partition[M]
+	serial    int
+}
+
+func (p *Partition[M]) pause(pause Pause[M], lookupAfter bool) {
+	e, t := p.engine, &p.trouble
+	t.pauses++
+	t.paused, t.resumeAt, t.lookupAfter = true, time.Time{}, lookupAfter
+	pause.partition, pause.serial = p, t.pauses
+	length := e.opts.Backoff
+	if pause.Lookup {
+		length = e.opts.LookupBackoff
+	}
+	if length == nil {
+		e.effects.Pauses = append(e.effects.Pauses, pause)
+	} else {
+		e.SetPause(pause, length(pause.Retry), e.now)
+	}
+}
+
+// SetPause gives a pause its length, counted from now.
+func (e *Engine[M]) SetPause(pause Pause[M], length time.Duration, now time.Time) {
+	e.now = now
+	if t := &pause.partition.trouble; t.paused && t.pauses == pause.serial {
+		t.resumeAt = now.Add(length)
+		e.scanBy(t.resumeAt)
+	}
 }
 
 func (p *Partition[M]) resumeIfDue() {
 	t := &p.trouble
 	switch {
-	case !t.paused:
+	case !t.paused || t.resumeAt.IsZero():
 	case t.resumeAt.After(p.engine.now):
 		p.engine.scanBy(t.resumeAt)
 	default:

@@ -161,3 +161,46 @@ func TestAFullPartitionRefusesRecordsUntilItHasRoom(t *testing.T) {
 	s.ack(1)
 	s.stream("d")
 }
+
+func TestASlowBrokerDoesNotWearOutTheDeepEndOfTheWindow(t *testing.T) {
+	s := newWarmScript(t, retries(1))
+	s.stream("abcd")
+	s.cut()
+	for i, round := range [][2]string{{"a", "b c d"}, {"b", "c d"}, {"c", "d"}} {
+		s.sends(round[0])
+		s.ack(int64(i + 1))
+		s.sends(round[1])
+		s.cut()
+	}
+	s.reports("a@1 b@2 c@3")
+}
+
+func TestAPauseWaitsToBeGivenItsLength(t *testing.T) {
+	s := newWarmScript(t, func(o *engine.Options) { o.Backoff = nil })
+	s.stream("a")
+	s.refuse(notWritten)
+	require.Len(t, s.effects.Pauses, 1)
+	pause := s.effects.Pauses[0]
+	assert.Equal(t, 1, pause.Retry)
+
+	s.wait(time.Hour)
+	s.SetPause(pause, backoff, s.now)
+	s.collect()
+	s.sends("")
+	s.wait(backoff)
+	s.sends("a")
+}
+
+func TestAPartitionThatRefusesNumbersGoesOnWithout(t *testing.T) {
+	const unsupportedForMessageFormat = 43
+	s := newScript(t, retries(0))
+	s.identify()
+	s.append("ab")
+	assert.Equal(t, []engine.Stamp{stamp(0, 0)}, s.sends("a"))
+	s.refuse(unsupportedForMessageFormat)
+	assert.Equal(t, []engine.Stamp{unnumbered}, s.sends("a"))
+	s.ack(0)
+	s.sends("b")
+	s.refuse(unsupportedForMessageFormat)
+	s.reports("a@0 b!")
+}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -35,6 +36,9 @@ type TopicReport struct {
 // Refresh is one request for metadata.
 type Refresh struct {
 	Topics []string
+	// Idle says that no record waits for any of them, so that asking must not
+	// create a topic that has been deleted.
+	Idle   bool
 	ticket int
 }
 
@@ -56,13 +60,21 @@ type route struct {
 }
 
 func (e *Engine[M]) topic(name string) *topic[M] {
-	t := e.topics[name]
-	if t == nil {
+	t := e.lastTopic
+	if t != nil && t.name == name {
+		return t
+	}
+	if t = e.topics[name]; t == nil {
 		t = &topic[M]{name: name, byIndex: map[int32]*Partition[M]{}}
 		e.topics[name] = t
 		e.topicList = append(e.topicList, t)
 	}
+	e.lastTopic = t
 	return t
+}
+
+func (t *topic[M]) hasRecords() bool {
+	return slices.ContainsFunc(t.partitions, func(p *Partition[M]) bool { return p.oldest() != nil })
 }
 
 func (e *Engine[M]) markStale(t *topic[M]) {
@@ -90,12 +102,16 @@ func (e *Engine[M]) MarkAllStale() {
 // caller ends it with [Engine.Refreshed] or [Engine.RefreshFailed] before it
 // begins another.
 func (e *Engine[M]) BeginRefresh() Refresh {
-	r := Refresh{ticket: e.ticket}
+	r := Refresh{ticket: e.ticket, Idle: !slices.ContainsFunc(e.stale, (*topic[M]).hasRecords)}
+	var later []*topic[M]
 	for _, t := range e.stale {
-		t.stale = false
-		r.Topics = append(r.Topics, t.name)
+		if t.stale = !r.Idle && !t.hasRecords(); t.stale {
+			later = append(later, t)
+		} else {
+			r.Topics = append(r.Topics, t.name)
+		}
 	}
-	e.stale = nil
+	e.stale, e.effects.Refresh = later, len(later) > 0
 	e.ticket++
 	return r
 }
@@ -157,6 +173,9 @@ func (e *Engine[M]) ClusterReplaced(now time.Time) {
 func (p *Partition[M]) forgetLog() {
 	p.route.Epoch = -1
 	p.numbers.anchor = anchor{}
+	for _, b := range p.batches() {
+		b.leaderEpoch = -1 // The epochs of two logs cannot be compared.
+	}
 	p.interrupt()
 }
 
@@ -228,7 +247,7 @@ func (p *Partition[M]) lookupFailed(cause error) {
 		p.stall(cause)
 	}
 	if p.oldest() != nil {
-		p.pause(opts.LookupBackoff(attempt), true)
+		p.pause(Pause[M]{Lookup: true, Retry: attempt}, true)
 	}
 }
 
@@ -249,13 +268,12 @@ func (p *Partition[M]) followHint(hint Leader) {
 // followLeader moves a drained partition to a lane of its leader.
 func (p *Partition[M]) followLeader() {
 	if p.lane != nil && p.lane.Broker != p.route.Broker {
-		p.lane.list(p, demandNone)
-		p.lane = nil
+		p.setLane(nil)
 	}
 	switch {
 	case p.lane != nil:
 	case p.route.Broker != noLeader.Broker:
-		p.lane = p.engine.broker(p.route.Broker).assignLane()
+		p.setLane(p.engine.broker(p.route.Broker).assignLane())
 		// The wait was for the old leader's sake.
 		p.trouble.paused, p.route.ticket = false, 0
 		p.lingerAfterMove()

@@ -54,6 +54,8 @@ func (l *link) checkParcel(p parcel) (size int) {
 	switch numbering := l.plan.options.Numbering; {
 	case len(p.records) > 1 && size >= l.plan.options.MaxBatchBytes:
 		l.violatef("%v has %d bytes", p, size)
+	case l.plan.options.Relaxed && !numbered:
+		l.reachIf(pathSharedPartition, s.outstanding > 0 && s.link != l)
 	case s.outstanding > 0 && s.link != l:
 		l.violatef("%v is on two connections", s)
 	case s.outstanding > 0 && !numbered:
@@ -118,7 +120,7 @@ func (w *world) checkSuccess(r *record) {
 	w.reachIf(pathProofWithOffset, proved && r.result.offset >= 0)
 	w.reachIf(pathProofWithoutOffset, proved && r.result.offset < 0)
 	switch {
-	case r.ID < s.lastSuccess:
+	case r.ID < s.lastSuccess && !w.plan.options.Relaxed:
 		w.violatef("the success of %v is reported out of order", r)
 	case r.result.doubtful:
 		w.violatef("%v succeeded in doubt", r)

@@ -28,7 +28,7 @@ type control struct {
 
 func (w *world) startControl() {
 	switch {
-	case w.plan.acks == acksNone:
+	case w.plan.options.Numbering == engine.NumberNever:
 	case w.plan.firstSequence > 0:
 		id := w.grantIdentity()
 		for _, s := range w.streams {

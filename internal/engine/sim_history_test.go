@@ -103,6 +103,7 @@ func (l *link) noteAttempt(p *parcel, stamp engine.Stamp) {
 		h.warn()
 	}
 	p.unwarned, p.warnings = h.unwarned, h.warnings
+	l.reachIf(pathLaneChange, s.link != nil && s.link != l && s.link.broker == l.broker && !l.plan.options.Relaxed)
 	s.link = l
 	s.outstanding++
 	h.sentOld = h.sentOld || !slices.ContainsFunc(p.records, func(r *record) bool { return !r.Old })

@@ -72,5 +72,5 @@ func (w *world) mayBeOvertaken(r, by *record) bool {
 	h := &r.stream.history
 	// Only numbers under the same producer ID shut out the late write of a batch that was given up.
 	straggler := r.result.doubtful && (r.unnumbered || r.stamp.ProducerID != by.stamp.ProducerID)
-	return straggler || h.forgotBusy || h.lostAcked || h.misrouted
+	return w.plan.options.Relaxed || straggler || h.forgotBusy || h.lostAcked || h.misrouted
 }

@@ -169,6 +169,12 @@ func (l *link) read(answers []kafkamodel.Answer, throttle time.Duration) {
 	for _, p := range req.parcels {
 		p.stream.proving = false
 	}
+	if l.plan.options.Widen && l.percent(10) {
+		width := 1 + l.IntN(l.plan.options.Lanes)
+		l.tracef("broker %d is to have %d lanes", l.broker.id, width)
+		l.lane.ForceWidth(width, l.now())
+		l.collect()
+	}
 }
 
 // hangUp closes the socket. The teardown waits for the writer.

@@ -31,6 +31,9 @@ const (
 	pathUnreachable
 	pathThrottle
 	pathSecondLane
+	pathLaneChange
+	pathRetiredLane
+	pathSharedPartition
 	pathExpiredOnWire
 	pathAbortedOnWire
 	pathBufferFull
@@ -65,6 +68,9 @@ var pathNames = [pathKinds]string{
 	pathUnreachable:         "a failed dial",
 	pathThrottle:            "throttling",
 	pathSecondLane:          "a second connection to a broker",
+	pathLaneChange:          "a partition moved to another connection",
+	pathRetiredLane:         "a connection given up",
+	pathSharedPartition:     "a Relaxed partition on two connections",
 	pathExpiredOnWire:       "DeliveryTimeout on the wire",
 	pathAbortedOnWire:       "Abort on the wire",
 	pathBufferFull:          "a full partition",

@@ -206,7 +206,12 @@ func (p *plan) chooseOptions(d dice) {
 		LookupRetries:     d.IntN(3),
 		LookupBackoff:     func(int) time.Duration { return backoff },
 	}
-	if p.acks == acksNone {
+	if p.options.Relaxed = d.percent(6); p.options.Relaxed {
+		p.options.Lanes = pick(d, 1, 3, 3)
+	}
+	// Without answers there is nothing to measure, so the engine never widens.
+	p.options.Widen = p.options.Lanes > 1 && p.acks != acksNone && d.percent(60)
+	if p.acks == acksNone || p.options.Relaxed {
 		p.options.Numbering = engine.NumberNever
 	}
 	if d.percent(12) {
@@ -221,7 +226,7 @@ func (p *plan) chooseOptions(d dice) {
 }
 
 func (p *plan) chooseIdentity(d dice) {
-	if p.acks == acksNone {
+	if p.options.Numbering == engine.NumberNever {
 		return
 	}
 	if d.percent(12) {

@@ -90,9 +90,18 @@ func (w *world) collect() {
 	w.engine.Collect(fx)
 	for _, result := range fx.Results {
 		w.receive(result)
+		clear(result.Records)
+		w.engine.Recycle(result.Records)
 	}
 	for _, lane := range fx.Wake {
 		w.after(0, w.link(lane).pump)
+	}
+	for _, lane := range fx.Retire {
+		w.reach(pathRetiredLane)
+		if l := w.link(lane); (len(l.awaiting) > 0 || l.encoding != nil) && !l.socket.hungUp {
+			w.violatef("%v is retired while in use", l)
+		}
+		w.after(0, w.link(lane).closeIfIdle)
 	}
 	if fx.Refresh {
 		w.requestRefresh()

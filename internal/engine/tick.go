@@ -23,6 +23,7 @@ func (e *Engine[M]) Tick(now time.Time) {
 	c.tickAt = time.Time{}
 	e.giveUpIdentityIfDue()
 	e.endLingersIfDue()
+	e.narrowIfDue()
 	switch {
 	case c.scanAt.IsZero():
 	case c.scanAt.After(now):

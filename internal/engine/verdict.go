@@ -100,5 +100,11 @@ func verdictFor(code int16) verdict {
 	return verdict{action: reject, maybeWritten: true}
 }
 
+// isAboutNumbering reports whether the same batch might pass without a producer
+// ID: the topic has a format from before 0.11, or an ACL from before 2.8 is missing.
+func isAboutNumbering(code int16) bool {
+	return code == 43 || code == 31 // UNSUPPORTED_FOR_MESSAGE_FORMAT, CLUSTER_AUTHORIZATION_FAILED
+}
+
 // Retriable reports whether a Kafka error code names a condition that passes.
 func Retriable(code int16) bool { return verdictFor(code).action == retry }

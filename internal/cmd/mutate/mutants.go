@@ -101,7 +101,7 @@ var mutants = []mutant{
 	{"a batch expires while a writer reads it", []edit{
 		{"tick.go", "b != nil && !b.pinned", "b != nil"}}},
 	{"a partition changes lanes before it has drained", []edit{
-		{"partition.go", "p.followLeader()\n\t}", "}\nif p.outstanding > 0 && p.lane != nil { p.lane.list(p, demandNone); p.lane = p.lane.broker.assignLane() }\nif p.outstanding == 0 { p.followLeader() }"}}},
+		{"partition.go", "p.followLeader()\n\t}", "p.followLeader()\n} else if p.nextLane != nil { p.setLane(p.nextLane) }"}}},
 	{"the sequence does not wrap", []edit{
 		{"identity.go", "int32(sequence & math.MaxInt32)", "int32(sequence)"}}},
 	{"the epoch overflows", []edit{

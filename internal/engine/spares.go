@@ -1,0 +1,68 @@
+package engine
+
+import "math/bits"
+
+// Bounds on what is kept for reuse, which together come to about 8 MiB.
+const (
+	spareRecordsLimit = 1 << 16
+	spareBatchesLimit = 1 << 12
+)
+
+// spares keeps batches and record slices, so that a steady load allocates none.
+type spares[M any] struct {
+	batches []*batch[M]
+	// records[i] holds empty slices with a capacity of 2^i.
+	records  [17][][]Record[M]
+	capacity int
+}
+
+// Recycle takes back the Records of a [Result], which the caller has cleared.
+func (e *Engine[M]) Recycle(records []Record[M]) { e.spares.putRecords(records) }
+
+func (s *spares[M]) putRecords(records []Record[M]) {
+	size := cap(records)
+	if bits.OnesCount(uint(size)) == 1 && s.capacity+size <= spareRecordsLimit {
+		class := &s.records[bits.TrailingZeros(uint(size))]
+		*class = append(*class, records[:0])
+		s.capacity += size
+	}
+}
+
+// grow returns the same records with room for more.
+func (s *spares[M]) grow(records []Record[M]) []Record[M] {
+	class := bits.Len(uint(len(records)))
+	var larger []Record[M]
+	if class < len(s.records) && len(s.records[class]) > 0 {
+		larger = pop(&s.records[class])
+		s.capacity -= cap(larger)
+	} else {
+		larger = make([]Record[M], 0, 1<<class)
+	}
+	larger = append(larger, records...)
+	clear(records)
+	s.putRecords(records)
+	return larger
+}
+
+func (s *spares[M]) newBatch() *batch[M] {
+	if len(s.batches) == 0 {
+		return new(batch[M])
+	}
+	b := pop(&s.batches)
+	*b = batch[M]{}
+	return b
+}
+
+// putBatch takes a finished batch. It stays as it is until the next Append.
+func (s *spares[M]) putBatch(b *batch[M]) {
+	if len(s.batches) < spareBatchesLimit {
+		s.batches = append(s.batches, b)
+	}
+}
+
+func pop[T any](stack *[]T) (top T) {
+	last := len(*stack) - 1
+	top, (*stack)[last] = (*stack)[last], top
+	*stack = (*stack)[:last]
+	return top
+}

@@ -1,0 +1,40 @@
+package engine_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+)
+
+func transactional(o *engine.Options) { o.Numbering, o.Transactional = engine.NumberAlways, true }
+
+func TestATransactionNeverRenumbers(t *testing.T) {
+	s := newWarmScript(t, transactional)
+	s.stream("ab")
+	s.append("c")
+	s.refuse(forbidden)
+	assert.True(t, s.effects.Identify)
+	s.FailUnsent(errAborted, s.now)
+	s.refuse(outOfOrder)
+	s.refusedRound("b", "")
+	s.refresh()
+	s.reports("a! c! b!")
+
+	s.Identify(engine.Identity{ProducerID: 7, Epoch: 1}, s.now)
+	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.stream("d"))
+}
+
+func TestANewEpochWaitsForTheAnswersOfTheOldOne(t *testing.T) {
+	s := newWarmScript(t, transactional, func(o *engine.Options) { o.DeliveryTimeout = backoff })
+	s.stream("a")
+	s.wait(backoff)
+	s.reports("a?")
+
+	s.Identify(engine.Identity{ProducerID: 7, Epoch: 1}, s.now)
+	s.append("b")
+	s.sends("")
+	s.ack(1)
+	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.sends("b"))
+}
