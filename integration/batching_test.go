@@ -90,7 +90,7 @@ func TestFlushAndShutdownEndTheLinger(t *testing.T) {
 func TestAFullWindowAndNoMoreLeavesInEachRoundTrip(t *testing.T) {
 	t.Parallel()
 	const count = 20 * window
-	f := newFixture(t, 1)
+	f := newLightFixture(t, 1)
 	f.link.SetRoundTrip(50 * time.Millisecond)
 	f.startWithWindow(window)
 	leader := f.leader(0)

@@ -40,7 +40,7 @@ func TestExpiredRequestCostsAFullWindowOneTimeout(t *testing.T) {
 	t.Parallel()
 	for _, written := range []int{0, 12, deepWindow} {
 		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
-			f := newFixture(t, 1)
+			f := newLightFixture(t, 1)
 			f.pipe.RequestTimeout = expiry
 			f.startWithWindow(deepWindow)
 			refreshes := f.requestCount(kmsg.Metadata)
@@ -77,7 +77,7 @@ func TestBrokenAnswerInMidWindowIsMendedOnANewConnection(t *testing.T) {
 		},
 	} {
 		parallel(t, name, func(t *testing.T) {
-			f := newFixture(t, 1)
+			f := newLightFixture(t, 1)
 			silent := name == "half, then silence"
 			if silent {
 				f.pipe.RequestTimeout = expiry
@@ -131,7 +131,7 @@ func TestRecordThatExpiresInMidWriteLeavesEveryFrameIntact(t *testing.T) {
 
 func TestHalfWrittenConnectionIsClosedAtWriteTimeout(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 1)
+	f := newLightFixture(t, 1)
 	f.conf.Net.WriteTimeout = expiry
 	stuck, resume := f.startStuckInAWrite()
 	behind := f.send(0, 3)
@@ -159,7 +159,7 @@ func (f *fixture) startStuckInAWrite() (stuck *delivery, resume func()) {
 func TestSilentlyDroppedIdleConnection(t *testing.T) {
 	t.Parallel()
 	parallel(t, "costs one timeout", func(t *testing.T) {
-		f := newFixture(t, 1)
+		f := newLightFixture(t, 1)
 		f.pipe.RequestTimeout = expiry
 		f.startWarm(1)
 
@@ -168,7 +168,7 @@ func TestSilentlyDroppedIdleConnection(t *testing.T) {
 		assert.EqualValues(t, 1, f.connection(0).Timeouts)
 	})
 	parallel(t, "costs nothing after IdleTimeout", func(t *testing.T) {
-		f := newFixture(t, 1)
+		f := newLightFixture(t, 1)
 		f.pipe.IdleTimeout = 200 * time.Millisecond
 		f.startWarm(1)
 		f.awaitState(0, saramapipe.Disconnected)
@@ -194,7 +194,7 @@ func TestIdleConnectionThatTheBrokerClosesCostsNoRetry(t *testing.T) {
 // Some services answer although acks is 0.
 func TestUnaskedAnswersAreDrained(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 1)
+	f := newLightFixture(t, 1)
 	f.withoutAcks()
 	f.oneRecordPerRequest(window)
 	f.onRequests(func(fr *frame) { fr.editRequest(func(request *kmsg.ProduceRequest) { request.Acks = 1 }) })

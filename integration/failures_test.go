@@ -41,7 +41,7 @@ func TestFailureTellsUnknownFromNotWritten(t *testing.T) {
 		},
 	} {
 		parallel(t, name, func(t *testing.T) {
-			f := newFixture(t, 1)
+			f := newLightFixture(t, 1)
 			f.conf.Producer.Retry.Max = 2
 			f.startWarm(1)
 
@@ -64,7 +64,7 @@ func TestDeliveryTimeoutEndsSentAndQueuedRecords(t *testing.T) {
 	t.Parallel()
 	for _, written := range []int{0, 2, window} {
 		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
-			f := newFixture(t, 1)
+			f := newLightFixture(t, 1)
 			f.pipe.DeliveryTimeout = expiry
 			f.startWithWindow(window)
 
@@ -159,7 +159,7 @@ func TestRecordThatTheBrokerRefusesFailsAlone(t *testing.T) {
 func TestEverySizeNearTheLimitIsSentOrRefusedAtOnce(t *testing.T) {
 	t.Parallel()
 	const limit, recordFormat = 10_000, 2
-	f := newFixture(t, 1)
+	f := newLightFixture(t, 1)
 	f.conf.Producer.MaxMessageBytes = limit
 	f.start()
 

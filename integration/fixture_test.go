@@ -61,6 +61,15 @@ func newFixture(t *testing.T, partitions int32) *fixture {
 	return newFixtureOn(t, shared, kafkatest.Topic{Partitions: partitions})
 }
 
+// newLightFixture spares Kafka the replication, for tests in which a healthy request
+// has to beat expiry, or that make many requests or partitions.
+func newLightFixture(t *testing.T, partitions int32) *fixture {
+	t.Helper()
+	return newFixtureOn(t, shared, kafkatest.Topic{
+		Partitions: partitions, Replication: 1, Configs: map[string]string{"min.insync.replicas": "1"},
+	})
+}
+
 func newFixtureOn(t *testing.T, cluster *kafkatest.Cluster, topic kafkatest.Topic) *fixture {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)

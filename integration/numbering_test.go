@@ -25,7 +25,7 @@ func TestRecordAfterAnAbandonedOneGetsItsOwnOffset(t *testing.T) {
 		"out of retries": func(f *fixture) { f.conf.Producer.Retry.Max = 1 },
 	} {
 		parallel(t, name, func(t *testing.T) {
-			f := newFixture(t, 1)
+			f := newLightFixture(t, 1)
 			limit(f)
 			f.startWarm(1)
 
@@ -144,7 +144,7 @@ func TestOrderSurvivesARetryWithoutIdempotence(t *testing.T) {
 	} {
 		for _, depth := range []int{1, window} {
 			parallel(t, fmt.Sprintf("%s,depth=%d", name, depth), func(t *testing.T) {
-				f := newFixture(t, 1)
+				f := newLightFixture(t, 1)
 				f.conf.Producer.Idempotent = false
 				f.oneRecordPerRequest(depth)
 				f.start()
@@ -158,7 +158,7 @@ func TestOrderSurvivesARetryWithoutIdempotence(t *testing.T) {
 			})
 		}
 		parallel(t, name+",no producer ID", func(t *testing.T) {
-			f := newFixture(t, 1)
+			f := newLightFixture(t, 1)
 			f.conf.Producer.Idempotent = false
 			f.allow.AllowDuplicates = name == "cut"
 			f.oneRecordPerRequest(window)

@@ -22,7 +22,7 @@ func TestDeepWindowSurvivesLosingAllItsAnswers(t *testing.T) {
 	t.Parallel()
 	for written := range deepWindow + 1 {
 		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
-			f := newFixture(t, 1)
+			f := newLightFixture(t, 1)
 			f.startWithWindow(deepWindow)
 			deliveries := f.loseWindow(written)
 			f.link.Cut()

@@ -58,7 +58,7 @@ func TestHeapStaysBoundedThroughAnOutage(t *testing.T) {
 		{"empty records, unknown topic", empty, unknownTopic},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			f := newFixture(t, 1)
+			f := newLightFixture(t, 1)
 			f.pipe.MaxBufferedBytes = limit
 			f.conf.Producer.Retry.Max, f.conf.Producer.Retry.Backoff = math.MaxInt, 100*time.Millisecond
 			if strings.HasSuffix(test.name, "unknown topic") {
@@ -139,7 +139,7 @@ func TestGoroutinesDoNotGrowWithPartitions(t *testing.T) {
 }
 
 func TestReconnectsLeakNothing(t *testing.T) {
-	f := newFixture(t, 1)
+	f := newLightFixture(t, 1)
 	f.link.SetRoundTrip(0)
 	f.pipe.Connections, f.pipe.ReconnectBackoff, f.conf.Producer.Retry.Backoff = 1, time.Millisecond, 0
 	f.startWarm(1)
@@ -154,7 +154,7 @@ func TestReconnectsLeakNothing(t *testing.T) {
 }
 
 func TestProducersThatEndOrNeverStartLeakNothing(t *testing.T) {
-	f := newFixture(t, 1)
+	f := newLightFixture(t, 1)
 	f.link.SetRoundTrip(0)
 	f.conf.Metadata.Retry.Max = 0
 	awaitNothingLeft := func() {

@@ -26,7 +26,7 @@ import (
 func TestShutdownEndsWithItsContextOnAFrozenCluster(t *testing.T) {
 	t.Parallel()
 	const partitions = 50
-	f := newFixture(t, partitions)
+	f := newLightFixture(t, partitions)
 	f.startWithWindow(window)
 
 	sent := f.loseWindow(window)
@@ -56,7 +56,7 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 	}
 
 	parallel(t, "dial", func(t *testing.T) {
-		f := newFixture(t, 1)
+		f := newLightFixture(t, 1)
 		dialer := &hangingDialer{f: f}
 		f.conf.Net.Proxy.Dialer = dialer
 		f.startWarm(1)
@@ -73,19 +73,19 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 		unsent(f, deliveries)
 	})
 	parallel(t, "handshake", func(t *testing.T) {
-		f := newFixture(t, 1)
+		f := newLightFixture(t, 1)
 		f.startWarm(1)
 		f.link.Silence()
 		unsent(f, reconnecting(f, saramapipe.Handshaking))
 	})
 	parallel(t, "reconnect backoff", func(t *testing.T) {
-		f := newFixture(t, 1)
+		f := newLightFixture(t, 1)
 		f.pipe.ReconnectBackoff = never
 		f.startWarm(1)
 		unsent(f, reconnecting(f, saramapipe.Disconnected))
 	})
 	parallel(t, "retry backoff", func(t *testing.T) {
-		f := newFixture(t, 1)
+		f := newLightFixture(t, 1)
 		f.conf.Producer.Retry.Backoff = never
 		f.startWarm(1)
 		refused := f.refuse(sarama.ErrNotEnoughReplicas)
@@ -95,7 +95,7 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 		unsent(f, deliveries)
 	})
 	parallel(t, "write", func(t *testing.T) {
-		f := newFixture(t, 1)
+		f := newLightFixture(t, 1)
 		f.conf.Net.WriteTimeout = never
 		stuck, resume := f.startStuckInAWrite()
 		defer resume() // The link sees the hang-up only once it reads again.
@@ -108,7 +108,7 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 func TestCloseTakesOneRetryBudgetOnAFrozenCluster(t *testing.T) {
 	t.Parallel()
 	const partitions = 50
-	f := newFixture(t, partitions)
+	f := newLightFixture(t, partitions)
 	f.pipe.RequestTimeout, f.conf.Producer.Retry.Max = expiry, 1
 	f.conf.Metadata.Retry.Max = 0
 	f.oneRecordPerRequest(window)

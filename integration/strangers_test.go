@@ -24,7 +24,7 @@ func TestConstructorsNameASeedThatIsNotKafka(t *testing.T) {
 	t.Parallel()
 	for protocol, reply := range strangers {
 		parallel(t, protocol, func(t *testing.T) {
-			f := newFixture(t, 1)
+			f := newLightFixture(t, 1)
 			f.conf.Net.ReadTimeout, f.conf.Metadata.Retry.Backoff = never, time.Millisecond
 			seeds := []string{serveStranger(t, reply)}
 			for name, construct := range map[string]func() error{
@@ -42,7 +42,7 @@ func TestRecordsNameALeaderThatIsNotKafka(t *testing.T) {
 	t.Parallel()
 	for protocol, reply := range strangers {
 		parallel(t, protocol, func(t *testing.T) {
-			f := newFixture(t, 1)
+			f := newLightFixture(t, 1)
 			f.conf.Producer.Retry.Max = 2
 			routes := f.reroutable()
 			f.startWarm(1)

@@ -23,7 +23,7 @@ func throttle(pause time.Duration) effect {
 func TestThrottleLongerThanRequestTimeoutIsWaitedOut(t *testing.T) {
 	t.Parallel()
 	const pause = expiry + time.Second
-	f := newFixture(t, 1)
+	f := newLightFixture(t, 1)
 	f.pipe.RequestTimeout = expiry
 	f.startWithWindow(window)
 
@@ -69,7 +69,7 @@ func TestQuotaCausesNoTimeout(t *testing.T) {
 	needsOwnKafka(t)
 	// A broker averages over ten seconds, so a burst of 14 seconds' worth earns a pause of four.
 	const bytesPerSecond, burst = 50_000, 14 * 50_000
-	f := newFixture(t, 1)
+	f := newLightFixture(t, 1)
 	f.conf.ClientID, f.pipe.RequestTimeout = rand.Text(), expiry
 	f.limitRate(bytesPerSecond)
 	f.startWithWindow(window)
