@@ -106,6 +106,12 @@ func patientConfig(link *faultnet.Link) *sarama.Config {
 
 func (f *fixture) shutDownAndAudit() {
 	defer f.link.Close()
+	if f.t.Skipped() { // on finding that the cluster lacks something
+		if f.producer != nil {
+			_ = f.producer.Shutdown(ended())
+		}
+		return
+	}
 	if f.producer != nil {
 		ctx := f.ctx
 		if f.t.Failed() {

@@ -37,7 +37,7 @@ func TestOffsetsAreExactOrUnknownAfterASecondWriter(t *testing.T) {
 	t.Parallel()
 	for _, written := range []int{3, 12, deepWindow} {
 		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
-			f := newFixture(t, 1)
+			f := newLightFixture(t, 1)
 			f.startWithWindow(deepWindow)
 			f.writeAsAnother()
 			deliveries := f.loseWindow(written)
@@ -92,7 +92,7 @@ func TestRestartAfterLostAnswersAddsNoDuplicate(t *testing.T) {
 func TestRecoveryHoldsWhereTheBrokersSequenceWraps(t *testing.T) {
 	t.Parallel()
 	needsKafka(t)
-	f := newFixture(t, 2)
+	f := newLightFixture(t, 2)
 	f.move(1, f.leader(0)) // Partition 0 opens the connection's window.
 	f.writeAsAnotherTo(1)  // An empty partition may insist on sequence 0.
 	f.onRequests(shiftSequences(math.MaxInt32-deepWindow/2), toPartition(1))
