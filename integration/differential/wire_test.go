@@ -1,0 +1,99 @@
+package differential_test
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/mocks"
+)
+
+// wirePrograms look at what a broker sees.
+func wirePrograms() []program {
+	programs := []program{
+		{
+			name: "a plain producer's batches",
+			run: func(s *side) {
+				p := s.sync()
+				s.send("result", p, s.message("a"))
+				s.note("IDs asked for", len(seen[*kmsg.InitProducerIDRequest](s)))
+				s.note("numbered", s.batches()[0].ProducerID >= 0)
+				s.note("acks", s.produces()[0].Acks)
+				s.note("Metadata requests beyond the client's", len(seen[*kmsg.MetadataRequest](s)) > 1)
+			},
+			differs: []difference{
+				{"Producer ID", "IDs asked for", "0", "1"},
+				{"Producer ID", "numbered", "false", "true"},
+				{"Connections", "Metadata requests beyond the client's", "false", "true"},
+			},
+		},
+		{name: "a plain producer is refused an ID", shows: "numbered:[false]", run: func(s *side) {
+			s.on(kmsg.InitProducerID, always(mocks.Reply{Err: sarama.ErrClusterAuthorizationFailed}))
+			s.send("result", s.sync(), s.message("a"))
+			s.note("numbered", s.batches()[0].ProducerID >= 0)
+		}},
+		{name: "no acks", shows: "acks:[0 -1]", run: func(s *side) {
+			s.conf.Producer.RequiredAcks = sarama.NoResponse
+			s.send("result", s.sync(), s.message("a"))
+			s.awaitProduce()
+			s.note("acks", s.produces()[0].Acks, s.batches()[0].ProducerID)
+			s.note("IDs asked for", len(seen[*kmsg.InitProducerIDRequest](s)))
+		}},
+		{name: "no version probe", shows: "probes:[0]", run: func(s *side) {
+			s.conf.ApiVersionsRequest = false
+			s.send("result", s.sync(), s.message("a"))
+			s.note("probes", len(seen[*kmsg.ApiVersionsRequest](s)))
+		}},
+		{
+			name: "an answer is outstanding",
+			run: func(s *side) {
+				s.conf.Net.MaxOpenRequests, s.conf.Producer.Flush.MaxMessages = 1, 1
+				const delay = 50 * time.Millisecond
+				var previous time.Time
+				var overlapped atomic.Bool
+				s.on(kmsg.Produce, func(int) mocks.Reply {
+					if time.Since(previous) < delay {
+						overlapped.Store(true)
+					}
+					previous = time.Now()
+					return mocks.Reply{Delay: delay}
+				})
+				p := s.async()
+				s.sendAll(p, s.messages(strings.Split("abcdefghijklmnopqrst", "")...)...)
+				s.note("a second batch follows", overlapped.Load())
+				s.note("close", p.Close())
+				s.noteLog()
+			},
+			differs: []difference{{"Batches in flight", "a second batch follows", "false", "true"}},
+		},
+	}
+
+	for _, version := range sarama.SupportedVersions {
+		if text := version.String(); !version.IsAtLeast(sarama.V0_11_0_0) || text[len(text)-2:] != ".0" {
+			continue
+		}
+		p := program{name: fmt.Sprint("version ", version), shows: "[ok 0 0", run: func(s *side) {
+			s.idempotent()
+			s.conf.Version, s.conf.Producer.Timeout = version, 1500*time.Millisecond
+			msg := s.message("a")
+			msg.Timestamp = time.UnixMilli(1700000000123).Add(time.Microsecond)
+			s.send("result", s.sync(), msg)
+			request, batch := s.produces()[0], s.batches()[0]
+			s.note("version", request.Version)
+			s.note("request", request.Acks, request.TimeoutMillis, request.TransactionID)
+			s.note("batch", batch.Attributes, batch.FirstTimestamp, batch.MaxTimestamp, batch.FirstSequence, batch.Records)
+		}}
+		switch {
+		case version.IsAtLeast(sarama.V4_1_0_0):
+			p.differs = []difference{{"Produce version", "version", "11", "13"}}
+		case version.IsAtLeast(sarama.V4_0_0_0):
+			p.differs = []difference{{"Produce version", "version", "11", "12"}}
+		}
+		programs = append(programs, p)
+	}
+	return programs
+}
