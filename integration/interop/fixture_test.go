@@ -73,13 +73,15 @@ func (f *fixture) finish() {
 	if f.link != nil {
 		defer f.link.Close()
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
 	if f.producer != nil {
-		assert.NoError(f.t, f.producer.Shutdown(f.ctx))
+		assert.NoError(f.t, f.producer.Shutdown(ctx))
 	}
 	if f.t.Failed() {
 		return
 	}
-	report, err := f.ledger.Verify(f.ctx, f.cluster.Addrs(), audit.Options{}, f.readOptions...)
+	report, err := f.ledger.Verify(ctx, f.cluster.Addrs(), audit.Options{}, f.readOptions...)
 	require.NoError(f.t, err)
 	assert.NoError(f.t, report.Err())
 }

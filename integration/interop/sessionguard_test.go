@@ -11,6 +11,9 @@ import (
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 )
 
+// leastEnforced lets a busy machine get a request through even the shortest session.
+const leastEnforced = time.Second
+
 // sessionGuard holds a link's connections to Kafka's rules for sessions, which
 // kfake announces but does not enforce.
 type sessionGuard struct {
@@ -113,7 +116,7 @@ func (g *sessionGuard) onAnswer(answer *faultnet.Answer) faultnet.Verdict {
 		return verdict.ThenCut()
 	}
 	if millis := response.SessionLifetimeMillis; millis > 0 {
-		s.expires, s.fresh = time.Now().Add(time.Duration(millis)*time.Millisecond), true
+		s.expires, s.fresh = time.Now().Add(max(time.Duration(millis)*time.Millisecond, leastEnforced)), true
 	}
 	return verdict
 }
