@@ -80,13 +80,14 @@ func (k *metadataKeeper) refresh() {
 		return
 	}
 
-	metadata, replaced, err := k.fetch(refresh.Topics)
+	metadata, replaced, err := k.fetch(refresh)
 	if p.ctx.Err() != nil {
 		return
 	}
 	// The partitioners' lists come from the client, so it should see what we saw.
-	// Of a topic that is new to us, it has just been asked.
-	if err != nil || slices.ContainsFunc(refresh.Topics, k.isKnown) {
+	// Of a topic that is new to us, it has just been asked. An idle topic that was
+	// deleted would come back if the client named it.
+	if !refresh.Idle && (err != nil || slices.ContainsFunc(refresh.Topics, k.isKnown)) {
 		p.clientRefresher.refresh(refresh.Topics)
 	}
 	if err != nil {
@@ -141,11 +142,15 @@ func (k *metadataKeeper) remember(topics []string, reports []engine.TopicReport)
 
 // fetch prefers any broker of our own cluster. Another cluster is taken to have
 // replaced ours only if a seed leads to it and ours stays away.
-func (k *metadataKeeper) fetch(topics []string) (metadata *kmsg.MetadataResponse, replaced bool, err error) {
+func (k *metadataKeeper) fetch(refresh engine.Refresh) (metadata *kmsg.MetadataResponse, replaced bool, err error) {
 	p := k.producer
 	var foreign *kmsg.MetadataResponse
 	response, err := k.control.ask(p.ctx,
-		func() kmsg.Request { return p.cluster.metadataRequest(topics) },
+		func() kmsg.Request {
+			request := p.cluster.metadataRequest(refresh.Topics)
+			request.AllowAutoTopicCreation = request.AllowAutoTopicCreation && !refresh.Idle
+			return request
+		},
 		func(address string, response kmsg.Response) error {
 			metadata := response.(*kmsg.MetadataResponse)
 			if len(metadata.Brokers) == 0 {

@@ -43,7 +43,7 @@ func TestRecreatedTopicWinsDespiteItsLowerLeaderEpoch(t *testing.T) {
 		}
 	}
 	for name, version := range map[string]sarama.KafkaVersion{
-		"no topic IDs": sarama.V2_1_0_0, "IDs in Produce": sarama.MaxVersion,
+		"no topic IDs": sarama.V2_1_0_0, "IDs in Metadata": sarama.V2_8_0_0, "IDs in Produce": sarama.MaxVersion,
 	} {
 		parallel(t, name, func(t *testing.T) {
 			brokers := threeBrokers(t)
@@ -76,6 +76,21 @@ func TestRecordsWaitForADeletedTopicToReturn(t *testing.T) {
 
 	f.createTopic(kafkatest.Topic{Name: f.topic})
 	f.succeed(deliveries...)
+}
+
+func TestOnlyARecordBringsADeletedTopicBack(t *testing.T) {
+	t.Parallel()
+	f := newFixtureOn(t, privateFake(t, 1, kfake.AllowAutoTopicCreation()), kafkatest.Topic{})
+	f.conf.Metadata.AllowAutoTopicCreation, f.conf.Metadata.RefreshFrequency = true, 50*time.Millisecond
+	f.startWarm(1)
+
+	f.deleteTopic()
+	f.link.Cut()
+	refreshes := f.requestCount(kmsg.Metadata)
+	f.awaitWire("periodic refreshes", func() bool { return f.requestCount(kmsg.Metadata) > refreshes+10 })
+	require.Nil(t, f.cluster.Fake().TopicInfo(f.topic))
+
+	f.succeed(f.send(0, 1)...)
 }
 
 func TestAddedPartitionsAreUsedAfterAPeriodicRefresh(t *testing.T) {
