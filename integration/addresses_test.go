@@ -47,6 +47,7 @@ func TestBrokerIsFollowedToItsNewAddress(t *testing.T) {
 
 func TestAnotherClusterAtTheLeadersAddressGetsNoRecords(t *testing.T) {
 	t.Parallel()
+	threeBrokers(t) // With no other broker left, the stranger would count as a replacement.
 	f := newFixture(t, 1)
 	routes := f.reroutable()
 	f.startWarm(1)

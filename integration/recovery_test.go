@@ -66,10 +66,11 @@ func TestRestartAfterLostAnswersAddsNoDuplicate(t *testing.T) {
 		"killed":  node.Kill,
 	} {
 		t.Run(name, func(t *testing.T) {
-			// One restart serves a producer for each number of written batches.
+			// One restart serves several producers, whose numbers of written batches lie
+			// around what a broker recognises before it and after it.
 			producers := map[*fixture][]*delivery{}
 			var topics []string
-			for written := range deepWindow + 1 {
+			for _, written := range []int{0, 1, 2, 5, 6, deepWindow - 1, deepWindow} {
 				f := newFixtureOn(t, cluster, kafkatest.Topic{})
 				f.startWithWindow(deepWindow)
 				producers[f] = f.loseWindow(written)
