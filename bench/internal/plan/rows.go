@@ -125,6 +125,7 @@ func slowBroker(partitions int32) Row {
 		Target{Figure: P99, Limit: 0.6, Rivals: anyPeer, Text: "p99 at most 0.6 of the best peer's"})
 	row.Phases[0].Service = 8 * ms
 	row.Widening = 2 * time.Second
+	row.Clients = append(row.Clients, librdkafkaIdempotent) // by default it queues requests without limit
 	return row
 }
 

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"html"
+	"math"
 	"strings"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
@@ -55,13 +56,8 @@ func Chart(rows []plan.Row, results Results) string {
 func panel(svg *strings.Builder, x, y int, figure plan.Figure, planned plan.Row, row Row) {
 	label(svg, x, y+16, `font-weight="bold"`, planned.Caption)
 	top, left := y+titleHeight, float64(x+labelWidth)
-	var longest float64
-	for _, s := range row.Series {
-		if s.usable() {
-			longest = max(longest, s.spread(figure.Of).most)
-		}
-	}
-	at := func(value float64) float64 { return left + value/longest*barSpan }
+	longest := fullScale(figure, row)
+	at := func(value float64) float64 { return left + min(value/longest, 1)*barSpan }
 
 	for i, s := range row.Series {
 		y := top + i*lineHeight
@@ -77,12 +73,31 @@ func panel(svg *strings.Builder, x, y int, figure plan.Figure, planned plan.Row,
 		v := s.spread(figure.Of)
 		fmt.Fprintf(svg, `<rect x="%.1f" y="%d" width="%.1f" height="14" fill="%s"/>`+"\n", left, y, at(v.median)-left, colour)
 		fmt.Fprintf(svg, `<path d="M%.1f %dH%.1f" stroke="#1f2328"/>`+"\n", at(v.least), y+7, at(v.most))
+		if v.median > longest {
+			fmt.Fprintf(svg, `<path d="M%.1f %dl6-16" stroke="#fff" stroke-width="4"/>`+"\n", left+barSpan-24, y+15)
+		}
 		label(svg, int(at(v.most))+6, y+11, "", quantity(figure, v.median, planned))
 	}
 	if figure == plan.P99 && longest > 0 {
 		fmt.Fprintf(svg, `<path d="M%.1f %dv%d" stroke="#1f2328" stroke-dasharray="3"/>`+"\n",
 			at(millis(planned.RoundTrip())), top-4, len(row.Series)*lineHeight+3)
 	}
+}
+
+// fullScale returns the value of a bar of full length. Latencies far beyond the
+// best are drawn broken off, or one client that fell behind would flatten the rest.
+func fullScale(figure plan.Figure, row Row) float64 {
+	longest, best := 0.0, math.Inf(1)
+	for _, s := range row.Series {
+		if s.usable() {
+			v := s.spread(figure.Of)
+			longest, best = max(longest, v.most), min(best, v.median)
+		}
+	}
+	if figure == plan.P99 {
+		return min(longest, 4*best)
+	}
+	return longest
 }
 
 func label(svg *strings.Builder, x, y int, attributes, text string) {

@@ -152,6 +152,12 @@ func TestChartIsDrawnToScale(t *testing.T) {
 	assert.Subset(t, svg.Texts, []string{"70.0 ms", "failed"})
 }
 
+func TestOnlyLatenciesAreBrokenOff(t *testing.T) {
+	row := Row{Series: []Series{series("a", 10), series("b", 1000)}}
+	assert.InDelta(t, 40, fullScale(plan.P99, row), 0)
+	assert.InDelta(t, 1000, fullScale(plan.RecordRate, row), 0)
+}
+
 func TestSaveUpdatesOneRow(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "results.json")
 	first, second := Row{Series: []Series{series("a", 1), series("b", 1)}}, Row{Series: []Series{series("a", 2)}}
