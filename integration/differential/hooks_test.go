@@ -2,11 +2,11 @@ package differential_test
 
 import (
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/mocks"
@@ -107,8 +107,13 @@ var hookPrograms = []program{
 			s.note("close", p.Close())
 			s.note("failure", logged.take("Failed to produce"))
 			s.note("nil message", len(logged.take("nil message")))
-			s.note("progress", len(logged.take("producer/broker/")) > 0)
-			s.note("proxy", strings.Contains(fmt.Sprint(logged.take("")), "using proxy"))
+			s.note("progress", len(logged.take("state change to [open]")) > 0)
+			// An earlier program's goroutines may still log this, so one run without it counts.
+			s.note("proxy", !happens(!s.pipe.Enable, func() bool {
+				logged.take("")
+				assert.NoError(s, closed(s.pipe.NewAsyncProducer(s.addrs, s.conf)))
+				return len(logged.take("using proxy")) == 0
+			}))
 		},
 		differs: []difference{{"Log lines", "progress", "true", "false"}, {"Log lines", "proxy", "false", "true"}},
 	},
