@@ -24,7 +24,7 @@ func newLane(p *Producer, state *engine.Lane[message]) *lane {
 		producer: p,
 		state:    state,
 		encoder:  newProduceEncoder(p.settings, p.transactor),
-		decoder:  produceDecoder{cluster: p.cluster},
+		decoder:  newProduceDecoder(p.cluster),
 	}
 	target := endpoint{id: state.Broker, address: p.cluster.addressOf(state.Broker), verify: l.verify}
 	l.broker = newSourcedBroker(p.settings, target, l)

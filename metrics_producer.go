@@ -3,6 +3,8 @@ package saramapipe
 import (
 	"math/bits"
 	"time"
+
+	"github.com/rcrowley/go-metrics"
 )
 
 // sampleEvery is how often a producer's Stats are copied into its metrics.
@@ -13,6 +15,7 @@ const sampleEvery = time.Second
 type recordMetrics struct {
 	*registry
 	sendRate, perRequest, batchSize, compressionRatio string
+	sizes, ratios                                     metrics.Histogram // for the request at hand
 }
 
 func newRecordMetrics(r *registry, suffix string) *recordMetrics {
@@ -25,11 +28,16 @@ func newRecordMetrics(r *registry, suffix string) *recordMetrics {
 	}
 }
 
+// beginRequest looks up what is needed for each batch.
+func (m *recordMetrics) beginRequest() {
+	m.sizes, m.ratios = m.histogram(m.batchSize), m.histogram(m.compressionRatio)
+}
+
 func (m *recordMetrics) batchSent(size, ratioPercent int) {
 	// Sarama counts the partition's number and the batch's varint length too.
 	framing := 4 + (bits.Len(uint(size+1))+6)/7
-	m.histogram(m.batchSize).Update(int64(size + framing))
-	m.histogram(m.compressionRatio).Update(int64(ratioPercent))
+	m.sizes.Update(int64(size + framing))
+	m.ratios.Update(int64(ratioPercent))
 }
 
 func (m *recordMetrics) requestSent(records int) {

@@ -20,14 +20,19 @@ type produceEncoder struct {
 
 	// Scratch for one request.
 	included []*encodedTopic
-	ends     []int // where each batch ends
+	batches  []encodedBatch
+}
+
+type encodedBatch struct {
+	topic *encodedTopic
+	end   int // in the buffer
 }
 
 // encodedTopic is a topic's metrics, and its part in the request at hand.
 type encodedTopic struct {
-	metrics *recordMetrics
-	index   int
-	records int // 0 if it has no part
+	metrics          *recordMetrics
+	index            int
+	batches, records int // 0 if it has no part
 }
 
 func newProduceEncoder(s *settings, t *transactor) produceEncoder {
@@ -55,7 +60,8 @@ func (e *produceEncoder) encode(attempts []engine.Attempt[message], scratch *buf
 		Acks:          int16(producer.RequiredAcks),
 		TimeoutMillis: int32(min(producer.Timeout.Milliseconds(), math.MaxInt32)),
 	}
-	e.included, e.ends = e.included[:0], e.ends[:0]
+	e.included, e.batches = e.included[:0], e.batches[:0]
+	e.overall.beginRequest()
 	for i := range attempts {
 		a := &attempts[i]
 		if a.TopicID == [16]byte{} {
@@ -66,24 +72,30 @@ func (e *produceEncoder) encode(attempts []engine.Attempt[message], scratch *buf
 			topic.index = len(request.Topics)
 			request.Topics = append(request.Topics, kmsg.ProduceRequestTopic{Topic: a.Topic, TopicID: a.TopicID})
 			e.included = append(e.included, topic)
+			topic.metrics.beginRequest()
 		}
+		topic.batches++
 		topic.records += len(a.Records)
 		e.appendBatch(scratch, a, topic.metrics)
+		e.batches = append(e.batches, encodedBatch{topic, len(scratch.bytes)})
 	}
 
 	// Only now has the buffer stopped moving.
 	start := 0
-	for i, end := range e.ends {
-		topic := &request.Topics[e.topics[attempts[i].Topic].index]
+	for _, topic := range e.included {
+		request.Topics[topic.index].Partitions = make([]kmsg.ProduceRequestTopicPartition, 0, topic.batches)
+	}
+	for i, batch := range e.batches {
+		topic := &request.Topics[batch.topic.index]
 		topic.Partitions = append(topic.Partitions,
-			kmsg.ProduceRequestTopicPartition{Partition: attempts[i].Partition, Records: scratch.bytes[start:end]})
-		start = end
+			kmsg.ProduceRequestTopicPartition{Partition: attempts[i].Partition, Records: scratch.bytes[start:batch.end]})
+		start = batch.end
 	}
 
 	total := 0
 	for _, topic := range e.included {
 		topic.metrics.requestSent(topic.records)
-		total, topic.records = total+topic.records, 0
+		total, topic.batches, topic.records = total+topic.records, 0, 0
 	}
 	e.overall.requestSent(total)
 	return request
@@ -110,7 +122,6 @@ func (e *produceEncoder) appendBatch(scratch *buffer, a *engine.Attempt[message]
 		ID: a.Stamp.ProducerID, Epoch: a.Stamp.Epoch, Sequence: a.Stamp.Sequence, Transactional: e.txnID != nil,
 	})
 
-	e.ends = append(e.ends, len(scratch.bytes))
 	e.overall.batchSent(len(scratch.bytes)-start, ratio)
 	topic.batchSent(len(scratch.bytes)-start, ratio)
 }

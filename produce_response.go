@@ -27,33 +27,50 @@ type partitionKey struct {
 	partition int32
 }
 
+func newProduceDecoder(c *cluster) produceDecoder {
+	return produceDecoder{cluster: c, index: map[partitionKey]int{}}
+}
+
 // decode returns one answer for each attempt, valid until the next call.
 func (d *produceDecoder) decode(attempts []engine.Attempt[message], response *kmsg.ProduceResponse) []engine.Answer {
-	if d.index == nil {
-		d.index = map[partitionKey]int{}
-	}
 	clear(d.index)
 	d.answers = d.answers[:0]
-	for i := range attempts {
-		key := partitionKey{partition: attempts[i].Partition}
-		if response.Version > lastNamedProduce {
-			key.topicID = attempts[i].TopicID
-		} else {
-			key.topic = attempts[i].Topic
-		}
-		d.index[key] = i
+	for range attempts {
 		d.answers = append(d.answers, missingAnswer)
 	}
 
+	next := 0
 	for _, topic := range response.Topics {
 		for j := range topic.Partitions {
 			partition := &topic.Partitions[j]
-			if i, ok := d.index[partitionKey{topic.Topic, topic.TopicID, partition.Partition}]; ok {
-				d.answers[i] = d.answerIn(partition, response)
+			key := partitionKey{topic.Topic, topic.TopicID, partition.Partition}
+			if i, ok := d.find(key, next, attempts, response.Version); ok {
+				d.answers[i], next = d.answerIn(partition, response), i+1
 			}
 		}
 	}
 	return d.answers
+}
+
+// find needs the index only once a response departs from the request's order.
+func (d *produceDecoder) find(key partitionKey, guess int, attempts []engine.Attempt[message], version int16) (int, bool) {
+	if guess < len(attempts) && keyOf(&attempts[guess], version) == key {
+		return guess, true
+	}
+	if len(d.index) == 0 {
+		for i := range attempts {
+			d.index[keyOf(&attempts[i], version)] = i
+		}
+	}
+	i, ok := d.index[key]
+	return i, ok
+}
+
+func keyOf(a *engine.Attempt[message], version int16) partitionKey {
+	if version > lastNamedProduce {
+		return partitionKey{topicID: a.TopicID, partition: a.Partition}
+	}
+	return partitionKey{topic: a.Topic, partition: a.Partition}
 }
 
 func (d *produceDecoder) answerIn(p *kmsg.ProduceResponseTopicPartition, response *kmsg.ProduceResponse) engine.Answer {

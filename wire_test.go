@@ -106,7 +106,7 @@ func FuzzProduceResponse(f *testing.F) {
 		if !ok {
 			return
 		}
-		decoder := produceDecoder{cluster: newCluster(sarama.NewConfig(), nil)}
+		decoder := newProduceDecoder(newCluster(sarama.NewConfig(), nil))
 		answers := decoder.decode([]engine.Attempt[message]{
 			{Topic: "t", TopicID: [16]byte{1}}, {Topic: "t", TopicID: [16]byte{1}, Partition: 1},
 		}, response)

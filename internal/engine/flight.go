@@ -75,8 +75,9 @@ func (e *Engine[M]) Next(l *Lane[M], now time.Time) (*Flight[M], time.Time) {
 	l.inFlight++
 	b.inFlight++
 	b.lastSend = now
-	f := &Flight[M]{lane: l, sentAt: now, period: l.pacer.sent(now)}
+	f := &Flight[M]{lane: l, sentAt: now}
 	f.fill()
+	f.period = l.pacer.sent(len(f.Attempts), now)
 	return f, time.Time{}
 }
 

@@ -9,6 +9,10 @@ const (
 	// minGap is the least time between partial requests on a busy lane, so that
 	// a near broker is not flooded with tiny ones.
 	minGap = time.Millisecond
+	// restByBatch is a further floor, for each batch in the last request. A batch
+	// costs a broker more than this, and over many partitions a record would
+	// otherwise get one to itself.
+	restByBatch = 10 * time.Microsecond
 	// Between these numbers of requests waiting at the broker, the window holds.
 	growBelow   = 0.5
 	shrinkAbove = 0.75
@@ -40,6 +44,7 @@ type pacer struct {
 	window     int
 	step       int // the next growth, which doubles while growing does no harm
 	baseRTT    time.Duration
+	rest       time.Duration // after lastSend, even on an idle lane
 	lastSend   time.Time
 	lastGrowth time.Time // under a backlog
 	backlog    bool      // a full batch has waited for the window since the last answer
@@ -82,6 +87,9 @@ func (p *pacer) admit(inFlight int, full bool, now time.Time) (bool, time.Time) 
 		p.backlog = p.backlog || full
 		return false, time.Time{}
 	}
+	if rested := p.lastSend.Add(p.rest); !full && rested.After(now) {
+		return false, rested
+	}
 	due := p.lastSend.Add(max(p.span()/time.Duration(p.window), minGap))
 	if inFlight > 0 && !full && due.After(now) {
 		p.period.limited = true
@@ -103,8 +111,11 @@ func (p *pacer) span() time.Duration {
 }
 
 // sent notes a request, and returns the period to name with its round trip.
-func (p *pacer) sent(now time.Time) int {
+func (p *pacer) sent(batches int, now time.Time) int {
 	p.lastSend = now
+	if p.rest = time.Duration(batches) * restByBatch; p.rest < minGap {
+		p.rest = 0 // Timers are not that fine.
+	}
 	if p.dip.descent > 1 {
 		return noPeriod
 	}
