@@ -61,17 +61,18 @@ func (a *wireAdmin) createTopic(ctx context.Context, name string, topic Topic) e
 	for key, value := range topic.Configs {
 		configs[key] = &value
 	}
-	err := poll(ctx, func(ctx context.Context) error {
-		_, err := a.admin.CreateTopic(ctx, topic.Partitions, cmp.Or(topic.Replication, -1), configs, name)
-		if errors.Is(err, kerr.TopicAlreadyExists) { // an earlier attempt got through
-			return nil
+	created := false
+	return poll(ctx, func(ctx context.Context) error {
+		if !created {
+			// The name is taken if an earlier attempt got through, but also while
+			// ZooKeeper still holds a deleted topic. So that answer is asked again.
+			_, err := a.admin.CreateTopic(ctx, topic.Partitions, cmp.Or(topic.Replication, -1), configs, name)
+			if created = err == nil; !created && !errors.Is(err, kerr.TopicAlreadyExists) {
+				return finalIfRefused(err)
+			}
 		}
-		return finalIfRefused(err)
+		return a.checkSettled(ctx, []string{name}, 0, hasLeader)
 	})
-	if err != nil {
-		return err
-	}
-	return poll(ctx, func(ctx context.Context) error { return a.checkSettled(ctx, []string{name}, 0, hasLeader) })
 }
 
 func (a *wireAdmin) deleteTopic(ctx context.Context, name string) error {
