@@ -95,6 +95,11 @@ func (f *fixture) deleteTopic() {
 	f.closeBooks()
 	require.NoError(f.t, f.cluster.DeleteTopic(f.ctx, f.topic))
 	f.awaitPartitions(0)
+	admin := f.admin()
+	f.poll("the name to be free, which under ZooKeeper takes longer", func() bool {
+		results, err := admin.ValidateCreateTopics(f.ctx, 1, 1, nil, f.topic)
+		return err == nil && results.Error() == nil
+	})
 }
 
 func (f *fixture) growTo(partitions int) {

@@ -171,7 +171,7 @@ func TestSilentlyDroppedIdleConnection(t *testing.T) {
 		f := newLightFixture(t, 1)
 		f.pipe.IdleTimeout = 200 * time.Millisecond
 		f.startWarm(1)
-		f.awaitState(0, saramapipe.Disconnected)
+		f.awaitState(saramapipe.Disconnected)
 
 		f.link.Silence()()
 		f.succeed(f.send(0, 1)...)
@@ -187,7 +187,7 @@ func TestIdleConnectionThatTheBrokerClosesCostsNoRetry(t *testing.T) {
 	f.startWarm(1)
 
 	f.link.Cut()
-	f.awaitState(0, saramapipe.Disconnected)
+	f.awaitState(saramapipe.Disconnected)
 	f.succeed(f.send(0, 1)...)
 }
 
@@ -212,9 +212,9 @@ func (f *fixture) withoutAcks() {
 	f.allow.IgnoreOffsets = true
 }
 
-// awaitState waits until the connection to a partition's leader is in the given state.
-func (f *fixture) awaitState(partition int32, state saramapipe.ConnectionState) {
+// awaitState waits until the connection to partition 0's leader is in the given state.
+func (f *fixture) awaitState(state saramapipe.ConnectionState) {
 	f.t.Helper()
-	leader := f.leader(partition)
+	leader := f.leader(0)
 	f.poll(fmt.Sprint("a connection that is ", state), func() bool { return f.connectionTo(leader).State == state })
 }

@@ -129,7 +129,7 @@ func (w *wiretap) holdMetadata() *fault {
 	return f
 }
 
-func (w *wiretap) refuseProducerIDs() *fault {
+func (w *wiretap) refuseProducerIDs() *fault { //nolint:unparam // like every fault, it can be lifted
 	return w.onOtherAnswers(kmsg.InitProducerID, func(answer *faultnet.Answer) faultnet.Verdict {
 		refusal := kmsg.NewPtrInitProducerIDResponse()
 		refusal.ErrorCode = int16(sarama.ErrClusterAuthorizationFailed)

@@ -196,7 +196,7 @@ func (f *fixture) openWindow() {
 }
 
 // connection describes the producer's first connection to a partition's leader.
-func (f *fixture) connection(partition int32) saramapipe.ConnectionStats {
+func (f *fixture) connection(partition int32) saramapipe.ConnectionStats { //nolint:unparam // names the partition at the call
 	f.t.Helper()
 	return f.connectionTo(f.leader(partition))
 }

@@ -45,9 +45,9 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 	// reconnecting returns records that wait for a new connection.
 	reconnecting := func(f *fixture, state saramapipe.ConnectionState) []*delivery {
 		f.link.Cut()
-		f.awaitState(0, saramapipe.Disconnected)
+		f.awaitState(saramapipe.Disconnected)
 		deliveries := f.send(0, 3)
-		f.awaitState(0, state)
+		f.awaitState(state)
 		return deliveries
 	}
 	unsent := func(f *fixture, deliveries []*delivery) {
@@ -147,7 +147,7 @@ func TestSendersMayRaceTwoShutdowns(t *testing.T) {
 			f.poll("a full buffer", func() bool { return f.producer.Stats().BufferedBytes >= smallBuffer })
 			shutdown := func() error { return f.producer.Shutdown(f.ctx) }
 			shutdowns := []<-chan error{inBackground(shutdown), inBackground(shutdown)}
-			receive(f, inBackground(func() error { senders.Wait(); return nil }), "the senders to be turned away")
+			_ = receive(f, inBackground(func() error { senders.Wait(); return nil }), "the senders to be turned away")
 			if !patient {
 				f.abort()
 			}

@@ -70,9 +70,8 @@ func TestRecordsWaitForADeletedTopicToReturn(t *testing.T) {
 	f.deleteTopic()
 	deliveries := f.send(0, 2*window)
 	held.await(1)
-	refreshes := f.requestCount(kmsg.Metadata)
 	held.lift()
-	f.awaitWire("further lookups", func() bool { return f.requestCount(kmsg.Metadata) > refreshes+2 })
+	f.awaitRefreshes(3)
 
 	f.createTopic(kafkatest.Topic{Name: f.topic})
 	f.succeed(deliveries...)
@@ -83,11 +82,11 @@ func TestOnlyARecordBringsADeletedTopicBack(t *testing.T) {
 	f := newFixtureOn(t, privateFake(t, 1, kfake.AllowAutoTopicCreation()), kafkatest.Topic{})
 	f.conf.Metadata.AllowAutoTopicCreation, f.conf.Metadata.RefreshFrequency = true, 50*time.Millisecond
 	f.startWarm(1)
+	f.awaitRefreshes(10) // Those that the first record prompted may still create the topic.
 
 	f.deleteTopic()
 	f.link.Cut()
-	refreshes := f.requestCount(kmsg.Metadata)
-	f.awaitWire("periodic refreshes", func() bool { return f.requestCount(kmsg.Metadata) > refreshes+10 })
+	f.awaitRefreshes(10)
 	require.Nil(t, f.cluster.Fake().TopicInfo(f.topic))
 
 	f.succeed(f.send(0, 1)...)
@@ -104,8 +103,7 @@ func TestAddedPartitionsAreUsedAfterAPeriodicRefresh(t *testing.T) {
 	queued := f.send(0, 100)
 	held.await(1)
 	f.growTo(4)
-	refreshes := f.requestCount(kmsg.Metadata)
-	f.awaitWire("periodic refreshes", func() bool { return f.requestCount(kmsg.Metadata) > refreshes+2 })
+	f.awaitRefreshes(3)
 	held.lift()
 	assert.ElementsMatch(t, []int32{0, 1}, f.partitionsOf(queued), "queued records keep their partitions")
 
@@ -120,6 +118,12 @@ func TestRecordForAnAddedPartitionPromptsARefresh(t *testing.T) {
 	f.growTo(4)
 	assert.Equal(t, []int32{3}, f.partitionsOf(f.send(3, 5)))
 	f.failUnwritten(sarama.ErrInvalidPartition, f.send(4, 1)...)
+}
+
+func (f *fixture) awaitRefreshes(more int) {
+	f.t.Helper()
+	wanted := f.requestCount(kmsg.Metadata) + more
+	f.awaitWire("further refreshes", func() bool { return f.requestCount(kmsg.Metadata) >= wanted })
 }
 
 // partitionsOf expects successes, and returns their distinct partitions.
