@@ -33,6 +33,9 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+    thelper:
+      test:
+        begin: false # It takes the body of each subtest for a helper.
     testifylint:
       disable: [require-error]
 

@@ -1,33 +1,47 @@
 GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT := $(CURDIR)/.bin/$(GOLANGCI_LINT_VERSION)/golangci-lint
-MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod */go.mod */*/go.mod))
+MODULES := . bench examples/prometheus integration/otel
+FUZZTIME := 30s
 
 # The race detector needs a C compiler, which a machine with only Go may lack.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+# One package at a time: each starts brokers of its own.
+ON_KAFKA := go test $(RACE) -count=1 -p 1 -timeout 15m ./integration ./integration/interop ./integration/differential -kafka=real
 
-.PHONY: demo test integration mutants chaos bench lint
+.PHONY: demo test integration versions install-test mutants fuzz chaos bench lint
 
 demo: ## sarama and saramapipe side by side, on an embedded broker
-	@go run ./cmd/saramapipe demo
+	@go run ./cmd/saramapipe demo $(ARGS)
 
 test: ## unit tests, the simulation, and the integration suite on the embedded broker
-	go test $(RACE) ./...
+	for module in $(MODULES); do go -C $$module test $(RACE) ./... || exit 1; done
 
 integration: ## the integration suite on Apache Kafka, or on $KAFKA_BROKERS
-	go test $(RACE) -count=1 -timeout 15m ./integration -kafka=real
+	$(ON_KAFKA) $(ARGS)
+
+versions: ## the same on older releases
+	$(ON_KAFKA) -kafka-version=3.9.2 $(ARGS)
+	$(ON_KAFKA) -kafka-version=2.8.2 $(ARGS)
 
 mutants: ## break each ordering rule in turn, and see the simulation catch it
 	go run ./internal/cmd/mutate
 
+fuzz: ## every fuzzer, for FUZZTIME each
+	for package in . ./cmd/...; do for dir in $$(go list $$package); do \
+		for name in $$(go test -list '^Fuzz' $$dir | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) $$dir || exit 1; \
+		done; \
+	done; done
+
 chaos: ## load on three Kafka nodes that keep failing; ARGS=-h lists the options
 	go run ./internal/cmd/chaos $(ARGS)
 
-bench: ## latency against sarama's best setting, on Apache Kafka
+bench: ## beside sarama, franz-go, librdkafka and Java, in about half an hour; ARGS=report writes the page
 	go -C bench run . $(ARGS)
 
 lint: $(GOLANGCI_LINT)
 	for module in $(MODULES); do \
-		(cd $$module && go mod tidy -diff && go build ./... && go vet ./... && $(GOLANGCI_LINT) run) || exit 1; \
+		(cd $$module && go mod tidy -diff && go vet ./... && $(GOLANGCI_LINT) run) || exit 1; \
 	done
 
 $(GOLANGCI_LINT):

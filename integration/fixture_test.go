@@ -187,9 +187,14 @@ func (f *fixture) startWithWindow(depth int) {
 // batch widens it by one. After a longer backlog, a slow broker would narrow it again.
 func (f *fixture) openWindow() {
 	f.t.Helper()
+	f.openWindowWith(f.send)
+}
+
+func (f *fixture) openWindowWith(send func(partition int32, count int) []*delivery) {
+	f.t.Helper()
 	leader := f.leader(0)
 	f.poll("the window to open", func() bool {
-		f.succeed(f.send(0, min(f.connectionTo(leader).Window+1, f.pipe.MaxInFlight))...)
+		f.succeed(send(0, min(f.connectionTo(leader).Window+1, f.pipe.MaxInFlight))...)
 		return f.connectionTo(leader).Window == f.pipe.MaxInFlight
 	})
 	f.forgetAttempts()

@@ -21,7 +21,6 @@ import (
 func TestOneFailedBatchFailsTheCommitAndTheNextTransactionWorks(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 2, func(t *testing.T, f *txnFixture) {
-		t.Helper()
 		f.oneRecordPerRequest(window)
 		f.start()
 		f.begin()
@@ -53,7 +52,6 @@ func TestOneFailedBatchFailsTheCommitAndTheNextTransactionWorks(t *testing.T) {
 func TestAMessageThatFailsLocallyFailsTheCommit(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
-		t.Helper()
 		f.start()
 		f.begin()
 		f.succeed(f.write(0, 1)...)
@@ -83,7 +81,6 @@ func TestAProducerThatCannotRenewItsEpochEndsAfterAFailedBatch(t *testing.T) {
 func TestEndingATransactionIsBoundedWhileAllBrokersAreSilent(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
-		t.Helper()
 		f.pipe.DeliveryTimeout, f.pipe.RequestTimeout = 2*expiry, expiry
 		f.oneRecordPerRequest(window)
 		f.start()
@@ -108,7 +105,6 @@ func TestEndingATransactionIsBoundedWhileAllBrokersAreSilent(t *testing.T) {
 func TestACommitWithoutAnAnswerIsInDoubtUntilRepeated(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
-		t.Helper()
 		f.start()
 		f.begin()
 		f.write(0, 3)
@@ -133,7 +129,6 @@ func TestAnAbortNeverPassesForSuccessAfterTheCommitLanded(t *testing.T) {
 	t.Parallel()
 	needsKafka(t)
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
-		t.Helper()
 		f.start()
 		f.begin()
 		f.write(0, 3)
@@ -154,7 +149,6 @@ func TestAnAbortNeverPassesForSuccessAfterTheCommitLanded(t *testing.T) {
 func TestALateCommitCannotEndTheNextTransaction(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
-		t.Helper()
 		f.start()
 		f.begin()
 		f.write(0, 1)
@@ -191,7 +185,6 @@ func deliver(t *testing.T, broker string, frame []byte) {
 func TestAFencedProducerStaysFenced(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
-		t.Helper()
 		f.start()
 		f.commitOne()
 		f.begin()
@@ -215,7 +208,6 @@ func TestAFencedProducerStaysFenced(t *testing.T) {
 func TestCoordinatorErrorsThatPassAreRetried(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
-		t.Helper()
 		f.start()
 		f.begin()
 		f.write(0, window)

@@ -52,7 +52,6 @@ func underBothProtocols(t *testing.T, partitions int32, test func(*testing.T, *t
 	t.Helper()
 	for name, version := range txnVersions {
 		parallel(t, name, func(t *testing.T) {
-			t.Helper()
 			test(t, newTxnFixture(t, partitions, version))
 		})
 	}
@@ -106,11 +105,7 @@ func (f *txnFixture) writeMessage(msg *sarama.ProducerMessage) *delivery {
 // warmUp fills the open transaction until the window to partition 0 is at its ceiling.
 func (f *txnFixture) warmUp() {
 	f.t.Helper()
-	f.poll("the window to open", func() bool {
-		f.succeed(f.write(0, 3*f.pipe.MaxInFlight)...)
-		return f.connection(0).Window == f.pipe.MaxInFlight
-	})
-	f.forgetAttempts()
+	f.openWindowWith(f.write)
 }
 
 func (f *txnFixture) commit() {

@@ -14,7 +14,6 @@ import (
 func TestReadersSeeCommittedTransactionsOnly(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 6, func(t *testing.T, f *txnFixture) {
-		t.Helper()
 		f.conf.Producer.Flush.Frequency = never // Ending a transaction flushes.
 		f.start()
 		for i := range 9 {
@@ -38,7 +37,6 @@ func TestReadersSeeCommittedTransactionsOnly(t *testing.T) {
 func TestATransactionsBatchesArePipelined(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
-		t.Helper()
 		f.oneRecordPerRequest(deepWindow)
 		f.start()
 		f.begin()
@@ -60,7 +58,6 @@ func TestATransactionsBatchesArePipelined(t *testing.T) {
 func TestAnEmptyTransactionSendsNothing(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
-		t.Helper()
 		f.start()
 		f.begin()
 		f.commit()
@@ -96,7 +93,6 @@ func TestTransactionCallsOutOfTurnAreRefused(t *testing.T) {
 func TestConsumerOffsetsShareTheTransactionsFate(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
-		t.Helper()
 		f.start()
 		group := f.topic
 		add := func(offset int64, metadata string) {
@@ -133,7 +129,6 @@ func TestOffsetsOfAFormerGroupMemberFailTheTransaction(t *testing.T) {
 	t.Parallel()
 	needsKafka(t)
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
-		t.Helper()
 		f.start()
 		f.begin()
 		f.write(0, 2)
@@ -177,9 +172,7 @@ func TestSaramaStyleProducersRunTransactions(t *testing.T) {
 	}
 
 	parallel(t, "async", func(t *testing.T) {
-		t.Helper()
 		underBothProtocols(t, 3, func(t *testing.T, f *txnFixture) {
-			t.Helper()
 			f.conf.Producer.Return.Successes = false
 			producer, err := f.pipe.NewAsyncProducer(f.cluster.Addrs(), f.conf)
 			require.NoError(t, err)
@@ -187,9 +180,7 @@ func TestSaramaStyleProducersRunTransactions(t *testing.T) {
 		})
 	})
 	parallel(t, "sync", func(t *testing.T) {
-		t.Helper()
 		underBothProtocols(t, 3, func(t *testing.T, f *txnFixture) {
-			t.Helper()
 			producer, err := f.pipe.NewSyncProducer(f.cluster.Addrs(), f.conf)
 			require.NoError(t, err)
 			run(t, f, producer, func(msg *sarama.ProducerMessage) {
