@@ -1,0 +1,58 @@
+package saramapipe_test
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe"
+)
+
+func readText(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func docPages(t *testing.T) []string {
+	t.Helper()
+	pages, err := filepath.Glob("docs/*.md")
+	require.NoError(t, err)
+	return append(pages, "README.md", "CONTRIBUTING.md")
+}
+
+// The examples are compiled and run, and so is whatever the docs take from them.
+func TestGoCodeInTheDocsComesFromTheExamples(t *testing.T) {
+	unindented := func(code string) string { return strings.Join(strings.Fields(code), " ") }
+	examples, blocks := unindented(readText(t, "example_test.go")), 0
+	for _, page := range docPages(t) {
+		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(readText(t, page), -1) {
+			blocks++
+			assert.True(t, strings.Contains(examples, unindented(block[1])), "%s has code that no example has:\n%s", page, block[1])
+		}
+	}
+	assert.Positive(t, blocks)
+}
+
+func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
+	for _, page := range docPages(t) {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(readText(t, page), -1) {
+			_, err := os.Stat(filepath.Join(filepath.Dir(page), link[1]))
+			assert.NoError(t, err, page)
+		}
+	}
+}
+
+func TestEverySettingIsDocumented(t *testing.T) {
+	page := readText(t, "docs/configuration.md")
+	for field := range reflect.TypeFor[saramapipe.Config]().Fields() {
+		assert.Contains(t, page, "`"+field.Name+"`")
+	}
+}

@@ -1,0 +1,215 @@
+package saramapipe_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/mocks"
+)
+
+// startKafka stands in for a cluster that has the topics "orders" and "logs".
+func startKafka() (brokers []string, stop func()) {
+	broker := mocks.NewBroker()
+	broker.SetPartitions("orders", 1)
+	broker.SetPartitions("logs", 1)
+	check(broker.Listen())
+	return []string{broker.Addr()}, broker.Close
+}
+
+func check(err error) {
+	if err != nil {
+		log.Panic(err)
+	}
+}
+
+// One constructor changes. The config, the channels and Close are sarama's.
+func Example() {
+	brokers, stop := startKafka()
+	defer stop()
+	cfg := sarama.NewConfig()
+	cfg.Producer.Return.Successes = true
+
+	pipe := saramapipe.Config{Enable: true}
+	producer, err := pipe.NewAsyncProducer(brokers, cfg) // was: sarama.NewAsyncProducer(brokers, cfg)
+	check(err)
+
+	go func() {
+		for _, order := range []string{"tea", "milk"} {
+			producer.Input() <- &sarama.ProducerMessage{Topic: "orders", Value: sarama.StringEncoder(order)}
+		}
+	}()
+	for range 2 {
+		select {
+		case msg := <-producer.Successes():
+			fmt.Println(msg.Value, "is at offset", msg.Offset)
+		case failure := <-producer.Errors():
+			fmt.Println(failure)
+		}
+	}
+	check(producer.Close())
+	// Output:
+	// tea is at offset 0
+	// milk is at offset 1
+}
+
+// Concurrent callers share the pipeline, and each waits one round trip.
+func ExampleConfig_NewSyncProducer() {
+	brokers, stop := startKafka()
+	defer stop()
+	cfg := sarama.NewConfig()
+	cfg.Producer.Return.Successes = true
+
+	producer, err := saramapipe.Config{Enable: true}.NewSyncProducer(brokers, cfg)
+	check(err)
+	partition, offset, err := producer.SendMessage(&sarama.ProducerMessage{Topic: "orders", Value: sarama.StringEncoder("tea")})
+	check(err)
+	fmt.Println("partition", partition, "offset", offset)
+	check(producer.Close())
+	// Output: partition 0 offset 0
+}
+
+// Callbacks take the place of channels, and Flush makes a checkpoint.
+func ExampleProducer() {
+	brokers, stop := startKafka()
+	defer stop()
+	ctx := context.Background()
+
+	producer, err := saramapipe.Config{DeliveryTimeout: time.Minute}.NewProducer(brokers, sarama.NewConfig())
+	check(err)
+	done := func(msg *sarama.ProducerMessage, err error) {
+		switch {
+		case err == nil:
+			fmt.Println(msg.Value, "is at offset", msg.Offset)
+		case errors.Is(err, saramapipe.ErrOutcomeUnknown):
+			fmt.Println(msg.Value, "may be in the log:", err)
+		default:
+			fmt.Println(msg.Value, "is not in the log:", err)
+		}
+	}
+	for _, order := range []string{"tea", "milk"} {
+		check(producer.Produce(ctx, &sarama.ProducerMessage{Topic: "orders", Value: sarama.StringEncoder(order)}, done))
+	}
+	check(producer.Flush(ctx))
+	fmt.Println("both have their results")
+	check(producer.Shutdown(ctx))
+	// Output:
+	// tea is at offset 0
+	// milk is at offset 1
+	// both have their results
+}
+
+// Logs can trade order for speed, and would rather lose a line than stall the program.
+func Example_logShipping() {
+	brokers, stop := startKafka()
+	defer stop()
+	cfg := sarama.NewConfig()
+	cfg.Producer.Compression = sarama.CompressionZSTD
+
+	pipe := saramapipe.Config{Ordering: saramapipe.Relaxed, MaxBufferedBytes: 16 << 20, DeliveryTimeout: 30 * time.Second}
+	producer, err := pipe.NewProducer(brokers, cfg)
+	check(err)
+
+	shipped, dropped := 0, 0
+	count := func(_ *sarama.ProducerMessage, err error) {
+		if err == nil {
+			shipped++ // Callbacks run one at a time.
+		}
+	}
+	for i := range 1000 {
+		line := &sarama.ProducerMessage{Topic: "logs", Value: sarama.StringEncoder(fmt.Sprint("line ", i))}
+		if err := producer.TryProduce(line, count); errors.Is(err, saramapipe.ErrBufferFull) {
+			dropped++
+		}
+	}
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	check(producer.Shutdown(ctx))
+	fmt.Println("shipped", shipped, "dropped", dropped)
+	// Output: shipped 1000 dropped 0
+}
+
+func ExampleProducer_CommitTxn() {
+	brokers, stop := startKafka()
+	defer stop()
+	ctx := context.Background()
+	cfg := sarama.NewConfig()
+	cfg.Producer.Transaction.ID = "checkout-1"
+	cfg.Producer.Idempotent, cfg.Producer.RequiredAcks, cfg.Net.MaxOpenRequests = true, sarama.WaitForAll, 1
+	producer, err := saramapipe.Config{}.NewProducer(brokers, cfg)
+	check(err)
+
+	check(producer.BeginTxn(ctx))
+	check(producer.Produce(ctx, &sarama.ProducerMessage{Topic: "orders", Value: sarama.StringEncoder("tea")}, nil))
+	check(producer.Produce(ctx, &sarama.ProducerMessage{Topic: "logs", Value: sarama.StringEncoder("sold tea")}, nil))
+
+	err = producer.CommitTxn(ctx)
+	switch status := producer.TxnStatus(); {
+	case err == nil:
+		fmt.Println("committed")
+	case status&sarama.ProducerTxnFlagAbortableError != 0:
+		fmt.Println("abort, then begin again:", err)
+	case status&sarama.ProducerTxnFlagFatalError != 0:
+		fmt.Println("shut down:", err)
+	default:
+		fmt.Println("commit again:", err)
+	}
+	check(producer.Shutdown(ctx))
+	// Output: committed
+}
+
+// The assertion fails with Enable off, and behind a tracing wrapper.
+func ExamplePipelined() {
+	brokers, stop := startKafka()
+	defer stop()
+	producer, err := saramapipe.Config{Enable: true}.NewAsyncProducer(brokers, sarama.NewConfig())
+	check(err)
+	ctx := context.Background()
+	producer.Input() <- &sarama.ProducerMessage{Topic: "orders", Value: sarama.StringEncoder("tea")}
+
+	if pipelined, ok := producer.(saramapipe.Pipelined); ok {
+		check(pipelined.Flush(ctx))
+		for _, broker := range pipelined.Stats().Brokers {
+			fmt.Println("broker", broker.Broker, "is limited by:", broker.Limit)
+		}
+	}
+	check(producer.Close())
+	// Output: broker 1 is limited by: none
+}
+
+// Any Kafka request can be pipelined.
+func ExampleAsyncBroker() {
+	brokers, stop := startKafka()
+	defer stop()
+	ctx := context.Background()
+	client, err := sarama.NewClient(brokers, sarama.NewConfig())
+	check(err)
+	broker, err := saramapipe.Config{}.NewAsyncBroker(client, client.Brokers()[0].ID())
+	check(err)
+
+	answers := make(chan string, 2)
+	for _, topic := range []string{"orders", "logs"} {
+		request := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}
+		check(broker.Send(ctx, request, func(response kmsg.Response, err error) {
+			if err != nil {
+				answers <- err.Error()
+				return
+			}
+			answers <- fmt.Sprint(topic, " has partitions: ", len(response.(*kmsg.MetadataResponse).Topics[0].Partitions))
+		}))
+	}
+	fmt.Println(<-answers)
+	fmt.Println(<-answers)
+	check(broker.Close())
+	check(client.Close())
+	// Output:
+	// orders has partitions: 1
+	// logs has partitions: 1
+}
