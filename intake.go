@@ -70,8 +70,8 @@ func (p *Producer) admit(ctx context.Context, r *record, wait bool) error {
 		case p.closed:
 			p.mu.Unlock()
 			return sarama.ErrShuttingDown
-		case p.transactor.refuses():
-			p.mu.Unlock()
+		case p.transactor.refuse():
+			p.concludeEvent(time.Now())
 			return sarama.ErrTransactionNotReady
 		case p.backlog.hasRoom():
 			r.Message.cohort = p.backlog.add(r.Cost)

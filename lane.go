@@ -32,9 +32,10 @@ func newLane(p *Producer, state *engine.Lane[message]) *lane {
 }
 
 // verify guards against a broker's address passing to another cluster. That
-// takes a round trip, which the first records are spared.
+// takes a round trip, which the first records are spared. On a further
+// connection it also shows that the broker has room for one.
 func (l *lane) verify(pipe *pipeline) error {
-	if !l.redialling {
+	if !l.redialling && l.state.Index == 0 {
 		return nil
 	}
 	return l.producer.cluster.verifyMember(pipe)

@@ -149,7 +149,7 @@ func (p *Producer) update(event func(now time.Time)) {
 // concludeEvent is the rest of update, and releases p.mu.
 func (p *Producer) concludeEvent(now time.Time) {
 	warn := p.carryOutEffects()
-	if p.transactor.dropUnsentIfFailed(now) {
+	if p.transactor.afterEvent(now) {
 		p.carryOutEffects()
 	}
 	p.mu.Unlock()

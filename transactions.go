@@ -3,7 +3,6 @@ package saramapipe
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/IBM/sarama"
 
@@ -74,6 +73,7 @@ func (p *Producer) AbortTxn(ctx context.Context) error { return p.endTxn(ctx, fa
 func (p *Producer) endTxn(ctx context.Context, commit bool) error {
 	return p.transactor.takeTurn(ctx, func(ctx context.Context, t *transactor) error {
 		if err := t.end(ctx, commit); err != nil {
+			t.note(func(s *txn.State) { s.EndFailed(err) })
 			if inspect(t, (*txn.State).InDoubt) {
 				return &doubtError{err}
 			}
@@ -85,112 +85,4 @@ func (p *Producer) endTxn(ctx context.Context, commit bool) error {
 		}
 		return nil
 	})
-}
-
-// transactor runs a producer's transactions.
-type transactor struct {
-	producer *Producer
-	// turn lets one of BeginTxn, CommitTxn and AbortTxn run at a time.
-	turn           turn
-	coordinators   coordinators
-	announceWanted signal
-
-	state *txn.State // guarded by the producer's lock
-	// dropped says that the unsent messages of the failed transaction have been failed.
-	dropped bool
-}
-
-// inspect calls f under the producer's lock, and carries out what follows from it.
-func inspect[T any](t *transactor, f func(*txn.State) T) (result T) {
-	t.producer.update(func(time.Time) { result = f(t.state) })
-	return result
-}
-
-func (t *transactor) note(f func(*txn.State)) { t.producer.update(func(time.Time) { f(t.state) }) }
-
-// takeTurn runs step with a context that also ends with the producer. t may be nil.
-func (t *transactor) takeTurn(ctx context.Context, step func(context.Context, *transactor) error) error {
-	if t == nil {
-		return sarama.ErrNonTransactedProducer
-	}
-	if t.producer.ctx.Err() != nil {
-		return sarama.ErrShuttingDown
-	}
-	both, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(t.producer.ctx, func() { cancel(sarama.ErrShuttingDown) })()
-	return t.turn.during(both, func() error { return step(both, t) })
-}
-
-func (t *transactor) end(ctx context.Context, commit bool) error {
-	if err := inspect(t, func(s *txn.State) error { return s.Close(commit) }); err != nil {
-		return err
-	}
-	if t.producer.Flush(ctx) != nil {
-		return context.Cause(ctx)
-	}
-	return t.coordinators.turn.during(ctx, func() error {
-		if err := t.commitOffsets(ctx); err != nil {
-			return err
-		}
-		if err := inspect(t, (*txn.State).MayEnd); err != nil {
-			return err
-		}
-		if inspect(t, (*txn.State).NeedsEndTxn) {
-			if err := t.sendEnd(ctx, commit); err != nil {
-				return err
-			}
-		}
-		t.note(func(s *txn.State) {
-			s.Ended()
-			t.dropped = false
-		})
-		return nil
-	})
-}
-
-// The methods below are the transactor's part in a message's path. Their callers
-// hold the producer's lock, and t is nil without transactions.
-
-// refuses reports whether no message may be accepted now.
-func (t *transactor) refuses() bool { return t != nil && !t.state.IsOpen() }
-
-// include makes a partition part of the transaction, ahead of a record for it.
-func (t *transactor) include(msg *sarama.ProducerMessage, now time.Time) error {
-	if t == nil {
-		return nil
-	}
-	if err := t.state.Failure(); err != nil {
-		return err
-	}
-	if t.state.Use(txn.Partition{Topic: msg.Topic, Index: msg.Partition}) {
-		e := t.producer.engine
-		e.Hold(e.Partition(msg.Topic, msg.Partition), true, now)
-		t.announceWanted.raise()
-	}
-	return nil
-}
-
-// observe takes note of one message's result.
-func (t *transactor) observe(err error) {
-	if t != nil && err != nil {
-		t.state.MessageFailed(err)
-	}
-}
-
-// dropUnsentIfFailed reports whether it has given the engine an event.
-func (t *transactor) dropUnsentIfFailed(now time.Time) bool {
-	if t == nil || t.dropped || t.state.Failure() == nil {
-		return false
-	}
-	t.dropped = true
-	t.producer.engine.FailUnsent(t.state.Failure(), now)
-	return true
-}
-
-// loseCluster is final: another cluster knows nothing of our transactional ID.
-func (t *transactor) loseCluster() {
-	if t != nil {
-		t.state.Fatal(sarama.ErrInvalidProducerIDMapping)
-	}
 }

@@ -93,13 +93,30 @@ func TestEndingATransactionIsBoundedWhileAllBrokersAreSilent(t *testing.T) {
 		brief, cancel := context.WithTimeout(f.ctx, 10*roundTrip)
 		defer cancel()
 		require.ErrorIs(t, f.producer.AbortTxn(brief), context.DeadlineExceeded)
-		assert.Equal(t, sarama.ErrTransitionNotAllowed, f.producer.CommitTxn(f.ctx))
+		assert.Equal(t, txnAbortable, f.producer.TxnStatus())
 
 		restore()
 		f.link.Cut()
 		f.abort()
 		f.commitOne()
 	})
+}
+
+func TestAnAbortDoesNotOvertakeABatchThatExpiredOnItsWay(t *testing.T) {
+	t.Parallel()
+	f := newTxnFixture(t, 1, sarama.DefaultVersion)
+	f.pipe.DeliveryTimeout = expiry
+	f.start()
+	f.begin()
+	held := f.holdRequests()
+	f.failInDoubt(saramapipe.ErrDeliveryTimeout, f.write(0, 1)...)
+
+	brief, cancel := context.WithTimeout(f.ctx, 50*roundTrip)
+	defer cancel()
+	require.ErrorIs(t, f.producer.AbortTxn(brief), context.DeadlineExceeded)
+	assert.Zero(t, f.requestCount(kmsg.EndTxn))
+	held.lift()
+	f.abort()
 }
 
 func TestACommitWithoutAnAnswerIsInDoubtUntilRepeated(t *testing.T) {

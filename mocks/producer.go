@@ -110,6 +110,7 @@ func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, don
 	case p.closed:
 		return sarama.ErrShuttingDown
 	case p.IsTransactional() && !p.state.IsOpen():
+		p.state.MessageRefused()
 		return sarama.ErrTransactionNotReady
 	case len(p.expectations) == 0:
 		p.t.Errorf("%v, for topic %s", errUnexpected, msg.Topic)

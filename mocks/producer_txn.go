@@ -94,7 +94,7 @@ func (p *Producer) endTxn(ctx context.Context, commit bool) error {
 			p.state.MessageFailed(p.commitFailures[0])
 			p.commitFailures = p.commitFailures[1:]
 		}
-		if err := p.state.MayEnd(); err != nil {
+		if err := p.state.Decide(); err != nil {
 			return err
 		}
 		for offsets, found := p.state.NextOffsets(); found; offsets, found = p.state.NextOffsets() {

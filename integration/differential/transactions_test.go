@@ -208,8 +208,7 @@ var transactionPrograms = []program{
 			s.step("commit", p, <-committed)
 			s.note("close", p.Close())
 		},
-		shows:   "Committing",
-		differs: []difference{{"Message outside a transaction", "commit", "Abortable", "[ok"}},
+		shows: "Committing",
 	},
 	{
 		name: "the epoch cannot be renewed after an abort",

@@ -185,6 +185,11 @@ func (e *Engine[M]) Unreachable(l *Lane[M], cause error, now time.Time) {
 	if e.opts.Widen && l.Index > 0 {
 		// The broker may limit connections. If it is down, the first lane will tell.
 		l.broker.narrowBelow(l.Index)
+		for _, p := range e.partitions {
+			if p.lane == l {
+				p.advance()
+			}
+		}
 		return
 	}
 	if e.opts.Relaxed && (l.Index > 0 || slices.ContainsFunc(l.broker.lanes, (*Lane[M]).isInUse)) {

@@ -24,6 +24,14 @@ func (e *Engine[M]) FailUnsent(cause error, now time.Time) {
 	}
 }
 
+// InFlight returns the number of flights that have not ended.
+func (e *Engine[M]) InFlight() (flights int) {
+	for _, b := range e.brokerList {
+		flights += b.inFlight
+	}
+	return flights
+}
+
 // changeEpoch has every partition take up the new identity, once the answers
 // to batches that expired on the wire are in.
 func (e *Engine[M]) changeEpoch() {

@@ -3,6 +3,7 @@
 package txn
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/IBM/sarama"
@@ -60,6 +61,7 @@ type transaction struct {
 
 	// mayBeOpen and isOpen say what we know of the transaction at the coordinator.
 	mayBeOpen, isOpen bool
+	decided           bool // it is too late for a refused message to matter
 	commitInDoubt     bool
 }
 
@@ -122,6 +124,14 @@ func (s *State) MessageFailed(err error) {
 	}
 }
 
+// MessageRefused notes a message that came while the transaction was not open.
+// If it only just missed the commit, its sender may have counted on it.
+func (s *State) MessageRefused() {
+	if s.status == committing && !s.decided {
+		s.abortable(sarama.ErrTransactionNotReady)
+	}
+}
+
 // NumbersBroken notes that a batch with sequence numbers has failed.
 func (s *State) NumbersBroken() { s.gap = true }
 
@@ -145,11 +155,11 @@ func (s *State) Fatal(err error) {
 	}
 }
 
-// Close stops the transaction from taking more. [State.MayEnd] follows once all
+// Close stops the transaction from taking more. [State.Decide] follows once all
 // of its messages have their results.
 func (s *State) Close(commit bool) error {
 	switch {
-	case s.status == ready, s.status == aborting && commit:
+	case s.status == ready:
 		return sarama.ErrTransitionNotAllowed
 	case s.status == fatalFail, s.status == abortableFail && commit:
 	case commit:
@@ -160,12 +170,21 @@ func (s *State) Close(commit bool) error {
 	return nil
 }
 
-// MayEnd returns what prevents the commit or abort that Close began, if anything.
-func (s *State) MayEnd() error {
+// Decide returns what prevents the commit or abort that Close began, if anything.
+func (s *State) Decide() error {
 	if s.status&sarama.ProducerTxnFlagInError != 0 {
 		return s.failure
 	}
+	s.decided = true
 	return nil
+}
+
+// EndFailed notes that a commit or abort has not got through. A commit may be
+// repeated as it is, and the status has to ask for the repeat of an abort.
+func (s *State) EndFailed(err error) {
+	if s.status == aborting {
+		s.status, s.failure = abortableFail, cmp.Or(s.failure, err)
+	}
 }
 
 // NeedsEndTxn reports whether the coordinator may know of the transaction.
