@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"text/tabwriter"
@@ -26,6 +27,13 @@ type contender struct {
 	newProducer load.Constructor
 }
 
+func contenders() []contender {
+	return []contender{
+		{"sarama", sarama.NewAsyncProducer},
+		{"saramapipe", saramapipe.Config{Enable: true}.NewAsyncProducer},
+	}
+}
+
 func newDemo() demo {
 	return demo{
 		trial: load.Trial{
@@ -33,11 +41,27 @@ func newDemo() demo {
 			Partitions: 12,
 			Stream:     load.Stream{Rate: 5000, Size: 200, WarmUp: 1500 * time.Millisecond, Duration: 4 * time.Second},
 		},
-		contenders: []contender{
-			{"sarama", sarama.NewAsyncProducer},
-			{"saramapipe", saramapipe.Config{Enable: true}.NewAsyncProducer},
-		},
+		contenders: contenders(),
 	}
+}
+
+func (d *demo) configure(args []string, help io.Writer) error {
+	flags := flag.NewFlagSet("demo", flag.ContinueOnError)
+	streamFlags(flags, &d.trial.Stream)
+	flags.DurationVar(&d.trial.RoundTrip, "rtt", d.trial.RoundTrip, "the link's round trip")
+	partitions := flags.Int("partitions", int(d.trial.Partitions), "partitions in the topic")
+	switch err := parseFlags(flags, args, help); {
+	case err != nil:
+		return err
+	case d.trial.RoundTrip < time.Millisecond || d.trial.RoundTrip > 2*time.Second:
+		return errors.New("--rtt must be from 1ms to 2s")
+	case *partitions < 1 || *partitions > 10_000:
+		return errors.New("--partitions must be from 1 to 10000")
+	case recordsIn(d.trial.Stream)*float64(d.trial.Stream.Size) > 1e9:
+		return errors.New("the embedded broker keeps its log in memory: keep --rate x --size x --duration under 1 GB")
+	}
+	d.trial.Partitions = int32(*partitions)
+	return checkStream(d.trial.Stream)
 }
 
 func (d demo) run(ctx context.Context, out io.Writer) (err error) {

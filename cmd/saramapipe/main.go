@@ -3,24 +3,31 @@ package main
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 )
 
-const usage = `Usage: saramapipe <command>
+const usage = `Usage: saramapipe <command> [flags]
 
 Commands:
-  demo   Send one stream through sarama and through saramapipe, to an embedded
-         broker behind a 70 ms link, and compare them. Takes about 12 seconds.
+  demo      Send one stream through sarama and through saramapipe, to an embedded
+            broker behind a 70 ms link, and compare them. Takes about 12 seconds.
+  compare   Do the same on your own cluster: compare --brokers ... --topic ...
+
+Each command lists its flags with --help.
 `
 
 const (
 	exitFailure     = 1
 	exitUsage       = 2
+	exitUnreachable = 3
+	exitDenied      = 4
+	exitTopic       = 5
 	exitInterrupted = 130
 )
 
@@ -30,19 +37,47 @@ func main() {
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
+// failure is an error with an exit code of its own.
+type failure struct {
+	exitCode int
+	error
+}
+
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode int) {
-	if !slices.Equal(args, []string{"demo"}) {
+	if len(args) == 0 || (args[0] != "demo" && args[0] != "compare") {
 		_, _ = io.WriteString(stderr, usage)
 		return exitUsage
 	}
-	switch err := newDemo().run(ctx, stdout); {
+	err := runCommand(ctx, args[0], args[1:], stdout, stderr)
+	switch {
 	case err == nil:
 		return 0
 	case ctx.Err() != nil:
 		_, _ = fmt.Fprintln(stderr, "saramapipe: interrupted")
 		return exitInterrupted
-	default:
-		_, _ = fmt.Fprintln(stderr, "saramapipe:", err)
-		return exitFailure
 	}
+	exitCode = exitFailure
+	if f, ok := errors.AsType[failure](err); ok {
+		if errors.Is(f.error, flag.ErrHelp) {
+			return 0
+		}
+		exitCode = f.exitCode
+	}
+	_, _ = fmt.Fprintln(stderr, "saramapipe:", err)
+	return exitCode
+}
+
+func runCommand(ctx context.Context, name string, args []string, stdout, stderr io.Writer) error {
+	if name == "demo" {
+		d := newDemo()
+		if err := d.configure(args, stdout); err != nil {
+			return failure{exitUsage, err}
+		}
+		return d.run(ctx, stdout)
+	}
+	c, err := newComparison(args, stdout)
+	if err != nil {
+		return failure{exitUsage, err}
+	}
+	return c.run(ctx, stdout, stderr)
 }

@@ -51,7 +51,7 @@ func TestDemoFailsWhenALogIsWrong(t *testing.T) {
 }
 
 func TestAnythingElsePrintsUsage(t *testing.T) {
-	for _, args := range [][]string{nil, {"bench"}, {"demo", "-fast"}} {
+	for _, args := range [][]string{nil, {"bench"}} {
 		var stdout, stderr strings.Builder
 		assert.Equal(t, exitUsage, run(t.Context(), args, &stdout, &stderr))
 		assert.Empty(t, stdout.String())

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/load"
+)
+
+const (
+	maxRecords    = 20_000_000 // each takes about 50 bytes of bookkeeping
+	maxRecordSize = 900_000    // within the default limits of sarama and Kafka
+)
+
+// streamFlags adds the flags that describe the load, with the stream's values as defaults.
+func streamFlags(flags *flag.FlagSet, stream *load.Stream) {
+	flags.IntVar(&stream.Rate, "rate", stream.Rate, "records a second")
+	flags.IntVar(&stream.Size, "size", stream.Size, "bytes in each record")
+	flags.DurationVar(&stream.Duration, "duration", stream.Duration, "how long to measure each producer")
+	flags.DurationVar(&stream.WarmUp, "warm-up", stream.WarmUp, "how long to send before measuring")
+}
+
+func checkStream(stream load.Stream) error {
+	switch {
+	case stream.Rate < 1 || stream.Duration.Seconds()*float64(stream.Rate) < 1:
+		return errors.New("--rate and --duration must be positive, and give at least one record")
+	case stream.WarmUp < 0 || max(stream.WarmUp, stream.Duration) > 24*time.Hour:
+		return errors.New("--warm-up and --duration must be from 0 to 24h")
+	case stream.Size < 0 || stream.Size > maxRecordSize:
+		return fmt.Errorf("--size must be from 0 to %d", maxRecordSize)
+	case recordsIn(stream) > maxRecords:
+		return fmt.Errorf("--rate and --duration give more than %d records", maxRecords)
+	}
+	return nil
+}
+
+func recordsIn(stream load.Stream) float64 {
+	return (stream.WarmUp + stream.Duration).Seconds() * float64(stream.Rate)
+}
+
+// parseFlags writes only the help that is asked for; errors are the caller's to print.
+func parseFlags(flags *flag.FlagSet, args []string, help io.Writer) error {
+	flags.SetOutput(io.Discard)
+	err := flags.Parse(args)
+	if errors.Is(err, flag.ErrHelp) {
+		flags.SetOutput(help)
+		flags.Usage()
+	}
+	if err == nil && flags.NArg() > 0 {
+		return fmt.Errorf("%s takes only flags; see --help", flags.Name())
+	}
+	return err
+}

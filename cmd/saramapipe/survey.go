@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	surveyTimeout = 20 * time.Second
+	pings         = 4
+)
+
+// leader is a broker that leads some of the topic's partitions.
+type leader struct {
+	ID          int32   `json:"id"`
+	Partitions  int     `json:"partitions"`
+	RoundTripMS float64 `json:"round_trip_ms"`
+	// ReceiveBuffer is 0 if it may not be read, and -1 if left to the OS.
+	ReceiveBuffer int `json:"socket_receive_buffer_bytes,omitempty"`
+}
+
+// survey finds the topic's leaders. It writes nothing and creates no topic.
+func (c *comparison) survey(ctx context.Context) ([]leader, error) {
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	client, err := kgo.NewClient(append(c.security.readerOptions(), kgo.SeedBrokers(c.brokers...), kgo.WithContext(ctx))...)
+	if err != nil {
+		return nil, failure{exitUsage, err}
+	}
+	defer client.Close()
+	if err := client.Ping(ctx); err != nil {
+		return nil, c.explain(err)
+	}
+	admin := kadm.NewClient(client)
+	metadata, err := admin.Metadata(ctx, c.topic)
+	topic := metadata.Topics[c.topic]
+	switch {
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		return nil, failure{exitDenied, fmt.Errorf("not authorized to use topic %q", c.topic)}
+	case err != nil:
+		return nil, c.explain(err)
+	case errors.Is(topic.Err, kerr.UnknownTopicOrPartition):
+		return nil, failure{exitTopic, fmt.Errorf("topic %q does not exist; create it first", c.topic)}
+	case topic.Err != nil:
+		return nil, failure{exitTopic, fmt.Errorf("topic %q: %w", c.topic, topic.Err)}
+	}
+
+	led := map[int32]int{}
+	for _, partition := range topic.Partitions {
+		led[partition.Leader]++
+	}
+	var leaders []leader
+	for _, broker := range metadata.Brokers {
+		if led[broker.NodeID] == 0 {
+			continue
+		}
+		roundTrip, err := leastRoundTrip(ctx, client.Broker(int(broker.NodeID)))
+		if err != nil {
+			return nil, failure{exitUnreachable, fmt.Errorf("cannot reach broker %d, advertised as %s:%d: %w", broker.NodeID, broker.Host, broker.Port, err)}
+		}
+		leaders = append(leaders, leader{broker.NodeID, led[broker.NodeID], milliseconds(roundTrip), receiveBuffer(ctx, admin, broker.NodeID)})
+	}
+	if leaders == nil {
+		return nil, failure{exitTopic, fmt.Errorf("no partition of topic %q has a leader", c.topic)}
+	}
+	return leaders, nil
+}
+
+func leastRoundTrip(ctx context.Context, broker *kgo.Broker) (time.Duration, error) {
+	least := surveyTimeout
+	for range pings {
+		request := kmsg.NewPtrMetadataRequest()
+		request.Topics = []kmsg.MetadataRequestTopic{} // nil would ask for all
+		start := time.Now()
+		if _, err := broker.Request(ctx, request); err != nil {
+			return 0, err
+		}
+		least = min(least, time.Since(start))
+	}
+	return least, nil
+}
+
+func receiveBuffer(ctx context.Context, admin *kadm.Client, broker int32) int {
+	resources, _ := admin.DescribeBrokerConfigs(ctx, broker) // many users may not; the report says so
+	for _, resource := range resources {
+		for _, config := range resource.Configs {
+			if config.Key == "socket.receive.buffer.bytes" {
+				size, _ := strconv.Atoi(config.MaybeValue())
+				return size
+			}
+		}
+	}
+	return 0
+}
+
+// explain turns a failure to connect into one line and an exit code.
+func (c *comparison) explain(err error) error {
+	brokers := strings.Join(c.brokers, ",")
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	network, isNetwork := errors.AsType[*net.OpError](err)
+	switch {
+	case errors.Is(err, kerr.SaslAuthenticationFailed):
+		return failure{exitDenied, fmt.Errorf("%s refused the %s login of %q: wrong username or password", brokers, c.security.mechanism, c.security.username)}
+	case errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
+		return failure{exitDenied, fmt.Errorf("%s does not offer SASL %s", brokers, c.security.mechanism)}
+	case untrusted:
+		return failure{exitDenied, fmt.Errorf("%s is not trusted (see --tls-ca): %w", brokers, err)}
+	case isNetwork && network.Op == "dial", errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
+		return failure{exitUnreachable, fmt.Errorf("cannot reach %s: %w", brokers, err)}
+	default:
+		return failure{exitDenied, fmt.Errorf("%s ended the connection; check the TLS and SASL settings and the password: %w", brokers, err)}
+	}
+}
