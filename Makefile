@@ -23,6 +23,9 @@ versions: ## the same on older releases
 	$(ON_KAFKA) -kafka-version=3.9.2 $(ARGS)
 	$(ON_KAFKA) -kafka-version=2.8.2 $(ARGS)
 
+install-test: ## get the library and the command from outside the checkout, and use them
+	go test -count=1 ./integration/install -install
+
 mutants: ## break each ordering rule in turn, and see the simulation catch it
 	go run ./internal/cmd/mutate
 
