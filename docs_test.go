@@ -35,7 +35,9 @@ func TestGoCodeInTheDocsComesFromTheExamples(t *testing.T) {
 	for _, page := range docPages(t) {
 		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(readText(t, page), -1) {
 			blocks++
-			assert.True(t, strings.Contains(examples, unindented(block[1])), "%s has code that no example has:\n%s", page, block[1])
+			if !strings.Contains(examples, unindented(block[1])) {
+				t.Errorf("%s has code that no example has:\n%s", page, block[1])
+			}
 		}
 	}
 	assert.Positive(t, blocks)

@@ -94,7 +94,7 @@ func (c *comparison) measure(ctx context.Context, contender contender, stderr io
 	case err != nil && !errors.Is(err, sending.Err()):
 		return m, err
 	case ctx.Err() != nil:
-		return m, nil //nolint:nilerr // the caller reports the interruption
+		return m, nil // The caller reports the interruption
 	}
 	m.Rate = result.Rate
 	outcome := load.Outcome{Result: result}

@@ -58,8 +58,6 @@ type batch[M any] struct {
 	round    int      // the last round in which it was resent
 	lane     *Lane[M] // the connection on which it awaits an answer, if any
 	pinned   bool     // a writer is reading its records
-	// leaderEpoch is the highest under which it was sent.
-	leaderEpoch int32
 
 	// doubtful is set once any attempt went unanswered or got an error that may
 	// follow a write. It holds until the batch is settled or renumbered.

@@ -80,7 +80,7 @@ func (e *Engine[M]) Partition(name string, index int32) *Partition[M] {
 	if p == nil {
 		p = &Partition[M]{engine: e, topic: t, index: index, route: route{Leader: noLeader}}
 		if leader, ok := t.leaders[index]; ok && leader.Err == nil {
-			p.route.Leader = leader
+			p.route.Leader, p.route.highestEpoch = leader, leader.Epoch
 		}
 		t.byIndex[index] = p
 		t.partitions = append(t.partitions, p)
@@ -200,7 +200,6 @@ func (p *Partition[M]) take(l *Lane[M]) Attempt[M] {
 		p.sentOld = true
 	}
 	b.sent, b.sealed, b.pinned, b.lane = true, true, true, l
-	b.leaderEpoch = max(b.leaderEpoch, p.route.Epoch)
 	p.outstanding++
 	return Attempt[M]{
 		Topic:     p.topic.name,

@@ -158,16 +158,16 @@ func (p *Partition[M]) beginRound() {
 // A refused round shows that none of its batches is written, since the latest
 // written one would have been recognised. That argument fails if a doubtful
 // batch was abandoned, which may be that latest one or may yet fill the gap. It
-// fails for disowned numbers, and for a batch that a later leader was sent than
-// the one who refused it. Then a doubtful batch cannot be sent again.
+// fails for disowned numbers, and if we have heard of a later leader than the
+// one who refused. Then a doubtful batch cannot be sent again.
 func (p *Partition[M]) renumber() {
 	if p.engine.opts.Transactional {
 		p.giveUpNumbers()
 		return
 	}
 	unproven := p.numbers.fenced || p.numbers.abandoned > p.numbers.acknowledged
+	deposed := p.route.Epoch >= 0 && p.route.Epoch < p.route.highestEpoch
 	for _, b := range slices.Clone(p.unresolved) {
-		deposed := p.route.Epoch >= 0 && p.route.Epoch < b.leaderEpoch
 		if b.doubtful && (unproven || deposed) {
 			p.fail(b, b.cause)
 		}

@@ -221,6 +221,23 @@ func TestADeposedLeaderCannotDisproveWhatItsSuccessorWasSent(t *testing.T) {
 	s.reports("a?")
 }
 
+// A broker can regain the lead, and take a batch, before metadata says so.
+func TestADeposedLeaderCannotDisproveABatchOnceItsSuccessorIsKnown(t *testing.T) {
+	s := newWarmScript(t)
+	s.topicID = [16]byte{}
+	s.refresh()
+	s.stream("a")
+	s.leader = engine.Leader{Broker: 0, Epoch: 2}
+	s.refresh()
+
+	s.leader = engine.Leader{Broker: 1, Epoch: 1}
+	s.cut()
+	s.refusedRound("a", "")
+	s.refresh()
+	s.sends("")
+	s.reports("a?")
+}
+
 func TestADisownedProducerRenumbersOnlyWhatIsNotInDoubt(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("ab")

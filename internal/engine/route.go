@@ -54,7 +54,8 @@ type topic[M any] struct {
 // route is what a partition knows of its leader, and what it is waiting to learn.
 type route struct {
 	Leader
-	ticket        int // if not 0, nothing is sent until this refresh has ended
+	highestEpoch  int32 // above Epoch if we have gone back to an older leader
+	ticket        int   // if not 0, nothing is sent until this refresh has ended
 	failedLookups int
 	staleReports  int
 }
@@ -171,11 +172,8 @@ func (e *Engine[M]) ClusterReplaced(now time.Time) {
 
 // forgetLog drops what the partition knew of a log that has been replaced.
 func (p *Partition[M]) forgetLog() {
-	p.route.Epoch = -1
+	p.route.Epoch, p.route.highestEpoch = -1, -1 // The epochs of two logs cannot be compared.
 	p.numbers.anchor = anchor{}
-	for _, b := range p.batches() {
-		b.leaderEpoch = -1 // The epochs of two logs cannot be compared.
-	}
 	p.interrupt()
 }
 
@@ -255,7 +253,7 @@ func (p *Partition[M]) setLeader(leader Leader) {
 	if leader.Broker != p.route.Broker || leader.Epoch != p.route.Epoch {
 		p.interrupt()
 	}
-	p.route.Leader = leader
+	p.route.Leader, p.route.highestEpoch = leader, max(p.route.highestEpoch, leader.Epoch)
 }
 
 // followHint takes the leader that a refusal named, if that is news.

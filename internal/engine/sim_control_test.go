@@ -155,6 +155,9 @@ func (w *world) noticeCluster(cluster int) {
 	if c := &w.control; cluster != c.knownCluster {
 		w.tracef("the shell sees another cluster")
 		c.knownCluster, c.validProducer = cluster, c.lastProducer+1
+		for _, s := range w.streams {
+			s.history.toldEpoch = 0
+		}
 		w.engine.ClusterReplaced(w.now())
 		w.collect()
 	}

@@ -21,9 +21,11 @@ type history struct {
 	unwarned     bool // the broker has lost the producer's state, and the engine has had no reason to probe since
 	surprised    bool // it lost that state under a busy partition, or took a batch that was sent unwarned
 	forgotBusy   bool // it forgot the producer while batches were unresolved or on their way
+	forgotTwice  bool // and again, so that our own duplicates can take up offsets
 	expiredEarly bool // it did so for another reason than old timestamps
 	newLog       bool // the topic was created anew
 	lostAcked    bool // under acks=1 or 0, an election took records from the log
+	refilled     bool // after either, a closed connection's requests wrote into the gap
 	misled       bool // "out of order" came from a zombie, or from two logs in a row on one connection
 	blindBump    bool // after that, the epoch was raised on metadata that could not show the election
 	misrouted    bool // under acks=0, a batch was served after its connection had closed or its leader had moved
@@ -57,6 +59,7 @@ func (s *stream) busy() bool { return s.unresolved > 0 || s.travelling > 0 || s.
 
 func (w *world) noteForgetting(s *stream) {
 	w.reach(pathForgotten)
+	s.history.forgotTwice = s.history.forgotTwice || s.history.forgotBusy && s.busy()
 	s.history.forgotBusy = s.history.forgotBusy || s.busy()
 	s.noteStateLost()
 }
@@ -135,6 +138,7 @@ func (s *socket) noteService(p parcel, answer kafkamodel.Answer) {
 	s.reachIf(pathZombieWrite, written && answer.Stray)
 
 	h.surprised = h.surprised || written && p.unwarned
+	h.refilled = h.refilled || (h.lostAcked || h.newLog) && s.hungUp && written && !answer.Duplicate
 	h.misrouted = h.misrouted || s.plan.acks == acksNone && (s.hungUp || h.elected)
 	if answer.Code == kafkamodel.OutOfOrderSequenceNumber && !s.mute {
 		here := refusal{s, p.stream.model().Log}

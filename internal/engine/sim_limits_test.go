@@ -46,31 +46,31 @@ func (w *world) mayFail(r *record) bool {
 
 // mayLackOffset is about proved records: something else was written in between.
 func (w *world) mayLackOffset(s *stream) bool {
-	return w.plan.allows[secondWriter] || s.history.forgotBusy
+	return w.plan.allows[secondWriter] || s.history.forgotBusy || s.history.lostAcked
 }
 
 func (w *world) mayBeMissing(r *record) bool {
 	h := &r.stream.history
-	falseProof := r.doubted && h.expiredEarly && h.surprised && w.plan.allows[secondWriter]
+	falseProof := r.doubted && h.expiredEarly && h.surprised && (w.plan.allows[secondWriter] || h.forgotTwice)
 	return r.dropped || falseProof
 }
 
 func (w *world) mayBeDuplicated(r *record) bool {
 	h := &r.stream.history
 	warned := r.disowned && r.renumbered // An old broker says that it has forgotten, so there is no excuse.
-	return r.doubted && !warned && (r.unnumbered || h.forgotBusy || h.blindBump)
+	return r.doubted && !warned && (r.unnumbered || h.forgotBusy || h.blindBump || h.refilled)
 }
 
 // mayBeMisjudged is about records that are in the log although they failed without doubt. That takes the same
 // renumbering of a written batch as a duplicate does.
 func (w *world) mayBeMisjudged(r *record) bool {
 	h := &r.stream.history
-	return r.doubted && (h.forgotBusy || h.blindBump)
+	return r.doubted && (h.forgotBusy || h.blindBump || h.refilled)
 }
 
 func (w *world) mayBeOvertaken(r, by *record) bool {
 	h := &r.stream.history
 	// Only numbers under the same producer ID shut out the late write of a batch that was given up.
 	straggler := r.result.doubtful && (r.unnumbered || r.stamp.ProducerID != by.stamp.ProducerID)
-	return w.plan.options.Relaxed || straggler || h.forgotBusy || h.lostAcked || h.misrouted
+	return w.plan.options.Relaxed || straggler || h.forgotBusy || h.newLog && h.surprised || h.lostAcked || h.misrouted
 }

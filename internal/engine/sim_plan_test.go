@@ -66,6 +66,7 @@ var faultNames = [faultKinds]string{
 type theme struct {
 	faults  []fault
 	version int // of Kafka, times ten, if the danger is to one version only
+	brokers int // if it is greatest with so many
 }
 
 var themes = []theme{
@@ -82,7 +83,8 @@ var themes = []theme{
 	{faults: []fault{slowReplicas, restarts, elections, staleMetadata}},
 	{faults: []fault{lateWrites, fatalErrors, refusals}},
 	{faults: []fault{lostAnswers, elections, zombies, staleMetadata}},
-	{faults: []fault{lostAnswers, zombies, staleMetadata}, version: 27},
+	{faults: []fault{lostAnswers, zombies, staleMetadata}, version: 27, brokers: 2},
+	{faults: []fault{slowReplicas, zombies, staleMetadata}, version: 27, brokers: 2},
 	{faults: []fault{oldTimestamps, lostAnswers}},
 	{faults: []fault{oldTimestamps, restarts, refusals}},
 	{faults: []fault{oldTimestamps, elections, refusals}},
@@ -166,7 +168,7 @@ func newPlan(d dice) plan {
 }
 
 func newCluster(d dice, theme theme) cluster {
-	c := cluster{brokers: 1 + d.IntN(3), topics: pick(d, 1, 1, 1, 2), partitions: pick(d, 1, 1, 1, 2, 3)}
+	c := cluster{brokers: cmp.Or(theme.brokers, 1+d.IntN(3)), topics: pick(d, 1, 1, 1, 2), partitions: pick(d, 1, 1, 1, 2, 3)}
 	version := cmp.Or(theme.version, pick(d, 20, 23, 27, 36, 39, 39, 44, 44, 44))
 	c.release = kafkamodel.Release{
 		RejectsUnknownProducers: version <= 24,
