@@ -42,7 +42,7 @@ func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, don
 		return err
 	}
 
-	accepted := time.Now()
+	accepted := p.clock.now()
 	if len(p.settings.sarama.Producer.Interceptors) > 0 {
 		failure = p.intercept(&r)
 	}
@@ -51,11 +51,11 @@ func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, don
 	}
 	if failure == nil {
 		var parked bool
-		if parked, failure = p.topic(msg.Topic).place(r, accepted); parked {
+		if parked, failure = p.topic(msg.Topic).place(&r, accepted); parked {
 			return nil
 		}
 	}
-	p.enqueue(r, accepted, failure)
+	p.enqueue(&r, accepted, failure)
 	return nil
 }
 
@@ -125,9 +125,9 @@ func runInterceptor(interceptor sarama.ProducerInterceptor, msg *sarama.Producer
 }
 
 // enqueue hands a partitioned record to the engine, or reports its failure.
-func (p *Producer) enqueue(r record, accepted time.Time, failure error) {
+func (p *Producer) enqueue(r *record, accepted time.Time, failure error) {
 	if failure == nil {
-		failure = encode(&r, accepted)
+		failure = encode(r, accepted)
 	}
 	msg := r.Message.source
 	now := accepted // Near enough, and reading the clock is much of a record's cost.
@@ -138,7 +138,7 @@ func (p *Producer) enqueue(r record, accepted time.Time, failure error) {
 	if failure == nil {
 		p.engine.Append(p.engine.Partition(msg.Topic, msg.Partition), r, accepted, now)
 	} else {
-		p.report(engine.Result[message]{Records: []record{r}, Err: failure})
+		p.report(engine.Result[message]{Records: []record{*r}, Err: failure})
 	}
 	p.concludeEvent(now)
 }

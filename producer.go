@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -34,8 +35,11 @@ type Producer struct {
 
 	interceptorsMu sync.Mutex // sarama runs interceptors one at a time
 
-	topicsMu sync.RWMutex
-	topics   map[string]*topic
+	topicsMu    sync.RWMutex
+	topics      map[string]*topic
+	newestTopic atomic.Pointer[topic] // spares a producer of one topic the lookup
+
+	clock clock
 
 	lifecycle
 
@@ -161,6 +165,9 @@ func (p *Producer) concludeEvent(now time.Time) {
 
 // carryOutEffects reports whether batches have just begun to go unnumbered.
 func (p *Producer) carryOutEffects() (warn bool) {
+	if !p.engine.HasEffects() {
+		return false
+	}
 	fx := &p.effects
 	p.engine.Collect(fx)
 

@@ -51,6 +51,9 @@ type parkedRecord struct {
 }
 
 func (p *Producer) topic(name string) *topic {
+	if t := p.newestTopic.Load(); t != nil && t.name == name {
+		return t
+	}
 	p.topicsMu.RLock()
 	t := p.topics[name]
 	p.topicsMu.RUnlock()
@@ -61,12 +64,13 @@ func (p *Producer) topic(name string) *topic {
 	defer p.topicsMu.Unlock()
 	if p.topics[name] == nil {
 		p.topics[name] = &topic{producer: p, name: name}
+		p.newestTopic.Store(p.topics[name])
 	}
 	return p.topics[name]
 }
 
 // place sets the message's partition, or parks the record and takes charge of it.
-func (t *topic) place(r record, now time.Time) (parked bool, err error) {
+func (t *topic) place(r *record, now time.Time) (parked bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if now.Before(t.brokenUntil) {
@@ -83,7 +87,7 @@ func (t *topic) place(r record, now time.Time) (parked bool, err error) {
 	if isClosed(t.producer.aborted) {
 		return false, sarama.ErrShuttingDown
 	}
-	t.parked = append(t.parked, parkedRecord{r, now, choice})
+	t.parked = append(t.parked, parkedRecord{*r, now, choice})
 	if len(t.parked) == 1 {
 		t.watchExpiry()
 	}
@@ -167,7 +171,7 @@ func (t *topic) releaseFirst(err error) {
 			t.expiry.Stop()
 		}
 	}
-	t.producer.enqueue(first.record, first.accepted, err)
+	t.producer.enqueue(&first.record, first.accepted, err)
 }
 
 func (t *topic) failParked(cause error) {

@@ -68,11 +68,11 @@ type batch[M any] struct {
 	cause    error // the latest failure, which a result would carry
 }
 
-func (b *batch[M]) add(r Record[M]) {
+func (b *batch[M]) add(r *Record[M]) {
 	if b.count == 0 {
 		b.size, b.maxTimestamp = batchOverhead, math.MinInt64
 	}
-	b.records = append(b.records, r)
+	b.records = append(b.records, *r)
 	b.count++
 	b.size += r.Size
 	b.maxTimestamp = max(b.maxTimestamp, r.Timestamp)
@@ -84,8 +84,8 @@ func (b *batch[M]) part(records []Record[M], skip int) *batch[M] {
 	part := *b
 	part.records, part.count = make([]Record[M], 0, len(records)), 0
 	part.sequence += int64(skip)
-	for _, r := range records {
-		part.add(r)
+	for i := range records {
+		part.add(&records[i])
 	}
 	return &part
 }
@@ -108,7 +108,7 @@ func (b *batch[M]) isOld(now time.Time) bool {
 
 // append adds r to the newest batch or to a fresh one, and reports whether that
 // filled a batch.
-func (p *Partition[M]) append(r Record[M], accepted time.Time) (filled bool) {
+func (p *Partition[M]) append(r *Record[M], accepted time.Time) (filled bool) {
 	opts := &p.engine.opts
 	var open *batch[M]
 	if n := len(p.unsent); n > 0 && !p.unsent[n-1].sealed {
@@ -124,7 +124,7 @@ func (p *Partition[M]) append(r Record[M], accepted time.Time) (filled bool) {
 		p.watchDeadline(open)
 	}
 	if len(open.records) == cap(open.records) {
-		open.records = p.engine.spares.grow(open.records)
+		open.records = p.engine.spares.grow(open.records, p.usualCount)
 	}
 	open.add(r)
 	open.lateness += accepted.Sub(open.accepted)

@@ -142,22 +142,33 @@ func (e *Engine[M]) Collect(fx *Effects[M]) {
 	*fx, e.effects = e.effects, Effects[M]{Results: fx.Results[:0], Wake: fx.Wake[:0]}
 }
 
+// HasEffects reports whether there is anything to collect.
+func (e *Engine[M]) HasEffects() bool {
+	fx := &e.effects
+	return len(fx.Results)+len(fx.Wake)+len(fx.Retire)+len(fx.Pauses) > 0 ||
+		fx.Refresh || fx.Identify || fx.Unnumbered || !fx.TickAt.IsZero()
+}
+
 // Counters returns the totals so far.
 func (e *Engine[M]) Counters() Counters { return e.counters }
 
 // Append queues a record, accepted from the user at the given time. From here
 // on it gets exactly one [Result].
-func (e *Engine[M]) Append(p *Partition[M], r Record[M], accepted, now time.Time) {
+func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Time) {
 	e.now = now
 	switch limit := e.opts.MaxPartitionBytes; {
 	case e.aborted != nil:
-		e.report(Result[M]{Records: []Record[M]{r}, Err: e.aborted})
+		e.report(Result[M]{Records: []Record[M]{*r}, Err: e.aborted})
 	case limit > 0 && p.cost > 0 && p.cost+r.Cost > limit:
-		e.report(Result[M]{Records: []Record[M]{r}, Err: ErrBufferFull})
+		e.report(Result[M]{Records: []Record[M]{*r}, Err: ErrBufferFull})
 	default:
+		released, batches := p.released, len(p.unsent)
 		filled := p.append(r, accepted)
 		p.linger(1, r.Size, filled)
-		p.advance()
+		// Most records join a batch that is ready anyway, which changes nothing.
+		if !released || filled || len(p.unsent) != batches {
+			p.advance()
+		}
 	}
 }
 

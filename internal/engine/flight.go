@@ -77,7 +77,10 @@ func (e *Engine[M]) Next(l *Lane[M], now time.Time) (*Flight[M], time.Time) {
 	b.lastSend = now
 	f := &Flight[M]{lane: l, sentAt: now}
 	f.fill()
-	f.period = l.pacer.sent(len(f.Attempts), now)
+	if l.pacer.rest.held {
+		f.load.rested = 1
+	}
+	f.period = l.pacer.sent(len(f.Attempts), f.load.records, now)
 	return f, time.Time{}
 }
 

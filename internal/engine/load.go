@@ -15,6 +15,7 @@ type load struct {
 	span       time.Duration
 	answers    int
 	backlogged int // answers that found full batches queued
+	rested     int // answers to requests that had waited for a rest
 	bytes      int
 	records    int
 	// waiting and travelling are sums over the records, before and after the send.
@@ -25,6 +26,7 @@ func (l *load) add(other load) {
 	l.span += other.span
 	l.answers += other.answers
 	l.backlogged += other.backlogged
+	l.rested += other.rested
 	l.bytes += other.bytes
 	l.records += other.records
 	l.waiting += other.waiting
@@ -43,9 +45,10 @@ func (l load) isBacklog() bool { return l.answers > 0 && 4*l.backlogged >= 3*l.a
 
 // isServiceBound reports whether records wait as they do behind a window of one
 // or two, which is all that a broker allows whose service time dominates.
+// A wait beyond the round trip, or for a rest, is not the broker's doing.
 func (l load) isServiceBound() bool {
 	wait := l.mean(l.waiting)
-	return wait > minGap && 5*wait > l.roundTrip()
+	return wait > minGap && 5*wait > l.roundTrip() && wait < l.roundTrip() && 4*l.rested < l.answers
 }
 
 // gauge cuts a broker's answers into loads. Each begins and ends with an answer,

@@ -9,10 +9,6 @@ const (
 	// minGap is the least time between partial requests on a busy lane, so that
 	// a near broker is not flooded with tiny ones.
 	minGap = time.Millisecond
-	// restByBatch is a further floor, for each batch in the last request. A batch
-	// costs a broker more than this, and over many partitions a record would
-	// otherwise get one to itself.
-	restByBatch = 10 * time.Microsecond
 	// Between these numbers of requests waiting at the broker, the window holds.
 	growBelow   = 0.5
 	shrinkAbove = 0.75
@@ -42,9 +38,9 @@ type pacer struct {
 	maxRTT time.Duration
 
 	window     int
-	step       int // the next growth, which doubles while growing does no harm
+	step       int // the next growth, which doubles until growing has done harm
 	baseRTT    time.Duration
-	rest       time.Duration // after lastSend, even on an idle lane
+	rest       rest
 	lastSend   time.Time
 	lastGrowth time.Time // under a backlog
 	backlog    bool      // a full batch has waited for the window since the last answer
@@ -87,8 +83,8 @@ func (p *pacer) admit(inFlight int, full bool, now time.Time) (bool, time.Time) 
 		p.backlog = p.backlog || full
 		return false, time.Time{}
 	}
-	if rested := p.lastSend.Add(p.rest); !full && rested.After(now) {
-		return false, rested
+	if !full && p.rest.holds(now) {
+		return false, p.rest.until
 	}
 	due := p.lastSend.Add(max(p.span()/time.Duration(p.window), minGap))
 	if inFlight > 0 && !full && due.After(now) {
@@ -111,11 +107,9 @@ func (p *pacer) span() time.Duration {
 }
 
 // sent notes a request, and returns the period to name with its round trip.
-func (p *pacer) sent(batches int, now time.Time) int {
+func (p *pacer) sent(batches, records int, now time.Time) int {
+	p.rest.begin(batches, records, now)
 	p.lastSend = now
-	if p.rest = time.Duration(batches) * restByBatch; p.rest < minGap {
-		p.rest = 0 // Timers are not that fine.
-	}
 	if p.dip.descent > 1 {
 		return noPeriod
 	}
@@ -177,22 +171,33 @@ func (p *pacer) endPeriod() {
 		p.baseRTT = rtt // A lone request waits for none of ours.
 		p.resize(1)
 	case queue > shrinkAbove || p.unchecked >= checkEvery:
-		window, before := p.window, p.period
-		p.resize(min(window-int(queue)-1, window*3/4))
-		p.dip = dip{window: window, before: before, descent: 2 * (window - p.window)}
+		p.dipTo(min(p.window-int(queue)-1, p.window*3/4))
 	case queue < growBelow && mayGrow:
 		p.resize(p.window + p.step)
-		p.step = min(2*p.step, p.limit)
+		if p.wariness == 0 {
+			p.step = min(2*p.step, p.limit)
+		}
 	default:
 		p.step = 1
 		p.resize(p.window)
 	}
 }
 
+func (p *pacer) dipTo(depth int) {
+	window, before := p.window, p.period
+	p.resize(depth)
+	p.dip = dip{window: window, before: before, descent: 2 * (window - p.window)}
+}
+
 // endDip raises baseRTT only if draining did not help. A dip that did help may
 // have left part of the queue, which would then pass for the link for good.
 func (p *pacer) endDip(rtt time.Duration) {
-	queued := int(waiting(p.dip.window, p.dip.before.rtt(), rtt) + 1 - shrinkAbove)
+	before := p.dip.before.rtt()
+	if p.window > 1 && waiting(p.window, rtt-2*p.period.spread(), before) > growBelow {
+		p.dipTo(p.window / 2) // The queue is still growing, and must not pass for the link.
+		return
+	}
+	queued := int(waiting(p.dip.window, before, rtt) + 1 - growBelow)
 	p.unchecked = 0
 	if queued > 0 {
 		p.wariness = min(max(4*p.wariness, leastWaryPeriods), mostWaryPeriods)
@@ -205,7 +210,10 @@ func (p *pacer) endDip(rtt time.Duration) {
 
 // waiting estimates how many of a window's requests queue at the broker.
 func waiting(window int, rtt, base time.Duration) float64 {
-	return float64(window) * float64(max(rtt-base, 0)) / float64(rtt)
+	if rtt <= base {
+		return 0
+	}
+	return float64(window) * float64(rtt-base) / float64(rtt)
 }
 
 // backOff halves the window after a connection failed under load.
@@ -231,6 +239,9 @@ func (p *period) add(rtt time.Duration, now time.Time) {
 
 // rtt is the least of the last few round trips, which shows a standing queue but
 // not jitter. The first half of a period still shows the window before it.
-func (p *period) rtt() time.Duration {
-	return slices.Min(p.latest[:min((p.samples+1)/2, len(p.latest))])
-}
+func (p *period) rtt() time.Duration { return slices.Min(p.lastFew()) }
+
+// spread is a measure of the jitter.
+func (p *period) spread() time.Duration { return slices.Max(p.lastFew()) - p.rtt() }
+
+func (p *period) lastFew() []time.Duration { return p.latest[:min((p.samples+1)/2, len(p.latest))] }

@@ -16,12 +16,14 @@ type rig struct {
 	rtt, jitter time.Duration // jitter is the most that is added to each direction
 	service     time.Duration
 	perMiB      time.Duration // added to the service time, as by a small TCP window
+	perBatch    time.Duration // likewise
 	shared      bool          // all connections queue for one bottleneck
 	throttle    time.Duration
 	connections int           // the most that the broker accepts, if set
 	every       time.Duration // between two records
 	recordSize  int
-	buffered    int // bytes, up to rigBuffer
+	buffer      int // bytes
+	buffered    int
 
 	engine     *engine.Engine[time.Duration]
 	effects    engine.Effects[time.Duration]
@@ -73,7 +75,7 @@ const (
 )
 
 func newRig(rtt, service, every time.Duration, adjust ...func(*engine.Options)) *rig {
-	r := &rig{rtt: rtt, service: service, every: every, recordSize: 1, dice: dice{rand.New(rand.NewPCG(1, 1))}}
+	r := &rig{rtt: rtt, service: service, every: every, recordSize: 1, buffer: rigBuffer, dice: dice{rand.New(rand.NewPCG(1, 1))}}
 	options := engine.Options{
 		Lanes: 1, MaxInFlight: rigWindow, MaxRTT: rigMaxRTT, MaxBatchBytes: rigBatchSize, MaxRequestBytes: rigBatchSize,
 	}
@@ -111,13 +113,13 @@ func (r *rig) run(d time.Duration) *measurement {
 
 func (r *rig) feed() {
 	r.after(r.every, r.feed)
-	if r.buffered >= rigBuffer {
+	if r.buffered >= r.buffer {
 		return
 	}
 	r.buffered += r.recordSize
 	r.fed++
 	record := engine.Record[time.Duration]{Message: r.elapsed, Size: r.recordSize, Timestamp: r.now().UnixMilli()}
-	r.engine.Append(r.partitions[r.fed%len(r.partitions)], record, r.now(), r.now())
+	r.engine.Append(r.partitions[r.fed%len(r.partitions)], &record, r.now(), r.now())
 	r.collect()
 }
 
@@ -190,7 +192,7 @@ func (r *rig) send(lane *engine.Lane[time.Duration], flight *engine.Flight[time.
 	}
 	w.lastArrival = max(w.lastArrival, r.elapsed+r.oneWay())
 	m.queueing = append(m.queueing, max(*free-w.lastArrival, 0))
-	*free = max(*free, w.lastArrival) + r.service + r.perMiB*time.Duration(bytes)>>20
+	*free = max(*free, w.lastArrival) + r.service + r.perMiB*time.Duration(bytes)>>20 + r.perBatch*time.Duration(len(answers))
 	w.lastAnswer = max(w.lastAnswer, *free+r.oneWay())
 	r.after(w.lastAnswer-r.elapsed, func() {
 		r.engine.Answered(flight, answers, r.throttle, r.now())

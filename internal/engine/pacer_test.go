@@ -74,6 +74,31 @@ func TestPacerFollowsALinkThatChanges(t *testing.T) {
 	}
 }
 
+// The link has room for the records, but not for the headers of many small batches.
+func TestPacerDoesNotTakeAGrowingQueueForASlowerLink(t *testing.T) {
+	for _, rtt := range []time.Duration{20 * ms, 70 * ms} {
+		r := newRig(rtt, 0, ms/5)
+		r.usePartitions(12)
+		r.recordSize = 209
+		r.run(time.Second)
+
+		r.perMiB, r.perBatch, r.service = 839*ms, 56*us, 50*us
+		r.run(3 * time.Second)
+		m := r.run(10 * time.Second)
+		assert.Less(t, m.latencies.percentile(99), rtt+30*ms, rtt)
+	}
+}
+
+func TestPacerSeldomRetriesAWindowThatQueuedAtANearBroker(t *testing.T) {
+	for rtt := ms; rtt < 3*ms; rtt += ms / 4 {
+		r := newRig(rtt, slowBroker, ms/5)
+		r.jitter = ms / 4
+		r.run(2 * time.Second)
+		m := r.run(10 * time.Second)
+		assert.Less(t, m.latencies.percentile(99), 2*(rtt+slowBroker)+2*ms, rtt)
+	}
+}
+
 func TestPacerDoesNotTakeJitterForAQueue(t *testing.T) {
 	r := newRig(70*ms, fastBroker, ms)
 	r.jitter = 5 * ms

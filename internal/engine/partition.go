@@ -12,6 +12,8 @@ const (
 	// idleLimit is the silence after which we no longer rely on the broker
 	// having state for us.
 	idleLimit = time.Minute
+	// mostExpectedRecords bounds the room that a batch is given ahead of its records.
+	mostExpectedRecords = 16
 )
 
 // phase is where a partition stands in recovery by proof; see recovery.go.
@@ -49,6 +51,7 @@ type Partition[M any] struct {
 	unsent      []*batch[M] // waiting behind those
 	outstanding int         // batches awaiting an answer, also those that have expired meanwhile
 	cost        int
+	usualCount  int // of records in a batch, on the low side
 
 	phase        phase
 	numbers      numbers
@@ -190,6 +193,7 @@ func (p *Partition[M]) take(l *Lane[M]) Attempt[M] {
 			p.phase = probing
 		}
 		p.number(b)
+		p.usualCount = min(b.count, mostExpectedRecords)
 		p.unsent = remove(p.unsent, 0)
 		p.unresolved = append(p.unresolved, b)
 	}

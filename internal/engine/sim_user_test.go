@@ -137,7 +137,7 @@ func (w *world) submit(s *stream, r *record) {
 		timestamp = timestamp.Add(-48 * time.Hour)
 	}
 	w.tracef("append %v %+v", r, &r.Record)
-	w.engine.Append(s.partition, engine.Record[*record]{Message: r, Size: r.Size, Cost: r.Size, Timestamp: timestamp.UnixMilli()}, w.now(), w.now())
+	w.engine.Append(s.partition, &engine.Record[*record]{Message: r, Size: r.Size, Cost: r.Size, Timestamp: timestamp.UnixMilli()}, w.now(), w.now())
 	w.collect()
 	if limit := w.plan.options.MaxPartitionBytes; limit > 0 && s.pendingCost > limit {
 		w.violatef("%v holds %d bytes", s, s.pendingCost)

@@ -28,9 +28,10 @@ func (s *spares[M]) putRecords(records []Record[M]) {
 	}
 }
 
-// grow returns the same records with room for more.
-func (s *spares[M]) grow(records []Record[M]) []Record[M] {
-	class := bits.Len(uint(len(records)))
+// grow returns the same records with room for more, and at once for as many as
+// are expected, so that they are not copied again and again.
+func (s *spares[M]) grow(records []Record[M], expected int) []Record[M] {
+	class := bits.Len(uint(max(len(records), expected-1)))
 	var larger []Record[M]
 	if class < len(s.records) && len(s.records[class]) > 0 {
 		larger = pop(&s.records[class])
