@@ -33,7 +33,7 @@ var setups = map[plan.Broker]struct {
 	plan.TunedBuffers: {nodes: 1, start: 15 * time.Second, warmUp: 6 * time.Second, properties: map[string]string{
 		"socket.receive.buffer.bytes": "-1", "socket.send.buffer.bytes": "-1",
 	}},
-	plan.ThreeNodes: {nodes: 3, start: 20 * time.Second, warmUp: 72 * time.Second},
+	plan.ThreeNodes: {nodes: 3, start: 20 * time.Second, warmUp: 3 * time.Minute},
 }
 
 func (o options) warmUpOf(broker plan.Broker) time.Duration {

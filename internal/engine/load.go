@@ -43,12 +43,12 @@ func (l load) latency() time.Duration   { return l.mean(l.waiting + l.travelling
 // isBacklog reports whether full batches stayed queued nearly throughout.
 func (l load) isBacklog() bool { return l.answers > 0 && 4*l.backlogged >= 3*l.answers }
 
-// isServiceBound reports whether records wait as they do behind a window of one
-// or two, which is all that a broker allows whose service time dominates.
+// isServiceBound reports whether records wait as they do behind a window of one,
+// which is all that a broker allows whose service time dominates.
 // A wait beyond the round trip, or for a rest, is not the broker's doing.
 func (l load) isServiceBound() bool {
 	wait := l.mean(l.waiting)
-	return wait > minGap && 5*wait > l.roundTrip() && wait < l.roundTrip() && 4*l.rested < l.answers
+	return wait > minGap && 3*wait > l.roundTrip() && wait < l.roundTrip() && 4*l.rested < l.answers
 }
 
 // gauge cuts a broker's answers into loads. Each begins and ends with an answer,

@@ -50,6 +50,7 @@ type pacer struct {
 	wary      int // periods until the window may grow again
 	wariness  int // what that began at
 	dip       dip
+	service   service
 }
 
 type period struct {
@@ -86,9 +87,10 @@ func (p *pacer) admit(inFlight int, full bool, now time.Time) (bool, time.Time) 
 	if !full && p.rest.holds(now) {
 		return false, p.rest.until
 	}
-	due := p.lastSend.Add(max(p.span()/time.Duration(p.window), minGap))
-	if inFlight > 0 && !full && due.After(now) {
-		p.period.limited = true
+	// A broker that is kept at most half busy clears the queue behind a pause quickly.
+	gap, relief := max(p.span()/time.Duration(p.window), minGap), 2*p.service.median
+	if due := p.lastSend.Add(max(gap, relief)); inFlight > 0 && !full && due.After(now) {
+		p.period.limited = p.period.limited || gap > relief
 		return false, due
 	}
 	return true, time.Time{}
@@ -125,6 +127,7 @@ func (p *pacer) sample(sentIn int, rtt time.Duration, now time.Time) {
 		}
 		p.baseRTT = rtt
 	}
+	p.service.sample(rtt, p.baseRTT, now)
 	p.dip.descent = max(p.dip.descent-1, 0)
 	switch {
 	case p.backlog:

@@ -99,6 +99,22 @@ func TestPacerSeldomRetriesAWindowThatQueuedAtANearBroker(t *testing.T) {
 	}
 }
 
+func TestPacerLeavesABrokerThatPausesTimeToCatchUp(t *testing.T) {
+	const rtt, service, pause = 20 * ms, 3 * ms, 15 * ms
+	r := newRig(rtt, service, ms/5)
+	var stall func()
+	stall = func() {
+		r.wires[0].brokerFree = max(r.wires[0].brokerFree, r.elapsed) + pause
+		r.after(150*ms+r.dice.upTo(100*ms), stall)
+	}
+	stall()
+	r.run(3 * time.Second)
+
+	m := r.run(20 * time.Second)
+	assert.GreaterOrEqual(t, m.gaps().percentile(5), 2*service)
+	assert.Less(t, m.latencies.percentile(50), rtt+3*service)
+}
+
 func TestPacerDoesNotTakeJitterForAQueue(t *testing.T) {
 	r := newRig(70*ms, fastBroker, ms)
 	r.jitter = 5 * ms

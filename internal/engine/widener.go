@@ -9,6 +9,9 @@ const (
 	// widenAfter is how long one width must have been the limit.
 	widenAfter = 500 * time.Millisecond
 	longLoad   = 2 * widenAfter
+	// Latency varies more than throughput, and a broker that is short of CPU looks
+	// slow for moments. More connections would only add to its load.
+	widenForLatencyAfter = 2 * time.Second
 	// A trial lasts this many loads. The first, in which TCP and the windows are
 	// still opening, counts only if it is a clear gain.
 	trialLoads = 4
@@ -80,7 +83,7 @@ func (w *widener) judge(l load, pressed bool, width int, usable func() int, now 
 	}
 	// One load, unless it is a long one, may show no more than a window that is still opening.
 	first := w.pressedFor == 0
-	if w.pressedFor += l.span; w.pressedFor < widenAfter || first && (l.span < longLoad || !l.isBacklog()) {
+	if w.pressedFor += l.span; w.pressedFor < patienceFor(l) || first && (l.span < longLoad || !l.isBacklog()) {
 		return width
 	}
 	w.pressedFor = 0
@@ -90,6 +93,13 @@ func (w *widener) judge(l load, pressed bool, width int, usable func() int, now 
 	}
 	w.trial, w.trialLoads, w.trialResult = &step{from: width, before: w.best}, 0, load{}
 	return wider
+}
+
+func patienceFor(l load) time.Duration {
+	if l.isBacklog() {
+		return widenAfter
+	}
+	return widenForLatencyAfter
 }
 
 func (w *widener) judgeTrial(l load, width int, now time.Time) int {

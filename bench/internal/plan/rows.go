@@ -124,7 +124,7 @@ func slowBroker(partitions int32) Row {
 	row := paced(fmt.Sprintf("slow-broker-%dp", partitions), "1 ms, broker taking 8 ms per request", ms, partitions,
 		Target{Figure: P99, Limit: 0.6, Rivals: anyPeer, Text: "p99 at most 0.6 of the best peer's"})
 	row.Phases[0].Service = 8 * ms
-	row.Widening = 2 * time.Second
+	row.Widening = 4 * time.Second
 	row.Clients = append(row.Clients, librdkafkaIdempotent) // by default it queues requests without limit
 	return row
 }
