@@ -26,7 +26,12 @@ type watcher struct {
 	from, last time.Time // the end of the warm-up, and the latest measured success
 	latencies  []time.Duration
 	samples    int
-	sightings  map[saramapipe.BrokerStats]int
+	sightings  map[sighting]int
+}
+
+type sighting struct {
+	broker int32
+	limit  saramapipe.Limit
 }
 
 func watch(producer sarama.AsyncProducer, stream load.Stream, progress io.Writer) *watcher {
@@ -37,7 +42,7 @@ func watch(producer sarama.AsyncProducer, stream load.Stream, progress io.Writer
 		done:          make(chan struct{}),
 		from:          time.Now().Add(stream.WarmUp),
 		latencies:     make([]time.Duration, 0, int(recordsIn(stream))),
-		sightings:     map[saramapipe.BrokerStats]int{},
+		sightings:     map[sighting]int{},
 	}
 	go w.relay(recordsIn(stream), progress)
 	return w
@@ -75,7 +80,7 @@ func (w *watcher) relay(total float64, progress io.Writer) {
 			if pipelined, ok := w.AsyncProducer.(saramapipe.Pipelined); ok && now.After(w.from) {
 				w.samples++
 				for _, broker := range pipelined.Stats().Brokers {
-					w.sightings[broker]++
+					w.sightings[sighting{broker.Broker, broker.Limit}]++
 				}
 			}
 		case <-w.stop:
@@ -93,9 +98,9 @@ func (w *watcher) finish() measurement {
 		m.Rate = float64(m.Records) / max(w.last.Sub(w.from), time.Millisecond).Seconds()
 		m.P50, m.P90, m.P99, m.P999, m.Max = m.quantile(0.5), m.quantile(0.9), m.quantile(0.99), m.quantile(0.999), m.quantile(1)
 	}
-	for broker, count := range w.sightings {
+	for seen, count := range w.sightings {
 		if 2*count > w.samples {
-			m.limits[broker.Broker] = broker.Limit
+			m.limits[seen.broker] = seen.limit
 		}
 	}
 	return m
