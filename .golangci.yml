@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [realkafka]
+
 linters:
   default: standard
   enable:
@@ -27,7 +30,7 @@ linters:
         engine-does-no-io:
           list-mode: strict
           files: ["**/internal/engine/*.go", "!$test"]
-          allow: [errors, fmt, math, slices, time]
+          allow: [errors, math, slices, time]
     exhaustive:
       default-signifies-exhaustive: true
     nolintlint:

@@ -16,25 +16,25 @@ import (
 type ConnectionState int
 
 const (
-	// Disconnected is the state before the first request, during the backoff
+	// StateDisconnected is the state before the first request, during the backoff
 	// after a failure, and after an idle close.
-	Disconnected ConnectionState = iota
-	// Connecting covers TCP and TLS.
-	Connecting
-	// Handshaking covers API versions and authentication.
-	Handshaking
-	// Ready is the only state in which requests are written.
-	Ready
+	StateDisconnected ConnectionState = iota
+	// StateConnecting covers TCP and TLS.
+	StateConnecting
+	// StateHandshaking covers API versions and authentication.
+	StateHandshaking
+	// StateReady is the only state in which requests are written.
+	StateReady
 )
 
 // String returns the state's name in lower case.
 func (s ConnectionState) String() string {
 	switch s {
-	case Connecting:
+	case StateConnecting:
 		return "connecting"
-	case Handshaking:
+	case StateHandshaking:
 		return "handshaking"
-	case Ready:
+	case StateReady:
 		return "ready"
 	default:
 		return "disconnected"
@@ -90,7 +90,7 @@ type AsyncBroker struct {
 
 	mu       sync.Mutex // guards the fields below
 	state    ConnectionState
-	pipeline *pipeline               // set while Ready
+	pipeline *pipeline               // set while StateReady
 	hangUp   context.CancelCauseFunc // ends the present connection or attempt
 }
 
@@ -207,7 +207,7 @@ func (b *AsyncBroker) State() ConnectionState {
 }
 
 // Ready reports whether a request could be written at once: the connection is
-// [Ready], is not throttled, and has fewer than MaxInFlight requests in flight.
+// [StateReady], is not throttled, and has fewer than MaxInFlight requests in flight.
 // Send works whatever it says.
 func (b *AsyncBroker) Ready() bool {
 	b.mu.Lock()
@@ -291,9 +291,9 @@ func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err erro
 	ctx, hangUp := context.WithCancelCause(b.ctx)
 	defer hangUp(nil)
 	b.mu.Lock()
-	b.state, b.hangUp = Connecting, hangUp
+	b.state, b.hangUp = StateConnecting, hangUp
 	b.mu.Unlock()
-	defer b.enter(Disconnected, nil)
+	defer b.enter(StateDisconnected, nil)
 
 	if address, err = b.endpoint.address(ctx); err != nil {
 		return address, false, err
@@ -302,7 +302,7 @@ func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err erro
 	if err != nil {
 		return address, false, err
 	}
-	b.enter(Handshaking, nil)
+	b.enter(StateHandshaking, nil)
 	p := startPipeline(ctx, sock, b.settings, b.metrics, b.wake)
 	if err = p.handshake(); err == nil && b.endpoint.verify != nil {
 		err = b.endpoint.verify(p)
@@ -313,10 +313,10 @@ func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err erro
 	}
 	b.metrics.connected()
 
-	b.enter(Ready, p)
+	b.enter(StateReady, p)
 	debugf("connected to %s", address)
 	err = p.writeLoop(b.source)
-	b.enter(Disconnected, nil)
+	b.enter(StateDisconnected, nil)
 	err = p.close(err)
 	// A broker that hangs up before the first request is as good as unreachable.
 	return address, p.served || isPlanned(err) || !b.source.wanted(), err

@@ -78,7 +78,7 @@ func TestNoMoreThanMaxInFlightAreWrittenOrQueued(t *testing.T) {
 		b := f.asyncBroker()
 		outcomes := f.sendPings(b, 8)
 		require.Equal(f, 4, pings.seen())
-		require.Equal(f, saramapipe.Ready, b.State())
+		require.Equal(f, saramapipe.StateReady, b.State())
 		require.False(f, b.Ready())
 
 		ctx, cancel := context.WithTimeout(f.Context(), time.Second)
@@ -158,7 +158,7 @@ func TestAnExpiredRequestTakesItsConnectionDown(t *testing.T) {
 		}
 		require.Equal(f, time.Second, time.Since(start))
 		synctest.Wait()
-		require.Equal(f, saramapipe.Disconnected, b.State())
+		require.Equal(f, saramapipe.StateDisconnected, b.State())
 		require.EqualValues(f, 1, refreshes.Load())
 
 		mute.Store(false)
@@ -290,7 +290,7 @@ func TestCloseInterruptsADial(t *testing.T) {
 		slow.Store(true)
 		outcomes := f.sendPings(b, 1)
 		synctest.Wait()
-		require.Equal(f, saramapipe.Connecting, b.State())
+		require.Equal(f, saramapipe.StateConnecting, b.State())
 		start, open := time.Now(), f.broker.Connections()
 		require.NoError(f, b.Close())
 		require.Zero(f, time.Since(start))
@@ -305,16 +305,16 @@ func TestAnIdleConnectionIsClosedAndComesBackAtOnce(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		f.pipe.IdleTimeout = time.Minute
 		b := f.asyncBroker()
-		require.Equal(f, saramapipe.Disconnected, b.State())
+		require.Equal(f, saramapipe.StateDisconnected, b.State())
 		refreshes := f.on(kmsg.Metadata, always(mocks.Reply{}))
 		f.requireAnswers(f.sendPings(b, 1), 1)
 		open := f.broker.Connections()
 
 		time.Sleep(59 * time.Second)
-		require.Equal(f, saramapipe.Ready, b.State())
+		require.Equal(f, saramapipe.StateReady, b.State())
 		time.Sleep(time.Second)
 		require.Zero(f, refreshes.seen())
-		require.Equal(f, saramapipe.Disconnected, b.State())
+		require.Equal(f, saramapipe.StateDisconnected, b.State())
 		require.Equal(f, open-1, f.broker.Connections())
 
 		start := time.Now()

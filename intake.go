@@ -17,8 +17,9 @@ import (
 // its bytes must be left alone until then. done may be nil.
 //
 // An error means that the message was not accepted and done will not be called:
-// it is ctx's error, sarama.ErrShuttingDown or sarama.ErrTransactionNotReady. ctx
-// has no bearing on a message once it is accepted.
+// it is ctx's error, sarama.ErrShuttingDown, sarama.ErrTransactionNotReady, or a
+// sarama.ConfigurationError for a nil message. ctx has no bearing on a message
+// once it is accepted.
 //
 // Callbacks run one at a time, on a goroutine of their own, and a partition's
 // successes come in order. A callback may call TryProduce, but not Produce,

@@ -159,7 +159,7 @@ func (p *Producer) concludeEvent(now time.Time) {
 	p.mu.Unlock()
 
 	if warn {
-		logf("the cluster has given no producer ID; until it does, each partition sends one batch at a time, and a retry can duplicate it")
+		logf("the cluster has given no producer ID, or refuses numbered batches; meanwhile each partition sends one batch at a time, and a retry can duplicate it")
 	}
 }
 

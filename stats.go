@@ -30,8 +30,9 @@ type Stats struct {
 	// what they count towards MaxBufferedBytes.
 	BufferedMessages int
 	BufferedBytes    int
-	// Numbered says that the producer has a producer ID. Without one it does not
-	// pipeline within a partition, and a retry can duplicate a batch.
+	// Numbered says that the producer has a producer ID, and that no partition
+	// refuses it. Otherwise a retry can duplicate a batch, and a [Strict] partition
+	// sends one at a time.
 	Numbered bool
 	// Retries counts the batches that were sent again.
 	Retries int64
@@ -46,8 +47,10 @@ type Stats struct {
 
 // BrokerStats is a snapshot of the traffic to one broker.
 type BrokerStats struct {
+	// Broker is the broker's ID.
 	Broker int32
-	Limit  Limit
+	// Limit is what holds its records back, if anything does.
+	Limit Limit
 }
 
 // Limit is what has kept a broker's records from going faster over the last
@@ -108,11 +111,14 @@ func (p *Producer) limitOf(l *lane, now time.Time) Limit {
 
 // ConnectionStats is a snapshot of one produce connection.
 type ConnectionStats struct {
+	// Broker is the ID of the broker that it leads to.
 	Broker int32
-	State  ConnectionState
+	// State is where the connection stands.
+	State ConnectionState
 	// Window is the number of requests that may be in flight at present. It is
 	// 0 on a connection that has been given up as needless.
-	Window   int
+	Window int
+	// InFlight is the number of requests that await an answer.
 	InFlight int
 	// BaseRTT is the round trip of a request that waits for no other.
 	BaseRTT time.Duration

@@ -61,7 +61,7 @@ func TestAsyncBrokerFailsAFullWindowInOrderWhenOneRequestExpires(t *testing.T) {
 
 	_, err := broker.Do(f.ctx, describe(f.topic))
 	require.NoError(t, err)
-	assert.Equal(t, saramapipe.Ready, broker.State())
+	assert.Equal(t, saramapipe.StateReady, broker.State())
 	assert.Greater(t, f.requestCount(kmsg.ApiVersions), handshakes, "the versions went with the connection")
 	assert.Equal(t, window, f.requestCount(kmsg.ListGroups), "nothing is sent twice")
 }

@@ -171,7 +171,7 @@ func TestSilentlyDroppedIdleConnection(t *testing.T) {
 		f := newLightFixture(t, 1)
 		f.pipe.IdleTimeout = 200 * time.Millisecond
 		f.startWarm(1)
-		f.awaitState(saramapipe.Disconnected)
+		f.awaitState(saramapipe.StateDisconnected)
 
 		f.link.Silence()()
 		f.succeed(f.send(0, 1)...)
@@ -187,7 +187,7 @@ func TestIdleConnectionThatTheBrokerClosesCostsNoRetry(t *testing.T) {
 	f.startWarm(1)
 
 	f.link.Cut()
-	f.awaitState(saramapipe.Disconnected)
+	f.awaitState(saramapipe.StateDisconnected)
 	f.succeed(f.send(0, 1)...)
 }
 

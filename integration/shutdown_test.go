@@ -45,7 +45,7 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 	// reconnecting returns records that wait for a new connection.
 	reconnecting := func(f *fixture, state saramapipe.ConnectionState) []*delivery {
 		f.link.Cut()
-		f.awaitState(saramapipe.Disconnected)
+		f.awaitState(saramapipe.StateDisconnected)
 		deliveries := f.send(0, 3)
 		f.awaitState(state)
 		return deliveries
@@ -61,14 +61,14 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 		f.conf.Net.Proxy.Dialer = dialer
 		f.startWarm(1)
 		dialer.hangs.Store(true)
-		unsent(f, reconnecting(f, saramapipe.Connecting))
+		unsent(f, reconnecting(f, saramapipe.StateConnecting))
 	})
 	parallel(t, "TLS", func(t *testing.T) {
 		f := newFixtureWithTLS(t)
 		f.startWarm(1)
 		f.link.Silence()
 		dials := f.link.Stats().Accepted
-		deliveries := reconnecting(f, saramapipe.Connecting)
+		deliveries := reconnecting(f, saramapipe.StateConnecting)
 		f.awaitWire("the dial to end", func() bool { return f.link.Stats().Accepted > dials })
 		unsent(f, deliveries)
 	})
@@ -76,13 +76,13 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 		f := newLightFixture(t, 1)
 		f.startWarm(1)
 		f.link.Silence()
-		unsent(f, reconnecting(f, saramapipe.Handshaking))
+		unsent(f, reconnecting(f, saramapipe.StateHandshaking))
 	})
 	parallel(t, "reconnect backoff", func(t *testing.T) {
 		f := newLightFixture(t, 1)
 		f.pipe.ReconnectBackoff = never
 		f.startWarm(1)
-		unsent(f, reconnecting(f, saramapipe.Disconnected))
+		unsent(f, reconnecting(f, saramapipe.StateDisconnected))
 	})
 	parallel(t, "retry backoff", func(t *testing.T) {
 		f := newLightFixture(t, 1)

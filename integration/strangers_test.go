@@ -50,7 +50,7 @@ func TestRecordsNameALeaderThatIsNotKafka(t *testing.T) {
 			leader := f.leader(0).Addr
 			routes.lead(leader, serveStranger(t, reply))
 			f.link.Cut(leader)
-			f.awaitState(saramapipe.Disconnected)
+			f.awaitState(saramapipe.StateDisconnected)
 			d := f.produce(f.message(0))
 			f.failUnwritten(nil, d)
 			assert.ErrorContains(t, d.err, "speaks "+protocol)

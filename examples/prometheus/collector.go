@@ -62,7 +62,7 @@ func sumOf(all []saramapipe.ConnectionStats, broker int32) (sum saramapipe.Conne
 		if c.Broker != broker {
 			continue
 		}
-		ready += oneIf(c.State == saramapipe.Ready)
+		ready += oneIf(c.State == saramapipe.StateReady)
 		sum.Window += c.Window
 		sum.InFlight += c.InFlight
 		sum.BaseRTT = max(sum.BaseRTT, c.BaseRTT)

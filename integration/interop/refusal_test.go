@@ -26,7 +26,7 @@ func (f *fixture) loseConnections() {
 	f.t.Helper()
 	f.link.Cut()
 	require.Eventually(f.t, func() bool {
-		return f.producer.Stats().Connections[0].State == saramapipe.Disconnected
+		return f.producer.Stats().Connections[0].State == saramapipe.StateDisconnected
 	}, patience, pollInterval)
 }
 

@@ -125,6 +125,7 @@ func (p *Partition[M]) append(r *Record[M], accepted time.Time) (filled bool) {
 	}
 	if len(open.records) == cap(open.records) {
 		open.records = p.engine.spares.grow(open.records, p.usualCount)
+		p.usualCount = 0 // Batches that queue up in an outage get no room in advance.
 	}
 	open.add(r)
 	open.lateness += accepted.Sub(open.accepted)

@@ -66,7 +66,7 @@ func (b *broker[M]) measure(answer load, baseRTT time.Duration) {
 		return min(len(b.lanes), len(b.partitions(since, true)))
 	}
 	l := b.gauge.latest
-	b.aimFor(b.widener.judge(l, b.isPressed(l), b.width, usable, e.now))
+	b.aimFor(b.widener.judge(l, b.isPressed(l, 1), b.width, usable, e.now))
 }
 
 // partitions returns the broker's partitions that have, or have not, been in use since a time.

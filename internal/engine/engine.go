@@ -97,10 +97,11 @@ type Counters struct {
 // Engine is the state of one producer. M is the caller's message, which the
 // engine only carries. It is not safe for concurrent use.
 type Engine[M any] struct {
-	opts     Options
-	now      time.Time // the time of the event being handled
-	effects  Effects[M]
-	counters Counters
+	opts       Options
+	now        time.Time // the time of the event being handled
+	lastRecord time.Time // when the latest one came
+	effects    Effects[M]
+	counters   Counters
 
 	// Maps serve lookups only. Whatever is iterated is also in a slice, so that
 	// map order never reaches a decision.
@@ -117,9 +118,10 @@ type Engine[M any] struct {
 	spares    spares[M]
 	lastTopic *topic[M] // spares most records a lookup
 
-	hurried bool
-	closing bool
-	aborted error
+	numbersRefused bool // by some partition
+	hurried        bool
+	closing        bool
+	aborted        error
 }
 
 // New returns an engine with no partitions.
@@ -155,18 +157,18 @@ func (e *Engine[M]) Counters() Counters { return e.counters }
 // Append queues a record, accepted from the user at the given time. From here
 // on it gets exactly one [Result].
 func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Time) {
-	e.now = now
+	e.now, e.lastRecord = now, now
 	switch limit := e.opts.MaxPartitionBytes; {
 	case e.aborted != nil:
 		e.report(Result[M]{Records: []Record[M]{*r}, Err: e.aborted})
 	case limit > 0 && p.cost > 0 && p.cost+r.Cost > limit:
 		e.report(Result[M]{Records: []Record[M]{*r}, Err: ErrBufferFull})
 	default:
-		released, batches := p.released, len(p.unsent)
+		batches := len(p.unsent)
 		filled := p.append(r, accepted)
 		p.linger(1, r.Size, filled)
 		// Most records join a batch that is ready anyway, which changes nothing.
-		if !released || filled || len(p.unsent) != batches {
+		if p.queuedAs == demandNone || filled || len(p.unsent) != batches {
 			p.advance()
 		}
 	}

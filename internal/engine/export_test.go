@@ -1,6 +1,18 @@
 package engine
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
+
+func (ph phase) String() string {
+	return [...]string{"probing", "streaming", "draining", "resending-oldest", "resending-rest", "confirming"}[ph]
+}
+
+func (p *Partition[M]) String() string {
+	return fmt.Sprintf("%s/%d %v unresolved=%d outstanding=%d unsent=%d",
+		p.topic.name, p.index, p.phase, len(p.unresolved), p.outstanding, len(p.unsent))
+}
 
 // StartNumbersAt spares a test the two billion records that lead up to a wrap.
 func (p *Partition[M]) StartNumbersAt(id Identity, sequence int64) {

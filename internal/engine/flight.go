@@ -80,7 +80,8 @@ func (e *Engine[M]) Next(l *Lane[M], now time.Time) (*Flight[M], time.Time) {
 	if l.pacer.rest.held {
 		f.load.rested = 1
 	}
-	f.period = l.pacer.sent(len(f.Attempts), f.load.records, now)
+	l.pacer.rest.begin(len(f.Attempts), f.load.records, e.lastRecord, now)
+	f.period = l.pacer.sent(now)
 	return f, time.Time{}
 }
 

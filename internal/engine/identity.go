@@ -113,8 +113,8 @@ func (e *Engine[M]) IdentityRefused(cause error, now time.Time) {
 	}
 }
 
-// Numbered reports whether there is a producer ID.
-func (e *Engine[M]) Numbered() bool { return e.identity.state == identityKnown }
+// Numbered reports whether there is a producer ID, and no partition refuses it.
+func (e *Engine[M]) Numbered() bool { return e.identity.state == identityKnown && !e.numbersRefused }
 
 func (e *Engine[M]) setIdentity(source identitySource) {
 	e.identity = source

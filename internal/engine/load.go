@@ -43,12 +43,12 @@ func (l load) latency() time.Duration   { return l.mean(l.waiting + l.travelling
 // isBacklog reports whether full batches stayed queued nearly throughout.
 func (l load) isBacklog() bool { return l.answers > 0 && 4*l.backlogged >= 3*l.answers }
 
-// isServiceBound reports whether records wait as they do behind a window of one,
-// which is all that a broker allows whose service time dominates.
-// A wait beyond the round trip, or for a rest, is not the broker's doing.
-func (l load) isServiceBound() bool {
+// waitsAsBehind reports whether records wait as long as they do behind so small
+// a window. A window of one is all that a broker allows whose service time
+// dominates. A wait beyond the round trip, or for a rest, has other causes.
+func (l load) waitsAsBehind(window int) bool {
 	wait := l.mean(l.waiting)
-	return wait > minGap && 3*wait > l.roundTrip() && wait < l.roundTrip() && 4*l.rested < l.answers
+	return wait > max(minGap, l.roundTrip()/time.Duration(2*window+1)) && wait < l.roundTrip() && 4*l.rested < l.answers
 }
 
 // gauge cuts a broker's answers into loads. Each begins and ends with an answer,
@@ -108,7 +108,7 @@ func (l *Lane[M]) Limit(now time.Time) Limit {
 		return LimitThrottle
 	case quiet && busy && now.Sub(b.busySince) > limitMemory:
 		return LimitBroker
-	case quiet || !b.isPressed(recent):
+	case quiet || !b.isPressed(recent, 2):
 		return LimitNone
 	case atCeiling && recent.roundTrip() < 2*baseRTT:
 		return LimitWindow
@@ -118,6 +118,6 @@ func (l *Lane[M]) Limit(now time.Time) Limit {
 
 // isPressed reports whether records waited for the broker's lanes, and not
 // because the user wants them to linger.
-func (b *broker[M]) isPressed(l load) bool {
-	return l.isBacklog() || l.isServiceBound() && b.engine.opts.Linger == Linger{}
+func (b *broker[M]) isPressed(l load, window int) bool {
+	return l.isBacklog() || l.waitsAsBehind(window) && b.engine.opts.Linger == Linger{}
 }

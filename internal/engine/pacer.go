@@ -84,14 +84,14 @@ func (p *pacer) admit(inFlight int, full bool, now time.Time) (bool, time.Time) 
 		p.backlog = p.backlog || full
 		return false, time.Time{}
 	}
-	if !full && p.rest.holds(now) {
-		return false, p.rest.until
-	}
 	// A broker that is kept at most half busy clears the queue behind a pause quickly.
-	gap, relief := max(p.span()/time.Duration(p.window), minGap), 2*p.service.median
+	gap, relief := max(p.span()/time.Duration(p.window), minGap), min(2*p.service.median, p.baseRTT/2)
 	if due := p.lastSend.Add(max(gap, relief)); inFlight > 0 && !full && due.After(now) {
 		p.period.limited = p.period.limited || gap > relief
 		return false, due
+	}
+	if !full && p.rest.holds(now) {
+		return false, p.rest.until
 	}
 	return true, time.Time{}
 }
@@ -109,8 +109,7 @@ func (p *pacer) span() time.Duration {
 }
 
 // sent notes a request, and returns the period to name with its round trip.
-func (p *pacer) sent(batches, records int, now time.Time) int {
-	p.rest.begin(batches, records, now)
+func (p *pacer) sent(now time.Time) int {
 	p.lastSend = now
 	if p.dip.descent > 1 {
 		return noPeriod
@@ -127,7 +126,11 @@ func (p *pacer) sample(sentIn int, rtt time.Duration, now time.Time) {
 		}
 		p.baseRTT = rtt
 	}
-	p.service.sample(rtt, p.baseRTT, now)
+	if p.backlog {
+		p.service = service{} // Full requests say little about partial ones.
+	} else {
+		p.service.sample(rtt, p.baseRTT, now)
+	}
 	p.dip.descent = max(p.dip.descent-1, 0)
 	switch {
 	case p.backlog:

@@ -1,9 +1,6 @@
 package engine
 
-import (
-	"fmt"
-	"time"
-)
+import "time"
 
 const (
 	// rememberedBatches is how many of a producer's batches a broker recognises
@@ -37,10 +34,6 @@ const (
 	confirming
 )
 
-func (ph phase) String() string {
-	return [...]string{"probing", "streaming", "draining", "resending-oldest", "resending-rest", "confirming"}[ph]
-}
-
 // Partition is the queue and the ordering state of one topic partition.
 type Partition[M any] struct {
 	engine *Engine[M]
@@ -51,7 +44,7 @@ type Partition[M any] struct {
 	unsent      []*batch[M] // waiting behind those
 	outstanding int         // batches awaiting an answer, also those that have expired meanwhile
 	cost        int
-	usualCount  int // of records in a batch, on the low side
+	usualCount  int // the records that the next batch is expected to get
 
 	phase        phase
 	numbers      numbers
@@ -98,11 +91,6 @@ func (e *Engine[M]) Hold(p *Partition[M], held bool, now time.Time) {
 	e.now = now
 	p.held = held
 	p.advance()
-}
-
-func (p *Partition[M]) String() string {
-	return fmt.Sprintf("%s/%d %v unresolved=%d outstanding=%d unsent=%d",
-		p.topic.name, p.index, p.phase, len(p.unresolved), p.outstanding, len(p.unsent))
 }
 
 // advance makes whatever transition is due and updates the partition's place

@@ -16,7 +16,7 @@ func (p *Partition[M]) answered(b *batch[M], answer Answer, v verdict) {
 		v = verdict{action: reject}
 	}
 	if p.numbers.active && p.engine.opts.Numbering == NumberIfPossible && isAboutNumbering(answer.Code) {
-		p.refusesNumbers, v.action = true, fence
+		p.refusesNumbers, p.engine.numbersRefused, v.action = true, true, fence
 	}
 	if p.waitsForCoordinator(b, answer.Code) {
 		v.action = wait

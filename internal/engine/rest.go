@@ -9,7 +9,8 @@ const (
 	restByRecord = 2 * time.Microsecond
 	// leastRest is the shortest that is worth a timer.
 	leastRest = 100 * time.Microsecond
-	// A rest that gathers less than one record in each sparseGap was in vain.
+	// A rest was in vain if it gathered less than one record in each sparseGap, or
+	// none in its last quarter.
 	sparseGap = 10 * time.Microsecond
 	// After mostVainRests in a row, the senders must be waiting for their results.
 	// There is no rest then for restlessTime.
@@ -33,10 +34,10 @@ func (r *rest) holds(now time.Time) bool {
 }
 
 // begin takes the request that is leaving, which ends the rest before it.
-func (r *rest) begin(batches, records int, now time.Time) {
-	switch {
+func (r *rest) begin(batches, records int, lastRecord, now time.Time) {
+	switch lasted := now.Sub(r.began); {
 	case !r.held:
-	case now.Sub(r.began) <= time.Duration(records)*sparseGap:
+	case lasted <= time.Duration(records)*sparseGap && now.Sub(lastRecord) <= lasted/4:
 		r.vain = 0
 	case r.vain+1 < mostVainRests:
 		r.vain++

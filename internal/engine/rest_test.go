@@ -10,7 +10,10 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine"
 )
 
-const us = time.Microsecond
+const (
+	us              = time.Microsecond
+	leastNoticeable = 100 * us
+)
 
 func newNearRig(every time.Duration, partitions int32) *rig {
 	r := newRig(20*us, 20*us, every, func(o *engine.Options) { o.Lanes, o.Widen = rigLanes, true })
@@ -35,8 +38,10 @@ func TestASparseStreamToANearBrokerNeverRests(t *testing.T) {
 }
 
 func TestSendersWhoWaitForTheirResultsAreSeldomHeldBack(t *testing.T) {
-	r := newNearRig(us/10, 1000)
-	r.buffer = 64
-	r.run(10 * ms)
-	assert.Greater(t, r.run(200*ms).bytes, 100_000, "with a rest after each request, fewer than 20,000 get through")
+	for partitions, senders := range map[int32]int{1000: 64, 4: 200} {
+		r := newNearRig(us/10, partitions)
+		r.buffer = senders
+		r.run(10 * ms)
+		assert.Less(t, r.run(200*ms).waits.percentile(90), leastNoticeable, "%d senders", senders)
+	}
 }

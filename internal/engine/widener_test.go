@@ -119,6 +119,12 @@ func TestServiceTimesOverlapAtASlowBroker(t *testing.T) {
 	}
 }
 
+func TestAWindowOfTwoOnALongLinkIsTheLimit(t *testing.T) {
+	r := newRig(70*ms, fastBroker, ms, func(o *engine.Options) { o.MaxInFlight = 2 })
+	r.run(3 * time.Second)
+	assert.Equal(t, engine.LimitWindow, r.lane.Limit(r.now()))
+}
+
 func TestAFullWindowOnAFastBrokerIsTheLimit(t *testing.T) {
 	r := newBulkRig(1, func(o *engine.Options) { o.MaxInFlight = 2 })
 	r.perMiB = 0
