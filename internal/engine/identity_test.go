@@ -36,6 +36,17 @@ func TestARefusalEndsTheWaitForAnOptionalIdentity(t *testing.T) {
 	assert.False(t, s.Numbered())
 }
 
+func TestAPartitionThatRefusesNumbersGoesOnWithoutThem(t *testing.T) {
+	const unsupportedForMessageFormat = 43
+	s := newWarmScript(t)
+	s.stream("a")
+	assert.True(t, s.Numbered())
+	s.refuse(unsupportedForMessageFormat)
+	s.recover()
+	assert.Equal(t, []engine.Stamp{unnumbered}, s.sends("a"))
+	assert.False(t, s.Numbered())
+}
+
 func TestALateIdentityWaitsForTheBatchInDoubt(t *testing.T) {
 	s := newScript(t)
 	s.IdentityRefused(errNoIdentity, s.now)
