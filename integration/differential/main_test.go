@@ -20,7 +20,8 @@ import (
 const maxRequestSize = 4 << 20
 
 var (
-	kafkaKind = flag.String("kafka", "embedded", "embedded, or real: Apache Kafka on loopback")
+	kafkaKind    = flag.String("kafka", "embedded", "embedded, or real: Apache Kafka on loopback")
+	kafkaVersion = flag.String("kafka-version", kafkatest.DefaultVersion, "the release of Apache Kafka that -kafka=real starts")
 
 	cluster *kafkatest.Cluster
 
@@ -51,7 +52,7 @@ func startCluster() (*kafkatest.Cluster, error) {
 	case "embedded":
 		return kafkatest.StartEmbedded(3)
 	case "real":
-		return kafkatest.StartReal(context.Background(), kafkatest.RealOptions{Nodes: 1})
+		return kafkatest.StartReal(context.Background(), kafkatest.RealOptions{Version: *kafkaVersion, Nodes: 1})
 	}
 	return nil, fmt.Errorf("-kafka is embedded or real, not %q", *kafkaKind)
 }
