@@ -38,7 +38,7 @@ type encodedTopic struct {
 func newProduceEncoder(s *settings, t *transactor) produceEncoder {
 	e := produceEncoder{
 		settings: s,
-		version:  produceCeilings.at(s.sarama.Version),
+		version:  produceCeiling(s.sarama),
 		overall:  newRecordMetrics(s.metrics, ""),
 		topics:   map[string]*encodedTopic{},
 	}

@@ -8,6 +8,8 @@ import (
 const (
 	// firstBatchProduce is the first Produce version that carries record batches.
 	firstBatchProduce = 3
+	// lastSaramaProduce is the newest that sarama sends.
+	lastSaramaProduce = 11
 	// lastNamedProduce is the last one that names topics; later ones use their IDs.
 	lastNamedProduce = 12
 
@@ -83,6 +85,15 @@ var (
 	endTxnCeilings          = addOffsetsCeilings
 	offsetCommitCeilings    = ceilings{{sarama.V3_8_0_0, 4}, {sarama.V2_5_0_0, 3}, {sarama.V2_1_0_0, 2}, {sarama.V2_0_0_0, 1}}
 )
+
+// produceCeiling goes beyond sarama's only where the broker is asked what it
+// has: a Version that is too high for the broker may still work with sarama.
+func produceCeiling(conf *sarama.Config) int16 {
+	if conf.ApiVersionsRequest {
+		return produceCeilings.at(conf.Version)
+	}
+	return min(produceCeilings.at(conf.Version), lastSaramaProduce)
+}
 
 func (c ceilings) at(release sarama.KafkaVersion) int16 {
 	for _, ceiling := range c {

@@ -46,6 +46,13 @@ func pick[T any](t *rapid.T, label string, values ...T) T {
 	return rapid.SampledFrom(values).Draw(t, label)
 }
 
+// needsProbe reports whether sarama would otherwise send versions that the cluster lacks.
+func needsProbe(t *rapid.T, version sarama.KafkaVersion) bool {
+	release, err := sarama.ParseKafkaVersion(*kafkaVersion)
+	require.NoError(t, err)
+	return version == sarama.MaxVersion || !release.IsAtLeast(version) && !release.IsAtLeast(sarama.V3_8_0_0)
+}
+
 func drawConfig(t *rapid.T) func(*sarama.Config) {
 	drawn := sarama.NewConfig()
 	p := &drawn.Producer
@@ -68,7 +75,7 @@ func drawConfig(t *rapid.T) func(*sarama.Config) {
 	p.Flush.MaxMessages = pick(t, "most messages", 0, 2, 7)
 	p.Retry.MaxBufferLength = pick(t, "retry buffer", 0, 1)
 	drawn.ChannelBufferSize = pick(t, "channel buffer", 256, 0)
-	drawn.ApiVersionsRequest = drawn.Version == sarama.MaxVersion || rapid.Bool().Draw(t, "probe")
+	drawn.ApiVersionsRequest = needsProbe(t, drawn.Version) || rapid.Bool().Draw(t, "probe")
 	p.Partitioner = map[string]sarama.PartitionerConstructor{
 		"hash": sarama.NewHashPartitioner, "reference": sarama.NewReferenceHashPartitioner, "crc": sarama.NewConsistentCRCHashPartitioner,
 		"manual": sarama.NewManualPartitioner, "round robin": sarama.NewRoundRobinPartitioner,

@@ -95,5 +95,9 @@ func wirePrograms() []program {
 		}
 		programs = append(programs, p)
 	}
-	return programs
+	return append(programs, program{name: "version 4.1 without the probe", shows: "[11]", run: func(s *side) {
+		s.conf.Version, s.conf.ApiVersionsRequest = sarama.V4_1_0_0, false
+		s.send("result", s.sync(), s.message("a"))
+		s.note("version", s.produces()[0].Version)
+	}})
 }

@@ -107,7 +107,7 @@ func TestOldBrokerWithoutApiVersionsRequest(t *testing.T) {
 			f := newFixtureAt(t, embeddedSite(t, plaintext, kfake.MaxVersions(r.apis)))
 			f.conf.Version, f.conf.ApiVersionsRequest = r.version, false
 			f.beIdempotent()
-			f.producesAt(r.produce)
+			f.producesAt(min(r.produce, 11)) // sarama's newest
 		})
 	}
 }
