@@ -30,7 +30,7 @@ linters:
         engine-does-no-io:
           list-mode: strict
           files: ["**/internal/engine/*.go", "!$test"]
-          allow: [errors, math, slices, time]
+          allow: [errors, fmt, math, slices, time]
     exhaustive:
       default-signifies-exhaustive: true
     nolintlint:
