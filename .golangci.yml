@@ -30,7 +30,7 @@ linters:
         engine-does-no-io:
           list-mode: strict
           files: ["**/internal/engine/*.go", "!$test"]
-          allow: [errors, fmt, math, slices, time]
+          allow: [errors, fmt, math, slices, time, github.com/saramapipe/saramapipe/internal/errcode]
     exhaustive:
       default-signifies-exhaustive: true
     nolintlint:

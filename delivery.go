@@ -55,7 +55,7 @@ func (p *Producer) deliver(stop <-chan struct{}) {
 
 func (c *courier) runCallbacks(result *engine.Result[message]) {
 	err := result.Err
-	if result.Doubtful {
+	if result.MaybeWritten {
 		err = &doubtError{err}
 	}
 	// Without acks, sarama leaves the message as it was.

@@ -20,17 +20,17 @@ func engineOptions(s *settings) engine.Options {
 	producer, lookups := s.sarama.Producer, s.sarama.Metadata.Retry
 	requestLimit := int(sarama.MaxRequestSize) - requestMargin
 
-	numbering := engine.NumberIfPossible
+	numbering := engine.SequenceIfPossible
 	if producer.Idempotent {
-		numbering = engine.NumberAlways
+		numbering = engine.SequenceAlways
 	} else if producer.RequiredAcks == sarama.NoResponse || s.Ordering == Relaxed {
-		numbering = engine.NumberNever
+		numbering = engine.SequenceNever
 	}
 	return engine.Options{
-		Numbering:     numbering,
+		Sequencing:    numbering,
 		Transactional: producer.Transaction.ID != "",
-		Lanes:         cmp.Or(s.Connections, mostAdaptiveConnections),
-		Widen:         s.Connections == 0,
+		Conns:         cmp.Or(s.Connections, mostAdaptiveConnections),
+		Scale:         s.Connections == 0,
 		Relaxed:       s.Ordering == Relaxed,
 		MaxInFlight:   s.MaxInFlight,
 		MaxRTT:        s.RequestTimeout / 4,
@@ -64,7 +64,7 @@ func fixedBackoff(f func(retries, maxRetries int) time.Duration, fixed time.Dura
 }
 
 // setPauses asks the user's functions for the length of each pause.
-func (p *Producer) setPauses(pauses []engine.Pause[message]) {
+func (p *Producer) setPauses(pauses []engine.Backoff[message]) {
 	retry, lookups := p.settings.sarama.Producer.Retry, p.settings.sarama.Metadata.Retry
 	for _, pause := range pauses {
 		backoff := userBackoff(retry.BackoffFunc, retry.Backoff, retry.Max)
@@ -72,7 +72,7 @@ func (p *Producer) setPauses(pauses []engine.Pause[message]) {
 			backoff = userBackoff(lookups.BackoffFunc, lookups.Backoff, lookups.Max)
 		}
 		length := backoff(pause.Retry)
-		p.update(func(now time.Time) { p.engine.SetPause(pause, length, now) })
+		p.update(func(now time.Time) { p.engine.SetBackoff(pause, length, now) })
 	}
 }
 

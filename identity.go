@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/errcode"
 )
 
 // A cluster that gives no producer ID is asked again after pauses that double
@@ -56,7 +57,7 @@ func (p *Producer) keepIdentity() {
 		// An optional ID is worth the short wait that the engine allows for it,
 		// unless the answer is final.
 		if isRefusal(err) || p.settings.sarama.Producer.Idempotent {
-			p.update(func(now time.Time) { p.engine.IdentityRefused(err, now) })
+			p.update(func(now time.Time) { p.engine.ProducerIDFailed(err, now) })
 		}
 		again, clusterBack = time.After(pauses.next()), p.clusterBack
 	}
@@ -88,21 +89,21 @@ func (p *Producer) fetchIdentity() error {
 	p.update(func(now time.Time) {
 		// If the cluster was replaced meanwhile, the engine has asked again.
 		if clusterID == "" || clusterID == p.cluster.knownID() {
-			p.engine.Identify(id, now)
+			p.engine.SetProducerID(id, now)
 		}
 	})
 	return nil
 }
 
-func checkedIdentity(producerID int64, epoch int16) (engine.Identity, error) {
+func checkedIdentity(producerID int64, epoch int16) (engine.ProducerID, error) {
 	if producerID < 0 || epoch < 0 {
-		return engine.Identity{}, decodingError("the broker gave producer ID %d with epoch %d", producerID, epoch)
+		return engine.ProducerID{}, decodingError("the broker gave producer ID %d with epoch %d", producerID, epoch)
 	}
-	return engine.Identity{ProducerID: producerID, Epoch: epoch}, nil
+	return engine.ProducerID{ID: producerID, Epoch: epoch}, nil
 }
 
 // isRefusal reports whether a broker has said no for a reason that will not pass.
 func isRefusal(err error) bool {
 	code, ok := errors.AsType[sarama.KError](err)
-	return ok && !engine.Retriable(int16(code))
+	return ok && !errcode.Retriable(errcode.Code(code))
 }

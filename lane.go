@@ -11,7 +11,7 @@ import (
 // lane joins one of the engine's lanes to an AsyncBroker, as its request source.
 type lane struct {
 	producer *Producer
-	state    *engine.Lane[message]
+	state    *engine.Conn[message]
 	broker   *AsyncBroker
 
 	encoder    produceEncoder // used by the writer
@@ -19,7 +19,7 @@ type lane struct {
 	decoder    produceDecoder // used by the reader
 }
 
-func newLane(p *Producer, state *engine.Lane[message]) *lane {
+func newLane(p *Producer, state *engine.Conn[message]) *lane {
 	l := &lane{
 		producer: p,
 		state:    state,
@@ -49,7 +49,7 @@ func (l *lane) wanted() (wanted bool) {
 // next serialises a flight outside the producer's lock.
 func (l *lane) next() (*call, time.Time) {
 	p := l.producer
-	var flight *engine.Flight[message]
+	var flight *engine.Request[message]
 	var askAgain time.Time
 	p.update(func(now time.Time) { flight, askAgain = p.engine.Next(l.state, now) })
 	if flight == nil {
@@ -57,31 +57,31 @@ func (l *lane) next() (*call, time.Time) {
 	}
 
 	c := &call{scratch: borrowBuffer(), transient: true}
-	c.request = l.encoder.encode(flight.Attempts, c.scratch)
+	c.request = l.encoder.encode(flight.Batches, c.scratch)
 	c.done = func(response kmsg.Response, err error) { l.land(flight, response, err, c.maybeWritten) }
-	p.update(func(now time.Time) { p.engine.Encoded(flight, now) })
+	p.update(func(now time.Time) { p.engine.OnEncoded(flight, now) })
 	return c, time.Time{}
 }
 
-func (l *lane) land(flight *engine.Flight[message], response kmsg.Response, err error, maybeWritten bool) {
+func (l *lane) land(flight *engine.Request[message], response kmsg.Response, err error, maybeWritten bool) {
 	p := l.producer
 	switch {
 	case err != nil:
-		p.update(func(now time.Time) { p.engine.Lost(flight, err, maybeWritten, now) })
+		p.update(func(now time.Time) { p.engine.OnLost(flight, err, maybeWritten, now) })
 	case response == nil:
-		p.update(func(now time.Time) { p.engine.Written(flight, now) })
+		p.update(func(now time.Time) { p.engine.OnWritten(flight, now) })
 	default:
-		answers := l.decoder.decode(flight.Attempts, response.(*kmsg.ProduceResponse))
-		p.update(func(now time.Time) { p.engine.Answered(flight, answers, throttleOf(response), now) })
+		answers := l.decoder.decode(flight.Batches, response.(*kmsg.ProduceResponse))
+		p.update(func(now time.Time) { p.engine.OnResponse(flight, answers, throttleOf(response), now) })
 	}
 }
 
 func (l *lane) unreachable(cause error) {
 	l.redialling = true
-	l.producer.update(func(now time.Time) { l.producer.engine.Unreachable(l.state, cause, now) })
+	l.producer.update(func(now time.Time) { l.producer.engine.OnUnreachable(l.state, cause, now) })
 }
 
 func (l *lane) disconnected(planned bool) {
 	l.redialling = true
-	l.producer.update(func(now time.Time) { l.producer.engine.Disconnected(l.state, planned, now) })
+	l.producer.update(func(now time.Time) { l.producer.engine.OnDisconnected(l.state, planned, now) })
 }

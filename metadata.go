@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/errcode"
 )
 
 const (
@@ -32,7 +33,7 @@ var errNoBrokers = errors.New("saramapipe: a Metadata response lists no brokers"
 type metadataKeeper struct {
 	producer      *Producer
 	control       control
-	known         map[string]engine.TopicReport // the latest, for each topic fetched before
+	known         map[string]engine.TopicMetadata // the latest, for each topic fetched before
 	failing       bool
 	foreignSeeds  int  // refreshes in a row that found nothing else
 	routine       bool // the timer, and no failure, asked for the next refresh
@@ -43,7 +44,7 @@ func (p *Producer) keepMetadata() {
 	k := metadataKeeper{
 		producer: p,
 		control:  control{settings: p.settings, cluster: p.cluster},
-		known:    map[string]engine.TopicReport{},
+		known:    map[string]engine.TopicMetadata{},
 	}
 	defer k.control.close()
 
@@ -127,7 +128,7 @@ func (k *metadataKeeper) isKnown(topic string) bool {
 
 // remember notes the reports, and turns to another broker if a failure has brought
 // no news. One that has lost its controller repeats what it last knew for ever.
-func (k *metadataKeeper) remember(topics []string, reports []engine.TopicReport) {
+func (k *metadataKeeper) remember(topics []string, reports []engine.TopicMetadata) {
 	news := false
 	for i, report := range reports {
 		last, known := k.known[topics[i]]
@@ -177,7 +178,7 @@ func (k *metadataKeeper) fetch(refresh engine.Refresh) (metadata *kmsg.MetadataR
 }
 
 // topicReports translates metadata into one report for each of the topics.
-func topicReports(topics []string, metadata *kmsg.MetadataResponse) []engine.TopicReport {
+func topicReports(topics []string, metadata *kmsg.MetadataResponse) []engine.TopicMetadata {
 	listed := make(map[int32]bool, len(metadata.Brokers))
 	for _, b := range metadata.Brokers {
 		listed[b.NodeID] = b.NodeID >= 0
@@ -189,7 +190,7 @@ func topicReports(topics []string, metadata *kmsg.MetadataResponse) []engine.Top
 		}
 	}
 
-	reports := make([]engine.TopicReport, len(topics))
+	reports := make([]engine.TopicMetadata, len(topics))
 	for i, name := range topics {
 		report := &reports[i]
 		report.Missing = sarama.ErrUnknownTopicOrPartition
@@ -198,7 +199,7 @@ func topicReports(topics []string, metadata *kmsg.MetadataResponse) []engine.Top
 			continue
 		}
 		if code := topic.ErrorCode; code != 0 {
-			report.Missing, report.Permanent = sarama.KError(code), !engine.Retriable(code)
+			report.Missing, report.Permanent = sarama.KError(code), !errcode.Retriable(errcode.Code(code))
 		}
 		report.ID = topic.TopicID
 		report.Leaders = make(map[int32]engine.Leader, len(topic.Partitions))

@@ -52,7 +52,7 @@ func newProduceEncoder(s *settings, t *transactor) produceEncoder {
 }
 
 // encode returns a request whose record bytes lie in scratch.
-func (e *produceEncoder) encode(attempts []engine.Attempt[message], scratch *buffer) *kmsg.ProduceRequest {
+func (e *produceEncoder) encode(attempts []engine.RequestBatch[message], scratch *buffer) *kmsg.ProduceRequest {
 	producer := &e.settings.sarama.Producer
 	request := &kmsg.ProduceRequest{
 		Version:       e.version,
@@ -110,7 +110,7 @@ func (e *produceEncoder) topic(name string) *encodedTopic {
 	return topic
 }
 
-func (e *produceEncoder) appendBatch(scratch *buffer, a *engine.Attempt[message], topic *recordMetrics) {
+func (e *produceEncoder) appendBatch(scratch *buffer, a *engine.RequestBatch[message], topic *recordMetrics) {
 	start := len(scratch.bytes)
 	w := recordbatch.Begin(scratch.bytes)
 	for i := range a.Records {
@@ -119,7 +119,7 @@ func (e *produceEncoder) appendBatch(scratch *buffer, a *engine.Attempt[message]
 	}
 	ratio := w.Compress(e.settings.codec)
 	scratch.bytes = w.End(recordbatch.Producer{
-		ID: a.Stamp.ProducerID, Epoch: a.Stamp.Epoch, Sequence: a.Stamp.Sequence, Transactional: e.txnID != nil,
+		ID: a.Header.ID, Epoch: a.Header.Epoch, Sequence: a.Header.Sequence, Transactional: e.txnID != nil,
 	})
 
 	e.overall.batchSent(len(scratch.bytes)-start, ratio)

@@ -5,19 +5,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/errcode"
 )
 
 // missingAnswer stands for a partition that a response leaves out. Nothing is
 // known of its batch, just as if the network had lost the answer.
-var missingAnswer = engine.Answer{
-	Code: int16(sarama.ErrNetworkException), Err: sarama.ErrIncompleteResponse, Offset: -1, AppendTime: -1,
+var missingAnswer = engine.PartitionResponse{
+	Code: errcode.NetworkException, Err: sarama.ErrIncompleteResponse, Offset: -1, AppendTime: -1,
 }
 
 // produceDecoder pairs a Produce response with the flight that it answers.
 type produceDecoder struct {
 	cluster *cluster
-	index   map[partitionKey]int // scratch: where each partition stands in the flight
-	answers []engine.Answer      // scratch
+	index   map[partitionKey]int       // scratch: where each partition stands in the flight
+	answers []engine.PartitionResponse // scratch
 }
 
 // partitionKey holds the topic's name or its ID, whichever the version uses.
@@ -32,7 +33,7 @@ func newProduceDecoder(c *cluster) produceDecoder {
 }
 
 // decode returns one answer for each attempt, valid until the next call.
-func (d *produceDecoder) decode(attempts []engine.Attempt[message], response *kmsg.ProduceResponse) []engine.Answer {
+func (d *produceDecoder) decode(attempts []engine.RequestBatch[message], response *kmsg.ProduceResponse) []engine.PartitionResponse {
 	clear(d.index)
 	d.answers = d.answers[:0]
 	for range attempts {
@@ -53,7 +54,7 @@ func (d *produceDecoder) decode(attempts []engine.Attempt[message], response *km
 }
 
 // find needs the index only once a response departs from the request's order.
-func (d *produceDecoder) find(key partitionKey, guess int, attempts []engine.Attempt[message], version int16) (int, bool) {
+func (d *produceDecoder) find(key partitionKey, guess int, attempts []engine.RequestBatch[message], version int16) (int, bool) {
 	if guess < len(attempts) && keyOf(&attempts[guess], version) == key {
 		return guess, true
 	}
@@ -66,23 +67,23 @@ func (d *produceDecoder) find(key partitionKey, guess int, attempts []engine.Att
 	return i, ok
 }
 
-func keyOf(a *engine.Attempt[message], version int16) partitionKey {
+func keyOf(a *engine.RequestBatch[message], version int16) partitionKey {
 	if version > lastNamedProduce {
 		return partitionKey{topicID: a.TopicID, partition: a.Partition}
 	}
 	return partitionKey{topic: a.Topic, partition: a.Partition}
 }
 
-func (d *produceDecoder) answerIn(p *kmsg.ProduceResponseTopicPartition, response *kmsg.ProduceResponse) engine.Answer {
+func (d *produceDecoder) answerIn(p *kmsg.ProduceResponseTopicPartition, response *kmsg.ProduceResponse) engine.PartitionResponse {
 	if p.ErrorCode == 0 {
-		return engine.Answer{Offset: max(p.BaseOffset, -1), AppendTime: max(p.LogAppendTime, -1)}
+		return engine.PartitionResponse{Offset: max(p.BaseOffset, -1), AppendTime: max(p.LogAppendTime, -1)}
 	}
-	answer := engine.Answer{Code: p.ErrorCode, Err: sarama.KError(p.ErrorCode), Offset: -1, AppendTime: -1}
+	answer := engine.PartitionResponse{Code: errcode.Code(p.ErrorCode), Err: sarama.KError(p.ErrorCode), Offset: -1, AppendTime: -1}
 	for _, culprit := range p.ErrorRecords {
-		answer.Culprits = append(answer.Culprits, culprit.RelativeOffset)
+		answer.InvalidRecords = append(answer.InvalidRecords, culprit.RelativeOffset)
 	}
 	if hint := p.CurrentLeader; hint.LeaderID >= 0 && d.cluster.reachable(hint.LeaderID, response.Brokers) {
-		answer.Hint = &engine.Leader{Broker: hint.LeaderID, Epoch: hint.LeaderEpoch}
+		answer.CurrentLeader = &engine.Leader{Broker: hint.LeaderID, Epoch: hint.LeaderEpoch}
 	}
 	return answer
 }

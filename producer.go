@@ -47,7 +47,7 @@ type Producer struct {
 	mu       sync.Mutex
 	engine   *engine.Engine[message]
 	effects  engine.Effects[message]
-	lanes    map[*engine.Lane[message]]*lane
+	lanes    map[*engine.Conn[message]]*lane
 	ticker   *time.Timer
 	backlog  backlog
 	lastFull time.Time                // when a sender last found the backlog full
@@ -104,7 +104,7 @@ func newProducer(s *settings, client sarama.Client, owned *ownedClient, seeds []
 		topics:         map[string]*topic{},
 		lifecycle:      newLifecycle(),
 		engine:         engine.New[message](opts),
-		lanes:          map[*engine.Lane[message]]*lane{},
+		lanes:          map[*engine.Conn[message]]*lane{},
 		backlog:        newBacklog(s.MaxBufferedBytes),
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
@@ -118,9 +118,9 @@ func newProducer(s *settings, client sarama.Client, owned *ownedClient, seeds []
 	switch {
 	case opts.Transactional:
 		p.transactor, err = newTransactor(p)
-	case opts.Numbering == engine.NumberAlways:
+	case opts.Sequencing == engine.SequenceAlways:
 		err = p.requireIdentity()
-	case opts.Numbering == engine.NumberIfPossible:
+	case opts.Sequencing == engine.SequenceIfPossible:
 		p.identityWanted.raise()
 	}
 	if err != nil {
@@ -182,10 +182,10 @@ func (p *Producer) carryOutEffects() (warn bool) {
 			}
 			p.lanes[state].broker.wake.raise()
 		}
-		for _, state := range fx.Retire {
+		for _, state := range fx.Close {
 			p.lanes[state].broker.reconnect(errIdle)
 		}
-		if pauses := fx.Pauses; len(pauses) > 0 {
+		if pauses := fx.Backoffs; len(pauses) > 0 {
 			go p.setPauses(pauses)
 		}
 		if !fx.TickAt.IsZero() {
@@ -195,12 +195,12 @@ func (p *Producer) carryOutEffects() (warn bool) {
 	if fx.Refresh {
 		p.metadataWanted.raise()
 	}
-	if fx.Identify && p.transactor != nil {
+	if fx.InitProducerID && p.transactor != nil {
 		p.transactor.state.NumbersBroken()
-	} else if fx.Identify {
+	} else if fx.InitProducerID {
 		p.identityWanted.raise()
 	}
-	warn = fx.Unnumbered && !p.loggedUnnumbered
+	warn = fx.Unsequenced && !p.loggedUnnumbered
 	p.loggedUnnumbered = p.loggedUnnumbered || warn
 	return warn
 }
@@ -209,7 +209,7 @@ func (p *Producer) carryOutEffects() (warn bool) {
 func (p *Producer) hurry(delta int) {
 	p.update(func(now time.Time) {
 		p.hurrying += delta
-		p.engine.Hurry(p.hurrying > 0, now)
+		p.engine.SetFlushing(p.hurrying > 0, now)
 	})
 }
 

@@ -135,7 +135,7 @@ func (p *Producer) Stats() Stats {
 	stats := Stats{
 		BufferedMessages: p.backlog.messages,
 		BufferedBytes:    p.backlog.bytes,
-		Numbered:         p.engine.Numbered(),
+		Numbered:         p.engine.Sequenced(),
 		Retries:          counters.Retries,
 		EpochBumps:       counters.EpochBumps,
 	}

@@ -109,7 +109,7 @@ func (t *transactor) include(msg *sarama.ProducerMessage, now time.Time) error {
 	}
 	if t.state.Use(txn.Partition{Topic: msg.Topic, Index: msg.Partition}) {
 		e := t.producer.engine
-		e.Hold(e.Partition(msg.Topic, msg.Partition), true, now)
+		e.SetAwaitingTxn(e.Partition(msg.Topic, msg.Partition), true, now)
 		t.announceWanted.raise()
 	}
 	return nil

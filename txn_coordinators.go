@@ -23,7 +23,7 @@ type coordinators struct {
 	turn     turn
 	finder   control
 	conns    [2]coordinatorConn // by sarama.CoordinatorType; the latest of each
-	identity engine.Identity
+	identity engine.ProducerID
 }
 
 type coordinatorConn struct {

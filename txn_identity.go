@@ -26,7 +26,7 @@ func newTransactor(p *Producer) (*transactor, error) {
 		coordinators: coordinators{
 			turn:     newTurn(),
 			finder:   control{settings: p.settings, cluster: p.cluster, verify: p.cluster.verifyMember},
-			identity: engine.Identity{ProducerID: -1, Epoch: -1},
+			identity: engine.ProducerID{ID: -1, Epoch: -1},
 		},
 	}
 	protocol, err := t.introduce(p.ctx)
@@ -75,7 +75,7 @@ func (t *transactor) initProducerID(ctx context.Context) (version int16, err err
 				Version:                  initProducerIDCeilings.at(conf.Version),
 				TransactionalID:          &conf.Producer.Transaction.ID,
 				TransactionTimeoutMillis: int32(min(conf.Producer.Transaction.Timeout.Milliseconds(), math.MaxInt32)),
-				ProducerID:               old.ProducerID,
+				ProducerID:               old.ID,
 				ProducerEpoch:            old.Epoch,
 			}
 		},
@@ -108,7 +108,7 @@ func (t *transactor) adopt(producerID int64, epoch int16) error {
 	}
 	t.coordinators.identity = id
 	t.producer.update(func(now time.Time) {
-		t.producer.engine.Identify(id, now)
+		t.producer.engine.SetProducerID(id, now)
 		if t.state != nil {
 			t.state.Renewed()
 		}

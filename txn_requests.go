@@ -94,7 +94,7 @@ func (t *transactor) announce(ctx context.Context) error {
 		}
 		t.state.Joined()
 		for _, p := range partitions {
-			t.producer.engine.Hold(t.producer.engine.Partition(p.Topic, p.Index), false, now)
+			t.producer.engine.SetAwaitingTxn(t.producer.engine.Partition(p.Topic, p.Index), false, now)
 		}
 	})
 	return err
@@ -103,7 +103,7 @@ func (t *transactor) announce(ctx context.Context) error {
 func (t *transactor) addPartitionsRequest(partitions []txn.Partition) *kmsg.AddPartitionsToTxnRequest {
 	id := t.coordinators.identity
 	request := &kmsg.AddPartitionsToTxnRequest{
-		Version: t.version(addPartitionsCeilings), TransactionalID: t.id(), ProducerID: id.ProducerID, ProducerEpoch: id.Epoch,
+		Version: t.version(addPartitionsCeilings), TransactionalID: t.id(), ProducerID: id.ID, ProducerEpoch: id.Epoch,
 	}
 	for _, run := range byTopic(slices.Clone(partitions)) {
 		topic := kmsg.AddPartitionsToTxnRequestTopic{Topic: run[0].Topic}
@@ -154,7 +154,7 @@ func (t *transactor) addGroup(ctx context.Context, group string) error {
 	_, err := t.coordinators.run(ctx, t.errand(
 		func() kmsg.Request {
 			return &kmsg.AddOffsetsToTxnRequest{
-				Version: t.version(addOffsetsCeilings), TransactionalID: t.id(), ProducerID: id.ProducerID, ProducerEpoch: id.Epoch,
+				Version: t.version(addOffsetsCeilings), TransactionalID: t.id(), ProducerID: id.ID, ProducerEpoch: id.Epoch,
 				Group: group,
 			}
 		},
@@ -170,7 +170,7 @@ func (t *transactor) offsetCommitRequest(offsets txn.Offsets) *kmsg.TxnOffsetCom
 	id, group := t.coordinators.identity, offsets.Group
 	request := &kmsg.TxnOffsetCommitRequest{
 		Version:         t.versionFor(offsetCommitCeilings, firstImplicitOffsetCommit),
-		TransactionalID: t.id(), ProducerID: id.ProducerID, ProducerEpoch: id.Epoch,
+		TransactionalID: t.id(), ProducerID: id.ID, ProducerEpoch: id.Epoch,
 		Group: group.GroupID, Generation: group.GenerationID, MemberID: group.MemberID, InstanceID: group.GroupInstanceID,
 	}
 	for _, run := range byTopic(slices.Collect(maps.Keys(offsets.ByPartition))) {
@@ -207,7 +207,7 @@ func (t *transactor) sendEnd(ctx context.Context, commit bool) error {
 		func() kmsg.Request {
 			return &kmsg.EndTxnRequest{
 				Version:         t.versionFor(endTxnCeilings, firstImplicitEndTxn),
-				TransactionalID: t.id(), ProducerID: id.ProducerID, ProducerEpoch: id.Epoch, Commit: commit,
+				TransactionalID: t.id(), ProducerID: id.ID, ProducerEpoch: id.Epoch, Commit: commit,
 			}
 		},
 		func(r kmsg.Response) sarama.KError {

@@ -107,7 +107,7 @@ func FuzzProduceResponse(f *testing.F) {
 			return
 		}
 		decoder := newProduceDecoder(newCluster(sarama.NewConfig(), nil))
-		answers := decoder.decode([]engine.Attempt[message]{
+		answers := decoder.decode([]engine.RequestBatch[message]{
 			{Topic: "t", TopicID: [16]byte{1}}, {Topic: "t", TopicID: [16]byte{1}, Partition: 1},
 		}, response)
 		require.Len(t, answers, 2)
@@ -115,8 +115,8 @@ func FuzzProduceResponse(f *testing.F) {
 		for _, answer := range answers {
 			require.Equal(t, answer.Code == 0, answer.Err == nil)
 			require.GreaterOrEqual(t, min(answer.Offset, answer.AppendTime), int64(-1))
-			if answer.Hint != nil {
-				require.Contains(t, decoder.cluster.addresses, answer.Hint.Broker)
+			if answer.CurrentLeader != nil {
+				require.Contains(t, decoder.cluster.addresses, answer.CurrentLeader.Broker)
 			}
 		}
 	})

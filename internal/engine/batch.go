@@ -35,7 +35,7 @@ type Result[M any] struct {
 	// Err is nil if the records are in the log.
 	Err error
 	// Doubtful says that the records may be in the log in spite of Err.
-	Doubtful bool
+	MaybeWritten bool
 	// Offset is that of the first record, or -1 if it is not known.
 	Offset int64
 	// AppendTime is the broker's timestamp in milliseconds, or -1 if it set none.
@@ -56,7 +56,7 @@ type batch[M any] struct {
 	sequence int64
 	sent     bool
 	round    int      // the last round in which it was resent
-	lane     *Lane[M] // the connection on which it awaits an answer, if any
+	lane     *Conn[M] // the connection on which it awaits an answer, if any
 	pinned   bool     // a writer is reading its records
 
 	// doubtful is set once any attempt went unanswered or got an error that may
@@ -149,9 +149,9 @@ func (p *Partition[M]) fail(b *batch[M], cause error) {
 		p.numbers.abandoned = max(p.numbers.abandoned, b.end())
 	}
 	if b.sent && p.engine.opts.Transactional {
-		p.engine.effects.Identify = true
+		p.engine.effects.InitProducerID = true
 	}
-	p.finish(b, Result[M]{Err: cause, Doubtful: doubtful})
+	p.finish(b, Result[M]{Err: cause, MaybeWritten: doubtful})
 }
 
 func (p *Partition[M]) finish(b *batch[M], result Result[M]) {

@@ -5,7 +5,7 @@ import "time"
 // broker is what the lanes to one broker have in common.
 type broker[M any] struct {
 	engine         *Engine[M]
-	lanes          []*Lane[M]
+	lanes          []*Conn[M]
 	assigned       int
 	inFlight       int
 	lastSend       time.Time
@@ -25,14 +25,14 @@ func (e *Engine[M]) broker(id int32) *broker[M] {
 	if b := e.brokers[id]; b != nil {
 		return b
 	}
-	b := &broker[M]{engine: e, width: e.opts.Lanes}
-	if e.opts.Widen {
+	b := &broker[M]{engine: e, width: e.opts.Conns}
+	if e.opts.Scale {
 		b.width = 1
 	}
 	b.target = b.width
 	shared := new(readyList[M])
-	for i := range e.opts.Lanes {
-		l := &Lane[M]{Broker: id, Index: i, engine: e, broker: b, readyList: shared, pacer: newPacer(e.opts.MaxInFlight, e.opts.MaxRTT)}
+	for i := range e.opts.Conns {
+		l := &Conn[M]{Broker: id, Index: i, engine: e, broker: b, readyList: shared, pacer: newPacer(e.opts.MaxInFlight, e.opts.MaxRTT)}
 		if !e.opts.Relaxed {
 			l.readyList = new(readyList[M])
 		}
@@ -45,7 +45,7 @@ func (e *Engine[M]) broker(id int32) *broker[M] {
 
 // assignLane takes the lanes in turn. Relaxed partitions all stand on the
 // first, whose ready list the others share.
-func (b *broker[M]) assignLane() *Lane[M] {
+func (b *broker[M]) assignLane() *Conn[M] {
 	if b.engine.opts.Relaxed {
 		return b.lanes[0]
 	}
@@ -56,7 +56,7 @@ func (b *broker[M]) assignLane() *Lane[M] {
 // measure takes the share of an acknowledged flight in the broker's load.
 func (b *broker[M]) measure(answer load, baseRTT time.Duration) {
 	e, since := b.engine, b.gauge.began
-	if !b.gauge.record(answer, baseRTT, b.width, e.now) || !e.opts.Widen || b.target != b.width || b.moving > 0 {
+	if !b.gauge.record(answer, baseRTT, b.width, e.now) || !e.opts.Scale || b.target != b.width || b.moving > 0 {
 		return
 	}
 	usable := func() int {
@@ -127,7 +127,7 @@ func (b *broker[M]) narrowBelow(index int) {
 }
 
 func (e *Engine[M]) narrowIfDue() {
-	if !e.opts.Widen {
+	if !e.opts.Scale {
 		return
 	}
 	for _, b := range e.brokerList {
@@ -142,7 +142,7 @@ func (e *Engine[M]) narrowIfDue() {
 
 // sharedPace is when the next partial request may leave on any of a Relaxed
 // broker's lanes. Without it they would all send together, and then all wait.
-func (b *broker[M]) sharedPace(l *Lane[M]) time.Time {
+func (b *broker[M]) sharedPace(l *Conn[M]) time.Time {
 	if !b.engine.opts.Relaxed || b.width == 1 || b.inFlight == 0 {
 		return time.Time{}
 	}
@@ -151,7 +151,7 @@ func (b *broker[M]) sharedPace(l *Lane[M]) time.Time {
 
 // moveTo has the partition change to another lane of its broker. It sends
 // nothing new until then, since there is no order across connections.
-func (p *Partition[M]) moveTo(l *Lane[M]) {
+func (p *Partition[M]) moveTo(l *Conn[M]) {
 	if l == p.lane {
 		l = nil
 	}
@@ -178,7 +178,7 @@ func (p *Partition[M]) moveIfDrained() {
 	}
 }
 
-func (p *Partition[M]) setLane(l *Lane[M]) {
+func (p *Partition[M]) setLane(l *Conn[M]) {
 	if old := p.lane; old != nil {
 		p.moveTo(old)
 		old.list(p, demandNone)

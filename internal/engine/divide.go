@@ -5,7 +5,7 @@ import "slices"
 // divide handles a batch that was refused for what it contains, so that only
 // the records at fault fail. The parts stay within the batch's sequence range
 // and the batches behind it keep their numbers.
-func (p *Partition[M]) divide(b *batch[M], answer Answer) {
+func (p *Partition[M]) divide(b *batch[M], answer PartitionResponse) {
 	if b.finished() {
 		return
 	}
@@ -17,7 +17,7 @@ func (p *Partition[M]) divide(b *batch[M], answer Answer) {
 	}
 
 	var parts []*batch[M]
-	innocent, guilty := separate(b.records, answer.Culprits)
+	innocent, guilty := separate(b.records, answer.InvalidRecords)
 	if len(guilty) == 0 {
 		half := b.count / 2
 		parts = append(parts, b.part(b.records[:half], 0), b.part(b.records[half:], half))

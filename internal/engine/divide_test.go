@@ -16,9 +16,9 @@ func TestATooLargeBatchIsHalvedWithinItsSequences(t *testing.T) {
 	s.stream("e")
 	s.refuse(kafkamodel.MessageTooLarge, outOfOrder)
 
-	assert.Equal(t, []engine.Stamp{stamp(0, 1)}, s.sends("ab"))
+	assert.Equal(t, []engine.BatchHeader{stamp(0, 1)}, s.sends("ab"))
 	s.ack(1)
-	assert.Equal(t, []engine.Stamp{stamp(0, 3), stamp(0, 5)}, s.sends("cd e"))
+	assert.Equal(t, []engine.BatchHeader{stamp(0, 3), stamp(0, 5)}, s.sends("cd e"))
 	s.ack(3, 5)
 	s.reports("ab@1 cd@3 e@5")
 }
@@ -29,7 +29,7 @@ func TestOnlyTheNamedCulpritsFail(t *testing.T) {
 	s.sends("abcd")
 	s.answer(kafkamodel.Answer{Code: kafkamodel.InvalidRecord, Culprits: []int{1, 3, 99}})
 	s.reports("bd!")
-	assert.Equal(t, []engine.Stamp{stamp(0, 1)}, s.sends("ac"))
+	assert.Equal(t, []engine.BatchHeader{stamp(0, 1)}, s.sends("ac"))
 }
 
 func TestADoubtfulBatchIsNotSplit(t *testing.T) {

@@ -21,16 +21,16 @@ var (
 
 // Options are the engine's fixed settings.
 type Options struct {
-	// Numbering says whether batches carry a producer ID and sequence numbers.
-	Numbering Numbering
-	// Transactional, with NumberAlways, leaves epochs to the caller: after a sent
+	// Sequencing says whether batches carry a producer ID and sequence numbers.
+	Sequencing Sequencing
+	// Transactional, with SequenceAlways, leaves epochs to the caller: after a sent
 	// batch has failed, [Effects.Identify] asks for the next one.
 	Transactional bool
 	// Lanes is the number of connections to each broker, at least 1.
-	Lanes int
+	Conns int
 	// Widen makes Lanes a ceiling: a broker has one, and more while they help.
-	Widen bool
-	// Relaxed, with NumberNever, lets any lane take any partition's next batch.
+	Scale bool
+	// Relaxed, with SequenceNever, lets any lane take any partition's next batch.
 	Relaxed bool
 	// MaxInFlight is the ceiling of a lane's window, at least 1.
 	MaxInFlight int
@@ -70,18 +70,18 @@ type Effects[M any] struct {
 	// Results are in the order in which they are to be reported.
 	Results []Result[M]
 	// Wake lists lanes on which [Engine.Next] may now have a flight.
-	Wake []*Lane[M]
+	Wake []*Conn[M]
 	// Retire lists lanes whose connections are no longer needed.
-	Retire []*Lane[M]
-	// Pauses are backoffs that wait to be given their length by [Engine.SetPause].
-	Pauses []Pause[M]
+	Close []*Conn[M]
+	// Pauses are backoffs that wait to be given their length by [Engine.SetBackoff].
+	Backoffs []Backoff[M]
 	// Refresh asks for [Engine.BeginRefresh].
 	Refresh bool
 	// Identify asks for a producer ID; see [Engine.Identify].
-	Identify bool
+	InitProducerID bool
 	// Unnumbered says that a partition began to send without a producer ID
 	// although it wanted one.
-	Unnumbered bool
+	Unsequenced bool
 	// TickAt, unless zero, replaces the time at which [Engine.Tick] is due.
 	TickAt time.Time
 }
@@ -132,7 +132,7 @@ func New[M any](opts Options) *Engine[M] {
 		brokers: map[int32]*broker[M]{},
 		ticket:  1,
 	}
-	if opts.Numbering == NumberNever {
+	if opts.Sequencing == SequenceNever {
 		e.identity.state = identityAbsent
 	}
 	return e
@@ -147,8 +147,8 @@ func (e *Engine[M]) Collect(fx *Effects[M]) {
 // HasEffects reports whether there is anything to collect.
 func (e *Engine[M]) HasEffects() bool {
 	fx := &e.effects
-	return len(fx.Results)+len(fx.Wake)+len(fx.Retire)+len(fx.Pauses) > 0 ||
-		fx.Refresh || fx.Identify || fx.Unnumbered || !fx.TickAt.IsZero()
+	return len(fx.Results)+len(fx.Wake)+len(fx.Close)+len(fx.Backoffs) > 0 ||
+		fx.Refresh || fx.InitProducerID || fx.Unsequenced || !fx.TickAt.IsZero()
 }
 
 // Counters returns the totals so far.

@@ -9,29 +9,29 @@ import (
 // did not ask for.
 const identityPatience = time.Second
 
-// Numbering says whether batches carry a producer ID and sequence numbers.
-type Numbering uint8
+// Sequencing says whether batches carry a producer ID and sequence numbers.
+type Sequencing uint8
 
 const (
-	// NumberIfPossible numbers batches, and falls back to one unnumbered batch
+	// SequenceIfPossible numbers batches, and falls back to one unnumbered batch
 	// at a time per partition while the cluster gives no producer ID.
-	NumberIfPossible Numbering = iota
-	// NumberAlways sends nothing without a producer ID.
-	NumberAlways
-	// NumberNever is for requests that get no answer.
-	NumberNever
+	SequenceIfPossible Sequencing = iota
+	// SequenceAlways sends nothing without a producer ID.
+	SequenceAlways
+	// SequenceNever is for requests that get no answer.
+	SequenceNever
 )
 
-// Identity is a producer ID with its epoch.
-type Identity struct {
-	ProducerID int64
-	Epoch      int16
+// ProducerID is a producer ID with its epoch.
+type ProducerID struct {
+	ID    int64
+	Epoch int16
 }
 
-// Stamp is what a batch's header says about its producer. All three numbers
+// BatchHeader is what a batch's header says about its producer. All three numbers
 // are -1 in an unnumbered batch.
-type Stamp struct {
-	Identity
+type BatchHeader struct {
+	ProducerID
 	Sequence int32
 }
 
@@ -48,7 +48,7 @@ const (
 // on under the one they have.
 type identitySource struct {
 	state    identityState
-	current  Identity
+	current  ProducerID
 	giveUpAt time.Time // set while records wait for an optional identity
 }
 
@@ -56,7 +56,7 @@ type identitySource struct {
 // exclusive ends, and do not wrap.
 type numbers struct {
 	active       bool
-	identity     Identity
+	identity     ProducerID
 	next         int64
 	acknowledged int64 // the end of the latest acknowledged batch
 	abandoned    int64 // the end of the latest batch that failed in doubt
@@ -77,17 +77,17 @@ func (n *numbers) acknowledge(end, count, offset int64) {
 	}
 }
 
-func (n *numbers) stamp(sequence int64) Stamp {
+func (n *numbers) stamp(sequence int64) BatchHeader {
 	if !n.active {
-		return Stamp{Identity{-1, -1}, -1}
+		return BatchHeader{ProducerID{-1, -1}, -1}
 	}
-	return Stamp{n.identity, int32(sequence & math.MaxInt32)}
+	return BatchHeader{n.identity, int32(sequence & math.MaxInt32)}
 }
 
-// Identify supplies the producer ID. The caller fetches the first one unasked,
+// SetProducerID supplies the producer ID. The caller fetches the first one unasked,
 // and later ones when [Effects.Identify] says so. A transactional caller may
 // supply one whenever every record has its result.
-func (e *Engine[M]) Identify(id Identity, now time.Time) {
+func (e *Engine[M]) SetProducerID(id ProducerID, now time.Time) {
 	e.now = now
 	if e.opts.Transactional {
 		e.changeEpoch()
@@ -95,13 +95,13 @@ func (e *Engine[M]) Identify(id Identity, now time.Time) {
 	e.setIdentity(identitySource{state: identityKnown, current: id})
 }
 
-// IdentityRefused reports that an attempt to get a producer ID has failed for
+// ProducerIDFailed reports that an attempt to get a producer ID has failed for
 // more than a moment. The caller keeps trying.
-func (e *Engine[M]) IdentityRefused(cause error, now time.Time) {
+func (e *Engine[M]) ProducerIDFailed(cause error, now time.Time) {
 	e.now = now
 	switch {
 	case e.identity.state != identityAwaited:
-	case e.opts.Numbering != NumberAlways:
+	case e.opts.Sequencing != SequenceAlways:
 		e.setIdentity(identitySource{state: identityAbsent})
 	default:
 		for _, p := range e.partitions {
@@ -113,8 +113,8 @@ func (e *Engine[M]) IdentityRefused(cause error, now time.Time) {
 	}
 }
 
-// Numbered reports whether there is a producer ID, and no partition refuses it.
-func (e *Engine[M]) Numbered() bool { return e.identity.state == identityKnown && !e.numbersRefused }
+// Sequenced reports whether there is a producer ID, and no partition refuses it.
+func (e *Engine[M]) Sequenced() bool { return e.identity.state == identityKnown && !e.numbersRefused }
 
 func (e *Engine[M]) setIdentity(source identitySource) {
 	e.identity = source
@@ -127,7 +127,7 @@ func (e *Engine[M]) setIdentity(source identitySource) {
 // the old one have to leave their lanes' lists.
 func (e *Engine[M]) dropIdentity() {
 	e.identity = identitySource{state: identityAwaited}
-	e.effects.Identify = true
+	e.effects.InitProducerID = true
 	for _, p := range e.partitions {
 		if p.lane != nil && !p.numbers.active {
 			p.lane.list(p, p.demand())
@@ -142,7 +142,7 @@ func (p *Partition[M]) awaitsIdentity() bool {
 	if p.numbers.active || p.refusesNumbers || e.identity.state != identityAwaited {
 		return false
 	}
-	if e.opts.Numbering == NumberIfPossible && e.identity.giveUpAt.IsZero() {
+	if e.opts.Sequencing == SequenceIfPossible && e.identity.giveUpAt.IsZero() {
 		e.identity.giveUpAt = e.now.Add(identityPatience)
 		e.tickBy(e.identity.giveUpAt)
 	}
@@ -167,7 +167,7 @@ func (p *Partition[M]) number(b *batch[M]) {
 		p.numbers = numbers{active: true, identity: e.identity.current}
 	}
 	if !p.numbers.active {
-		e.effects.Unnumbered = e.opts.Numbering != NumberNever
+		e.effects.Unsequenced = e.opts.Sequencing != SequenceNever
 		return
 	}
 	b.sequence = p.numbers.next

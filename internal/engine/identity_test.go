@@ -10,7 +10,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine"
 )
 
-func alwaysNumbered(o *engine.Options) { o.Numbering = engine.NumberAlways }
+func alwaysNumbered(o *engine.Options) { o.Sequencing = engine.SequenceAlways }
 
 func TestRecordsWaitASecondForAnOptionalIdentity(t *testing.T) {
 	s := newScript(t)
@@ -20,8 +20,8 @@ func TestRecordsWaitASecondForAnOptionalIdentity(t *testing.T) {
 	s.sends("")
 	s.wait(ms)
 	s.lane.OpenWindow()
-	assert.Equal(t, []engine.Stamp{unnumbered}, s.sends("a"))
-	assert.True(t, s.effects.Unnumbered)
+	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
+	assert.True(t, s.effects.Unsequenced)
 	s.ack(0)
 	s.append("c")
 	s.sends("b")
@@ -30,60 +30,60 @@ func TestRecordsWaitASecondForAnOptionalIdentity(t *testing.T) {
 func TestARefusalEndsTheWaitForAnOptionalIdentity(t *testing.T) {
 	s := newScript(t)
 	s.append("a")
-	s.IdentityRefused(errNoIdentity, s.now)
+	s.ProducerIDFailed(errNoIdentity, s.now)
 	s.collect()
-	assert.Equal(t, []engine.Stamp{unnumbered}, s.sends("a"))
-	assert.False(t, s.Numbered())
+	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
+	assert.False(t, s.Sequenced())
 }
 
 func TestAPartitionThatRefusesNumbersGoesOnWithoutThem(t *testing.T) {
 	const unsupportedForMessageFormat = 43
 	s := newWarmScript(t)
 	s.stream("a")
-	assert.True(t, s.Numbered())
+	assert.True(t, s.Sequenced())
 	s.refuse(unsupportedForMessageFormat)
 	s.recover()
-	assert.Equal(t, []engine.Stamp{unnumbered}, s.sends("a"))
-	assert.False(t, s.Numbered())
+	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
+	assert.False(t, s.Sequenced())
 }
 
 func TestALateIdentityWaitsForTheBatchInDoubt(t *testing.T) {
 	s := newScript(t)
-	s.IdentityRefused(errNoIdentity, s.now)
+	s.ProducerIDFailed(errNoIdentity, s.now)
 	s.stream("a")
 	s.identify()
 	s.cut()
-	assert.Equal(t, []engine.Stamp{unnumbered}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
 	s.ack(0)
-	assert.Equal(t, []engine.Stamp{stamp(0, 0)}, s.stream("b"))
+	assert.Equal(t, []engine.BatchHeader{stamp(0, 0)}, s.stream("b"))
 }
 
 func TestARequiredIdentityIsAwaitedWithinTheRetries(t *testing.T) {
 	s := newScript(t, alwaysNumbered, retries(1))
 	s.append("a")
 	s.wait(time.Minute)
-	s.IdentityRefused(errNoIdentity, s.now)
+	s.ProducerIDFailed(errNoIdentity, s.now)
 	s.append("b")
 	s.reports("")
-	s.IdentityRefused(errNoIdentity, s.now)
+	s.ProducerIDFailed(errNoIdentity, s.now)
 	s.identify()
 	s.reports("a!")
-	assert.Equal(t, []engine.Stamp{stamp(0, 0)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{stamp(0, 0)}, s.sends("b"))
 }
 
 func TestTheLastEpochIsFollowedByANewProducerID(t *testing.T) {
 	s := newScript(t, alwaysNumbered)
-	s.Identify(engine.Identity{ProducerID: 6, Epoch: math.MaxInt16}, s.now)
+	s.SetProducerID(engine.ProducerID{ID: 6, Epoch: math.MaxInt16}, s.now)
 	s.stream("a")
 	s.refuse(forbidden)
 	s.stream("b")
 	s.refuse(outOfOrder)
 	s.refusedRound("b", "")
 	s.refresh()
-	assert.True(t, s.effects.Identify)
+	assert.True(t, s.effects.InitProducerID)
 	s.sends("")
 	s.identify()
-	assert.Equal(t, []engine.Stamp{stamp(0, 0)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{stamp(0, 0)}, s.sends("b"))
 }
 
 func TestAnotherPartitionKeepsItsEpochThroughABump(t *testing.T) {
@@ -97,7 +97,7 @@ func TestAnotherPartitionKeepsItsEpochThroughABump(t *testing.T) {
 	s.refuse(outOfOrder)
 	s.refusedRound("a", "")
 	s.refresh()
-	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.sends("a"))
 	s.appendTo(other, "y")
-	assert.Equal(t, []engine.Stamp{stamp(0, 1)}, s.sends("y"))
+	assert.Equal(t, []engine.BatchHeader{stamp(0, 1)}, s.sends("y"))
 }

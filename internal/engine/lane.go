@@ -21,8 +21,8 @@ type readyList[M any] struct {
 	ready       [demandResend + 1]int
 }
 
-// Lane is one connection to a broker, through all its reconnections.
-type Lane[M any] struct {
+// Conn is one connection to a broker, through all its reconnections.
+type Conn[M any] struct {
 	// Broker and Index identify the lane and never change.
 	Broker int32
 	Index  int
@@ -40,23 +40,23 @@ type Lane[M any] struct {
 	*readyList[M]
 }
 
-// LaneStats is a snapshot of one lane.
-type LaneStats struct {
+// ConnStats is a snapshot of one lane.
+type ConnStats struct {
 	Window   int
 	InFlight int
 	BaseRTT  time.Duration
 }
 
 // Stats returns a snapshot of the lane.
-func (l *Lane[M]) Stats() LaneStats {
+func (l *Conn[M]) Stats() ConnStats {
 	if l.isSpare() && l.inFlight == 0 {
-		return LaneStats{}
+		return ConnStats{}
 	}
-	return LaneStats{Window: l.pacer.window, InFlight: l.inFlight, BaseRTT: l.pacer.baseRTT}
+	return ConnStats{Window: l.pacer.window, InFlight: l.inFlight, BaseRTT: l.pacer.baseRTT}
 }
 
 // Wanted reports whether the lane has something to send, and so needs a connection.
-func (l *Lane[M]) Wanted() bool {
+func (l *Conn[M]) Wanted() bool {
 	if l.isJoining() && !l.connected {
 		return true
 	}
@@ -64,22 +64,22 @@ func (l *Lane[M]) Wanted() bool {
 }
 
 // isJoining reports whether the lane is to be used once it has connected.
-func (l *Lane[M]) isJoining() bool { return l.Index >= l.broker.width && l.Index < l.broker.target }
+func (l *Conn[M]) isJoining() bool { return l.Index >= l.broker.width && l.Index < l.broker.target }
 
 // isSpare reports whether the lane has no part in its broker's ready lists.
-func (l *Lane[M]) isSpare() bool { return l.Index >= l.broker.width && l.members == 0 }
+func (l *Conn[M]) isSpare() bool { return l.Index >= l.broker.width && l.members == 0 }
 
-func (l *Lane[M]) isInUse() bool { return l.inFlight > 0 || l.connected && !l.isSpare() }
+func (l *Conn[M]) isInUse() bool { return l.inFlight > 0 || l.connected && !l.isSpare() }
 
-func (l *Lane[M]) retireIfUnused() {
+func (l *Conn[M]) retireIfUnused() {
 	if l.connected && l.isSpare() && !l.isJoining() && l.inFlight == 0 {
 		l.connected = false
-		l.engine.effects.Retire = append(l.engine.effects.Retire, l)
+		l.engine.effects.Close = append(l.engine.effects.Close, l)
 	}
 }
 
 // demand is the most urgent demand among the ready partitions.
-func (l *Lane[M]) demand() demand {
+func (l *Conn[M]) demand() demand {
 	d := demandResend
 	for d > demandNone && l.ready[d] == 0 {
 		d--
@@ -88,7 +88,7 @@ func (l *Lane[M]) demand() demand {
 }
 
 // list records p's demand, and wakes the lane if it may now send sooner.
-func (l *Lane[M]) list(p *Partition[M], d demand) {
+func (l *Conn[M]) list(p *Partition[M], d demand) {
 	if d == p.queuedAs {
 		return
 	}
@@ -108,7 +108,7 @@ func (l *Lane[M]) list(p *Partition[M], d demand) {
 	p.queuedAs = d
 }
 
-func (l *Lane[M]) wakeForDemand() {
+func (l *Conn[M]) wakeForDemand() {
 	b := l.broker
 	if b.inFlight == 0 && l.first == nil {
 		b.busySince = l.engine.now
@@ -122,14 +122,14 @@ func (l *Lane[M]) wakeForDemand() {
 	}
 }
 
-func (l *Lane[M]) wake() {
+func (l *Conn[M]) wake() {
 	wake := &l.engine.effects.Wake
 	if n := len(*wake); n == 0 || (*wake)[n-1] != l {
 		*wake = append(*wake, l)
 	}
 }
 
-func (l *Lane[M]) link(p *Partition[M]) {
+func (l *Conn[M]) link(p *Partition[M]) {
 	p.prev = l.last
 	if l.last == nil {
 		l.first = p
@@ -139,7 +139,7 @@ func (l *Lane[M]) link(p *Partition[M]) {
 	l.last = p
 }
 
-func (l *Lane[M]) unlink(p *Partition[M]) {
+func (l *Conn[M]) unlink(p *Partition[M]) {
 	if p.prev == nil {
 		l.first = p.next
 	} else {
@@ -153,10 +153,10 @@ func (l *Lane[M]) unlink(p *Partition[M]) {
 	p.prev, p.next = nil, nil
 }
 
-// Disconnected reports that the lane's connection has ended, after all of its
+// OnDisconnected reports that the lane's connection has ended, after all of its
 // flights were answered or lost. Unless we closed it for being idle, the leaders
 // on it are looked up again. It costs no retry in itself.
-func (e *Engine[M]) Disconnected(l *Lane[M], idle bool, now time.Time) {
+func (e *Engine[M]) OnDisconnected(l *Conn[M], idle bool, now time.Time) {
 	e.now = now
 	l.connected = false
 	if l.lost {
@@ -177,12 +177,12 @@ func (e *Engine[M]) Disconnected(l *Lane[M], idle bool, now time.Time) {
 	}
 }
 
-// Unreachable reports that the lane could not connect. Whatever was ready to go
+// OnUnreachable reports that the lane could not connect. Whatever was ready to go
 // on it pays a retry, unless another lane can take it.
-func (e *Engine[M]) Unreachable(l *Lane[M], cause error, now time.Time) {
+func (e *Engine[M]) OnUnreachable(l *Conn[M], cause error, now time.Time) {
 	e.now = now
 	l.connected = false
-	if e.opts.Widen && l.Index > 0 {
+	if e.opts.Scale && l.Index > 0 {
 		// The broker may limit connections. If it is down, the first lane will tell.
 		l.broker.narrowBelow(l.Index)
 		for _, p := range e.partitions {
@@ -192,7 +192,7 @@ func (e *Engine[M]) Unreachable(l *Lane[M], cause error, now time.Time) {
 		}
 		return
 	}
-	if e.opts.Relaxed && (l.Index > 0 || slices.ContainsFunc(l.broker.lanes, (*Lane[M]).isInUse)) {
+	if e.opts.Relaxed && (l.Index > 0 || slices.ContainsFunc(l.broker.lanes, (*Conn[M]).isInUse)) {
 		return
 	}
 	var ready []*Partition[M]

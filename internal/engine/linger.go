@@ -17,8 +17,8 @@ type lingerState[M any] struct {
 	partitions     []*Partition[M]
 }
 
-// Hurry suspends or restores lingering, for while someone waits on the results.
-func (e *Engine[M]) Hurry(on bool, now time.Time) {
+// SetFlushing suspends or restores lingering, for while someone waits on the results.
+func (e *Engine[M]) SetFlushing(on bool, now time.Time) {
 	e.now = now
 	if e.hurried == on || e.opts.Linger == (Linger{}) {
 		return

@@ -52,10 +52,10 @@ func TestAFullBatchEndsTheLinger(t *testing.T) {
 func TestHurrySuspendsTheLinger(t *testing.T) {
 	s := newWarmScript(t, bigBatches, lingering(engine.Linger{Time: time.Hour}))
 	s.append("a")
-	s.Hurry(true, s.now)
+	s.SetFlushing(true, s.now)
 	s.sends("a")
 	s.stream("b")
-	s.Hurry(false, s.now)
+	s.SetFlushing(false, s.now)
 	s.append("c")
 	s.sends("")
 }
@@ -81,15 +81,15 @@ func TestLingeringRecordsCountAtTheirNewLeader(t *testing.T) {
 func TestAClosedGateHoldsNewBatchesButNotResends(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("a")
-	s.Hold(s.partition, true, s.now)
+	s.SetAwaitingTxn(s.partition, true, s.now)
 	s.append("b")
 	s.cut()
 	s.sends("a")
 	s.ack(1)
 	s.sends("")
 
-	s.Hold(s.partition, false, s.now)
+	s.SetAwaitingTxn(s.partition, false, s.now)
 	s.collect()
-	assert.Equal(t, []*engine.Lane[string]{s.lane}, s.effects.Wake)
+	assert.Equal(t, []*engine.Conn[string]{s.lane}, s.effects.Wake)
 	s.sends("b")
 }

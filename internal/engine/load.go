@@ -94,7 +94,7 @@ const (
 const limitMemory = 2 * time.Second
 
 // Limit says what holds back the broker that l leads to.
-func (l *Lane[M]) Limit(now time.Time) Limit {
+func (l *Conn[M]) Limit(now time.Time) Limit {
 	b, recent := l.broker, l.broker.gauge.latest
 	busy, atCeiling, baseRTT := false, false, time.Duration(0)
 	for _, lane := range b.lanes[:b.width] {

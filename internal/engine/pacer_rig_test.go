@@ -29,7 +29,7 @@ type rig struct {
 	effects    engine.Effects[time.Duration]
 	partitions []*engine.Partition[time.Duration]
 	fed        int
-	lane       *engine.Lane[time.Duration] // the first
+	lane       *engine.Conn[time.Duration] // the first
 	wires      [rigLanes]wire
 	tickAt     time.Time
 	dice       dice
@@ -77,14 +77,14 @@ const (
 func newRig(rtt, service, every time.Duration, adjust ...func(*engine.Options)) *rig {
 	r := &rig{rtt: rtt, service: service, every: every, recordSize: 1, buffer: rigBuffer, dice: dice{rand.New(rand.NewPCG(1, 1))}}
 	options := engine.Options{
-		Lanes: 1, MaxInFlight: rigWindow, MaxRTT: rigMaxRTT, MaxBatchBytes: rigBatchSize, MaxRequestBytes: rigBatchSize,
+		Conns: 1, MaxInFlight: rigWindow, MaxRTT: rigMaxRTT, MaxBatchBytes: rigBatchSize, MaxRequestBytes: rigBatchSize,
 	}
 	for _, f := range adjust {
 		f(&options)
 	}
 	r.engine = engine.New[time.Duration](options)
-	if options.Numbering != engine.NumberNever {
-		r.engine.Identify(engine.Identity{ProducerID: 1}, r.now())
+	if options.Sequencing != engine.SequenceNever {
+		r.engine.SetProducerID(engine.ProducerID{ID: 1}, r.now())
 	}
 	r.usePartitions(1)
 	r.after(0, r.feed)
@@ -98,7 +98,7 @@ func (r *rig) usePartitions(count int32) {
 		leaders[i], r.partitions = engine.Leader{}, append(r.partitions, r.engine.Partition("a", i))
 	}
 	r.engine.MarkAllStale()
-	r.engine.Refreshed(r.engine.BeginRefresh(), []engine.TopicReport{{Leaders: leaders}}, r.now())
+	r.engine.Refreshed(r.engine.BeginRefresh(), []engine.TopicMetadata{{Leaders: leaders}}, r.now())
 }
 
 // run lets time pass, and returns what was measured in it.
@@ -133,7 +133,7 @@ func (r *rig) collect() {
 			r.measured.latencies = append(r.measured.latencies, r.elapsed-record.Message)
 		}
 	}
-	for _, lane := range fx.Retire {
+	for _, lane := range fx.Close {
 		r.wires[lane.Index].open = false
 	}
 	if due := fx.TickAt; !due.IsZero() {
@@ -151,13 +151,13 @@ func (r *rig) collect() {
 	}
 }
 
-func (r *rig) pump(lane *engine.Lane[time.Duration]) {
+func (r *rig) pump(lane *engine.Conn[time.Duration]) {
 	w := &r.wires[lane.Index]
 	switch {
 	case !w.open && !lane.Wanted():
 		return
 	case r.connections > 0 && lane.Index >= r.connections:
-		r.engine.Unreachable(lane, errDialFailed, r.now())
+		r.engine.OnUnreachable(lane, errDialFailed, r.now())
 		r.collect()
 		return
 	}
@@ -173,18 +173,18 @@ func (r *rig) pump(lane *engine.Lane[time.Duration]) {
 	r.collect()
 }
 
-func (r *rig) send(lane *engine.Lane[time.Duration], flight *engine.Flight[time.Duration]) {
+func (r *rig) send(lane *engine.Conn[time.Duration], flight *engine.Request[time.Duration]) {
 	m, w, bytes := &r.measured, &r.wires[lane.Index], 0
 	m.sends, m.windows = append(m.sends, r.elapsed), append(m.windows, lane.Stats().Window)
 	m.widths = append(m.widths, lane.Width())
-	var answers []engine.Answer
-	for _, attempt := range flight.Attempts {
-		answers = append(answers, engine.Answer{Offset: -1, AppendTime: -1})
+	var answers []engine.PartitionResponse
+	for _, attempt := range flight.Batches {
+		answers = append(answers, engine.PartitionResponse{Offset: -1, AppendTime: -1})
 		for _, record := range attempt.Records {
 			m.waits, bytes = append(m.waits, r.elapsed-record.Message), bytes+record.Size
 		}
 	}
-	r.engine.Encoded(flight, r.now())
+	r.engine.OnEncoded(flight, r.now())
 
 	free := &w.brokerFree
 	if r.shared {
@@ -195,7 +195,7 @@ func (r *rig) send(lane *engine.Lane[time.Duration], flight *engine.Flight[time.
 	*free = max(*free, w.lastArrival) + r.service + r.perMiB*time.Duration(bytes)>>20 + r.perBatch*time.Duration(len(answers))
 	w.lastAnswer = max(w.lastAnswer, *free+r.oneWay())
 	r.after(w.lastAnswer-r.elapsed, func() {
-		r.engine.Answered(flight, answers, r.throttle, r.now())
+		r.engine.OnResponse(flight, answers, r.throttle, r.now())
 		r.collect()
 	})
 }

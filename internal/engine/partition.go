@@ -58,8 +58,8 @@ type Partition[M any] struct {
 	route   route
 	trouble trouble
 
-	lane        *Lane[M] // changes only while nothing is outstanding
-	nextLane    *Lane[M] // set while it drains in order to move
+	lane        *Conn[M] // changes only while nothing is outstanding
+	nextLane    *Conn[M] // set while it drains in order to move
 	held        bool
 	released    bool       // the linger is over for everything in unsent
 	lingeringAt *broker[M] // the broker whose next trigger will release it
@@ -85,9 +85,9 @@ func (e *Engine[M]) Partition(name string, index int32) *Partition[M] {
 	return p
 }
 
-// Hold closes or opens the partition's gate. While it is closed, new batches
+// SetAwaitingTxn closes or opens the partition's gate. While it is closed, new batches
 // wait and those already sent are resolved as usual.
-func (e *Engine[M]) Hold(p *Partition[M], held bool, now time.Time) {
+func (e *Engine[M]) SetAwaitingTxn(p *Partition[M], held bool, now time.Time) {
 	e.now = now
 	p.held = held
 	p.advance()
@@ -171,7 +171,7 @@ func (p *Partition[M]) upcoming() *batch[M] {
 }
 
 // take puts the upcoming batch on a lane.
-func (p *Partition[M]) take(l *Lane[M]) Attempt[M] {
+func (p *Partition[M]) take(l *Conn[M]) RequestBatch[M] {
 	e := p.engine
 	b := p.upcoming()
 	if p.queuedAs == demandResend {
@@ -193,11 +193,11 @@ func (p *Partition[M]) take(l *Lane[M]) Attempt[M] {
 	}
 	b.sent, b.sealed, b.pinned, b.lane = true, true, true, l
 	p.outstanding++
-	return Attempt[M]{
+	return RequestBatch[M]{
 		Topic:     p.topic.name,
 		TopicID:   p.topic.id,
 		Partition: p.index,
-		Stamp:     p.numbers.stamp(b.sequence),
+		Header:    p.numbers.stamp(b.sequence),
 		Records:   b.records,
 		owner:     p,
 		batch:     b,

@@ -9,13 +9,13 @@ import "slices"
 
 // answered applies the outcome of one attempt. A partition's outcomes arrive in
 // the order of its attempts.
-func (p *Partition[M]) answered(b *batch[M], answer Answer, v verdict) {
+func (p *Partition[M]) answered(b *batch[M], answer PartitionResponse, v verdict) {
 	p.outstanding--
 	b.lane = nil
 	if !p.numbers.active && v.isAboutNumbers() || v.action == divide && p.engine.opts.Transactional {
 		v = verdict{action: reject}
 	}
-	if p.numbers.active && p.engine.opts.Numbering == NumberIfPossible && isAboutNumbering(answer.Code) {
+	if p.numbers.active && p.engine.opts.Sequencing == SequenceIfPossible && isAboutNumbering(answer.Code) {
 		p.refusesNumbers, p.engine.numbersRefused, v.action = true, true, fence
 	}
 	if p.waitsForCoordinator(b, answer.Code) {
@@ -57,7 +57,7 @@ func (p *Partition[M]) answered(b *batch[M], answer Answer, v verdict) {
 // interrupt stops the stream or voids the round.
 func (p *Partition[M]) interrupt() { p.phase = draining }
 
-func (p *Partition[M]) acknowledge(b *batch[M], answer Answer) {
+func (p *Partition[M]) acknowledge(b *batch[M], answer PartitionResponse) {
 	if p.numbers.active {
 		p.settleBefore(b, answer.Offset)
 		p.numbers.acknowledge(b.end(), int64(b.count), answer.Offset)

@@ -15,7 +15,7 @@ func TestNewBatchesGoOneAtATimeUntilOneIsAcknowledged(t *testing.T) {
 	for name, event := range map[string]func(*script){
 		"an error":           func(s *script) { s.stream("x"); s.refuse(forbidden) },
 		"a lost connection":  (*script).cut,
-		"an idle connection": func(s *script) { s.Disconnected(s.lane, true, s.now) },
+		"an idle connection": func(s *script) { s.OnDisconnected(s.lane, true, s.now) },
 		"a new leader epoch": func(s *script) { s.leader.Epoch++; s.refresh() },
 		"a new topic ID":     func(s *script) { s.topicID[0]++; s.refresh() },
 		"long idleness":      func(s *script) { s.wait(2 * time.Minute) },
@@ -92,7 +92,7 @@ func TestARoundStartsAgain(t *testing.T) {
 			s.sends("a")
 			s.refuse(outOfOrder)
 			event(s)
-			assert.Equal(t, []engine.Stamp{stamp(0, 1)}, s.sends("a"))
+			assert.Equal(t, []engine.BatchHeader{stamp(0, 1)}, s.sends("a"))
 		})
 	}
 }
@@ -156,9 +156,9 @@ func TestTheEpochRisesAfterARefusedRoundAndAConfirmation(t *testing.T) {
 	s.sends("")
 
 	s.refresh()
-	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.sends("b"))
 	s.ack(1)
-	assert.Equal(t, []engine.Stamp{stamp(1, 1)}, s.sends("c"))
+	assert.Equal(t, []engine.BatchHeader{stamp(1, 1)}, s.sends("c"))
 	assert.Equal(t, int64(1), s.Counters().EpochBumps)
 }
 
@@ -170,7 +170,7 @@ func TestARoundWithASuccessIsRepeated(t *testing.T) {
 	s.ack(1)
 	s.sends("b")
 	s.refuse(outOfOrder)
-	assert.Equal(t, []engine.Stamp{stamp(0, 2)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{stamp(0, 2)}, s.sends("b"))
 }
 
 func TestAnElectionVoidsARefusedRound(t *testing.T) {
@@ -180,7 +180,7 @@ func TestAnElectionVoidsARefusedRound(t *testing.T) {
 	s.refusedRound("a", "b")
 	s.leader.Epoch++
 	s.refresh()
-	assert.Equal(t, []engine.Stamp{stamp(0, 1)}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{stamp(0, 1)}, s.sends("a"))
 }
 
 func TestDoubtfulBatchesAreRenumberedAfterARefusedRound(t *testing.T) {
@@ -190,7 +190,7 @@ func TestDoubtfulBatchesAreRenumberedAfterARefusedRound(t *testing.T) {
 	s.cut()
 	s.refusedRound("b", "c")
 	s.refresh()
-	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.sends("b"))
 	s.reports("a!")
 }
 
@@ -202,7 +202,7 @@ func TestDoubtfulBatchesFailInsteadOnceOneWasAbandoned(t *testing.T) {
 	s.refusedRound("b", "c")
 	s.refresh()
 	s.reports("a? b?")
-	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.sends("c"))
+	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.sends("c"))
 }
 
 // Without topic IDs an older leader epoch has to be believed, since the topic may be a new one.
@@ -244,7 +244,7 @@ func TestADisownedProducerRenumbersOnlyWhatIsNotInDoubt(t *testing.T) {
 	s.refuse(timedOut, kafkamodel.UnknownProducerID)
 	s.recover()
 	s.reports("a?")
-	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.sends("b"))
 }
 
 func TestABrokerThatRefusesEveryEpochEndsInFailure(t *testing.T) {
@@ -263,9 +263,9 @@ func TestABrokerThatRefusesEveryEpochEndsInFailure(t *testing.T) {
 
 func TestSequencesWrap(t *testing.T) {
 	s := newScript(t, bigBatches)
-	s.partition.StartNumbersAt(engine.Identity{ProducerID: 7}, math.MaxInt32-2)
+	s.partition.StartNumbersAt(engine.ProducerID{ID: 7}, math.MaxInt32-2)
 	s.append("abcde")
-	assert.Equal(t, []engine.Stamp{stamp(0, math.MaxInt32-2)}, s.sends("abcde"))
+	assert.Equal(t, []engine.BatchHeader{stamp(0, math.MaxInt32-2)}, s.sends("abcde"))
 	s.ack(0)
-	assert.Equal(t, []engine.Stamp{stamp(0, 2)}, s.stream("f"))
+	assert.Equal(t, []engine.BatchHeader{stamp(0, 2)}, s.stream("f"))
 }

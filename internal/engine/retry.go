@@ -73,12 +73,12 @@ func (p *Partition[M]) pauseIfSetBack() {
 		p.failAll(t.cause)
 	}
 	if oldest := p.oldest(); oldest != nil {
-		p.pause(Pause[M]{Retry: max(oldest.spentRetries(), 1)}, lookupAfter)
+		p.pause(Backoff[M]{Retry: max(oldest.spentRetries(), 1)}, lookupAfter)
 	}
 }
 
-// Pause is one backoff of one partition.
-type Pause[M any] struct {
+// Backoff is one backoff of one partition.
+type Backoff[M any] struct {
 	// Lookup says that it precedes a leader lookup, and not a batch.
 	Lookup bool
 	Retry  int
@@ -87,7 +87,7 @@ type Pause[M any] struct {
 	serial    int
 }
 
-func (p *Partition[M]) pause(pause Pause[M], lookupAfter bool) {
+func (p *Partition[M]) pause(pause Backoff[M], lookupAfter bool) {
 	e, t := p.engine, &p.trouble
 	t.pauses++
 	t.paused, t.resumeAt, t.lookupAfter = true, time.Time{}, lookupAfter
@@ -97,14 +97,14 @@ func (p *Partition[M]) pause(pause Pause[M], lookupAfter bool) {
 		length = e.opts.LookupBackoff
 	}
 	if length == nil {
-		e.effects.Pauses = append(e.effects.Pauses, pause)
+		e.effects.Backoffs = append(e.effects.Backoffs, pause)
 	} else {
-		e.SetPause(pause, length(pause.Retry), e.now)
+		e.SetBackoff(pause, length(pause.Retry), e.now)
 	}
 }
 
-// SetPause gives a pause its length, counted from now.
-func (e *Engine[M]) SetPause(pause Pause[M], length time.Duration, now time.Time) {
+// SetBackoff gives a pause its length, counted from now.
+func (e *Engine[M]) SetBackoff(pause Backoff[M], length time.Duration, now time.Time) {
 	e.now = now
 	if t := &pause.partition.trouble; t.paused && t.pauses == pause.serial {
 		t.resumeAt = now.Add(length)

@@ -40,7 +40,7 @@ func TestEveryBatchOnALostConnectionPays(t *testing.T) {
 func TestAFlightThatNeverReachedTheSocketIsNotInDoubt(t *testing.T) {
 	s := newWarmScript(t, retries(0))
 	s.stream("a")
-	s.Lost(s.flights[0], errConnectionLost, false, s.now)
+	s.OnLost(s.flights[0], errConnectionLost, false, s.now)
 	s.collect()
 	s.reports("a!")
 }
@@ -56,7 +56,7 @@ func TestAFailureHasNoOffset(t *testing.T) {
 }
 
 func (s *script) failDial() {
-	s.Unreachable(s.lane, errDialFailed, s.now)
+	s.OnUnreachable(s.lane, errDialFailed, s.now)
 	s.collect()
 	s.recover()
 }
@@ -89,7 +89,7 @@ func TestASuccessForgivesFailedDials(t *testing.T) {
 func (s *script) refuseUntilEmpty() (requests int) {
 	for flight := s.next(); flight != nil; flight = s.next() {
 		requests++
-		s.Encoded(flight, s.now)
+		s.OnEncoded(flight, s.now)
 		s.flights = append(s.flights, flight)
 		s.refuse(notWritten)
 		s.recover()
@@ -136,7 +136,7 @@ func TestDeliveryTimeoutTellsSentFromUnsent(t *testing.T) {
 	s.reports("a? b!")
 
 	s.ack(1)
-	assert.Equal(t, []engine.Stamp{stamp(0, 2)}, s.stream("c"), "the sequence of a is not used again")
+	assert.Equal(t, []engine.BatchHeader{stamp(0, 2)}, s.stream("c"), "the sequence of a is not used again")
 	s.reports("")
 }
 
@@ -148,7 +148,7 @@ func TestAbortWaitsForTheWriter(t *testing.T) {
 	s.collect()
 	s.reports("")
 
-	s.Encoded(flight, s.now)
+	s.OnEncoded(flight, s.now)
 	s.append("c")
 	s.reports("a? b! c!")
 }
@@ -179,12 +179,12 @@ func TestAPauseWaitsToBeGivenItsLength(t *testing.T) {
 	s := newWarmScript(t, func(o *engine.Options) { o.Backoff = nil })
 	s.stream("a")
 	s.refuse(notWritten)
-	require.Len(t, s.effects.Pauses, 1)
-	pause := s.effects.Pauses[0]
+	require.Len(t, s.effects.Backoffs, 1)
+	pause := s.effects.Backoffs[0]
 	assert.Equal(t, 1, pause.Retry)
 
 	s.wait(time.Hour)
-	s.SetPause(pause, backoff, s.now)
+	s.SetBackoff(pause, backoff, s.now)
 	s.collect()
 	s.sends("")
 	s.wait(backoff)
@@ -196,9 +196,9 @@ func TestAPartitionThatRefusesNumbersGoesOnWithout(t *testing.T) {
 	s := newScript(t, retries(0))
 	s.identify()
 	s.append("ab")
-	assert.Equal(t, []engine.Stamp{stamp(0, 0)}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{stamp(0, 0)}, s.sends("a"))
 	s.refuse(unsupportedForMessageFormat)
-	assert.Equal(t, []engine.Stamp{unnumbered}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
 	s.ack(0)
 	s.sends("b")
 	s.refuse(unsupportedForMessageFormat)

@@ -22,8 +22,8 @@ type Leader struct {
 
 var noLeader = Leader{Broker: -1, Epoch: -1}
 
-// TopicReport is what a Metadata response says about one topic.
-type TopicReport struct {
+// TopicMetadata is what a Metadata response says about one topic.
+type TopicMetadata struct {
 	// ID is zero where the protocol has no topic IDs.
 	ID      [16]byte
 	Leaders map[int32]Leader
@@ -118,7 +118,7 @@ func (e *Engine[M]) BeginRefresh() Refresh {
 }
 
 // Refreshed applies the answer to r: one report for each of its topics, in order.
-func (e *Engine[M]) Refreshed(r Refresh, reports []TopicReport, now time.Time) {
+func (e *Engine[M]) Refreshed(r Refresh, reports []TopicMetadata, now time.Time) {
 	e.now = now
 	for i, report := range reports {
 		t := e.topics[r.Topics[i]]
@@ -162,7 +162,7 @@ func (e *Engine[M]) ClusterReplaced(now time.Time) {
 		p.route.Leader = noLeader
 		p.numbers.fenced = p.numbers.active
 	}
-	if e.opts.Numbering != NumberNever {
+	if e.opts.Sequencing != SequenceNever {
 		e.dropIdentity()
 	}
 	for _, p := range e.partitions {
@@ -177,7 +177,7 @@ func (p *Partition[M]) forgetLog() {
 	p.interrupt()
 }
 
-func (p *Partition[M]) applyReport(report TopicReport, ticket int) {
+func (p *Partition[M]) applyReport(report TopicMetadata, ticket int) {
 	leader, listed := report.Leaders[p.index]
 	if !listed {
 		leader.Err = report.Missing
@@ -245,7 +245,7 @@ func (p *Partition[M]) lookupFailed(cause error) {
 		p.stall(cause)
 	}
 	if p.oldest() != nil {
-		p.pause(Pause[M]{Lookup: true, Retry: attempt}, true)
+		p.pause(Backoff[M]{Lookup: true, Retry: attempt}, true)
 	}
 }
 

@@ -52,7 +52,7 @@ func TestRecordsWithoutALeaderFailAfterTheirLookups(t *testing.T) {
 func TestAPermanentMetadataErrorFailsRecordsAtOnce(t *testing.T) {
 	s := newWarmScript(t)
 	s.appendTo(s.Partition("b", 0), "xy")
-	s.Refreshed(s.BeginRefresh(), []engine.TopicReport{{Missing: errUnknownTopic, Permanent: true}}, s.now)
+	s.Refreshed(s.BeginRefresh(), []engine.TopicMetadata{{Missing: errUnknownTopic, Permanent: true}}, s.now)
 	s.collect()
 	s.reports("x! y!")
 }
@@ -60,7 +60,7 @@ func TestAPermanentMetadataErrorFailsRecordsAtOnce(t *testing.T) {
 func TestThrottlingHoldsTheBrokersRequests(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("a")
-	s.Answered(s.flights[0], []engine.Answer{{Offset: 1}}, time.Second, s.now)
+	s.OnResponse(s.flights[0], []engine.PartitionResponse{{Offset: 1}}, time.Second, s.now)
 	s.append("b")
 	flight, askAt := s.Next(s.lane, s.now)
 	assert.Nil(t, flight)

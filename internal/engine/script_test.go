@@ -29,8 +29,8 @@ type script struct {
 	now time.Time
 
 	partition *engine.Partition[string]
-	lane      *engine.Lane[string] // the last one woken
-	flights   []*engine.Flight[string]
+	lane      *engine.Conn[string] // the last one woken
+	flights   []*engine.Request[string]
 	results   []string
 	tickAt    time.Time
 	effects   engine.Effects[string]
@@ -44,7 +44,7 @@ type script struct {
 func newScript(t *testing.T, adjust ...func(*engine.Options)) *script {
 	t.Helper()
 	options := engine.Options{
-		Lanes: 1, MaxInFlight: 32, MaxRTT: time.Hour, MaxBatchBytes: 2 * recordSize, MaxRequestBytes: 1 << 20, Retries: 3,
+		Conns: 1, MaxInFlight: 32, MaxRTT: time.Hour, MaxBatchBytes: 2 * recordSize, MaxRequestBytes: 1 << 20, Retries: 3,
 		Backoff:       func(int) time.Duration { return backoff },
 		LookupBackoff: func(int) time.Duration { return backoff },
 	}
@@ -62,9 +62,9 @@ func newWarmScript(t *testing.T, adjust ...func(*engine.Options)) *script {
 	t.Helper()
 	s := newScript(t, adjust...)
 	s.identify()
-	s.Hurry(true, s.now)
+	s.SetFlushing(true, s.now)
 	s.append("w")
-	s.Hurry(false, s.now)
+	s.SetFlushing(false, s.now)
 	s.sends("w")
 	s.ack(0)
 	s.reports("w@0")
@@ -94,7 +94,7 @@ func describe(result engine.Result[string]) string {
 	switch {
 	case result.Err == nil:
 		return fmt.Sprintf("%s@%d", word(result.Records), result.Offset)
-	case result.Doubtful:
+	case result.MaybeWritten:
 		return word(result.Records) + "?"
 	}
 	return word(result.Records) + "!"
@@ -108,7 +108,7 @@ func word(records []engine.Record[string]) (letters string) {
 }
 
 func (s *script) identify() {
-	s.Identify(engine.Identity{ProducerID: 7}, s.now)
+	s.SetProducerID(engine.ProducerID{ID: 7}, s.now)
 	s.collect()
 }
 
@@ -129,8 +129,8 @@ func (s *script) refresh() {
 
 // endRefresh reports the script's leader for partitions 0 and 1, and broker 9 for partition 2.
 func (s *script) endRefresh(r engine.Refresh) {
-	report := engine.TopicReport{ID: s.topicID, Leaders: map[int32]engine.Leader{0: s.leader, 1: s.leader, 2: {Broker: 9}}}
-	s.Refreshed(r, []engine.TopicReport{report}, s.now)
+	report := engine.TopicMetadata{ID: s.topicID, Leaders: map[int32]engine.Leader{0: s.leader, 1: s.leader, 2: {Broker: 9}}}
+	s.Refreshed(r, []engine.TopicMetadata{report}, s.now)
 	s.collect()
 }
 
@@ -146,7 +146,7 @@ func (s *script) wait(d time.Duration) {
 }
 
 // next returns the next flight that needs no answer first, waiting out the pace, or nil.
-func (s *script) next() *engine.Flight[string] {
+func (s *script) next() *engine.Request[string] {
 	if s.lane == nil {
 		return nil
 	}
@@ -159,15 +159,15 @@ func (s *script) next() *engine.Flight[string] {
 }
 
 // sends requires all that can be sent now to be these batches, and returns their stamps.
-func (s *script) sends(want string) (stamps []engine.Stamp) {
+func (s *script) sends(want string) (stamps []engine.BatchHeader) {
 	s.t.Helper()
 	var sent []string
 	for flight := s.next(); flight != nil; flight = s.next() {
-		for _, a := range flight.Attempts {
-			sent, stamps = append(sent, word(a.Records)), append(stamps, a.Stamp)
+		for _, a := range flight.Batches {
+			sent, stamps = append(sent, word(a.Records)), append(stamps, a.Header)
 		}
 		s.flights = append(s.flights, flight)
-		s.Encoded(flight, s.now)
+		s.OnEncoded(flight, s.now)
 		s.collect()
 	}
 	require.Equal(s.t, want, strings.Join(sent, " "), "batches sent; %v", s.partition)
@@ -175,7 +175,7 @@ func (s *script) sends(want string) (stamps []engine.Stamp) {
 }
 
 // stream appends records and requires each to leave at once.
-func (s *script) stream(letters string) []engine.Stamp {
+func (s *script) stream(letters string) []engine.BatchHeader {
 	s.t.Helper()
 	s.append(letters)
 	return s.sends(strings.Join(strings.Split(letters, ""), " "))
@@ -191,7 +191,7 @@ func (s *script) reports(want string) {
 func (s *script) answer(answer kafkamodel.Answer) {
 	flight := s.flights[0]
 	s.flights = s.flights[1:]
-	s.Answered(flight, []engine.Answer{decode(answer)}, 0, s.now)
+	s.OnResponse(flight, []engine.PartitionResponse{decode(answer)}, 0, s.now)
 	s.collect()
 }
 
@@ -212,10 +212,10 @@ func (s *script) refuse(codes ...kafkamodel.Code) {
 // cut loses the connection, and waits out the backoff and the refresh.
 func (s *script) cut() {
 	for _, flight := range s.flights {
-		s.Lost(flight, errConnectionLost, true, s.now)
+		s.OnLost(flight, errConnectionLost, true, s.now)
 	}
 	s.flights = nil
-	s.Disconnected(s.lane, false, s.now)
+	s.OnDisconnected(s.lane, false, s.now)
 	s.collect()
 	s.recover()
 }
@@ -235,8 +235,8 @@ func (s *script) refusedRound(oldest, rest string) {
 	}
 }
 
-func stamp(epoch int16, sequence int32) engine.Stamp {
-	return engine.Stamp{Identity: engine.Identity{ProducerID: 7, Epoch: epoch}, Sequence: sequence}
+func stamp(epoch int16, sequence int32) engine.BatchHeader {
+	return engine.BatchHeader{ProducerID: engine.ProducerID{ID: 7, Epoch: epoch}, Sequence: sequence}
 }
 
-var unnumbered = engine.Stamp{Identity: engine.Identity{ProducerID: -1, Epoch: -1}, Sequence: -1}
+var unnumbered = engine.BatchHeader{ProducerID: engine.ProducerID{ID: -1, Epoch: -1}, Sequence: -1}

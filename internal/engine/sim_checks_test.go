@@ -51,7 +51,7 @@ func (l *link) checkParcel(p parcel) (size int) {
 			l.violatef("%v passes a closed gate", r)
 		}
 	}
-	switch numbering := l.plan.options.Numbering; {
+	switch numbering := l.plan.options.Sequencing; {
 	case len(p.records) > 1 && size >= l.plan.options.MaxBatchBytes:
 		l.violatef("%v has %d bytes", p, size)
 	case l.plan.options.Relaxed && !numbered:
@@ -62,7 +62,7 @@ func (l *link) checkParcel(p parcel) (size int) {
 		l.violatef("%v is unnumbered and not alone", p)
 	case s.outstanding > 0 && p.records[0].attempts == 0 && s.history.probed != s.history.warnings:
 		l.violatef("%v does not wait for a probe", p)
-	case numbered && numbering == engine.NumberNever, !numbered && numbering == engine.NumberAlways:
+	case numbered && numbering == engine.SequenceNever, !numbered && numbering == engine.SequenceAlways:
 		l.violatef("%v is against the setting for numbering", p)
 	case numbered && (p.batch.Epoch < 0 || p.batch.Sequence < 0):
 		l.violatef("%v has a negative number", p)
@@ -74,7 +74,7 @@ func (l *link) checkParcel(p parcel) (size int) {
 
 // checkUntouched runs at the last moment at which a writer may read a flight's records.
 func (l *link) checkUntouched(req *request) {
-	for i, a := range req.flight.Attempts {
+	for i, a := range req.flight.Batches {
 		same := func(now engine.Record[*record], then *record) bool { return now.Message == then }
 		if !slices.EqualFunc(a.Records, req.parcels[i].records, same) {
 			l.violatef("%v changed under the writer", req.parcels[i])
@@ -84,13 +84,13 @@ func (l *link) checkUntouched(req *request) {
 
 func (w *world) receive(result engine.Result[*record]) {
 	first := result.Records[0].Message
-	w.tracef("result %v+%d: err=%v doubtful=%t offset=%d", first, len(result.Records)-1, result.Err, result.Doubtful, result.Offset)
+	w.tracef("result %v+%d: err=%v doubtful=%t offset=%d", first, len(result.Records)-1, result.Err, result.MaybeWritten, result.Offset)
 	for i, carried := range result.Records {
 		r, s := carried.Message, carried.Message.stream
 		if r.result != nil || r.pinned {
 			w.violatef("%v gets a second result, or one while a writer reads it", r)
 		}
-		r.result = &outcome{err: result.Err, doubtful: result.Doubtful, offset: -1}
+		r.result = &outcome{err: result.Err, doubtful: result.MaybeWritten, offset: -1}
 		if result.Err == nil && result.Offset >= 0 {
 			r.result.offset = result.Offset + int64(i)
 		}

@@ -19,7 +19,7 @@ type topic struct {
 	incarnations []*kafkamodel.Topic
 	streams      []*stream
 
-	reports    []engine.TopicReport // its metadata through time
+	reports    []engine.TopicMetadata // its metadata through time
 	staleUntil time.Duration
 }
 

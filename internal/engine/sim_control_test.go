@@ -28,7 +28,7 @@ type control struct {
 
 func (w *world) startControl() {
 	switch {
-	case w.plan.options.Numbering == engine.NumberNever:
+	case w.plan.options.Sequencing == engine.SequenceNever:
 	case w.plan.firstSequence > 0:
 		id := w.grantIdentity()
 		for _, s := range w.streams {
@@ -66,7 +66,7 @@ func (w *world) refuseIdentity(times int) {
 		switch {
 		case times > 0:
 			w.tracef("identity refused")
-			w.engine.IdentityRefused(errNoIdentity, w.now())
+			w.engine.ProducerIDFailed(errNoIdentity, w.now())
 			w.collect()
 			w.refuseIdentity(times - 1)
 		case w.plan.identity != identityNever:
@@ -75,16 +75,16 @@ func (w *world) refuseIdentity(times int) {
 	})
 }
 
-func (w *world) grantIdentity() engine.Identity {
+func (w *world) grantIdentity() engine.ProducerID {
 	c := &w.control
 	c.identifying = false
 	c.lastProducer++
-	id := engine.Identity{ProducerID: c.lastProducer}
+	id := engine.ProducerID{ID: c.lastProducer}
 	if c.lastProducer == 1 {
 		id.Epoch = w.plan.firstEpoch
 	}
 	w.tracef("identity %+v", id)
-	w.engine.Identify(id, w.now())
+	w.engine.SetProducerID(id, w.now())
 	w.collect()
 	return id
 }
@@ -133,7 +133,7 @@ func (w *world) answerRefresh(refresh engine.Refresh) (apply func()) {
 		}
 	}
 	cluster := w.control.cluster
-	var reports []engine.TopicReport
+	var reports []engine.TopicMetadata
 	var blind []*stream
 	for _, name := range refresh.Topics {
 		t := w.topics[slices.IndexFunc(w.topics, func(t *topic) bool { return t.name == name })]
@@ -163,7 +163,7 @@ func (w *world) noticeCluster(cluster int) {
 	}
 }
 
-func (w *world) chooseReport(t *topic) engine.TopicReport {
+func (w *world) chooseReport(t *topic) engine.TopicMetadata {
 	latest := len(t.reports) - 1
 	if latest > 0 && w.elapsed < t.staleUntil && w.percent(60) {
 		w.reach(pathStaleReport)
@@ -174,7 +174,7 @@ func (w *world) chooseReport(t *topic) engine.TopicReport {
 
 // publish makes a change to a topic known to the brokers, some of which may lag.
 func (w *world) publish(t *topic) {
-	report := engine.TopicReport{Leaders: map[int32]engine.Leader{}, Missing: errUnknownTopic}
+	report := engine.TopicMetadata{Leaders: map[int32]engine.Leader{}, Missing: errUnknownTopic}
 	if w.plan.topicIDs {
 		report.ID = t.id
 	}

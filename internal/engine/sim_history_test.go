@@ -33,7 +33,7 @@ type history struct {
 	warnings int // counts the engine's reasons to probe
 	probed   int // their number when the latest acknowledged batch was sent
 	lastAck  time.Duration
-	identity engine.Identity // of the latest attempt
+	identity engine.ProducerID // of the latest attempt
 
 	lastRefusal  refusal
 	toldEpoch    int32 // the highest leader epoch that the engine has heard of
@@ -99,10 +99,10 @@ func (w *world) noteDropped(r *record) {
 	}
 }
 
-func (l *link) noteAttempt(p *parcel, stamp engine.Stamp) {
+func (l *link) noteAttempt(p *parcel, stamp engine.BatchHeader) {
 	s, h := p.stream, &p.stream.history
-	if stamp.Identity != h.identity || s.outstanding == 0 && l.elapsed-h.lastAck > longPause/2 {
-		h.identity = stamp.Identity
+	if stamp.ProducerID != h.identity || s.outstanding == 0 && l.elapsed-h.lastAck > longPause/2 {
+		h.identity = stamp.ProducerID
 		h.warn()
 	}
 	p.unwarned, p.warnings = h.unwarned, h.warnings
@@ -112,18 +112,18 @@ func (l *link) noteAttempt(p *parcel, stamp engine.Stamp) {
 	h.sentOld = h.sentOld || !slices.ContainsFunc(p.records, func(r *record) bool { return !r.Old })
 	l.reachIf(pathDeepWindow, s.outstanding > 5)
 	l.reachIf(pathSequenceWrap, int64(stamp.Sequence)+int64(len(p.records)) > math.MaxInt32)
-	l.reachIf(pathEpochExhausted, stamp.ProducerID > 1 && l.control.cluster == 0)
+	l.reachIf(pathEpochExhausted, stamp.ID > 1 && l.control.cluster == 0)
 	l.reachIf(pathSecondLane, l.lane.Index > 0)
 	for _, r := range p.records {
 		if r.attempts++; r.attempts == 1 {
 			s.unresolved++
-		} else if r.stamp.Identity != stamp.Identity && !r.unnumbered {
+		} else if r.stamp.ProducerID != stamp.ProducerID && !r.unnumbered {
 			r.renumbered = true
 			l.reach(pathEpochBump)
 			l.reachIf(pathDoubtfulRenumbered, r.doubted)
 		}
 		r.stamp, r.pinned, r.onWire = stamp, true, true
-		r.unnumbered = r.unnumbered || stamp.ProducerID == kafkamodel.NoProducer
+		r.unnumbered = r.unnumbered || stamp.ID == kafkamodel.NoProducer
 		l.reachIf(pathLateIdentity, !r.unnumbered && r.ID > 0 && s.records[r.ID-1].unnumbered)
 	}
 }
@@ -202,7 +202,7 @@ func (w *world) noteAnswer(p parcel, answer kafkamodel.Answer) {
 }
 
 // hiddenElections returns the misled streams whose latest election the report does not show.
-func (w *world) hiddenElections(t *topic, report engine.TopicReport) (blind []*stream) {
+func (w *world) hiddenElections(t *topic, report engine.TopicMetadata) (blind []*stream) {
 	for _, s := range t.streams {
 		if s.history.misled && report.Leaders[s.index].Epoch != s.model().LeaderEpoch {
 			blind = append(blind, s)
@@ -212,7 +212,7 @@ func (w *world) hiddenElections(t *topic, report engine.TopicReport) (blind []*s
 }
 
 // noteRefresh excuses a bump on outdated metadata only if the engine had no means to see that it was outdated.
-func (w *world) noteRefresh(refresh engine.Refresh, reports []engine.TopicReport, blind []*stream, bumped bool) {
+func (w *world) noteRefresh(refresh engine.Refresh, reports []engine.TopicMetadata, blind []*stream, bumped bool) {
 	for _, s := range w.streams {
 		i := slices.Index(refresh.Topics, s.topic.name)
 		if i < 0 {

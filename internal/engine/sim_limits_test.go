@@ -71,6 +71,6 @@ func (w *world) mayBeMisjudged(r *record) bool {
 func (w *world) mayBeOvertaken(r, by *record) bool {
 	h := &r.stream.history
 	// Only numbers under the same producer ID shut out the late write of a batch that was given up.
-	straggler := r.result.doubtful && (r.unnumbered || r.stamp.ProducerID != by.stamp.ProducerID)
+	straggler := r.result.doubtful && (r.unnumbered || r.stamp.ID != by.stamp.ID)
 	return w.plan.options.Relaxed || straggler || h.forgotBusy || h.newLog && h.surprised || h.lostAcked || h.misrouted
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/errcode"
 )
 
 var (
@@ -17,7 +18,7 @@ var (
 // link is the shell's side of one lane: it dials, writes and reads as the producer does.
 type link struct {
 	*world
-	lane   *engine.Lane[*record]
+	lane   *engine.Conn[*record]
 	broker *broker
 
 	dialing  bool
@@ -29,7 +30,7 @@ type link struct {
 
 // request is a flight on its way.
 type request struct {
-	flight  *engine.Flight[*record]
+	flight  *engine.Request[*record]
 	parcels []parcel
 }
 
@@ -50,7 +51,7 @@ func (p parcel) String() string {
 		p.stream, p.records[0].ID, p.records[len(p.records)-1].ID, p.batch.Producer, p.batch.Epoch, p.batch.Sequence)
 }
 
-func (w *world) link(lane *engine.Lane[*record]) *link {
+func (w *world) link(lane *engine.Conn[*record]) *link {
 	if w.links[lane] == nil {
 		w.links[lane] = &link{world: w, lane: lane, broker: w.brokers[lane.Broker]}
 	}
@@ -76,7 +77,7 @@ func (l *link) connect() {
 	if l.elapsed < l.broker.downUntil {
 		l.tracef("%v unreachable", l)
 		l.reach(pathUnreachable)
-		l.engine.Unreachable(l.lane, errDialFailed, l.now())
+		l.engine.OnUnreachable(l.lane, errDialFailed, l.now())
 		l.collect()
 	} else {
 		l.tracef("%v connected", l)
@@ -104,13 +105,13 @@ func (l *link) askForFlight() {
 
 func (w *world) longestEncoding() time.Duration { return w.plan.rtt / 40 }
 
-func (l *link) depart(flight *engine.Flight[*record]) *request {
+func (l *link) depart(flight *engine.Request[*record]) *request {
 	req := &request{flight: flight}
-	for _, a := range flight.Attempts {
+	for _, a := range flight.Batches {
 		p := parcel{
 			stream:  a.Records[0].Message.stream,
 			topicID: a.TopicID,
-			batch:   kafkamodel.Batch{Producer: a.Stamp.ProducerID, Epoch: a.Stamp.Epoch, Sequence: a.Stamp.Sequence},
+			batch:   kafkamodel.Batch{Producer: a.Header.ID, Epoch: a.Header.Epoch, Sequence: a.Header.Sequence},
 		}
 		for _, r := range a.Records {
 			p.records = append(p.records, r.Message)
@@ -121,7 +122,7 @@ func (l *link) depart(flight *engine.Flight[*record]) *request {
 	l.tracef("%v sends %v", l, req.parcels)
 	l.checkFlight(req)
 	for i := range req.parcels {
-		l.noteAttempt(&req.parcels[i], flight.Attempts[i].Stamp)
+		l.noteAttempt(&req.parcels[i], flight.Batches[i].Header)
 	}
 	return req
 }
@@ -135,7 +136,7 @@ func (l *link) write() {
 			r.pinned = false
 		}
 	}
-	l.engine.Encoded(req.flight, l.now())
+	l.engine.OnEncoded(req.flight, l.now())
 	l.collect()
 
 	if l.socket.hungUp {
@@ -145,7 +146,7 @@ func (l *link) write() {
 	l.socket.carry(req)
 	if l.plan.acks == acksNone {
 		l.noteLanding(req, false)
-		l.engine.Written(req.flight, l.now())
+		l.engine.OnWritten(req.flight, l.now())
 		l.collect()
 	} else {
 		l.awaiting = append(l.awaiting, req)
@@ -157,20 +158,20 @@ func (l *link) read(answers []kafkamodel.Answer, throttle time.Duration) {
 	req := l.awaiting[0]
 	l.awaiting = l.awaiting[1:]
 	l.noteLanding(req, false)
-	decoded := make([]engine.Answer, len(answers))
+	decoded := make([]engine.PartitionResponse, len(answers))
 	for i, answer := range answers {
 		decoded[i] = decode(answer)
 		l.tracef("%v reads %v: code %d offset %d", l, req.parcels[i], answer.Code, answer.Offset)
 		l.noteAnswer(req.parcels[i], answer)
 	}
 	l.broker.throttledUntil = max(l.broker.throttledUntil, l.elapsed+throttle)
-	l.engine.Answered(req.flight, decoded, throttle, l.now())
+	l.engine.OnResponse(req.flight, decoded, throttle, l.now())
 	l.collect()
 	for _, p := range req.parcels {
 		p.stream.proving = false
 	}
-	if l.plan.options.Widen && l.percent(10) {
-		width := 1 + l.IntN(l.plan.options.Lanes)
+	if l.plan.options.Scale && l.percent(10) {
+		width := 1 + l.IntN(l.plan.options.Conns)
 		l.tracef("broker %d is to have %d lanes", l.broker.id, width)
 		l.lane.ForceWidth(width, l.now())
 		l.collect()
@@ -196,14 +197,14 @@ func (l *link) tearDown(unwritten *request) {
 	}
 	l.socket, l.awaiting, l.askAt = nil, nil, time.Time{}
 	l.noteDisconnection()
-	l.engine.Disconnected(l.lane, false, l.now())
+	l.engine.OnDisconnected(l.lane, false, l.now())
 	l.collect()
 	l.pump()
 }
 
 func (l *link) lose(req *request, maybeWritten bool) {
 	l.noteLanding(req, maybeWritten)
-	l.engine.Lost(req.flight, errConnectionLost, maybeWritten, l.now())
+	l.engine.OnLost(req.flight, errConnectionLost, maybeWritten, l.now())
 	l.collect()
 }
 
@@ -214,7 +215,7 @@ func (l *link) closeIfIdle() {
 	l.tracef("%v closed as idle", l)
 	l.socket.hungUp, l.socket = true, nil
 	l.noteDisconnection()
-	l.engine.Disconnected(l.lane, true, l.now())
+	l.engine.OnDisconnected(l.lane, true, l.now())
 	l.collect()
 }
 
@@ -223,16 +224,16 @@ type codeError kafkamodel.Code
 
 func (c codeError) Error() string { return fmt.Sprintf("code %d", int(c)) }
 
-func decode(answer kafkamodel.Answer) engine.Answer {
-	decoded := engine.Answer{Code: int16(answer.Code), Offset: answer.Offset, AppendTime: -1}
+func decode(answer kafkamodel.Answer) engine.PartitionResponse {
+	decoded := engine.PartitionResponse{Code: errcode.Code(answer.Code), Offset: answer.Offset, AppendTime: -1}
 	if answer.Code != kafkamodel.None {
 		decoded.Err = codeError(answer.Code)
 	}
 	for _, culprit := range answer.Culprits {
-		decoded.Culprits = append(decoded.Culprits, int32(culprit))
+		decoded.InvalidRecords = append(decoded.InvalidRecords, int32(culprit))
 	}
 	if hint := answer.Hint; hint != nil {
-		decoded.Hint = &engine.Leader{Broker: hint.Leader, Epoch: hint.LeaderEpoch}
+		decoded.CurrentLeader = &engine.Leader{Broker: hint.Leader, Epoch: hint.LeaderEpoch}
 	}
 	return decoded
 }

@@ -196,8 +196,8 @@ func (p *plan) chooseFaults(d dice, theme theme) {
 func (p *plan) chooseOptions(d dice) {
 	backoff := pick(d, 0, p.rtt/2, 2*p.rtt)
 	p.options = engine.Options{
-		Numbering:         pick(d, engine.NumberIfPossible, engine.NumberAlways),
-		Lanes:             pick(d, 1, 1, 2, 3),
+		Sequencing:        pick(d, engine.SequenceIfPossible, engine.SequenceAlways),
+		Conns:             pick(d, 1, 1, 2, 3),
 		MaxInFlight:       pick(d, 1, 5, 12, 32, 32, 32),
 		MaxRTT:            20 * p.rtt,
 		MaxBatchBytes:     recordSize * pick(d, 2, 2, 3, 4, 9),
@@ -209,12 +209,12 @@ func (p *plan) chooseOptions(d dice) {
 		LookupBackoff:     func(int) time.Duration { return backoff },
 	}
 	if p.options.Relaxed = d.percent(6); p.options.Relaxed {
-		p.options.Lanes = pick(d, 1, 3, 3)
+		p.options.Conns = pick(d, 1, 3, 3)
 	}
 	// Without answers there is nothing to measure, so the engine never widens.
-	p.options.Widen = p.options.Lanes > 1 && p.acks != acksNone && d.percent(60)
+	p.options.Scale = p.options.Conns > 1 && p.acks != acksNone && d.percent(60)
 	if p.acks == acksNone || p.options.Relaxed {
-		p.options.Numbering = engine.NumberNever
+		p.options.Sequencing = engine.SequenceNever
 	}
 	if d.percent(12) {
 		p.options.DeliveryTimeout = 3*p.rtt + d.upTo(20*p.rtt)
@@ -228,14 +228,14 @@ func (p *plan) chooseOptions(d dice) {
 }
 
 func (p *plan) chooseIdentity(d dice) {
-	if p.options.Numbering == engine.NumberNever {
+	if p.options.Sequencing == engine.SequenceNever {
 		return
 	}
 	if d.percent(12) {
 		p.identity = pick(d, identitySlow, identityRefusedAtFirst, identityNever)
 	}
 	if p.identity == identityNever {
-		p.options.Numbering = engine.NumberIfPossible
+		p.options.Sequencing = engine.SequenceIfPossible
 	}
 	if d.percent(15) {
 		p.firstEpoch = math.MaxInt16 - int16(d.IntN(2))

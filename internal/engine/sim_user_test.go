@@ -21,7 +21,7 @@ type record struct {
 	farewell          bool // sent after the last fault
 
 	attempts   int
-	stamp      engine.Stamp // of its latest attempt
+	stamp      engine.BatchHeader // of its latest attempt
 	pinned     bool
 	onWire     bool
 	lastCode   kafkamodel.Code
@@ -159,13 +159,13 @@ func (w *world) fiddle() {
 func (w *world) hold(s *stream, held bool) {
 	w.tracef("hold %v %t", s, held)
 	s.held = held
-	w.engine.Hold(s.partition, held, w.now())
+	w.engine.SetAwaitingTxn(s.partition, held, w.now())
 	w.collect()
 }
 
 func (w *world) hurry(on bool) {
 	w.tracef("hurry %t", on)
-	w.engine.Hurry(on, w.now())
+	w.engine.SetFlushing(on, w.now())
 	w.collect()
 }
 

@@ -22,7 +22,7 @@ type world struct {
 	engine  *engine.Engine[*record]
 	effects engine.Effects[*record]
 	tickAt  time.Time
-	links   map[*engine.Lane[*record]]*link
+	links   map[*engine.Conn[*record]]*link
 	control control
 
 	brokers []*broker
@@ -38,7 +38,7 @@ type world struct {
 
 // simulate runs one seed. Tracing does not alter the run.
 func simulate(seed uint64, trace *strings.Builder) *world {
-	w := &world{dice: dice{rand.New(rand.NewPCG(seed, 0))}, trace: trace, links: map[*engine.Lane[*record]]*link{}}
+	w := &world{dice: dice{rand.New(rand.NewPCG(seed, 0))}, trace: trace, links: map[*engine.Conn[*record]]*link{}}
 	w.plan = newPlan(w.dice)
 	w.tracef("%v", &w.plan)
 	w.run()
@@ -96,7 +96,7 @@ func (w *world) collect() {
 	for _, lane := range fx.Wake {
 		w.after(0, w.link(lane).pump)
 	}
-	for _, lane := range fx.Retire {
+	for _, lane := range fx.Close {
 		w.reach(pathRetiredLane)
 		if l := w.link(lane); (len(l.awaiting) > 0 || l.encoding != nil) && !l.socket.hungUp {
 			w.violatef("%v is retired while in use", l)
@@ -106,10 +106,10 @@ func (w *world) collect() {
 	if fx.Refresh {
 		w.requestRefresh()
 	}
-	if fx.Identify {
+	if fx.InitProducerID {
 		w.requestIdentity()
 	}
-	if fx.Unnumbered {
+	if fx.Unsequenced {
 		w.reach(pathUnnumbered)
 	}
 	if !fx.TickAt.IsZero() {

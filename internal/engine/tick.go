@@ -62,7 +62,7 @@ func (p *Partition[M]) watchDeadline(b *batch[M]) {
 }
 
 // expire fails the batches whose time is up, even those on the wire. It stops
-// at one that a writer is reading; [Engine.Encoded] carries on from there.
+// at one that a writer is reading; [Engine.OnEncoded] carries on from there.
 func (p *Partition[M]) expire() {
 	e := p.engine
 	for b := p.oldest(); b != nil && !b.pinned; b = p.oldest() {

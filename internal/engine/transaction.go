@@ -3,6 +3,8 @@ package engine
 import (
 	"slices"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/errcode"
 )
 
 // This file is what differs under Options.Transactional. There the coordinator
@@ -55,7 +57,7 @@ func (p *Partition[M]) giveUpNumbers() {
 }
 
 // waitsForCoordinator reports whether a failed attempt is one that costs no retry.
-func (p *Partition[M]) waitsForCoordinator(b *batch[M], code int16) bool {
+func (p *Partition[M]) waitsForCoordinator(b *batch[M], code errcode.Code) bool {
 	if code != codeConcurrentTransactions || b.waits >= p.engine.opts.CoordinatorRetries {
 		return false
 	}

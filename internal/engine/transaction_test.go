@@ -8,22 +8,22 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine"
 )
 
-func transactional(o *engine.Options) { o.Numbering, o.Transactional = engine.NumberAlways, true }
+func transactional(o *engine.Options) { o.Sequencing, o.Transactional = engine.SequenceAlways, true }
 
 func TestATransactionNeverRenumbers(t *testing.T) {
 	s := newWarmScript(t, transactional)
 	s.stream("ab")
 	s.append("c")
 	s.refuse(forbidden)
-	assert.True(t, s.effects.Identify)
+	assert.True(t, s.effects.InitProducerID)
 	s.FailUnsent(errAborted, s.now)
 	s.refuse(outOfOrder)
 	s.refusedRound("b", "")
 	s.refresh()
 	s.reports("a! c! b!")
 
-	s.Identify(engine.Identity{ProducerID: 7, Epoch: 1}, s.now)
-	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.stream("d"))
+	s.SetProducerID(engine.ProducerID{ID: 7, Epoch: 1}, s.now)
+	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.stream("d"))
 }
 
 func TestANewEpochWaitsForTheAnswersOfTheOldOne(t *testing.T) {
@@ -32,9 +32,9 @@ func TestANewEpochWaitsForTheAnswersOfTheOldOne(t *testing.T) {
 	s.wait(backoff)
 	s.reports("a?")
 
-	s.Identify(engine.Identity{ProducerID: 7, Epoch: 1}, s.now)
+	s.SetProducerID(engine.ProducerID{ID: 7, Epoch: 1}, s.now)
 	s.append("b")
 	s.sends("")
 	s.ack(1)
-	assert.Equal(t, []engine.Stamp{stamp(1, 0)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.sends("b"))
 }

@@ -1,5 +1,7 @@
 package engine
 
+import "github.com/saramapipe/saramapipe/internal/errcode"
+
 // action is what an answer asks of the batch that it is about.
 type action uint8
 
@@ -34,7 +36,7 @@ type verdict struct {
 func (v verdict) isAboutNumbers() bool { return v.action == outOfOrder || v.action == fence }
 
 // verdictFor classifies a partition's error code in a Produce response.
-func verdictFor(code int16) verdict {
+func verdictFor(code errcode.Code) verdict {
 	switch code {
 	case 0,
 		46: // DUPLICATE_SEQUENCE_NUMBER
@@ -102,9 +104,6 @@ func verdictFor(code int16) verdict {
 
 // isAboutNumbering reports whether the same batch might pass without a producer
 // ID: the topic has a format from before 0.11, or an ACL from before 2.8 is missing.
-func isAboutNumbering(code int16) bool {
+func isAboutNumbering(code errcode.Code) bool {
 	return code == 43 || code == 31 // UNSUPPORTED_FOR_MESSAGE_FORMAT, CLUSTER_AUTHORIZATION_FAILED
 }
-
-// Retriable reports whether a Kafka error code names a condition that passes.
-func Retriable(code int16) bool { return verdictFor(code).action == retry }

@@ -13,9 +13,9 @@ import (
 // smallTCPWindow is what a broker's default socket buffer allows at 70 ms.
 const smallTCPWindow = 650 * ms
 
-func widening(o *engine.Options) { o.Lanes, o.Widen, o.MaxRTT = rigLanes, true, 8*time.Second }
+func widening(o *engine.Options) { o.Conns, o.Scale, o.MaxRTT = rigLanes, true, 8*time.Second }
 
-func relaxed(o *engine.Options) { o.Relaxed, o.Numbering = true, engine.NumberNever }
+func relaxed(o *engine.Options) { o.Relaxed, o.Sequencing = true, engine.SequenceNever }
 
 // newBulkRig offers 100 MB/s.
 func newBulkRig(partitions int32, adjust ...func(*engine.Options)) *rig {

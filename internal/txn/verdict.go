@@ -6,7 +6,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/errcode"
 )
 
 func isFatalToProducing(err error) bool {
@@ -22,7 +22,7 @@ func isFatalToProducing(err error) bool {
 
 // Passes reports whether a coordinator's error code is worth another attempt.
 func Passes(code sarama.KError) bool {
-	return engine.Retriable(int16(code)) || code == sarama.ErrUnstableOffsetCommit || code == sarama.ErrNotController
+	return errcode.Retriable(errcode.Code(code)) || code == sarama.ErrUnstableOffsetCommit || code == sarama.ErrNotController
 }
 
 // Moved reports whether the coordinator has to be looked up again.
