@@ -8,7 +8,7 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 # One package at a time: each starts brokers of its own.
 ON_KAFKA := go test $(RACE) -count=1 -p 1 -timeout 15m ./integration ./integration/interop ./integration/differential -kafka=real
 
-.PHONY: demo test integration versions install-test mutants fuzz chaos bench lint
+.PHONY: demo test integration versions install-test record-release mutants fuzz chaos bench api lint
 
 demo: ## sarama and saramapipe side by side, on an embedded broker
 	@go run ./cmd/saramapipe demo $(ARGS)
@@ -26,6 +26,10 @@ versions: ## the same on older releases
 install-test: ## get the library and the command from outside the checkout, and use them
 	go test -count=1 ./integration/install -install
 
+record-release: ## take today's API, flags, exit codes and JSON as the ones to keep
+	go -C integration/release test -run Released . -record
+	go test -run Released ./cmd/saramapipe -record
+
 mutants: ## break each ordering rule in turn, and see the simulation catch it
 	go run ./internal/cmd/mutate
 
@@ -42,8 +46,11 @@ chaos: ## load on three Kafka nodes that keep failing; ARGS=-h lists the options
 bench: ## beside sarama, franz-go, librdkafka and Java, in about half an hour; ARGS=report writes the page
 	go -C bench run . $(ARGS)
 
-lint: $(GOLANGCI_LINT)
-	for module in $(MODULES); do \
+api: ## fail on a change that breaks a program written against the last release
+	go -C integration/release test -count=1 .
+
+lint: api $(GOLANGCI_LINT)
+	for module in $(MODULES) integration/release; do \
 		(cd $$module && go mod tidy -diff && go vet ./... && $(GOLANGCI_LINT) run) || exit 1; \
 	done
 
