@@ -5,8 +5,10 @@ FUZZTIME := 30s
 
 # The race detector needs a C compiler, which a machine with only Go may lack.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
-# One package at a time: each starts brokers of its own.
-ON_KAFKA := go test $(RACE) -count=1 -p 1 -timeout 15m ./integration ./integration/interop ./integration/differential -kafka=real
+# One suite at a time, since each starts brokers of its own, and from its own
+# directory, since only then does go show what a passing suite says that it skipped.
+on_kafka = status=0; for suite in integration integration/interop integration/differential; do \
+	go -C $$suite test $(RACE) -count=1 -timeout 15m -kafka=real $(1) $(ARGS) || status=1; done; exit $$status
 
 .PHONY: demo test integration versions install-test record-release mutants fuzz chaos bench api lint
 
@@ -17,11 +19,11 @@ test: ## unit tests, the simulation, and the integration suite on the embedded b
 	for module in $(MODULES); do go -C $$module test $(RACE) ./... || exit 1; done
 
 integration: ## the integration suite on Apache Kafka, or on $KAFKA_BROKERS
-	$(ON_KAFKA) $(ARGS)
+	$(call on_kafka)
 
 versions: ## the same on older releases
-	$(ON_KAFKA) -kafka-version=3.9.2 $(ARGS)
-	$(ON_KAFKA) -kafka-version=2.8.2 $(ARGS)
+	$(call on_kafka,-kafka-version=3.9.2)
+	$(call on_kafka,-kafka-version=2.8.2)
 
 install-test: ## get the library and the command from outside the checkout, and use them
 	go test -count=1 ./integration/install -install
@@ -51,7 +53,7 @@ api: ## fail on a change that breaks a program written against the last release
 
 lint: api $(GOLANGCI_LINT)
 	for module in $(MODULES) integration/release; do \
-		(cd $$module && go mod tidy -diff && go vet ./... && $(GOLANGCI_LINT) run) || exit 1; \
+		(cd $$module && go mod tidy -diff && go vet ./... && $(GOLANGCI_LINT) run --allow-serial-runners) || exit 1; \
 	done
 
 $(GOLANGCI_LINT):

@@ -22,8 +22,8 @@ func TestBrokerIsFollowedToItsNewAddress(t *testing.T) {
 		parallel(t, fmt.Sprintf("hangsUp=%t", hangsUp), func(t *testing.T) {
 			const node = 1
 			f := newFixtureOn(t, privateFake(t, 2), kafkatest.Topic{})
-			fake := f.cluster.Fake()
-			require.NoError(t, fake.MoveTopicPartition(f.topic, 0, node))
+			fake := f.Cluster.Fake()
+			require.NoError(t, fake.MoveTopicPartition(f.Topic, 0, node))
 			old := f.leader(0)
 			f.start()
 			f.succeed(f.send(0, 1)...)
@@ -32,7 +32,7 @@ func TestBrokerIsFollowedToItsNewAddress(t *testing.T) {
 			require.NoError(t, fake.RemoveNode(node))
 			_, port, err := fake.AddNode(node, 0)
 			require.NoError(t, err)
-			require.NoError(t, fake.MoveTopicPartition(f.topic, 0, node))
+			require.NoError(t, fake.MoveTopicPartition(f.Topic, 0, node))
 			if hangsUp {
 				f.link.Cut(old.Addr)
 			}
@@ -40,7 +40,7 @@ func TestBrokerIsFollowedToItsNewAddress(t *testing.T) {
 			f.succeed(f.send(0, 10)...)
 			moved := net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
 			assert.NotEmpty(t, f.attempts(toBroker(moved), answeredWith(0)))
-			f.poll("the old connection to close", func() bool { return !f.link.Carries(oldConn) })
+			f.Poll("the old connection to close", func() bool { return !f.link.Carries(oldConn) })
 		})
 	}
 }
@@ -51,13 +51,13 @@ func TestAnotherClusterAtTheLeadersAddressGetsNoRecords(t *testing.T) {
 	f := newFixture(t, 1)
 	routes := f.reroutable()
 	f.startWarm(1)
-	stranger := startFake(t, 1, kfake.ClusterID("stranger"), kfake.SeedTopics(1, f.topic)).Addrs()[0]
+	stranger := startFake(t, 1, kfake.ClusterID("stranger"), kfake.SeedTopics(1, f.Topic)).Addrs()[0]
 
 	leader := f.leader(0)
 	routes.lead(leader.Addr, stranger)
 	f.link.Cut(leader.Addr)
 	deliveries := f.send(0, 10)
-	f.poll("the stranger to be turned down", func() bool { return f.connectionTo(leader).Reconnects >= 3 })
+	f.Poll("the stranger to be turned down", func() bool { return f.connectionTo(leader).Reconnects >= 3 })
 
 	f.moveOn(0)
 	f.succeed(deliveries...)
@@ -71,17 +71,17 @@ func TestReplacedClusterGetsRecordsUnderAProducerIDOfItsOwn(t *testing.T) {
 	f := newFixtureOn(t, former, kafkatest.Topic{Partitions: 3})
 	routes := f.reroutable()
 	f.startWarm(3)
-	f.closeBooks()
+	f.AuditAndReset()
 	identities := f.requestCount(kmsg.InitProducerID)
 
-	f.cluster = shared
-	f.createTopic(kafkatest.Topic{Name: f.topic, Partitions: 3})
+	f.Cluster = shared
+	f.CreateTopic(kafkatest.Topic{Name: f.Topic, Partitions: 3})
 	for _, address := range former.Addrs() {
 		routes.lead(address, shared.Addrs()[0])
 	}
 	f.link.Cut()
-	f.poll("every connection to be lost", func() bool {
-		for _, connection := range f.producer.Stats().Connections {
+	f.Poll("every connection to be lost", func() bool {
+		for _, connection := range f.Producer.Stats().Connections {
 			if connection.Reconnects == 0 {
 				return false
 			}
@@ -105,7 +105,7 @@ type router struct {
 
 func (f *fixture) reroutable() *router {
 	r := &router{link: f.link}
-	f.conf.Net.Proxy.Dialer = r
+	f.Conf.Net.Proxy.Dialer = r
 	return r
 }
 

@@ -20,7 +20,7 @@ func TestFlushThresholdReleasesOneBatch(t *testing.T) {
 	} {
 		parallel(t, name, func(t *testing.T) {
 			f := newFixture(t, 1)
-			configure(f.conf)
+			configure(f.Conf)
 			f.startLingering()
 
 			var deliveries []*delivery
@@ -28,7 +28,7 @@ func TestFlushThresholdReleasesOneBatch(t *testing.T) {
 			for range count {
 				deliveries = append(deliveries, f.produce(f.sized(0, valueBytes)))
 				// A round trip, in which a producer that did not linger would send.
-				_, err := kmsg.NewPtrApiVersionsRequest().RequestWith(f.ctx, client)
+				_, err := kmsg.NewPtrApiVersionsRequest().RequestWith(f.Ctx, client)
 				require.NoError(t, err)
 			}
 			f.succeed(deliveries...)
@@ -42,7 +42,7 @@ func TestLoneRecordLeavesAfterFlushFrequency(t *testing.T) {
 	for _, linger := range []time.Duration{0, 500 * time.Millisecond} {
 		parallel(t, linger.String(), func(t *testing.T) {
 			f := newFixture(t, 1)
-			f.conf.Producer.Flush.Frequency = linger
+			f.Conf.Producer.Flush.Frequency = linger
 			f.start()
 			f.succeed(f.send(0, 1)...)
 
@@ -58,7 +58,7 @@ func TestFlushMaxMessagesCapsARequest(t *testing.T) {
 	const most = 7
 	f := newFixture(t, 2)
 	f.place(f.leader(0), f.leader(0))
-	f.conf.Producer.Flush.MaxMessages = most
+	f.Conf.Producer.Flush.MaxMessages = most
 	f.onRequests(func(fr *frame) {
 		var records int32
 		for _, a := range fr.picked {
@@ -78,11 +78,11 @@ func TestFlushAndShutdownEndTheLinger(t *testing.T) {
 	f.startLingering()
 
 	f.send(0, 3)
-	require.NoError(t, f.producer.Flush(f.ctx))
-	assert.Zero(t, f.producer.Stats().BufferedMessages)
+	require.NoError(t, f.Producer.Flush(f.Ctx))
+	assert.Zero(t, f.Producer.Stats().BufferedMessages)
 
 	lingering := f.send(0, 4)
-	require.NoError(t, f.producer.Shutdown(f.ctx))
+	require.NoError(t, f.Producer.Shutdown(f.Ctx))
 	f.succeed(lingering...)
 	assert.Equal(t, []int32{3, 4}, f.batchSizes())
 }
@@ -107,7 +107,7 @@ func TestAFullWindowAndNoMoreLeavesInEachRoundTrip(t *testing.T) {
 		held = f.holdAnswers()
 		previous.lift()
 		f.succeed(deliveries[:sent]...)
-		f.poll("the window to fill", func() bool { return len(f.attempts()) >= min(sent+f.connectionTo(leader).Window, count) })
+		f.Poll("the window to fill", func() bool { return len(f.attempts()) >= min(sent+f.connectionTo(leader).Window, count) })
 		held.await(1)
 		roundTrips++
 	}
@@ -122,9 +122,9 @@ func TestOnePartitionIsPipelinedOnlyWithEnable(t *testing.T) {
 	deepest := func(enable bool) int {
 		f := newFixture(t, 1)
 		f.link.SetRoundTrip(50 * time.Millisecond)
-		f.pipe.Enable = enable
-		f.conf.Producer.Retry.Max = 20
-		f.conf.Producer.Flush.MaxMessages = 1
+		f.Pipe.Enable = enable
+		f.Conf.Producer.Retry.Max = 20
+		f.Conf.Producer.Flush.MaxMessages = 1
 		producer := f.startAsync()
 		f.pump(producer, f.tracked(1, 60))
 		require.NoError(t, producer.Close())
@@ -138,7 +138,7 @@ func TestBacklogLeavesInFullBatches(t *testing.T) {
 	t.Parallel()
 	const batchBytes, valueBytes, count = 100_000, 1000, 3000
 	f := newFixture(t, 1)
-	f.conf.Producer.MaxMessageBytes = batchBytes
+	f.Conf.Producer.MaxMessageBytes = batchBytes
 	f.start()
 	f.succeed(f.send(0, 1)...)
 
@@ -158,17 +158,17 @@ func TestBacklogLeavesInFullBatches(t *testing.T) {
 
 // startLingering starts a connected producer whose linger does not end by itself.
 func (f *fixture) startLingering() {
-	f.t.Helper()
-	f.conf.Producer.Flush.Frequency = never
+	f.T.Helper()
+	f.Conf.Producer.Flush.Frequency = never
 	f.start()
 	f.send(0, 1)
-	require.NoError(f.t, f.producer.Flush(f.ctx))
+	require.NoError(f.T, f.Producer.Flush(f.Ctx))
 	f.forgetAttempts()
 }
 
 // sized returns a message whose value has that many bytes, in a pattern of its own.
 func (f *fixture) sized(partition int32, valueBytes int) *sarama.ProducerMessage {
-	msg := f.message(partition)
+	msg := f.Message(partition)
 	pattern := []byte(msg.Value.(sarama.StringEncoder))
 	msg.Value = sarama.ByteEncoder(bytes.Repeat(pattern, valueBytes/len(pattern)+1)[:valueBytes])
 	return msg

@@ -24,8 +24,8 @@ func TestAsyncBrokerGivesEachGoroutineItsOwnAnswer(t *testing.T) {
 	for caller := range 32 {
 		callers.Go(func() {
 			for i := range 20 {
-				name := fmt.Sprintf("%s-absent-%d-%d", f.topic, caller, i)
-				response, err := broker.Do(f.ctx, describe(name))
+				name := fmt.Sprintf("%s-absent-%d-%d", f.Topic, caller, i)
+				response, err := broker.Do(f.Ctx, describe(name))
 				if assert.NoError(t, err) {
 					assert.Equal(t, name, *response.(*kmsg.MetadataResponse).Topics[0].Topic)
 				}
@@ -39,14 +39,14 @@ func TestAsyncBrokerGivesEachGoroutineItsOwnAnswer(t *testing.T) {
 func TestAsyncBrokerFailsAFullWindowInOrderWhenOneRequestExpires(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 1)
-	f.pipe.MaxInFlight, f.pipe.RequestTimeout = window, expiry
+	f.Pipe.MaxInFlight, f.Pipe.RequestTimeout = window, expiry
 	broker := f.startBroker()
 	refreshes := f.requestCount(kmsg.Metadata)
 
 	unanswered := f.onOtherAnswers(kmsg.ListGroups, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Drop() })
 	failed := make(chan int, window)
 	for i := range window {
-		require.NoError(t, broker.Send(f.ctx, kmsg.NewPtrListGroupsRequest(), func(_ kmsg.Response, err error) {
+		require.NoError(t, broker.Send(f.Ctx, kmsg.NewPtrListGroupsRequest(), func(_ kmsg.Response, err error) {
 			assert.ErrorIs(t, err, os.ErrDeadlineExceeded)
 			failed <- i
 		}))
@@ -59,7 +59,7 @@ func TestAsyncBrokerFailsAFullWindowInOrderWhenOneRequestExpires(t *testing.T) {
 	}
 	f.awaitWire("a metadata refresh", func() bool { return f.requestCount(kmsg.Metadata) > refreshes })
 
-	_, err := broker.Do(f.ctx, describe(f.topic))
+	_, err := broker.Do(f.Ctx, describe(f.Topic))
 	require.NoError(t, err)
 	assert.Equal(t, saramapipe.StateReady, broker.State())
 	assert.Greater(t, f.requestCount(kmsg.ApiVersions), handshakes, "the versions went with the connection")
@@ -73,22 +73,22 @@ func TestAsyncBrokerCloseFailsWhatIsUnfinished(t *testing.T) {
 
 	held := f.holdMetadata()
 	unfinished := inBackground(func() error {
-		_, err := broker.Do(f.ctx, describe(f.topic))
+		_, err := broker.Do(f.Ctx, describe(f.Topic))
 		return err
 	})
 	held.await(1)
 	require.NoError(t, broker.Close())
 	held.lift()
 	assert.ErrorIs(t, receive(f, unfinished, "the request to fail"), saramapipe.ErrBrokerClosed)
-	_, err := broker.Do(f.ctx, describe(f.topic))
+	_, err := broker.Do(f.Ctx, describe(f.Topic))
 	assert.ErrorIs(t, err, saramapipe.ErrBrokerClosed)
 }
 
 func (f *fixture) startBroker() *saramapipe.AsyncBroker {
-	f.t.Helper()
-	broker, err := f.pipe.NewAsyncBroker(f.saramaClient(), f.leader(0).ID)
-	require.NoError(f.t, err)
-	f.t.Cleanup(func() { assert.NoError(f.t, broker.Close()) })
+	f.T.Helper()
+	broker, err := f.Pipe.NewAsyncBroker(f.saramaClient(), f.leader(0).ID)
+	require.NoError(f.T, err)
+	f.T.Cleanup(func() { assert.NoError(f.T, broker.Close()) })
 	return broker
 }
 

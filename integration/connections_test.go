@@ -22,8 +22,8 @@ func TestStreamSurvivesConnectionsThatKeepBeingCut(t *testing.T) {
 	for name, acks := range map[string]sarama.RequiredAcks{"acks=all": sarama.WaitForAll, "acks=1": sarama.WaitForLocal} {
 		parallel(t, name, func(t *testing.T) {
 			f := newFixture(t, 6)
-			f.conf.Producer.RequiredAcks, f.conf.Producer.Idempotent = acks, false
-			f.conf.Producer.Flush.MaxMessages = 10
+			f.Conf.Producer.RequiredAcks, f.Conf.Producer.Idempotent = acks, false
+			f.Conf.Producer.Flush.MaxMessages = 10
 			f.start()
 			f.awaitProducerID()
 
@@ -41,7 +41,7 @@ func TestExpiredRequestCostsAFullWindowOneTimeout(t *testing.T) {
 	for _, written := range []int{0, 12, deepWindow} {
 		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
 			f := newLightFixture(t, 1)
-			f.pipe.RequestTimeout = expiry
+			f.Pipe.RequestTimeout = expiry
 			f.startWithWindow(deepWindow)
 			refreshes := f.requestCount(kmsg.Metadata)
 
@@ -80,7 +80,7 @@ func TestBrokenAnswerInMidWindowIsMendedOnANewConnection(t *testing.T) {
 			f := newLightFixture(t, 1)
 			silent := name == "half, then silence"
 			if silent {
-				f.pipe.RequestTimeout = expiry
+				f.Pipe.RequestTimeout = expiry
 			}
 			f.startWithWindow(window)
 
@@ -109,9 +109,9 @@ func TestAnswerThatLacksItsPartitionIsNoSuccess(t *testing.T) {
 func TestRecordThatExpiresInMidWriteLeavesEveryFrameIntact(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 1)
-	other := f.createTopic(kafkatest.Topic{})
-	require.NoError(t, f.cluster.MoveLeader(f.ctx, other, 0, f.leader(0).ID))
-	f.pipe.DeliveryTimeout = expiry
+	other := f.CreateTopic(kafkatest.Topic{})
+	require.NoError(t, f.Cluster.MoveLeader(f.Ctx, other, 0, f.leader(0).ID))
+	f.Pipe.DeliveryTimeout = expiry
 	stuck, resume := f.startStuckInAWrite()
 
 	f.failInDoubt(saramapipe.ErrDeliveryTimeout, stuck)
@@ -132,10 +132,10 @@ func TestRecordThatExpiresInMidWriteLeavesEveryFrameIntact(t *testing.T) {
 func TestHalfWrittenConnectionIsClosedAtWriteTimeout(t *testing.T) {
 	t.Parallel()
 	f := newLightFixture(t, 1)
-	f.conf.Net.WriteTimeout = expiry
+	f.Conf.Net.WriteTimeout = expiry
 	stuck, resume := f.startStuckInAWrite()
 	behind := f.send(0, 3)
-	f.poll("the write to expire", func() bool { return f.connection(0).Timeouts > 0 })
+	f.Poll("the write to expire", func() bool { return f.connection(0).Timeouts > 0 })
 	resume()
 
 	f.succeed(append(behind, stuck)...)
@@ -145,13 +145,13 @@ func TestHalfWrittenConnectionIsClosedAtWriteTimeout(t *testing.T) {
 // startStuckInAWrite starts a producer, and sends a record that is far larger than
 // the socket's buffers to a leader that has stopped reading.
 func (f *fixture) startStuckInAWrite() (stuck *delivery, resume func()) {
-	f.t.Helper()
-	f.pipe.Connections, f.pipe.SendBufferBytes = 1, 32<<10
+	f.T.Helper()
+	f.Pipe.Connections, f.Pipe.SendBufferBytes = 1, 32<<10
 	f.start()
 	f.succeed(f.send(0, 1)...)
 	resume = f.link.Stall(f.leader(0).Addr)
 	stuck = f.produce(f.sized(0, 900_000))
-	f.poll("the write to begin", func() bool { return f.connection(0).InFlight > 0 })
+	f.Poll("the write to begin", func() bool { return f.connection(0).InFlight > 0 })
 	return stuck, resume
 }
 
@@ -160,7 +160,7 @@ func TestSilentlyDroppedIdleConnection(t *testing.T) {
 	t.Parallel()
 	parallel(t, "costs one timeout", func(t *testing.T) {
 		f := newLightFixture(t, 1)
-		f.pipe.RequestTimeout = expiry
+		f.Pipe.RequestTimeout = expiry
 		f.startWarm(1)
 
 		f.link.Silence()()
@@ -169,13 +169,13 @@ func TestSilentlyDroppedIdleConnection(t *testing.T) {
 	})
 	parallel(t, "costs nothing after IdleTimeout", func(t *testing.T) {
 		f := newLightFixture(t, 1)
-		f.pipe.IdleTimeout = 200 * time.Millisecond
+		f.Pipe.IdleTimeout = 200 * time.Millisecond
 		f.startWarm(1)
 		f.awaitState(saramapipe.StateDisconnected)
 
 		f.link.Silence()()
 		f.succeed(f.send(0, 1)...)
-		assert.Zero(t, f.producer.Stats().Retries)
+		assert.Zero(t, f.Producer.Stats().Retries)
 		assert.Zero(t, f.connection(0).Reconnects)
 	})
 }
@@ -183,7 +183,7 @@ func TestSilentlyDroppedIdleConnection(t *testing.T) {
 func TestIdleConnectionThatTheBrokerClosesCostsNoRetry(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 1)
-	f.conf.Producer.Idempotent, f.conf.Producer.Retry.Max = false, 0
+	f.Conf.Producer.Idempotent, f.Conf.Producer.Retry.Max = false, 0
 	f.startWarm(1)
 
 	f.link.Cut()
@@ -202,19 +202,19 @@ func TestUnaskedAnswersAreDrained(t *testing.T) {
 
 	for range 2 {
 		f.succeed(f.send(0, 100)...)
-		f.audit()
+		f.Audit()
 	}
 	assert.Len(t, distinct(f.attempts(), connOf), 1)
 }
 
 func (f *fixture) withoutAcks() {
-	f.conf.Producer.RequiredAcks, f.conf.Producer.Idempotent = sarama.NoResponse, false
-	f.allow.IgnoreOffsets = true
+	f.Conf.Producer.RequiredAcks, f.Conf.Producer.Idempotent = sarama.NoResponse, false
+	f.Allow.IgnoreOffsets = true
 }
 
 // awaitState waits until the connection to partition 0's leader is in the given state.
 func (f *fixture) awaitState(state saramapipe.ConnectionState) {
-	f.t.Helper()
+	f.T.Helper()
 	leader := f.leader(0)
-	f.poll(fmt.Sprint("a connection that is ", state), func() bool { return f.connectionTo(leader).State == state })
+	f.Poll(fmt.Sprint("a connection that is ", state), func() bool { return f.connectionTo(leader).State == state })
 }

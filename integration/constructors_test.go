@@ -11,44 +11,45 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/audit"
 )
 
 func TestAsyncProducerDelivers(t *testing.T) {
 	t.Parallel()
 	eachConstruction(t, func(f *fixture, client sarama.Client) {
-		producer, err := construct(f, client, f.pipe.NewAsyncProducer, f.pipe.NewAsyncProducerFromClient)
-		require.NoError(f.t, err)
+		producer, err := construct(f, client, f.Pipe.NewAsyncProducer, f.Pipe.NewAsyncProducerFromClient)
+		require.NoError(f.T, err)
 		_, pipelined := producer.(saramapipe.Pipelined)
-		assert.Equal(f.t, f.pipe.Enable, pipelined)
-		assert.Equal(f.t, !f.pipe.Enable, fmt.Sprintf("%T", producer) == "*sarama.asyncProducer")
+		assert.Equal(f.T, f.Pipe.Enable, pipelined)
+		assert.Equal(f.T, !f.Pipe.Enable, fmt.Sprintf("%T", producer) == "*sarama.asyncProducer")
 
 		f.pump(producer, f.tracked(3, 300))
-		require.NoError(f.t, producer.Close())
+		require.NoError(f.T, producer.Close())
 	})
 }
 
 func TestSyncProducerDelivers(t *testing.T) {
 	t.Parallel()
 	eachConstruction(t, func(f *fixture, client sarama.Client) {
-		producer, err := construct(f, client, f.pipe.NewSyncProducer, f.pipe.NewSyncProducerFromClient)
-		require.NoError(f.t, err)
+		producer, err := construct(f, client, f.Pipe.NewSyncProducer, f.Pipe.NewSyncProducerFromClient)
+		require.NoError(f.T, err)
 		_, pipelined := producer.(saramapipe.Pipelined)
-		assert.Equal(f.t, f.pipe.Enable, pipelined)
-		assert.Equal(f.t, !f.pipe.Enable, fmt.Sprintf("%T", producer) == "*sarama.syncProducer")
-		assert.Implements(f.t, (*sarama.SyncProducerContext)(nil), producer)
+		assert.Equal(f.T, f.Pipe.Enable, pipelined)
+		assert.Equal(f.T, !f.Pipe.Enable, fmt.Sprintf("%T", producer) == "*sarama.syncProducer")
+		assert.Implements(f.T, (*sarama.SyncProducerContext)(nil), producer)
 
 		msgs := f.tracked(3, 100)
-		require.NoError(f.t, producer.SendMessages(msgs))
+		require.NoError(f.T, producer.SendMessages(msgs))
 		for _, msg := range msgs {
-			f.ledger.Succeeded(msg)
+			f.Ledger.Succeeded(msg)
 		}
-		msg := f.message(2)
-		id := f.ledger.Track(msg)
+		msg := f.Message(2)
+		id := f.Ledger.Track(msg)
 		partition, offset, err := producer.SendMessage(msg)
-		require.NoError(f.t, err)
-		f.ledger.Resolve(id, audit.Result{Outcome: audit.Written, Partition: partition, Offset: offset})
-		require.NoError(f.t, producer.Close())
+		require.NoError(f.T, err)
+		f.Ledger.Resolve(id, audit.Result{Outcome: audit.Written, Partition: partition, Offset: offset})
+		require.NoError(f.T, producer.Close())
 	})
 }
 
@@ -56,15 +57,15 @@ func TestCoreProducerDeliversWhateverEnableSays(t *testing.T) {
 	t.Parallel()
 	eachConstruction(t, func(f *fixture, client sarama.Client) {
 		var err error
-		f.producer, err = construct(f, client, f.pipe.NewProducer, f.pipe.NewProducerFromClient)
-		require.NoError(f.t, err)
+		f.Producer, err = construct(f, client, f.Pipe.NewProducer, f.Pipe.NewProducerFromClient)
+		require.NoError(f.T, err)
 
 		f.succeed(f.spread(3, 300)...)
-		require.NoError(f.t, f.producer.Shutdown(f.ctx))
-		stats := f.producer.Stats()
-		assert.True(f.t, stats.Numbered)
-		assert.Zero(f.t, stats.BufferedMessages)
-		assert.Zero(f.t, stats.BufferedBytes)
+		require.NoError(f.T, f.Producer.Shutdown(f.Ctx))
+		stats := f.Producer.Stats()
+		assert.True(f.T, stats.Numbered)
+		assert.Zero(f.T, stats.BufferedMessages)
+		assert.Zero(f.T, stats.BufferedBytes)
 	})
 }
 
@@ -75,15 +76,15 @@ func eachConstruction(t *testing.T, test func(*fixture, sarama.Client)) {
 		for _, fromClient := range []bool{false, true} {
 			parallel(t, fmt.Sprintf("enable=%t,fromClient=%t", enable, fromClient), func(t *testing.T) {
 				f := newFixture(t, 3)
-				f.pipe.Enable = enable
-				f.conf.Producer.Retry.Max = 20 // Sarama allocates for each possible retry.
+				f.Pipe.Enable = enable
+				f.Conf.Producer.Retry.Max = 20 // Sarama allocates for each possible retry.
 				if !fromClient {
 					test(f, nil)
 					return
 				}
 				client := f.saramaClient()
 				test(f, client)
-				assert.NoError(t, client.RefreshMetadata(f.topic), "the client outlives the producer")
+				assert.NoError(t, client.RefreshMetadata(f.Topic), "the client outlives the producer")
 			})
 		}
 	}
@@ -96,7 +97,7 @@ func construct[P any](
 	if client != nil {
 		return fromClient(client)
 	}
-	return fromAddrs(f.cluster.Addrs(), f.conf)
+	return fromAddrs(f.Cluster.Addrs(), f.Conf)
 }
 
 func TestSyncProducerServesConcurrentCallers(t *testing.T) {
@@ -108,11 +109,11 @@ func TestSyncProducerServesConcurrentCallers(t *testing.T) {
 	for caller := range audit.Sender(16) {
 		callers.Go(func() {
 			for i := range int32(20) {
-				msg := f.message(i % 3)
-				f.ledger.TrackFrom(caller, msg)
-				_, _, err := producer.SendMessageContext(f.ctx, msg)
+				msg := f.Message(i % 3)
+				f.Ledger.TrackFrom(caller, msg)
+				_, _, err := producer.SendMessageContext(f.Ctx, msg)
 				assert.NoError(t, err)
-				f.enter(msg, err)
+				f.Resolve(msg, err)
 			}
 		})
 	}
@@ -127,19 +128,19 @@ func TestSyncSendWithAnEndedContextIsNotSubmitted(t *testing.T) {
 	producer := f.startSync()
 	msgs := f.tracked(1, 3)
 
-	partition, offset, err := producer.SendMessageContext(ended(), msgs[0])
+	partition, offset, err := producer.SendMessageContext(harness.Canceled(), msgs[0])
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.ErrorIs(t, err, sarama.ErrMessageNotSubmitted)
 	assert.Equal(t, []int64{-1, -1}, []int64{int64(partition), offset})
 
-	err = producer.SendMessagesContext(ended(), msgs[1:])
+	err = producer.SendMessagesContext(harness.Canceled(), msgs[1:])
 	assert.ErrorIs(t, err, context.Canceled)
 	var failures sarama.ProducerErrors
 	require.ErrorAs(t, err, &failures)
 	assert.Len(t, failures, 2)
 
 	for _, msg := range msgs {
-		f.ledger.Failed(msg, audit.NotWritten)
+		f.Ledger.Failed(msg, audit.NotWritten)
 	}
 	require.NoError(t, producer.Close())
 }
@@ -150,11 +151,11 @@ func TestSyncSendEndsWithItsContextAndSparesTheNextRecord(t *testing.T) {
 	producer := f.startSync()
 	msgs := f.tracked(1, 3)
 	warmUp, abandoned, next := msgs[0], msgs[1], msgs[2]
-	require.NoError(t, producer.SendMessagesContext(f.ctx, msgs[:1]))
-	f.ledger.Succeeded(warmUp)
+	require.NoError(t, producer.SendMessagesContext(f.Ctx, msgs[:1]))
+	f.Ledger.Succeeded(warmUp)
 
 	unanswered := f.onAnswers(drop, first(1))
-	ctx, cancel := context.WithCancel(f.ctx)
+	ctx, cancel := context.WithCancel(f.Ctx)
 	defer cancel()
 	sent := inBackground(func() error {
 		_, _, err := producer.SendMessageContext(ctx, abandoned)
@@ -165,36 +166,36 @@ func TestSyncSendEndsWithItsContextAndSparesTheNextRecord(t *testing.T) {
 	err := receive(f, sent, "the send to end")
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.NotErrorIs(t, err, sarama.ErrMessageNotSubmitted)
-	f.ledger.Failed(abandoned, audit.Unknown)
+	f.Ledger.Failed(abandoned, audit.Unknown)
 
 	f.link.Cut()
-	_, offset, err := producer.SendMessageContext(f.ctx, next)
+	_, offset, err := producer.SendMessageContext(f.Ctx, next)
 	require.NoError(t, err)
-	f.ledger.Succeeded(next)
+	f.Ledger.Succeeded(next)
 	assert.EqualValues(t, 2, offset)
 	require.NoError(t, producer.Close())
 }
 
 // saramaClient returns a client that goes through the link and closes before the audit.
 func (f *fixture) saramaClient() sarama.Client {
-	f.t.Helper()
-	client, err := sarama.NewClient(f.cluster.Addrs(), f.conf)
-	require.NoError(f.t, err)
-	f.t.Cleanup(func() { assert.NoError(f.t, client.Close()) })
+	f.T.Helper()
+	client, err := sarama.NewClient(f.Cluster.Addrs(), f.Conf)
+	require.NoError(f.T, err)
+	f.T.Cleanup(func() { assert.NoError(f.T, client.Close()) })
 	return client
 }
 
 func (f *fixture) startAsync() sarama.AsyncProducer {
-	f.t.Helper()
-	producer, err := f.pipe.NewAsyncProducer(f.cluster.Addrs(), f.conf)
-	require.NoError(f.t, err)
+	f.T.Helper()
+	producer, err := f.Pipe.NewAsyncProducer(f.Cluster.Addrs(), f.Conf)
+	require.NoError(f.T, err)
 	return producer
 }
 
 func (f *fixture) startSync() sarama.SyncProducerContext {
-	f.t.Helper()
-	producer, err := f.pipe.NewSyncProducer(f.cluster.Addrs(), f.conf)
-	require.NoError(f.t, err)
+	f.T.Helper()
+	producer, err := f.Pipe.NewSyncProducer(f.Cluster.Addrs(), f.Conf)
+	require.NoError(f.T, err)
 	return producer.(sarama.SyncProducerContext)
 }
 
@@ -202,15 +203,15 @@ func (f *fixture) startSync() sarama.SyncProducerContext {
 func (f *fixture) tracked(partitions int32, count int) []*sarama.ProducerMessage {
 	msgs := make([]*sarama.ProducerMessage, count)
 	for i := range msgs {
-		msgs[i] = f.message(int32(i) % partitions)
-		f.ledger.Track(msgs[i])
+		msgs[i] = f.Message(int32(i) % partitions)
+		f.Ledger.Track(msgs[i])
 	}
 	return msgs
 }
 
 // pump sends tracked messages through an AsyncProducer, and expects a success for each.
 func (f *fixture) pump(producer sarama.AsyncProducer, msgs []*sarama.ProducerMessage) {
-	f.t.Helper()
+	f.T.Helper()
 	for sent, succeeded := 0, 0; succeeded < len(msgs); {
 		input, next := producer.Input(), msgs[min(sent, len(msgs)-1)]
 		if sent == len(msgs) {
@@ -220,12 +221,12 @@ func (f *fixture) pump(producer sarama.AsyncProducer, msgs []*sarama.ProducerMes
 		case input <- next:
 			sent++
 		case msg := <-producer.Successes():
-			f.ledger.Succeeded(msg)
+			f.Ledger.Succeeded(msg)
 			succeeded++
 		case failure := <-producer.Errors():
-			f.t.Fatal(failure)
-		case <-f.ctx.Done():
-			f.t.Fatalf("gave up with %d of %d successes", succeeded, len(msgs))
+			f.T.Fatal(failure)
+		case <-f.Ctx.Done():
+			f.T.Fatalf("gave up with %d of %d successes", succeeded, len(msgs))
 		}
 	}
 }

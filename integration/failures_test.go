@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
@@ -42,7 +43,7 @@ func TestFailureTellsUnknownFromNotWritten(t *testing.T) {
 	} {
 		parallel(t, name, func(t *testing.T) {
 			f := newLightFixture(t, 1)
-			f.conf.Producer.Retry.Max = 2
+			f.Conf.Producer.Retry.Max = 2
 			f.startWarm(1)
 
 			trouble := test.inject(f)
@@ -53,7 +54,7 @@ func TestFailureTellsUnknownFromNotWritten(t *testing.T) {
 			}
 			trouble.lift()
 
-			next := f.produce(f.message(0))
+			next := f.produce(f.Message(0))
 			f.succeed(next)
 			assert.Equal(t, test.written, next.msg.Offset == 2, "the next record is at %d", next.msg.Offset)
 		})
@@ -65,7 +66,7 @@ func TestDeliveryTimeoutEndsSentAndQueuedRecords(t *testing.T) {
 	for _, written := range []int{0, 2, window} {
 		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
 			f := newLightFixture(t, 1)
-			f.pipe.DeliveryTimeout = expiry
+			f.Pipe.DeliveryTimeout = expiry
 			f.startWithWindow(window)
 
 			sent, queued := f.loseWindow(written), f.send(0, window)
@@ -83,7 +84,7 @@ func TestProducerOutlivesAnOutageThatFailsItsRecords(t *testing.T) {
 	for _, written := range []int{0, 2, window} {
 		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
 			f := newFixture(t, 1)
-			f.conf.Producer.Retry.Max = 2
+			f.Conf.Producer.Retry.Max = 2
 			f.startWithWindow(window)
 
 			sent := f.loseWindow(written)
@@ -119,13 +120,13 @@ func TestRecordThatTheBrokerRefusesFailsAlone(t *testing.T) {
 		for _, bad := range [][]int{{10}, {0, batch - 1, batch + 3, batch*batches - 1}} {
 			parallel(t, fmt.Sprint(name, bad), func(t *testing.T) {
 				if test.kafkaOnly {
-					needsKafka(t)
+					harness.NeedsKafka(t)
 				}
 				f := newFixtureOn(t, shared, kafkatest.Topic{Configs: map[string]string{test.config: test.value}})
-				f.conf.Producer.Flush.Frequency, f.conf.Producer.Flush.MaxMessages = never, batch
+				f.Conf.Producer.Flush.Frequency, f.Conf.Producer.Flush.MaxMessages = never, batch
 				f.start()
 				keyed := func(spoiled bool) *delivery {
-					msg := f.message(0)
+					msg := f.Message(0)
 					if msg.Key = msg.Value; spoiled {
 						test.spoil(msg)
 					}
@@ -134,14 +135,14 @@ func TestRecordThatTheBrokerRefusesFailsAlone(t *testing.T) {
 				for range 20 * batch { // to open the window
 					keyed(false)
 				}
-				require.NoError(t, f.producer.Flush(f.ctx))
+				require.NoError(t, f.Producer.Flush(f.Ctx))
 				f.forgetAttempts()
 
 				var deliveries []*delivery
 				for i := range batch * batches {
 					deliveries = append(deliveries, keyed(slices.Contains(bad, i)))
 				}
-				require.NoError(t, f.producer.Flush(f.ctx))
+				require.NoError(t, f.Producer.Flush(f.Ctx))
 				for i, d := range deliveries {
 					if slices.Contains(bad, i) {
 						f.failUnwritten(test.cause, d)
@@ -160,12 +161,12 @@ func TestEverySizeNearTheLimitIsSentOrRefusedAtOnce(t *testing.T) {
 	t.Parallel()
 	const limit, recordFormat = 10_000, 2
 	f := newLightFixture(t, 1)
-	f.conf.Producer.MaxMessageBytes = limit
+	f.Conf.Producer.MaxMessageBytes = limit
 	f.start()
 
 	var fitting []*delivery
 	overhead := f.tracked(1, 1)[0]
-	f.enter(overhead, sarama.ErrMessageNotSubmitted)
+	f.Resolve(overhead, sarama.ErrMessageNotSubmitted)
 	overhead.Value = nil
 	for size := limit - 100; size <= limit+100; size++ {
 		d := f.produce(f.sized(0, size-overhead.ByteSize(recordFormat)))

@@ -26,17 +26,17 @@ func TestSilentBrokerStallsNoOtherUntilTheBufferIsFull(t *testing.T) {
 	var stuck []*delivery
 	for {
 		f.succeed(append(f.send(1, 1), f.send(2, 1)...)...)
-		f.poll("their room to be freed", func() bool { return f.producer.Stats().BufferedMessages == len(stuck) })
+		f.Poll("their room to be freed", func() bool { return f.Producer.Stats().BufferedMessages == len(stuck) })
 		stuck = append(stuck, f.produce(f.sized(0, bulkyValue)))
-		if f.producer.Stats().BufferedBytes >= smallBuffer {
+		if f.Producer.Stats().BufferedBytes >= smallBuffer {
 			break
 		}
 	}
 	assert.Greater(t, len(stuck), smallBuffer/bulkyValue*3/4)
-	require.ErrorIs(t, f.producer.TryProduce(f.message(1), nil), saramapipe.ErrBufferFull)
-	ctx, cancel := context.WithTimeout(f.ctx, 100*time.Millisecond)
+	require.ErrorIs(t, f.Producer.TryProduce(f.Message(1), nil), saramapipe.ErrBufferFull)
+	ctx, cancel := context.WithTimeout(f.Ctx, 100*time.Millisecond)
 	defer cancel()
-	require.ErrorIs(t, f.producer.Produce(ctx, f.message(1), nil), context.DeadlineExceeded)
+	require.ErrorIs(t, f.Producer.Produce(ctx, f.Message(1), nil), context.DeadlineExceeded)
 
 	revive()
 	f.succeed(f.spread(3, 30)...)
@@ -46,7 +46,7 @@ func TestSilentBrokerStallsNoOtherUntilTheBufferIsFull(t *testing.T) {
 func TestSilentBrokerNeverStallsAnotherWithMaxPartitionBytes(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 3)
-	f.pipe.MaxPartitionBytes = smallBuffer / 4
+	f.Pipe.MaxPartitionBytes = smallBuffer / 4
 	revive := f.startWithPartitionZeroSilent()
 
 	var offered []*delivery
@@ -60,7 +60,7 @@ func TestSilentBrokerNeverStallsAnotherWithMaxPartitionBytes(t *testing.T) {
 	for !errors.Is(f.result(offered[kept]), saramapipe.ErrBufferFull) {
 		kept++
 	}
-	assert.InDelta(t, f.pipe.MaxPartitionBytes/bulkyValue, kept, 1)
+	assert.InDelta(t, f.Pipe.MaxPartitionBytes/bulkyValue, kept, 1)
 	f.succeed(offered[:kept]...)
 	f.failUnwritten(saramapipe.ErrBufferFull, offered[kept:]...)
 }
@@ -68,10 +68,10 @@ func TestSilentBrokerNeverStallsAnotherWithMaxPartitionBytes(t *testing.T) {
 // startWithPartitionZeroSilent starts a producer with a small buffer for three
 // partitions on three brokers, the first of which then falls silent.
 func (f *fixture) startWithPartitionZeroSilent() (revive func()) {
-	f.t.Helper()
-	brokers := threeBrokers(f.t)
+	f.T.Helper()
+	brokers := threeBrokers(f.T)
 	f.place(brokers...)
-	f.pipe.MaxBufferedBytes = smallBuffer
+	f.Pipe.MaxBufferedBytes = smallBuffer
 	f.startWarm(3)
 	restore := f.link.Silence(brokers[0].Addr)
 	return func() {

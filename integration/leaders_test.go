@@ -31,7 +31,7 @@ func TestEveryRecordLandsOnceWhileLeadersRoll(t *testing.T) {
 	const partitions, rounds, perRound = 6, 10, 1000
 	brokers := threeBrokers(t)
 	f := newFixture(t, partitions)
-	f.conf.Producer.Flush.MaxMessages = 25
+	f.Conf.Producer.Flush.MaxMessages = 25
 	f.start()
 
 	for round := range int32(rounds) {
@@ -81,7 +81,7 @@ func TestLeaderHintNeedsNeitherMetadataNorBackoff(t *testing.T) {
 	if f.newestProduceVersion() < firstWithHints {
 		t.Skip("needs leader hints, which came with Kafka 3.7")
 	}
-	f.conf.Version, f.conf.Producer.Retry.Backoff = sarama.MaxVersion, never
+	f.Conf.Version, f.Conf.Producer.Retry.Backoff = sarama.MaxVersion, never
 	f.startWithWindow(window)
 
 	held := f.holdMetadata()
@@ -95,7 +95,7 @@ func TestLeaderHintNeedsNeitherMetadataNorBackoff(t *testing.T) {
 func TestSilentLeaderIsLeftAfterOneTimeout(t *testing.T) {
 	t.Parallel()
 	loseLeader := func(f *fixture) (gone kafkatest.Broker, inFlight []*delivery) {
-		f.pipe.RequestTimeout = expiry
+		f.Pipe.RequestTimeout = expiry
 		f.startWithWindow(window)
 		gone, _ = f.moveOn(0)
 		f.link.Silence(gone.Addr)
@@ -109,7 +109,7 @@ func TestSilentLeaderIsLeftAfterOneTimeout(t *testing.T) {
 	})
 	parallel(t, "without retries", func(t *testing.T) {
 		f := newFixture(t, 1)
-		f.conf.Producer.Idempotent, f.conf.Producer.Retry.Max = false, 0
+		f.Conf.Producer.Idempotent, f.Conf.Producer.Retry.Max = false, 0
 		_, inFlight := loseLeader(f)
 		f.failInDoubt(nil, inFlight...)
 		f.succeed(f.send(0, 1)...)
@@ -122,25 +122,25 @@ func TestHangUpLeadsToTheNewLeaderWithoutAcks(t *testing.T) {
 	f := newFixture(t, 1)
 	f.withoutAcks()
 	f.startWarm(1)
-	f.audit()
+	f.Audit()
 
 	from, to := f.moveOn(0)
 	if shared.Kind() == kafkatest.Embedded {
 		f.onRequests(cut, toBroker(from.Addr)) // It would stay on the line.
 	}
-	f.allow.AllowForeign = true // These records are not tracked, since some are bound to be lost.
-	f.poll("a record for the new leader", func() bool {
-		require.NoError(t, f.producer.Produce(f.ctx, f.message(0), nil))
+	f.Allow.AllowForeign = true // These records are not tracked, since some are bound to be lost.
+	f.Poll("a record for the new leader", func() bool {
+		require.NoError(t, f.Producer.Produce(f.Ctx, f.Message(0), nil))
 		return len(f.attempts(toBroker(to.Addr))) > 0
 	})
 	f.succeed(f.send(0, 10)...)
-	f.audit()
+	f.Audit()
 }
 
 func TestMetadataDoesNotWaitForASilentBroker(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 1)
-	f.conf.Net.ReadTimeout = never
+	f.Conf.Net.ReadTimeout = never
 	source, others := f.startAndFindMetadataSource()
 	f.move(0, others[0])
 	f.succeed(f.send(0, 1)...)
@@ -171,8 +171,8 @@ func TestMetadataComesFromElsewhereWhenABrokerLagsForGood(t *testing.T) {
 // startAndFindMetadataSource starts a producer that gets no leader hints, and
 // returns the address that gave it its first leader, and the other two brokers.
 func (f *fixture) startAndFindMetadataSource() (source string, others []kafkatest.Broker) {
-	f.t.Helper()
-	brokers := threeBrokers(f.t)
+	f.T.Helper()
+	brokers := threeBrokers(f.T)
 	f.withoutHints()
 	f.start()
 	defer f.link.OnAnswer(func(answer *faultnet.Answer) faultnet.Verdict {
@@ -187,9 +187,9 @@ func (f *fixture) startAndFindMetadataSource() (source string, others []kafkates
 }
 
 func (f *fixture) metadata() []kmsg.MetadataResponseTopic {
-	f.t.Helper()
-	response, err := describe(f.topic).RequestWith(f.ctx, f.otherClient())
-	require.NoError(f.t, err)
+	f.T.Helper()
+	response, err := describe(f.Topic).RequestWith(f.Ctx, f.otherClient())
+	require.NoError(f.T, err)
 	return response.Topics
 }
 
@@ -208,7 +208,7 @@ func TestRefreshesAreMergedAndEndWithTheTrouble(t *testing.T) {
 
 	before := f.requestCount(kmsg.Metadata)
 	f.succeed(f.spread(partitions, int(partitions))...)
-	f.poll("refreshes to stop", func() bool {
+	f.Poll("refreshes to stop", func() bool {
 		refreshes := f.requestCount(kmsg.Metadata)
 		for range 30 { // round trips, which together outlast the longest gap between refreshes
 			f.succeed(f.send(0, 1)...)

@@ -3,77 +3,35 @@ package integration_test
 import (
 	"context"
 	"errors"
-	"flag"
-	"fmt"
-	"os"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
-	"go.uber.org/goleak"
 
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
-)
-
-var (
-	kafkaKind    = flag.String("kafka", "embedded", "embedded, or real: Apache Kafka on loopback, or else the cluster in KAFKA_BROKERS")
-	kafkaVersion = flag.String("kafka-version", kafkatest.DefaultVersion, "the release of Apache Kafka that -kafka=real starts")
 )
 
 // shared serves every test that leaves the brokers themselves alone.
 var shared *kafkatest.Cluster
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait, so the number of cores is too low a default.
-	_ = flag.Set("test.parallel", "8")
-	flag.Parse()
-
-	var err error
-	if shared, err = startShared(); err == nil {
-		m.Run()
-		err = errors.Join(shared.Close(), findLeaks())
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	harness.Main(m, startShared, func() error { return errors.Join(shared.Close(), harness.FindLeaks()) })
 }
 
-func startShared() (*kafkatest.Cluster, error) {
-	switch addrs := kafkatest.BrokersFromEnv(); {
-	case *kafkaKind == "embedded":
-		return kafkatest.StartEmbedded(3)
-	case *kafkaKind != "real":
-		return nil, fmt.Errorf("-kafka is embedded or real, not %q", *kafkaKind)
-	case len(addrs) > 0:
-		return kafkatest.Connect(context.Background(), addrs)
+func startShared() (err error) {
+	if addrs := kafkatest.BrokersFromEnv(); harness.RealKafka() && len(addrs) > 0 {
+		shared, err = kafkatest.Connect(context.Background(), addrs)
+	} else {
+		shared, err = harness.StartCluster(3)
 	}
-	return kafkatest.StartReal(context.Background(), kafkatest.RealOptions{Version: *kafkaVersion, Nodes: 3})
-}
-
-// findLeaks outlasts sarama's client, which sleeps between retries even when closed.
-func findLeaks() error {
-	metricsTicker := goleak.IgnoreAnyFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick")
-	for deadline := time.Now().Add(10 * time.Second); ; {
-		if err := goleak.Find(metricsTicker); err == nil || time.Now().After(deadline) {
-			return err
-		}
-	}
+	return err
 }
 
 func needsEmbedded(t *testing.T) {
 	t.Helper()
 	if shared.Kind() != kafkatest.Embedded {
 		t.Skip("needs the embedded broker: run `make test`")
-	}
-}
-
-// needsKafka is for what the embedded broker does differently.
-func needsKafka(t *testing.T) {
-	t.Helper()
-	if shared.Kind() == kafkatest.Embedded {
-		t.Skip("needs Apache Kafka: run `make integration`")
 	}
 }
 

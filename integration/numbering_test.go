@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
@@ -21,8 +22,8 @@ import (
 func TestRecordAfterAnAbandonedOneGetsItsOwnOffset(t *testing.T) {
 	t.Parallel()
 	for name, limit := range map[string]func(*fixture){
-		"out of time":    func(f *fixture) { f.pipe.DeliveryTimeout = expiry },
-		"out of retries": func(f *fixture) { f.conf.Producer.Retry.Max = 1 },
+		"out of time":    func(f *fixture) { f.Pipe.DeliveryTimeout = expiry },
+		"out of retries": func(f *fixture) { f.Conf.Producer.Retry.Max = 1 },
 	} {
 		parallel(t, name, func(t *testing.T) {
 			f := newLightFixture(t, 1)
@@ -33,7 +34,7 @@ func TestRecordAfterAnAbandonedOneGetsItsOwnOffset(t *testing.T) {
 			f.failInDoubt(sarama.ErrRequestTimedOut, f.send(0, 1)...)
 			timedOut.lift()
 
-			next := f.produce(f.message(0))
+			next := f.produce(f.Message(0))
 			f.succeed(next)
 			assert.EqualValues(t, 2, next.msg.Offset)
 		})
@@ -85,7 +86,7 @@ func TestBatchInDoubtKeepsItsNumbersThroughAnotherPartitionsTrouble(t *testing.T
 	} {
 		parallel(t, name, func(t *testing.T) {
 			if test.failed > 0 {
-				needsKafka(t) // The embedded broker keeps one epoch for all partitions.
+				harness.NeedsKafka(t) // The embedded broker keeps one epoch for all partitions.
 			}
 			f := newFixture(t, 2)
 			f.place(threeBrokers(t)[:2]...)
@@ -108,7 +109,7 @@ func TestBatchInDoubtKeepsItsNumbersThroughAnotherPartitionsTrouble(t *testing.T
 			f.link.Cut()
 			f.succeed(inDoubt...)
 			assert.Equal(t, original.checksum, f.attempts(toPartition(1))[0].checksum)
-			assert.EqualValues(t, test.failed, f.producer.Stats().EpochBumps)
+			assert.EqualValues(t, test.failed, f.Producer.Stats().EpochBumps)
 			f.succeed(f.spread(2, 10)...)
 		})
 	}
@@ -145,7 +146,7 @@ func TestOrderSurvivesARetryWithoutIdempotence(t *testing.T) {
 		for _, depth := range []int{1, window} {
 			parallel(t, fmt.Sprintf("%s,depth=%d", name, depth), func(t *testing.T) {
 				f := newLightFixture(t, 1)
-				f.conf.Producer.Idempotent = false
+				f.Conf.Producer.Idempotent = false
 				f.oneRecordPerRequest(depth)
 				f.start()
 				f.awaitProducerID()
@@ -159,8 +160,8 @@ func TestOrderSurvivesARetryWithoutIdempotence(t *testing.T) {
 		}
 		parallel(t, name+",no producer ID", func(t *testing.T) {
 			f := newLightFixture(t, 1)
-			f.conf.Producer.Idempotent = false
-			f.allow.AllowDuplicates = name == "cut"
+			f.Conf.Producer.Idempotent = false
+			f.Allow.AllowDuplicates = name == "cut"
 			f.oneRecordPerRequest(window)
 			f.refuseProducerIDs()
 			f.start()
@@ -205,17 +206,17 @@ func TestForgottenProducerRenewsItsNumbers(t *testing.T) {
 			f.start()
 			f.succeed(f.send(0, 1)...)
 			forgotten := f.attempts()[0].identity()
-			f.closeBooks()
+			f.AuditAndReset()
 			var end kadm.Offsets
-			end.AddOffset(f.topic, 0, 1, -1)
-			deleted, err := f.admin().DeleteRecords(f.ctx, end)
+			end.AddOffset(f.Topic, 0, 1, -1)
+			deleted, err := f.admin().DeleteRecords(f.Ctx, end)
 			require.NoError(t, err)
 			require.NoError(t, deleted.Error())
 
 			f.refuse(code, under(forgotten))
 			f.succeed(f.send(0, 1)...)
 			assert.Zero(t, f.attempts(not(under(forgotten)))[0].BaseSequence)
-			assert.EqualValues(t, 1, f.producer.Stats().EpochBumps, "it may mean that the broker lost records, so it must show")
+			assert.EqualValues(t, 1, f.Producer.Stats().EpochBumps, "it may mean that the broker lost records, so it must show")
 		})
 	}
 }

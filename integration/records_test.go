@@ -12,13 +12,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
 func TestRecordsArriveAsTheyWereGiven(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 1)
-	f.conf.Producer.Flush.Frequency = never // One batch, so that timestamps are deltas.
+	f.Conf.Producer.Flush.Frequency = never // One batch, so that timestamps are deltas.
 	f.start()
 
 	type text = sarama.StringEncoder
@@ -42,10 +43,10 @@ func TestRecordsArriveAsTheyWereGiven(t *testing.T) {
 	}
 	var deliveries []*delivery
 	for i, msg := range msgs {
-		msg.Topic, msg.Metadata = f.topic, i
+		msg.Topic, msg.Metadata = f.Topic, i
 		deliveries = append(deliveries, f.produce(msg))
 	}
-	require.NoError(t, f.producer.Flush(f.ctx))
+	require.NoError(t, f.Producer.Flush(f.Ctx))
 	f.succeed(deliveries...)
 
 	for i, msg := range msgs {
@@ -57,11 +58,11 @@ func TestRecordsArriveAsTheyWereGiven(t *testing.T) {
 
 func TestLogAppendTimeIsReportedInTheMessage(t *testing.T) {
 	t.Parallel()
-	needsKafka(t)
+	harness.NeedsKafka(t)
 	f := newFixtureOn(t, shared, kafkatest.Topic{Configs: map[string]string{"message.timestamp.type": "LogAppendTime"}})
 	f.start()
 
-	msg := f.message(0)
+	msg := f.Message(0)
 	msg.Timestamp = time.Now().Add(-30 * time.Minute)
 	f.succeed(f.produce(msg))
 	assert.WithinDuration(t, time.Now(), msg.Timestamp, 5*time.Minute)
@@ -80,8 +81,8 @@ func TestEveryAcksSettingDelivers(t *testing.T) {
 	} {
 		parallel(t, name, func(t *testing.T) {
 			f := newFixture(t, 3)
-			f.conf.Producer.RequiredAcks, f.conf.Producer.Idempotent = test.acks, test.idempotent
-			f.allow.IgnoreOffsets = test.acks == sarama.NoResponse
+			f.Conf.Producer.RequiredAcks, f.Conf.Producer.Idempotent = test.acks, test.idempotent
+			f.Allow.IgnoreOffsets = test.acks == sarama.NoResponse
 			f.onRequests(func(fr *frame) {
 				fr.editRequest(func(request *kmsg.ProduceRequest) { assert.EqualValues(t, test.acks, request.Acks) })
 			})
@@ -91,7 +92,7 @@ func TestEveryAcksSettingDelivers(t *testing.T) {
 			}
 
 			f.succeed(f.spread(3, 1000)...)
-			f.audit()
+			f.Audit()
 			numbered := distinct(f.attempts(), func(a attempt) bool { return a.ProducerID >= 0 })
 			assert.Equal(t, []bool{test.numbered}, numbered)
 		})
@@ -100,8 +101,8 @@ func TestEveryAcksSettingDelivers(t *testing.T) {
 
 // awaitProducerID is for producers that are not idempotent, and so would not wait long for one.
 func (f *fixture) awaitProducerID() {
-	f.t.Helper()
-	f.poll("a producer ID", func() bool { return f.producer.Stats().Numbered })
+	f.T.Helper()
+	f.Poll("a producer ID", func() bool { return f.Producer.Stats().Numbered })
 }
 
 func TestVersionSetsTheCeilingForProduce(t *testing.T) {
@@ -112,7 +113,7 @@ func TestVersionSetsTheCeilingForProduce(t *testing.T) {
 	} {
 		parallel(t, version.String(), func(t *testing.T) {
 			f := newFixture(t, 2)
-			f.conf.Version = version
+			f.Conf.Version = version
 			f.start()
 			f.succeed(f.spread(2, 50)...)
 			f.link.Cut()
@@ -127,8 +128,8 @@ func TestVersionSetsTheCeilingForProduce(t *testing.T) {
 func TestDefaultConfigDeliversOverADirectConnection(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 3)
-	f.conf = sarama.NewConfig()
-	f.conf.Producer.Return.Successes = true
+	f.Conf = sarama.NewConfig()
+	f.Conf.Producer.Return.Successes = true
 	producer := f.startAsync()
 
 	f.pump(producer, f.tracked(3, 2000))
@@ -141,15 +142,15 @@ func TestManyTopicsAndPartitionsShareTheBrokers(t *testing.T) {
 	const partitions = 6
 	threeBrokers(t)
 	f := newFixture(t, partitions)
-	topics := []string{f.topic}
+	topics := []string{f.Topic}
 	for range 3 {
-		topics = append(topics, f.createTopic(kafkatest.Topic{Partitions: partitions}))
+		topics = append(topics, f.CreateTopic(kafkatest.Topic{Partitions: partitions}))
 	}
 	f.start()
 
 	var deliveries []*delivery
 	for i := range 4800 {
-		msg := f.message(int32(i / len(topics) % partitions))
+		msg := f.Message(int32(i / len(topics) % partitions))
 		msg.Topic = topics[i%len(topics)]
 		deliveries = append(deliveries, f.produce(msg))
 	}
@@ -167,7 +168,7 @@ func TestPartitionsAreSharedOutAmongConnections(t *testing.T) {
 	f := newFixture(t, partitions)
 	leader := f.leader(0)
 	f.place(leader, leader, leader, leader)
-	f.pipe.Connections = connections
+	f.Pipe.Connections = connections
 	f.start()
 
 	f.succeed(f.spread(partitions, 2000)...)
@@ -186,14 +187,14 @@ func TestKeysLandWhereSaramaPutsThem(t *testing.T) {
 	} {
 		parallel(t, name, func(t *testing.T) {
 			f := newFixture(t, 5)
-			f.conf.Producer.Partitioner = partitioner
-			f.conf.Producer.Retry.Max = 20
+			f.Conf.Producer.Partitioner = partitioner
+			f.Conf.Producer.Retry.Max = 20
 			placements := func(enable bool) (partitions []int32) {
-				f.pipe.Enable = enable
+				f.Pipe.Enable = enable
 				msgs := make([]*sarama.ProducerMessage, 200)
 				for i := range msgs {
-					msgs[i] = &sarama.ProducerMessage{Topic: f.topic, Key: sarama.StringEncoder(strconv.Itoa(i))}
-					f.ledger.Track(msgs[i])
+					msgs[i] = &sarama.ProducerMessage{Topic: f.Topic, Key: sarama.StringEncoder(strconv.Itoa(i))}
+					f.Ledger.Track(msgs[i])
 				}
 				producer := f.startAsync()
 				f.pump(producer, msgs)
@@ -217,5 +218,5 @@ func TestManualPartitionerIsObeyed(t *testing.T) {
 		f.succeed(d)
 		assert.Equal(t, fmt.Sprint(i%3, i/3), fmt.Sprint(d.msg.Partition, d.msg.Offset))
 	}
-	f.failUnwritten(sarama.ErrInvalidPartition, f.produce(f.message(3)), f.produce(f.message(-1)))
+	f.failUnwritten(sarama.ErrInvalidPartition, f.produce(f.Message(3)), f.produce(f.Message(-1)))
 }

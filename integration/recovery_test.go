@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
@@ -56,7 +57,7 @@ func TestOffsetsAreExactOrUnknownAfterASecondWriter(t *testing.T) {
 func TestRestartAfterLostAnswersAddsNoDuplicate(t *testing.T) {
 	t.Parallel()
 	needsOwnKafka(t)
-	cluster, err := kafkatest.StartReal(t.Context(), kafkatest.RealOptions{Version: *kafkaVersion})
+	cluster, err := kafkatest.StartReal(t.Context(), kafkatest.RealOptions{Version: harness.KafkaVersion()})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, cluster.Close()) })
 	node := cluster.Nodes()[0]
@@ -74,7 +75,7 @@ func TestRestartAfterLostAnswersAddsNoDuplicate(t *testing.T) {
 				f := newFixtureOn(t, cluster, kafkatest.Topic{})
 				f.startWithWindow(deepWindow)
 				producers[f] = f.loseWindow(written)
-				topics = append(topics, f.topic)
+				topics = append(topics, f.Topic)
 			}
 			require.NoError(t, stop())
 			require.NoError(t, node.Start(t.Context()))
@@ -92,7 +93,7 @@ func TestRestartAfterLostAnswersAddsNoDuplicate(t *testing.T) {
 // The link shifts the sequences, so that the broker sees them wrap in mid-window.
 func TestRecoveryHoldsWhereTheBrokersSequenceWraps(t *testing.T) {
 	t.Parallel()
-	needsKafka(t)
+	harness.NeedsKafka(t)
 	f := newLightFixture(t, 2)
 	f.move(1, f.leader(0)) // Partition 0 opens the connection's window.
 	f.writeAsAnotherTo(1)  // An empty partition may insist on sequence 0.
@@ -147,8 +148,8 @@ func TestRefusedBatchIsResentUnchangedWhileMoreArrive(t *testing.T) {
 // loseWindow sends a full window. The broker gets the first requests, as many as
 // written, and the producer gets no answer. Later requests pass.
 func (f *fixture) loseWindow(written int) []*delivery {
-	f.t.Helper()
-	depth := f.pipe.MaxInFlight
+	f.T.Helper()
+	depth := f.Pipe.MaxInFlight
 	if written > 0 {
 		f.onAnswers(drop, first(written))
 	}
@@ -164,28 +165,28 @@ func (f *fixture) loseWindow(written int) []*delivery {
 // sendBehindFullWindow sends a window and more to partition 0, and sees that no
 // answer arrives before the whole window has left.
 func (f *fixture) sendBehindFullWindow(more int) []*delivery {
-	f.t.Helper()
+	f.T.Helper()
 	held := f.holdAnswers(first(1))
-	deliveries := f.send(0, f.pipe.MaxInFlight+more)
-	f.awaitAttempts(f.pipe.MaxInFlight)
+	deliveries := f.send(0, f.Pipe.MaxInFlight+more)
+	f.awaitAttempts(f.Pipe.MaxInFlight)
 	held.lift()
 	return deliveries
 }
 
 // checkResentUnchanged expects resends, each identical to its first attempt, under one identity.
 func (f *fixture) checkResentUnchanged() {
-	f.t.Helper()
+	f.T.Helper()
 	type place struct{ partition, sequence int32 }
 	checksums := map[place]uint32{}
 	attempts := f.attempts()
 	for _, a := range attempts {
 		at := place{a.Partition, a.BaseSequence}
 		if earlier, resent := checksums[at]; resent {
-			assert.Equal(f.t, earlier, a.checksum, "the batch at %+v changed", at)
+			assert.Equal(f.T, earlier, a.checksum, "the batch at %+v changed", at)
 		}
 		checksums[at] = a.checksum
 	}
-	assert.Greater(f.t, len(attempts), len(checksums), "nothing was resent")
-	assert.Len(f.t, distinct(attempts, attempt.identity), 1)
-	assert.Zero(f.t, f.producer.Stats().EpochBumps)
+	assert.Greater(f.T, len(attempts), len(checksums), "nothing was resent")
+	assert.Len(f.T, distinct(attempts, attempt.identity), 1)
+	assert.Zero(f.T, f.Producer.Stats().EpochBumps)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
@@ -27,8 +28,8 @@ const mebibyte = 1 << 20
 func TestHeapStaysBoundedThroughAnOutage(t *testing.T) {
 	const limit = 16 * mebibyte
 	large := func(f *fixture) *sarama.ProducerMessage { return f.sized(0, 256<<10) }
-	tiny := func(f *fixture) *sarama.ProducerMessage { return f.message(0) }
-	empty := func(f *fixture) *sarama.ProducerMessage { return &sarama.ProducerMessage{Topic: f.topic} }
+	tiny := func(f *fixture) *sarama.ProducerMessage { return f.Message(0) }
+	empty := func(f *fixture) *sarama.ProducerMessage { return &sarama.ProducerMessage{Topic: f.Topic} }
 
 	refusing := func(f *fixture) (heal func()) {
 		refusals := f.refuse(sarama.ErrNotEnoughReplicas)
@@ -42,8 +43,8 @@ func TestHeapStaysBoundedThroughAnOutage(t *testing.T) {
 		return f.link.Refuse()
 	}
 	unknownTopic := func(f *fixture) (heal func()) {
-		f.topic += "-later"
-		return func() { f.createTopic(kafkatest.Topic{Name: f.topic}) }
+		f.Topic += "-later"
+		return func() { f.CreateTopic(kafkatest.Topic{Name: f.Topic}) }
 	}
 
 	for _, test := range []struct {
@@ -59,10 +60,10 @@ func TestHeapStaysBoundedThroughAnOutage(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			f := newLightFixture(t, 1)
-			f.pipe.MaxBufferedBytes = limit
-			f.conf.Producer.Retry.Max, f.conf.Producer.Retry.Backoff = math.MaxInt, 100*time.Millisecond
+			f.Pipe.MaxBufferedBytes = limit
+			f.Conf.Producer.Retry.Max, f.Conf.Producer.Retry.Backoff = math.MaxInt, 100*time.Millisecond
 			if strings.HasSuffix(test.name, "unknown topic") {
-				f.conf.Metadata.Retry.Max = int(patience / f.conf.Metadata.Retry.Backoff)
+				f.Conf.Metadata.Retry.Max = int(harness.TestTimeout / f.Conf.Metadata.Retry.Backoff)
 			}
 			runtime.GC() // The second collection, below, empties the pools that earlier tests filled.
 			before := liveHeap()
@@ -75,8 +76,8 @@ func TestHeapStaysBoundedThroughAnOutage(t *testing.T) {
 			assert.Less(t, peak-before, int64(2*limit+16*mebibyte))
 
 			heal()
-			require.NoError(t, f.producer.Flush(f.ctx))
-			assert.Zero(t, f.producer.Stats().BufferedBytes)
+			require.NoError(t, f.Producer.Flush(f.Ctx))
+			assert.Zero(t, f.Producer.Stats().BufferedBytes)
 		})
 	}
 }
@@ -85,32 +86,32 @@ func TestHeapStaysBoundedThroughAnOutage(t *testing.T) {
 // returns the highest live heap on the way. Records without a value are not tracked,
 // since the ledger's header would fill them; their offsets are checked instead.
 func (f *fixture) offerTenBuffers(message func(*fixture) *sarama.ProducerMessage) (accepted int, peak int64) {
-	f.t.Helper()
+	f.T.Helper()
 	var latest atomic.Int64
 	latest.Store(-1)
 	untracked := func(msg *sarama.ProducerMessage, err error) {
 		if previous := latest.Swap(msg.Offset); err != nil || previous >= 0 && msg.Offset != previous+1 {
-			f.t.Errorf("offset %d follows %d, with error %v", msg.Offset, previous, err)
+			f.T.Errorf("offset %d follows %d, with error %v", msg.Offset, previous, err)
 		}
 	}
 	tracked := func(msg *sarama.ProducerMessage, err error) {
-		assert.NoError(f.t, err)
-		f.enter(msg, err)
+		assert.NoError(f.T, err)
+		f.Resolve(msg, err)
 	}
-	for f.producer.Stats().BufferedBytes < f.pipe.MaxBufferedBytes {
+	for f.Producer.Stats().BufferedBytes < f.Pipe.MaxBufferedBytes {
 		msg, done := message(f), tracked
 		if msg.Value == nil {
-			f.allow.AllowForeign, done = true, untracked
+			f.Allow.AllowForeign, done = true, untracked
 		} else {
-			f.ledger.Track(msg)
+			f.Ledger.Track(msg)
 		}
-		require.NoError(f.t, f.producer.TryProduce(msg, done))
+		require.NoError(f.T, f.Producer.TryProduce(msg, done))
 		accepted++
 	}
 	for range 9 {
 		for range accepted {
-			if err := f.producer.TryProduce(message(f), nil); !errors.Is(err, saramapipe.ErrBufferFull) {
-				f.t.Fatalf("a full buffer answered %v", err)
+			if err := f.Producer.TryProduce(message(f), nil); !errors.Is(err, saramapipe.ErrBufferFull) {
+				f.T.Fatalf("a full buffer answered %v", err)
 			}
 		}
 		peak = max(peak, liveHeap())
@@ -121,7 +122,7 @@ func (f *fixture) offerTenBuffers(message func(*fixture) *sarama.ProducerMessage
 func TestGoroutinesDoNotGrowWithPartitions(t *testing.T) {
 	const partitions = 10_000
 	f := newFixtureOn(t, privateFake(t, 3), kafkatest.Topic{Partitions: partitions})
-	f.pipe.Connections = 1
+	f.Pipe.Connections = 1
 	f.startWarm(3)
 	few := producerGoroutines()
 
@@ -141,7 +142,7 @@ func TestGoroutinesDoNotGrowWithPartitions(t *testing.T) {
 func TestReconnectsLeakNothing(t *testing.T) {
 	f := newLightFixture(t, 1)
 	f.link.SetRoundTrip(0)
-	f.pipe.Connections, f.pipe.ReconnectBackoff, f.conf.Producer.Retry.Backoff = 1, time.Millisecond, 0
+	f.Pipe.Connections, f.Pipe.ReconnectBackoff, f.Conf.Producer.Retry.Backoff = 1, time.Millisecond, 0
 	f.startWarm(1)
 	goroutines := producerGoroutines()
 
@@ -156,9 +157,9 @@ func TestReconnectsLeakNothing(t *testing.T) {
 func TestProducersThatEndOrNeverStartLeakNothing(t *testing.T) {
 	f := newLightFixture(t, 1)
 	f.link.SetRoundTrip(0)
-	f.conf.Metadata.Retry.Max = 0
+	f.Conf.Metadata.Retry.Max = 0
 	awaitNothingLeft := func() {
-		f.poll("every goroutine and connection to end", func() bool {
+		f.Poll("every goroutine and connection to end", func() bool {
 			return producerGoroutines() == 0 && f.link.Stats().Open == 0
 		})
 	}
@@ -171,12 +172,12 @@ func TestProducersThatEndOrNeverStartLeakNothing(t *testing.T) {
 	awaitNothingLeft()
 
 	f.refuseProducerIDs()
-	_, err := f.pipe.NewAsyncProducer(f.cluster.Addrs(), f.conf)
+	_, err := f.Pipe.NewAsyncProducer(f.Cluster.Addrs(), f.Conf)
 	require.ErrorIs(t, err, sarama.ErrClusterAuthorizationFailed)
 	awaitNothingLeft()
 
 	f.link.Refuse()
-	_, err = f.pipe.NewSyncProducer(f.cluster.Addrs(), f.conf)
+	_, err = f.Pipe.NewSyncProducer(f.Cluster.Addrs(), f.Conf)
 	require.ErrorIs(t, err, sarama.ErrOutOfBrokers)
 	awaitNothingLeft()
 }

@@ -37,7 +37,7 @@ func TestShutdownEndsWithItsContextOnAFrozenCluster(t *testing.T) {
 	f.awaitWire("every connection to close", func() bool { return f.link.Stats().Open == 0 })
 	f.failInDoubt(sarama.ErrShuttingDown, sent...)
 	f.failUnwritten(sarama.ErrShuttingDown, queued...)
-	assert.ErrorIs(t, f.producer.Produce(f.ctx, f.message(0), nil), sarama.ErrShuttingDown)
+	assert.ErrorIs(t, f.Producer.Produce(f.Ctx, f.Message(0), nil), sarama.ErrShuttingDown)
 }
 
 func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
@@ -58,7 +58,7 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 	parallel(t, "dial", func(t *testing.T) {
 		f := newLightFixture(t, 1)
 		dialer := &hangingDialer{f: f}
-		f.conf.Net.Proxy.Dialer = dialer
+		f.Conf.Net.Proxy.Dialer = dialer
 		f.startWarm(1)
 		dialer.hangs.Store(true)
 		unsent(f, reconnecting(f, saramapipe.StateConnecting))
@@ -80,23 +80,23 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 	})
 	parallel(t, "reconnect backoff", func(t *testing.T) {
 		f := newLightFixture(t, 1)
-		f.pipe.ReconnectBackoff = never
+		f.Pipe.ReconnectBackoff = never
 		f.startWarm(1)
 		unsent(f, reconnecting(f, saramapipe.StateDisconnected))
 	})
 	parallel(t, "retry backoff", func(t *testing.T) {
 		f := newLightFixture(t, 1)
-		f.conf.Producer.Retry.Backoff = never
+		f.Conf.Producer.Retry.Backoff = never
 		f.startWarm(1)
 		refused := f.refuse(sarama.ErrNotEnoughReplicas)
 		deliveries := f.send(0, 1)
 		refused.await(1)
-		f.poll("the refusal to arrive", func() bool { return f.connection(0).InFlight == 0 })
+		f.Poll("the refusal to arrive", func() bool { return f.connection(0).InFlight == 0 })
 		unsent(f, deliveries)
 	})
 	parallel(t, "write", func(t *testing.T) {
 		f := newLightFixture(t, 1)
-		f.conf.Net.WriteTimeout = never
+		f.Conf.Net.WriteTimeout = never
 		stuck, resume := f.startStuckInAWrite()
 		defer resume() // The link sees the hang-up only once it reads again.
 		f.abort()
@@ -109,8 +109,8 @@ func TestCloseTakesOneRetryBudgetOnAFrozenCluster(t *testing.T) {
 	t.Parallel()
 	const partitions = 50
 	f := newLightFixture(t, partitions)
-	f.pipe.RequestTimeout, f.conf.Producer.Retry.Max = expiry, 1
-	f.conf.Metadata.Retry.Max = 0
+	f.Pipe.RequestTimeout, f.Conf.Producer.Retry.Max = expiry, 1
+	f.Conf.Metadata.Retry.Max = 0
 	f.oneRecordPerRequest(window)
 	producer := f.startAsync()
 	f.pump(producer, f.tracked(partitions, partitions))
@@ -125,7 +125,7 @@ func TestCloseTakesOneRetryBudgetOnAFrozenCluster(t *testing.T) {
 		return producer.Close()
 	}), "Close"), &failures)
 	for _, failure := range failures {
-		f.ledger.Failed(failure.Msg, audit.NotWritten)
+		f.Ledger.Failed(failure.Msg, audit.NotWritten)
 	}
 }
 
@@ -134,9 +134,9 @@ func TestSendersMayRaceTwoShutdowns(t *testing.T) {
 	for _, patient := range []bool{true, false} {
 		parallel(t, fmt.Sprintf("patient=%t", patient), func(t *testing.T) {
 			f := newFixture(t, 3)
-			f.pipe.MaxBufferedBytes = smallBuffer
+			f.Pipe.MaxBufferedBytes = smallBuffer
 			f.startWarm(3)
-			topics := []string{f.topic, f.createTopic(kafkatest.Topic{Partitions: 3})}
+			topics := []string{f.Topic, f.CreateTopic(kafkatest.Topic{Partitions: 3})}
 			lookups := f.holdMetadata() // The second topic's records wait for these, and fill the buffer.
 
 			var senders sync.WaitGroup
@@ -144,8 +144,8 @@ func TestSendersMayRaceTwoShutdowns(t *testing.T) {
 				senders.Go(func() { f.sendUntilShutdown(sender+1, topics[sender%2]) })
 			}
 			lookups.await(1)
-			f.poll("a full buffer", func() bool { return f.producer.Stats().BufferedBytes >= smallBuffer })
-			shutdown := func() error { return f.producer.Shutdown(f.ctx) }
+			f.Poll("a full buffer", func() bool { return f.Producer.Stats().BufferedBytes >= smallBuffer })
+			shutdown := func() error { return f.Producer.Shutdown(f.Ctx) }
 			shutdowns := []<-chan error{inBackground(shutdown), inBackground(shutdown)}
 			_ = receive(f, inBackground(func() error { senders.Wait(); return nil }), "the senders to be turned away")
 			if !patient {
@@ -161,18 +161,18 @@ func TestSendersMayRaceTwoShutdowns(t *testing.T) {
 
 func (f *fixture) sendUntilShutdown(sender audit.Sender, topic string) {
 	for i := int32(0); ; i++ {
-		msg := f.message(i % 3)
+		msg := f.Message(i % 3)
 		msg.Topic = topic
-		f.ledger.TrackFrom(sender, msg)
-		err := f.producer.Produce(f.ctx, msg, func(msg *sarama.ProducerMessage, err error) {
+		f.Ledger.TrackFrom(sender, msg)
+		err := f.Producer.Produce(f.Ctx, msg, func(msg *sarama.ProducerMessage, err error) {
 			if !errors.Is(err, sarama.ErrShuttingDown) {
-				assert.NoError(f.t, err)
+				assert.NoError(f.T, err)
 			}
-			f.enter(msg, err)
+			f.Resolve(msg, err)
 		})
 		if err != nil {
-			assert.ErrorIs(f.t, err, sarama.ErrShuttingDown)
-			f.enter(msg, err)
+			assert.ErrorIs(f.T, err, sarama.ErrShuttingDown)
+			f.Resolve(msg, err)
 			return
 		}
 	}
@@ -192,17 +192,17 @@ func TestCloseMayBeRepeatedWithResultsUnread(t *testing.T) {
 	}
 	require.NoError(t, producer.Close())
 	for _, msg := range msgs {
-		f.ledger.Succeeded(msg)
+		f.Ledger.Succeeded(msg)
 	}
 }
 
 // abort gives Shutdown too little time for records that cannot be delivered.
 func (f *fixture) abort() {
-	f.t.Helper()
-	ctx, cancel := context.WithTimeout(f.ctx, 50*time.Millisecond)
+	f.T.Helper()
+	ctx, cancel := context.WithTimeout(f.Ctx, 50*time.Millisecond)
 	defer cancel()
-	shutdown := inBackground(func() error { return f.producer.Shutdown(ctx) })
-	require.ErrorIs(f.t, receive(f, shutdown, "Shutdown to end with its context"), context.DeadlineExceeded)
+	shutdown := inBackground(func() error { return f.Producer.Shutdown(ctx) })
+	require.ErrorIs(f.T, receive(f, shutdown, "Shutdown to end with its context"), context.DeadlineExceeded)
 }
 
 // hangingDialer dials through the link, or hangs until the test is over.
@@ -213,8 +213,8 @@ type hangingDialer struct {
 
 func (d *hangingDialer) Dial(network, address string) (net.Conn, error) {
 	if d.hangs.Load() {
-		<-d.f.ctx.Done()
-		return nil, d.f.ctx.Err()
+		<-d.f.Ctx.Done()
+		return nil, d.f.Ctx.Err()
 	}
 	return d.f.link.Dial(network, address)
 }
@@ -225,7 +225,7 @@ func newFixtureWithTLS(t *testing.T) *fixture {
 	lender.Close()
 	trusting := lender.Client().Transport.(*http.Transport).TLSClientConfig
 	f := newFixtureOn(t, privateFake(t, 1, kfake.TLS(lender.TLS)), kafkatest.Topic{})
-	f.conf.Net.TLS.Enable, f.conf.Net.TLS.Config = true, trusting
-	f.readOptions = []kgo.Opt{kgo.DialTLSConfig(trusting)}
+	f.Conf.Net.TLS.Enable, f.Conf.Net.TLS.Config = true, trusting
+	f.ReadOptions = []kgo.Opt{kgo.DialTLSConfig(trusting)}
 	return f
 }

@@ -25,12 +25,12 @@ func TestConstructorsNameASeedThatIsNotKafka(t *testing.T) {
 	for protocol, reply := range strangers {
 		parallel(t, protocol, func(t *testing.T) {
 			f := newLightFixture(t, 1)
-			f.conf.Net.ReadTimeout, f.conf.Metadata.Retry.Backoff = never, time.Millisecond
+			f.Conf.Net.ReadTimeout, f.Conf.Metadata.Retry.Backoff = never, time.Millisecond
 			seeds := []string{serveStranger(t, reply)}
 			for name, construct := range map[string]func() error{
-				"NewProducer":      func() error { _, err := f.pipe.NewProducer(seeds, f.conf); return err },
-				"NewAsyncProducer": func() error { _, err := f.pipe.NewAsyncProducer(seeds, f.conf); return err },
-				"NewSyncProducer":  func() error { _, err := f.pipe.NewSyncProducer(seeds, f.conf); return err },
+				"NewProducer":      func() error { _, err := f.Pipe.NewProducer(seeds, f.Conf); return err },
+				"NewAsyncProducer": func() error { _, err := f.Pipe.NewAsyncProducer(seeds, f.Conf); return err },
+				"NewSyncProducer":  func() error { _, err := f.Pipe.NewSyncProducer(seeds, f.Conf); return err },
 			} {
 				assert.ErrorContains(t, receive(f, inBackground(construct), name), "speaks "+protocol, name)
 			}
@@ -43,7 +43,7 @@ func TestRecordsNameALeaderThatIsNotKafka(t *testing.T) {
 	for protocol, reply := range strangers {
 		parallel(t, protocol, func(t *testing.T) {
 			f := newLightFixture(t, 1)
-			f.conf.Producer.Retry.Max = 2
+			f.Conf.Producer.Retry.Max = 2
 			routes := f.reroutable()
 			f.startWarm(1)
 
@@ -51,7 +51,7 @@ func TestRecordsNameALeaderThatIsNotKafka(t *testing.T) {
 			routes.lead(leader, serveStranger(t, reply))
 			f.link.Cut(leader)
 			f.awaitState(saramapipe.StateDisconnected)
-			d := f.produce(f.message(0))
+			d := f.produce(f.Message(0))
 			f.failUnwritten(nil, d)
 			assert.ErrorContains(t, d.err, "speaks "+protocol)
 

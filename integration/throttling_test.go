@@ -24,7 +24,7 @@ func TestThrottleLongerThanRequestTimeoutIsWaitedOut(t *testing.T) {
 	t.Parallel()
 	const pause = expiry + time.Second
 	f := newLightFixture(t, 1)
-	f.pipe.RequestTimeout = expiry
+	f.Pipe.RequestTimeout = expiry
 	f.startWithWindow(window)
 
 	// Like a broker, the link serves nothing more on the connection during the pause.
@@ -50,7 +50,7 @@ func TestThrottleHoldsUpNeitherOtherBrokersNorShutdown(t *testing.T) {
 	}
 	parallel(t, "with nothing waiting", func(t *testing.T) {
 		f := throttled(t)
-		require.NoError(t, f.producer.Shutdown(f.ctx))
+		require.NoError(t, f.Producer.Shutdown(f.Ctx))
 	})
 	parallel(t, "with records waiting", func(t *testing.T) {
 		f := throttled(t)
@@ -70,7 +70,7 @@ func TestQuotaCausesNoTimeout(t *testing.T) {
 	// A broker averages over ten seconds, so a burst of 14 seconds' worth earns a pause of four.
 	const bytesPerSecond, burst = 50_000, 14 * 50_000
 	f := newLightFixture(t, 1)
-	f.conf.ClientID, f.pipe.RequestTimeout = rand.Text(), expiry
+	f.Conf.ClientID, f.Pipe.RequestTimeout = rand.Text(), expiry
 	f.limitRate(bytesPerSecond)
 	f.startWithWindow(window)
 
@@ -88,31 +88,31 @@ func TestQuotaCausesNoTimeout(t *testing.T) {
 // checkThrottleObeyed expects that the first answer paused all requests but those
 // in flight, and that none of them expired.
 func (f *fixture) checkThrottleObeyed(inFlight int) {
-	f.t.Helper()
+	f.T.Helper()
 	attempts := f.attempts()
-	assert.Positive(f.t, attempts[0].throttle)
-	assert.GreaterOrEqual(f.t, attempts[inFlight].sentAt.Sub(attempts[0].answeredAt), attempts[0].throttle)
-	assert.Zero(f.t, f.connection(0).Reconnects)
-	assert.Zero(f.t, f.producer.Stats().Retries)
+	assert.Positive(f.T, attempts[0].throttle)
+	assert.GreaterOrEqual(f.T, attempts[inFlight].sentAt.Sub(attempts[0].answeredAt), attempts[0].throttle)
+	assert.Zero(f.T, f.connection(0).Reconnects)
+	assert.Zero(f.T, f.Producer.Stats().Retries)
 }
 
 // limitRate sets a quota for the producer's client ID, and waits until the leader has it.
 func (f *fixture) limitRate(bytesPerSecond float64) {
-	f.t.Helper()
+	f.T.Helper()
 	client := f.otherClient()
-	results, err := kadm.NewClient(client).AlterClientQuotas(f.ctx, []kadm.AlterClientQuotaEntry{{
-		Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: &f.conf.ClientID}},
+	results, err := kadm.NewClient(client).AlterClientQuotas(f.Ctx, []kadm.AlterClientQuotaEntry{{
+		Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: &f.Conf.ClientID}},
 		Ops:    []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: bytesPerSecond}},
 	}})
-	require.NoError(f.t, err)
-	require.NoError(f.t, results[0].Err)
+	require.NoError(f.T, err)
+	require.NoError(f.T, results[0].Err)
 
 	leader := client.Broker(int(f.leader(0).ID))
-	f.poll("the quota to reach the leader", func() bool {
+	f.Poll("the quota to reach the leader", func() bool {
 		request := kmsg.DescribeClientQuotasRequest{
-			Components: []kmsg.DescribeClientQuotasRequestComponent{{EntityType: "client-id", Match: &f.conf.ClientID}},
+			Components: []kmsg.DescribeClientQuotasRequestComponent{{EntityType: "client-id", Match: &f.Conf.ClientID}},
 		}
-		response, err := request.RequestWith(f.ctx, leader)
+		response, err := request.RequestWith(f.Ctx, leader)
 		return err == nil && len(response.Entries) > 0
 	})
 }

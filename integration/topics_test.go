@@ -17,18 +17,18 @@ import (
 func TestRecreatedTopicWinsDespiteItsLowerLeaderEpoch(t *testing.T) {
 	t.Parallel()
 	test := func(f *fixture, brokers []kafkatest.Broker) {
-		f.conf.Producer.Retry.Max = 10
-		f.conf.Metadata.Retry.Backoff = 10 * time.Millisecond
+		f.Conf.Producer.Retry.Max = 10
+		f.Conf.Metadata.Retry.Backoff = 10 * time.Millisecond
 		for i := range 6 {
 			f.move(0, brokers[(i+1)%2])
 		}
 		f.startWarm(4)
 
 		f.deleteTopic()
-		f.createTopic(kafkatest.Topic{Name: f.topic, Partitions: 2})
+		f.CreateTopic(kafkatest.Topic{Name: f.Topic, Partitions: 2})
 		f.move(0, brokers[2])
 		vanished := f.send(3, 3)
-		if !f.conf.Version.IsAtLeast(sarama.V2_8_0_0) {
+		if !f.Conf.Version.IsAtLeast(sarama.V2_8_0_0) {
 			// Without topic IDs the new leader looks like a deposed one, whose word
 			// cannot clear a batch that the old leader left in doubt.
 			for _, d := range f.spread(2, 2) {
@@ -39,7 +39,7 @@ func TestRecreatedTopicWinsDespiteItsLowerLeaderEpoch(t *testing.T) {
 		}
 		f.succeed(f.spread(2, 20)...)
 		for _, d := range vanished {
-			require.Error(f.t, f.result(d))
+			require.Error(f.T, f.result(d))
 		}
 	}
 	for name, version := range map[string]sarama.KafkaVersion{
@@ -48,7 +48,7 @@ func TestRecreatedTopicWinsDespiteItsLowerLeaderEpoch(t *testing.T) {
 		parallel(t, name, func(t *testing.T) {
 			brokers := threeBrokers(t)
 			f := newFixture(t, 4)
-			f.conf.Version = version
+			f.Conf.Version = version
 			test(f, brokers)
 		})
 	}
@@ -73,21 +73,21 @@ func TestRecordsWaitForADeletedTopicToReturn(t *testing.T) {
 	held.lift()
 	f.awaitRefreshes(3)
 
-	f.createTopic(kafkatest.Topic{Name: f.topic})
+	f.CreateTopic(kafkatest.Topic{Name: f.Topic})
 	f.succeed(deliveries...)
 }
 
 func TestOnlyARecordBringsADeletedTopicBack(t *testing.T) {
 	t.Parallel()
 	f := newFixtureOn(t, privateFake(t, 1, kfake.AllowAutoTopicCreation()), kafkatest.Topic{})
-	f.conf.Metadata.AllowAutoTopicCreation, f.conf.Metadata.RefreshFrequency = true, 50*time.Millisecond
+	f.Conf.Metadata.AllowAutoTopicCreation, f.Conf.Metadata.RefreshFrequency = true, 50*time.Millisecond
 	f.startWarm(1)
 	f.awaitRefreshes(10) // Those that the first record prompted may still create the topic.
 
 	f.deleteTopic()
 	f.link.Cut()
 	f.awaitRefreshes(10)
-	require.Nil(t, f.cluster.Fake().TopicInfo(f.topic))
+	require.Nil(t, f.Cluster.Fake().TopicInfo(f.Topic))
 
 	f.succeed(f.send(0, 1)...)
 }
@@ -95,8 +95,8 @@ func TestOnlyARecordBringsADeletedTopicBack(t *testing.T) {
 func TestAddedPartitionsAreUsedAfterAPeriodicRefresh(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 2)
-	f.conf.Metadata.RefreshFrequency = 200 * time.Millisecond
-	f.conf.Producer.Partitioner = sarama.NewRoundRobinPartitioner
+	f.Conf.Metadata.RefreshFrequency = 200 * time.Millisecond
+	f.Conf.Producer.Partitioner = sarama.NewRoundRobinPartitioner
 	f.startWarm(2)
 
 	held := f.holdAnswers()
@@ -107,7 +107,7 @@ func TestAddedPartitionsAreUsedAfterAPeriodicRefresh(t *testing.T) {
 	held.lift()
 	assert.ElementsMatch(t, []int32{0, 1}, f.partitionsOf(queued), "queued records keep their partitions")
 
-	f.poll("all partitions to be used", func() bool { return len(f.partitionsOf(f.send(0, 4))) == 4 })
+	f.Poll("all partitions to be used", func() bool { return len(f.partitionsOf(f.send(0, 4))) == 4 })
 }
 
 func TestRecordForAnAddedPartitionPromptsARefresh(t *testing.T) {
@@ -121,14 +121,14 @@ func TestRecordForAnAddedPartitionPromptsARefresh(t *testing.T) {
 }
 
 func (f *fixture) awaitRefreshes(more int) {
-	f.t.Helper()
+	f.T.Helper()
 	wanted := f.requestCount(kmsg.Metadata) + more
 	f.awaitWire("further refreshes", func() bool { return f.requestCount(kmsg.Metadata) >= wanted })
 }
 
 // partitionsOf expects successes, and returns their distinct partitions.
 func (f *fixture) partitionsOf(deliveries []*delivery) []int32 {
-	f.t.Helper()
+	f.T.Helper()
 	f.succeed(deliveries...)
 	return distinct(deliveries, func(d *delivery) int32 { return d.msg.Partition })
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
@@ -28,7 +29,7 @@ const (
 // It is not parallel, because it takes down the shared cluster's nodes.
 func TestCopyingIsExactlyOnceWhileBrokersAndConnectionsFail(t *testing.T) {
 	needsOwnKafka(t)
-	ctx, cancel := context.WithTimeout(t.Context(), 4*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 4*harness.TestTimeout)
 	defer cancel()
 	link := faultnet.New(roundTrip)
 	defer link.Close()
@@ -91,7 +92,9 @@ type copier struct {
 
 func newCopier(ctx context.Context, t *testing.T, link *faultnet.Link, version sarama.KafkaVersion) *copier {
 	t.Helper()
-	c := &copier{t: t, conf: patientConfig(link)}
+	c := &copier{t: t, conf: sarama.NewConfig()}
+	useLink(c.conf, link)
+	patient(c.conf, new(saramapipe.Config))
 	var err error
 	for _, topic := range []*string{&c.input, &c.output} {
 		*topic, err = shared.CreateTopic(ctx, kafkatest.Topic{Partitions: copyPartitions})

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 )
@@ -33,9 +34,9 @@ func TestOneFailedBatchFailsTheCommitAndTheNextTransactionWorks(t *testing.T) {
 		held.await(window)
 		held.lift()
 
-		assert.Equal(t, sarama.ErrInvalidRecord, f.producer.CommitTxn(f.ctx))
-		assert.Equal(t, txnAbortable, f.producer.TxnStatus())
-		assert.Equal(t, sarama.ErrTransactionNotReady, f.producer.Produce(f.ctx, f.message(0), nil))
+		assert.Equal(t, sarama.ErrInvalidRecord, f.Producer.CommitTxn(f.Ctx))
+		assert.Equal(t, txnAbortable, f.Producer.TxnStatus())
+		assert.Equal(t, sarama.ErrTransactionNotReady, f.Producer.Produce(f.Ctx, f.Message(0), nil))
 		f.succeed(deliveries[0])
 		f.failUnwritten(nil, deliveries[1:]...)
 		f.failUnwritten(sarama.ErrInvalidRecord, deliveries[len(deliveries)-1])
@@ -55,9 +56,9 @@ func TestAMessageThatFailsLocallyFailsTheCommit(t *testing.T) {
 		f.start()
 		f.begin()
 		f.succeed(f.write(0, 1)...)
-		f.writeMessage(f.message(7))
+		f.writeMessage(f.Message(7))
 
-		assert.Equal(t, sarama.ErrInvalidPartition, f.producer.CommitTxn(f.ctx))
+		assert.Equal(t, sarama.ErrInvalidPartition, f.Producer.CommitTxn(f.Ctx))
 		f.abort()
 		f.commitOne()
 	})
@@ -72,16 +73,16 @@ func TestAProducerThatCannotRenewItsEpochEndsAfterAFailedBatch(t *testing.T) {
 	f.begin()
 	f.failUnwritten(sarama.ErrInvalidRecord, f.write(0, 1)...)
 
-	require.NoError(t, f.producer.AbortTxn(f.ctx))
+	require.NoError(t, f.Producer.AbortTxn(f.Ctx))
 	f.settle(audit.NotWritten)
-	assert.Equal(t, txnFatal, f.producer.TxnStatus())
-	assert.ErrorContains(t, f.producer.CommitTxn(f.ctx), "before Kafka 2.5")
+	assert.Equal(t, txnFatal, f.Producer.TxnStatus())
+	assert.ErrorContains(t, f.Producer.CommitTxn(f.Ctx), "before Kafka 2.5")
 }
 
 func TestEndingATransactionIsBoundedWhileAllBrokersAreSilent(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
-		f.pipe.DeliveryTimeout, f.pipe.RequestTimeout = 2*expiry, expiry
+		f.Pipe.DeliveryTimeout, f.Pipe.RequestTimeout = 2*expiry, expiry
 		f.oneRecordPerRequest(window)
 		f.start()
 		f.begin()
@@ -89,11 +90,11 @@ func TestEndingATransactionIsBoundedWhileAllBrokersAreSilent(t *testing.T) {
 
 		restore := f.link.Silence()
 		f.write(0, window)
-		require.ErrorIs(t, f.producer.CommitTxn(f.ctx), saramapipe.ErrDeliveryTimeout)
-		brief, cancel := context.WithTimeout(f.ctx, 10*roundTrip)
+		require.ErrorIs(t, f.Producer.CommitTxn(f.Ctx), saramapipe.ErrDeliveryTimeout)
+		brief, cancel := context.WithTimeout(f.Ctx, 10*roundTrip)
 		defer cancel()
-		require.ErrorIs(t, f.producer.AbortTxn(brief), context.DeadlineExceeded)
-		assert.Equal(t, txnAbortable, f.producer.TxnStatus())
+		require.ErrorIs(t, f.Producer.AbortTxn(brief), context.DeadlineExceeded)
+		assert.Equal(t, txnAbortable, f.Producer.TxnStatus())
 
 		restore()
 		f.link.Cut()
@@ -105,15 +106,15 @@ func TestEndingATransactionIsBoundedWhileAllBrokersAreSilent(t *testing.T) {
 func TestAnAbortDoesNotOvertakeABatchThatExpiredOnItsWay(t *testing.T) {
 	t.Parallel()
 	f := newTxnFixture(t, 1, sarama.DefaultVersion)
-	f.pipe.DeliveryTimeout = expiry
+	f.Pipe.DeliveryTimeout = expiry
 	f.start()
 	f.begin()
 	held := f.holdRequests()
 	f.failInDoubt(saramapipe.ErrDeliveryTimeout, f.write(0, 1)...)
 
-	brief, cancel := context.WithTimeout(f.ctx, 50*roundTrip)
+	brief, cancel := context.WithTimeout(f.Ctx, 50*roundTrip)
 	defer cancel()
-	require.ErrorIs(t, f.producer.AbortTxn(brief), context.DeadlineExceeded)
+	require.ErrorIs(t, f.Producer.AbortTxn(brief), context.DeadlineExceeded)
 	assert.Zero(t, f.requestCount(kmsg.EndTxn))
 	held.lift()
 	f.abort()
@@ -127,14 +128,14 @@ func TestACommitWithoutAnAnswerIsInDoubtUntilRepeated(t *testing.T) {
 		f.write(0, 3)
 
 		lost := f.onOtherAnswers(kmsg.EndTxn, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Drop() })
-		ctx, giveUp := context.WithCancel(f.ctx)
-		committed := inBackground(func() error { return f.producer.CommitTxn(ctx) })
+		ctx, giveUp := context.WithCancel(f.Ctx)
+		committed := inBackground(func() error { return f.Producer.CommitTxn(ctx) })
 		lost.await(1)
 		giveUp()
 		err := receive(f.fixture, committed, "the commit")
 		require.ErrorIs(t, err, context.Canceled)
 		require.ErrorIs(t, err, saramapipe.ErrOutcomeUnknown)
-		assert.Zero(t, f.producer.TxnStatus()&sarama.ProducerTxnFlagInError)
+		assert.Zero(t, f.Producer.TxnStatus()&sarama.ProducerTxnFlagInError)
 
 		lost.lift()
 		f.commit()
@@ -144,21 +145,21 @@ func TestACommitWithoutAnAnswerIsInDoubtUntilRepeated(t *testing.T) {
 
 func TestAnAbortNeverPassesForSuccessAfterTheCommitLanded(t *testing.T) {
 	t.Parallel()
-	needsKafka(t)
+	harness.NeedsKafka(t)
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
 		f.start()
 		f.begin()
 		f.write(0, 3)
 		lost := f.onOtherAnswers(kmsg.EndTxn, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Drop() })
-		ctx, giveUp := context.WithCancel(f.ctx)
-		committed := inBackground(func() error { return f.producer.CommitTxn(ctx) })
+		ctx, giveUp := context.WithCancel(f.Ctx)
+		committed := inBackground(func() error { return f.Producer.CommitTxn(ctx) })
 		lost.await(1)
 		giveUp()
 		require.Error(t, receive(f.fixture, committed, "the commit"))
 		lost.lift()
 
-		require.ErrorIs(t, f.producer.AbortTxn(f.ctx), saramapipe.ErrOutcomeUnknown)
-		assert.Equal(t, txnFatal, f.producer.TxnStatus())
+		require.ErrorIs(t, f.Producer.AbortTxn(f.Ctx), saramapipe.ErrOutcomeUnknown)
+		assert.Equal(t, txnFatal, f.Producer.TxnStatus())
 		f.settle(audit.Written)
 	})
 }
@@ -209,15 +210,15 @@ func TestAFencedProducerStaysFenced(t *testing.T) {
 
 		successor := f.successor()
 		f.write(0, 1)
-		require.Error(t, f.producer.CommitTxn(f.ctx))
+		require.Error(t, f.Producer.CommitTxn(f.Ctx))
 		fenced := []error{sarama.ErrProducerFenced, sarama.ErrInvalidProducerEpoch}
-		assert.Contains(t, fenced, f.producer.AbortTxn(f.ctx))
-		assert.Equal(t, txnFatal, f.producer.TxnStatus())
-		assert.Equal(t, sarama.ErrTransitionNotAllowed, f.producer.BeginTxn(f.ctx))
+		assert.Contains(t, fenced, f.Producer.AbortTxn(f.Ctx))
+		assert.Equal(t, txnFatal, f.Producer.TxnStatus())
+		assert.Equal(t, sarama.ErrTransitionNotAllowed, f.Producer.BeginTxn(f.Ctx))
 		f.settle(audit.NotWritten)
 
-		require.NoError(t, f.producer.Shutdown(f.ctx))
-		f.producer = successor
+		require.NoError(t, f.Producer.Shutdown(f.Ctx))
+		f.Producer = successor
 		f.commitOne()
 	})
 }
@@ -248,7 +249,7 @@ func TestCoordinatorErrorsThatPassAreRetried(t *testing.T) {
 func TestWaitingForThePreviousTransactionCostsNoRetry(t *testing.T) {
 	t.Parallel()
 	f := newTxnFixture(t, 1, txnVersions["newest"])
-	f.conf.Producer.Retry.Max = 1
+	f.Conf.Producer.Retry.Max = 1
 	f.start()
 	f.refuse(sarama.ErrConcurrentTransactions, first(4))
 	f.commitOne()
@@ -261,10 +262,10 @@ func TestATransactionFollowsItsCoordinator(t *testing.T) {
 	f.start()
 	f.begin()
 	f.succeed(f.write(0, window)...)
-	before := cluster.Fake().CoordinatorFor(f.topic)
-	f.poll("the coordinator to move", func() bool {
+	before := cluster.Fake().CoordinatorFor(f.Topic)
+	f.Poll("the coordinator to move", func() bool {
 		cluster.Fake().RehashCoordinators()
-		return cluster.Fake().CoordinatorFor(f.topic) != before
+		return cluster.Fake().CoordinatorFor(f.Topic) != before
 	})
 	f.commit()
 	f.commitOne()
@@ -273,7 +274,7 @@ func TestATransactionFollowsItsCoordinator(t *testing.T) {
 func TestATransactionThatNeverReachedItsCoordinatorCanBeAborted(t *testing.T) {
 	t.Parallel()
 	f := newTxnFixture(t, 1, sarama.DefaultVersion)
-	f.pipe.DeliveryTimeout = expiry
+	f.Pipe.DeliveryTimeout = expiry
 	f.start()
 	lost := f.onNext(1<<20, kmsg.AddPartitionsToTxn, func(*faultnet.Request) faultnet.Verdict { return faultnet.Cut() })
 	f.begin()
@@ -291,10 +292,10 @@ func TestShutdownInterruptsACommit(t *testing.T) {
 	f.begin()
 	f.write(0, 1)
 	lost := f.onNext(1, kmsg.EndTxn, func(*faultnet.Request) faultnet.Verdict { return faultnet.Drop() })
-	committed := inBackground(func() error { return f.producer.CommitTxn(f.ctx) })
+	committed := inBackground(func() error { return f.Producer.CommitTxn(f.Ctx) })
 	lost.await(1)
 
-	require.NoError(t, f.producer.Shutdown(f.ctx))
+	require.NoError(t, f.Producer.Shutdown(f.Ctx))
 	require.ErrorIs(t, receive(f.fixture, committed, "the commit"), sarama.ErrShuttingDown)
 	f.successor() // It aborts what was left open.
 	f.settle(audit.NotWritten)

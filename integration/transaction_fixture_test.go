@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
@@ -39,12 +40,12 @@ func newTxnFixture(t *testing.T, partitions int32, version sarama.KafkaVersion) 
 func txnFixtureOn(t *testing.T, cluster *kafkatest.Cluster, partitions int32, version sarama.KafkaVersion) *txnFixture {
 	t.Helper()
 	f := &txnFixture{fixture: newFixtureOn(t, cluster, kafkatest.Topic{Partitions: partitions})}
-	f.conf.Version = version
-	f.conf.Producer.Transaction.ID = f.topic
-	f.conf.Producer.Transaction.Timeout = 2 * patience
-	f.conf.Producer.Transaction.Retry.Max = 10_000
-	f.conf.Producer.Transaction.Retry.Backoff = 2 * roundTrip
-	f.readOptions = []kgo.Opt{kgo.FetchIsolationLevel(kgo.ReadCommitted())}
+	f.Conf.Version = version
+	f.Conf.Producer.Transaction.ID = f.Topic
+	f.Conf.Producer.Transaction.Timeout = 2 * harness.TestTimeout
+	f.Conf.Producer.Transaction.Retry.Max = 10_000
+	f.Conf.Producer.Transaction.Retry.Backoff = 2 * roundTrip
+	f.ReadOptions = []kgo.Opt{kgo.FetchIsolationLevel(kgo.ReadCommitted())}
 	return f
 }
 
@@ -59,24 +60,24 @@ func underBothProtocols(t *testing.T, partitions int32, test func(*testing.T, *t
 
 // implicit reports whether the producer ought to use the second protocol.
 func (f *txnFixture) implicit() bool {
-	f.t.Helper()
-	response, err := kmsg.NewPtrApiVersionsRequest().RequestWith(f.ctx, f.otherClient())
-	require.NoError(f.t, err)
+	f.T.Helper()
+	response, err := kmsg.NewPtrApiVersionsRequest().RequestWith(f.Ctx, f.otherClient())
+	require.NoError(f.T, err)
 	for _, feature := range response.FinalizedFeatures {
 		if feature.Name == "transaction.version" && feature.MaxVersionLevel >= 2 {
-			return f.conf.Version.IsAtLeast(sarama.V4_0_0_0)
+			return f.Conf.Version.IsAtLeast(sarama.V4_0_0_0)
 		}
 	}
 	return false
 }
 
 func (f *txnFixture) begin() {
-	f.t.Helper()
-	require.NoError(f.t, f.producer.BeginTxn(f.ctx))
+	f.T.Helper()
+	require.NoError(f.T, f.Producer.BeginTxn(f.Ctx))
 }
 
 func (f *txnFixture) track(msg *sarama.ProducerMessage) *delivery {
-	f.ledger.Track(msg)
+	f.Ledger.Track(msg)
 	d := &delivery{msg: msg, done: make(chan struct{})}
 	f.open = append(f.open, d)
 	return d
@@ -84,18 +85,18 @@ func (f *txnFixture) track(msg *sarama.ProducerMessage) *delivery {
 
 // write adds count messages for a partition to the open transaction.
 func (f *txnFixture) write(partition int32, count int) []*delivery {
-	f.t.Helper()
+	f.T.Helper()
 	deliveries := make([]*delivery, count)
 	for i := range deliveries {
-		deliveries[i] = f.writeMessage(f.message(partition))
+		deliveries[i] = f.writeMessage(f.Message(partition))
 	}
 	return deliveries
 }
 
 func (f *txnFixture) writeMessage(msg *sarama.ProducerMessage) *delivery {
-	f.t.Helper()
+	f.T.Helper()
 	d := f.track(msg)
-	require.NoError(f.t, f.producer.Produce(f.ctx, msg, func(_ *sarama.ProducerMessage, err error) {
+	require.NoError(f.T, f.Producer.Produce(f.Ctx, msg, func(_ *sarama.ProducerMessage, err error) {
 		d.err = err
 		close(d.done)
 	}))
@@ -104,27 +105,27 @@ func (f *txnFixture) writeMessage(msg *sarama.ProducerMessage) *delivery {
 
 // warmUp fills the open transaction until the window to partition 0 is at its ceiling.
 func (f *txnFixture) warmUp() {
-	f.t.Helper()
+	f.T.Helper()
 	f.openWindowWith(f.write)
 }
 
 func (f *txnFixture) commit() {
-	f.t.Helper()
-	require.NoError(f.t, f.producer.CommitTxn(f.ctx))
-	require.Equal(f.t, txnReady, f.producer.TxnStatus())
+	f.T.Helper()
+	require.NoError(f.T, f.Producer.CommitTxn(f.Ctx))
+	require.Equal(f.T, txnReady, f.Producer.TxnStatus())
 	f.settle(audit.Written)
 }
 
 func (f *txnFixture) abort() {
-	f.t.Helper()
-	require.NoError(f.t, f.producer.AbortTxn(f.ctx))
-	require.Equal(f.t, txnReady, f.producer.TxnStatus())
+	f.T.Helper()
+	require.NoError(f.T, f.Producer.AbortTxn(f.Ctx))
+	require.Equal(f.T, txnReady, f.Producer.TxnStatus())
 	f.settle(audit.NotWritten)
 }
 
 // commitOne shows that the producer still works.
 func (f *txnFixture) commitOne() {
-	f.t.Helper()
+	f.T.Helper()
 	f.begin()
 	f.write(0, 3)
 	f.commit()
@@ -133,9 +134,9 @@ func (f *txnFixture) commitOne() {
 func (f *txnFixture) settle(outcome audit.Outcome) {
 	for _, d := range f.open {
 		if outcome == audit.Written {
-			f.ledger.Succeeded(d.msg)
+			f.Ledger.Succeeded(d.msg)
 		} else {
-			f.ledger.Failed(d.msg, outcome)
+			f.Ledger.Failed(d.msg, outcome)
 		}
 	}
 	f.open = nil
@@ -143,12 +144,12 @@ func (f *txnFixture) settle(outcome audit.Outcome) {
 
 // successor starts another producer with the same transactional ID.
 func (f *txnFixture) successor() *saramapipe.Producer {
-	f.t.Helper()
-	conf := *f.conf
+	f.T.Helper()
+	conf := *f.Conf
 	conf.Net.Proxy.Enable = false
-	successor, err := f.pipe.NewProducer(f.cluster.Addrs(), &conf)
-	require.NoError(f.t, err)
-	f.t.Cleanup(func() { assert.NoError(f.t, successor.Shutdown(f.ctx)) })
+	successor, err := f.Pipe.NewProducer(f.Cluster.Addrs(), &conf)
+	require.NoError(f.T, err)
+	f.T.Cleanup(func() { assert.NoError(f.T, successor.Shutdown(f.Ctx)) })
 	return successor
 }
 
@@ -167,14 +168,14 @@ func (f *txnFixture) onNext(count int, key kmsg.Key, verdict func(*faultnet.Requ
 
 // committedOffset returns a group's stable offset for partition 0, or -1.
 func (f *txnFixture) committedOffset(group string) (offset int64, metadata string) {
-	f.t.Helper()
+	f.T.Helper()
 	client := f.otherClient()
-	f.poll("a stable offset", func() bool {
+	f.Poll("a stable offset", func() bool {
 		request := kmsg.OffsetFetchRequest{
-			Group: group, RequireStable: true, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: f.topic, Partitions: []int32{0}}},
+			Group: group, RequireStable: true, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: f.Topic, Partitions: []int32{0}}},
 		}
-		response, err := request.RequestWith(f.ctx, client)
-		require.NoError(f.t, err)
+		response, err := request.RequestWith(f.Ctx, client)
+		require.NoError(f.T, err)
 		if sarama.KError(response.ErrorCode) == sarama.ErrGroupIDNotFound {
 			offset = -1
 			return true

@@ -8,13 +8,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/audit"
 )
 
 func TestReadersSeeCommittedTransactionsOnly(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 6, func(t *testing.T, f *txnFixture) {
-		f.conf.Producer.Flush.Frequency = never // Ending a transaction flushes.
+		f.Conf.Producer.Flush.Frequency = never // Ending a transaction flushes.
 		f.start()
 		for i := range 9 {
 			f.begin()
@@ -45,7 +46,7 @@ func TestATransactionsBatchesArePipelined(t *testing.T) {
 		lost := f.onAnswers(drop)
 		f.write(0, deepWindow)
 		lost.await(deepWindow)
-		committed := inBackground(func() error { return f.producer.CommitTxn(f.ctx) })
+		committed := inBackground(func() error { return f.Producer.CommitTxn(f.Ctx) })
 		assert.Zero(t, f.requestCount(kmsg.EndTxn))
 		lost.lift()
 		f.link.Cut()
@@ -71,33 +72,33 @@ func TestTransactionCallsOutOfTurnAreRefused(t *testing.T) {
 	t.Parallel()
 	f := newTxnFixture(t, 1, sarama.DefaultVersion)
 	f.start()
-	group := sarama.NewConsumerGroupMetadata(f.topic)
+	group := sarama.NewConsumerGroupMetadata(f.Topic)
 
-	assert.True(t, f.producer.IsTransactional())
-	assert.Equal(t, sarama.ErrTransactionNotReady, f.producer.Produce(f.ctx, f.message(0), nil))
-	assert.Equal(t, sarama.ErrTransactionNotReady, f.producer.AddOffsetsToTxn(nil, group))
-	assert.Equal(t, sarama.ErrTransitionNotAllowed, f.producer.CommitTxn(f.ctx))
-	assert.Equal(t, sarama.ErrTransitionNotAllowed, f.producer.AbortTxn(f.ctx))
+	assert.True(t, f.Producer.IsTransactional())
+	assert.Equal(t, sarama.ErrTransactionNotReady, f.Producer.Produce(f.Ctx, f.Message(0), nil))
+	assert.Equal(t, sarama.ErrTransactionNotReady, f.Producer.AddOffsetsToTxn(nil, group))
+	assert.Equal(t, sarama.ErrTransitionNotAllowed, f.Producer.CommitTxn(f.Ctx))
+	assert.Equal(t, sarama.ErrTransitionNotAllowed, f.Producer.AbortTxn(f.Ctx))
 	f.begin()
-	assert.Equal(t, sarama.ProducerTxnFlagInTransaction, f.producer.TxnStatus())
-	assert.Equal(t, sarama.ErrTransitionNotAllowed, f.producer.BeginTxn(f.ctx))
-	assert.ErrorContains(t, f.producer.AddOffsetsToTxn(nil, nil), "must not be nil")
-	assert.ErrorContains(t, f.producer.AddOffsetsToTxn(map[string][]*sarama.PartitionOffsetMetadata{"a": {nil}}, group), "is nil")
+	assert.Equal(t, sarama.ProducerTxnFlagInTransaction, f.Producer.TxnStatus())
+	assert.Equal(t, sarama.ErrTransitionNotAllowed, f.Producer.BeginTxn(f.Ctx))
+	assert.ErrorContains(t, f.Producer.AddOffsetsToTxn(nil, nil), "must not be nil")
+	assert.ErrorContains(t, f.Producer.AddOffsetsToTxn(map[string][]*sarama.PartitionOffsetMetadata{"a": {nil}}, group), "is nil")
 	f.write(0, 1)
 	f.commit()
 
-	require.NoError(t, f.producer.Shutdown(f.ctx))
-	assert.Equal(t, sarama.ErrShuttingDown, f.producer.BeginTxn(f.ctx))
+	require.NoError(t, f.Producer.Shutdown(f.Ctx))
+	assert.Equal(t, sarama.ErrShuttingDown, f.Producer.BeginTxn(f.Ctx))
 }
 
 func TestConsumerOffsetsShareTheTransactionsFate(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
 		f.start()
-		group := f.topic
+		group := f.Topic
 		add := func(offset int64, metadata string) {
-			offsets := map[string][]*sarama.PartitionOffsetMetadata{f.topic: {{Offset: offset, Metadata: &metadata}}}
-			require.NoError(t, f.producer.AddOffsetsToTxn(offsets, sarama.NewConsumerGroupMetadata(group)))
+			offsets := map[string][]*sarama.PartitionOffsetMetadata{f.Topic: {{Offset: offset, Metadata: &metadata}}}
+			require.NoError(t, f.Producer.AddOffsetsToTxn(offsets, sarama.NewConsumerGroupMetadata(group)))
 		}
 		expect := func(wantOffset int64, wantMetadata string) {
 			offset, metadata := f.committedOffset(group)
@@ -127,16 +128,16 @@ func TestConsumerOffsetsShareTheTransactionsFate(t *testing.T) {
 
 func TestOffsetsOfAFormerGroupMemberFailTheTransaction(t *testing.T) {
 	t.Parallel()
-	needsKafka(t)
+	harness.NeedsKafka(t)
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
 		f.start()
 		f.begin()
 		f.write(0, 2)
-		former := &sarama.ConsumerGroupMetadata{GroupID: f.topic, GenerationID: 3, MemberID: "gone"}
-		require.NoError(t, f.producer.AddOffsetsToTxn(map[string][]*sarama.PartitionOffsetMetadata{f.topic: {{Offset: 1}}}, former))
+		former := &sarama.ConsumerGroupMetadata{GroupID: f.Topic, GenerationID: 3, MemberID: "gone"}
+		require.NoError(t, f.Producer.AddOffsetsToTxn(map[string][]*sarama.PartitionOffsetMetadata{f.Topic: {{Offset: 1}}}, former))
 
-		assert.Contains(t, []error{sarama.ErrIllegalGeneration, sarama.ErrUnknownMemberId}, f.producer.CommitTxn(f.ctx))
-		assert.Equal(t, txnAbortable, f.producer.TxnStatus())
+		assert.Contains(t, []error{sarama.ErrIllegalGeneration, sarama.ErrUnknownMemberId}, f.Producer.CommitTxn(f.Ctx))
+		assert.Equal(t, txnAbortable, f.Producer.TxnStatus())
 		f.abort()
 		f.commitOne()
 	})
@@ -156,9 +157,9 @@ func TestSaramaStyleProducersRunTransactions(t *testing.T) {
 		for i, outcome := range []audit.Outcome{audit.Written, audit.Written, audit.NotWritten} {
 			require.NoError(t, producer.BeginTxn())
 			for n := range int32(10) {
-				send(f.track(f.message(n % 3)).msg)
+				send(f.track(f.Message(n % 3)).msg)
 			}
-			require.NoError(t, producer.AddMessageToTxn(&sarama.ConsumerMessage{Topic: f.topic, Offset: int64(i)}, f.topic, nil))
+			require.NoError(t, producer.AddMessageToTxn(&sarama.ConsumerMessage{Topic: f.Topic, Offset: int64(i)}, f.Topic, nil))
 			if outcome == audit.Written {
 				require.NoError(t, producer.CommitTxn())
 			} else {
@@ -167,21 +168,21 @@ func TestSaramaStyleProducersRunTransactions(t *testing.T) {
 			f.settle(outcome)
 		}
 		require.NoError(t, producer.Close())
-		offset, _ := f.committedOffset(f.topic)
+		offset, _ := f.committedOffset(f.Topic)
 		assert.EqualValues(t, 2, offset)
 	}
 
 	parallel(t, "async", func(t *testing.T) {
 		underBothProtocols(t, 3, func(t *testing.T, f *txnFixture) {
-			f.conf.Producer.Return.Successes = false
-			producer, err := f.pipe.NewAsyncProducer(f.cluster.Addrs(), f.conf)
+			f.Conf.Producer.Return.Successes = false
+			producer, err := f.Pipe.NewAsyncProducer(f.Cluster.Addrs(), f.Conf)
 			require.NoError(t, err)
 			run(t, f, producer, func(msg *sarama.ProducerMessage) { producer.Input() <- msg })
 		})
 	})
 	parallel(t, "sync", func(t *testing.T) {
 		underBothProtocols(t, 3, func(t *testing.T, f *txnFixture) {
-			producer, err := f.pipe.NewSyncProducer(f.cluster.Addrs(), f.conf)
+			producer, err := f.Pipe.NewSyncProducer(f.Cluster.Addrs(), f.Conf)
 			require.NoError(t, err)
 			run(t, f, producer, func(msg *sarama.ProducerMessage) {
 				_, _, err := producer.SendMessage(msg)

@@ -12,10 +12,10 @@ import (
 
 // keepBacklogUntil keeps more batches queued than the windows can take.
 func (f *fixture) keepBacklogUntil(partitions int32, what string, done func() bool) {
-	f.t.Helper()
+	f.T.Helper()
 	const perRound = 40
 	earlier := f.spread(partitions, 4*perRound)
-	f.poll(what, func() bool {
+	f.Poll(what, func() bool {
 		earlier = append(earlier, f.spread(partitions, perRound)...)
 		f.succeed(earlier[:perRound]...)
 		earlier = earlier[perRound:]
@@ -33,7 +33,7 @@ func TestABacklogSpreadsOverMoreConnectionsInOrder(t *testing.T) {
 	leader := f.leader(0)
 	f.place(leader, leader, leader, leader)
 	f.oneRecordPerRequest(2)
-	f.pipe.Connections = 0
+	f.Pipe.Connections = 0
 	f.start()
 
 	f.keepBacklogUntil(partitions, "a connection for each partition", func() bool { return f.connectionsUsed() >= partitions })
@@ -47,17 +47,17 @@ func TestOneRelaxedPartitionUsesSeveralConnections(t *testing.T) {
 	for name, connections := range map[string]int{"adaptive": 0, "fixed": 3} {
 		parallel(t, name, func(t *testing.T) {
 			f := newFixture(t, 1)
-			f.conf.Producer.Idempotent = false
+			f.Conf.Producer.Idempotent = false
 			f.oneRecordPerRequest(2)
-			f.pipe.Ordering, f.pipe.Connections = saramapipe.Relaxed, connections
-			f.allow.AllowReordering, f.allow.AllowDuplicates = true, true
+			f.Pipe.Ordering, f.Pipe.Connections = saramapipe.Relaxed, connections
+			f.Allow.AllowReordering, f.Allow.AllowDuplicates = true, true
 			f.start()
 
 			f.keepBacklogUntil(1, "three connections", func() bool { return f.connectionsUsed() >= 3 })
 			f.onAnswers(cut, nth(3))
 			f.succeed(f.send(0, 40)...)
 			require.Equal(t, []identity{{-1, -1}}, distinct(f.attempts(), attempt.identity))
-			assert.Positive(t, f.producer.Stats().Retries)
+			assert.Positive(t, f.Producer.Stats().Retries)
 		})
 	}
 }

@@ -12,8 +12,9 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
-	kgoscram "github.com/twmb/franz-go/pkg/sasl/scram"
-	"github.com/xdg-go/scram"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/saramapipe/saramapipe/internal/scramclient"
 )
 
 const passwordVariable = "SARAMAPIPE_PASSWORD"
@@ -91,11 +92,7 @@ func (s security) applyTo(cfg *sarama.Config) {
 	login := &cfg.Net.SASL
 	login.Enable, login.Mechanism = s.mechanism != "", sarama.SASLMechanism(s.mechanism)
 	login.User, login.Password = s.username, s.password
-	hash := scram.SHA256
-	if s.mechanism == sarama.SASLTypeSCRAMSHA512 {
-		hash = scram.SHA512
-	}
-	login.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return &scramClient{hash: hash} }
+	login.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return scramclient.New(login.Mechanism) }
 }
 
 func (s security) readerOptions() []kgo.Opt {
@@ -103,7 +100,7 @@ func (s security) readerOptions() []kgo.Opt {
 	if s.tls != nil {
 		options = append(options, kgo.DialTLSConfig(s.tls))
 	}
-	salted := kgoscram.Auth{User: s.username, Pass: s.password}
+	salted := scram.Auth{User: s.username, Pass: s.password}
 	switch s.mechanism {
 	case sarama.SASLTypePlaintext:
 		options = append(options, kgo.SASL(plain.Auth{User: s.username, Pass: s.password}.AsMechanism()))
@@ -113,19 +110,4 @@ func (s security) readerOptions() []kgo.Opt {
 		options = append(options, kgo.SASL(salted.AsSha512Mechanism()))
 	}
 	return options
-}
-
-type scramClient struct {
-	*scram.ClientConversation
-	hash scram.HashGeneratorFcn
-}
-
-// Begin takes the password as it is, like Kafka. SASLprep would change some
-// passwords, and quote others in its error.
-func (c *scramClient) Begin(username, password, authzID string) error {
-	client, err := c.hash.NewClientUnprepped(username, password, authzID)
-	if err == nil {
-		c.ClientConversation = client.NewConversation()
-	}
-	return err
 }

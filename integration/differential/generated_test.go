@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"pgregory.net/rapid"
 
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
@@ -48,7 +49,7 @@ func pick[T any](t *rapid.T, label string, values ...T) T {
 
 // needsProbe reports whether sarama would otherwise send versions that the cluster lacks.
 func needsProbe(t *rapid.T, version sarama.KafkaVersion) bool {
-	release, err := sarama.ParseKafkaVersion(*kafkaVersion)
+	release, err := sarama.ParseKafkaVersion(harness.KafkaVersion())
 	require.NoError(t, err)
 	return version == sarama.MaxVersion || !release.IsAtLeast(version) && !release.IsAtLeast(sarama.V3_8_0_0)
 }

@@ -1,11 +1,8 @@
 package differential_test
 
 import (
-	"context"
-	"flag"
 	"fmt"
 	"log"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +10,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
@@ -20,9 +18,6 @@ import (
 const maxRequestSize = 4 << 20
 
 var (
-	kafkaKind    = flag.String("kafka", "embedded", "embedded, or real: Apache Kafka on loopback")
-	kafkaVersion = flag.String("kafka-version", kafkatest.DefaultVersion, "the release of Apache Kafka that -kafka=real starts")
-
 	cluster *kafkatest.Cluster
 
 	// Sarama's hooks are global, so they are set once.
@@ -30,31 +25,15 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "8") // The programs mostly wait.
-	flag.Parse()
 	sarama.Logger = log.New(&logged, "", 0)
 	sarama.PanicHandler = func(value any) { panics.add(fmt.Sprint(value)) }
 	sarama.MaxRequestSize = maxRequestSize
 
-	var err error
-	if cluster, err = startCluster(); err == nil {
-		m.Run()
-		err = cluster.Close()
+	start := func() (err error) {
+		cluster, err = harness.StartCluster(1)
+		return err
 	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func startCluster() (*kafkatest.Cluster, error) {
-	switch *kafkaKind {
-	case "embedded":
-		return kafkatest.StartEmbedded(3)
-	case "real":
-		return kafkatest.StartReal(context.Background(), kafkatest.RealOptions{Version: *kafkaVersion, Nodes: 1})
-	}
-	return nil, fmt.Errorf("-kafka is embedded or real, not %q", *kafkaKind)
+	harness.Main(m, start, func() error { return cluster.Close() })
 }
 
 // journal collects lines from any goroutine.

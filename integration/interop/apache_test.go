@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
@@ -24,7 +25,7 @@ const brokerPrincipal = "kafka/127.0.0.1"
 type apacheKafka struct {
 	cluster  *kafkatest.Cluster
 	kerberos kerberos
-	// noKerberos fails the tests that need it, and lets the others run.
+	// noKerberos skips or fails the tests that need it, and lets the others run.
 	noKerberos error
 }
 
@@ -35,7 +36,9 @@ type kerberos struct {
 
 func startApacheKafka(ctx context.Context, version string) (*apacheKafka, error) {
 	a := new(apacheKafka)
-	a.noKerberos = a.kerberos.start(ctx)
+	if a.noKerberos = a.kerberos.start(ctx); harness.MaySkip(a.noKerberos) {
+		fmt.Println("Skipping the Kerberos cases:", a.noKerberos)
+	}
 	options, err := a.options(version)
 	if err == nil {
 		a.cluster, err = kafkatest.StartReal(ctx, options)
@@ -111,7 +114,7 @@ func (a *apacheKafka) options(version string) (kafkatest.RealOptions, error) {
 
 // addSCRAMUser returns once the broker accepts the user, which it learns of late.
 func (a *apacheKafka) addSCRAMUser(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, harness.TestTimeout)
 	defer cancel()
 	client, err := kgo.NewClient(kgo.SeedBrokers(a.cluster.Addrs()...))
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 )
 
 // plannedPanic is the one value that the suite's PanicHandler absorbs.
@@ -34,22 +35,22 @@ func (c *brokenSCRAM) Step(challenge string) (string, error) {
 
 // brokerWithBrokenLogin returns an AsyncBroker whose client has logged in, but which cannot itself.
 func (f *fixture) brokerWithBrokenLogin(step int, fault func() error) *saramapipe.AsyncBroker {
-	f.t.Helper()
+	f.T.Helper()
 	f.logIn(withSCRAM256)
 	var broken atomic.Bool
-	generate := f.conf.Net.SASL.SCRAMClientGeneratorFunc
-	f.conf.Net.SASL.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient {
+	generate := f.Conf.Net.SASL.SCRAMClientGeneratorFunc
+	f.Conf.Net.SASL.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient {
 		if broken.CompareAndSwap(true, false) {
 			return &brokenSCRAM{SCRAMClient: generate(), stepsLeft: step, fault: fault}
 		}
 		return generate()
 	}
-	client, err := sarama.NewClient([]string{f.addr}, f.conf)
-	require.NoError(f.t, err)
-	f.t.Cleanup(func() { assert.NoError(f.t, client.Close()) })
-	broker, err := f.pipe.NewAsyncBroker(client, client.Brokers()[0].ID())
-	require.NoError(f.t, err)
-	f.t.Cleanup(func() { assert.NoError(f.t, broker.Close()) })
+	client, err := sarama.NewClient([]string{f.addr}, f.Conf)
+	require.NoError(f.T, err)
+	f.T.Cleanup(func() { assert.NoError(f.T, client.Close()) })
+	broker, err := f.Pipe.NewAsyncBroker(client, client.Brokers()[0].ID())
+	require.NoError(f.T, err)
+	f.T.Cleanup(func() { assert.NoError(f.T, broker.Close()) })
 	broken.Store(true)
 	return broker
 }
@@ -65,9 +66,9 @@ func TestLoginCallbackThatFailsEndsOnlyThatConnection(t *testing.T) {
 			f := newFixture(t, saslOnly)
 			failure := errors.New("the vault is sealed")
 			broker := f.brokerWithBrokenLogin(step, func() error { return failure })
-			_, err := broker.Do(f.ctx, kmsg.NewPtrMetadataRequest())
+			_, err := broker.Do(f.Ctx, kmsg.NewPtrMetadataRequest())
 			require.ErrorIs(t, err, failure)
-			_, err = broker.Do(f.ctx, kmsg.NewPtrMetadataRequest())
+			_, err = broker.Do(f.Ctx, kmsg.NewPtrMetadataRequest())
 			require.NoError(t, err)
 		})
 	}
@@ -80,7 +81,7 @@ func TestLoginCallbackThatPanicsIsNoLogin(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, saslOnly)
 			broker := f.brokerWithBrokenLogin(step, func() error { panic(plannedPanic) })
-			_, err := broker.Do(f.ctx, kmsg.NewPtrMetadataRequest())
+			_, err := broker.Do(f.Ctx, kmsg.NewPtrMetadataRequest())
 			require.ErrorIs(t, err, sarama.ErrSASLAuthenticationFailed)
 		})
 	}
@@ -89,15 +90,15 @@ func TestLoginCallbackThatPanicsIsNoLogin(t *testing.T) {
 func TestLoginCallbackThatHangsDoesNotHoldUpClose(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, saslOnly)
-	ctx, hanging := context.WithCancel(f.ctx)
-	f.pipe.RequestTimeout = 2 * patience
+	ctx, hanging := context.WithCancel(f.Ctx)
+	f.Pipe.RequestTimeout = 2 * harness.TestTimeout
 	broker := f.brokerWithBrokenLogin(2, func() error {
 		hanging()
-		<-f.ctx.Done()
-		return f.ctx.Err()
+		<-f.Ctx.Done()
+		return f.Ctx.Err()
 	})
 	_, err := broker.Do(ctx, kmsg.NewPtrMetadataRequest())
 	require.ErrorIs(t, err, context.Canceled)
 	require.NoError(t, broker.Close())
-	require.NoError(t, f.ctx.Err())
+	require.NoError(t, f.Ctx.Err())
 }

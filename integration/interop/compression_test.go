@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 )
@@ -44,7 +45,7 @@ func TestCompression(t *testing.T) {
 			if sizes[c] == 0 {
 				f := newFixture(t, plaintext)
 				sizes[c] = f.sendCompressed(c)
-				fixtures, topics = append(fixtures, f), append(topics, f.topic)
+				fixtures, topics = append(fixtures, f), append(topics, f.Topic)
 			}
 			if i > 0 {
 				assert.Less(t, sizes[c], sizes[ladder[i-1]], "%+v against %+v", c, ladder[i-1])
@@ -53,36 +54,36 @@ func TestCompression(t *testing.T) {
 	}
 
 	t.Run("read by the Java consumer", func(t *testing.T) {
-		needsApacheKafka(t)
+		harness.NeedsKafka(t)
 		logs := readWithJava(t, topics)
 		for _, f := range fixtures {
-			report := f.ledger.Check(slices.Values(logs[f.topic]), audit.Options{})
-			assert.NoError(t, report.Err(), "%v at level %d", f.conf.Producer.Compression, f.conf.Producer.CompressionLevel)
+			report := f.Ledger.Check(slices.Values(logs[f.Topic]), audit.Options{})
+			assert.NoError(t, report.Err(), "%v at level %d", f.Conf.Producer.Compression, f.Conf.Producer.CompressionLevel)
 		}
 	})
 }
 
 // sendCompressed sends the same batches whatever the codec, and returns their size on the wire.
 func (f *fixture) sendCompressed(c codec) int64 {
-	f.t.Helper()
-	f.conf.Producer.Compression, f.conf.Producer.CompressionLevel = c.kind, c.level
-	f.conf.Producer.Flush.Frequency = time.Hour // Only a flush ends a batch.
+	f.T.Helper()
+	f.Conf.Producer.Compression, f.Conf.Producer.CompressionLevel = c.kind, c.level
+	f.Conf.Producer.Flush.Frequency = time.Hour // Only a flush ends a batch.
 	f.useLink()
 	var size atomic.Int64
 	f.link.OnRequest(func(request *faultnet.Request) faultnet.Verdict {
 		if request.Key == kmsg.Produce {
 			size.Add(int64(len(request.Wire)))
-			assert.Equal(f.t, c.kind, codecOf(f.t, request))
+			assert.Equal(f.T, c.kind, codecOf(f.T, request))
 		}
 		return faultnet.Pass()
 	})
 	f.start()
 	for _, batch := range awkwardBatches() {
 		for _, msg := range batch {
-			msg.Topic = f.topic
+			msg.Topic = f.Topic
 			f.produce(msg, func() {})
 		}
-		require.NoError(f.t, f.flush())
+		require.NoError(f.T, f.flush())
 	}
 	return size.Load()
 }

@@ -4,5 +4,6 @@
 //	go test ./integration/interop              # what the embedded broker can do
 //	go test ./integration/interop -kafka=real  # all, on one Apache Kafka node
 //
-// The real run needs Java, Maven and MIT Kerberos.
+// The real run needs Java and Maven. Without MIT Kerberos the GSSAPI cases skip,
+// or fail if the variable CI is set.
 package interop

@@ -10,13 +10,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/audit"
 )
 
 // readWithJava returns what Kafka's own consumer finds in partition 0 of each topic.
 func readWithJava(t *testing.T, topics []string) map[string][]audit.Stored {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), harness.TestTimeout)
 	defer cancel()
 	output, err := apache.cluster.RunJava(ctx, "testdata/ReadBack.java", append(apache.cluster.Addrs(), topics...)...)
 	require.NoError(t, err)

@@ -8,9 +8,10 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/require"
-	"github.com/xdg-go/scram"
 
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/scramclient"
 )
 
 // login sets up one SASL mechanism, as a user of sarama would.
@@ -45,15 +46,15 @@ func (v *vault) Token() (*sarama.AccessToken, error) {
 }
 
 func (f *fixture) logIn(with login) *vault {
-	f.t.Helper()
+	f.T.Helper()
 	v := new(vault)
 	f.logInFrom(v, with)
 	return v
 }
 
 func (f *fixture) logInFrom(v *vault, with login) {
-	f.t.Helper()
-	f.conf.Net.SASL.Enable = true
+	f.T.Helper()
+	f.Conf.Net.SASL.Enable = true
 	with(f, v)
 }
 
@@ -78,48 +79,47 @@ func loginsNamed(names ...string) map[string]login {
 
 // withPlain leaves the mechanism to sarama's default.
 func withPlain(f *fixture, v *vault) {
-	f.conf.Net.SASL.User, f.conf.Net.SASL.Password = user, v.password()
+	f.Conf.Net.SASL.User, f.Conf.Net.SASL.Password = user, v.password()
 }
 
 var (
-	withSCRAM256 = withSCRAM(sarama.SASLTypeSCRAMSHA256, scram.SHA256)
-	withSCRAM512 = withSCRAM(sarama.SASLTypeSCRAMSHA512, scram.SHA512)
+	withSCRAM256 = withSCRAM(sarama.SASLTypeSCRAMSHA256)
+	withSCRAM512 = withSCRAM(sarama.SASLTypeSCRAMSHA512)
 )
 
-func withSCRAM(mechanism sarama.SASLMechanism, hash scram.HashGeneratorFcn) login {
+func withSCRAM(mechanism sarama.SASLMechanism) login {
 	return func(f *fixture, v *vault) {
 		withPlain(f, v)
-		f.conf.Net.SASL.Mechanism = mechanism
-		f.conf.Net.SASL.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return &scramClient{hash: hash, vault: v} }
+		f.Conf.Net.SASL.Mechanism = mechanism
+		f.Conf.Net.SASL.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return scramFromVault{scramclient.New(mechanism), v} }
 	}
 }
 
-type scramClient struct {
-	*scram.ClientConversation
-	hash  scram.HashGeneratorFcn
+// scramFromVault fetches the password anew for each exchange.
+type scramFromVault struct {
+	sarama.SCRAMClient
 	vault *vault
 }
 
-func (c *scramClient) Begin(name, _, authzID string) error {
-	client, err := c.hash.NewClient(name, c.vault.password(), authzID)
-	if err == nil {
-		c.ClientConversation = client.NewConversation()
-	}
-	return err
+func (c scramFromVault) Begin(name, _, authzID string) error {
+	return c.SCRAMClient.Begin(name, c.vault.password(), authzID)
 }
 
 func withOAuth(f *fixture, v *vault) {
-	needsApacheKafka(f.t)
-	f.conf.Net.SASL.Mechanism, f.conf.Net.SASL.TokenProvider = sarama.SASLTypeOAuth, v
+	harness.NeedsKafka(f.T)
+	f.Conf.Net.SASL.Mechanism, f.Conf.Net.SASL.TokenProvider = sarama.SASLTypeOAuth, v
 }
 
 func withKerberos(authType int) login {
 	return func(f *fixture, v *vault) {
-		needsApacheKafka(f.t)
-		require.NoError(f.t, apache.noKerberos)
+		harness.NeedsKafka(f.T)
+		if harness.MaySkip(apache.noKerberos) {
+			f.T.Skip(apache.noKerberos)
+		}
+		require.NoError(f.T, apache.noKerberos)
 		k := apache.kerberos
-		f.conf.Net.SASL.Mechanism = sarama.SASLTypeGSSAPI
-		f.conf.Net.SASL.GSSAPI = sarama.GSSAPIConfig{
+		f.Conf.Net.SASL.Mechanism = sarama.SASLTypeGSSAPI
+		f.Conf.Net.SASL.GSSAPI = sarama.GSSAPIConfig{
 			AuthType: authType, KerberosConfigPath: k.kdc.ConfigFile(), Realm: kafkatest.Realm, ServiceName: "kafka",
 			Username: user, Password: v.password(), KeyTabPath: k.userKeytab, CCachePath: k.userCache,
 		}

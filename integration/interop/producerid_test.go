@@ -11,14 +11,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
 func TestClusterThatRefusesAProducerIDStillWorks(t *testing.T) {
 	t.Parallel()
-	needsApacheKafka(t)
+	harness.NeedsKafka(t)
 	var f *fixture
-	if kafkatest.UsesZooKeeper(*kafkaVersion) {
+	if kafkatest.UsesZooKeeper(harness.KafkaVersion()) {
 		f = onPreviewKRaft(t)
 	} else {
 		f = asUserWithoutID(t)
@@ -27,7 +28,7 @@ func TestClusterThatRefusesAProducerIDStillWorks(t *testing.T) {
 	f.oneRecordPerRequest()
 	f.start()
 	require.NoError(t, f.send(50))
-	assert.False(t, f.producer.Stats().Numbered)
+	assert.False(t, f.Producer.Stats().Numbered)
 	assert.Equal(t, 1, f.link.Stats().DeepestPipeline, "unnumbered batches go one at a time")
 }
 
@@ -37,7 +38,7 @@ func onPreviewKRaft(t *testing.T) *fixture {
 	if !apache.cluster.Before(3, 0) {
 		t.Skip("this release gives an ID to all who may write; run with -kafka-version=2.8.2")
 	}
-	cluster, err := kafkatest.StartReal(t.Context(), kafkatest.RealOptions{Version: *kafkaVersion, PreviewKRaft: true})
+	cluster, err := kafkatest.StartReal(t.Context(), kafkatest.RealOptions{Version: harness.KafkaVersion(), PreviewKRaft: true})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, cluster.Close()) })
 	return newFixtureAt(t, site{cluster: cluster, addr: cluster.Addrs()[0]})
@@ -50,9 +51,9 @@ func asUserWithoutID(t *testing.T) *fixture {
 	t.Helper()
 	f := newFixture(t, saslOnly)
 	f.logIn(withPlain)
-	f.conf.Net.SASL.User = userWithoutID
+	f.Conf.Net.SASL.User = userWithoutID
 
-	client, err := kgo.NewClient(kgo.SeedBrokers(f.cluster.Addrs()...))
+	client, err := kgo.NewClient(kgo.SeedBrokers(f.Cluster.Addrs()...))
 	require.NoError(t, err)
 	defer client.Close()
 	for _, acl := range []*kadm.ACLBuilder{
@@ -60,13 +61,13 @@ func asUserWithoutID(t *testing.T) *fixture {
 		kadm.NewACLs().Topics("hardcode").Operations(kadm.OpWrite),
 	} {
 		acl.ResourcePatternType(kadm.ACLPatternLiteral).Deny("User:" + userWithoutID).DenyHosts("*")
-		results, err := kadm.NewClient(client).CreateACLs(f.ctx, acl)
+		results, err := kadm.NewClient(client).CreateACLs(f.Ctx, acl)
 		require.NoError(t, err)
 		require.NoError(t, results[0].Err)
 	}
 
 	// Once the ACLs hold, a producer that insists on an ID gets the broker's answer.
-	insistent := *f.conf
+	insistent := *f.Conf
 	insistent.Producer.Idempotent, insistent.Net.MaxOpenRequests = true, 1
 	for {
 		producer, err := saramapipe.Config{}.NewProducer([]string{f.addr}, &insistent)
@@ -74,8 +75,8 @@ func asUserWithoutID(t *testing.T) *fixture {
 			require.ErrorIs(t, err, sarama.ErrClusterAuthorizationFailed)
 			return f
 		}
-		require.NoError(t, producer.Shutdown(f.ctx))
-		require.NoError(t, f.ctx.Err())
+		require.NoError(t, producer.Shutdown(f.Ctx))
+		require.NoError(t, f.Ctx.Err())
 		time.Sleep(pollInterval)
 	}
 }

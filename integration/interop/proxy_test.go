@@ -29,11 +29,11 @@ func TestSOCKSProxyCarriesEveryConnection(t *testing.T) {
 			server := startSOCKS(t, f.addr)
 			dialer, err := proxy.SOCKS5("tcp", server.Addr().String(), &proxy.Auth{User: user, Password: password}, proxy.Direct)
 			require.NoError(t, err)
-			f.conf.Net.Proxy.Enable, f.conf.Net.Proxy.Dialer = true, dialer
+			f.Conf.Net.Proxy.Enable, f.Conf.Net.Proxy.Dialer = true, dialer
 			// A proxy replaces the dialer. One that did see this would fail before it sent anything.
-			f.conf.Net.LocalAddr = &net.UnixAddr{}
+			f.Conf.Net.LocalAddr = &net.UnixAddr{}
 			f.works()
-			require.NoError(t, f.producer.Shutdown(f.ctx))
+			require.NoError(t, f.Producer.Shutdown(f.Ctx))
 			assert.GreaterOrEqual(t, server.tunnels.Load(), int64(4), "the client, metadata, the producer ID and the records")
 		})
 	}

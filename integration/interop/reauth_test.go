@@ -20,8 +20,8 @@ func newSessionFixture(t *testing.T, with login) (*fixture, *sessionGuard, *vaul
 	v := f.logIn(with)
 	f.useLink()
 	f.oneRecordPerRequest()
-	f.beIdempotent()
-	f.conf.Producer.Retry.Max = 1000
+	f.BeIdempotent()
+	f.Conf.Producer.Retry.Max = 1000
 	return f, guardSessions(t, f.link), v
 }
 
@@ -45,7 +45,7 @@ func TestReauthenticationOverTLS(t *testing.T) {
 	v := f.logIn(withSCRAM512)
 	f.useLink()
 	f.oneRecordPerRequest()
-	f.conf.Producer.Retry.Max = 1000
+	f.Conf.Producer.Retry.Max = 1000
 	f.works()
 	f.streamUntil("three renewals", func() bool { return int(v.fetches.Load())-f.link.Stats().Accepted > 3 })
 }
@@ -54,7 +54,7 @@ func TestReauthenticationOverTLS(t *testing.T) {
 func TestReauthenticationWithOAuthAtVersion0(t *testing.T) {
 	t.Parallel()
 	f, guard, _ := newSessionFixture(t, withOAuth)
-	f.conf.Net.SASL.Version, f.conf.ApiVersionsRequest, f.conf.Metadata.Full = sarama.SASLHandshakeV0, false, false
+	f.Conf.Net.SASL.Version, f.Conf.ApiVersionsRequest, f.Conf.Metadata.Full = sarama.SASLHandshakeV0, false, false
 	f.start()
 	f.streamUntil("a renewal", func() bool { return guard.counts().renewals >= 1 })
 }
@@ -67,7 +67,7 @@ func TestSessionThatExpiredWhileIdleCostsNoRetry(t *testing.T) {
 	<-time.After(briefSession) // Nothing announces the end of a session.
 	require.NoError(t, f.send(1))
 	assert.Equal(t, sessionCounts{produces: 2, sessions: 2, renewals: 1}, guard.counts())
-	assert.Zero(t, f.producer.Stats().Retries)
+	assert.Zero(t, f.Producer.Stats().Retries)
 }
 
 func TestRefusedReauthenticationIsRetriedOnANewConnection(t *testing.T) {
@@ -76,7 +76,7 @@ func TestRefusedReauthenticationIsRetriedOnANewConnection(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f, guard, v := newSessionFixture(t, with)
-			reason := "refused for " + f.topic
+			reason := "refused for " + f.Topic
 			var refused sync.Once
 			var refusedConn, fetchesThen int
 			guard.rewrite = func(conn int, s *connSession, response *kmsg.SASLAuthenticateResponse) {
@@ -92,7 +92,7 @@ func TestRefusedReauthenticationIsRetriedOnANewConnection(t *testing.T) {
 
 			guard.locked(func() {
 				assert.Greater(t, guard.lastProducer, refusedConn)
-				if f.conf.Net.SASL.SCRAMClientGeneratorFunc != nil {
+				if f.Conf.Net.SASL.SCRAMClientGeneratorFunc != nil {
 					assert.Greater(t, int(v.fetches.Load()), fetchesThen)
 				}
 			})
@@ -127,12 +127,12 @@ func TestVeryShortSessionsMakeProgress(t *testing.T) {
 func TestSlowLoginDoesNotShortenTheSession(t *testing.T) {
 	t.Parallel()
 	f, guard, _ := newSessionFixture(t, withSCRAM256)
-	generate := f.conf.Net.SASL.SCRAMClientGeneratorFunc
-	f.conf.Net.SASL.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient {
+	generate := f.Conf.Net.SASL.SCRAMClientGeneratorFunc
+	f.Conf.Net.SASL.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient {
 		time.Sleep(briefSession)
 		return generate()
 	}
-	f.conf.Metadata.Full = false
+	f.Conf.Metadata.Full = false
 	f.start()
 	f.streamUntil("a session with several requests", func() bool {
 		counts := guard.counts()

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 )
 
 // refusal is the error for wrong credentials. kfake only hangs up.
@@ -23,33 +24,33 @@ func refusal() error {
 
 // loseConnections returns once the producer has noticed.
 func (f *fixture) loseConnections() {
-	f.t.Helper()
+	f.T.Helper()
 	f.link.Cut()
-	require.Eventually(f.t, func() bool {
-		return f.producer.Stats().Connections[0].State == saramapipe.StateDisconnected
-	}, patience, pollInterval)
+	require.Eventually(f.T, func() bool {
+		return f.Producer.Stats().Connections[0].State == saramapipe.StateDisconnected
+	}, harness.TestTimeout, pollInterval)
 }
 
 // recovers allows for failures that were under way when the cause was removed.
 func (f *fixture) recovers() {
-	f.t.Helper()
+	f.T.Helper()
 	for f.send(1) != nil {
 		time.Sleep(pollInterval)
 	}
-	require.NoError(f.t, f.send(100))
+	require.NoError(f.T, f.send(100))
 }
 
 // firstFailure is the error of the constructor or else of the first message, and the dials until then.
 func (f *fixture) firstFailure(construct func([]string, *sarama.Config) (sarama.SyncProducer, error)) (dials int, err error) {
-	f.t.Helper()
+	f.T.Helper()
 	before := f.link.Stats().Accepted
-	producer, err := construct([]string{f.addr}, f.conf)
+	producer, err := construct([]string{f.addr}, f.Conf)
 	if err == nil {
-		_, _, err = producer.SendMessage(f.message())
-		require.NoError(f.t, producer.Close())
+		_, _, err = producer.SendMessage(f.Message(0))
+		require.NoError(f.T, producer.Close())
 	}
-	require.Error(f.t, err)
-	assertDiscreet(f.t, err)
+	require.Error(f.T, err)
+	assertDiscreet(f.T, err)
 	return f.link.Stats().Accepted - before, err
 }
 
@@ -59,7 +60,7 @@ func (f *fixture) newStockProducer(addrs []string, conf *sarama.Config) (sarama.
 	if err != nil {
 		return nil, err
 	}
-	f.t.Cleanup(func() { assert.NoError(f.t, client.Close()) })
+	f.T.Cleanup(func() { assert.NoError(f.T, client.Close()) })
 	return sarama.NewSyncProducerFromClient(client)
 }
 
@@ -67,8 +68,8 @@ func TestWrongCredentialsFailAsInSarama(t *testing.T) {
 	t.Parallel()
 	moments := map[string]func(*fixture){
 		"fetching metadata":      func(*fixture) {},
-		"getting a producer ID":  func(f *fixture) { f.conf.Metadata.Full = false; f.beIdempotent() },
-		"sending the first time": func(f *fixture) { f.conf.Metadata.Full = false },
+		"getting a producer ID":  func(f *fixture) { f.Conf.Metadata.Full = false; f.BeIdempotent() },
+		"sending the first time": func(f *fixture) { f.Conf.Metadata.Full = false },
 	}
 	type attempt struct {
 		with   login
@@ -89,18 +90,18 @@ func TestWrongCredentialsFailAsInSarama(t *testing.T) {
 			v := new(vault)
 			v.wrong.Store(true)
 			f.logInFrom(v, a.with)
-			f.conf.Producer.Transaction.Retry.Max = 3
+			f.Conf.Producer.Transaction.Retry.Max = 3
 			a.moment(f)
 
 			stockDials, want := f.firstFailure(f.newStockProducer)
 			began := time.Now()
-			dials, got := f.firstFailure(f.pipe.NewSyncProducer)
+			dials, got := f.firstFailure(f.Pipe.NewSyncProducer)
 			for _, cause := range []error{refusal(), sarama.ErrOutOfBrokers} {
 				if errors.Is(want, cause) {
 					assert.ErrorIs(t, got, cause)
 				}
 			}
-			if f.conf.Net.SASL.Mechanism == sarama.SASLTypeGSSAPI {
+			if f.Conf.Net.SASL.Mechanism == sarama.SASLTypeGSSAPI {
 				assert.ErrorContains(t, got, "password/keytab incorrect") // The broker is never asked.
 			} else {
 				assert.ErrorIs(t, got, refusal())
@@ -138,9 +139,9 @@ func TestRevokedCredentialsFailMessagesUntilRestored(t *testing.T) {
 			assert.NotErrorIs(t, err, saramapipe.ErrOutcomeUnknown)
 			<-time.After(time.Second) // A loop that went on without messages would show by now.
 			// An attempt dials for the records, and twice each for our metadata and every try of the client's.
-			dialsPerAttempt := 3 + 2*(f.conf.Metadata.Retry.Max+1)
+			dialsPerAttempt := 3 + 2*(f.Conf.Metadata.Retry.Max+1)
 			dials := f.link.Stats().Accepted - before
-			assert.LessOrEqual(t, dials, dialsPerAttempt*(f.conf.Producer.Retry.Max+1))
+			assert.LessOrEqual(t, dials, dialsPerAttempt*(f.Conf.Producer.Retry.Max+1))
 
 			v.wrong.Store(false)
 			f.recovers()

@@ -5,6 +5,8 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 )
 
 func TestSASL(t *testing.T) {
@@ -26,7 +28,7 @@ func TestSASLOverTLS(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, saslTLS)
 			f.logIn(with)
-			f.beIdempotent()
+			f.BeIdempotent()
 			f.works()
 		})
 	}
@@ -38,13 +40,13 @@ func TestSASLVersion0(t *testing.T) {
 	for name, with := range loginsNamed("PLAIN", "SCRAM-SHA-256", "OAUTHBEARER", "GSSAPI keytab") {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			needsApacheKafka(t)
+			harness.NeedsKafka(t)
 			f := newFixture(t, saslOnly)
 			f.logIn(with)
-			if f.conf.Net.SASL.Mechanism == sarama.SASLTypeGSSAPI && !apache.cluster.Before(4, 0) {
+			if f.Conf.Net.SASL.Mechanism == sarama.SASLTypeGSSAPI && !apache.cluster.Before(4, 0) {
 				t.Skip("Kafka 4 has dropped this; run with -kafka-version=3.9.2")
 			}
-			f.conf.Net.SASL.Version, f.conf.ApiVersionsRequest = sarama.SASLHandshakeV0, false
+			f.Conf.Net.SASL.Version, f.Conf.ApiVersionsRequest = sarama.SASLHandshakeV0, false
 			f.works()
 		})
 	}
@@ -58,7 +60,7 @@ func TestSASLAtOlderVersions(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, saslOnly)
 			f.logIn(withSCRAM256)
-			f.conf.Version, f.conf.ApiVersionsRequest = version, false
+			f.Conf.Version, f.Conf.ApiVersionsRequest = version, false
 			f.works()
 		})
 	}
@@ -68,13 +70,13 @@ func TestSASLOnTheUsersClient(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, saslTLS)
 	f.logIn(withSCRAM512)
-	client, err := sarama.NewClient([]string{f.addr}, f.conf)
+	client, err := sarama.NewClient([]string{f.addr}, f.Conf)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, client.Close()) }()
 
-	f.producer, err = f.pipe.NewProducerFromClient(client)
+	f.Producer, err = f.Pipe.NewProducerFromClient(client)
 	require.NoError(t, err)
 	require.NoError(t, f.send(100))
-	require.NoError(t, f.producer.Shutdown(f.ctx))
-	require.NoError(t, client.RefreshMetadata(f.topic), "the client's own logins must be left alone")
+	require.NoError(t, f.Producer.Shutdown(f.Ctx))
+	require.NoError(t, client.RefreshMetadata(f.Topic), "the client's own logins must be left alone")
 }

@@ -30,7 +30,7 @@ func TestSocketOptions(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, reserved)
-			f.conf.Net.LocalAddr, f.conf.Net.KeepAlive = &net.TCPAddr{IP: local.AsSlice()}, test.set
+			f.Conf.Net.LocalAddr, f.Conf.Net.KeepAlive = &net.TCPAddr{IP: local.AsSlice()}, test.set
 			f.works()
 
 			sockets := socketsTo(t, netip.MustParseAddrPort(f.addr))

@@ -21,10 +21,10 @@ func TestTLS(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, serverTLS)
-			adjust(f.conf.Net.TLS.Config)
-			serverName := f.conf.Net.TLS.Config.ServerName
+			adjust(f.Conf.Net.TLS.Config)
+			serverName := f.Conf.Net.TLS.Config.ServerName
 			f.works()
-			assert.Equal(t, serverName, f.conf.Net.TLS.Config.ServerName, "the user's config must not change")
+			assert.Equal(t, serverName, f.Conf.Net.TLS.Config.ServerName, "the user's config must not change")
 		})
 	}
 }
@@ -32,7 +32,7 @@ func TestTLS(t *testing.T) {
 func TestMutualTLS(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, mutualTLS)
-	f.conf.Net.TLS.Config = authority.clientConfig(authority.user)
+	f.Conf.Net.TLS.Config = authority.clientConfig(authority.user)
 	f.works()
 }
 
@@ -50,10 +50,10 @@ func TestUntrustedBrokerIsRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, serverTLS)
-			d.adjust(f.conf.Net.TLS.Config)
-			f.beIdempotent()
-			f.conf.Metadata.Full, f.conf.Producer.Transaction.Retry.Max = false, 1
-			_, err := f.pipe.NewProducer([]string{f.addr}, f.conf)
+			d.adjust(f.Conf.Net.TLS.Config)
+			f.BeIdempotent()
+			f.Conf.Metadata.Full, f.Conf.Producer.Transaction.Retry.Max = false, 1
+			_, err := f.Pipe.NewProducer([]string{f.addr}, f.Conf)
 			require.ErrorContains(t, err, d.want)
 			require.ErrorAs(t, err, new(*tls.CertificateVerificationError))
 		})
@@ -66,7 +66,7 @@ func TestClientCertificateIsFetchedForEachConnection(t *testing.T) {
 	f.useLink()
 	var current atomic.Pointer[tls.Certificate]
 	current.Store(&authority.user)
-	f.conf.Net.TLS.Config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	f.Conf.Net.TLS.Config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		return current.Load(), nil
 	}
 	f.works()

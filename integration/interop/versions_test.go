@@ -39,7 +39,7 @@ var releases = map[string]release{
 
 // producesAt has the producer work, and checks the version of its requests.
 func (f *fixture) producesAt(want int16) {
-	f.t.Helper()
+	f.T.Helper()
 	f.useLink()
 	var mu sync.Mutex
 	seen := map[int16]bool{}
@@ -54,7 +54,7 @@ func (f *fixture) producesAt(want int16) {
 	f.works()
 	mu.Lock()
 	defer mu.Unlock()
-	assert.Equal(f.t, []int16{want}, slices.Collect(maps.Keys(seen)))
+	assert.Equal(f.T, []int16{want}, slices.Collect(maps.Keys(seen)))
 }
 
 func TestProduceStaysWithinTheUsersVersion(t *testing.T) {
@@ -63,21 +63,21 @@ func TestProduceStaysWithinTheUsersVersion(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t, plaintext)
-			f.conf.Version = r.version
+			f.Conf.Version = r.version
 			f.producesAt(min(r.produce, f.newestProduce()))
 		})
 	}
 }
 
 func (f *fixture) newestProduce() int16 {
-	f.t.Helper()
+	f.T.Helper()
 	client, err := kgo.NewClient(kgo.SeedBrokers(f.addr))
-	require.NoError(f.t, err)
+	require.NoError(f.T, err)
 	defer client.Close()
-	response, err := kmsg.NewPtrApiVersionsRequest().RequestWith(f.ctx, client)
-	require.NoError(f.t, err)
+	response, err := kmsg.NewPtrApiVersionsRequest().RequestWith(f.Ctx, client)
+	require.NoError(f.T, err)
 	newest, ok := kversion.FromApiVersionsResponse(response).LookupMaxKeyVersion(kmsg.Produce.Int16())
-	require.True(f.t, ok)
+	require.True(f.T, ok)
 	return newest
 }
 
@@ -93,7 +93,7 @@ func TestProduceStaysWithinAnOldBrokersVersions(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixtureAt(t, embeddedSite(t, plaintext, kfake.MaxVersions(r.apis)))
-			f.conf.Version = sarama.MaxVersion
+			f.Conf.Version = sarama.MaxVersion
 			f.producesAt(r.produce)
 		})
 	}
@@ -105,8 +105,8 @@ func TestOldBrokerWithoutApiVersionsRequest(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixtureAt(t, embeddedSite(t, plaintext, kfake.MaxVersions(r.apis)))
-			f.conf.Version, f.conf.ApiVersionsRequest = r.version, false
-			f.beIdempotent()
+			f.Conf.Version, f.Conf.ApiVersionsRequest = r.version, false
+			f.BeIdempotent()
 			f.producesAt(min(r.produce, 11)) // sarama's newest
 		})
 	}

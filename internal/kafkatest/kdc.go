@@ -13,7 +13,8 @@ import (
 // Realm is the Kerberos realm of every [KDC].
 const Realm = "SARAMAPIPE.TEST"
 
-const installKerberos = "install MIT Kerberos (apt install krb5-kdc krb5-admin-server)"
+// ErrNotInstalled means that the machine lacks a program that a [KDC] needs.
+var ErrNotInstalled = errors.New("not installed")
 
 // kerberosConfig serves the KDC and its clients alike. It takes the realm, the
 // KDC's address and its directory, and keeps everything out of DNS.
@@ -43,6 +44,11 @@ type KDC struct {
 
 // StartKDC starts a KDC that has no principals yet.
 func StartKDC(ctx context.Context) (*KDC, error) {
+	for _, tool := range []string{"kdb5_util", "krb5kdc", "kadmin.local", "kinit"} {
+		if _, err := findKerberosTool(tool); err != nil {
+			return nil, err
+		}
+	}
 	dir, err := os.MkdirTemp("", "saramapipe-kdc-")
 	if err != nil {
 		return nil, err
@@ -123,13 +129,20 @@ func (k *KDC) run(ctx context.Context, tool string, args ...string) error {
 }
 
 func (k *KDC) command(tool string, args ...string) (*exec.Cmd, error) {
-	path, err := exec.LookPath(tool)
-	if err != nil { // Only root has sbin on its PATH.
-		if path, _ = exec.LookPath(filepath.Join("/usr/sbin", tool)); path == "" {
-			return nil, fmt.Errorf("%s: %w", installKerberos, err)
-		}
+	path, err := findKerberosTool(tool)
+	if err != nil {
+		return nil, err
 	}
 	cmd := exec.Command(path, args...)
 	cmd.Env = append(os.Environ(), "KRB5_CONFIG="+k.ConfigFile(), "KRB5_KDC_PROFILE="+k.ConfigFile())
 	return cmd, nil
+}
+
+func findKerberosTool(tool string) (string, error) {
+	for _, name := range []string{tool, filepath.Join("/usr/sbin", tool)} { // Only root has sbin on its PATH.
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s is %w: install MIT Kerberos (apt install krb5-kdc krb5-admin-server)", tool, ErrNotInstalled)
 }
