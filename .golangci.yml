@@ -30,7 +30,20 @@ linters:
         engine-does-no-io:
           list-mode: strict
           files: ["**/internal/engine/*.go", "!$test"]
-          allow: [errors, fmt, math, slices, time, github.com/saramapipe/saramapipe/internal/errcode]
+          allow:
+            - cmp
+            - errors
+            - fmt
+            - math
+            - slices
+            - time
+            - github.com/saramapipe/saramapipe/internal/errcode
+            - github.com/saramapipe/saramapipe/internal/flow
+            - github.com/saramapipe/saramapipe/internal/ordering
+        rules-do-no-io:
+          list-mode: strict
+          files: ["**/internal/ordering/*.go", "**/internal/flow/*.go", "**/internal/errcode/*.go", "!$test"]
+          allow: [cmp, fmt, math, slices, time]
     exhaustive:
       default-signifies-exhaustive: true
     nolintlint:

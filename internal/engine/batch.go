@@ -1,22 +1,25 @@
 package engine
 
 import (
+	"cmp"
+	"errors"
 	"math"
 	"slices"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/ordering"
 )
 
 const (
 	// batchOverhead is what sarama counts for a batch's header. Using its figure
 	// keeps our batches no larger than its own.
 	batchOverhead = 49
-	// oldAge is the timestamp age from which a broker may drop our producer
-	// state at any moment, since it ages that state by record timestamps.
-	oldAge = time.Hour
 	// openShare is the part of DeliveryTimeout for which a batch takes records.
 	// They all expire with the first, so none loses more than this share.
 	openShare = 10
 )
+
+var errNoCause = errors.New("saramapipe: a batch was given up")
 
 // Record is one message with the facts that the engine needs about it.
 type Record[M any] struct {
@@ -34,7 +37,7 @@ type Result[M any] struct {
 	Records []Record[M]
 	// Err is nil if the records are in the log.
 	Err error
-	// Doubtful says that the records may be in the log in spite of Err.
+	// MaybeWritten says that the records may be in the log in spite of Err.
 	MaybeWritten bool
 	// Offset is that of the first record, or -1 if it is not known.
 	Offset int64
@@ -44,6 +47,8 @@ type Result[M any] struct {
 
 // A batch stays in its partition from its first record until its result.
 type batch[M any] struct {
+	ordering.Entry
+
 	records      []Record[M] // nil once finished
 	count        int
 	size         int
@@ -51,22 +56,18 @@ type batch[M any] struct {
 	accepted     time.Time     // of the first record
 	lateness     time.Duration // by how much its records came after the first, in sum
 	sealed       bool          // takes no more records
+	sent         bool
+	pinned       bool // a writer is reading its records
 
-	// sequence counts on without wrapping; only the wire format wraps it.
-	sequence int64
-	sent     bool
-	round    int      // the last round in which it was resent
-	lane     *Conn[M] // the connection on which it awaits an answer, if any
-	pinned   bool     // a writer is reading its records
-
-	// doubtful is set once any attempt went unanswered or got an error that may
-	// follow a write. It holds until the batch is settled or renumbered.
-	doubtful bool
 	failures int   // its own attempts that failed
-	stalls   int   // chances that it missed because nothing could be sent
-	waits    int   // attempts that came too soon after the previous transaction
+	missed   int   // attempts that it missed because nothing could be sent
+	waits    int   // attempts that drew CONCURRENT_TRANSACTIONS
 	cause    error // the latest failure, which a result would carry
 }
+
+// Len and MaxTimestamp make it an [ordering.Batch].
+func (b *batch[M]) Len() int            { return b.count }
+func (b *batch[M]) MaxTimestamp() int64 { return b.maxTimestamp }
 
 func (b *batch[M]) add(r *Record[M]) {
 	if b.count == 0 {
@@ -78,33 +79,14 @@ func (b *batch[M]) add(r *Record[M]) {
 	b.maxTimestamp = max(b.maxTimestamp, r.Timestamp)
 }
 
-// part returns a batch with b's history that holds only the given records,
-// numbered from skip sequences into b's range.
-func (b *batch[M]) part(records []Record[M], skip int) *batch[M] {
-	part := *b
-	part.records, part.count = make([]Record[M], 0, len(records)), 0
-	part.sequence += int64(skip)
-	for i := range records {
-		part.add(&records[i])
-	}
-	return &part
-}
-
 func (b *batch[M]) finished() bool { return b.records == nil }
-
-// end is the sequence that follows b's last record.
-func (b *batch[M]) end() int64 { return b.sequence + int64(b.count) }
 
 // waitingUntil is the time that b's records have waited, in sum.
 func (b *batch[M]) waitingUntil(now time.Time) time.Duration {
 	return time.Duration(b.count)*now.Sub(b.accepted) - b.lateness
 }
 
-func (b *batch[M]) spentRetries() int { return b.failures + b.stalls }
-
-func (b *batch[M]) isOld(now time.Time) bool {
-	return b.maxTimestamp < now.Add(-oldAge).UnixMilli()
-}
+func (b *batch[M]) spentRetries() int { return b.failures + b.missed }
 
 // append adds r to the newest batch or to a fresh one, and reports whether that
 // filled a batch.
@@ -118,18 +100,18 @@ func (p *Partition[M]) append(r *Record[M], accepted time.Time) (filled bool) {
 		open.sealed = filled || aged
 	}
 	if open == nil || open.sealed {
-		open = p.engine.spares.newBatch()
+		open = p.engine.pool.newBatch()
 		open.accepted = accepted
 		p.unsent = append(p.unsent, open)
 		p.watchDeadline(open)
 	}
 	if len(open.records) == cap(open.records) {
-		open.records = p.engine.spares.grow(open.records, p.usualCount)
-		p.usualCount = 0 // Batches that queue up in an outage get no room in advance.
+		open.records = p.engine.pool.grow(open.records, p.expectedRecords)
+		p.expectedRecords = 0 // Batches that queue up in an outage get no room in advance.
 	}
 	open.add(r)
 	open.lateness += accepted.Sub(open.accepted)
-	open.stalls = 0 // The new record is owed all of its retries.
+	open.missed = 0 // The new record is owed all of its retries.
 	p.cost += r.Cost
 	if open.count == opts.MaxRequestRecords {
 		open.sealed, filled = true, true
@@ -137,33 +119,28 @@ func (p *Partition[M]) append(r *Record[M], accepted time.Time) (filled bool) {
 	return filled
 }
 
-// succeed reports b as written.
-func (p *Partition[M]) succeed(b *batch[M], offset, appendTime int64) {
-	p.finish(b, Result[M]{Offset: offset, AppendTime: appendTime})
-}
-
-// fail reports b as failed. It fails alone: the other batches keep their numbers.
+// fail gives b up. It fails alone: the other batches keep their sequences.
 func (p *Partition[M]) fail(b *batch[M], cause error) {
-	doubtful := b.doubtful || b.lane != nil
-	if doubtful {
-		p.numbers.abandoned = max(p.numbers.abandoned, b.end())
-	}
-	if b.sent && p.engine.opts.Transactional {
-		p.engine.effects.InitProducerID = true
-	}
-	p.finish(b, Result[M]{Err: cause, MaybeWritten: doubtful})
-}
-
-func (p *Partition[M]) finish(b *batch[M], result Result[M]) {
-	if i := slices.Index(p.unresolved, b); i >= 0 {
-		p.unresolved = slices.Delete(p.unresolved, i, i+1)
-	} else {
+	if !slices.Contains(p.stream.Unacked(), b) {
 		p.unsent = remove(p.unsent, slices.Index(p.unsent, b))
 	}
+	p.reportFailure(p.stream.Abandon(b), cause)
+}
+
+func (p *Partition[M]) reportFailure(r ordering.Result[*batch[M]], cause error) {
+	if r.Batch.sent && p.engine.opts.Transactional {
+		p.engine.effects.InitProducerID = true
+	}
+	// A result without an error would be a success.
+	p.finish(r.Batch, Result[M]{Err: cmp.Or(cause, errNoCause), MaybeWritten: r.MaybeWritten})
+}
+
+// finish reports a batch that has left the partition.
+func (p *Partition[M]) finish(b *batch[M], result Result[M]) {
 	result.Records, b.records = b.records, nil
 	p.release(result)
-	if b.lane == nil { // Otherwise a flight still refers to it.
-		p.engine.spares.putBatch(b)
+	if !b.InFlight() { // Otherwise a request still refers to it.
+		p.engine.pool.putBatch(b)
 	}
 }
 
@@ -185,13 +162,13 @@ func remove[M any](queue []*batch[M], i int) []*batch[M] {
 }
 
 // batches returns a copy of all of the partition's batches, oldest first.
-func (p *Partition[M]) batches() []*batch[M] { return slices.Concat(p.unresolved, p.unsent) }
+func (p *Partition[M]) batches() []*batch[M] { return slices.Concat(p.stream.Unacked(), p.unsent) }
 
 // oldest returns the first batch in line, or nil.
 func (p *Partition[M]) oldest() *batch[M] {
-	switch {
-	case len(p.unresolved) > 0:
-		return p.unresolved[0]
+	switch unacked := p.stream.Unacked(); {
+	case len(unacked) > 0:
+		return unacked[0]
 	case len(p.unsent) > 0:
 		return p.unsent[0]
 	}

@@ -1,11 +1,15 @@
 package engine
 
-import "time"
+import (
+	"time"
 
-// broker is what the lanes to one broker have in common.
+	"github.com/saramapipe/saramapipe/internal/flow"
+)
+
+// broker is what the connections to one broker have in common.
 type broker[M any] struct {
 	engine         *Engine[M]
-	lanes          []*Conn[M]
+	conns          []*Conn[M]
 	assigned       int
 	inFlight       int
 	lastSend       time.Time
@@ -13,66 +17,66 @@ type broker[M any] struct {
 	throttledUntil time.Time
 	linger         lingerState[M]
 
-	// width is the number of lanes in use. It becomes target once the lanes in
+	// active is the number of lanes in use. It becomes target once the connections in
 	// between have connected, so that no partition waits for a dial.
-	width, target int
-	moving        int // partitions that are draining for another lane
-	gauge         gauge
-	widener       widener
+	active, target int
+	moving         int // partitions that are draining for another connection
+	sampler        flow.Sampler
+	scaler         flow.Scaler
 }
 
 func (e *Engine[M]) broker(id int32) *broker[M] {
 	if b := e.brokers[id]; b != nil {
 		return b
 	}
-	b := &broker[M]{engine: e, width: e.opts.Conns}
+	b := &broker[M]{engine: e, active: e.opts.Conns}
 	if e.opts.Scale {
-		b.width = 1
+		b.active = 1
 	}
-	b.target = b.width
-	shared := new(readyList[M])
+	b.target = b.active
+	shared := new(readyQueue[M])
 	for i := range e.opts.Conns {
-		l := &Conn[M]{Broker: id, Index: i, engine: e, broker: b, readyList: shared, pacer: newPacer(e.opts.MaxInFlight, e.opts.MaxRTT)}
+		c := &Conn[M]{Broker: id, Index: i, engine: e, broker: b, readyQueue: shared, flow: flow.NewPacer(e.opts.MaxInFlight, e.opts.MaxRTT)}
 		if !e.opts.Relaxed {
-			l.readyList = new(readyList[M])
+			c.readyQueue = new(readyQueue[M])
 		}
-		b.lanes = append(b.lanes, l)
+		b.conns = append(b.conns, c)
 	}
 	e.brokers[id] = b
 	e.brokerList = append(e.brokerList, b)
 	return b
 }
 
-// assignLane takes the lanes in turn. Relaxed partitions all stand on the
-// first, whose ready list the others share.
-func (b *broker[M]) assignLane() *Conn[M] {
+// assignConn takes the connections in turn. Relaxed partitions all stand on the
+// first, whose ready queue the others share.
+func (b *broker[M]) assignConn() *Conn[M] {
 	if b.engine.opts.Relaxed {
-		return b.lanes[0]
+		return b.conns[0]
 	}
 	b.assigned++
-	return b.lanes[(b.assigned-1)%b.width]
+	return b.conns[(b.assigned-1)%b.active]
 }
 
-// measure takes the share of an acknowledged flight in the broker's load.
-func (b *broker[M]) measure(answer load, baseRTT time.Duration) {
-	e, since := b.engine, b.gauge.began
-	if !b.gauge.record(answer, baseRTT, b.width, e.now) || !e.opts.Scale || b.target != b.width || b.moving > 0 {
+// measure takes the share of an acknowledged request in the broker's sample.
+func (b *broker[M]) measure(response flow.Sample, baseRTT time.Duration) {
+	e, since := b.engine, b.sampler.Began()
+	if !b.sampler.Record(response, baseRTT, b.active, e.now) || !e.opts.Scale || b.target != b.active || b.moving > 0 {
 		return
 	}
 	usable := func() int {
 		if e.opts.Relaxed {
-			return len(b.lanes)
+			return len(b.conns)
 		}
-		return min(len(b.lanes), len(b.partitions(since, true)))
+		return min(len(b.conns), len(b.partitions(since, true)))
 	}
-	l := b.gauge.latest
-	b.aimFor(b.widener.judge(l, b.isPressed(l, 1), b.width, usable, e.now))
+	sample := b.sampler.Latest()
+	b.aimFor(b.scaler.Observe(sample, b.isSaturated(sample, windowWorthScaling), b.active, usable, e.now))
 }
 
 // partitions returns the broker's partitions that have, or have not, been in use since a time.
 func (b *broker[M]) partitions(since time.Time, busy bool) (found []*Partition[M]) {
 	for _, p := range b.engine.partitions {
-		if p.lane != nil && p.lane.broker == b && busy == (p.oldest() != nil || !p.lastAck.Before(since)) {
+		if p.conn != nil && p.conn.broker == b && busy == (p.oldest() != nil || !p.stream.LastAck().Before(since)) {
 			found = append(found, p)
 		}
 	}
@@ -83,109 +87,108 @@ func (b *broker[M]) aimFor(target int) {
 	if target == b.target {
 		return
 	}
-	if b.target = target; target > b.width {
-		b.widener.neededAt = b.engine.now
-		b.engine.tickBy(b.engine.now.Add(narrowAfter))
-		for _, l := range b.lanes[b.width:target] {
-			l.wake()
+	if b.target = target; target > b.active {
+		b.scaler.OnGrown(b.engine.now)
+		b.engine.tickBy(b.scaler.ShrinkAt())
+		for _, c := range b.conns[b.active:target] {
+			c.wake()
 		}
 	}
 	b.reachTarget()
 }
 
-// reachTarget shares the partitions out anew, as soon as the lanes are there.
+// reachTarget shares the partitions out anew, as soon as the connections are there.
 func (b *broker[M]) reachTarget() {
-	for i := b.width; i < b.target; i++ {
-		if !b.lanes[i].connected {
+	for i := b.active; i < b.target; i++ {
+		if !b.conns[i].connected {
 			return
 		}
 	}
-	if b.width != b.target {
-		b.width, b.assigned = b.target, 0
-		since := b.engine.now.Add(-2 * b.gauge.latest.span)
+	if b.active != b.target {
+		b.active, b.assigned = b.target, 0
+		since := b.engine.now.Add(-2 * b.sampler.Latest().Span)
 		for _, p := range append(b.partitions(since, true), b.partitions(since, false)...) {
-			p.moveTo(b.assignLane())
+			p.moveTo(b.assignConn())
 			p.advance()
 		}
-		b.gauge.restart()
+		b.sampler.Restart()
 	}
-	for _, l := range b.lanes {
-		l.retireIfUnused()
-		if l.Wanted() {
-			l.wake()
+	for _, c := range b.conns {
+		c.closeIfUnused()
+		if c.Wanted() {
+			c.wake()
 		}
 	}
 }
 
-// narrowBelow gives up the lanes from index on, and waits before it tries them again.
-func (b *broker[M]) narrowBelow(index int) {
+// shrinkTo gives up the connections from index on, and waits before it tries them again.
+func (b *broker[M]) shrinkTo(index int) {
 	target := b.target
 	for target > index {
-		target = b.widener.giveUp(b.engine.now)
+		target = b.scaler.GiveUp(b.engine.now)
 	}
 	b.aimFor(target)
 }
 
-func (e *Engine[M]) narrowIfDue() {
+func (e *Engine[M]) shrinkIfDue() {
 	if !e.opts.Scale {
 		return
 	}
 	for _, b := range e.brokerList {
-		if b.target > 1 && e.now.Sub(b.widener.neededAt) >= narrowAfter {
-			b.aimFor(b.widener.stepBack(e.now))
+		if b.target > 1 && !b.scaler.ShrinkAt().After(e.now) {
+			b.aimFor(b.scaler.Shrink(e.now))
 		}
 		if b.target > 1 {
-			e.tickBy(b.widener.neededAt.Add(narrowAfter))
+			e.tickBy(b.scaler.ShrinkAt())
 		}
 	}
 }
 
 // sharedPace is when the next partial request may leave on any of a Relaxed
-// broker's lanes. Without it they would all send together, and then all wait.
-func (b *broker[M]) sharedPace(l *Conn[M]) time.Time {
-	if !b.engine.opts.Relaxed || b.width == 1 || b.inFlight == 0 {
+// broker's connections. Without it they would all send together, and then all wait.
+func (b *broker[M]) sharedPace(c *Conn[M]) time.Time {
+	if !b.engine.opts.Relaxed || b.active == 1 || b.inFlight == 0 {
 		return time.Time{}
 	}
-	return b.lastSend.Add(max(l.pacer.baseRTT/time.Duration(b.width*l.pacer.window), minGap))
+	s := c.flow.Snapshot()
+	return b.lastSend.Add(max(s.BaseRTT/time.Duration(b.active*s.Window), flow.MinGap))
 }
 
-// moveTo has the partition change to another lane of its broker. It sends
+// moveTo has the partition change to another connection of its broker. It sends
 // nothing new until then, since there is no order across connections.
-func (p *Partition[M]) moveTo(l *Conn[M]) {
-	if l == p.lane {
-		l = nil
+func (p *Partition[M]) moveTo(c *Conn[M]) {
+	if c == p.conn {
+		c = nil
 	}
-	b := p.lane.broker
-	if p.nextLane != nil {
+	b := p.conn.broker
+	if p.nextConn != nil {
 		b.moving--
 	}
-	if p.nextLane = l; l != nil {
+	if p.nextConn = c; c != nil {
 		b.moving++
 	} else if b.moving == 0 {
-		b.gauge.restart()
+		b.sampler.Restart()
 	}
 }
 
-// moveIfDrained follows moveTo. Nothing may be outstanding. A round has to
+// moveIfDrained follows moveTo. Nothing may be in flight. A resend pass has to
 // start afresh on a new connection anyway, so it may as well start elsewhere.
 func (p *Partition[M]) moveIfDrained() {
-	if p.nextLane != nil && (len(p.unresolved) == 0 || !p.lane.connected) {
-		p.setLane(p.nextLane)
-		if p.phase != confirming {
-			p.interrupt() // Had the broker restarted, the old connection might never tell.
-			p.nextPhase()
-		}
+	if p.nextConn != nil && (len(p.stream.Unacked()) == 0 || !p.conn.connected) {
+		p.setConn(p.nextConn)
+		p.stream.OnNewConnection()
+		p.advanceStream()
 	}
 }
 
-func (p *Partition[M]) setLane(l *Conn[M]) {
-	if old := p.lane; old != nil {
+func (p *Partition[M]) setConn(c *Conn[M]) {
+	if old := p.conn; old != nil {
 		p.moveTo(old)
-		old.list(p, demandNone)
+		old.setDemand(p, demandNone)
 		old.members--
-		old.retireIfUnused()
+		old.closeIfUnused()
 	}
-	if p.lane = l; l != nil {
-		l.members++
+	if p.conn = c; c != nil {
+		c.members++
 	}
 }

@@ -1,10 +1,11 @@
 // Package engine decides what the producer sends, when, on which connection,
-// and what each answer means for the records involved.
+// and what each response means for the records involved.
 //
 // It does no I/O, reads no clock and takes no lock. The caller reports events,
-// each with the current time, and carries out the [Effects] that they leave
-// behind. The same events therefore always lead to the same decisions, which is
-// what lets a seeded simulation test the ordering rules.
+// each with its time, and carries out the [Effects] that they leave behind. The
+// same events therefore always lead to the same decisions, which is what lets a
+// seeded simulation test it. Package ordering says what may be sent, and package
+// flow when; the engine adds batching, leaders, retries and deadlines.
 package engine
 
 import (
@@ -19,67 +20,21 @@ var (
 	ErrDeliveryTimeout = errors.New("saramapipe: no result within DeliveryTimeout")
 )
 
-// Options are the engine's fixed settings.
-type Options struct {
-	// Sequencing says whether batches carry a producer ID and sequence numbers.
-	Sequencing Sequencing
-	// Transactional, with SequenceAlways, leaves epochs to the caller: after a sent
-	// batch has failed, [Effects.Identify] asks for the next one.
-	Transactional bool
-	// Lanes is the number of connections to each broker, at least 1.
-	Conns int
-	// Widen makes Lanes a ceiling: a broker has one, and more while they help.
-	Scale bool
-	// Relaxed, with SequenceNever, lets any lane take any partition's next batch.
-	Relaxed bool
-	// MaxInFlight is the ceiling of a lane's window, at least 1.
-	MaxInFlight int
-	// MaxRTT is the round trip beyond which a lane's window shrinks even under
-	// a backlog, so that requests do not queue until they expire.
-	MaxRTT time.Duration
-
-	// MaxBatchBytes closes a batch when the next record would reach it.
-	MaxBatchBytes int
-	// MaxRequestBytes bounds a request, unless its only batch is larger.
-	MaxRequestBytes int
-	// MaxRequestRecords bounds a request; 0 means no limit.
-	MaxRequestRecords int
-	// MaxPartitionBytes bounds the Cost that one partition holds; 0 means no limit.
-	MaxPartitionBytes int
-	// Linger holds new records back until one of its triggers fires.
-	Linger Linger
-
-	// Retries is how often a batch may fail and still be sent again.
-	Retries int
-	// Backoff gives the pause before a retry, counted from 1. If it is nil, or
-	// LookupBackoff is, [Effects.Pauses] asks instead.
-	Backoff func(retry int) time.Duration
-	// CoordinatorRetries is how often, beyond that, a batch may find the previous
-	// transaction still ending.
-	CoordinatorRetries int
-	// LookupRetries is how often a leader lookup is repeated before it costs a retry.
-	LookupRetries int
-	// LookupBackoff gives the pause before a repeated lookup, counted from 0.
-	LookupBackoff func(retry int) time.Duration
-	// DeliveryTimeout bounds the time from acceptance to result; 0 means no limit.
-	DeliveryTimeout time.Duration
-}
-
 // Effects is the work that events have left for the caller.
 type Effects[M any] struct {
 	// Results are in the order in which they are to be reported.
 	Results []Result[M]
-	// Wake lists lanes on which [Engine.Next] may now have a flight.
+	// Wake lists connections on which [Engine.Next] may now have a request.
 	Wake []*Conn[M]
-	// Retire lists lanes whose connections are no longer needed.
+	// Close lists connections that are no longer needed.
 	Close []*Conn[M]
-	// Pauses are backoffs that wait to be given their length by [Engine.SetBackoff].
+	// Backoffs wait to be given their length by [Engine.SetBackoff].
 	Backoffs []Backoff[M]
 	// Refresh asks for [Engine.BeginRefresh].
 	Refresh bool
-	// Identify asks for a producer ID; see [Engine.Identify].
+	// InitProducerID asks for a producer ID; see [Engine.SetProducerID].
 	InitProducerID bool
-	// Unnumbered says that a partition began to send without a producer ID
+	// Unsequenced says that a partition began to send without a producer ID
 	// although it wanted one.
 	Unsequenced bool
 	// TickAt, unless zero, replaces the time at which [Engine.Tick] is due.
@@ -90,7 +45,7 @@ type Effects[M any] struct {
 type Counters struct {
 	// Retries counts batches sent again.
 	Retries int64
-	// EpochBumps counts the times that a partition started its numbers afresh.
+	// EpochBumps counts the times that a partition started its sequences afresh.
 	EpochBumps int64
 }
 
@@ -111,29 +66,29 @@ type Engine[M any] struct {
 	brokers    map[int32]*broker[M]
 	brokerList []*broker[M]
 
-	identity  identitySource
-	stale     []*topic[M] // what the next refresh will ask about
-	ticket    int         // the number of the next refresh
-	clock     clock
-	spares    spares[M]
-	lastTopic *topic[M] // spares most records a lookup
+	producerID producerIDSource
+	stale      []*topic[M] // what the next refresh will ask about
+	refreshID  int         // the number of the next refresh
+	timers     timers
+	pool       pool[M]
+	lastTopic  *topic[M] // saves most records a lookup
 
-	numbersRefused bool // by some partition
-	hurried        bool
-	closing        bool
-	aborted        error
+	idempotenceRefused bool // by some partition
+	flushing           bool
+	closing            bool
+	aborted            error
 }
 
 // New returns an engine with no partitions.
 func New[M any](opts Options) *Engine[M] {
 	e := &Engine[M]{
-		opts:    opts,
-		topics:  map[string]*topic[M]{},
-		brokers: map[int32]*broker[M]{},
-		ticket:  1,
+		opts:      opts,
+		topics:    map[string]*topic[M]{},
+		brokers:   map[int32]*broker[M]{},
+		refreshID: 1,
 	}
 	if opts.Sequencing == SequenceNever {
-		e.identity.state = identityAbsent
+		e.producerID.state = producerIDAbsent
 	}
 	return e
 }
@@ -145,17 +100,18 @@ func (e *Engine[M]) Collect(fx *Effects[M]) {
 }
 
 // HasEffects reports whether there is anything to collect.
-func (e *Engine[M]) HasEffects() bool {
-	fx := &e.effects
-	return len(fx.Results)+len(fx.Wake)+len(fx.Close)+len(fx.Backoffs) > 0 ||
-		fx.Refresh || fx.InitProducerID || fx.Unsequenced || !fx.TickAt.IsZero()
+func (e *Engine[M]) HasEffects() bool { return !e.effects.isEmpty() }
+
+func (fx *Effects[M]) isEmpty() bool {
+	return len(fx.Results)+len(fx.Wake)+len(fx.Close)+len(fx.Backoffs) == 0 &&
+		!fx.Refresh && !fx.InitProducerID && !fx.Unsequenced && fx.TickAt.IsZero()
 }
 
 // Counters returns the totals so far.
 func (e *Engine[M]) Counters() Counters { return e.counters }
 
 // Append queues a record, accepted from the user at the given time. From here
-// on it gets exactly one [Result].
+// on it gets exactly one [Result]. now may lag behind that of earlier events.
 func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Time) {
 	e.now, e.lastRecord = now, now
 	switch limit := e.opts.MaxPartitionBytes; {
@@ -183,7 +139,7 @@ func (e *Engine[M]) BeginClose() {
 	}
 	e.closing = true
 	for _, p := range e.partitions {
-		p.trouble.streak = 0 // It may date from an outage that is long over.
+		p.retry.streak = 0 // It may date from an outage that is long over.
 	}
 }
 

@@ -3,30 +3,28 @@ package engine
 import (
 	"fmt"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
-func (ph phase) String() string {
-	return [...]string{"probing", "streaming", "draining", "resending-oldest", "resending-rest", "confirming"}[ph]
-}
-
 func (p *Partition[M]) String() string {
-	return fmt.Sprintf("%s/%d %v unresolved=%d outstanding=%d unsent=%d",
-		p.topic.name, p.index, p.phase, len(p.unresolved), p.outstanding, len(p.unsent))
+	return fmt.Sprintf("%s/%d %v unsent=%d", p.topic.name, p.index, &p.stream, len(p.unsent))
 }
 
-// StartNumbersAt spares a test the two billion records that lead up to a wrap.
-func (p *Partition[M]) StartNumbersAt(id ProducerID, sequence int64) {
-	p.numbers = numbers{active: true, identity: id, next: sequence}
+// StartSequenceAt saves a test the two billion records that lead up to a wrap.
+func (p *Partition[M]) StartSequenceAt(id ProducerID, sequence int64) { p.stream.StartAt(id, sequence) }
+
+// SetFlow takes flow control out of a test that is about something else.
+func (c *Conn[M]) SetFlow(controller flow.Controller) { c.flow = controller }
+
+// SetConns takes the scaler's place, whose trials outlast a simulated run.
+func (c *Conn[M]) SetConns(conns int, now time.Time) {
+	c.engine.now = now
+	c.broker.aimFor(conns)
 }
 
-// OpenWindow takes the pacer out of a test that is about something else.
-func (l *Conn[M]) OpenWindow() { l.pacer.resize(l.pacer.limit) }
+// Conns is the number of connections in use to c's broker.
+func (c *Conn[M]) Conns() int { return c.broker.active }
 
-// ForceWidth takes the widener's place, whose trials outlast a simulated run.
-func (l *Conn[M]) ForceWidth(width int, now time.Time) {
-	l.engine.now = now
-	l.broker.aimFor(width)
-}
-
-// Width is the number of lanes in use to l's broker.
-func (l *Conn[M]) Width() int { return l.broker.width }
+// IsEmpty is the opposite of [Engine.HasEffects].
+func (fx *Effects[M]) IsEmpty() bool { return fx.isEmpty() }

@@ -20,17 +20,17 @@ type lingerState[M any] struct {
 // SetFlushing suspends or restores lingering, for while someone waits on the results.
 func (e *Engine[M]) SetFlushing(on bool, now time.Time) {
 	e.now = now
-	if e.hurried == on || e.opts.Linger == (Linger{}) {
+	if e.flushing == on || e.opts.Linger == (Linger{}) {
 		return
 	}
-	if e.hurried = on; !on {
+	if e.flushing = on; !on {
 		return
 	}
 	for _, b := range e.brokerList {
 		b.endLinger()
 	}
 	for _, p := range e.partitions { // Those without a leader linger nowhere.
-		p.released = true
+		p.lingerDone = true
 		p.advance()
 	}
 }
@@ -39,16 +39,16 @@ func (e *Engine[M]) SetFlushing(on bool, now time.Time) {
 func (p *Partition[M]) linger(records, bytes int, filled bool) {
 	e := p.engine
 	limits := e.opts.Linger
-	if e.hurried || limits == (Linger{}) {
-		p.released = true
+	if e.flushing || limits == (Linger{}) {
+		p.lingerDone = true
 		return
 	}
-	if p.lane == nil {
-		p.released = p.released || filled
+	if p.conn == nil {
+		p.lingerDone = p.lingerDone || filled
 		return
 	}
 
-	b := p.lane.broker
+	b := p.conn.broker
 	state := &b.linger
 	if p.lingeringAt != b {
 		p.lingeringAt = b
@@ -70,7 +70,7 @@ func (p *Partition[M]) linger(records, bytes int, filled bool) {
 
 // lingerAfterMove counts what a partition brings along to a new leader.
 func (p *Partition[M]) lingerAfterMove() {
-	if p.released || len(p.unsent) == 0 {
+	if p.lingerDone || len(p.unsent) == 0 {
 		return
 	}
 	records, bytes := 0, 0
@@ -87,7 +87,7 @@ func (b *broker[M]) endLinger() {
 		if p.lingeringAt == b {
 			p.lingeringAt = nil
 		}
-		p.released = true
+		p.lingerDone = true
 		p.advance()
 	}
 }

@@ -23,7 +23,7 @@ func TestLingerCountsAcrossTheBrokersPartitions(t *testing.T) {
 			s.sends("")
 			s.append("c")
 			s.sends("ac b")
-			assert.Equal(t, int32(0), s.lane.Broker, "the other broker was woken")
+			assert.Equal(t, int32(0), s.conn.Broker, "the other broker was woken")
 
 			s.append("d")
 			s.sends("")
@@ -49,7 +49,7 @@ func TestAFullBatchEndsTheLinger(t *testing.T) {
 	s.sends("a b")
 }
 
-func TestHurrySuspendsTheLinger(t *testing.T) {
+func TestFlushingSuspendsTheLinger(t *testing.T) {
 	s := newWarmScript(t, bigBatches, lingering(engine.Linger{Time: time.Hour}))
 	s.append("a")
 	s.SetFlushing(true, s.now)
@@ -75,7 +75,7 @@ func TestLingeringRecordsCountAtTheirNewLeader(t *testing.T) {
 	s.refresh()
 	s.append("c")
 	s.sends("abc")
-	assert.Equal(t, int32(1), s.lane.Broker)
+	assert.Equal(t, int32(1), s.conn.Broker)
 }
 
 func TestAClosedGateHoldsNewBatchesButNotResends(t *testing.T) {
@@ -90,6 +90,6 @@ func TestAClosedGateHoldsNewBatchesButNotResends(t *testing.T) {
 
 	s.SetAwaitingTxn(s.partition, false, s.now)
 	s.collect()
-	assert.Equal(t, []*engine.Conn[string]{s.lane}, s.effects.Wake)
+	assert.Equal(t, []*engine.Conn[string]{s.conn}, s.effects.Wake)
 	s.sends("b")
 }

@@ -29,8 +29,8 @@ type rig struct {
 	effects    engine.Effects[time.Duration]
 	partitions []*engine.Partition[time.Duration]
 	fed        int
-	lane       *engine.Conn[time.Duration] // the first
-	wires      [rigLanes]wire
+	conn       *engine.Conn[time.Duration] // the first
+	wires      [rigConns]wire
 	tickAt     time.Time
 	dice       dice
 	measured   measurement
@@ -68,7 +68,7 @@ func (m *measurement) gaps() (gaps durations) {
 
 const (
 	rigWindow    = 32
-	rigLanes     = 16
+	rigConns     = 16
 	rigBatchSize = 1 << 20
 	rigBuffer    = 256 << 20
 	rigMaxRTT    = time.Second
@@ -133,8 +133,8 @@ func (r *rig) collect() {
 			r.measured.latencies = append(r.measured.latencies, r.elapsed-record.Message)
 		}
 	}
-	for _, lane := range fx.Close {
-		r.wires[lane.Index].open = false
+	for _, conn := range fx.Close {
+		r.wires[conn.Index].open = false
 	}
 	if due := fx.TickAt; !due.IsZero() {
 		r.tickAt = due
@@ -145,46 +145,46 @@ func (r *rig) collect() {
 			}
 		})
 	}
-	for _, lane := range slices.Clone(fx.Wake) {
-		r.lane = cmp.Or(r.lane, lane)
-		r.pump(lane)
+	for _, conn := range slices.Clone(fx.Wake) {
+		r.conn = cmp.Or(r.conn, conn)
+		r.pump(conn)
 	}
 }
 
-func (r *rig) pump(lane *engine.Conn[time.Duration]) {
-	w := &r.wires[lane.Index]
+func (r *rig) pump(conn *engine.Conn[time.Duration]) {
+	w := &r.wires[conn.Index]
 	switch {
-	case !w.open && !lane.Wanted():
+	case !w.open && !conn.Wanted():
 		return
-	case r.connections > 0 && lane.Index >= r.connections:
-		r.engine.OnUnreachable(lane, errDialFailed, r.now())
+	case r.connections > 0 && conn.Index >= r.connections:
+		r.engine.OnUnreachable(conn, errDialFailed, r.now())
 		r.collect()
 		return
 	}
 	w.open = true
-	flight, askAt := r.engine.Next(lane, r.now())
-	for ; flight != nil; flight, askAt = r.engine.Next(lane, r.now()) {
-		r.send(lane, flight)
+	request, askAt := r.engine.Next(conn, r.now())
+	for ; request != nil; request, askAt = r.engine.Next(conn, r.now()) {
+		r.send(conn, request)
 	}
 	if !askAt.IsZero() && !askAt.Equal(w.askAt) {
 		w.askAt = askAt
-		r.at(askAt, func() { r.pump(lane) })
+		r.at(askAt, func() { r.pump(conn) })
 	}
 	r.collect()
 }
 
-func (r *rig) send(lane *engine.Conn[time.Duration], flight *engine.Request[time.Duration]) {
-	m, w, bytes := &r.measured, &r.wires[lane.Index], 0
-	m.sends, m.windows = append(m.sends, r.elapsed), append(m.windows, lane.Stats().Window)
-	m.widths = append(m.widths, lane.Width())
+func (r *rig) send(conn *engine.Conn[time.Duration], request *engine.Request[time.Duration]) {
+	m, w, bytes := &r.measured, &r.wires[conn.Index], 0
+	m.sends, m.windows = append(m.sends, r.elapsed), append(m.windows, conn.Stats().Window)
+	m.widths = append(m.widths, conn.Conns())
 	var answers []engine.PartitionResponse
-	for _, attempt := range flight.Batches {
+	for _, attempt := range request.Batches {
 		answers = append(answers, engine.PartitionResponse{Offset: -1, AppendTime: -1})
 		for _, record := range attempt.Records {
 			m.waits, bytes = append(m.waits, r.elapsed-record.Message), bytes+record.Size
 		}
 	}
-	r.engine.OnEncoded(flight, r.now())
+	r.engine.OnEncoded(request, r.now())
 
 	free := &w.brokerFree
 	if r.shared {
@@ -195,7 +195,7 @@ func (r *rig) send(lane *engine.Conn[time.Duration], flight *engine.Request[time
 	*free = max(*free, w.lastArrival) + r.service + r.perMiB*time.Duration(bytes)>>20 + r.perBatch*time.Duration(len(answers))
 	w.lastAnswer = max(w.lastAnswer, *free+r.oneWay())
 	r.after(w.lastAnswer-r.elapsed, func() {
-		r.engine.OnResponse(flight, answers, r.throttle, r.now())
+		r.engine.OnResponse(request, answers, r.throttle, r.now())
 		r.collect()
 	})
 }

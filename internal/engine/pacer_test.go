@@ -18,7 +18,7 @@ const (
 func TestPacerSpreadsTheWholeWindowOverALongLink(t *testing.T) {
 	r := newRig(70*ms, fastBroker, ms/4)
 	r.run(time.Second)
-	assert.Equal(t, rigWindow, r.lane.Stats().Window)
+	assert.Equal(t, rigWindow, r.conn.Stats().Window)
 
 	m, gap := r.run(10*time.Second), 70*ms/rigWindow
 	assert.InEpsilon(t, gap, m.gaps().percentile(1), 0.05)
@@ -45,7 +45,7 @@ func TestPacerKeepsNoStandingQueueAtASlowBroker(t *testing.T) {
 				assert.LessOrEqual(t, m.queueing.percentile(50), slowBroker/2)
 				assert.Less(t, m.queueing.percentile(100), 2*slowBroker)
 				assert.Less(t, m.latencies.percentile(99), rtt+4*slowBroker)
-				assert.Equal(t, rtt+slowBroker, r.lane.Stats().BaseRTT)
+				assert.Equal(t, rtt+slowBroker, r.conn.Stats().BaseRTT)
 			}
 		})
 	}
@@ -69,7 +69,7 @@ func TestPacerFollowsALinkThatChanges(t *testing.T) {
 	for _, rtt := range []time.Duration{10 * ms, 100 * ms, 10 * ms} {
 		r.rtt = rtt
 		r.run(time.Second)
-		assert.Equal(t, rtt+fastBroker, r.lane.Stats().BaseRTT)
+		assert.Equal(t, rtt+fastBroker, r.conn.Stats().BaseRTT)
 		assert.Less(t, r.run(2*time.Second).latencies.percentile(99), rtt+rtt/8)
 	}
 }
@@ -136,7 +136,7 @@ func TestFullBatchesOpenTheWindowEvenAtASlowBroker(t *testing.T) {
 	r := newRig(70*ms, slowBroker, ms)
 	r.recordSize = rigBatchSize
 	r.run(600 * ms)
-	assert.Equal(t, rigWindow, r.lane.Stats().Window)
+	assert.Equal(t, rigWindow, r.conn.Stats().Window)
 
 	r.recordSize = 1
 	r.run(8 * time.Second)
@@ -150,7 +150,7 @@ func TestABacklogDoesNotQueueUntilRequestsExpire(t *testing.T) {
 	assert.Less(t, r.run(time.Minute).queueing.percentile(100), 2*rigMaxRTT+r.service)
 }
 
-func TestPartialRequestsOnABusyLaneAreAMillisecondApart(t *testing.T) {
+func TestPartialRequestsOnABusyConnectionAreAMillisecondApart(t *testing.T) {
 	r := newRig(4*ms, 0, ms/50)
 	r.run(200 * ms)
 	gaps := r.run(time.Second).gaps()

@@ -9,13 +9,14 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
 func TestNewBatchesGoOneAtATimeUntilOneIsAcknowledged(t *testing.T) {
 	for name, event := range map[string]func(*script){
 		"an error":           func(s *script) { s.stream("x"); s.refuse(forbidden) },
 		"a lost connection":  (*script).cut,
-		"an idle connection": func(s *script) { s.OnDisconnected(s.lane, true, s.now) },
+		"an idle connection": func(s *script) { s.OnDisconnected(s.conn, true, s.now) },
 		"a new leader epoch": func(s *script) { s.leader.Epoch++; s.refresh() },
 		"a new topic ID":     func(s *script) { s.topicID[0]++; s.refresh() },
 		"long idleness":      func(s *script) { s.wait(2 * time.Minute) },
@@ -33,9 +34,9 @@ func TestNewBatchesGoOneAtATimeUntilOneIsAcknowledged(t *testing.T) {
 
 func TestTheFirstBatchGoesAloneThroughItsRetries(t *testing.T) {
 	s := newScript(t)
-	s.identify()
+	s.setProducerID()
 	s.append("abc")
-	s.lane.OpenWindow()
+	s.conn.SetFlow(flow.Fixed(32))
 	s.sends("a")
 	s.refuse(notWritten)
 	s.recover()
@@ -46,7 +47,7 @@ func TestTheFirstBatchGoesAloneThroughItsRetries(t *testing.T) {
 	s.reports("a@0 b@1")
 }
 
-func TestARoundWaitsForTheDrainAndSendsNothingNew(t *testing.T) {
+func TestAPassWaitsForTheDrainAndSendsNothingNew(t *testing.T) {
 	s := newWarmScript(t)
 	first := s.stream("abc")
 	s.refuse(notWritten, outOfOrder)
@@ -67,19 +68,19 @@ func TestARoundWaitsForTheDrainAndSendsNothingNew(t *testing.T) {
 	assert.Equal(t, engine.Counters{Retries: 3}, s.Counters())
 }
 
-func TestARoundIgnoresTheWindow(t *testing.T) {
+func TestAPassIgnoresTheWindow(t *testing.T) {
 	s := newWarmScript(t, retries(10))
 	s.stream("abcdefgh")
-	for range 5 { // Each loss halves the window.
+	for range 5 {
 		s.cut()
+		s.conn.SetFlow(flow.Fixed(2))
 		s.sends("a")
 	}
 	s.refuse(outOfOrder)
-	assert.Less(t, s.lane.Stats().Window, 7)
 	s.sends("b c d e f g h")
 }
 
-func TestARoundStartsAgain(t *testing.T) {
+func TestAPassStartsAgain(t *testing.T) {
 	for name, event := range map[string]func(*script){
 		"another error":            func(s *script) { s.sends("b c"); s.refuse(notWritten, outOfOrder); s.recover() },
 		"a connection lost in use": func(s *script) { s.sends("b c"); s.refuse(outOfOrder); s.cut() },
@@ -92,7 +93,7 @@ func TestARoundStartsAgain(t *testing.T) {
 			s.sends("a")
 			s.refuse(outOfOrder)
 			event(s)
-			assert.Equal(t, []engine.BatchHeader{stamp(0, 1)}, s.sends("a"))
+			assert.Equal(t, []engine.BatchHeader{batchHeader(0, 1)}, s.sends("a"))
 		})
 	}
 }
@@ -144,25 +145,25 @@ func TestOldTimestampsKeepToFiveBatchesForGood(t *testing.T) {
 	s.sends("f")
 }
 
-func TestTheEpochRisesAfterARefusedRoundAndAConfirmation(t *testing.T) {
+func TestTheEpochRisesAfterARefusedPassAndAConfirmation(t *testing.T) {
 	s := newWarmScript(t, retries(0))
 	s.stream("abc")
 	s.refuse(forbidden, outOfOrder, outOfOrder)
 	s.reports("a!")
 	s.MarkAllStale()
 	begunTooEarly := s.BeginRefresh()
-	s.refusedRound("b", "c")
+	s.refusedPass("b", "c")
 	s.endRefresh(begunTooEarly)
 	s.sends("")
 
 	s.refresh()
-	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("b"))
 	s.ack(1)
-	assert.Equal(t, []engine.BatchHeader{stamp(1, 1)}, s.sends("c"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 1)}, s.sends("c"))
 	assert.Equal(t, int64(1), s.Counters().EpochBumps)
 }
 
-func TestARoundWithASuccessIsRepeated(t *testing.T) {
+func TestAPassWithASuccessIsRepeated(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("ab")
 	s.cut()
@@ -170,39 +171,39 @@ func TestARoundWithASuccessIsRepeated(t *testing.T) {
 	s.ack(1)
 	s.sends("b")
 	s.refuse(outOfOrder)
-	assert.Equal(t, []engine.BatchHeader{stamp(0, 2)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 2)}, s.sends("b"))
 }
 
-func TestAnElectionVoidsARefusedRound(t *testing.T) {
+func TestAnElectionVoidsARefusedPass(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("ab")
 	s.cut()
-	s.refusedRound("a", "b")
+	s.refusedPass("a", "b")
 	s.leader.Epoch++
 	s.refresh()
-	assert.Equal(t, []engine.BatchHeader{stamp(0, 1)}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 1)}, s.sends("a"))
 }
 
-func TestDoubtfulBatchesAreRenumberedAfterARefusedRound(t *testing.T) {
+func TestMaybeWrittenBatchesAreResequenceedAfterARefusedPass(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("abc")
 	s.refuse(forbidden)
 	s.cut()
-	s.refusedRound("b", "c")
+	s.refusedPass("b", "c")
 	s.refresh()
-	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("b"))
 	s.reports("a!")
 }
 
-func TestDoubtfulBatchesFailInsteadOnceOneWasAbandoned(t *testing.T) {
+func TestMaybeWrittenBatchesFailInsteadOnceOneWasAbandoned(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("abc")
 	s.refuse(kafkamodel.UnknownServerError, timedOut, outOfOrder)
 	s.recover()
-	s.refusedRound("b", "c")
+	s.refusedPass("b", "c")
 	s.refresh()
 	s.reports("a? b?")
-	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.sends("c"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("c"))
 }
 
 // Without topic IDs an older leader epoch has to be believed, since the topic may be a new one.
@@ -215,7 +216,7 @@ func TestADeposedLeaderCannotDisproveWhatItsSuccessorWasSent(t *testing.T) {
 
 	s.leader = engine.Leader{Broker: 0, Epoch: 0}
 	s.cut()
-	s.refusedRound("a", "")
+	s.refusedPass("a", "")
 	s.refresh()
 	s.sends("")
 	s.reports("a?")
@@ -232,29 +233,29 @@ func TestADeposedLeaderCannotDisproveABatchOnceItsSuccessorIsKnown(t *testing.T)
 
 	s.leader = engine.Leader{Broker: 1, Epoch: 1}
 	s.cut()
-	s.refusedRound("a", "")
+	s.refusedPass("a", "")
 	s.refresh()
 	s.sends("")
 	s.reports("a?")
 }
 
-func TestADisownedProducerRenumbersOnlyWhatIsNotInDoubt(t *testing.T) {
+func TestADisownedProducerResequencesOnlyWhatIsNotInDoubt(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("ab")
 	s.refuse(timedOut, kafkamodel.UnknownProducerID)
 	s.recover()
 	s.reports("a?")
-	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("b"))
 }
 
 func TestABrokerThatRefusesEveryEpochEndsInFailure(t *testing.T) {
 	s := newScript(t, retries(1))
-	s.identify()
+	s.setProducerID()
 	s.append("a")
 	for range 2 {
 		s.sends("a")
 		s.refuse(outOfOrder)
-		s.refusedRound("a", "")
+		s.refusedPass("a", "")
 		s.refresh()
 		s.recover()
 	}
@@ -263,9 +264,9 @@ func TestABrokerThatRefusesEveryEpochEndsInFailure(t *testing.T) {
 
 func TestSequencesWrap(t *testing.T) {
 	s := newScript(t, bigBatches)
-	s.partition.StartNumbersAt(engine.ProducerID{ID: 7}, math.MaxInt32-2)
+	s.partition.StartSequenceAt(engine.ProducerID{ID: 7}, math.MaxInt32-2)
 	s.append("abcde")
-	assert.Equal(t, []engine.BatchHeader{stamp(0, math.MaxInt32-2)}, s.sends("abcde"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, math.MaxInt32-2)}, s.sends("abcde"))
 	s.ack(0)
-	assert.Equal(t, []engine.BatchHeader{stamp(0, 2)}, s.stream("f"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 2)}, s.stream("f"))
 }

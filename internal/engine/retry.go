@@ -1,79 +1,83 @@
 package engine
 
-import "time"
+import (
+	"time"
 
-// trouble is what a partition's failures have to say about its next attempt.
-type trouble struct {
-	pending bool   // something failed, and the pause for it has not begun
-	lookup  lookup // the strongest wish for metadata among those failures
-	cause   error  // the latest of them
-	streak  int    // backoffs since the last acknowledgement
-	stalled bool   // batches have paid for stalls since then
+	"github.com/saramapipe/saramapipe/internal/errcode"
+)
 
-	paused      bool
-	pauses      int       // counts them
-	resumeAt    time.Time // zero until the pause has its length
-	lookupAfter bool      // ask for metadata when the pause ends, and wait for it
+// retryState is what a partition's failures have to say about its next attempt.
+type retryState struct {
+	pending bool            // something failed, and the backoff for it has not begun
+	refresh errcode.Refresh // the strongest wish for metadata among those failures
+	cause   error           // the latest of them
+	streak  int             // backoffs since the last acknowledgement
+	missed  bool            // batches have paid for missed attempts since then
+
+	backingOff   bool
+	backoffs     int       // counts them
+	resumeAt     time.Time // zero until the backoff has its length
+	refreshAfter bool      // ask for metadata when the backoff ends, and wait for it
 }
 
-// charge makes b pay for a failed attempt. The batches behind it pay nothing
+// countRetry makes b pay for a failed attempt. The batches behind it pay nothing
 // for being refused in its wake, and what they pay for failing with it is
 // forgiven on progress: a slow broker must not wear out the deep end of a window.
-func (p *Partition[M]) charge(b *batch[M], l lookup) {
-	p.setBack(b.cause, l)
+func (p *Partition[M]) countRetry(b *batch[M], refresh errcode.Refresh) {
+	p.noteFailure(b.cause, refresh)
 	if b.finished() {
 		return
 	}
 	if b == p.oldest() {
 		b.failures++
 	} else {
-		b.stalls++
-		p.trouble.stalled = true
+		b.missed++
+		p.retry.missed = true
 	}
 	if b.spentRetries() > p.engine.opts.Retries {
 		p.fail(b, b.cause)
 	}
 }
 
-// stall makes every batch pay for a chance to send that did not come, because
-// there was no leader or no connection. Nothing may be outstanding.
-func (p *Partition[M]) stall(cause error) {
-	p.trouble.stalled = true
+// countMissedAttempt makes every batch pay for a chance to send that did not come, because
+// there was no leader or no connection. Nothing may be in flight.
+func (p *Partition[M]) countMissedAttempt(cause error) {
+	p.retry.missed = true
 	if len(p.unsent) > 0 {
 		// New records would otherwise renew this batch's retries for ever.
 		p.unsent[0].sealed = true
 	}
 	for _, b := range p.batches() {
 		b.cause = cause
-		if b.stalls++; b.spentRetries() > p.engine.opts.Retries {
+		if b.missed++; b.spentRetries() > p.engine.opts.Retries {
 			p.fail(b, cause)
 		}
 	}
 }
 
-func (p *Partition[M]) setBack(cause error, l lookup) {
-	t := &p.trouble
-	t.pending, t.cause, t.lookup = true, cause, max(t.lookup, l)
-	if l != lookupNever {
+func (p *Partition[M]) noteFailure(cause error, refresh errcode.Refresh) {
+	t := &p.retry
+	t.pending, t.cause, t.refresh = true, cause, max(t.refresh, refresh)
+	if refresh != errcode.RefreshNever {
 		p.engine.markStale(p.topic)
 	}
 }
 
-// pauseIfSetBack starts one backoff for all that has failed since the last one.
-func (p *Partition[M]) pauseIfSetBack() {
-	t, e := &p.trouble, p.engine
+// backOffIfFailed starts one backoff for all that has failed since the last one.
+func (p *Partition[M]) backOffIfFailed() {
+	t, e := &p.retry, p.engine
 	if !t.pending {
 		return
 	}
 	t.streak++
-	lookupAfter := t.lookup == lookupAlways || t.lookup == lookupIfRepeated && t.streak > 1
-	t.pending, t.lookup = false, lookupNever
+	refreshAfter := t.refresh == errcode.RefreshAlways || t.refresh == errcode.RefreshIfRepeated && t.streak > 1
+	t.pending, t.refresh = false, errcode.RefreshNever
 
 	if e.closing && t.streak-1 > e.opts.Retries {
 		p.failAll(t.cause)
 	}
 	if oldest := p.oldest(); oldest != nil {
-		p.pause(Backoff[M]{Retry: max(oldest.spentRetries(), 1)}, lookupAfter)
+		p.backoff(Backoff[M]{Retry: max(oldest.spentRetries(), 1)}, refreshAfter)
 	}
 }
 
@@ -87,57 +91,56 @@ type Backoff[M any] struct {
 	serial    int
 }
 
-func (p *Partition[M]) pause(pause Backoff[M], lookupAfter bool) {
-	e, t := p.engine, &p.trouble
-	t.pauses++
-	t.paused, t.resumeAt, t.lookupAfter = true, time.Time{}, lookupAfter
-	pause.partition, pause.serial = p, t.pauses
+func (p *Partition[M]) backoff(backoff Backoff[M], refreshAfter bool) {
+	e, t := p.engine, &p.retry
+	t.backoffs++
+	t.backingOff, t.resumeAt, t.refreshAfter = true, time.Time{}, refreshAfter
+	backoff.partition, backoff.serial = p, t.backoffs
 	length := e.opts.Backoff
-	if pause.Lookup {
+	if backoff.Lookup {
 		length = e.opts.LookupBackoff
 	}
 	if length == nil {
-		e.effects.Backoffs = append(e.effects.Backoffs, pause)
+		e.effects.Backoffs = append(e.effects.Backoffs, backoff)
 	} else {
-		e.SetBackoff(pause, length(pause.Retry), e.now)
+		e.SetBackoff(backoff, length(backoff.Retry), e.now)
 	}
 }
 
-// SetBackoff gives a pause its length, counted from now.
-func (e *Engine[M]) SetBackoff(pause Backoff[M], length time.Duration, now time.Time) {
+// SetBackoff gives a backoff its length, counted from now.
+func (e *Engine[M]) SetBackoff(backoff Backoff[M], length time.Duration, now time.Time) {
 	e.now = now
-	if t := &pause.partition.trouble; t.paused && t.pauses == pause.serial {
+	if t := &backoff.partition.retry; t.backingOff && t.backoffs == backoff.serial {
 		t.resumeAt = now.Add(length)
 		e.scanBy(t.resumeAt)
 	}
 }
 
 func (p *Partition[M]) resumeIfDue() {
-	t := &p.trouble
+	t := &p.retry
 	switch {
-	case !t.paused || t.resumeAt.IsZero():
+	case !t.backingOff || t.resumeAt.IsZero():
 	case t.resumeAt.After(p.engine.now):
 		p.engine.scanBy(t.resumeAt)
 	default:
-		t.paused = false
-		if t.lookupAfter && p.oldest() != nil {
+		t.backingOff = false
+		if t.refreshAfter && p.oldest() != nil {
 			p.awaitRefresh()
 		}
 	}
 }
 
-// progressed forgives what the batches paid while nothing could be sent.
-func (p *Partition[M]) progressed() {
-	p.lastAck = p.engine.now
-	if t := &p.trouble; t.streak > 0 || t.stalled {
-		t.streak, t.stalled = 0, false
+// noteProgress forgives what the batches paid while nothing could be sent.
+func (p *Partition[M]) noteProgress() {
+	if t := &p.retry; t.streak > 0 || t.missed {
+		t.streak, t.missed = 0, false
 		for _, b := range p.batches() {
-			b.stalls = 0
+			b.missed = 0
 		}
 	}
 }
 
-// failAll fails every batch. Nothing may be outstanding.
+// failAll fails every batch. Nothing may be in flight.
 func (p *Partition[M]) failAll(cause error) {
 	for _, b := range p.batches() {
 		p.fail(b, cause)

@@ -21,7 +21,7 @@ func TestOnlyTheBatchAtFaultPaysRetries(t *testing.T) {
 	s.reports("a!")
 
 	s.wait(backoff)
-	s.refusedRound("b", "")
+	s.refusedPass("b", "")
 	s.refresh()
 	s.sends("b")
 	s.refuse(notWritten)
@@ -37,10 +37,10 @@ func TestEveryBatchOnALostConnectionPays(t *testing.T) {
 	s.sends("c")
 }
 
-func TestAFlightThatNeverReachedTheSocketIsNotInDoubt(t *testing.T) {
+func TestARequestThatNeverReachedTheSocketIsNotInDoubt(t *testing.T) {
 	s := newWarmScript(t, retries(0))
 	s.stream("a")
-	s.OnLost(s.flights[0], errConnectionLost, false, s.now)
+	s.OnLost(s.requests[0], errConnectionLost, false, s.now)
 	s.collect()
 	s.reports("a!")
 }
@@ -56,7 +56,7 @@ func TestAFailureHasNoOffset(t *testing.T) {
 }
 
 func (s *script) failDial() {
-	s.OnUnreachable(s.lane, errDialFailed, s.now)
+	s.OnUnreachable(s.conn, errDialFailed, s.now)
 	s.collect()
 	s.recover()
 }
@@ -87,10 +87,10 @@ func TestASuccessForgivesFailedDials(t *testing.T) {
 
 // refuseUntilEmpty refuses whatever is sent, and returns the number of requests that it took.
 func (s *script) refuseUntilEmpty() (requests int) {
-	for flight := s.next(); flight != nil; flight = s.next() {
+	for request := s.next(); request != nil; request = s.next() {
 		requests++
-		s.OnEncoded(flight, s.now)
-		s.flights = append(s.flights, flight)
+		s.OnEncoded(request, s.now)
+		s.requests = append(s.requests, request)
 		s.refuse(notWritten)
 		s.recover()
 	}
@@ -99,7 +99,7 @@ func (s *script) refuseUntilEmpty() (requests int) {
 
 func TestEachQueuedBatchHasItsOwnRetries(t *testing.T) {
 	s := newScript(t, retries(3))
-	s.identify()
+	s.setProducerID()
 	s.append("abcde")
 	assert.Equal(t, 5*4, s.refuseUntilEmpty())
 	s.reports("a! b! c! d! e!")
@@ -107,7 +107,7 @@ func TestEachQueuedBatchHasItsOwnRetries(t *testing.T) {
 
 func TestClosingTakesOneRetryBudget(t *testing.T) {
 	s := newScript(t, retries(3))
-	s.identify()
+	s.setProducerID()
 	s.append("abcde")
 	s.BeginClose()
 	assert.LessOrEqual(t, s.refuseUntilEmpty(), 4+1)
@@ -136,19 +136,19 @@ func TestDeliveryTimeoutTellsSentFromUnsent(t *testing.T) {
 	s.reports("a? b!")
 
 	s.ack(1)
-	assert.Equal(t, []engine.BatchHeader{stamp(0, 2)}, s.stream("c"), "the sequence of a is not used again")
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 2)}, s.stream("c"), "the sequence of a is not used again")
 	s.reports("")
 }
 
 func TestAbortWaitsForTheWriter(t *testing.T) {
 	s := newWarmScript(t)
 	s.append("ab")
-	flight := s.next()
+	request := s.next()
 	s.Abort(errAborted, s.now)
 	s.collect()
 	s.reports("")
 
-	s.OnEncoded(flight, s.now)
+	s.OnEncoded(request, s.now)
 	s.append("c")
 	s.reports("a? b! c!")
 }
@@ -175,7 +175,7 @@ func TestASlowBrokerDoesNotWearOutTheDeepEndOfTheWindow(t *testing.T) {
 	s.reports("a@1 b@2 c@3")
 }
 
-func TestAPauseWaitsToBeGivenItsLength(t *testing.T) {
+func TestABackoffWaitsToBeGivenItsLength(t *testing.T) {
 	s := newWarmScript(t, func(o *engine.Options) { o.Backoff = nil })
 	s.stream("a")
 	s.refuse(notWritten)
@@ -191,14 +191,14 @@ func TestAPauseWaitsToBeGivenItsLength(t *testing.T) {
 	s.sends("a")
 }
 
-func TestAPartitionThatRefusesNumbersGoesOnWithout(t *testing.T) {
+func TestAPartitionThatRefusesSequencesGoesOnWithout(t *testing.T) {
 	const unsupportedForMessageFormat = 43
 	s := newScript(t, retries(0))
-	s.identify()
+	s.setProducerID()
 	s.append("ab")
-	assert.Equal(t, []engine.BatchHeader{stamp(0, 0)}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 0)}, s.sends("a"))
 	s.refuse(unsupportedForMessageFormat)
-	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
 	s.ack(0)
 	s.sends("b")
 	s.refuse(unsupportedForMessageFormat)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
 const (
@@ -29,8 +30,8 @@ type script struct {
 	now time.Time
 
 	partition *engine.Partition[string]
-	lane      *engine.Conn[string] // the last one woken
-	flights   []*engine.Request[string]
+	conn      *engine.Conn[string] // the last one woken
+	requests  []*engine.Request[string]
 	results   []string
 	tickAt    time.Time
 	effects   engine.Effects[string]
@@ -51,7 +52,7 @@ func newScript(t *testing.T, adjust ...func(*engine.Options)) *script {
 	for _, f := range adjust {
 		f(&options)
 	}
-	s := &script{Engine: engine.New[string](options), t: t, now: dawn, topicID: [16]byte{1}}
+	s := &script{Engine: engine.New[string](options), t: t, now: startOfTime, topicID: [16]byte{1}}
 	s.partition = s.Partition("a", 0)
 	s.refresh()
 	return s
@@ -61,14 +62,14 @@ func newScript(t *testing.T, adjust ...func(*engine.Options)) *script {
 func newWarmScript(t *testing.T, adjust ...func(*engine.Options)) *script {
 	t.Helper()
 	s := newScript(t, adjust...)
-	s.identify()
+	s.setProducerID()
 	s.SetFlushing(true, s.now)
 	s.append("w")
 	s.SetFlushing(false, s.now)
 	s.sends("w")
 	s.ack(0)
 	s.reports("w@0")
-	s.lane.OpenWindow()
+	s.conn.SetFlow(flow.Fixed(32))
 	return s
 }
 
@@ -81,8 +82,8 @@ func (s *script) collect() {
 	for _, result := range s.effects.Results {
 		s.results = append(s.results, describe(result))
 	}
-	for _, lane := range s.effects.Wake {
-		s.lane = lane
+	for _, conn := range s.effects.Wake {
+		s.conn = conn
 	}
 	if !s.effects.TickAt.IsZero() {
 		s.tickAt = s.effects.TickAt
@@ -107,7 +108,7 @@ func word(records []engine.Record[string]) (letters string) {
 	return letters
 }
 
-func (s *script) identify() {
+func (s *script) setProducerID() {
 	s.SetProducerID(engine.ProducerID{ID: 7}, s.now)
 	s.collect()
 }
@@ -145,33 +146,33 @@ func (s *script) wait(d time.Duration) {
 	s.now = end
 }
 
-// next returns the next flight that needs no answer first, waiting out the pace, or nil.
+// next returns the next request that needs no answer first, waiting out the pace, or nil.
 func (s *script) next() *engine.Request[string] {
-	if s.lane == nil {
+	if s.conn == nil {
 		return nil
 	}
-	flight, askAt := s.Next(s.lane, s.now)
-	if flight == nil && !askAt.IsZero() {
+	request, askAt := s.Next(s.conn, s.now)
+	if request == nil && !askAt.IsZero() {
 		s.wait(askAt.Sub(s.now))
 		return s.next()
 	}
-	return flight
+	return request
 }
 
-// sends requires all that can be sent now to be these batches, and returns their stamps.
-func (s *script) sends(want string) (stamps []engine.BatchHeader) {
+// sends requires all that can be sent now to be these batches, and returns their headers.
+func (s *script) sends(want string) (headers []engine.BatchHeader) {
 	s.t.Helper()
 	var sent []string
-	for flight := s.next(); flight != nil; flight = s.next() {
-		for _, a := range flight.Batches {
-			sent, stamps = append(sent, word(a.Records)), append(stamps, a.Header)
+	for request := s.next(); request != nil; request = s.next() {
+		for _, a := range request.Batches {
+			sent, headers = append(sent, word(a.Records)), append(headers, a.Header)
 		}
-		s.flights = append(s.flights, flight)
-		s.OnEncoded(flight, s.now)
+		s.requests = append(s.requests, request)
+		s.OnEncoded(request, s.now)
 		s.collect()
 	}
 	require.Equal(s.t, want, strings.Join(sent, " "), "batches sent; %v", s.partition)
-	return stamps
+	return headers
 }
 
 // stream appends records and requires each to leave at once.
@@ -188,34 +189,34 @@ func (s *script) reports(want string) {
 	s.results = nil
 }
 
-func (s *script) answer(answer kafkamodel.Answer) {
-	flight := s.flights[0]
-	s.flights = s.flights[1:]
-	s.OnResponse(flight, []engine.PartitionResponse{decode(answer)}, 0, s.now)
+func (s *script) answer(answer kafkamodel.Response) {
+	request := s.requests[0]
+	s.requests = s.requests[1:]
+	s.OnResponse(request, []engine.PartitionResponse{decode(answer)}, 0, s.now)
 	s.collect()
 }
 
-// ack answers the oldest flights with a success each.
+// ack answers the oldest requests with a success each.
 func (s *script) ack(offsets ...int64) {
 	for _, offset := range offsets {
-		s.answer(kafkamodel.Answer{Offset: offset})
+		s.answer(kafkamodel.Response{Offset: offset})
 	}
 }
 
-// refuse answers the oldest flights with an error each.
+// refuse answers the oldest requests with an error each.
 func (s *script) refuse(codes ...kafkamodel.Code) {
 	for _, code := range codes {
-		s.answer(kafkamodel.Answer{Code: code, Offset: -1})
+		s.answer(kafkamodel.Response{Code: code, Offset: -1})
 	}
 }
 
 // cut loses the connection, and waits out the backoff and the refresh.
 func (s *script) cut() {
-	for _, flight := range s.flights {
-		s.OnLost(flight, errConnectionLost, true, s.now)
+	for _, request := range s.requests {
+		s.OnLost(request, errConnectionLost, true, s.now)
 	}
-	s.flights = nil
-	s.OnDisconnected(s.lane, false, s.now)
+	s.requests = nil
+	s.OnDisconnected(s.conn, false, s.now)
 	s.collect()
 	s.recover()
 }
@@ -225,8 +226,8 @@ func (s *script) recover() {
 	s.refresh()
 }
 
-// refusedRound requires a round of these batches, and refuses each as out of order.
-func (s *script) refusedRound(oldest, rest string) {
+// refusedPass requires a resend pass of these batches, and refuses each as out of order.
+func (s *script) refusedPass(oldest, rest string) {
 	s.t.Helper()
 	s.sends(oldest)
 	s.refuse(outOfOrder)
@@ -235,8 +236,8 @@ func (s *script) refusedRound(oldest, rest string) {
 	}
 }
 
-func stamp(epoch int16, sequence int32) engine.BatchHeader {
+func batchHeader(epoch int16, sequence int32) engine.BatchHeader {
 	return engine.BatchHeader{ProducerID: engine.ProducerID{ID: 7, Epoch: epoch}, Sequence: sequence}
 }
 
-var unnumbered = engine.BatchHeader{ProducerID: engine.ProducerID{ID: -1, Epoch: -1}, Sequence: -1}
+var unsequenced = engine.BatchHeader{ProducerID: engine.ProducerID{ID: -1, Epoch: -1}, Sequence: -1}

@@ -23,7 +23,7 @@ func (w *world) auditLogs(s *stream) {
 			case r == nil || r.result == nil:
 			case r.result.err == nil:
 				found[r.ID] = found[r.ID] || r.result.offset == int64(offset) || r.result.offset < 0
-			case !r.result.doubtful && incarnation == s.topic.live && !w.mayBeMisjudged(r):
+			case !r.result.maybeWritten && incarnation == s.topic.live && !w.mayBeMisjudged(r):
 				w.violatef("%v was reported as not written, but is at offset %d", r, offset)
 			}
 		}

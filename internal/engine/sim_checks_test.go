@@ -14,22 +14,22 @@ import (
 // timerSlack is how late the engine may act on a deadline, since it groups those that are close together.
 const timerSlack = 5 * time.Millisecond
 
-func (l *link) checkFlight(req *request) {
+func (l *link) checkRequest(req *request) {
 	options := &l.plan.options
 	bytes, records := 0, 0
-	for i, p := range req.parcels {
-		if slices.ContainsFunc(req.parcels[:i], func(other parcel) bool { return other.stream == p.stream }) {
+	for i, p := range req.batches {
+		if slices.ContainsFunc(req.batches[:i], func(other wireBatch) bool { return other.stream == p.stream }) {
 			l.violatef("two batches of %v in one request", p.stream)
 		}
-		size := l.checkParcel(p)
+		size := l.checkBatch(p)
 		bytes, records = bytes+size, records+len(p.records)
 	}
 	switch {
-	case len(req.parcels) == 0:
+	case len(req.batches) == 0:
 		l.violatef("an empty request")
 	case len(l.awaiting) >= options.MaxInFlight:
 		l.violatef("%v exceeds MaxInFlight", l)
-	case len(req.parcels) > 1 && bytes > options.MaxRequestBytes:
+	case len(req.batches) > 1 && bytes > options.MaxRequestBytes:
 		l.violatef("a request of %d bytes", bytes)
 	case options.MaxRequestRecords > 0 && records > options.MaxRequestRecords:
 		l.violatef("a request of %d records", records)
@@ -38,8 +38,8 @@ func (l *link) checkFlight(req *request) {
 	}
 }
 
-func (l *link) checkParcel(p parcel) (size int) {
-	s, numbered := p.stream, p.batch.Producer != kafkamodel.NoProducer
+func (l *link) checkBatch(p wireBatch) (size int) {
+	s, sequenced := p.stream, p.batch.Producer != kafkamodel.NoProducer
 	for _, r := range p.records {
 		size += r.Size
 		switch {
@@ -51,46 +51,46 @@ func (l *link) checkParcel(p parcel) (size int) {
 			l.violatef("%v passes a closed gate", r)
 		}
 	}
-	switch numbering := l.plan.options.Sequencing; {
+	switch sequencing := l.plan.options.Sequencing; {
 	case len(p.records) > 1 && size >= l.plan.options.MaxBatchBytes:
 		l.violatef("%v has %d bytes", p, size)
-	case l.plan.options.Relaxed && !numbered:
-		l.reachIf(pathSharedPartition, s.outstanding > 0 && s.link != l)
-	case s.outstanding > 0 && s.link != l:
+	case l.plan.options.Relaxed && !sequenced:
+		l.reachIf(pathSharedPartition, s.inFlight > 0 && s.link != l)
+	case s.inFlight > 0 && s.link != l:
 		l.violatef("%v is on two connections", s)
-	case s.outstanding > 0 && !numbered:
-		l.violatef("%v is unnumbered and not alone", p)
-	case s.outstanding > 0 && p.records[0].attempts == 0 && s.history.probed != s.history.warnings:
+	case s.inFlight > 0 && !sequenced:
+		l.violatef("%v is unsequenced and not alone", p)
+	case s.inFlight > 0 && p.records[0].attempts == 0 && s.history.probed != s.history.warnings:
 		l.violatef("%v does not wait for a probe", p)
-	case numbered && numbering == engine.SequenceNever, !numbered && numbering == engine.SequenceAlways:
+	case sequenced && sequencing == engine.SequenceNever, !sequenced && sequencing == engine.SequenceAlways:
 		l.violatef("%v is against the setting for numbering", p)
-	case numbered && (p.batch.Epoch < 0 || p.batch.Sequence < 0):
+	case sequenced && (p.batch.Epoch < 0 || p.batch.Sequence < 0):
 		l.violatef("%v has a negative number", p)
-	case numbered && p.batch.Producer < l.control.validProducer:
+	case sequenced && p.batch.Producer < l.control.validProducer:
 		l.violatef("%v has a producer ID from another cluster", p)
 	}
 	return size
 }
 
-// checkUntouched runs at the last moment at which a writer may read a flight's records.
+// checkUntouched runs at the last moment at which a writer may read a request's records.
 func (l *link) checkUntouched(req *request) {
-	for i, a := range req.flight.Batches {
+	for i, a := range req.Batches {
 		same := func(now engine.Record[*record], then *record) bool { return now.Message == then }
-		if !slices.EqualFunc(a.Records, req.parcels[i].records, same) {
-			l.violatef("%v changed under the writer", req.parcels[i])
+		if !slices.EqualFunc(a.Records, req.batches[i].records, same) {
+			l.violatef("%v changed under the writer", req.batches[i])
 		}
 	}
 }
 
 func (w *world) receive(result engine.Result[*record]) {
 	first := result.Records[0].Message
-	w.tracef("result %v+%d: err=%v doubtful=%t offset=%d", first, len(result.Records)-1, result.Err, result.MaybeWritten, result.Offset)
+	w.tracef("result %v+%d: err=%v maybe-written=%t offset=%d", first, len(result.Records)-1, result.Err, result.MaybeWritten, result.Offset)
 	for i, carried := range result.Records {
 		r, s := carried.Message, carried.Message.stream
 		if r.result != nil || r.pinned {
 			w.violatef("%v gets a second result, or one while a writer reads it", r)
 		}
-		r.result = &outcome{err: result.Err, doubtful: result.MaybeWritten, offset: -1}
+		r.result = &outcome{err: result.Err, maybeWritten: result.MaybeWritten, offset: -1}
 		if result.Err == nil && result.Offset >= 0 {
 			r.result.offset = result.Offset + int64(i)
 		}
@@ -102,7 +102,7 @@ func (w *world) receive(result engine.Result[*record]) {
 		}
 		s.pending--
 		s.pendingCost -= r.Size
-		s.unresolved -= min(r.attempts, 1)
+		s.unacked -= min(r.attempts, 1)
 	}
 }
 
@@ -122,7 +122,7 @@ func (w *world) checkSuccess(r *record) {
 	switch {
 	case r.ID < s.lastSuccess && !w.plan.options.Relaxed:
 		w.violatef("the success of %v is reported out of order", r)
-	case r.result.doubtful:
+	case r.result.maybeWritten:
 		w.violatef("%v succeeded in doubt", r)
 	case r.result.offset < 0 && w.plan.acks != acksNone && (!proved || !w.mayLackOffset(s)):
 		w.violatef("%v has no offset", r)
@@ -136,14 +136,14 @@ func (w *world) checkFailure(r *record) {
 	w.reachIf(pathExpiredOnWire, r.onWire && errors.Is(result.err, engine.ErrDeliveryTimeout))
 	w.reachIf(pathAbortedOnWire, r.onWire && errors.Is(result.err, errAborted))
 	w.reachIf(pathBufferFull, errors.Is(result.err, engine.ErrBufferFull))
-	w.reachIf(pathAbandonedDoubt, result.doubtful && w.plan.patient() && r.lastCode == kafkamodel.OutOfOrderSequenceNumber && !s.proving && !r.onWire)
-	if result.doubtful && !r.doubted && !r.onWire {
-		w.violatef("%v is doubtful although every attempt was refused", r)
+	w.reachIf(pathAbandonedMaybeWritten, result.maybeWritten && w.plan.patient() && r.lastCode == kafkamodel.OutOfOrderSequenceNumber && !s.proving && !r.onWire)
+	if result.maybeWritten && !r.maybeWritten && !r.onWire {
+		w.violatef("%v is maybe-written although every attempt was refused", r)
 	}
 	if !w.mayFail(r) {
 		w.violatef("%v failed for no good reason: %v", r, result.err)
 	}
-	if result.doubtful {
+	if result.maybeWritten {
 		s.history.abandoned = max(s.history.abandoned, r.ID+1)
 	}
 }

@@ -13,7 +13,7 @@ var (
 	errNoMetadata   = errors.New("no broker answered")
 	errNoLeader     = errors.New("leader not available")
 	errUnknownTopic = errors.New("unknown topic or partition")
-	errNoIdentity   = errors.New("no producer ID")
+	errNoProducerID = errors.New("no producer ID")
 )
 
 // control is the shell's metadata and producer ID requests.
@@ -21,7 +21,7 @@ type control struct {
 	refreshing, refreshWanted bool
 	cluster, knownCluster     int // counts replacements
 
-	identifying   bool
+	initializing  bool
 	lastProducer  int64
 	validProducer int64 // lower IDs are from a cluster that the engine knows to be gone
 }
@@ -30,60 +30,60 @@ func (w *world) startControl() {
 	switch {
 	case w.plan.options.Sequencing == engine.SequenceNever:
 	case w.plan.firstSequence > 0:
-		id := w.grantIdentity()
+		id := w.grantProducerID()
 		for _, s := range w.streams {
-			s.partition.StartNumbersAt(id, w.plan.firstSequence)
+			s.partition.StartSequenceAt(id, w.plan.firstSequence)
 		}
 	default:
-		w.requestIdentity()
+		w.requestProducerID()
 	}
 }
 
-func (w *world) requestIdentity() {
-	if w.control.identifying {
+func (w *world) requestProducerID() {
+	if w.control.initializing {
 		return
 	}
-	w.control.identifying = true
-	switch w.plan.identity {
-	case identityPrompt:
-		w.after(w.plan.rtt, func() { w.grantIdentity() })
-	case identitySlow:
+	w.control.initializing = true
+	switch w.plan.producerID {
+	case producerIDPrompt:
+		w.after(w.plan.rtt, func() { w.grantProducerID() })
+	case producerIDSlow:
 		w.storm.struck = true
-		w.after(w.upTo(time.Second)+time.Second/2, func() { w.grantIdentity() })
-	case identityRefusedAtFirst:
-		w.refuseIdentity(1 + w.IntN(8))
-	case identityNever:
-		w.control.identifying = false
+		w.after(w.upTo(time.Second)+time.Second/2, func() { w.grantProducerID() })
+	case producerIDRefusedAtFirst:
+		w.refuseProducerID(1 + w.IntN(8))
+	case producerIDNever:
+		w.control.initializing = false
 		if w.percent(50) { // Otherwise the cluster stays silent.
-			w.refuseIdentity(1)
+			w.refuseProducerID(1)
 		}
 	}
 }
 
-func (w *world) refuseIdentity(times int) {
+func (w *world) refuseProducerID(times int) {
 	w.storm.struck = true
 	w.after(w.plan.rtt+w.roundTrips(2), func() {
 		switch {
 		case times > 0:
-			w.tracef("identity refused")
-			w.engine.ProducerIDFailed(errNoIdentity, w.now())
+			w.tracef("producer ID refused")
+			w.engine.ProducerIDFailed(errNoProducerID, w.now())
 			w.collect()
-			w.refuseIdentity(times - 1)
-		case w.plan.identity != identityNever:
-			w.grantIdentity()
+			w.refuseProducerID(times - 1)
+		case w.plan.producerID != producerIDNever:
+			w.grantProducerID()
 		}
 	})
 }
 
-func (w *world) grantIdentity() engine.ProducerID {
+func (w *world) grantProducerID() engine.ProducerID {
 	c := &w.control
-	c.identifying = false
+	c.initializing = false
 	c.lastProducer++
 	id := engine.ProducerID{ID: c.lastProducer}
 	if c.lastProducer == 1 {
 		id.Epoch = w.plan.firstEpoch
 	}
-	w.tracef("identity %+v", id)
+	w.tracef("producer ID %+v", id)
 	w.engine.SetProducerID(id, w.now())
 	w.collect()
 	return id

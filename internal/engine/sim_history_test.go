@@ -20,7 +20,7 @@ type history struct {
 
 	unwarned     bool // the broker has lost the producer's state, and the engine has had no reason to probe since
 	surprised    bool // it lost that state under a busy partition, or took a batch that was sent unwarned
-	forgotBusy   bool // it forgot the producer while batches were unresolved or on their way
+	forgotBusy   bool // it forgot the producer while batches were unacked or on their way
 	forgotTwice  bool // and again, so that our own duplicates can take up offsets
 	expiredEarly bool // it did so for another reason than old timestamps
 	newLog       bool // the topic was created anew
@@ -30,10 +30,10 @@ type history struct {
 	blindBump    bool // after that, the epoch was raised on metadata that could not show the election
 	misrouted    bool // under acks=0, a batch was served after its connection had closed or its leader had moved
 
-	warnings int // counts the engine's reasons to probe
-	probed   int // their number when the latest acknowledged batch was sent
-	lastAck  time.Duration
-	identity engine.ProducerID // of the latest attempt
+	warnings   int // counts the engine's reasons to probe
+	probed     int // their number when the latest acknowledged batch was sent
+	lastAck    time.Duration
+	producerID engine.ProducerID // of the latest attempt
 
 	lastRefusal  refusal
 	toldEpoch    int32 // the highest leader epoch that the engine has heard of
@@ -55,7 +55,7 @@ func (h *history) warn() {
 	h.warnings++
 }
 
-func (s *stream) busy() bool { return s.unresolved > 0 || s.travelling > 0 || s.outstanding > 0 }
+func (s *stream) busy() bool { return s.unacked > 0 || s.travelling > 0 || s.inFlight > 0 }
 
 func (w *world) noteForgetting(s *stream) {
 	w.reach(pathForgotten)
@@ -99,36 +99,36 @@ func (w *world) noteDropped(r *record) {
 	}
 }
 
-func (l *link) noteAttempt(p *parcel, stamp engine.BatchHeader) {
+func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 	s, h := p.stream, &p.stream.history
-	if stamp.ProducerID != h.identity || s.outstanding == 0 && l.elapsed-h.lastAck > longPause/2 {
-		h.identity = stamp.ProducerID
+	if header.ProducerID != h.producerID || s.inFlight == 0 && l.elapsed-h.lastAck > longPause/2 {
+		h.producerID = header.ProducerID
 		h.warn()
 	}
 	p.unwarned, p.warnings = h.unwarned, h.warnings
-	l.reachIf(pathLaneChange, s.link != nil && s.link != l && s.link.broker == l.broker && !l.plan.options.Relaxed)
+	l.reachIf(pathConnChange, s.link != nil && s.link != l && s.link.broker == l.broker && !l.plan.options.Relaxed)
 	s.link = l
-	s.outstanding++
+	s.inFlight++
 	h.sentOld = h.sentOld || !slices.ContainsFunc(p.records, func(r *record) bool { return !r.Old })
-	l.reachIf(pathDeepWindow, s.outstanding > 5)
-	l.reachIf(pathSequenceWrap, int64(stamp.Sequence)+int64(len(p.records)) > math.MaxInt32)
-	l.reachIf(pathEpochExhausted, stamp.ID > 1 && l.control.cluster == 0)
-	l.reachIf(pathSecondLane, l.lane.Index > 0)
+	l.reachIf(pathDeepWindow, s.inFlight > 5)
+	l.reachIf(pathSequenceWrap, int64(header.Sequence)+int64(len(p.records)) > math.MaxInt32)
+	l.reachIf(pathEpochExhausted, header.ID > 1 && l.control.cluster == 0)
+	l.reachIf(pathSecondConn, l.conn.Index > 0)
 	for _, r := range p.records {
 		if r.attempts++; r.attempts == 1 {
-			s.unresolved++
-		} else if r.stamp.ProducerID != stamp.ProducerID && !r.unnumbered {
-			r.renumbered = true
+			s.unacked++
+		} else if r.header.ProducerID != header.ProducerID && !r.unsequenced {
+			r.resequenced = true
 			l.reach(pathEpochBump)
-			l.reachIf(pathDoubtfulRenumbered, r.doubted)
+			l.reachIf(pathMaybeWrittenResequenced, r.maybeWritten)
 		}
-		r.stamp, r.pinned, r.onWire = stamp, true, true
-		r.unnumbered = r.unnumbered || stamp.ID == kafkamodel.NoProducer
-		l.reachIf(pathLateIdentity, !r.unnumbered && r.ID > 0 && s.records[r.ID-1].unnumbered)
+		r.header, r.pinned, r.onWire = header, true, true
+		r.unsequenced = r.unsequenced || header.ID == kafkamodel.NoProducer
+		l.reachIf(pathLateProducerID, !r.unsequenced && r.ID > 0 && s.records[r.ID-1].unsequenced)
 	}
 }
 
-func (s *socket) noteService(p parcel, answer kafkamodel.Answer) {
+func (s *socket) noteService(p wireBatch, answer kafkamodel.Response) {
 	h := &p.stream.history
 	p.stream.travelling--
 	p.stream.lastServed = s.elapsed
@@ -153,11 +153,11 @@ func (s *socket) noteService(p parcel, answer kafkamodel.Answer) {
 	}
 }
 
-func (w *world) noteLanding(req *request, unanswered bool) {
-	for _, p := range req.parcels {
-		p.stream.outstanding--
+func (w *world) noteRequestEnd(req *request, unanswered bool) {
+	for _, p := range req.batches {
+		p.stream.inFlight--
 		for _, r := range p.records {
-			r.onWire, r.doubted = false, r.doubted || unanswered
+			r.onWire, r.maybeWritten = false, r.maybeWritten || unanswered
 			if unanswered {
 				r.lastCode = kafkamodel.RequestTimedOut
 			}
@@ -165,7 +165,7 @@ func (w *world) noteLanding(req *request, unanswered bool) {
 	}
 }
 
-func (w *world) noteAnswer(p parcel, answer kafkamodel.Answer) {
+func (w *world) noteAnswer(p wireBatch, answer kafkamodel.Response) {
 	s, doubted, condemned := p.stream, false, false
 	switch answer.Code {
 	case kafkamodel.None:
@@ -178,11 +178,11 @@ func (w *world) noteAnswer(p parcel, answer kafkamodel.Answer) {
 	case kafkamodel.TopicAuthorizationFailed:
 		condemned = true
 	case kafkamodel.MessageTooLarge, kafkamodel.InvalidRecord:
-		condemned = p.records[0].doubted // Such a batch cannot be split.
+		condemned = p.records[0].maybeWritten // Such a batch cannot be split.
 		s.history.split = true
-		w.reachIf(pathDoubtfulNotSplit, condemned && len(p.records) > 1)
-		w.reachIf(pathSplitByCulprits, !condemned && len(p.records) > len(answer.Culprits) && answer.Culprits != nil)
-		w.reachIf(pathSplitInHalves, !condemned && len(p.records) > 1 && answer.Culprits == nil)
+		w.reachIf(pathMaybeWrittenNotSplit, condemned && len(p.records) > 1)
+		w.reachIf(pathSplitByInvalidRecords, !condemned && len(p.records) > len(answer.InvalidRecords) && answer.InvalidRecords != nil)
+		w.reachIf(pathSplitInHalves, !condemned && len(p.records) > 1 && answer.InvalidRecords == nil)
 	case kafkamodel.UnknownProducerID:
 		s.history.disowned = true
 		w.reach(pathUnknownProducer)
@@ -196,8 +196,8 @@ func (w *world) noteAnswer(p parcel, answer kafkamodel.Answer) {
 		s.history.warn()
 	}
 	for _, r := range p.records {
-		r.lastCode, r.doubted, r.condemned = answer.Code, r.doubted || doubted, r.condemned || condemned
-		r.disowned = r.disowned || r.doubted && !r.renumbered && answer.Code == kafkamodel.UnknownProducerID
+		r.lastCode, r.maybeWritten, r.condemned = answer.Code, r.maybeWritten || doubted, r.condemned || condemned
+		r.disowned = r.disowned || r.maybeWritten && !r.resequenced && answer.Code == kafkamodel.UnknownProducerID
 	}
 }
 

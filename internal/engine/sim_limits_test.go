@@ -20,7 +20,7 @@ func (w *world) mayFail(r *record) bool {
 	case errors.Is(err, engine.ErrDeliveryTimeout):
 		// A record expires with its batch, which takes records for a tenth of the timeout.
 		return w.elapsed-r.accepted >= options.DeliveryTimeout-options.DeliveryTimeout/10
-	case r.farewell:
+	case r.last:
 		// Metadata for a new topic of the same name can look outdated for a while.
 		return h.newLog && !w.plan.patient()
 	case r.bad() || r.condemned:
@@ -30,7 +30,7 @@ func (w *world) mayFail(r *record) bool {
 	case s.proving && (h.surprised || h.lostAcked):
 		// The broker took a later batch first.
 		return true
-	case !r.result.doubtful:
+	case !r.result.maybeWritten:
 		return false
 	case s.proving:
 		// Proof is not trusted after old timestamps. The span of five batches keeps a resend recognisable, unless the
@@ -38,7 +38,7 @@ func (w *world) mayFail(r *record) bool {
 		unrecognised := r.lastCode == kafkamodel.OutOfOrderSequenceNumber
 		return h.sentOld && (!unrecognised || h.restarted || h.split) || h.newLog
 	}
-	// It cannot be renumbered. The engine goes back to an older leader if it cannot tell it from a new topic's, or
+	// It cannot be resequenced. The engine goes back to an older leader if it cannot tell it from a new topic's, or
 	// has been told of it for long.
 	wentBack := h.olderReports > 0 && (!w.plan.topicIDs || h.newLog) || h.olderReports > 10
 	return h.abandoned > h.confirmed || h.disowned || wentBack || w.control.cluster > 0
@@ -51,26 +51,26 @@ func (w *world) mayLackOffset(s *stream) bool {
 
 func (w *world) mayBeMissing(r *record) bool {
 	h := &r.stream.history
-	falseProof := r.doubted && h.expiredEarly && h.surprised && (w.plan.allows[secondWriter] || h.forgotTwice)
+	falseProof := r.maybeWritten && h.expiredEarly && h.surprised && (w.plan.allows[secondWriter] || h.forgotTwice)
 	return r.dropped || falseProof
 }
 
 func (w *world) mayBeDuplicated(r *record) bool {
 	h := &r.stream.history
-	warned := r.disowned && r.renumbered // An old broker says that it has forgotten, so there is no excuse.
-	return r.doubted && !warned && (r.unnumbered || h.forgotBusy || h.blindBump || h.refilled)
+	warned := r.disowned && r.resequenced // An old broker says that it has forgotten, so there is no excuse.
+	return r.maybeWritten && !warned && (r.unsequenced || h.forgotBusy || h.blindBump || h.refilled)
 }
 
 // mayBeMisjudged is about records that are in the log although they failed without doubt. That takes the same
-// renumbering of a written batch as a duplicate does.
+// resequencing of a written batch as a duplicate does.
 func (w *world) mayBeMisjudged(r *record) bool {
 	h := &r.stream.history
-	return r.doubted && (h.forgotBusy || h.blindBump || h.refilled)
+	return r.maybeWritten && (h.forgotBusy || h.blindBump || h.refilled)
 }
 
 func (w *world) mayBeOvertaken(r, by *record) bool {
 	h := &r.stream.history
 	// Only numbers under the same producer ID shut out the late write of a batch that was given up.
-	straggler := r.result.doubtful && (r.unnumbered || r.stamp.ID != by.stamp.ID)
+	straggler := r.result.maybeWritten && (r.unsequenced || r.header.ID != by.header.ID)
 	return w.plan.options.Relaxed || straggler || h.forgotBusy || h.newLog && h.surprised || h.lostAcked || h.misrouted
 }

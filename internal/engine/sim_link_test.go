@@ -15,10 +15,10 @@ var (
 	errDialFailed     = errors.New("dial failed")
 )
 
-// link is the shell's side of one lane: it dials, writes and reads as the producer does.
+// link is the shell's side of one connection: it dials, writes and reads as the producer does.
 type link struct {
 	*world
-	lane   *engine.Conn[*record]
+	conn   *engine.Conn[*record]
 	broker *broker
 
 	dialing  bool
@@ -28,14 +28,14 @@ type link struct {
 	askAt    time.Time  // the time that Next last named
 }
 
-// request is a flight on its way.
+// request is one of the engine's, as the network carries it.
 type request struct {
-	flight  *engine.Request[*record]
-	parcels []parcel
+	*engine.Request[*record]
+	batches []wireBatch
 }
 
-// parcel is one batch of a request.
-type parcel struct {
+// wireBatch is one batch of a request.
+type wireBatch struct {
 	stream  *stream
 	topicID [16]byte
 	records []*record
@@ -46,27 +46,27 @@ type parcel struct {
 	warnings int
 }
 
-func (p parcel) String() string {
+func (p wireBatch) String() string {
 	return fmt.Sprintf("%v#%d-%d (producer %d.%d seq %d)",
 		p.stream, p.records[0].ID, p.records[len(p.records)-1].ID, p.batch.Producer, p.batch.Epoch, p.batch.Sequence)
 }
 
-func (w *world) link(lane *engine.Conn[*record]) *link {
-	if w.links[lane] == nil {
-		w.links[lane] = &link{world: w, lane: lane, broker: w.brokers[lane.Broker]}
+func (w *world) link(conn *engine.Conn[*record]) *link {
+	if w.links[conn] == nil {
+		w.links[conn] = &link{world: w, conn: conn, broker: w.brokers[conn.Broker]}
 	}
-	return w.links[lane]
+	return w.links[conn]
 }
 
-func (l *link) String() string { return fmt.Sprintf("lane %d.%d", l.lane.Broker, l.lane.Index) }
+func (l *link) String() string { return fmt.Sprintf("conn %d.%d", l.conn.Broker, l.conn.Index) }
 
 // pump runs on a wake-up, at the time that Next named, on connecting and after a write, and at no other time.
 func (l *link) pump() {
 	switch {
 	case l.dialing || l.encoding != nil:
 	case l.socket != nil:
-		l.askForFlight()
-	case l.lane.Wanted():
+		l.askForRequest()
+	case l.conn.Wanted():
 		l.dialing = true
 		l.after(l.plan.rtt, l.connect)
 	}
@@ -77,7 +77,7 @@ func (l *link) connect() {
 	if l.elapsed < l.broker.downUntil {
 		l.tracef("%v unreachable", l)
 		l.reach(pathUnreachable)
-		l.engine.OnUnreachable(l.lane, errDialFailed, l.now())
+		l.engine.OnUnreachable(l.conn, errDialFailed, l.now())
 		l.collect()
 	} else {
 		l.tracef("%v connected", l)
@@ -86,11 +86,11 @@ func (l *link) connect() {
 	l.pump()
 }
 
-func (l *link) askForFlight() {
-	flight, askAt := l.engine.Next(l.lane, l.now())
+func (l *link) askForRequest() {
+	request, askAt := l.engine.Next(l.conn, l.now())
 	l.collect()
-	if flight != nil {
-		l.encoding = l.depart(flight)
+	if request != nil {
+		l.encoding = l.beginRequest(request)
 		l.after(l.upTo(l.longestEncoding()), l.write)
 	} else if !askAt.IsZero() && !askAt.Equal(l.askAt) {
 		l.at(askAt, func() {
@@ -105,10 +105,10 @@ func (l *link) askForFlight() {
 
 func (w *world) longestEncoding() time.Duration { return w.plan.rtt / 40 }
 
-func (l *link) depart(flight *engine.Request[*record]) *request {
-	req := &request{flight: flight}
-	for _, a := range flight.Batches {
-		p := parcel{
+func (l *link) beginRequest(r *engine.Request[*record]) *request {
+	req := &request{Request: r}
+	for _, a := range r.Batches {
+		p := wireBatch{
 			stream:  a.Records[0].Message.stream,
 			topicID: a.TopicID,
 			batch:   kafkamodel.Batch{Producer: a.Header.ID, Epoch: a.Header.Epoch, Sequence: a.Header.Sequence},
@@ -117,12 +117,12 @@ func (l *link) depart(flight *engine.Request[*record]) *request {
 			p.records = append(p.records, r.Message)
 			p.batch.Records = append(p.batch.Records, r.Message.Record)
 		}
-		req.parcels = append(req.parcels, p)
+		req.batches = append(req.batches, p)
 	}
-	l.tracef("%v sends %v", l, req.parcels)
-	l.checkFlight(req)
-	for i := range req.parcels {
-		l.noteAttempt(&req.parcels[i], flight.Batches[i].Header)
+	l.tracef("%v sends %v", l, req.batches)
+	l.checkRequest(req)
+	for i := range req.batches {
+		l.noteAttempt(&req.batches[i], r.Batches[i].Header)
 	}
 	return req
 }
@@ -131,12 +131,12 @@ func (l *link) write() {
 	req := l.encoding
 	l.checkUntouched(req)
 	l.encoding = nil
-	for _, p := range req.parcels {
+	for _, p := range req.batches {
 		for _, r := range p.records {
 			r.pinned = false
 		}
 	}
-	l.engine.OnEncoded(req.flight, l.now())
+	l.engine.OnEncoded(req.Request, l.now())
 	l.collect()
 
 	if l.socket.hungUp {
@@ -145,8 +145,8 @@ func (l *link) write() {
 	}
 	l.socket.carry(req)
 	if l.plan.acks == acksNone {
-		l.noteLanding(req, false)
-		l.engine.OnWritten(req.flight, l.now())
+		l.noteRequestEnd(req, false)
+		l.engine.OnWritten(req.Request, l.now())
 		l.collect()
 	} else {
 		l.awaiting = append(l.awaiting, req)
@@ -154,26 +154,26 @@ func (l *link) write() {
 	l.pump()
 }
 
-func (l *link) read(answers []kafkamodel.Answer, throttle time.Duration) {
+func (l *link) read(answers []kafkamodel.Response, throttle time.Duration) {
 	req := l.awaiting[0]
 	l.awaiting = l.awaiting[1:]
-	l.noteLanding(req, false)
+	l.noteRequestEnd(req, false)
 	decoded := make([]engine.PartitionResponse, len(answers))
 	for i, answer := range answers {
 		decoded[i] = decode(answer)
-		l.tracef("%v reads %v: code %d offset %d", l, req.parcels[i], answer.Code, answer.Offset)
-		l.noteAnswer(req.parcels[i], answer)
+		l.tracef("%v reads %v: code %d offset %d", l, req.batches[i], answer.Code, answer.Offset)
+		l.noteAnswer(req.batches[i], answer)
 	}
 	l.broker.throttledUntil = max(l.broker.throttledUntil, l.elapsed+throttle)
-	l.engine.OnResponse(req.flight, decoded, throttle, l.now())
+	l.engine.OnResponse(req.Request, decoded, throttle, l.now())
 	l.collect()
-	for _, p := range req.parcels {
+	for _, p := range req.batches {
 		p.stream.proving = false
 	}
 	if l.plan.options.Scale && l.percent(10) {
 		width := 1 + l.IntN(l.plan.options.Conns)
-		l.tracef("broker %d is to have %d lanes", l.broker.id, width)
-		l.lane.ForceWidth(width, l.now())
+		l.tracef("broker %d is to have %d connections", l.broker.id, width)
+		l.conn.SetConns(width, l.now())
 		l.collect()
 	}
 }
@@ -186,7 +186,7 @@ func (l *link) hangUp() {
 	}
 }
 
-// tearDown fails the connection's flights in order; unwritten is the one that the writer held, if any.
+// tearDown fails the connection's requests in order; unwritten is the one that the writer held, if any.
 func (l *link) tearDown(unwritten *request) {
 	l.tracef("%v disconnected with %d unanswered", l, len(l.awaiting))
 	for _, req := range l.awaiting {
@@ -197,25 +197,25 @@ func (l *link) tearDown(unwritten *request) {
 	}
 	l.socket, l.awaiting, l.askAt = nil, nil, time.Time{}
 	l.noteDisconnection()
-	l.engine.OnDisconnected(l.lane, false, l.now())
+	l.engine.OnDisconnected(l.conn, false, l.now())
 	l.collect()
 	l.pump()
 }
 
 func (l *link) lose(req *request, maybeWritten bool) {
-	l.noteLanding(req, maybeWritten)
-	l.engine.OnLost(req.flight, errConnectionLost, maybeWritten, l.now())
+	l.noteRequestEnd(req, maybeWritten)
+	l.engine.OnLost(req.Request, errConnectionLost, maybeWritten, l.now())
 	l.collect()
 }
 
 func (l *link) closeIfIdle() {
-	if l.socket == nil || l.encoding != nil || len(l.awaiting) > 0 || l.lane.Wanted() {
+	if l.socket == nil || l.encoding != nil || len(l.awaiting) > 0 || l.conn.Wanted() {
 		return
 	}
 	l.tracef("%v closed as idle", l)
 	l.socket.hungUp, l.socket = true, nil
 	l.noteDisconnection()
-	l.engine.OnDisconnected(l.lane, true, l.now())
+	l.engine.OnDisconnected(l.conn, true, l.now())
 	l.collect()
 }
 
@@ -224,12 +224,12 @@ type codeError kafkamodel.Code
 
 func (c codeError) Error() string { return fmt.Sprintf("code %d", int(c)) }
 
-func decode(answer kafkamodel.Answer) engine.PartitionResponse {
+func decode(answer kafkamodel.Response) engine.PartitionResponse {
 	decoded := engine.PartitionResponse{Code: errcode.Code(answer.Code), Offset: answer.Offset, AppendTime: -1}
 	if answer.Code != kafkamodel.None {
 		decoded.Err = codeError(answer.Code)
 	}
-	for _, culprit := range answer.Culprits {
+	for _, culprit := range answer.InvalidRecords {
 		decoded.InvalidRecords = append(decoded.InvalidRecords, int32(culprit))
 	}
 	if hint := answer.Hint; hint != nil {

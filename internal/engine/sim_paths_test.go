@@ -10,13 +10,13 @@ const (
 	pathProofWithoutOffset
 	pathFailedProof
 	pathEpochBump
-	pathDoubtfulRenumbered
-	pathAbandonedDoubt
+	pathMaybeWrittenResequenced
+	pathAbandonedMaybeWritten
 	pathEpochExhausted
 	pathSequenceWrap
 	pathSplitInHalves
-	pathSplitByCulprits
-	pathDoubtfulNotSplit
+	pathSplitByInvalidRecords
+	pathMaybeWrittenNotSplit
 	pathLateWrite
 	pathForgotten
 	pathUnknownProducer
@@ -26,13 +26,13 @@ const (
 	pathStaleReport
 	pathRecreation
 	pathReplacement
-	pathUnnumbered
-	pathLateIdentity
+	pathUnsequenced
+	pathLateProducerID
 	pathUnreachable
 	pathThrottle
-	pathSecondLane
-	pathLaneChange
-	pathRetiredLane
+	pathSecondConn
+	pathConnChange
+	pathClosedConn
 	pathSharedPartition
 	pathExpiredOnWire
 	pathAbortedOnWire
@@ -41,39 +41,39 @@ const (
 )
 
 var pathNames = [pathKinds]string{
-	pathDeepWindow:          "more than five batches in flight",
-	pathDuplicateRecognised: "a resend recognised by the broker",
-	pathProofWithOffset:     "proof with an exact offset",
-	pathProofWithoutOffset:  "proof with offset -1",
-	pathFailedProof:         "a failed proof",
-	pathEpochBump:           "a batch renumbered",
-	pathDoubtfulRenumbered:  "a doubtful batch renumbered",
-	pathAbandonedDoubt:      "a doubtful batch failed instead of renumbered",
-	pathEpochExhausted:      "a new producer ID after the last epoch",
-	pathSequenceWrap:        "a sequence wrap",
-	pathSplitInHalves:       "a split in halves",
-	pathSplitByCulprits:     "a split by named culprits",
-	pathDoubtfulNotSplit:    "a doubtful batch refused for its contents",
-	pathLateWrite:           "a write from a closed connection",
-	pathForgotten:           "a forgotten producer",
-	pathUnknownProducer:     "UNKNOWN_PRODUCER_ID",
-	pathTruncation:          "a truncated log",
-	pathZombieWrite:         "a write to a zombie leader",
-	pathHint:                "a leader hint",
-	pathStaleReport:         "stale metadata",
-	pathRecreation:          "a re-created topic",
-	pathReplacement:         "a replaced cluster",
-	pathUnnumbered:          "sending without a producer ID",
-	pathLateIdentity:        "taking up a late producer ID",
-	pathUnreachable:         "a failed dial",
-	pathThrottle:            "throttling",
-	pathSecondLane:          "a second connection to a broker",
-	pathLaneChange:          "a partition moved to another connection",
-	pathRetiredLane:         "a connection given up",
-	pathSharedPartition:     "a Relaxed partition on two connections",
-	pathExpiredOnWire:       "DeliveryTimeout on the wire",
-	pathAbortedOnWire:       "Abort on the wire",
-	pathBufferFull:          "a full partition",
+	pathDeepWindow:              "more than five batches in flight",
+	pathDuplicateRecognised:     "a resend recognised by the broker",
+	pathProofWithOffset:         "proof with an exact offset",
+	pathProofWithoutOffset:      "proof with offset -1",
+	pathFailedProof:             "a failed proof",
+	pathEpochBump:               "a batch resequenced",
+	pathMaybeWrittenResequenced: "a maybe-written batch resequenced",
+	pathAbandonedMaybeWritten:   "a maybe-written batch failed instead of resequenced",
+	pathEpochExhausted:          "a new producer ID after the last epoch",
+	pathSequenceWrap:            "a sequence wrap",
+	pathSplitInHalves:           "a split in halves",
+	pathSplitByInvalidRecords:   "a split by named invalid records",
+	pathMaybeWrittenNotSplit:    "a maybe-written batch refused for its contents",
+	pathLateWrite:               "a write from a closed connection",
+	pathForgotten:               "a forgotten producer",
+	pathUnknownProducer:         "UNKNOWN_PRODUCER_ID",
+	pathTruncation:              "a truncated log",
+	pathZombieWrite:             "a write to a zombie leader",
+	pathHint:                    "a leader hint",
+	pathStaleReport:             "stale metadata",
+	pathRecreation:              "a re-created topic",
+	pathReplacement:             "a replaced cluster",
+	pathUnsequenced:             "sending without a producer ID",
+	pathLateProducerID:          "taking up a late producer ID",
+	pathUnreachable:             "a failed dial",
+	pathThrottle:                "throttling",
+	pathSecondConn:              "a second connection to a broker",
+	pathConnChange:              "a partition moved to another connection",
+	pathClosedConn:              "a connection given up",
+	pathSharedPartition:         "a Relaxed partition on two connections",
+	pathExpiredOnWire:           "DeliveryTimeout on the wire",
+	pathAbortedOnWire:           "Abort on the wire",
+	pathBufferFull:              "a full partition",
 }
 
 func (w *world) reach(p path) { w.reached[p] = true }

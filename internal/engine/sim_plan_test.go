@@ -96,14 +96,14 @@ var themes = []theme{
 	{faults: []fault{recreation, refusals}},
 }
 
-// identitySupply is how the cluster answers requests for a producer ID.
-type identitySupply uint8
+// producerIDSupply is how the cluster answers requests for a producer ID.
+type producerIDSupply uint8
 
 const (
-	identityPrompt identitySupply = iota
-	identitySlow
-	identityRefusedAtFirst
-	identityNever
+	producerIDPrompt producerIDSupply = iota
+	producerIDSlow
+	producerIDRefusedAtFirst
+	producerIDNever
 )
 
 const (
@@ -137,13 +137,13 @@ type plan struct {
 	strikes       []fault // the allowed faults that happen at one moment
 	faultBudget   int
 	faultChance   int // percent, for each request
-	awkwardChance int // the same for one that resends a doubtful batch, or is part of a deep window
+	awkwardChance int // the same for one that resends a maybe-written batch, or is part of a deep window
 
-	identity      identitySupply
+	producerID    producerIDSupply
 	firstEpoch    int16
 	firstSequence int64
 
-	holds, hurries, closes, aborts bool
+	holds, flushes, closes, aborts bool
 }
 
 func newPlan(d dice) plan {
@@ -157,13 +157,13 @@ func newPlan(d dice) plan {
 		faultChance:   pick(d, 3, 6, 12, 25),
 		awkwardChance: pick(d, 5, 20, 40),
 		holds:         d.percent(8),
-		hurries:       d.percent(15),
+		flushes:       d.percent(15),
 		closes:        d.percent(20),
 		aborts:        d.percent(4),
 	}
 	p.chooseFaults(d, theme)
 	p.chooseOptions(d)
-	p.chooseIdentity(d)
+	p.chooseProducerID(d)
 	return p
 }
 
@@ -172,7 +172,7 @@ func newCluster(d dice, theme theme) cluster {
 	version := cmp.Or(theme.version, pick(d, 20, 23, 27, 36, 39, 39, 44, 44, 44))
 	c.release = kafkamodel.Release{
 		RejectsUnknownProducers: version <= 24,
-		NamesNoCulprits:         version < 24,
+		NamesNoInvalidRecords:   version < 24,
 		GivesNoHints:            version < 37,
 	}
 	c.leaderEpochs, c.topicIDs, c.producesByID = version >= 21, version >= 28, version >= 41
@@ -227,20 +227,20 @@ func (p *plan) chooseOptions(d dice) {
 	}
 }
 
-func (p *plan) chooseIdentity(d dice) {
+func (p *plan) chooseProducerID(d dice) {
 	if p.options.Sequencing == engine.SequenceNever {
 		return
 	}
 	if d.percent(12) {
-		p.identity = pick(d, identitySlow, identityRefusedAtFirst, identityNever)
+		p.producerID = pick(d, producerIDSlow, producerIDRefusedAtFirst, producerIDNever)
 	}
-	if p.identity == identityNever {
+	if p.producerID == producerIDNever {
 		p.options.Sequencing = engine.SequenceIfPossible
 	}
 	if d.percent(15) {
 		p.firstEpoch = math.MaxInt16 - int16(d.IntN(2))
 	}
-	if p.identity == identityPrompt && !p.release.RejectsUnknownProducers && d.percent(15) {
+	if p.producerID == producerIDPrompt && !p.release.RejectsUnknownProducers && d.percent(15) {
 		p.firstSequence = math.MaxInt32 - d.Int64N(20)
 	}
 }

@@ -40,7 +40,7 @@ func (b *broker) accept(l *link) *socket {
 }
 
 func (s *socket) carry(req *request) {
-	for _, p := range req.parcels {
+	for _, p := range req.batches {
 		p.stream.travelling++
 	}
 	s.after(s.plan.rtt/2, func() {
@@ -85,9 +85,9 @@ func (s *socket) serveNext() {
 func (s *socket) serve() {
 	req := s.inbox[0]
 	s.inbox = s.inbox[1:]
-	answers := make([]kafkamodel.Answer, len(req.parcels))
-	topics := make([]*kafkamodel.Topic, len(req.parcels))
-	for i, p := range req.parcels {
+	answers := make([]kafkamodel.Response, len(req.batches))
+	topics := make([]*kafkamodel.Topic, len(req.batches))
+	for i, p := range req.batches {
 		topics[i], answers[i] = p.stream.topic.live, s.offer(p)
 		s.noteService(p, answers[i])
 		if answers[i].Code == kafkamodel.OutOfOrderSequenceNumber {
@@ -95,19 +95,19 @@ func (s *socket) serve() {
 		}
 	}
 	s.after(s.upTo(s.plan.rtt/20), func() {
-		for i, p := range req.parcels {
+		for i, p := range req.batches {
 			answers[i] = s.conclude(p, topics[i], answers[i])
 		}
 		s.respond(answers)
 	})
 }
 
-func (s *socket) offer(p parcel) kafkamodel.Answer {
+func (s *socket) offer(p wireBatch) kafkamodel.Response {
 	t := p.stream.topic
 	refusal := s.errorBefore
 	switch {
 	case s.deaf:
-		return kafkamodel.Answer{Code: kafkamodel.UnknownServerError}
+		return kafkamodel.Response{Code: kafkamodel.UnknownServerError}
 	case s.plan.producesByID && p.topicID != t.id:
 		refusal = kafkamodel.UnknownTopicID
 	case refusal == kafkamodel.None && s.catchesOffGuard(p):
@@ -115,7 +115,7 @@ func (s *socket) offer(p parcel) kafkamodel.Answer {
 	}
 	if refusal != kafkamodel.None {
 		s.tracef("  broker %d refuses %v with code %d", s.link.broker.id, p, refusal)
-		return kafkamodel.Answer{Code: refusal, Offset: -1}
+		return kafkamodel.Response{Code: refusal, Offset: -1}
 	}
 	s.maybeWriteAsAnother(p.stream)
 	answer := t.live.Produce(s.link.broker.id, p.stream.index, p.batch)
@@ -125,14 +125,14 @@ func (s *socket) offer(p parcel) kafkamodel.Answer {
 }
 
 // conclude turns the outcome of an append into the answer, after any wait for replication.
-func (s *socket) conclude(p parcel, topic *kafkamodel.Topic, answer kafkamodel.Answer) kafkamodel.Answer {
+func (s *socket) conclude(p wireBatch, topic *kafkamodel.Topic, answer kafkamodel.Response) kafkamodel.Response {
 	switch {
 	case answer.Code != kafkamodel.None:
 	case s.errorAfter != kafkamodel.None:
-		return kafkamodel.Answer{Code: s.errorAfter, Offset: -1}
+		return kafkamodel.Response{Code: s.errorAfter, Offset: -1}
 	case s.elapsed < p.stream.unreplicatedUntil:
 		if s.plan.acks == acksAll {
-			return kafkamodel.Answer{Code: kafkamodel.RequestTimedOut, Offset: -1}
+			return kafkamodel.Response{Code: kafkamodel.RequestTimedOut, Offset: -1}
 		}
 	case s.plan.acks == acksAll && !s.deaf:
 		return topic.AwaitReplicas(answer)
@@ -142,13 +142,13 @@ func (s *socket) conclude(p parcel, topic *kafkamodel.Topic, answer kafkamodel.A
 	return answer
 }
 
-func (s *socket) respond(answers []kafkamodel.Answer) {
+func (s *socket) respond(answers []kafkamodel.Response) {
 	throttle := s.throttle
 	s.errorBefore, s.errorAfter, s.throttle = kafkamodel.None, kafkamodel.None, 0
 	switch {
 	case s.plan.acks == acksNone:
 		// A hang-up is the only way to report an error.
-		if slices.ContainsFunc(answers, func(a kafkamodel.Answer) bool { return a.Code != kafkamodel.None }) {
+		if slices.ContainsFunc(answers, func(a kafkamodel.Response) bool { return a.Code != kafkamodel.None }) {
 			s.storm.struck = true
 			s.kill()
 		}

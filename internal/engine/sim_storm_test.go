@@ -28,8 +28,8 @@ func (w *world) endStorm() { w.storm.budget = 0 }
 func (w *world) heal() {
 	w.endStorm()
 	w.storm.noMetadataUntil = 0
-	if w.plan.identity == identityRefusedAtFirst {
-		w.plan.identity = identityPrompt
+	if w.plan.producerID == producerIDRefusedAtFirst {
+		w.plan.producerID = producerIDPrompt
 	}
 	for _, b := range w.brokers {
 		b.downUntil = 0
@@ -53,8 +53,8 @@ func (w *world) drawFault() (fault, bool) {
 
 // maybeStrike may bring a fault upon the request that a socket is about to serve.
 func (w *world) maybeStrike(s *socket) {
-	target, chance := pick(w.dice, s.inbox[0].parcels...), w.plan.faultChance
-	if target.records[0].doubted || target.stream.outstanding > 6 {
+	target, chance := pick(w.dice, s.inbox[0].batches...), w.plan.faultChance
+	if target.records[0].maybeWritten || target.stream.inFlight > 6 {
 		chance = w.plan.awkwardChance
 	}
 	if !w.percent(chance) {
@@ -143,8 +143,8 @@ func (w *world) strikeCluster(f fault, s *stream, b *broker) {
 
 // catchesOffGuard often refuses a batch from a producer that the broker has no state for, since the next batch
 // would then be accepted whatever its sequence. It may exceed the budget of faults: each refusal is a toss-up.
-func (w *world) catchesOffGuard(p parcel) bool {
-	if !w.plan.allows[refusals] || p.records[0].farewell || p.stream.model().Log.Knows(p.batch.Producer) {
+func (w *world) catchesOffGuard(p wireBatch) bool {
+	if !w.plan.allows[refusals] || p.records[0].last || p.stream.model().Log.Knows(p.batch.Producer) {
 		return false
 	}
 	w.storm.struck = true
@@ -152,8 +152,8 @@ func (w *world) catchesOffGuard(p parcel) bool {
 }
 
 // maybeAmbush follows the refusal of a forgotten duplicate by truncating the log to one uncommitted batch. The
-// rest of the round is then refused as well, although its oldest is written.
-func (w *world) maybeAmbush(p parcel) {
+// rest of the pass is then refused as well, although its oldest is written.
+func (w *world) maybeAmbush(p wireBatch) {
 	log := p.stream.model().Log
 	tail := log.Entries()[len(log.Entries())-log.Uncommitted():]
 	at := slices.IndexFunc(tail, func(e kafkamodel.Entry) bool { return e.Records[0].ID == p.records[0].ID })

@@ -26,7 +26,11 @@ func TestSimulation(t *testing.T) {
 		require.Empty(t, simulate(*oneSeed, nil).violation)
 		return
 	}
-	if seed := firstFailingSeed(*seedCount); seed != 0 {
+	count := *seedCount
+	if testing.Short() {
+		count /= 10
+	}
+	if seed := firstFailingSeed(count); seed != 0 {
 		lines := strings.Split(traceOf(seed), "\n")
 		t.Fatalf("seed %d: %s\nreplay: go test ./internal/engine -run 'TestSimulation$' -seed %d\n%s",
 			seed, simulate(seed, nil).violation, seed, strings.Join(lines[max(len(lines)-traceTail, 0):], "\n"))

@@ -18,27 +18,27 @@ type record struct {
 	kafkamodel.Record // its ID is its position in its stream
 	stream            *stream
 	accepted          time.Duration
-	farewell          bool // sent after the last fault
+	last              bool // sent after the last fault
 
-	attempts   int
-	stamp      engine.BatchHeader // of its latest attempt
-	pinned     bool
-	onWire     bool
-	lastCode   kafkamodel.Code
-	doubted    bool // an attempt may have been written, for all that the engine was told
-	unnumbered bool // an attempt had no sequence
-	condemned  bool // an attempt drew an error that must fail it
-	disowned   bool // in doubt, it drew UNKNOWN_PRODUCER_ID
-	renumbered bool
-	dropped    bool // a broker acknowledged it and lost it, or under acks=0 never wrote it
+	attempts     int
+	header       engine.BatchHeader // of its latest attempt
+	pinned       bool
+	onWire       bool
+	lastCode     kafkamodel.Code
+	maybeWritten bool // an attempt may have been written, for all that the engine was told
+	unsequenced  bool // an attempt had no sequence
+	condemned    bool // an attempt drew an error that must fail it
+	disowned     bool // in doubt, it drew UNKNOWN_PRODUCER_ID
+	resequenced  bool
+	dropped      bool // a broker acknowledged it and lost it, or under acks=0 never wrote it
 
 	result *outcome
 }
 
 type outcome struct {
-	err      error
-	doubtful bool
-	offset   int64
+	err          error
+	maybeWritten bool
+	offset       int64
 }
 
 func (r *record) String() string { return fmt.Sprintf("%v#%d", r.stream, r.ID) }
@@ -54,12 +54,12 @@ type stream struct {
 	records     []*record
 	pending     int // records without a result
 	pendingCost int
-	unresolved  int // those of them that have been sent
+	unacked     int // those of them that have been sent
 	lastSuccess int // the ID after the latest successful record's
 	held        bool
 
-	link              *link // the connection of its outstanding batches
-	outstanding       int
+	link              *link // the connection of its in-flight batches
+	inFlight          int
 	travelling        int // batches that a broker may yet serve, also from closed connections
 	lastServed        time.Duration
 	proving           bool // the engine is handling one of its acknowledgements
@@ -147,24 +147,24 @@ func (w *world) submit(s *stream, r *record) {
 // fiddle may close a gate or suspend lingering, for a while.
 func (w *world) fiddle() {
 	if s := pick(w.dice, w.streams...); w.plan.holds && !s.held {
-		w.after(0, func() { w.hold(s, true) })
-		w.after(w.roundTrips(6), func() { w.hold(s, false) })
+		w.after(0, func() { w.setAwaitingTxn(s, true) })
+		w.after(w.roundTrips(6), func() { w.setAwaitingTxn(s, false) })
 	}
-	if w.plan.hurries {
-		w.hurry(true)
-		w.after(w.roundTrips(2), func() { w.hurry(w.user.finished) })
+	if w.plan.flushes {
+		w.setFlushing(true)
+		w.after(w.roundTrips(2), func() { w.setFlushing(w.user.finished) })
 	}
 }
 
-func (w *world) hold(s *stream, held bool) {
+func (w *world) setAwaitingTxn(s *stream, held bool) {
 	w.tracef("hold %v %t", s, held)
 	s.held = held
 	w.engine.SetAwaitingTxn(s.partition, held, w.now())
 	w.collect()
 }
 
-func (w *world) hurry(on bool) {
-	w.tracef("hurry %t", on)
+func (w *world) setFlushing(on bool) {
+	w.tracef("flushing %t", on)
 	w.engine.SetFlushing(on, w.now())
 	w.collect()
 }
@@ -177,7 +177,7 @@ func (w *world) finish() {
 	}
 	// Without a time trigger, the last records linger until someone waits for them.
 	if w.plan.closes || w.plan.options.Linger.Time == 0 {
-		w.hurry(true)
+		w.setFlushing(true)
 	}
 	w.after(w.roundTrips(60), w.endStorm)
 }
@@ -189,8 +189,8 @@ func (w *world) abort() {
 	w.collect()
 }
 
-func (w *world) sendFarewells() {
+func (w *world) sendLastRecords() {
 	for _, s := range w.streams {
-		w.submit(s, &record{Record: kafkamodel.Record{Size: recordSize}, farewell: true})
+		w.submit(s, &record{Record: kafkamodel.Record{Size: recordSize}, last: true})
 	}
 }

@@ -62,7 +62,7 @@ func (w *world) run() {
 	w.heal()
 	w.refreshAll()
 	w.settle()
-	w.sendFarewells()
+	w.sendLastRecords()
 	w.settle()
 
 	for _, s := range w.streams {
@@ -93,24 +93,24 @@ func (w *world) collect() {
 		clear(result.Records)
 		w.engine.Recycle(result.Records)
 	}
-	for _, lane := range fx.Wake {
-		w.after(0, w.link(lane).pump)
+	for _, conn := range fx.Wake {
+		w.after(0, w.link(conn).pump)
 	}
-	for _, lane := range fx.Close {
-		w.reach(pathRetiredLane)
-		if l := w.link(lane); (len(l.awaiting) > 0 || l.encoding != nil) && !l.socket.hungUp {
+	for _, conn := range fx.Close {
+		w.reach(pathClosedConn)
+		if l := w.link(conn); (len(l.awaiting) > 0 || l.encoding != nil) && !l.socket.hungUp {
 			w.violatef("%v is retired while in use", l)
 		}
-		w.after(0, w.link(lane).closeIfIdle)
+		w.after(0, w.link(conn).closeIfIdle)
 	}
 	if fx.Refresh {
 		w.requestRefresh()
 	}
 	if fx.InitProducerID {
-		w.requestIdentity()
+		w.requestProducerID()
 	}
 	if fx.Unsequenced {
-		w.reach(pathUnnumbered)
+		w.reach(pathUnsequenced)
 	}
 	if !fx.TickAt.IsZero() {
 		w.resetTimer(fx.TickAt)

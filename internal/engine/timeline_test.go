@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-var dawn = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
+var startOfTime = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // timeline is virtual time. It runs events by their time, and those of one time in the order of their making.
 type timeline struct {
@@ -14,7 +14,7 @@ type timeline struct {
 	made    int
 }
 
-func (t *timeline) now() time.Time { return dawn.Add(t.elapsed) }
+func (t *timeline) now() time.Time { return startOfTime.Add(t.elapsed) }
 
 func (t *timeline) after(delay time.Duration, action func()) {
 	t.made++

@@ -10,7 +10,7 @@ import (
 
 func transactional(o *engine.Options) { o.Sequencing, o.Transactional = engine.SequenceAlways, true }
 
-func TestATransactionNeverRenumbers(t *testing.T) {
+func TestATransactionNeverResequences(t *testing.T) {
 	s := newWarmScript(t, transactional)
 	s.stream("ab")
 	s.append("c")
@@ -18,12 +18,12 @@ func TestATransactionNeverRenumbers(t *testing.T) {
 	assert.True(t, s.effects.InitProducerID)
 	s.FailUnsent(errAborted, s.now)
 	s.refuse(outOfOrder)
-	s.refusedRound("b", "")
+	s.refusedPass("b", "")
 	s.refresh()
 	s.reports("a! c! b!")
 
 	s.SetProducerID(engine.ProducerID{ID: 7, Epoch: 1}, s.now)
-	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.stream("d"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.stream("d"))
 }
 
 func TestANewEpochWaitsForTheAnswersOfTheOldOne(t *testing.T) {
@@ -36,5 +36,5 @@ func TestANewEpochWaitsForTheAnswersOfTheOldOne(t *testing.T) {
 	s.append("b")
 	s.sends("")
 	s.ack(1)
-	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("b"))
 }

@@ -30,7 +30,7 @@ func main() {
 	flag.Parse()
 
 	chosen := slices.DeleteFunc(slices.Clone(mutants), func(m mutant) bool { return !only.MatchString(m.name) })
-	if err := run(os.Stdout, simulation{dir: "internal/engine", seeds: *seeds}, chosen); err != nil {
+	if err := run(os.Stdout, simulation{dir: "internal", seeds: *seeds}, chosen); err != nil {
 		fmt.Fprintln(os.Stderr, "mutate:", err)
 		os.Exit(1)
 	}

@@ -1,113 +1,134 @@
 package main
 
-// Texts that several mutants replace.
+// Files that several mutants edit.
 const (
-	takesIdentity  = "p.numbers = numbers{active: true, identity: e.identity.current}"
-	retries        = "p.interrupt()\n\t\tp.charge(b, v.lookup)"
-	rejects        = "p.fail(b, answer.Err)\n\t\t}"
-	disconnects    = "if p.phase != confirming {"
-	proofHolds     = "written := allDoubtful && roomInLog && !p.sentOld"
-	abandonedSince = "p.numbers.abandoned > p.numbers.acknowledged"
-	inRound        = "(p.phase == resendingOldest || p.phase == resendingRest)"
+	stream    = "ordering/stream.go"
+	proof     = "ordering/proof.go"
+	response  = "engine/response.go"
+	partition = "engine/partition.go"
+	leaders   = "engine/leaders.go"
 )
 
-// mutants are numbered by the steps of the recovery rule. Those marked as shortcuts are simplifications that look
-// harmless.
+// Texts that several mutants replace.
+const (
+	takesProducerID = "s.sequences = sequenceState{active: true, id: offer}"
+	drainsOnError   = "b.entry().maybeWritten = true\n\t}\n\ts.state = draining"
+	marksOnError    = "b.entry().maybeWritten = true\n}\n"
+	rejects         = "default:\n\t\tp.fail(b, response.Err)"
+	reconnects      = "if s.state != confirming {"
+	oldestRefused   = "case resendingOldest:\n\t\ts.state = resendingOthers"
+	proofHolds      = "written := allMaybeWritten && roomInLog && !s.sentOld"
+	abandonedSince  = "s.sequences.abandoned > s.sequences.acked"
+	inPass          = "(s.state == resendingOldest || s.state == resendingOthers)"
+	streamEnd       = "func (s *Stream[B]) beginPass() {"
+	// backDoors let a mutant of the engine read and set a stream's state.
+	backDoors = "func (s *Stream[B]) Quiet() bool { return s.state == streaming && len(s.unacked) == 0 }\n" +
+		"func (s *Stream[B]) Stream() { s.state = streaming }\n" + streamEnd
+)
+
+// mutants are numbered by the steps of the rule in package ordering. Those marked as shortcuts are simplifications
+// that look harmless.
 var mutants = []mutant{
 	{"step 1: no probe at the start", []edit{
-		{"identity.go", takesIdentity, takesIdentity + "\nif p.round == 0 { p.phase = streaming }"}}},
+		{stream, takesProducerID, takesProducerID + "\nif s.pass == 0 { s.state = streaming }"}}},
 	{"step 1: no probe after an error", []edit{
-		{"recovery.go", rejects, rejects + "\nif p.numbers.active && len(p.unresolved) == 0 { p.phase, p.lastAck = streaming, p.engine.now }"}}},
+		{stream, streamEnd, backDoors},
+		{response, rejects, rejects + "\nif p.stream.Sequenced() && len(p.stream.Unacked()) == 0 { p.stream.Stream() }"}}},
 	{"step 1: no probe after a lost connection", []edit{
-		{"lane.go", disconnects, "if " + inRound + " {"}}},
+		{stream, reconnects, "if " + inPass + " {"}}},
 	{"step 1: no probe after a new leader", []edit{
-		{"route.go", "if leader.Broker != p.route.Broker || leader.Epoch != p.route.Epoch {",
-			"if (leader.Broker != p.route.Broker || leader.Epoch != p.route.Epoch) && len(p.unresolved) > 0 {"}}},
+		{stream, "OnNewLeader() { s.state = draining }", "OnNewLeader() { if len(s.unacked) > 0 { s.state = draining } }"}}},
 	{"step 1: no probe after a new epoch", []edit{
-		{"identity.go", takesIdentity, takesIdentity + "\nif p.round > 0 { p.phase = streaming }"}}},
+		{stream, takesProducerID, takesProducerID + "\nif s.pass > 0 { s.state = streaming }"}}},
 	{"step 1: no probe after a new topic ID", []edit{
-		{"route.go", "if recreated {\n\t\t\t\tp.forgetLog()", "quiet := recreated && p.phase == streaming && len(p.unresolved) == 0\nif recreated {\np.forgetLog()"},
-		{"route.go", "p.applyReport(report, r.ticket)", "p.applyReport(report, r.ticket)\nif quiet { p.phase = streaming }"}}},
+		{stream, streamEnd, backDoors},
+		{leaders, "if recreated {\n\t\t\t\tp.forgetLog()", "quiet := recreated && p.stream.Quiet()\nif recreated {\np.forgetLog()"},
+		{leaders, "p.applyMetadata(metadata, r.id)", "p.applyMetadata(metadata, r.id)\nif quiet { p.stream.Stream() }"}}},
 	{"step 1: no probe after long idleness", []edit{
-		{"partition.go", "e.now.Sub(p.lastAck) > idleLimit", "false"}}},
+		{stream, "now.Sub(s.lastAck) > idleLimit", "false"}}},
 
-	{"step 2: no drain before a round", []edit{
-		{"partition.go", "if p.outstanding == 0 {\n", "if p.phase == draining && p.numbers.active && len(p.unresolved) > 0 { p.beginRound(); p.phase = resendingRest }\nif p.outstanding == 0 {\n"}}},
+	{"step 2: no drain before a pass", []edit{
+		{stream, drainsOnError, drainsOnError + "\nif s.sequences.active { s.beginPass(); s.state = resendingOthers }"}}},
 	{"step 2: the oldest does not go alone", []edit{
-		{"partition.go", "p.phase == resendingOldest && p.outstanding > 0", "false"}}},
-	{"step 2: new batches follow a round at once", []edit{
-		{"partition.go", "return demandResend\n\t\t}", "return demandResend\n}\nif p.phase == resendingRest && p.outstanding > 0 && p.maySendNew() { return demandFull }"}}},
-	{"step 2: an error among the rest does not void the round", []edit{
-		{"recovery.go", retries, "if p.phase != resendingRest { p.interrupt() }\np.charge(b, v.lookup)"}}},
+		{stream, "s.state == resendingOldest && s.inFlight == 0", "s.state == resendingOldest"}}},
+	{"step 2: new batches follow a pass at once", []edit{
+		{stream, "case s.state != probing && s.state != streaming:", "case s.state != probing && s.state != streaming && (s.state != resendingOthers || s.inFlight == 0):"},
+		{stream, "s.unacked = append(s.unacked, b)", "s.unacked = append(s.unacked, b)\nb.entry().pass = s.pass"}}},
+	{"step 2: an error among the others does not void the pass", []edit{
+		{stream, drainsOnError, marksOnError + "if s.state != resendingOthers { s.state = draining }"}}},
 	{"step 2, shortcut: resends go one at a time until acknowledged", []edit{
-		{"recovery.go", "case resendingOldest:\n\t\tp.phase = resendingRest", "case resendingOldest:\np.unresolved[0].round = 0"}}},
-	{"step 2, shortcut: out of order restarts the round", []edit{
-		{"recovery.go", "case probing, streaming:\n\t\tp.interrupt()\n\tcase resendingRest, ", "case probing, streaming, resendingRest:\np.interrupt()\ncase "}}},
-	{"step 2, shortcut: the window caps a round", []edit{
-		{"partition.go", "for _, b := range p.unresolved {\n\t\tif b.round", "for i, b := range p.unresolved {\nif p.lane != nil && i >= p.lane.pacer.window { break }\nif b.round"}}},
-	{"step 2, shortcut: a round resumes on a new connection", []edit{
-		{"lane.go", disconnects, "if p.phase != confirming && !" + inRound + " {"},
-		{"recovery.go", retries, "if v.lookup == lookupIfRepeated && " + inRound + " { b.round = 0 } else { p.interrupt() }\np.charge(b, v.lookup)"}}},
+		{stream, oldestRefused, "case resendingOldest:\nb.entry().pass = 0"}}},
+	{"step 2, shortcut: out of order restarts the pass", []edit{
+		{stream, "case probing, streaming:", "case probing, streaming, resendingOthers:"}}},
+	{"step 2, shortcut: a small window ends a pass", []edit{
+		{stream, "for _, b := range s.unacked {\n\t\t\tif b.entry().pass", "for _, b := range s.unacked[:min(len(s.unacked), 3)] {\nif b.entry().pass"}}},
+	{"step 2, shortcut: a pass resumes on a new connection", []edit{
+		{stream, reconnects, "if s.state != confirming && !" + inPass + " {"},
+		{stream, streamEnd, "func (s *Stream[B]) Lose(b B) bool { if !" + inPass + " { return false }\n" +
+			"s.endAttempt(b); b.entry().pass, b.entry().maybeWritten = 0, true; return true }\n" + streamEnd},
+		{response, "p.stream.OnError(b, class.MaybeWritten)",
+			"if class.Refresh != errcode.RefreshIfRepeated || !class.MaybeWritten || !p.stream.Lose(b) { p.stream.OnError(b, class.MaybeWritten) }"}}},
 	{"step 2, shortcut: go on after the oldest gets another error", []edit{
-		{"recovery.go", retries, "if p.phase == resendingOldest { p.phase = resendingRest } else { p.interrupt() }\np.charge(b, v.lookup)"}}},
+		{stream, drainsOnError, marksOnError + "if s.state == resendingOldest { s.state = resendingOthers } else { s.state = draining }"}}},
 
 	{"step 3: out of order costs a retry", []edit{
-		{"recovery.go", "case outOfOrder:\n", "case outOfOrder:\np.charge(b, lookupNever)\n"}}},
-	{"step 3, shortcut: doubt goes by the last attempt alone", []edit{
-		{"recovery.go", "if v.maybeWritten {\n\t\tb.doubtful = true", "if v.action != accept {\nb.doubtful = v.maybeWritten"}}},
+		{response, "p.stream.OnOutOfOrder(b)", "p.stream.OnOutOfOrder(b)\np.countRetry(b, errcode.RefreshNever)"}}},
+	{"step 3, shortcut: maybe written goes by the last attempt alone", []edit{
+		{stream, "OnOutOfOrder(b B) {", "OnOutOfOrder(b B) {\nb.entry().maybeWritten = false"},
+		{stream, drainsOnError, marksOnError + "b.entry().maybeWritten, s.state = maybeWritten, draining"}}},
 
 	{"step 4: a success settles nothing else", []edit{
-		{"recovery.go", "p.settleBefore(b, answer.Offset)", ""}}},
-	{"step 4: proof covers batches that are not doubtful", []edit{
-		{"recovery.go", proofHolds, "written := (allDoubtful || true) && roomInLog && !p.sentOld"}}},
+		{stream, "earlier = s.settleBefore(b.entry(), offset)", ""}}},
+	{"step 4: proof covers batches that were refused", []edit{
+		{proof, proofHolds, "written := (allMaybeWritten || true) && roomInLog && !s.sentOld"}}},
 	{"step 4: proof needs no room in the log", []edit{
-		{"recovery.go", proofHolds, "written := allDoubtful && (roomInLog || true) && !p.sentOld"}}},
+		{proof, proofHolds, "written := allMaybeWritten && (roomInLog || true) && !s.sentOld"}}},
 	{"step 4: proof holds after old timestamps", []edit{
-		{"recovery.go", proofHolds, "written := allDoubtful && roomInLog"}}},
+		{proof, proofHolds, "written := allMaybeWritten && roomInLog"}}},
 	{"step 4: offsets are reported without an exact fit", []edit{
-		{"recovery.go", "case spare == 0:", "case spare >= 0:"}}},
+		{proof, "case offsetSlack == 0:", "case offsetSlack >= 0:"}}},
 	{"step 4: batches are resent after a failed proof", []edit{
-		{"recovery.go", "case !written:\n\t\t\tp.fail(b, b.cause)", "case !written:\np.interrupt()"}}},
+		{proof, "case !written:\n\t\t\tresults = append(results, s.Abandon(b))", "case !written:\ns.state = draining"}}},
 	{"step 4: old timestamps do not limit the span to five", []edit{
-		{"partition.go", "len(p.unresolved) >= rememberedBatches &&", "false &&"}}},
+		{stream, "len(s.unacked) < rememberedBatches ||", "true ||"}}},
 
 	{"step 5: a refused batch takes the others with it", []edit{
-		{"recovery.go", rejects, rejects + "\nif p.outstanding == 0 { p.failAll(answer.Err) }"}}},
-	{"step 5, shortcut: the epoch rises as soon as a batch fails", []edit{
-		{"batch.go", "doubtful := b.doubtful || b.lane != nil", "doubtful := b.doubtful || b.lane != nil\nif p.numbers.active && b.sent { p.numbers.fenced = true }"},
-		{"recovery.go", "p.numbers.fenced || ", ""}}},
+		{response, rejects, rejects + "\nif p.stream.InFlight() == 0 { p.failAll(response.Err) }"}}},
+	{"step 5, shortcut: the epoch is bumped as soon as a batch fails", []edit{
+		{"engine/batch.go", "p.reportFailure(p.stream.Abandon(b), cause)", "if b.sent { p.stream.Fence() }\np.reportFailure(p.stream.Abandon(b), cause)"},
+		{proof, "s.sequences.fenced || ", ""}}},
 
-	{"step 6: the epoch rises once the oldest is out of order", []edit{
-		{"recovery.go", "case resendingOldest:\n\t\tp.phase = resendingRest", "case resendingOldest:\np.phase = confirming\np.awaitRefresh()"}}},
+	{"step 6: the epoch is bumped once the oldest is out of order", []edit{
+		{stream, oldestRefused, oldestRefused + "\nfor _, b := range s.unacked { b.entry().pass = s.pass }"}}},
 	{"step 6: the leader is not confirmed", []edit{
-		{"recovery.go", "p.phase = confirming\n\t\tp.awaitRefresh()", "p.renumber()"}}},
+		{stream, "return NeedMetadata", "return NeedEpoch"}}},
 	{"step 6: the leader is confirmed but not its epoch", []edit{
-		{"route.go", "|| leader.Epoch != p.route.Epoch {", "|| leader.Epoch != p.route.Epoch && p.phase != confirming {"}}},
+		{leaders, "|| leader.Epoch != p.route.Epoch {", "|| leader.Epoch != p.route.Epoch && !p.stream.Confirming() {"}}},
 	{"step 6: a deposed leader's refusal counts", []edit{
-		{"recovery.go", "(unproven || deposed)", "(unproven || deposed && false)"}}},
-	{"step 6: doubtful batches are renumbered after one failed", []edit{
-		{"recovery.go", abandonedSince, "false"}}},
+		{proof, " || leaderDeposed", ""}}},
+	{"step 6: maybe-written batches are resequenced after one failed", []edit{
+		{proof, abandonedSince, "false"}}},
 	{"step 6: a later acknowledgement does not lift that ban", []edit{
-		{"recovery.go", abandonedSince, "p.numbers.abandoned > 0"}}},
-	{"step 6: doubtful batches of a disowned producer are renumbered", []edit{
-		{"recovery.go", "p.numbers.fenced || ", ""}}},
-	{"step 6: renumbering keeps the epoch", []edit{
-		{"identity.go", "e.identity.current.Epoch++", ""}}},
+		{proof, abandonedSince, "s.sequences.abandoned > 0"}}},
+	{"step 6: maybe-written batches of a fenced producer are resequenced", []edit{
+		{proof, "s.sequences.fenced || ", ""}}},
+	{"step 6: resequencing keeps the epoch", []edit{
+		{"ordering/sequences.go", "id.Epoch + 1", "id.Epoch"}}},
 
-	{"a doubtful batch is split", []edit{
-		{"divide.go", "b.doubtful || b.count == 1", "b.count == 1"}}},
-	{"a batch that expires on the wire is not doubtful", []edit{
-		{"batch.go", "b.doubtful || b.lane != nil", "b.doubtful"}}},
+	{"a maybe-written batch is split", []edit{
+		{stream, "return !b.entry().maybeWritten && s.mode", "return s.mode"}}},
+	{"a batch that expires in flight is not maybe written", []edit{
+		{stream, "b.entry().maybeWritten || b.entry().inFlight", "b.entry().maybeWritten"}}},
 	{"a batch expires while a writer reads it", []edit{
-		{"tick.go", "b != nil && !b.pinned", "b != nil"}}},
-	{"a partition changes lanes before it has drained", []edit{
-		{"partition.go", "p.followLeader()\n\t}", "p.followLeader()\n} else if p.nextLane != nil { p.setLane(p.nextLane) }"}}},
+		{"engine/timers.go", "b != nil && !b.pinned", "b != nil"}}},
+	{"a partition changes connections before it has drained", []edit{
+		{partition, "p.followLeader()\n\t}", "p.followLeader()\n} else if p.nextConn != nil { p.setConn(p.nextConn) }"}}},
 	{"the sequence does not wrap", []edit{
-		{"identity.go", "int32(sequence & math.MaxInt32)", "int32(sequence)"}}},
+		{"ordering/sequences.go", "int32(sequence & math.MaxInt32)", "int32(sequence)"}}},
 	{"the epoch overflows", []edit{
-		{"identity.go", "retired.Epoch == math.MaxInt16", "false"}}},
+		{"ordering/sequences.go", "id.Epoch == math.MaxInt16", "false"}}},
 	{"a replaced cluster is sent the old producer ID", []edit{
-		{"route.go", "p.numbers.fenced = p.numbers.active", ""}}},
-	{"an answer does not wake its lane", []edit{
-		{"flight.go", "if l.Wanted() {", "if false {"}}},
+		{leaders, "p.stream.Fence()", ""}}},
+	{"a response does not wake its connection", []edit{
+		{"engine/request.go", "if c.Wanted() {", "if false {"}}},
 }

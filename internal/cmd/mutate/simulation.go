@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 )
 
 // violation matches the line with which the simulation reports a broken promise.
@@ -35,7 +36,7 @@ func (s simulation) try(m mutant) (finding string, err error) {
 
 	// Most mutants fall to an early seed, so building is the larger cost: leave out optimisation and debug data.
 	test := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-gcflags=-N -l -dwarf=false", "-count=1", "-timeout=2m",
-		"-run", "^TestSimulation$", ".", "-seeds", strconv.Itoa(s.seeds))
+		"-run", "^TestSimulation$", "./engine", "-seeds", strconv.Itoa(s.seeds))
 	test.Dir = s.dir
 	output, err := test.CombinedOutput()
 	if finding = string(violation.Find(output)); err == nil || finding != "" {
@@ -53,7 +54,7 @@ func (s simulation) writeOverlay(m mutant, scratch string) (string, error) {
 	overlay := struct{ Replace map[string]string }{map[string]string{}}
 	for file, source := range sources {
 		// The go command takes relative paths from the directory in which it runs.
-		overlay.Replace[file] = filepath.Join(scratch, file)
+		overlay.Replace[file] = filepath.Join(scratch, strings.ReplaceAll(file, "/", "_"))
 		if err := os.WriteFile(overlay.Replace[file], []byte(source), 0o600); err != nil {
 			return "", err
 		}

@@ -3,7 +3,7 @@ package kafkamodel
 // Release is how the brokers' version shows in their answers. The zero value is a current Kafka.
 type Release struct {
 	RejectsUnknownProducers bool // up to 2.4: without state, only sequence 0 is accepted
-	NamesNoCulprits         bool // before 2.4: INVALID_RECORD does not say which records
+	NamesNoInvalidRecords   bool // before 2.4: INVALID_RECORD does not say which records
 	GivesNoHints            bool // before 3.7: NOT_LEADER_OR_FOLLOWER does not name the leader
 }
 
@@ -28,12 +28,12 @@ func NewTopic(release Release, maxBatchBytes int, leaders []int32) *Topic {
 // Delete makes the topic refuse every batch, including those that wait for replication.
 func (t *Topic) Delete() { t.deleted = true }
 
-// Answer is a broker's answer for one partition.
-type Answer struct {
-	Code     Code
-	Offset   int64
-	Culprits []int // the invalid records, by index
-	Hint     *Hint
+// Response is a broker's answer for one partition.
+type Response struct {
+	Code           Code
+	Offset         int64
+	InvalidRecords []int // the invalid records, by index
+	Hint           *Hint
 
 	// The rest is not on the wire.
 	Duplicate bool // recognised, and not appended again
@@ -49,7 +49,7 @@ type Hint struct{ Leader, LeaderEpoch int32 }
 
 // Produce offers a batch to a broker. It is the whole of an acks=0 or acks=1 write; under acks=all the answer must
 // then pass through AwaitReplicas.
-func (t *Topic) Produce(broker, partition int32, batch Batch) Answer {
+func (t *Topic) Produce(broker, partition int32, batch Batch) Response {
 	if t.deleted || int(partition) >= len(t.Partitions) {
 		return refusal(UnknownTopicOrPartition)
 	}
@@ -61,25 +61,25 @@ func (t *Topic) Produce(broker, partition int32, batch Batch) Answer {
 	if batch.size() > t.MaxBatchBytes {
 		return refusal(MessageTooLarge)
 	}
-	if culprits := batch.invalidRecords(); culprits != nil {
-		answer := refusal(InvalidRecord)
-		if !t.release.NamesNoCulprits {
-			answer.Culprits = culprits
+	if invalid := batch.invalidRecords(); invalid != nil {
+		response := refusal(InvalidRecord)
+		if !t.release.NamesNoInvalidRecords {
+			response.InvalidRecords = invalid
 		}
-		return answer
+		return response
 	}
 	entry, duplicate, code := log.admit(batch, t.release)
-	answer := refusal(code)
-	answer.Duplicate, answer.Stray = duplicate, log != p.Log
+	response := refusal(code)
+	response.Duplicate, response.Stray = duplicate, log != p.Log
 	if code == None {
-		answer.Offset, answer.partition, answer.log, answer.end = entry.Offset, p, log, entry.end()
+		response.Offset, response.partition, response.log, response.end = entry.Offset, p, log, entry.end()
 	}
-	return answer
+	return response
 }
 
 // AwaitReplicas ends the acks=all wait of a batch that Produce accepted some time ago. An error from here leaves
 // the batch in whichever logs it has reached.
-func (t *Topic) AwaitReplicas(accepted Answer) Answer {
+func (t *Topic) AwaitReplicas(accepted Response) Response {
 	p, log := accepted.partition, accepted.log
 	switch {
 	case accepted.Code != None:
@@ -97,12 +97,12 @@ func (t *Topic) AwaitReplicas(accepted Answer) Answer {
 	return refusal(RequestTimedOut)
 }
 
-func (t *Topic) notLeader(p *Partition) Answer {
-	answer := refusal(NotLeaderOrFollower)
+func (t *Topic) notLeader(p *Partition) Response {
+	response := refusal(NotLeaderOrFollower)
 	if !t.release.GivesNoHints && p.Leader != NoLeader {
-		answer.Hint = &Hint{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch}
+		response.Hint = &Hint{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch}
 	}
-	return answer
+	return response
 }
 
-func refusal(code Code) Answer { return Answer{Code: code, Offset: -1} }
+func refusal(code Code) Response { return Response{Code: code, Offset: -1} }

@@ -73,9 +73,9 @@ func TestAnElectionLosesOnlyWhatIsUncommitted(t *testing.T) {
 	waiting := topic.Produce(0, 0, single(1, 2))
 
 	assert.Len(t, topic.Partitions[0].Elect(1, 10), 1)
-	answer := topic.AwaitReplicas(waiting)
-	assert.Equal(t, NotLeaderOrFollower, answer.Code)
-	assert.Equal(t, &Hint{Leader: 1, LeaderEpoch: 1}, answer.Hint)
+	response := topic.AwaitReplicas(waiting)
+	assert.Equal(t, NotLeaderOrFollower, response.Code)
+	assert.Equal(t, &Hint{Leader: 1, LeaderEpoch: 1}, response.Hint)
 }
 
 func TestAZombieAppendsButCannotCommit(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 // thousands of distinct backoffs from costing a pass each.
 const scanGap = 5 * time.Millisecond
 
-// clock folds all of the engine's deadlines into one timer.
-type clock struct {
+// timers folds all of the engine's deadlines into one timer.
+type timers struct {
 	tickAt   time.Time // the earliest deadline of any kind
 	scanAt   time.Time // the earliest that belongs to a partition
 	lastScan time.Time
@@ -19,11 +19,11 @@ type clock struct {
 // Tick acts on the deadlines that have passed. Calling it early does no harm.
 func (e *Engine[M]) Tick(now time.Time) {
 	e.now = now
-	c := &e.clock
+	c := &e.timers
 	c.tickAt = time.Time{}
-	e.giveUpIdentityIfDue()
+	e.giveUpProducerIDIfDue()
 	e.endLingersIfDue()
-	e.narrowIfDue()
+	e.shrinkIfDue()
 	switch {
 	case c.scanAt.IsZero():
 	case c.scanAt.After(now):
@@ -39,13 +39,13 @@ func (e *Engine[M]) Tick(now time.Time) {
 }
 
 func (e *Engine[M]) tickBy(t time.Time) {
-	if c := &e.clock; c.tickAt.IsZero() || t.Before(c.tickAt) {
+	if c := &e.timers; c.tickAt.IsZero() || t.Before(c.tickAt) {
 		c.tickAt, e.effects.TickAt = t, t
 	}
 }
 
 func (e *Engine[M]) scanBy(t time.Time) {
-	c := &e.clock
+	c := &e.timers
 	if earliest := c.lastScan.Add(scanGap); t.Before(earliest) {
 		t = earliest
 	}

@@ -16,23 +16,23 @@ func TestATooLargeBatchIsHalvedWithinItsSequences(t *testing.T) {
 	s.stream("e")
 	s.refuse(kafkamodel.MessageTooLarge, outOfOrder)
 
-	assert.Equal(t, []engine.BatchHeader{stamp(0, 1)}, s.sends("ab"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 1)}, s.sends("ab"))
 	s.ack(1)
-	assert.Equal(t, []engine.BatchHeader{stamp(0, 3), stamp(0, 5)}, s.sends("cd e"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 3), batchHeader(0, 5)}, s.sends("cd e"))
 	s.ack(3, 5)
 	s.reports("ab@1 cd@3 e@5")
 }
 
-func TestOnlyTheNamedCulpritsFail(t *testing.T) {
+func TestOnlyTheNamedInvalidRecordsFail(t *testing.T) {
 	s := newWarmScript(t, bigBatches, retries(0))
 	s.append("abcd")
 	s.sends("abcd")
-	s.answer(kafkamodel.Answer{Code: kafkamodel.InvalidRecord, Culprits: []int{1, 3, 99}})
+	s.answer(kafkamodel.Response{Code: kafkamodel.InvalidRecord, InvalidRecords: []int{1, 3, 99}})
 	s.reports("bd!")
-	assert.Equal(t, []engine.BatchHeader{stamp(0, 1)}, s.sends("ac"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 1)}, s.sends("ac"))
 }
 
-func TestADoubtfulBatchIsNotSplit(t *testing.T) {
+func TestAMaybeWrittenBatchIsNotSplit(t *testing.T) {
 	s := newWarmScript(t, bigBatches)
 	s.append("ab")
 	s.sends("ab")

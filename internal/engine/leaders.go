@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// staleReportLimit is how many reports of an older leader epoch in a row are
+// maxStaleResponses is how many reports of an older leader epoch in a row are
 // put down to lagging brokers. More mean that the cluster has gone back in time.
-const staleReportLimit = 10
+const maxStaleResponses = 10
 
 var errStaleMetadata = errors.New("saramapipe: metadata keeps naming an outdated leader")
 
@@ -38,14 +38,14 @@ type Refresh struct {
 	Topics []string
 	// Idle says that no record waits for any of them, so that asking must not
 	// create a topic that has been deleted.
-	Idle   bool
-	ticket int
+	Idle bool
+	id   int
 }
 
 type topic[M any] struct {
 	name       string
 	id         [16]byte
-	leaders    map[int32]Leader // the latest report, for partitions not in use yet
+	leaders    map[int32]Leader // the latest metadata, for partitions not in use yet
 	byIndex    map[int32]*Partition[M]
 	partitions []*Partition[M]
 	stale      bool
@@ -54,10 +54,10 @@ type topic[M any] struct {
 // route is what a partition knows of its leader, and what it is waiting to learn.
 type route struct {
 	Leader
-	highestEpoch  int32 // above Epoch if we have gone back to an older leader
-	ticket        int   // if not 0, nothing is sent until this refresh has ended
-	failedLookups int
-	staleReports  int
+	highestEpoch   int32 // above Epoch if we have gone back to an older leader
+	awaitedRefresh int   // if not 0, nothing is sent until this refresh has ended
+	failedLookups  int
+	staleResponses int
 }
 
 func (e *Engine[M]) topic(name string) *topic[M] {
@@ -89,7 +89,7 @@ func (e *Engine[M]) markStale(t *topic[M]) {
 // awaitRefresh holds the partition until a refresh that begins after now has ended.
 func (p *Partition[M]) awaitRefresh() {
 	p.engine.markStale(p.topic)
-	p.route.ticket = p.engine.ticket
+	p.route.awaitedRefresh = p.engine.refreshID
 }
 
 // MarkAllStale makes the next refresh cover every topic in use.
@@ -103,7 +103,7 @@ func (e *Engine[M]) MarkAllStale() {
 // caller ends it with [Engine.Refreshed] or [Engine.RefreshFailed] before it
 // begins another.
 func (e *Engine[M]) BeginRefresh() Refresh {
-	r := Refresh{ticket: e.ticket, Idle: !slices.ContainsFunc(e.stale, (*topic[M]).hasRecords)}
+	r := Refresh{id: e.refreshID, Idle: !slices.ContainsFunc(e.stale, (*topic[M]).hasRecords)}
 	var later []*topic[M]
 	for _, t := range e.stale {
 		if t.stale = !r.Idle && !t.hasRecords(); t.stale {
@@ -113,25 +113,25 @@ func (e *Engine[M]) BeginRefresh() Refresh {
 		}
 	}
 	e.stale, e.effects.Refresh = later, len(later) > 0
-	e.ticket++
+	e.refreshID++
 	return r
 }
 
-// Refreshed applies the answer to r: one report for each of its topics, in order.
-func (e *Engine[M]) Refreshed(r Refresh, reports []TopicMetadata, now time.Time) {
+// Refreshed applies the answer to r: the metadata of each of its topics, in order.
+func (e *Engine[M]) Refreshed(r Refresh, topics []TopicMetadata, now time.Time) {
 	e.now = now
-	for i, report := range reports {
+	for i, metadata := range topics {
 		t := e.topics[r.Topics[i]]
-		recreated := len(report.Leaders) > 0 && report.ID != t.id
+		recreated := len(metadata.Leaders) > 0 && metadata.ID != t.id
 		if recreated {
-			t.id = report.ID
+			t.id = metadata.ID
 		}
-		t.leaders = report.Leaders
+		t.leaders = metadata.Leaders
 		for _, p := range t.partitions {
 			if recreated {
 				p.forgetLog()
 			}
-			p.applyReport(report, r.ticket)
+			p.applyMetadata(metadata, r.id)
 			p.advance()
 		}
 	}
@@ -142,7 +142,7 @@ func (e *Engine[M]) RefreshFailed(r Refresh, cause error, now time.Time) {
 	e.now = now
 	for _, name := range r.Topics {
 		for _, p := range e.topics[name].partitions {
-			if p.endWait(r.ticket) {
+			if p.endWait(r.id) {
 				p.learnedNothing(cause)
 				p.advance()
 			}
@@ -151,7 +151,7 @@ func (e *Engine[M]) RefreshFailed(r Refresh, cause error, now time.Time) {
 }
 
 // ClusterReplaced reports that the addresses now lead to another cluster, where
-// our producer ID may be someone else's. It precedes that cluster's first report.
+// our producer ID may be someone else's. It precedes that cluster's first metadata.
 func (e *Engine[M]) ClusterReplaced(now time.Time) {
 	e.now = now
 	for _, t := range e.topicList {
@@ -160,10 +160,10 @@ func (e *Engine[M]) ClusterReplaced(now time.Time) {
 	for _, p := range e.partitions {
 		p.forgetLog()
 		p.route.Leader = noLeader
-		p.numbers.fenced = p.numbers.active
+		p.stream.Fence()
 	}
 	if e.opts.Sequencing != SequenceNever {
-		e.dropIdentity()
+		e.dropProducerID()
 	}
 	for _, p := range e.partitions {
 		p.advance()
@@ -173,20 +173,19 @@ func (e *Engine[M]) ClusterReplaced(now time.Time) {
 // forgetLog drops what the partition knew of a log that has been replaced.
 func (p *Partition[M]) forgetLog() {
 	p.route.Epoch, p.route.highestEpoch = -1, -1 // The epochs of two logs cannot be compared.
-	p.numbers.anchor = anchor{}
-	p.interrupt()
+	p.stream.OnNewLog()
 }
 
-func (p *Partition[M]) applyReport(report TopicMetadata, ticket int) {
-	leader, listed := report.Leaders[p.index]
+func (p *Partition[M]) applyMetadata(metadata TopicMetadata, refreshID int) {
+	leader, listed := metadata.Leaders[p.index]
 	if !listed {
-		leader.Err = report.Missing
+		leader.Err = metadata.Missing
 	}
-	awaited := p.endWait(ticket)
+	awaited := p.endWait(refreshID)
 	switch {
 	case leader.Err != nil:
 		p.setLeader(Leader{Broker: noLeader.Broker, Epoch: p.route.Epoch})
-		if awaited && report.Permanent && p.outstanding == 0 {
+		if awaited && metadata.Permanent && p.stream.InFlight() == 0 {
 			p.failAll(leader.Err)
 		} else if awaited {
 			p.lookupFailed(leader.Err)
@@ -198,8 +197,8 @@ func (p *Partition[M]) applyReport(report TopicMetadata, ticket int) {
 	default:
 		p.route.failedLookups = 0
 		p.setLeader(leader)
-		if awaited && p.phase == confirming {
-			p.renumber()
+		if awaited && p.stream.Confirming() {
+			p.bumpEpoch()
 		}
 	}
 }
@@ -208,33 +207,33 @@ func (p *Partition[M]) applyReport(report TopicMetadata, ticket int) {
 // that cannot be told from a recreated topic, so the report is believed.
 func (p *Partition[M]) isStale(leader Leader) bool {
 	older := p.topic.id != [16]byte{} && leader.Epoch >= 0 && leader.Epoch < p.route.Epoch
-	if older && p.route.staleReports < staleReportLimit {
-		p.route.staleReports++
+	if older && p.route.staleResponses < maxStaleResponses {
+		p.route.staleResponses++
 		return true
 	}
-	p.route.staleReports = 0
+	p.route.staleResponses = 0
 	return false
 }
 
-// endWait reports whether the refresh with this ticket is the one awaited.
-func (p *Partition[M]) endWait(ticket int) bool {
-	if p.route.ticket == 0 || p.route.ticket > ticket {
+// endWait reports whether the refresh with this ID is the one awaited.
+func (p *Partition[M]) endWait(refreshID int) bool {
+	if p.route.awaitedRefresh == 0 || p.route.awaitedRefresh > refreshID {
 		return false
 	}
-	p.route.ticket = 0
+	p.route.awaitedRefresh = 0
 	return true
 }
 
 // learnedNothing lets the partition try the leader that it knows, if that is
 // all it needs.
 func (p *Partition[M]) learnedNothing(cause error) {
-	if p.route.Broker == noLeader.Broker || p.phase == confirming {
+	if p.route.Broker == noLeader.Broker || p.stream.Confirming() {
 		p.lookupFailed(cause)
 	}
 }
 
 func (p *Partition[M]) lookupFailed(cause error) {
-	if p.outstanding > 0 {
+	if p.stream.InFlight() > 0 {
 		return // advance asks again once the partition has drained.
 	}
 	opts := &p.engine.opts
@@ -242,16 +241,16 @@ func (p *Partition[M]) lookupFailed(cause error) {
 	p.route.failedLookups++
 	if attempt >= opts.LookupRetries {
 		attempt, p.route.failedLookups = 0, 0
-		p.stall(cause)
+		p.countMissedAttempt(cause)
 	}
 	if p.oldest() != nil {
-		p.pause(Backoff[M]{Lookup: true, Retry: attempt}, true)
+		p.backoff(Backoff[M]{Lookup: true, Retry: attempt}, true)
 	}
 }
 
 func (p *Partition[M]) setLeader(leader Leader) {
 	if leader.Broker != p.route.Broker || leader.Epoch != p.route.Epoch {
-		p.interrupt()
+		p.stream.OnNewLeader()
 	}
 	p.route.Leader, p.route.highestEpoch = leader, max(p.route.highestEpoch, leader.Epoch)
 }
@@ -263,19 +262,19 @@ func (p *Partition[M]) followHint(hint Leader) {
 	}
 }
 
-// followLeader moves a drained partition to a lane of its leader.
+// followLeader moves a drained partition to a connection of its leader.
 func (p *Partition[M]) followLeader() {
-	if p.lane != nil && p.lane.Broker != p.route.Broker {
-		p.setLane(nil)
+	if p.conn != nil && p.conn.Broker != p.route.Broker {
+		p.setConn(nil)
 	}
 	switch {
-	case p.lane != nil:
+	case p.conn != nil:
 	case p.route.Broker != noLeader.Broker:
-		p.setLane(p.engine.broker(p.route.Broker).assignLane())
+		p.setConn(p.engine.broker(p.route.Broker).assignConn())
 		// The wait was for the old leader's sake.
-		p.trouble.paused, p.route.ticket = false, 0
+		p.retry.backingOff, p.route.awaitedRefresh = false, 0
 		p.lingerAfterMove()
-	case p.oldest() != nil && !p.trouble.paused && p.route.ticket == 0:
+	case p.oldest() != nil && !p.retry.backingOff && p.route.awaitedRefresh == 0:
 		p.awaitRefresh()
 	}
 }

@@ -13,12 +13,12 @@ import (
 func TestAHintMovesADrainedPartitionWithoutBackoff(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("ab")
-	moved := kafkamodel.Answer{Code: kafkamodel.NotLeaderOrFollower, Hint: &kafkamodel.Hint{Leader: 1, LeaderEpoch: 1}}
+	moved := kafkamodel.Response{Code: kafkamodel.NotLeaderOrFollower, Hint: &kafkamodel.Hint{Leader: 1, LeaderEpoch: 1}}
 	s.answer(moved)
 	s.sends("")
 	s.answer(moved)
 	s.sends("a")
-	assert.Equal(t, int32(1), s.lane.Broker)
+	assert.Equal(t, int32(1), s.conn.Broker)
 }
 
 func TestAnOlderLeaderEpochIsIgnoredUnlessTheTopicIsNew(t *testing.T) {
@@ -28,13 +28,13 @@ func TestAnOlderLeaderEpochIsIgnoredUnlessTheTopicIsNew(t *testing.T) {
 	s.leader = engine.Leader{Broker: 2, Epoch: 0}
 	s.refresh()
 	s.stream("a")
-	assert.Equal(t, int32(1), s.lane.Broker)
+	assert.Equal(t, int32(1), s.conn.Broker)
 	s.ack(1)
 
 	s.topicID[0]++
 	s.refresh()
 	s.stream("b")
-	assert.Equal(t, int32(2), s.lane.Broker)
+	assert.Equal(t, int32(2), s.conn.Broker)
 }
 
 func TestRecordsWithoutALeaderFailAfterTheirLookups(t *testing.T) {
@@ -60,9 +60,9 @@ func TestAPermanentMetadataErrorFailsRecordsAtOnce(t *testing.T) {
 func TestThrottlingHoldsTheBrokersRequests(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("a")
-	s.OnResponse(s.flights[0], []engine.PartitionResponse{{Offset: 1}}, time.Second, s.now)
+	s.OnResponse(s.requests[0], []engine.PartitionResponse{{Offset: 1}}, time.Second, s.now)
 	s.append("b")
-	flight, askAt := s.Next(s.lane, s.now)
-	assert.Nil(t, flight)
+	request, askAt := s.Next(s.conn, s.now)
+	assert.Nil(t, request)
 	assert.Equal(t, s.now.Add(time.Second), askAt)
 }

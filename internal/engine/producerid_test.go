@@ -8,67 +8,68 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
 func alwaysNumbered(o *engine.Options) { o.Sequencing = engine.SequenceAlways }
 
-func TestRecordsWaitASecondForAnOptionalIdentity(t *testing.T) {
+func TestRecordsWaitASecondForAnOptionalProducerID(t *testing.T) {
 	s := newScript(t)
 	s.wait(time.Minute) // The patience runs from the first record.
 	s.append("ab")
 	s.wait(time.Second - ms)
 	s.sends("")
 	s.wait(ms)
-	s.lane.OpenWindow()
-	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
+	s.conn.SetFlow(flow.Fixed(32))
+	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
 	assert.True(t, s.effects.Unsequenced)
 	s.ack(0)
 	s.append("c")
 	s.sends("b")
 }
 
-func TestARefusalEndsTheWaitForAnOptionalIdentity(t *testing.T) {
+func TestARefusalEndsTheWaitForAnOptionalProducerID(t *testing.T) {
 	s := newScript(t)
 	s.append("a")
-	s.ProducerIDFailed(errNoIdentity, s.now)
+	s.ProducerIDFailed(errNoProducerID, s.now)
 	s.collect()
-	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
 	assert.False(t, s.Sequenced())
 }
 
-func TestAPartitionThatRefusesNumbersGoesOnWithoutThem(t *testing.T) {
+func TestAPartitionThatRefusesSequencesGoesOnWithoutThem(t *testing.T) {
 	const unsupportedForMessageFormat = 43
 	s := newWarmScript(t)
 	s.stream("a")
 	assert.True(t, s.Sequenced())
 	s.refuse(unsupportedForMessageFormat)
 	s.recover()
-	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
 	assert.False(t, s.Sequenced())
 }
 
-func TestALateIdentityWaitsForTheBatchInDoubt(t *testing.T) {
+func TestALateProducerIDWaitsForTheBatchInDoubt(t *testing.T) {
 	s := newScript(t)
-	s.ProducerIDFailed(errNoIdentity, s.now)
+	s.ProducerIDFailed(errNoProducerID, s.now)
 	s.stream("a")
-	s.identify()
+	s.setProducerID()
 	s.cut()
-	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
 	s.ack(0)
-	assert.Equal(t, []engine.BatchHeader{stamp(0, 0)}, s.stream("b"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 0)}, s.stream("b"))
 }
 
-func TestARequiredIdentityIsAwaitedWithinTheRetries(t *testing.T) {
+func TestARequiredProducerIDIsAwaitedWithinTheRetries(t *testing.T) {
 	s := newScript(t, alwaysNumbered, retries(1))
 	s.append("a")
 	s.wait(time.Minute)
-	s.ProducerIDFailed(errNoIdentity, s.now)
+	s.ProducerIDFailed(errNoProducerID, s.now)
 	s.append("b")
 	s.reports("")
-	s.ProducerIDFailed(errNoIdentity, s.now)
-	s.identify()
+	s.ProducerIDFailed(errNoProducerID, s.now)
+	s.setProducerID()
 	s.reports("a!")
-	assert.Equal(t, []engine.BatchHeader{stamp(0, 0)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 0)}, s.sends("b"))
 }
 
 func TestTheLastEpochIsFollowedByANewProducerID(t *testing.T) {
@@ -78,12 +79,12 @@ func TestTheLastEpochIsFollowedByANewProducerID(t *testing.T) {
 	s.refuse(forbidden)
 	s.stream("b")
 	s.refuse(outOfOrder)
-	s.refusedRound("b", "")
+	s.refusedPass("b", "")
 	s.refresh()
 	assert.True(t, s.effects.InitProducerID)
 	s.sends("")
-	s.identify()
-	assert.Equal(t, []engine.BatchHeader{stamp(0, 0)}, s.sends("b"))
+	s.setProducerID()
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 0)}, s.sends("b"))
 }
 
 func TestAnotherPartitionKeepsItsEpochThroughABump(t *testing.T) {
@@ -95,9 +96,9 @@ func TestAnotherPartitionKeepsItsEpochThroughABump(t *testing.T) {
 
 	s.stream("a")
 	s.refuse(outOfOrder)
-	s.refusedRound("a", "")
+	s.refusedPass("a", "")
 	s.refresh()
-	assert.Equal(t, []engine.BatchHeader{stamp(1, 0)}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("a"))
 	s.appendTo(other, "y")
-	assert.Equal(t, []engine.BatchHeader{stamp(0, 1)}, s.sends("y"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 1)}, s.sends("y"))
 }

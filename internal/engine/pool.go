@@ -4,12 +4,12 @@ import "math/bits"
 
 // Bounds on what is kept for reuse, which together come to about 8 MiB.
 const (
-	spareRecordsLimit = 1 << 16
-	spareBatchesLimit = 1 << 12
+	maxPooledRecords = 1 << 16
+	maxPooledBatches = 1 << 12
 )
 
-// spares keeps batches and record slices, so that a steady load allocates none.
-type spares[M any] struct {
+// pool keeps batches and record slices, so that a steady load allocates none.
+type pool[M any] struct {
 	batches []*batch[M]
 	// records[i] holds empty slices with a capacity of 2^i.
 	records  [17][][]Record[M]
@@ -17,11 +17,11 @@ type spares[M any] struct {
 }
 
 // Recycle takes back the Records of a [Result], which the caller has cleared.
-func (e *Engine[M]) Recycle(records []Record[M]) { e.spares.putRecords(records) }
+func (e *Engine[M]) Recycle(records []Record[M]) { e.pool.putRecords(records) }
 
-func (s *spares[M]) putRecords(records []Record[M]) {
+func (s *pool[M]) putRecords(records []Record[M]) {
 	size := cap(records)
-	if bits.OnesCount(uint(size)) == 1 && s.capacity+size <= spareRecordsLimit {
+	if bits.OnesCount(uint(size)) == 1 && s.capacity+size <= maxPooledRecords {
 		class := &s.records[bits.TrailingZeros(uint(size))]
 		*class = append(*class, records[:0])
 		s.capacity += size
@@ -30,7 +30,7 @@ func (s *spares[M]) putRecords(records []Record[M]) {
 
 // grow returns the same records with room for more, and at once for as many as
 // are expected, so that they are not copied again and again.
-func (s *spares[M]) grow(records []Record[M], expected int) []Record[M] {
+func (s *pool[M]) grow(records []Record[M], expected int) []Record[M] {
 	class := bits.Len(uint(max(len(records), expected-1)))
 	var larger []Record[M]
 	if class < len(s.records) && len(s.records[class]) > 0 {
@@ -45,7 +45,7 @@ func (s *spares[M]) grow(records []Record[M], expected int) []Record[M] {
 	return larger
 }
 
-func (s *spares[M]) newBatch() *batch[M] {
+func (s *pool[M]) newBatch() *batch[M] {
 	if len(s.batches) == 0 {
 		return new(batch[M])
 	}
@@ -55,8 +55,8 @@ func (s *spares[M]) newBatch() *batch[M] {
 }
 
 // putBatch takes a finished batch. It stays as it is until the next Append.
-func (s *spares[M]) putBatch(b *batch[M]) {
-	if len(s.batches) < spareBatchesLimit {
+func (s *pool[M]) putBatch(b *batch[M]) {
+	if len(s.batches) < maxPooledBatches {
 		s.batches = append(s.batches, b)
 	}
 }

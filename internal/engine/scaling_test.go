@@ -13,7 +13,7 @@ import (
 // smallTCPWindow is what a broker's default socket buffer allows at 70 ms.
 const smallTCPWindow = 650 * ms
 
-func widening(o *engine.Options) { o.Conns, o.Scale, o.MaxRTT = rigLanes, true, 8*time.Second }
+func widening(o *engine.Options) { o.Conns, o.Scale, o.MaxRTT = rigConns, true, 8*time.Second }
 
 func relaxed(o *engine.Options) { o.Relaxed, o.Sequencing = true, engine.SequenceNever }
 
@@ -34,7 +34,7 @@ func TestABacklogWidensToOneConnectionForEachPartition(t *testing.T) {
 	r.run(10 * time.Second)
 	assert.Equal(t, 12, r.openConnections())
 	assert.InDelta(t, 12, connectionsWorth(r.run(10*time.Second), 10*time.Second), 1)
-	assert.Equal(t, engine.LimitBroker, r.lane.Limit(r.now()))
+	assert.Equal(t, engine.LimitBroker, r.conn.Limit(r.now()))
 }
 
 func TestOneStrictPartitionKeepsOneConnection(t *testing.T) {
@@ -45,7 +45,7 @@ func TestOneStrictPartitionKeepsOneConnection(t *testing.T) {
 func TestOneRelaxedPartitionUsesAllConnections(t *testing.T) {
 	r := newBulkRig(1, relaxed)
 	r.run(10 * time.Second)
-	assert.InDelta(t, rigLanes, connectionsWorth(r.run(10*time.Second), 10*time.Second), 1)
+	assert.InDelta(t, rigConns, connectionsWorth(r.run(10*time.Second), 10*time.Second), 1)
 }
 
 func TestConnectionsThatDoNotHelpAreClosedAndSeldomTriedAgain(t *testing.T) {
@@ -65,7 +65,7 @@ func TestALightLoadGoesBackToOneConnection(t *testing.T) {
 			r.after(2*time.Minute, func() {})
 			r.run(2 * time.Minute)
 			assert.Equal(t, 1, r.openConnections())
-			assert.Equal(t, engine.LimitNone, r.lane.Limit(r.now()))
+			assert.Equal(t, engine.LimitNone, r.conn.Limit(r.now()))
 		})
 	}
 }
@@ -75,7 +75,7 @@ func TestAHealthyLinkIsNotWidened(t *testing.T) {
 		r := newRig(rtt, fastBroker, ms/5, widening)
 		r.usePartitions(12)
 		assert.Equal(t, 1, slices.Max(r.run(10*time.Second).widths), rtt)
-		assert.Equal(t, engine.LimitNone, r.lane.Limit(r.now()), rtt)
+		assert.Equal(t, engine.LimitNone, r.conn.Limit(r.now()), rtt)
 	}
 }
 
@@ -86,7 +86,7 @@ func TestAThrottledProducerKeepsOneConnection(t *testing.T) {
 	r.run(15 * time.Second)
 	assert.Equal(t, 1, slices.Max(r.run(time.Minute).widths))
 	assert.Equal(t, 1, r.openConnections())
-	assert.Equal(t, engine.LimitThrottle, r.lane.Limit(r.now()))
+	assert.Equal(t, engine.LimitThrottle, r.conn.Limit(r.now()))
 }
 
 func TestABrokerThatLimitsConnectionsFailsNoRecord(t *testing.T) {
@@ -122,12 +122,12 @@ func TestServiceTimesOverlapAtASlowBroker(t *testing.T) {
 func TestAWindowOfTwoOnALongLinkIsTheLimit(t *testing.T) {
 	r := newRig(70*ms, fastBroker, ms, func(o *engine.Options) { o.MaxInFlight = 2 })
 	r.run(3 * time.Second)
-	assert.Equal(t, engine.LimitWindow, r.lane.Limit(r.now()))
+	assert.Equal(t, engine.LimitWindow, r.conn.Limit(r.now()))
 }
 
 func TestAFullWindowOnAFastBrokerIsTheLimit(t *testing.T) {
 	r := newBulkRig(1, func(o *engine.Options) { o.MaxInFlight = 2 })
 	r.perMiB = 0
 	r.run(3 * time.Second)
-	assert.Equal(t, engine.LimitWindow, r.lane.Limit(r.now()))
+	assert.Equal(t, engine.LimitWindow, r.conn.Limit(r.now()))
 }

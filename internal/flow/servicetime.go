@@ -1,4 +1,4 @@
-package engine
+package flow
 
 import (
 	"slices"
@@ -11,18 +11,18 @@ const serviceMemory = 2 * time.Second
 // service estimates a broker's time for one request. When requests have queued
 // there, say behind a pause, their answers come that far apart. Answers that a
 // jittery link has held up come together instead.
-type service struct {
-	lastAnswer time.Time
-	peakRTT    time.Duration    // since the queue was last empty
-	gaps       [9]time.Duration // newest first
-	median     time.Duration
-	measuredAt time.Time
+type serviceTime struct {
+	lastResponse time.Time
+	peakRTT      time.Duration    // since the queue was last empty
+	gaps         [9]time.Duration // newest first
+	median       time.Duration
+	measuredAt   time.Time
 }
 
-func (s *service) sample(rtt, baseRTT time.Duration, now time.Time) {
-	gap := now.Sub(s.lastAnswer)
+func (s *serviceTime) sample(rtt, baseRTT time.Duration, now time.Time) {
+	gap := now.Sub(s.lastResponse)
 	queued := rtt-baseRTT > gap // It was due before the previous answer came.
-	if s.lastAnswer = now; !queued || rtt > s.peakRTT {
+	if s.lastResponse = now; !queued || rtt > s.peakRTT {
 		s.peakRTT = rtt
 	}
 	catchingUp := s.peakRTT-rtt > gap/6 // Otherwise the link may just have got slower.

@@ -16,7 +16,7 @@ const (
 )
 
 func newNearRig(every time.Duration, partitions int32) *rig {
-	r := newRig(20*us, 20*us, every, func(o *engine.Options) { o.Conns, o.Scale = rigLanes, true })
+	r := newRig(20*us, 20*us, every, func(o *engine.Options) { o.Conns, o.Scale = rigConns, true })
 	r.usePartitions(partitions)
 	return r
 }

@@ -1,0 +1,150 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/errcode"
+	"github.com/saramapipe/saramapipe/internal/flow"
+)
+
+// Conn is one produce connection to a broker, through all its reconnections.
+type Conn[M any] struct {
+	// Broker and Index identify the connection and never change.
+	Broker int32
+	Index  int
+
+	engine   *Engine[M]
+	broker   *broker[M]
+	flow     flow.Controller
+	inFlight int
+	lost     bool // a request was lost since it last connected
+	overfull bool // the last request could not hold all that was ready
+	// connected is set by the first call of Next after a dial.
+	connected bool
+	members   int // partitions that are assigned to it
+
+	*readyQueue[M]
+}
+
+// ConnStats is a snapshot of one connection.
+type ConnStats struct {
+	Window   int
+	InFlight int
+	BaseRTT  time.Duration
+}
+
+// Stats returns a snapshot of the connection.
+func (c *Conn[M]) Stats() ConnStats {
+	if c.isUnused() && c.inFlight == 0 {
+		return ConnStats{}
+	}
+	s := c.flow.Snapshot()
+	return ConnStats{Window: s.Window, InFlight: c.inFlight, BaseRTT: s.BaseRTT}
+}
+
+// Wanted reports whether there is anything to connect for.
+func (c *Conn[M]) Wanted() bool {
+	if c.isJoining() && !c.connected {
+		return true
+	}
+	return c.first != nil && !c.isUnused()
+}
+
+// isJoining reports whether the connection is to be used once it has connected.
+func (c *Conn[M]) isJoining() bool { return c.Index >= c.broker.active && c.Index < c.broker.target }
+
+// isUnused reports whether no partition sends on it.
+func (c *Conn[M]) isUnused() bool { return c.Index >= c.broker.active && c.members == 0 }
+
+func (c *Conn[M]) isWorking() bool { return c.inFlight > 0 || c.connected && !c.isUnused() }
+
+func (c *Conn[M]) closeIfUnused() {
+	if c.connected && c.isUnused() && !c.isJoining() && c.inFlight == 0 {
+		c.connected = false
+		c.engine.effects.Close = append(c.engine.effects.Close, c)
+	}
+}
+
+// setDemand records p's demand, and wakes the writer if it may now send sooner.
+func (c *Conn[M]) setDemand(p *Partition[M], d demand) {
+	if d == p.queuedAs {
+		return
+	}
+	if d > c.demand() {
+		c.wakeForDemand()
+	}
+	c.set(p, d)
+}
+
+func (c *Conn[M]) wakeForDemand() {
+	b := c.broker
+	if b.inFlight == 0 && c.first == nil {
+		b.busySince = c.engine.now
+	}
+	if !c.engine.opts.Relaxed {
+		c.wake()
+		return
+	}
+	for _, sharing := range b.conns[:b.active] {
+		sharing.wake()
+	}
+}
+
+func (c *Conn[M]) wake() {
+	wake := &c.engine.effects.Wake
+	if n := len(*wake); n == 0 || (*wake)[n-1] != c {
+		*wake = append(*wake, c)
+	}
+}
+
+// OnDisconnected reports that the connection has ended, after all of its
+// requests were answered or lost. Unless we closed it for being idle, the leaders
+// on it are looked up again. It costs no retry in itself.
+func (e *Engine[M]) OnDisconnected(c *Conn[M], idle bool, now time.Time) {
+	e.now = now
+	c.connected = false
+	if c.lost {
+		c.lost = false
+		c.flow.OnLoss()
+	}
+	for _, p := range e.partitions {
+		if p.conn != c {
+			continue
+		}
+		if !idle {
+			e.markStale(p.topic)
+		}
+		p.stream.OnNewConnection()
+		p.advance()
+	}
+}
+
+// OnUnreachable reports that connecting has failed. Whatever was ready to go on
+// the connection pays a retry, unless another can take it.
+func (e *Engine[M]) OnUnreachable(c *Conn[M], cause error, now time.Time) {
+	e.now = now
+	c.connected = false
+	if e.opts.Scale && c.Index > 0 {
+		// The broker may limit connections. If it is down, the first one will tell.
+		c.broker.shrinkTo(c.Index)
+		for _, p := range e.partitions {
+			if p.conn == c {
+				p.advance()
+			}
+		}
+		return
+	}
+	if e.opts.Relaxed && (c.Index > 0 || slices.ContainsFunc(c.broker.conns, (*Conn[M]).isWorking)) {
+		return
+	}
+	var ready []*Partition[M]
+	for p := c.first; p != nil; p = p.next {
+		ready = append(ready, p)
+	}
+	for _, p := range ready {
+		p.countMissedAttempt(cause)
+		p.noteFailure(cause, errcode.RefreshAlways)
+		p.advance()
+	}
+}

@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/ordering"
+)
+
+// Sequencing says whether batches carry a producer ID and sequence numbers.
+type Sequencing uint8
+
+const (
+	// SequenceIfPossible falls back to one unsequenced batch at a time per
+	// partition while the cluster gives no producer ID.
+	SequenceIfPossible Sequencing = iota
+	// SequenceAlways sends nothing without a producer ID.
+	SequenceAlways
+	// SequenceNever is for acks=0, and for Options.Relaxed.
+	SequenceNever
+)
+
+// Options are the engine's fixed settings.
+type Options struct {
+	// Sequencing says whether batches carry a producer ID and sequence numbers.
+	Sequencing Sequencing
+	// Transactional, with SequenceAlways, leaves epochs to the caller: after a sent
+	// batch has failed, [Effects.InitProducerID] asks for the next one.
+	Transactional bool
+	// Conns is the number of connections to each broker, at least 1.
+	Conns int
+	// Scale makes Conns a ceiling: a broker has one, and more while they help.
+	Scale bool
+	// Relaxed, with SequenceNever, lets any connection take any partition's next batch.
+	Relaxed bool
+	// MaxInFlight is the ceiling of a connection's window, at least 1.
+	MaxInFlight int
+	// MaxRTT is the round trip beyond which a connection's window shrinks even under
+	// a backlog, so that requests do not queue until they expire.
+	MaxRTT time.Duration
+
+	// MaxBatchBytes closes a batch when the next record would reach it.
+	MaxBatchBytes int
+	// MaxRequestBytes bounds a request, unless its only batch is larger.
+	MaxRequestBytes int
+	// MaxRequestRecords bounds a request; 0 means no limit.
+	MaxRequestRecords int
+	// MaxPartitionBytes bounds the Cost that one partition holds; 0 means no limit.
+	MaxPartitionBytes int
+	// Linger holds new records back until one of its triggers fires.
+	Linger Linger
+
+	// Retries is how often a batch may fail and still be sent again.
+	Retries int
+	// Backoff gives the pause before a retry, counted from 1. If it is nil, or
+	// LookupBackoff is, [Effects.Backoffs] asks instead.
+	Backoff func(retry int) time.Duration
+	// CoordinatorRetries is how often, beyond that, a batch may find the previous
+	// transaction still ending.
+	CoordinatorRetries int
+	// LookupRetries is how often a leader lookup is repeated before it costs a retry.
+	LookupRetries int
+	// LookupBackoff gives the pause before a repeated lookup, counted from 0.
+	LookupBackoff func(retry int) time.Duration
+	// DeliveryTimeout bounds the time from acceptance to result; 0 means no limit.
+	DeliveryTimeout time.Duration
+}
+
+func (o *Options) orderingMode() ordering.Mode {
+	switch {
+	case o.Relaxed:
+		return ordering.Relaxed
+	case o.Transactional:
+		return ordering.Transactional
+	}
+	return ordering.Strict
+}

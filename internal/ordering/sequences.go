@@ -1,0 +1,59 @@
+package ordering
+
+import "math"
+
+// ProducerID is a producer ID with its epoch.
+type ProducerID struct {
+	ID    int64
+	Epoch int16
+}
+
+// NoProducerID is what an unsequenced batch carries.
+var NoProducerID = ProducerID{ID: -1, Epoch: -1}
+
+// Bump returns the same ID with the next epoch, unless there is none.
+func (id ProducerID) Bump() (next ProducerID, ok bool) {
+	if id.Epoch == math.MaxInt16 {
+		return NoProducerID, false
+	}
+	return ProducerID{ID: id.ID, Epoch: id.Epoch + 1}, true
+}
+
+// BatchHeader is what a batch's header says about its producer. All three
+// numbers are -1 in an unsequenced batch.
+type BatchHeader struct {
+	ProducerID
+	Sequence int32
+}
+
+// sequenceState is a stream's state under one producer ID and epoch. Its
+// sequences are exclusive ends, and wrap only in a [BatchHeader].
+type sequenceState struct {
+	active    bool
+	id        ProducerID
+	next      int64
+	acked     int64 // the end of the latest acknowledged batch
+	abandoned int64 // the end of the latest batch that failed while maybe written
+	anchor    anchor
+	fenced    bool // to be given up as soon as nothing is in flight
+}
+
+// anchor ties a sequence to an offset: both follow the same acknowledged batch.
+type anchor struct {
+	known            bool
+	sequence, offset int64
+}
+
+func (s *sequenceState) acknowledge(end int64, records int, offset int64) {
+	s.acked = end
+	if offset >= 0 {
+		s.anchor = anchor{known: true, sequence: end, offset: offset + int64(records)}
+	}
+}
+
+func (s *sequenceState) header(sequence int64) BatchHeader {
+	if !s.active {
+		return BatchHeader{NoProducerID, -1}
+	}
+	return BatchHeader{s.id, int32(sequence & math.MaxInt32)}
+}

@@ -1,0 +1,341 @@
+package ordering
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Every change of a stream's state is in this file.
+
+const (
+	// rememberedBatches is how many of a producer's batches a broker recognises
+	// when they come again.
+	rememberedBatches = 5
+	// idleLimit is the silence after which we no longer rely on the broker
+	// having state for the producer.
+	idleLimit = time.Minute
+)
+
+// Mode is what a stream promises.
+type Mode uint8
+
+const (
+	// Strict keeps the order. Without a producer ID it sends one batch at a time.
+	Strict Mode = iota
+	// Transactional is Strict, but leaves the epoch to the coordinator.
+	Transactional
+	// Relaxed sends batches side by side, and must be offered no producer ID.
+	Relaxed
+)
+
+type state uint8
+
+const (
+	// probing sends new batches one at a time. An unsequenced stream never gets
+	// any further.
+	probing state = iota
+	// streaming sends new batches without waiting.
+	streaming
+	// draining sends nothing, and waits for the responses to what is in flight.
+	draining
+	// resendingOldest opens a pass with the oldest unacked batch, alone.
+	resendingOldest
+	// resendingOthers sends the remainder of the pass.
+	resendingOthers
+	// confirming follows a pass of nothing but OUT_OF_ORDER_SEQUENCE_NUMBER, and
+	// waits for metadata to show that the leader was the true one.
+	confirming
+	// bumping lasts from [Stream.EndEpoch] to [Stream.Requeue].
+	bumping
+)
+
+func (s state) String() string {
+	return [...]string{"probing", "streaming", "draining", "resending-oldest", "resending-others", "confirming", "bumping"}[s]
+}
+
+// Stream is the ordering state of one partition. Responses must be reported in
+// the order of the attempts, and attempts that are in flight together must be
+// on one connection.
+type Stream[B Batch] struct {
+	mode      Mode
+	state     state
+	sequences sequenceState
+	unacked   []B // in order of sequence
+	inFlight  int // also counts the attempts of abandoned batches
+
+	pass        int  // counts resend passes
+	passRefused bool // every response of this pass was OUT_OF_ORDER_SEQUENCE_NUMBER
+	sentOld     bool
+	lastAck     time.Time
+}
+
+// New returns a stream that has sent nothing.
+func New[B Batch](mode Mode) Stream[B] { return Stream[B]{mode: mode} }
+
+// StartAt spares a test the two billion records that lead up to the wrap.
+func (s *Stream[B]) StartAt(id ProducerID, sequence int64) {
+	s.sequences = sequenceState{active: true, id: id, next: sequence}
+}
+
+func (s *Stream[B]) String() string {
+	return fmt.Sprintf("%v unacked=%d in-flight=%d", s.state, len(s.unacked), s.inFlight)
+}
+
+// Unacked returns the batches that were sent and have no result, oldest first.
+// The slice is the stream's own, and holds until its next change.
+func (s *Stream[B]) Unacked() []B { return s.unacked }
+
+// InFlight returns the number of attempts that await a response.
+func (s *Stream[B]) InFlight() int { return s.inFlight }
+
+// LastAck returns the time of the latest acknowledgement.
+func (s *Stream[B]) LastAck() time.Time { return s.lastAck }
+
+// Sequenced reports whether the stream has taken up a producer ID.
+func (s *Stream[B]) Sequenced() bool { return s.sequences.active }
+
+// Confirming reports whether the stream waits for [Stream.EndEpoch].
+func (s *Stream[B]) Confirming() bool { return s.state == confirming }
+
+// MaySend reports whether b, the next new batch, may be sent now.
+func (s *Stream[B]) MaySend(b B, now time.Time) bool {
+	switch {
+	case s.state != probing && s.state != streaming:
+		return false
+	case s.mode == Relaxed:
+		return true
+	case s.state == probing && s.inFlight > 0:
+		return false
+	}
+	return len(s.unacked) < rememberedBatches || !s.sentOld && !isOld(b, now)
+}
+
+// Send gives a new batch its sequence. An unsequenced stream takes up the
+// producer ID on offer, which may be [NoProducerID], unless b may already be in
+// the log without one.
+func (s *Stream[B]) Send(b B, offer ProducerID, now time.Time) BatchHeader {
+	if s.inFlight == 0 && now.Sub(s.lastAck) > idleLimit {
+		s.state = probing
+	}
+	if !s.sequences.active && offer != NoProducerID && !b.entry().maybeWritten {
+		s.sequences = sequenceState{active: true, id: offer}
+	}
+	if s.sequences.active {
+		b.entry().sequence = s.sequences.next
+		s.sequences.next = endOf(b)
+	}
+	s.unacked = append(s.unacked, b)
+	return s.attempt(b, now)
+}
+
+// NextResend returns the batch that a pass may send now, if there is one.
+func (s *Stream[B]) NextResend() (next B, ok bool) {
+	if s.state == resendingOthers || s.state == resendingOldest && s.inFlight == 0 {
+		for _, b := range s.unacked {
+			if b.entry().pass != s.pass {
+				return b, true
+			}
+		}
+	}
+	return next, false
+}
+
+// Resend notes another attempt of the batch that [Stream.NextResend] returned.
+func (s *Stream[B]) Resend(b B, now time.Time) BatchHeader {
+	b.entry().pass = s.pass
+	return s.attempt(b, now)
+}
+
+func (s *Stream[B]) attempt(b B, now time.Time) BatchHeader {
+	s.sentOld = s.sentOld || isOld(b, now)
+	s.inFlight++
+	b.entry().inFlight = true
+	return s.sequences.header(b.entry().sequence)
+}
+
+func (s *Stream[B]) endAttempt(b B) {
+	s.inFlight--
+	b.entry().inFlight = false
+}
+
+// OnAck takes b out of the stream as written at offset, which is -1 if the
+// broker gave none. It returns the results of the batches before b.
+func (s *Stream[B]) OnAck(b B, offset int64, now time.Time) (earlier []Result[B]) {
+	s.endAttempt(b)
+	if s.sequences.active {
+		earlier = s.settleBefore(b.entry(), offset)
+		s.sequences.acknowledge(endOf(b), b.Len(), offset)
+	}
+	s.remove(b)
+
+	s.lastAck, s.passRefused = now, false
+	switch {
+	case s.state == resendingOldest:
+		s.state = resendingOthers
+	case s.state == probing && s.sequences.active:
+		s.state = streaming
+	}
+	return earlier
+}
+
+// OnOutOfOrder takes an OUT_OF_ORDER_SEQUENCE_NUMBER.
+func (s *Stream[B]) OnOutOfOrder(b B) {
+	s.endAttempt(b)
+	switch s.state {
+	case resendingOldest:
+		s.state = resendingOthers
+	case probing, streaming:
+		s.state = draining
+	default:
+	}
+}
+
+// OnError takes any other end of an attempt. The batch stays, to be sent again,
+// unless the caller abandons or splits it.
+func (s *Stream[B]) OnError(b B, maybeWritten bool) {
+	s.endAttempt(b)
+	if maybeWritten {
+		b.entry().maybeWritten = true
+	}
+	s.state = draining
+}
+
+// OnNewConnection says that the next attempt takes another connection than the
+// last. A pass counts only on one, and the broker may have restarted.
+func (s *Stream[B]) OnNewConnection() {
+	if s.state != confirming {
+		s.state = draining
+	}
+}
+
+// OnNewLeader says that the partition's leader or leader epoch has changed.
+func (s *Stream[B]) OnNewLeader() { s.state = draining }
+
+// OnNewLog says that the topic was created again, so that its offsets are new.
+func (s *Stream[B]) OnNewLog() {
+	s.sequences.anchor = anchor{}
+	s.state = draining
+}
+
+// Fence says that the producer ID or epoch in use is no longer valid.
+func (s *Stream[B]) Fence() {
+	if s.sequences.active {
+		s.sequences.fenced = true
+		s.state = draining
+	}
+}
+
+// Abandon fails a batch, which need not have been sent and may be in flight.
+func (s *Stream[B]) Abandon(b B) Result[B] {
+	maybeWritten := b.entry().maybeWritten || b.entry().inFlight
+	if maybeWritten {
+		s.sequences.abandoned = max(s.sequences.abandoned, endOf(b))
+	}
+	s.remove(b)
+	return Result[B]{Batch: b, Offset: -1, MaybeWritten: maybeWritten}
+}
+
+// MaySplit reports whether a refused batch may be sent in parts. If an earlier
+// attempt wrote the whole, the broker would not recognise the parts, and a new
+// epoch would duplicate them. A transaction fails as a whole anyway.
+func (s *Stream[B]) MaySplit(b B) bool { return !b.entry().maybeWritten && s.mode != Transactional }
+
+// Split puts parts in b's place, at the start of its sequence range. The batches
+// behind it keep their sequences.
+func (s *Stream[B]) Split(b B, parts []B) {
+	next := *b.entry()
+	for _, part := range parts {
+		*part.entry() = next
+		next.sequence = endOf(part)
+	}
+	i := slices.Index(s.unacked, b)
+	s.unacked = slices.Replace(s.unacked, i, i+1, parts...)
+}
+
+func (s *Stream[B]) remove(b B) {
+	if i := slices.Index(s.unacked, b); i >= 0 {
+		s.unacked = slices.Delete(s.unacked, i, i+1)
+	}
+}
+
+// Need is what a drained stream needs of its caller.
+type Need uint8
+
+const (
+	// NeedNothing says that the stream can go on, or is waiting already.
+	NeedNothing Need = iota
+	// NeedRequeue asks for [Stream.Requeue]: unsequenced batches are sent as new ones.
+	NeedRequeue
+	// NeedMetadata asks for metadata that is newer than this moment. If it names
+	// the same leader and leader epoch, [Stream.EndEpoch] follows.
+	NeedMetadata
+	// NeedEpoch asks for [Stream.EndEpoch] at once.
+	NeedEpoch
+)
+
+// Advance makes the transition that is due once nothing is in flight.
+func (s *Stream[B]) Advance() Need {
+	_, passGoesOn := s.NextResend()
+	switch {
+	case s.inFlight > 0:
+	case s.sequences.fenced:
+		return NeedEpoch
+	case s.state == probing || s.state == streaming:
+	case len(s.unacked) == 0:
+		s.state = probing
+	case !s.sequences.active:
+		return NeedRequeue
+	case s.state == draining:
+		s.beginPass()
+	case s.state != resendingOthers || passGoesOn:
+	case s.passRefused:
+		s.state = confirming
+		return NeedMetadata
+	default:
+		s.beginPass()
+	}
+	return NeedNothing
+}
+
+func (s *Stream[B]) beginPass() {
+	s.pass++
+	s.passRefused = true
+	s.state = resendingOldest
+}
+
+// EndEpoch begins step 6, and returns the batches that cannot be sent again.
+// leaderDeposed says that the leader is older than one that the caller has heard
+// of. [Stream.Requeue] must follow, or in a transaction [Stream.AdoptEpoch].
+func (s *Stream[B]) EndEpoch(leaderDeposed bool) (ended ProducerID, failed []Result[B]) {
+	s.state = bumping
+	return s.sequences.id, s.failUnproven(leaderDeposed)
+}
+
+// RefusedAtStart reports whether the oldest batch was the first of its epoch.
+func (s *Stream[B]) RefusedAtStart() bool {
+	return len(s.unacked) > 0 && s.unacked[0].entry().sequence == 0
+}
+
+// Requeue returns the unacked batches, which are to be sent as new ones ahead of
+// all others. After [Stream.EndEpoch], the next offer must be a later producer ID
+// or epoch than the one that ended.
+func (s *Stream[B]) Requeue() (batches []B) {
+	if s.state == bumping {
+		for _, b := range s.unacked {
+			b.entry().maybeWritten = false
+		}
+		s.sequences = sequenceState{}
+	}
+	batches, s.unacked, s.state = s.unacked, nil, probing
+	return batches
+}
+
+// AdoptEpoch follows [Stream.EndEpoch] in a transaction. The sequences start
+// afresh only once the coordinator has given another epoch.
+func (s *Stream[B]) AdoptEpoch(current ProducerID) {
+	s.state, s.sequences.fenced = probing, false
+	if s.sequences.id != current {
+		s.sequences = sequenceState{}
+	}
+}
