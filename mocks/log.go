@@ -4,15 +4,19 @@ import (
 	"crypto/rand"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/IBM/sarama"
-	"github.com/klauspost/compress/zstd"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/recordbatch"
 )
 
-// rememberedBatches is how many of a producer's batches Kafka recognises again.
-const rememberedBatches = 5
+const (
+	// rememberedBatches is how many of a producer's batches Kafka recognises again.
+	rememberedBatches = 5
+	// maxBatchBytes bounds a batch's records once they are decompressed.
+	maxBatchBytes = 1 << 30
+)
 
 type topicLog struct {
 	name       string
@@ -74,24 +78,22 @@ func (t *topicLog) append(partition int32, encoded []byte) (int64, sarama.KError
 	if log == nil {
 		return -1, sarama.ErrUnknownTopicOrPartition
 	}
-	var header kmsg.RecordBatch
-	decoded, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{},
-		&kmsg.FetchResponseTopicPartition{RecordBatches: encoded}, decompressor{}, nil)
-	if header.ReadFrom(encoded) != nil || decoded.Err != nil || len(decoded.Records) != int(header.NumRecords) {
+	batch, err := recordbatch.Decode(encoded, maxBatchBytes)
+	if err != nil {
 		return -1, sarama.ErrInvalidMessage
 	}
 
 	end := int64(len(log.messages))
-	if offset, code := log.checkSequence(&header, end); offset != end {
+	if offset, code := log.checkSequence(batch.Producer, int32(len(batch.Records)), end); offset != end {
 		return offset, code
 	}
-	for i, r := range decoded.Records {
+	for i, r := range batch.Records {
 		msg := &sarama.ConsumerMessage{
 			Topic: t.name, Partition: partition, Offset: end + int64(i),
-			Key: r.Key, Value: r.Value, Timestamp: r.Timestamp,
+			Key: r.Key, Value: r.Value, Timestamp: time.UnixMilli(r.Timestamp),
 		}
 		for _, h := range r.Headers {
-			msg.Headers = append(msg.Headers, &sarama.RecordHeader{Key: []byte(h.Key), Value: h.Value})
+			msg.Headers = append(msg.Headers, &h)
 		}
 		log.messages = append(log.messages, msg)
 	}
@@ -100,47 +102,31 @@ func (t *topicLog) append(partition int32, encoded []byte) (int64, sarama.KError
 
 // checkSequence returns end for a batch that is to be appended, the original
 // offset for a duplicate, and otherwise an error.
-func (l *partitionLog) checkSequence(batch *kmsg.RecordBatch, end int64) (int64, sarama.KError) {
-	if batch.ProducerID < 0 {
+func (l *partitionLog) checkSequence(producer recordbatch.Producer, count int32, end int64) (int64, sarama.KError) {
+	if producer.ID < 0 {
 		return end, sarama.ErrNoError
 	}
-	state := l.producers[batch.ProducerID]
+	state := l.producers[producer.ID]
 	switch {
-	case state == nil || batch.ProducerEpoch > state.epoch && batch.FirstSequence == 0:
-		state = &producerState{epoch: batch.ProducerEpoch}
-		l.producers[batch.ProducerID] = state
-	case batch.ProducerEpoch < state.epoch:
+	case state == nil || producer.Epoch > state.epoch && producer.Sequence == 0:
+		state = &producerState{epoch: producer.Epoch}
+		l.producers[producer.ID] = state
+	case producer.Epoch < state.epoch:
 		return -1, sarama.ErrInvalidProducerEpoch
-	case batch.ProducerEpoch > state.epoch:
+	case producer.Epoch > state.epoch:
 		return -1, sarama.ErrOutOfOrderSequenceNumber
 	default:
 		for _, known := range state.batches {
-			if known.sequence == batch.FirstSequence && known.count == batch.NumRecords {
+			if known.sequence == producer.Sequence && known.count == count {
 				return known.offset, sarama.ErrNoError
 			}
 		}
 		last := state.batches[len(state.batches)-1]
-		if batch.FirstSequence != (last.sequence+last.count)&math.MaxInt32 {
+		if producer.Sequence != (last.sequence+last.count)&math.MaxInt32 {
 			return -1, sarama.ErrOutOfOrderSequenceNumber
 		}
 	}
-	state.batches = append(state.batches, rememberedBatch{batch.FirstSequence, batch.NumRecords, end})
+	state.batches = append(state.batches, rememberedBatch{producer.Sequence, count, end})
 	state.batches = state.batches[max(len(state.batches)-rememberedBatches, 0):]
 	return end, sarama.ErrNoError
-}
-
-// decompressor is franz-go's, except for zstd: that one is closed by a
-// finalizer, which would crash a test that made it in a synctest bubble.
-type decompressor struct{}
-
-func (decompressor) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
-	if codec != kgo.CodecZstd {
-		return kgo.DefaultDecompressor().Decompress(src, codec)
-	}
-	decoder, err := zstd.NewReader(nil)
-	if err != nil {
-		return nil, err
-	}
-	defer decoder.Close()
-	return decoder.DecodeAll(src, nil)
 }

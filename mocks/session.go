@@ -2,18 +2,15 @@ package mocks
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
 	"io"
 	"net"
 	"sync"
 
 	"github.com/IBM/sarama"
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
-)
 
-var errBadRequest = errors.New("mocks: not a Kafka request")
+	"github.com/saramapipe/saramapipe/internal/serverwire"
+)
 
 // session is one connection to a Broker.
 type session struct {
@@ -38,7 +35,7 @@ func (s *session) run() {
 	defer s.answers.Wait()
 	defer s.hangUp()
 	for {
-		request, correlationID, err := readRequest(s.conn)
+		header, request, err := readRequest(s.conn)
 		if err != nil {
 			return
 		}
@@ -56,7 +53,7 @@ func (s *session) run() {
 			throttled.SetThrottle(int32(reply.Throttle.Milliseconds()))
 		}
 		response.SetVersion(request.GetVersion())
-		s.schedule(frameResponse(response, correlationID), reply)
+		s.schedule(header.EncodeResponse(nil, response), reply)
 	}
 }
 
@@ -106,40 +103,15 @@ func (s *session) send(frame []byte, reply Reply) {
 	}
 }
 
-func readRequest(r io.Reader) (request kmsg.Request, correlationID int32, err error) {
-	var size int32
-	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
-		return nil, 0, err
+func readRequest(r io.Reader) (serverwire.Header, kmsg.Request, error) {
+	frame, err := serverwire.ReadFrame(r, nil, int(sarama.MaxRequestSize))
+	if err != nil {
+		return serverwire.Header{}, nil, err
 	}
-	if size < 0 || size > sarama.MaxRequestSize {
-		return nil, 0, errBadRequest
+	header, body, err := serverwire.ParseRequest(frame)
+	if err != nil {
+		return serverwire.Header{}, nil, err
 	}
-	frame := kbin.Reader{Src: make([]byte, size)}
-	if _, err := io.ReadFull(r, frame.Src); err != nil {
-		return nil, 0, err
-	}
-
-	if request = kmsg.RequestForKey(frame.Int16()); request == nil {
-		return nil, 0, errBadRequest
-	}
-	request.SetVersion(frame.Int16())
-	correlationID = frame.Int32()
-	frame.NullableString() // the client ID
-	if request.IsFlexible() {
-		kmsg.SkipTags(&frame)
-	}
-	if !frame.Ok() {
-		return nil, 0, errBadRequest
-	}
-	return request, correlationID, request.ReadFrom(frame.Src)
-}
-
-func frameResponse(response kmsg.Response, correlationID int32) []byte {
-	frame := kbin.AppendInt32(make([]byte, 4), correlationID)
-	if response.IsFlexible() && response.Key() != kmsg.ApiVersions.Int16() {
-		frame = append(frame, 0) // no tags
-	}
-	frame = response.AppendTo(frame)
-	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
-	return frame
+	request, err := header.DecodeRequest(body)
+	return header, request, err
 }

@@ -1,4 +1,4 @@
-// Package recordbatch writes Kafka's record batch format, version 2.
+// Package recordbatch writes and reads Kafka's record batch format, version 2.
 package recordbatch
 
 import (
