@@ -26,7 +26,7 @@ const usage = `Usage: go run . [command] [flags]
   run     measure the rows (the default)
   list    name the rows and their clients
   broker  start and warm the first row's broker, and keep it for runs with -brokers
-  report  write the saved results into the page and its chart
+  report  write the saved results into RESULTS.md and the chart
 
 `
 
@@ -34,11 +34,12 @@ const defaultResults = "results.json"
 
 type options struct {
 	plan.Selection
-	results, page string
-	profile       string
-	kafkaVersion  string
-	brokers       string
-	brokerWarmUp  time.Duration
+	results, page, chart string
+	baseline             string
+	profile              string
+	kafkaVersion         string
+	brokers              string
+	brokerWarmUp         time.Duration
 }
 
 func main() {
@@ -76,7 +77,12 @@ func parseArguments(args []string) (command string, o options) {
 	flags.DurationVar(&o.brokerWarmUp, "broker-warm-up", 0, "load for each new broker's JIT compiler (default by broker)")
 	flags.StringVar(&o.profile, "profile", "", "write a CPU profile of saramapipe's last run to this `file`")
 	flags.StringVar(&o.results, "results", "", "the `file` of results (default "+defaultResults+", where only rows run as planned are saved)")
-	flags.StringVar(&o.page, "page", filepath.Join("..", "docs", "performance.md"), "the `file` that report rewrites")
+	flags.StringVar(&o.page, "page", "RESULTS.md", "the `file` that report writes the tables to")
+	flags.StringVar(&o.chart, "chart", filepath.Join("..", "docs", "performance.svg"), "the `file` that report writes the chart to")
+	flags.Func("baseline", "also run saramapipe as it is in this git `revision` or checkout", func(version string) error {
+		o.baseline, o.Baseline = version, filepath.Base(version)
+		return nil
+	})
 	flags.StringVar(&o.kafkaVersion, "kafka", kafkatest.DefaultVersion, "`version` of Apache Kafka and its Java client")
 	flags.StringVar(&o.brokers, "brokers", "", "use the cluster at these comma-separated `addresses` in place of starting one")
 	_ = flags.Parse(args) // exits on an error
@@ -108,7 +114,7 @@ func execute(ctx context.Context, command string, o options) error {
 	case "broker":
 		return keepBroker(ctx, rows[0].Broker, o)
 	case "report":
-		return writeReport(cmp.Or(o.results, defaultResults), o.page)
+		return writeReport(cmp.Or(o.results, defaultResults), o.page, o.chart)
 	}
 	return fmt.Errorf("unknown command %q; -h lists them", command)
 }
@@ -136,7 +142,7 @@ func list(o options) {
 	}
 }
 
-func writeReport(resultsFile, pageFile string) error {
+func writeReport(resultsFile, pageFile, chartFile string) error {
 	results, err := report.Load(resultsFile)
 	if err != nil {
 		return err
@@ -144,16 +150,7 @@ func writeReport(resultsFile, pageFile string) error {
 	if len(results) == 0 {
 		return fmt.Errorf("%s holds no results; run the benchmark first", resultsFile)
 	}
-	old, err := os.ReadFile(pageFile)
-	if err != nil {
-		return err
-	}
-	page, err := report.Page(string(old), plan.Rows(), results)
-	if err != nil {
-		return fmt.Errorf("%s: %w", pageFile, err)
-	}
-	chartFile := filepath.Join(filepath.Dir(pageFile), report.ChartFile)
 	return errors.Join(
-		os.WriteFile(pageFile, []byte(page), 0o644),
+		os.WriteFile(pageFile, []byte(report.Page(plan.Rows(), results)), 0o644),
 		os.WriteFile(chartFile, []byte(report.Chart(plan.Rows(), results)), 0o644))
 }

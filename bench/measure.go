@@ -11,6 +11,7 @@ import (
 	"github.com/saramapipe/saramapipe/bench/internal/link"
 	"github.com/saramapipe/saramapipe/bench/internal/plan"
 	"github.com/saramapipe/saramapipe/bench/internal/report"
+	"github.com/saramapipe/saramapipe/internal/faultnet"
 )
 
 // measure runs one row; upcoming is that row and those after it. A client's
@@ -65,7 +66,7 @@ func summary(o job.Outcome) string {
 // route is the way to a row's brokers for one run.
 type route struct {
 	addrs []string
-	proxy *link.Proxy // nil on other paths
+	proxy *faultnet.Link // nil on other paths
 }
 
 func (l *lab) openRoute(planned plan.Row, brokers []string) (route, error) {
@@ -76,11 +77,13 @@ func (l *lab) openRoute(planned plan.Row, brokers []string) (route, error) {
 		l.packets.SetRoundTrip(planned.RoundTrip())
 		return route{addrs: []string{link.FarHost + packetPort}}, nil
 	default:
-		proxy, err := link.NewProxy(brokers, planned.Phases[0].Conditions)
+		proxy := faultnet.NewStreaming(planned.Phases[0].Conditions)
+		addrs, err := proxy.Listen(brokers)
 		if err != nil {
+			proxy.Close()
 			return route{}, err
 		}
-		return route{proxy.Addrs(), proxy}, nil
+		return route{addrs, proxy}, nil
 	}
 }
 
@@ -113,7 +116,7 @@ func (l *lab) runOnce(ctx context.Context, planned plan.Row, client plan.Client,
 		return job.Outcome{}, err
 	}
 	j := job.Job{Settings: client.Settings, Load: planned.LoadFor(client), Brokers: route.addrs, Topic: topic.name()}
-	if client.Library == job.Saramapipe {
+	if client.Library == job.Saramapipe && !client.Baseline {
 		j.Profile = l.profile
 	}
 	outcome := l.workers.do(ctx, j, func() {

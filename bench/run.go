@@ -50,6 +50,11 @@ func run(ctx context.Context, rows []plan.Row, o options) (err error) {
 	if err := l.workers.build(ctx, rows); err != nil {
 		return err
 	}
+	if o.baseline != "" {
+		if err := buildBaseline(ctx, o.baseline, rows); err != nil {
+			return fmt.Errorf("-baseline %s: %w", o.baseline, err)
+		}
+	}
 	if o.brokers == "" && slices.ContainsFunc(rows, usesPackets) {
 		if ran, err := runIsolated(ctx); ran {
 			return err
@@ -102,7 +107,7 @@ func (l *lab) measureAll(ctx context.Context, rows []plan.Row) (err error) {
 	defer func() { err = errors.Join(err, l.stopKafka()) }()
 	defer l.workers.close()
 	start, machine, versions := time.Now(), describeMachine(), describeVersions(l.kafkaVersion)
-	all := plan.Rows()
+	all := plan.Selection{Rows: l.Rows, Baseline: l.Baseline}.Apply(plan.Rows())
 	var troubled []string
 	for i, planned := range rows {
 		fmt.Fprintf(os.Stderr, "[%v] row %d of %d: %s\n", time.Since(start).Round(time.Second), i+1, len(rows), planned.Name)

@@ -51,16 +51,22 @@ func (w *workers) build(ctx context.Context, rows []plan.Row) error {
 }
 
 func compile(ctx context.Context, worker string) error {
-	dir := filepath.Join("workers", worker)
-	if _, err := os.Stat(dir); err != nil {
+	if _, err := os.Stat("workers"); err != nil {
 		return fmt.Errorf("run the benchmark in its own directory: %w", err)
+	}
+	// librdkafka's module follows the versions of this one without a change of its own.
+	return build(ctx, filepath.Join("workers", worker), worker, "-mod=mod")
+}
+
+func build(ctx context.Context, dir, worker, modFlag string) error {
+	if _, err := os.Stat(dir); err != nil {
+		return fmt.Errorf("find the %s worker: %w", worker, err)
 	}
 	target, err := filepath.Abs(binary(worker))
 	if err != nil {
 		return err
 	}
-	// librdkafka's module follows the versions of this one without a change of its own.
-	output, err := exec.CommandContext(ctx, "go", "-C", dir, "build", "-mod=mod", "-buildvcs=false", "-o", target, ".").CombinedOutput()
+	output, err := exec.CommandContext(ctx, "go", "-C", dir, "build", modFlag, "-buildvcs=false", "-o", target, ".").CombinedOutput()
 	if err != nil {
 		_ = os.Remove(target) // an older build must not stand in
 		return fmt.Errorf("build the %s worker: %w\n%s", worker, err, output)
@@ -72,10 +78,12 @@ func compile(ctx context.Context, worker string) error {
 func (w *workers) do(ctx context.Context, j job.Job, started func()) job.Outcome {
 	var outcome job.Outcome
 	var err error
-	switch j.Library {
-	case job.Java:
+	switch {
+	case j.Baseline:
+		outcome, err = doInNewProcess(ctx, binary(baselineWorker), j, started)
+	case j.Library == job.Java:
 		outcome, err = w.doInJVM(ctx, j, started)
-	case job.Librdkafka:
+	case j.Library == job.Librdkafka:
 		outcome, err = doInNewProcess(ctx, binary("librdkafka"), j, started)
 	default:
 		outcome, err = doInNewProcess(ctx, binary("golang"), j, started)
@@ -118,7 +126,7 @@ func (w *workers) startJVM(ctx context.Context) error {
 	paced.Rate = 10_000
 	w.jvm, err = startProcess(java, "-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:+AlwaysPreTouch", "-XX:-UsePerfData",
 		"-Dorg.apache.logging.log4j.level=OFF", "-cp", classPath, filepath.Join("workers", "java", "Worker.java"),
-		fmt.Sprint(job.BatchBytes), fmt.Sprint(flood.Backlog()), fmt.Sprint(int64(paced.Patience())), fmt.Sprint(int64(flood.Patience())))
+		fmt.Sprint(job.BatchBytes), fmt.Sprint(flood.Backlog()), fmt.Sprint(int64(paced.DrainTimeout())), fmt.Sprint(int64(flood.DrainTimeout())))
 	if err != nil {
 		return err
 	}

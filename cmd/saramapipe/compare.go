@@ -12,6 +12,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/load/trial"
 )
 
 // overtime is how long a producer that is behind is still offered records.
@@ -86,10 +87,9 @@ func (c *comparison) measure(ctx context.Context, contender contender, stderr io
 	sending, cancel := context.WithTimeout(ctx, c.stream.WarmUp+c.stream.Duration+overtime)
 	defer cancel()
 	ledger := audit.NewLedger()
-	watched := watch(producer, c.stream, terminalOrDiscard(stderr))
-	result, err := load.Run(sending, watched, c.topic, c.stream, ledger)
-	m := watched.finish()
-	m.Name, m.Failed = contender.name, result.Failed
+	watcher := watch(producer, c.stream, terminalOrDiscard(stderr))
+	result, err := trial.Send(sending, producer, c.topic, c.stream, ledger, watcher.succeeded)
+	m := newMeasurement(contender.name, result, watcher.finish())
 	switch {
 	case err != nil && !errors.Is(err, sending.Err()):
 		return m, err
@@ -97,7 +97,7 @@ func (c *comparison) measure(ctx context.Context, contender contender, stderr io
 		return m, nil // The caller reports the interruption
 	}
 	m.Rate = result.Rate
-	outcome := load.Outcome{Result: result}
+	outcome := trial.Outcome{Result: result}
 	if c.verify {
 		_, _ = fmt.Fprintln(stderr, "Reading the topic back...")
 		outcome.Audit, err = ledger.Verify(ctx, c.brokers, audit.Options{AllowForeign: true}, c.security.readerOptions()...)

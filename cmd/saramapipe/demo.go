@@ -14,17 +14,18 @@ import (
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/load/trial"
 )
 
 // demo sends the same stream through each contender in turn.
 type demo struct {
-	trial      load.Trial
+	trial      trial.Trial
 	contenders []contender
 }
 
 type contender struct {
 	name        string
-	newProducer load.Constructor
+	newProducer trial.Constructor
 }
 
 func contenders() []contender {
@@ -36,7 +37,7 @@ func contenders() []contender {
 
 func newDemo() demo {
 	return demo{
-		trial: load.Trial{
+		trial: trial.Trial{
 			RoundTrip:  70 * time.Millisecond,
 			Partitions: 12,
 			Stream:     load.Stream{Rate: 5000, Size: 200, WarmUp: 1500 * time.Millisecond, Duration: 4 * time.Second},
@@ -74,7 +75,7 @@ func (d demo) run(ctx context.Context, out io.Writer) (err error) {
 		"%d partitions, %d records/s of %d bytes, acks=all; the same sarama.Config for both.\n\n",
 		d.trial.RoundTrip.Milliseconds(), d.trial.Partitions, d.trial.Stream.Rate, d.trial.Stream.Size)
 
-	var outcomes []load.Outcome
+	var outcomes []trial.Outcome
 	var faults []error
 	for _, c := range d.contenders {
 		_, _ = fmt.Fprintf(out, "Sending through %s...\n", c.name)
@@ -90,29 +91,31 @@ func (d demo) run(ctx context.Context, out io.Writer) (err error) {
 	return errors.Join(append(faults, d.printTable(out, outcomes))...)
 }
 
-func (d demo) printTable(out io.Writer, outcomes []load.Outcome) error {
+func (d demo) printTable(out io.Writer, outcomes []trial.Outcome) error {
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', tabwriter.AlignRight)
-	row := func(label string, cell func(i int, o load.Outcome) string) {
+	row := func(label string, cell func(i int, o trial.Outcome) string) {
 		_, _ = fmt.Fprintf(table, "%-18s\t", label)
 		for i, outcome := range outcomes {
 			_, _ = fmt.Fprintf(table, "%s\t", cell(i, outcome))
 		}
 		_, _ = fmt.Fprintln(table)
 	}
-	figures := func(label, format string, figure func(load.Outcome) float64) {
-		row(label, func(_ int, o load.Outcome) string { return fmt.Sprintf(format, figure(o)) })
+	figures := func(label, format string, figure func(trial.Outcome) float64) {
+		row(label, func(_ int, o trial.Outcome) string { return fmt.Sprintf(format, figure(o)) })
 	}
 
 	_, _ = fmt.Fprintln(table)
-	row("", func(i int, _ load.Outcome) string { return d.contenders[i].name })
-	figures("p50 latency", "%.1f ms", func(o load.Outcome) float64 { return o.P50.Seconds() * 1000 })
-	figures("p99 latency", "%.1f ms", func(o load.Outcome) float64 { return o.P99.Seconds() * 1000 })
-	figures("max latency", "%.1f ms", func(o load.Outcome) float64 { return o.Max.Seconds() * 1000 })
-	figures("p99 in round trips", "%.2f", func(o load.Outcome) float64 { return o.P99.Seconds() / d.trial.RoundTrip.Seconds() })
-	figures("records/s", "%.0f", func(o load.Outcome) float64 { return o.Rate })
-	figures("Produce requests/s", "%.0f", func(o load.Outcome) float64 { return o.RequestRate })
-	figures("records audited", "%.0f", func(o load.Outcome) float64 { return float64(o.Audit.Records) })
-	row("audit of the log", func(_ int, o load.Outcome) string {
+	row("", func(i int, _ trial.Outcome) string { return d.contenders[i].name })
+	figures("p50 latency", "%.1f ms", func(o trial.Outcome) float64 { return o.Latencies.Percentile(50).Seconds() * 1000 })
+	figures("p99 latency", "%.1f ms", func(o trial.Outcome) float64 { return o.Latencies.Percentile(99).Seconds() * 1000 })
+	figures("max latency", "%.1f ms", func(o trial.Outcome) float64 { return o.Latencies.Percentile(100).Seconds() * 1000 })
+	figures("p99 in round trips", "%.2f", func(o trial.Outcome) float64 {
+		return o.Latencies.Percentile(99).Seconds() / d.trial.RoundTrip.Seconds()
+	})
+	figures("records/s", "%.0f", func(o trial.Outcome) float64 { return o.Rate })
+	figures("Produce requests/s", "%.0f", func(o trial.Outcome) float64 { return o.RequestRate })
+	figures("records audited", "%.0f", func(o trial.Outcome) float64 { return float64(o.Audit.Records) })
+	row("audit of the log", func(_ int, o trial.Outcome) string {
 		if o.Err() != nil {
 			return "FAILED"
 		}

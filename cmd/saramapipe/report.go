@@ -6,6 +6,10 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
+	"time"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/internal/load"
 )
 
 // report is the outcome of a comparison, and the shape of its JSON.
@@ -20,6 +24,38 @@ type report struct {
 	Explanation string        `json:"explanation"`
 	Limits      []string      `json:"limits"`
 }
+
+// measurement is how one producer did after the warm-up.
+type measurement struct {
+	Name    string  `json:"name"`
+	Records int     `json:"records"`
+	Failed  int     `json:"failed"`
+	Rate    float64 `json:"records_per_second"`
+	P50     float64 `json:"p50_ms"`
+	P90     float64 `json:"p90_ms"`
+	P99     float64 `json:"p99_ms"`
+	P999    float64 `json:"p999_ms"`
+	Max     float64 `json:"max_ms"`
+	Audit   string  `json:"audit,omitempty"`
+
+	latencies load.Latencies
+	limits    map[int32]saramapipe.Limit // by broker, where one held for most of the run
+}
+
+// newMeasurement takes the rate up to the last success, which also suits a run that was cut short.
+func newMeasurement(name string, result load.Result, limits map[int32]saramapipe.Limit) measurement {
+	m := measurement{Name: name, Records: len(result.Latencies), Failed: result.Failed, latencies: result.Latencies, limits: limits}
+	m.Rate = float64(m.Records) / max(result.Elapsed, time.Millisecond).Seconds()
+	m.P50, m.P90, m.P99, m.P999, m.Max = m.percentile(50), m.percentile(90), m.percentile(99), m.percentile(99.9), m.percentile(100)
+	return m
+}
+
+// percentile returns milliseconds.
+func (m measurement) percentile(percent float64) float64 {
+	return milliseconds(m.latencies.Percentile(percent))
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
 func (r report) setting() []string {
 	lines := []string{fmt.Sprintf("Topic %s, %d records/s of %d bytes.", r.Topic, r.Rate, r.Size)}

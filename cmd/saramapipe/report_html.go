@@ -66,7 +66,7 @@ func (r report) writeHTML(out io.Writer) error {
 		}
 		var points strings.Builder
 		for x := 0; x <= width; x += 4 {
-			latency := m.quantile(1 - math.Pow(10, -nines*float64(x)/width))
+			latency := m.percentile(100 - 100*math.Pow(10, -nines*float64(x)/width))
 			_, _ = fmt.Fprintf(&points, "%d,%.1f ", left+x, bottom-latency/(step*levels)*height)
 		}
 		view.Curves = append(view.Curves, curve{mark{510 + 80*i, m.Name}, points.String(), []string{"#d55e00", "#0072b2"}[i]})

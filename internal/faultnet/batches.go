@@ -22,12 +22,12 @@ func (r *Request) Batches() ([]Batch, error) {
 	if r.Key != kmsg.Produce {
 		return nil, nil
 	}
-	produce := kmsg.ProduceRequest{Version: r.Version}
-	if err := produce.ReadFrom(r.Wire[r.bodyAt:]); err != nil {
-		return nil, fmt.Errorf("faultnet: decode Produce v%d request: %w", r.Version, err)
+	produce, err := r.Decode()
+	if err != nil {
+		return nil, err
 	}
 	var batches []Batch
-	for _, topic := range produce.Topics {
+	for _, topic := range produce.(*kmsg.ProduceRequest).Topics {
 		for _, partition := range topic.Partitions {
 			var batch kmsg.RecordBatch
 			if err := batch.ReadFrom(partition.Records); err != nil {

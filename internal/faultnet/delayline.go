@@ -8,20 +8,20 @@ import (
 const (
 	// maxQueuedBytes bounds one direction of one connection. It allows over
 	// 400 MB/s at a 150 ms round trip.
-	maxQueuedBytes = 32 << 20
-	parcelOverhead = 128
+	maxQueuedBytes  = 32 << 20
+	segmentOverhead = 128
 )
 
-// parcel is a frame, or the end of the stream, on its way.
-type parcel struct {
-	wire    []byte
+// segment is a piece of the stream, or its end, on its way.
+type segment struct {
+	piece
 	due     time.Time
 	verdict Verdict
 	last    bool // the sender has closed
 	settles bool // it answers a Produce request
 }
 
-func (p parcel) cost() int { return len(p.wire) + parcelOverhead }
+func (p segment) cost() int { return len(p.wire) + segmentOverhead }
 
 // delayLine is a queue, bounded in bytes, between one reader and one writer.
 type delayLine struct {
@@ -29,9 +29,9 @@ type delayLine struct {
 	filled  chan struct{}
 	drained chan struct{}
 
-	mu      sync.Mutex // guards the fields below
-	parcels []parcel
-	bytes   int
+	mu       sync.Mutex // guards the fields below
+	segments []segment
+	bytes    int
 }
 
 func newDelayLine(abort <-chan struct{}) *delayLine {
@@ -40,9 +40,10 @@ func newDelayLine(abort <-chan struct{}) *delayLine {
 
 // push queues p and then waits while the line is over its bound, so that a
 // frame of any size gets through.
-func (d *delayLine) push(p parcel) {
+func (d *delayLine) push(p segment) {
+	p.piece = p.owned()
 	d.mu.Lock()
-	d.parcels = append(d.parcels, p)
+	d.segments = append(d.segments, p)
 	d.bytes += p.cost()
 	d.mu.Unlock()
 	signal(d.filled)
@@ -56,42 +57,28 @@ func (d *delayLine) push(p parcel) {
 	}
 }
 
-// pop returns the oldest parcel once it is released and due, or false on abort.
-func (d *delayLine) pop() (parcel, bool) {
+// pop returns the oldest segment, or false on abort.
+func (d *delayLine) pop() (segment, bool) {
 	p, ok := d.take()
 	for ; !ok; p, ok = d.take() {
 		select {
 		case <-d.filled:
 		case <-d.abort:
-			return parcel{}, false
-		}
-	}
-	if p.verdict.release != nil {
-		select {
-		case <-p.verdict.release:
-		case <-d.abort:
-			return parcel{}, false
-		}
-	}
-	if wait := time.Until(p.due); wait > 0 {
-		select {
-		case <-time.After(wait):
-		case <-d.abort:
-			return parcel{}, false
+			return segment{}, false
 		}
 	}
 	return p, true
 }
 
-func (d *delayLine) take() (parcel, bool) {
+func (d *delayLine) take() (segment, bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.parcels) == 0 {
-		return parcel{}, false
+	if len(d.segments) == 0 {
+		return segment{}, false
 	}
-	p := d.parcels[0]
-	d.parcels[0] = parcel{}
-	d.parcels = d.parcels[1:]
+	p := d.segments[0]
+	d.segments[0] = segment{}
+	d.segments = d.segments[1:]
 	d.bytes -= p.cost()
 	signal(d.drained)
 	return p, true

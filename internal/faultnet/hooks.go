@@ -61,8 +61,14 @@ func (v Verdict) After(release <-chan struct{}) Verdict {
 
 func (v Verdict) passes() bool { return !v.replace && !v.cut && v.release == nil }
 
-// judge shows frame to each hook in list, one of l's.
-func judge[F *Request | *Answer, H ~func(F) Verdict](l *Link, list *[]*H, frame F) Verdict {
+func (l *Link) hasHooks() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.requestHooks)+len(l.answerHooks) > 0
+}
+
+// runHooks shows frame to each hook in list, one of l's.
+func runHooks[F *Request | *Answer, H ~func(F) Verdict](l *Link, list *[]*H, frame F) Verdict {
 	l.observerMu.Lock()
 	defer l.observerMu.Unlock()
 	l.mu.Lock()

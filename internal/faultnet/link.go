@@ -8,6 +8,8 @@
 //	defer link.Close()
 //	cfg.Net.Proxy.Enable, cfg.Net.Proxy.Dialer = true, link
 //
+// A client that takes no dialer reaches it through [Link.Listen].
+//
 // Methods that take broker addresses apply to every broker when given none.
 // Traffic that is not framed as Kafka's, such as TLS, is delayed and can be
 // cut, but hooks and request counts do not see it.
@@ -25,10 +27,12 @@ import (
 
 // Link is one client's network. It is safe for concurrent use.
 type Link struct {
-	roundTrip atomic.Int64
-	closing   context.Context
-	cancel    context.CancelFunc
-	relays    sync.WaitGroup
+	streaming  bool
+	conditions atomic.Pointer[Conditions]
+	uplink     uplink
+	closing    context.Context
+	cancel     context.CancelFunc
+	relays     sync.WaitGroup
 
 	// observerMu runs hooks and Wait's conditions one at a time. It is taken
 	// before mu.
@@ -44,20 +48,22 @@ type Link struct {
 	changed      chan struct{}     // closed at the next event; nil while nobody waits
 }
 
-// New returns a link that delays each direction by half of roundTrip. Timers are
-// never early, and add about a millisecond to the whole trip.
-func New(roundTrip time.Duration) *Link {
-	l := &Link{conns: map[*conn]struct{}{}, stats: map[string]*Stats{}}
+// New returns a link for faults. It delays each direction by half of roundTrip,
+// so that a fault can strike requests as well as answers on their way.
+func New(roundTrip time.Duration) *Link { return newLink(Conditions{RoundTrip: roundTrip}, false) }
+
+// NewStreaming returns a link for measurements. It passes requests on as their
+// bytes arrive, and delays answers by the whole round trip. A client cannot tell
+// that from half each way, and it takes one timer and no copy of the records.
+// Hooks work, but each request is then copied, and one that is held stops the reading.
+func NewStreaming(conditions Conditions) *Link { return newLink(conditions, true) }
+
+func newLink(conditions Conditions, streaming bool) *Link {
+	l := &Link{streaming: streaming, conns: map[*conn]struct{}{}, stats: map[string]*Stats{}}
 	l.closing, l.cancel = context.WithCancel(context.Background())
-	l.SetRoundTrip(roundTrip)
+	l.Set(conditions)
 	return l
 }
-
-// SetRoundTrip changes the delay of whatever is sent from now on.
-func (l *Link) SetRoundTrip(roundTrip time.Duration) { l.roundTrip.Store(int64(roundTrip)) }
-
-// RoundTrip returns the current delay, there and back.
-func (l *Link) RoundTrip() time.Duration { return time.Duration(l.roundTrip.Load()) }
 
 // Dial connects to a broker through the link. It suits sarama's Net.Proxy.Dialer.
 func (l *Link) Dial(network, broker string) (net.Conn, error) {
@@ -67,6 +73,24 @@ func (l *Link) Dial(network, broker string) (net.Conn, error) {
 // DialContext is Dial with a context. Like a TCP handshake it takes one round
 // trip, and it fails if the broker is not listening.
 func (l *Link) DialContext(ctx context.Context, network, broker string) (net.Conn, error) {
+	upstream, err := l.connect(ctx, network, broker)
+	if err != nil {
+		return nil, err
+	}
+	client, downstream, err := loopbackPair()
+	if err != nil {
+		_ = upstream.Close()
+		return nil, fmt.Errorf("faultnet: open a loopback connection: %w", err)
+	}
+	if l.relay(broker, downstream, upstream, nil) == nil {
+		closeAll(client, downstream, upstream)
+		return nil, &net.OpError{Op: "dial", Net: network, Err: net.ErrClosed}
+	}
+	return client, nil
+}
+
+// connect opens the broker's side of a connection, after TCP's handshake.
+func (l *Link) connect(ctx context.Context, network, broker string) (net.Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(l.closing, cancel)()
@@ -79,20 +103,7 @@ func (l *Link) DialContext(ctx context.Context, network, broker string) (net.Con
 	if l.refuses(broker) {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
 	}
-	upstream, err := new(net.Dialer).DialContext(ctx, network, broker)
-	if err != nil {
-		return nil, err
-	}
-	client, downstream, err := loopbackPair()
-	if err != nil {
-		_ = upstream.Close()
-		return nil, fmt.Errorf("faultnet: open a loopback connection: %w", err)
-	}
-	if !l.relay(broker, downstream, upstream) {
-		closeAll(client, downstream, upstream)
-		return nil, &net.OpError{Op: "dial", Net: network, Err: net.ErrClosed}
-	}
-	return client, nil
+	return new(net.Dialer).DialContext(ctx, network, broker)
 }
 
 // Close cuts every connection and waits for the link's goroutines to end.
@@ -104,15 +115,15 @@ func (l *Link) Close() {
 	l.relays.Wait()
 }
 
-// relay starts carrying traffic between two sockets, unless the link is closed.
-func (l *Link) relay(broker string, client, upstream net.Conn) bool {
+// relay starts carrying traffic between two sockets. It returns nil if the link is closed.
+func (l *Link) relay(broker string, client, upstream net.Conn, proxies proxies) *conn {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closing.Err() != nil {
-		return false
+		return nil
 	}
 	l.lastConn++
-	c := newConn(l, l.lastConn, broker, client, upstream)
+	c := newConn(l, l.lastConn, broker, client, upstream, proxies)
 	c.silent.Store(l.suffersLocked(silence, broker))
 	l.conns[c] = struct{}{}
 	stats := l.statsLocked(broker)
@@ -126,7 +137,7 @@ func (l *Link) relay(broker string, client, upstream net.Conn) bool {
 		defer l.mu.Unlock()
 		delete(l.conns, c)
 	})
-	return true
+	return c
 }
 
 // loopbackPair returns the two ends of a new TCP connection.

@@ -13,8 +13,9 @@ type Stats struct {
 	Accepted int // connections ever made
 	Refused  int // dials failed by Refuse
 
-	Produces       int // Produce requests read from the client
-	ProduceAnswers int // answers to them read from brokers, delivered or not
+	Produces       int   // Produce requests read from the client
+	ProduceBytes   int64 // their frames, counted as each begins to pass
+	ProduceAnswers int   // answers to them read from brokers, delivered or not
 	// DeepestPipeline is the most Produce requests that ever awaited their
 	// answers on one connection, as the client saw it.
 	DeepestPipeline int
@@ -33,6 +34,7 @@ func (l *Link) Stats(brokers ...string) Stats {
 		sum.Accepted += stats.Accepted
 		sum.Refused += stats.Refused
 		sum.Produces += stats.Produces
+		sum.ProduceBytes += stats.ProduceBytes
 		sum.ProduceAnswers += stats.ProduceAnswers
 		sum.DeepestPipeline = max(sum.DeepestPipeline, stats.DeepestPipeline)
 	}

@@ -1,4 +1,4 @@
-// Package load measures a sarama.AsyncProducer under an open-loop load.
+// Package load is the open-loop load of every tool, whatever its Kafka client.
 //
 // Records fall due at a fixed rate whether or not the producer keeps up, and
 // latency runs from then. So a producer that blocks its caller is charged for
@@ -7,20 +7,13 @@ package load
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"sync"
+	"iter"
 	"time"
 
-	"github.com/IBM/sarama"
-
-	"github.com/saramapipe/saramapipe/internal/audit"
+	"github.com/saramapipe/saramapipe/internal/sleep"
 )
 
-// grace is how long after its stream has ended a producer may take to finish.
-const grace = time.Minute
-
-// Stream describes the load.
+// Stream describes a load.
 type Stream struct {
 	Rate     int           // records a second
 	Size     int           // bytes in each value
@@ -28,82 +21,37 @@ type Stream struct {
 	Duration time.Duration // measured, after the warm-up
 }
 
-func (s Stream) length() time.Duration { return s.WarmUp + s.Duration }
+// Length is the time in which all records fall due.
+func (s Stream) Length() time.Duration { return s.WarmUp + s.Duration }
 
-// recordsIn returns how many records fall due in the given time.
-func (s Stream) recordsIn(span time.Duration) int { return int(span.Seconds() * float64(s.Rate)) }
-
-// Run sends the stream to a topic, enters every record and result in the
-// ledger, and closes the producer, which must return successes and errors.
-func Run(ctx context.Context, producer sarama.AsyncProducer, topic string, stream Stream, ledger *audit.Ledger) (Result, error) {
-	if stream.Rate <= 0 || stream.Size < 0 || stream.WarmUp < 0 || stream.recordsIn(stream.Duration) <= 0 {
-		return Result{}, errors.Join(fmt.Errorf("nothing to measure in the stream %+v", stream), producer.Close())
-	}
-	start := time.Now()
-	overdue, cancel := context.WithDeadline(context.WithoutCancel(ctx), start.Add(stream.length()+grace))
-	defer cancel()
-	sending, stopSending := context.WithCancel(ctx)
-	var sender sync.WaitGroup
-	defer sender.Wait()
-	defer stopSending()
-
-	sender.Go(func() {
-		defer producer.AsyncClose()
-		send(sending, producer, topic, stream, start, ledger)
-	})
-	meter := newMeter(stream, start)
-	// Results are read on after ctx ends, or the producer could not close.
-	if err := collect(overdue, producer, meter, ledger); err != nil {
-		return Result{}, err
-	}
-	return meter.result(), ctx.Err()
+// Schedule says when records fall due: record i at Start + i/Rate seconds.
+type Schedule struct {
+	Start time.Time
+	Rate  int
 }
 
-func send(ctx context.Context, producer sarama.AsyncProducer, topic string, stream Stream, start time.Time, ledger *audit.Ledger) {
-	values := NewValues(stream.Size)
-	for i := range stream.recordsIn(stream.length()) {
-		due := start.Add(time.Duration(i) * time.Second / time.Duration(stream.Rate))
-		if wait := time.Until(due); wait > 0 {
-			select {
-			case <-time.After(wait):
-			case <-ctx.Done():
+// Offset returns how long after Start a record falls due.
+func (s Schedule) Offset(record int) time.Duration {
+	return time.Duration(record) * time.Second / time.Duration(s.Rate)
+}
+
+// RecordsIn returns how many whole intervals between records the span holds.
+func (s Schedule) RecordsIn(span time.Duration) int {
+	return int(span * time.Duration(s.Rate) / time.Second)
+}
+
+// Pace yields the first count records, each with its due time and once that has
+// come, until ctx ends. A caller that has fallen behind gets them without a
+// wait. It allocates nothing for a record.
+func (s Schedule) Pace(ctx context.Context, count int) iter.Seq2[int, time.Time] {
+	return func(yield func(int, time.Time) bool) {
+		var sleeper sleep.Sleeper
+		defer sleeper.Close()
+		for record := range count {
+			due := s.Start.Add(s.Offset(record))
+			if !sleeper.Until(due, ctx.Done()) || !yield(record, due) {
 				return
 			}
 		}
-		msg := &sarama.ProducerMessage{Topic: topic, Value: sarama.ByteEncoder(values.Next()), Metadata: due}
-		ledger.Track(msg)
-		select {
-		case producer.Input() <- msg:
-		case <-ctx.Done():
-			ledger.Failed(msg, audit.NotWritten)
-			return
-		}
 	}
-}
-
-func collect(ctx context.Context, producer sarama.AsyncProducer, meter *meter, ledger *audit.Ledger) error {
-	successes, failures := producer.Successes(), producer.Errors()
-	for successes != nil || failures != nil {
-		select {
-		case msg, open := <-successes:
-			if !open {
-				successes = nil
-				continue
-			}
-			if due, ok := msg.Metadata.(time.Time); ok {
-				meter.succeeded(due, time.Now())
-			}
-			ledger.Succeeded(msg)
-		case failure, open := <-failures:
-			if !open {
-				failures = nil
-				continue
-			}
-			meter.failed(failure.Err)
-			ledger.Failed(failure.Msg, audit.Unknown) // sarama's errors do not say which
-		case <-ctx.Done():
-			return fmt.Errorf("the producer had not finished %v after its stream ended", grace)
-		}
-	}
-	return nil
 }

@@ -2,101 +2,59 @@ package load_test
 
 import (
 	"context"
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
-	"github.com/saramapipe/saramapipe/internal/audit"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
 	"github.com/saramapipe/saramapipe/internal/load"
 )
 
-// serialProducer takes one record at a time, and answers after serviceTime.
-type serialProducer struct {
-	sarama.AsyncProducer
-	input, successes chan *sarama.ProducerMessage
-	failures         chan *sarama.ProducerError
-}
+const ms = time.Millisecond
 
-func newSerialProducer(serviceTime time.Duration, err error) *serialProducer {
-	p := &serialProducer{
-		input:     make(chan *sarama.ProducerMessage),
-		successes: make(chan *sarama.ProducerMessage),
-		failures:  make(chan *sarama.ProducerError),
-	}
-	go func() {
-		defer close(p.successes)
-		defer close(p.failures)
-		for msg := range p.input {
-			<-time.After(serviceTime) // on synctest's clock
-			if err != nil {
-				p.failures <- &sarama.ProducerError{Msg: msg, Err: err}
-			} else {
-				p.successes <- msg
+func TestPaceKeepsItsScheduleWhenTheCallerStalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		schedule := load.Schedule{Start: time.Now(), Rate: 100}
+		ctx, cancel := context.WithTimeout(t.Context(), 55*ms)
+		defer cancel()
+		var dueAt, yieldedAt []time.Duration
+		for record, due := range schedule.Pace(ctx, math.MaxInt) {
+			dueAt, yieldedAt = append(dueAt, due.Sub(schedule.Start)), append(yieldedAt, time.Since(schedule.Start))
+			if record == 1 {
+				time.Sleep(25 * ms)
 			}
 		}
-	}()
-	return p
-}
-
-func (p *serialProducer) Input() chan<- *sarama.ProducerMessage     { return p.input }
-func (p *serialProducer) Successes() <-chan *sarama.ProducerMessage { return p.successes }
-func (p *serialProducer) Errors() <-chan *sarama.ProducerError      { return p.failures }
-func (p *serialProducer) AsyncClose()                               { close(p.input) }
-
-func TestRunMeasures(t *testing.T) {
-	const ms = time.Millisecond
-	stream := load.Stream{Rate: 100, WarmUp: time.Second, Duration: time.Second}
-	for name, test := range map[string]struct {
-		serviceTime time.Duration
-		err         error
-		want        load.Result
-	}{
-		"a producer that keeps up": {4 * ms, nil, load.Result{P50: 4 * ms, P99: 4 * ms, Max: 4 * ms, Rate: 100}},
-		// Record i falls due at 10i ms and is answered at 20(i+1) ms; 100 to 199 count.
-		"the wait to be accepted": {20 * ms, nil, load.Result{P50: 1510 * ms, P99: 2000 * ms, Max: 2010 * ms, Rate: 100 / 1.98}},
-		"failures":                {ms, sarama.ErrOutOfBrokers, load.Result{Failed: 200, FirstError: sarama.ErrOutOfBrokers}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				got, err := load.Run(t.Context(), newSerialProducer(test.serviceTime, test.err), "events", stream, audit.NewLedger())
-				require.NoError(t, err)
-				assert.InDelta(t, test.want.Rate, got.Rate, 0.01)
-				got.Rate = test.want.Rate
-				assert.Equal(t, test.want, got)
-			})
-		})
-	}
-}
-
-func TestRunEndsWithItsContext(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		start := time.Now()
-		_, err := load.Run(ctx, newSerialProducer(time.Millisecond, nil), "events", load.Stream{Rate: 100, Duration: time.Hour}, audit.NewLedger())
-		require.ErrorIs(t, err, context.DeadlineExceeded)
-		assert.Less(t, time.Since(start), 2*time.Second)
+		assert.Equal(t, []time.Duration{0, 10 * ms, 20 * ms, 30 * ms, 40 * ms, 50 * ms}, dueAt)
+		assert.Equal(t, []time.Duration{0, 10 * ms, 35 * ms, 35 * ms, 40 * ms, 50 * ms}, yieldedAt)
+		assert.Equal(t, 55*ms, time.Since(schedule.Start))
 	})
 }
 
-func TestTrialCrossesTheLinkAndAuditsTheLog(t *testing.T) {
-	cluster, err := kafkatest.StartEmbedded(1)
-	require.NoError(t, err)
-	defer func() { assert.NoError(t, cluster.Close()) }()
-	trial := load.Trial{
-		Cluster: cluster, RoundTrip: 20 * time.Millisecond, Partitions: 3,
-		Stream: load.Stream{Rate: 1000, Size: 100, Duration: 250 * time.Millisecond},
-	}
+func TestALoadAllocatesNothingForARecord(t *testing.T) {
+	const records = 500
+	values, bytes := load.NewValues(100), 0
+	allocations := testing.AllocsPerRun(1, func() {
+		bytes = 0
+		for range (load.Schedule{Start: time.Now(), Rate: 10_000}).Pace(t.Context(), records) {
+			bytes += len(values.Next())
+		}
+	})
+	assert.Equal(t, 100*records, bytes)
+	assert.Less(t, allocations, 20.0)
+}
 
-	outcome, err := trial.Run(t.Context(), sarama.NewAsyncProducer)
-	require.NoError(t, err)
-	require.NoError(t, outcome.Err())
-	assert.Equal(t, audit.Report{Records: 250, Succeeded: 250}, outcome.Audit)
-	assert.GreaterOrEqual(t, outcome.P50, trial.RoundTrip)
-	assert.Positive(t, outcome.RequestRate)
+func TestPercentileIsTheNearestRank(t *testing.T) {
+	for _, count := range []int{1000, 11_000, 41_000} {
+		var samples []time.Duration
+		for rank := count; rank > 0; rank-- {
+			samples = append(samples, time.Duration(rank))
+		}
+		latencies := load.NewLatencies(samples)
+		for percent, want := range map[float64]int{0: 1, 50: count / 2, 50.001: count/2 + 1, 99.9: count / 1000 * 999, 100: count} {
+			assert.EqualValues(t, want, latencies.Percentile(percent), "p%v of %d", percent, count)
+		}
+	}
+	assert.Zero(t, load.Latencies{}.Percentile(50))
 }

@@ -35,6 +35,8 @@ type Settings struct {
 	OpenRequests int
 	Relaxed      bool
 	Core         bool // saramapipe's Producer, in place of its AsyncProducer
+	// Baseline gives the job to the worker of another version of saramapipe.
+	Baseline bool `json:"-"`
 }
 
 // Load is what a worker sends. Records go to the partitions in turn.
@@ -74,9 +76,9 @@ func (l Load) Backlog() int {
 	return 1 << 16
 }
 
-// Patience is how long a worker waits for results once its load has ended. A
+// DrainTimeout is how long a worker waits for results once its load has ended. A
 // flood's backlog can take a minute to drain, and is not part of the measurement.
-func (l Load) Patience() time.Duration {
+func (l Load) DrainTimeout() time.Duration {
 	if l.Rate > 0 {
 		return 2 * time.Second
 	}
@@ -102,7 +104,7 @@ type Outcome struct {
 	// Sent and Acked count the whole run. The log must hold a number between them.
 	Sent, Acked int64
 	Phases      []Latency `json:",omitempty"`
-	// Behind says that some records had no result when patience ran out. They
+	// Behind says that some records had no result when DrainTimeout ran out. They
 	// count with their age at that time, so the latencies are lower bounds.
 	Behind      bool    `json:",omitempty"`
 	RecordRate  float64 // acknowledged records a second

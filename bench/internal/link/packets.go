@@ -1,3 +1,5 @@
+// Package link delays IP packets between a client and its broker, and measures
+// a round trip. The proxy of the other rows is package faultnet.
 package link
 
 import (
@@ -6,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/saramapipe/saramapipe/bench/internal/clock"
+	"github.com/saramapipe/saramapipe/internal/sleep"
 )
 
 // A broker listens on NearHost and advertises FarHost. Both exist only in the
@@ -31,15 +33,20 @@ type Packets struct {
 	running sync.WaitGroup
 }
 
+type heldPacket struct {
+	bytes []byte
+	due   time.Time
+}
+
 func reflectPackets(device io.ReadWriteCloser) *Packets {
 	p := &Packets{device: device}
-	held, spare := make(chan heldBytes, heldPackets), make(chan []byte, heldPackets)
+	held, pool := make(chan heldPacket, heldPackets), make(chan []byte, heldPackets)
 	p.running.Go(func() {
 		defer close(held)
 		for {
 			var packet []byte
 			select {
-			case packet = <-spare:
+			case packet = <-pool:
 			default:
 				packet = make([]byte, mtu)
 			}
@@ -48,18 +55,18 @@ func reflectPackets(device io.ReadWriteCloser) *Packets {
 				return
 			}
 			if packet = packet[:size]; swapAddresses(packet) {
-				held <- heldBytes{packet, time.Now().Add(time.Duration(p.oneWay.Load()))}
+				held <- heldPacket{packet, time.Now().Add(time.Duration(p.oneWay.Load()))}
 			}
 		}
 	})
 	p.running.Go(func() {
-		var sleeper clock.Sleeper
+		var sleeper sleep.Sleeper
 		defer sleeper.Close()
 		for packet := range held {
-			sleeper.Until(packet.due)
+			sleeper.Until(packet.due, nil)
 			_, _ = device.Write(packet.bytes) // TCP makes up for a lost packet
 			select {
-			case spare <- packet.bytes:
+			case pool <- packet.bytes:
 			default:
 			}
 		}

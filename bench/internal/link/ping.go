@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/bench/internal/wire"
+	"github.com/saramapipe/saramapipe/internal/serverwire"
 )
 
 // Ping returns the median time in which the broker at addr answers ApiVersions:
@@ -29,7 +29,7 @@ func Ping(ctx context.Context, addr string) (time.Duration, error) {
 		if _, err := conn.Write(request); err != nil {
 			return 0, err
 		}
-		if _, err := wire.ReadFrame(conn, nil); err != nil {
+		if _, err := serverwire.ReadFrame(conn, nil, serverwire.MaxSize); err != nil {
 			return 0, err
 		}
 		times[i] = time.Since(start)

@@ -47,3 +47,11 @@ func TestSelection(t *testing.T) {
 
 	assert.Empty(t, Selection{Clients: regexp.MustCompile("nobody")}.Apply(all))
 }
+
+func TestBaselineRunsBesideOurClientWithTheSameJob(t *testing.T) {
+	chosen := Selection{Rows: regexp.MustCompile("^packets-12p$"), Clients: regexp.MustCompile("^sarama(pipe)?$"), Baseline: "old"}.Apply(Rows())
+	require.Len(t, chosen, 1)
+	old := Client{"saramapipe@old", job.Settings{Library: job.Saramapipe, Baseline: true}}
+	assert.Equal(t, []Client{Ours, old, Sarama}, chosen[0].Clients)
+	assert.Equal(t, chosen[0].LoadFor(Ours), chosen[0].LoadFor(old))
+}

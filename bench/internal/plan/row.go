@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
-	"github.com/saramapipe/saramapipe/bench/internal/link"
+	"github.com/saramapipe/saramapipe/internal/faultnet"
 )
 
 // Broker is what a row's records go to.
@@ -46,7 +46,7 @@ func (c Client) KeepsOrder() bool {
 type Phase struct {
 	Name   string
 	Length time.Duration
-	link.Conditions
+	faultnet.Conditions
 }
 
 // Row is one workload, on which clients are compared.
@@ -56,13 +56,13 @@ type Row struct {
 	Path        Path
 	Load        job.Load // without its phases
 	Phases      []Phase
-	// Widening is added to our warm-up, where it opens connections one by one.
-	Widening time.Duration
-	Clients  []Client
-	Runs     int
-	Targets  []Target
-	Optional bool   // run only when asked for
-	Caption  string // in the chart, which leaves out rows without one
+	// ScaleUpTime is added to our warm-up, where it opens connections one by one.
+	ScaleUpTime time.Duration
+	Clients     []Client
+	Runs        int
+	Targets     []Target
+	Optional    bool   // run only when asked for
+	Caption     string // in the chart, which leaves out rows without one
 }
 
 // RoundTrip is that of the first phase.
@@ -75,7 +75,7 @@ func (r Row) LoadFor(c Client) job.Load {
 		load.Phases = append(load.Phases, phase.Length)
 	}
 	if c.Library == job.Saramapipe {
-		load.WarmUp += r.Widening
+		load.WarmUp += r.ScaleUpTime
 		load.RequestBytes = 0
 	}
 	return load
@@ -97,7 +97,7 @@ func (r Row) Turns() []int {
 func (r Row) Estimate() time.Duration {
 	overhead := 100*time.Millisecond + 8*r.RoundTrip() // connecting, priming and the last results
 	if r.Load.Rate == 0 && r.Load.Callers == 0 && r.Broker != Sink {
-		overhead += r.Load.Patience() + 400*time.Millisecond // a new topic
+		overhead += r.Load.DrainTimeout() + 400*time.Millisecond // a new topic
 	}
 	if r.Load.RequestBytes > 0 {
 		overhead += 700 * time.Millisecond // the waits for a burst
@@ -115,6 +115,8 @@ type Selection struct {
 	Rows, Clients  *regexp.Regexp
 	Runs           int
 	Length, WarmUp time.Duration // Length is that of each phase
+	// Baseline, if set, names another version, which runs beside each client of ours.
+	Baseline string
 }
 
 // Apply returns the chosen rows.
@@ -127,11 +129,14 @@ func (s Selection) Apply(all []Row) []Row {
 		row.Clients = slices.DeleteFunc(slices.Clone(row.Clients), func(c Client) bool {
 			return s.Clients != nil && !s.Clients.MatchString(c.Name)
 		})
+		if s.Baseline != "" {
+			row.Clients = withBaseline(row.Clients, s.Baseline)
+		}
 		if s.Runs > 0 {
 			row.Runs = s.Runs
 		}
 		if s.WarmUp > 0 {
-			row.Load.WarmUp, row.Widening = s.WarmUp, 0
+			row.Load.WarmUp, row.ScaleUpTime = s.WarmUp, 0
 		}
 		if s.Length > 0 {
 			row.Phases = slices.Clone(row.Phases)
@@ -144,4 +149,16 @@ func (s Selection) Apply(all []Row) []Row {
 		}
 	}
 	return chosen
+}
+
+func withBaseline(clients []Client, name string) []Client {
+	var all []Client
+	for _, client := range clients {
+		all = append(all, client)
+		if client.Library == job.Saramapipe {
+			client.Name, client.Baseline = client.Name+"@"+name, true
+			all = append(all, client)
+		}
+	}
+	return all
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
-	"github.com/saramapipe/saramapipe/bench/internal/link"
+	"github.com/saramapipe/saramapipe/internal/faultnet"
 )
 
 const ms = time.Millisecond
@@ -74,7 +74,7 @@ func partitionsText(partitions int32) string {
 }
 
 func steady(length, roundTrip time.Duration) []Phase {
-	return []Phase{{Length: length, Conditions: link.Conditions{RoundTrip: roundTrip}}}
+	return []Phase{{Length: length, Conditions: faultnet.Conditions{RoundTrip: roundTrip}}}
 }
 
 // paced is the load of every latency row.
@@ -124,7 +124,7 @@ func slowBroker(partitions int32) Row {
 	row := paced(fmt.Sprintf("slow-broker-%dp", partitions), "1 ms, broker taking 8 ms per request", ms, partitions,
 		Target{Figure: P99, Limit: 0.6, Rivals: anyPeer, Text: "p99 at most 0.6 of the best peer's"})
 	row.Phases[0].Service = 8 * ms
-	row.Widening = 4 * time.Second
+	row.ScaleUpTime = 4 * time.Second
 	row.Clients = append(row.Clients, librdkafkaIdempotent) // by default it queues requests without limit
 	return row
 }
@@ -154,7 +154,7 @@ func adapting(name, setting string, phases ...Phase) Row {
 }
 
 func jump() Row {
-	near, far := link.Conditions{RoundTrip: 10 * ms}, link.Conditions{RoundTrip: 100 * ms}
+	near, far := faultnet.Conditions{RoundTrip: 10 * ms}, faultnet.Conditions{RoundTrip: 100 * ms}
 	return adapting("adapt-jump", "a round trip that jumps",
 		Phase{"10 ms", 500 * ms, near},
 		Phase{"just after the jump to 100 ms", time.Second, far}, Phase{"later at 100 ms", 1500 * ms, far},
@@ -163,15 +163,15 @@ func jump() Row {
 
 func jitter() Row {
 	return adapting("adapt-jitter", "a round trip that jitters",
-		Phase{"50 ms", 500 * ms, link.Conditions{RoundTrip: 50 * ms}},
-		Phase{"50 ± 15 ms", 2 * time.Second, link.Conditions{RoundTrip: 50 * ms, Jitter: 15 * ms}})
+		Phase{"50 ms", 500 * ms, faultnet.Conditions{RoundTrip: 50 * ms}},
+		Phase{"50 ± 15 ms", 2 * time.Second, faultnet.Conditions{RoundTrip: 50 * ms, Jitter: 15 * ms}})
 }
 
 // narrow leaves room for the records, but not for the overhead of many small requests.
 func narrow() Row {
-	limited := link.Conditions{RoundTrip: 20 * ms, Bandwidth: 10_000_000 / 8}
+	limited := faultnet.Conditions{RoundTrip: 20 * ms, Bandwidth: 10_000_000 / 8}
 	return adapting("adapt-bandwidth", "20 ms, a bandwidth limit",
-		Phase{"no limit", 500 * ms, link.Conditions{RoundTrip: 20 * ms}},
+		Phase{"no limit", 500 * ms, faultnet.Conditions{RoundTrip: 20 * ms}},
 		Phase{"just after the drop to 10 Mbit/s", time.Second, limited}, Phase{"later at 10 Mbit/s", 1500 * ms, limited})
 }
 
@@ -213,7 +213,7 @@ func bulkProxied() Row {
 
 func bulkPackets(name, setting string, broker Broker, partitions int32, ours Client, timesBest float64) Row {
 	row := bulk(name, "packet link, "+setting, partitions, ours, timesBest)
-	row.Broker, row.Path, row.Widening = broker, Packets, 5*time.Second
+	row.Broker, row.Path, row.ScaleUpTime = broker, Packets, 5*time.Second
 	if ours.KeepsOrder() {
 		row.Caption = "Packet link, " + setting
 	}

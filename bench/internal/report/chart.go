@@ -72,11 +72,11 @@ func panel(svg *strings.Builder, x, y int, figure plan.Figure, planned plan.Row,
 		}
 		v := s.spread(figure.Of)
 		fmt.Fprintf(svg, `<rect x="%.1f" y="%d" width="%.1f" height="14" fill="%s"/>`+"\n", left, y, at(v.median)-left, colour)
-		fmt.Fprintf(svg, `<path d="M%.1f %dH%.1f" stroke="#1f2328"/>`+"\n", at(v.least), y+7, at(v.most))
+		fmt.Fprintf(svg, `<path d="M%.1f %dH%.1f" stroke="#1f2328"/>`+"\n", at(v.min), y+7, at(v.max))
 		if v.median > longest {
 			fmt.Fprintf(svg, `<path d="M%.1f %dl6-16" stroke="#fff" stroke-width="4"/>`+"\n", left+barSpan-24, y+15)
 		}
-		label(svg, int(at(v.most))+6, y+11, "", quantity(figure, v.median, planned))
+		label(svg, int(at(v.max))+6, y+11, "", quantity(figure, v.median, planned))
 	}
 	if figure == plan.P99 && longest > 0 {
 		fmt.Fprintf(svg, `<path d="M%.1f %dv%d" stroke="#1f2328" stroke-dasharray="3"/>`+"\n",
@@ -91,7 +91,7 @@ func fullScale(figure plan.Figure, row Row) float64 {
 	for _, s := range row.Series {
 		if s.usable() {
 			v := s.spread(figure.Of)
-			longest, best = max(longest, v.most), min(best, v.median)
+			longest, best = max(longest, v.max), min(best, v.median)
 		}
 	}
 	if figure == plan.P99 {

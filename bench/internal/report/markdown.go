@@ -10,32 +10,20 @@ import (
 	"github.com/saramapipe/saramapipe/bench/internal/plan"
 )
 
-// The generated part of a page lies between these.
-const (
-	beginMarker = "<!-- results: begin -->"
-	endMarker   = "<!-- results: end -->"
-)
+const introduction = "# Benchmark results\n\n`go run . report` writes this page from `results.json`.\n" +
+	"[Performance](../docs/performance.md) has the chart and the method, and explains the misses.\n"
 
-// ChartFile is the chart's name, beside the page.
-const ChartFile = "performance.svg"
-
-// Page returns the page with the results between its markers.
-func Page(page string, rows []plan.Row, results Results) (string, error) {
-	before, rest, _ := strings.Cut(page, beginMarker)
-	_, after, found := strings.Cut(rest, endMarker)
-	if !found {
-		return "", fmt.Errorf("the page lacks %s followed by %s", beginMarker, endMarker)
-	}
+// Page returns the page of all results.
+func Page(rows []plan.Row, results Results) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "![Latency and bulk rate of each client](%s)\n\n## Targets\n\n%s\n%s\n## Every row\n\n",
-		ChartFile, Targets(rows, results), provenance(rows, results))
+	fmt.Fprintf(&text, "%s\n## Targets\n\n%s\n%s\n## Every row\n\n", introduction, Targets(rows, results), provenance(rows, results))
 	text.WriteString("Each figure is the median of the runs, with their range in brackets.\n")
 	for _, planned := range rows {
 		if row, ok := results[planned.Name]; ok {
 			text.WriteString("\n" + Section(planned, row))
 		}
 	}
-	return before + beginMarker + "\n\n" + text.String() + "\n" + endMarker + after, nil
+	return text.String()
 }
 
 // provenance names the rows only if they come from different settings.
@@ -126,7 +114,7 @@ func columns(planned plan.Row) []column {
 	ranged := func(title string, scale float64, figure func(job.Outcome) float64) column {
 		return column{title, func(s Series) string {
 			v := s.spread(figure)
-			return fmt.Sprintf("%s (%s–%s)", number(v.median*scale), number(v.least*scale), number(v.most*scale))
+			return fmt.Sprintf("%s (%s–%s)", number(v.median*scale), number(v.min*scale), number(v.max*scale))
 		}}
 	}
 	requests := column{"requests/s", func(s Series) string {

@@ -46,9 +46,9 @@ func measured(p plan.Row, value float64, own ...Series) Row {
 }
 
 func TestSpread(t *testing.T) {
-	assert.Equal(t, spread{median: 2, least: 1, most: 9}, series("", 9, 1, 2).spread(plan.P99.Of))
-	assert.Equal(t, spread{median: 3, least: 1, most: 9}, series("", 9, 1, 2, 4).spread(plan.P99.Of))
-	assert.Equal(t, spread{median: 5, least: 5, most: 5}, series("", 5).spread(plan.P99.Of))
+	assert.Equal(t, spread{median: 2, min: 1, max: 9}, series("", 9, 1, 2).spread(plan.P99.Of))
+	assert.Equal(t, spread{median: 3, min: 1, max: 9}, series("", 9, 1, 2, 4).spread(plan.P99.Of))
+	assert.Equal(t, spread{median: 5, min: 5, max: 5}, series("", 5).spread(plan.P99.Of))
 }
 
 func TestVerdicts(t *testing.T) {
@@ -114,25 +114,16 @@ func everyRow() Results {
 	return results
 }
 
-func TestPageReplacesOnlyTheResults(t *testing.T) {
+func TestPageHasEveryRowAndTarget(t *testing.T) {
 	results := everyRow()
 	results["packets-12p"] = Row{Skipped: "no TUN device"}
 	delete(results, "sync-64")
-	page, err := Page("above\n"+beginMarker+"stale"+endMarker+"\nbelow", plan.Rows(), results)
-	require.NoError(t, err)
-	assert.Regexp(t, `(?s)^above\n.*\nbelow$`, page)
-	assert.NotContains(t, page, "stale")
+	page := Page(plan.Rows(), results)
 	assert.Contains(t, page, "| no TUN device | not run |")
 	assert.Contains(t, page, "| 1.8 times sarama's rate |  | not run |")
 	for name := range results {
 		assert.Contains(t, page, "Row `"+name+"`")
 	}
-
-	again, err := Page(page, plan.Rows(), results)
-	require.NoError(t, err)
-	assert.Equal(t, page, again)
-	_, err = Page(endMarker+beginMarker, plan.Rows(), results)
-	assert.ErrorContains(t, err, "lacks")
 }
 
 func TestChartIsDrawnToScale(t *testing.T) {

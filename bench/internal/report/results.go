@@ -47,7 +47,7 @@ func (r Row) series(client string) Series {
 	return Series{Client: client}
 }
 
-type spread struct{ median, least, most float64 }
+type spread struct{ median, min, max float64 }
 
 func (s Series) spread(figure func(job.Outcome) float64) spread {
 	values := make([]float64, len(s.Runs))
@@ -56,7 +56,7 @@ func (s Series) spread(figure func(job.Outcome) float64) spread {
 	}
 	slices.Sort(values)
 	last := len(values) - 1
-	return spread{median: (values[last/2] + values[len(values)/2]) / 2, least: values[0], most: values[last]}
+	return spread{median: (values[last/2] + values[len(values)/2]) / 2, min: values[0], max: values[last]}
 }
 
 // Load reads a file of results. One that does not exist holds none.

@@ -6,16 +6,14 @@ import (
 	"bufio"
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"net"
 	"sync/atomic"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/bench/internal/wire"
+	"github.com/saramapipe/saramapipe/internal/serverwire"
 )
 
 // Topic is the broker's only topic.
@@ -37,14 +35,14 @@ var versions = []kmsg.ApiVersionsResponseApiKey{
 
 // Broker is a running sink.
 type Broker struct {
-	*wire.Server
+	*serverwire.Server
 	ends []atomic.Int64 // by partition
 }
 
 // Start starts a broker on loopback.
 func Start(partitions int32) (_ *Broker, err error) {
 	b := &Broker{ends: make([]atomic.Int64, partitions)}
-	if b.Server, err = wire.Listen(b.serve); err != nil {
+	if b.Server, err = serverwire.Listen(b.serve); err != nil {
 		return nil, err
 	}
 	return b, nil
@@ -64,10 +62,10 @@ func (b *Broker) serve(_ context.Context, conn net.Conn) {
 	var in, out []byte
 	for {
 		var err error
-		if in, err = wire.ReadFrame(reader, in); err != nil {
+		if in, err = serverwire.ReadFrame(reader, in, serverwire.MaxSize); err != nil {
 			return
 		}
-		request, err := parse(in)
+		header, request, err := parse(in)
 		if err != nil {
 			return
 		}
@@ -75,32 +73,23 @@ func (b *Broker) serve(_ context.Context, conn net.Conn) {
 		if err != nil {
 			return
 		}
-		out = wire.Frame(out, wire.ParseHead(in).Correlation, answer)
+		out = header.EncodeResponse(out, answer)
 		if _, err := conn.Write(out); err != nil {
 			return
 		}
 	}
 }
 
-func parse(frame []byte) (kmsg.Request, error) {
-	if len(frame) < wire.HeadBytes {
-		return nil, errors.New("a request without a header")
+func parse(frame []byte) (serverwire.Header, kmsg.Request, error) {
+	header, body, err := serverwire.ParseRequest(frame)
+	if err != nil {
+		return header, nil, err
 	}
-	head := wire.ParseHead(frame)
-	request := head.Key.Request()
-	if request == nil {
-		return nil, fmt.Errorf("unknown request %d", head.Key)
+	if header.Key == kmsg.ApiVersions { // its version may be one that kmsg cannot read
+		return header, header.NewRequest(), nil
 	}
-	request.SetVersion(head.Version)
-	if head.Key == kmsg.ApiVersions { // its version may be one that kmsg cannot read
-		return request, nil
-	}
-	body := kbin.Reader{Src: frame[wire.HeadBytes:]}
-	body.NullableString() // the client ID
-	if request.IsFlexible() {
-		kmsg.SkipTags(&body)
-	}
-	return request, request.ReadFrom(body.Src)
+	request, err := header.DecodeRequest(body)
+	return header, request, err
 }
 
 func (b *Broker) answer(request kmsg.Request, self *net.TCPAddr) (kmsg.Response, error) {

@@ -28,7 +28,7 @@ func (r *run) flood() (job.Outcome, error) {
 	}
 	defer func() {
 		r.stopped.Store(true)
-		r.await(r.Patience(), func() bool { return r.acked.Load() == r.sent.Load() })
+		r.await(r.DrainTimeout(), func() bool { return r.acked.Load() == r.sent.Load() })
 	}()
 
 	if err := r.burstAfter(r.WarmUp); err != nil {
@@ -43,8 +43,8 @@ func (r *run) flood() (job.Outcome, error) {
 func (r *run) burstAfter(pause time.Duration) error {
 	time.Sleep(pause)
 	before := r.acked.Load()
-	if !r.await(stallLimit, func() bool { return r.acked.Load() > before }) {
-		return fmt.Errorf("no result for %v", stallLimit)
+	if !r.await(stallTimeout, func() bool { return r.acked.Load() > before }) {
+		return fmt.Errorf("no result for %v", stallTimeout)
 	}
 	time.Sleep(burstLength)
 	return nil

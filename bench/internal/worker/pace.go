@@ -1,13 +1,12 @@
 package worker
 
 import (
-	"math"
-	"slices"
+	"context"
 	"sync/atomic"
 	"time"
 
-	"github.com/saramapipe/saramapipe/bench/internal/clock"
 	"github.com/saramapipe/saramapipe/bench/internal/job"
+	"github.com/saramapipe/saramapipe/internal/load"
 )
 
 // timing holds when each record of a paced load was acknowledged.
@@ -21,26 +20,17 @@ func (t *timing) acknowledged(slot int) {
 	t.ackedAt[t.inSlot[slot].Load()].Store(int64(time.Since(t.start)))
 }
 
-func dueAt(record, rate int) time.Duration {
-	return time.Duration(record) * time.Second / time.Duration(rate)
-}
-
-func recordsIn(span time.Duration, rate int) int {
-	return int(span * time.Duration(rate) / time.Second)
-}
-
 // pace runs an open loop: records fall due whether or not the client keeps up,
 // so one that blocks its caller is charged for the wait.
 func (r *run) pace() (job.Outcome, error) {
 	length := r.WarmUp + r.Measured()
-	total, primed := recordsIn(length, r.Rate), r.acked.Load()
+	schedule := load.Schedule{Rate: r.Rate}
+	total, primed := schedule.RecordsIn(length), r.acked.Load()
 	t := &timing{inSlot: make([]atomic.Int64, len(r.busy)), ackedAt: make([]atomic.Int64, total), start: time.Now()}
+	schedule.Start = t.start
 	r.timing.Store(t)
 	go func() {
-		var sleeper clock.Sleeper
-		defer sleeper.Close()
-		for record := range total {
-			sleeper.Until(t.start.Add(dueAt(record, r.Rate)))
+		for record := range schedule.Pace(context.Background(), total) {
 			slot := record % len(r.busy)
 			if !r.claim(slot) {
 				return
@@ -56,7 +46,7 @@ func (r *run) pace() (job.Outcome, error) {
 		time.Sleep(time.Until(t.start.Add(length)))
 		return nil
 	})
-	outcome.Behind = !r.await(r.Patience(), func() bool { return r.acked.Load() == primed+int64(total) })
+	outcome.Behind = !r.await(r.DrainTimeout(), func() bool { return r.acked.Load() == primed+int64(total) })
 
 	now := time.Since(t.start)
 	ackedAt := make([]time.Duration, total)
@@ -70,23 +60,18 @@ func (r *run) pace() (job.Outcome, error) {
 }
 
 // latencies puts each record in the phase in which it fell due.
-func latencies(load job.Load, ackedAt []time.Duration) []job.Latency {
+func latencies(sent job.Load, ackedAt []time.Duration) []job.Latency {
 	var phases []job.Latency
-	from := load.WarmUp
-	for _, phase := range load.Phases {
-		var waits []time.Duration
-		for record := recordsIn(from, load.Rate); record < recordsIn(from+phase, load.Rate); record++ {
-			waits = append(waits, ackedAt[record]-dueAt(record, load.Rate))
+	schedule, from := load.Schedule{Rate: sent.Rate}, sent.WarmUp
+	for _, phase := range sent.Phases {
+		var samples []time.Duration
+		for record := schedule.RecordsIn(from); record < schedule.RecordsIn(from+phase); record++ {
+			samples = append(samples, ackedAt[record]-schedule.Offset(record))
 		}
-		slices.Sort(waits)
-		phases = append(phases, job.Latency{P50: percentile(waits, 50), P99: percentile(waits, 99), Max: percentile(waits, 100)})
+		sorted := load.NewLatencies(samples)
+		millis := func(percent float64) float64 { return float64(sorted.Percentile(percent)) / float64(time.Millisecond) }
+		phases = append(phases, job.Latency{P50: millis(50), P99: millis(99), Max: millis(100)})
 		from += phase
 	}
 	return phases
-}
-
-// percentile picks by nearest rank, and returns milliseconds.
-func percentile(sorted []time.Duration, percent float64) float64 {
-	rank := int(math.Ceil(percent * float64(len(sorted)) / 100))
-	return float64(sorted[rank-1]) / float64(time.Millisecond)
 }

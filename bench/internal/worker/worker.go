@@ -7,17 +7,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
+	"github.com/saramapipe/saramapipe/internal/load"
 )
 
-// stallLimit is how long a client may go without a result before it has failed.
-const stallLimit = 20 * time.Second
+// stallTimeout is how long a client may go without a result before it has failed.
+const stallTimeout = 20 * time.Second
 
 // Client is a producer under test. Each record travels in a numbered slot that
 // is reused once its result is in, so that a client can keep one message for
@@ -85,14 +85,10 @@ func perform(j job.Job, connect Connect, started func()) (outcome job.Outcome, e
 	return outcome, cmp.Or(r.err(), err)
 }
 
-// values returns incompressible values that overlap in a megabyte of memory.
 func values(count, size int) [][]byte {
-	const span = 1 << 20
-	noise := make([]byte, span+size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	all := make([][]byte, count)
+	pool, all := load.NewValues(size), make([][]byte, count)
 	for i := range all {
-		all[i] = noise[i*size%span:][:size:size]
+		all[i] = pool.Next()
 	}
 	return all
 }
@@ -105,7 +101,7 @@ func (r *run) prime() error {
 	for slot := range count {
 		senders.Go(func() { r.send(slot, slot) })
 	}
-	if !r.await(stallLimit, func() bool { return r.acked.Load() == int64(count) }) {
+	if !r.await(stallTimeout, func() bool { return r.acked.Load() == int64(count) }) {
 		return cmp.Or(r.err(), errors.New("the first records got no result"))
 	}
 	senders.Wait()

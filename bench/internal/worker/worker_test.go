@@ -72,7 +72,7 @@ func TestARecordWithoutAResultCountsWithItsAge(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, outcome.Behind)
 	assert.Equal(t, []int64{22, 21}, []int64{outcome.Sent, outcome.Acked})
-	assert.GreaterOrEqual(t, outcome.Phases[0].Max, float64(load.Patience().Milliseconds()))
+	assert.GreaterOrEqual(t, outcome.Phases[0].Max, float64(load.DrainTimeout().Milliseconds()))
 }
 
 func TestAFailedRecordFailsTheRun(t *testing.T) {

@@ -7,7 +7,10 @@ require (
 	github.com/saramapipe/saramapipe/bench v0.0.0
 )
 
-require golang.org/x/sys v0.50.0 // indirect
+require (
+	github.com/saramapipe/saramapipe v0.0.0 // indirect
+	golang.org/x/sys v0.50.0 // indirect
+)
 
 replace (
 	github.com/saramapipe/saramapipe => ../../../

@@ -11,10 +11,10 @@ import (
 
 // progress decides when a run has seen enough.
 type progress struct {
-	leastRecords, leastFaults int
-	start                     time.Time
-	enough                    context.Context // ends when no more faults should start
-	finish                    context.CancelFunc
+	minRecords, minFaults int
+	start                 time.Time
+	enough                context.Context // ends when no more faults should start
+	finish                context.CancelFunc
 
 	mu      sync.Mutex // guards the fields below
 	records int
@@ -22,8 +22,8 @@ type progress struct {
 	byKind  map[faultKind]int
 }
 
-func newProgress(leastRecords, leastFaults int) *progress {
-	p := &progress{leastRecords: leastRecords, leastFaults: leastFaults, start: time.Now(), byKind: map[faultKind]int{}}
+func newProgress(minRecords, minFaults int) *progress {
+	p := &progress{minRecords: minRecords, minFaults: minFaults, start: time.Now(), byKind: map[faultKind]int{}}
 	p.enough, p.finish = context.WithCancel(context.Background())
 	return p
 }
@@ -47,7 +47,7 @@ func (p *progress) inflicted(kind faultKind, detail string, began time.Time) {
 }
 
 func (p *progress) finishIfEnough() {
-	if p.records >= p.leastRecords && p.faults >= p.leastFaults && len(p.byKind) == len(faultKinds) {
+	if p.records >= p.minRecords && p.faults >= p.minFaults && len(p.byKind) == len(faultKinds) {
 		p.finish()
 	}
 }

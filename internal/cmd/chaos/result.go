@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// leastSuccessPercent keeps a client from passing by failing everything.
-	leastSuccessPercent = 90
-	failuresShown       = 5
+	// minSuccessPercent keeps a client from passing by failing everything.
+	minSuccessPercent = 90
+	failuresShown     = 5
 )
 
 type result struct {
@@ -30,7 +30,7 @@ type result struct {
 
 func (r result) err() error {
 	var tooFew error
-	if r.audit.Succeeded == 0 || r.audit.Succeeded*100 < r.audit.Records*leastSuccessPercent {
+	if r.audit.Succeeded == 0 || r.audit.Succeeded*100 < r.audit.Records*minSuccessPercent {
 		tooFew = fmt.Errorf("only %d of %d records succeeded, too few to show anything", r.audit.Succeeded, r.audit.Records)
 	}
 	return errors.Join(r.clientErr, r.audit.Err(), tooFew)

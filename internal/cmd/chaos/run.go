@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/audit"
@@ -17,12 +18,12 @@ const (
 	roundTrip  = 70 * time.Millisecond
 	partitions = 12
 	recordSize = 100
-	// A burst every tick makes 7,500 records a second.
-	tick      = 2 * time.Millisecond
+	// These make 7,500 records a second.
+	burstRate = 500
 	burstSize = 15
-	// patience is how long a client may accept nothing, or take to finish,
+	// stallTimeout is how long a client may accept nothing, or take to finish,
 	// before it counts as stuck.
-	patience = time.Minute
+	stallTimeout = time.Minute
 )
 
 // brokerProperties make the cluster notice a fault, and recover, in seconds.
@@ -36,7 +37,7 @@ var brokerProperties = map[string]string{
 	"log.flush.offset.checkpoint.interval.ms": "2000",
 }
 
-var errStuck = fmt.Errorf("the client accepted nothing for %v", patience)
+var errStuck = fmt.Errorf("the client accepted nothing for %v", stallTimeout)
 
 func run(ctx context.Context, s settings) (_ result, err error) {
 	cluster, err := kafkatest.StartReal(ctx, kafkatest.RealOptions{Version: s.kafkaVersion, Nodes: 3, Properties: brokerProperties})
@@ -75,7 +76,7 @@ func run(ctx context.Context, s settings) (_ result, err error) {
 	}
 
 	if clientErr == nil {
-		draining, cancel := context.WithTimeout(ctx, patience)
+		draining, cancel := context.WithTimeout(ctx, stallTimeout)
 		defer cancel()
 		if err := producer.drain(draining); err != nil {
 			clientErr = fmt.Errorf("the client did not finish on a healthy cluster: %w", err)
@@ -96,14 +97,15 @@ func run(ctx context.Context, s settings) (_ result, err error) {
 func feed(ctx context.Context, producer client, topic string, progress *progress, calm <-chan struct{}) error {
 	// Not cancelled on return: franz-go would fail the records that it still holds.
 	ctx, giveUp := context.WithCancelCause(ctx)
-	watchdog := time.AfterFunc(patience, func() { giveUp(errStuck) })
+	watchdog := time.AfterFunc(stallTimeout, func() { giveUp(errStuck) })
 	defer watchdog.Stop()
 	values := load.NewValues(recordSize)
-	for due := time.Now(); ; due = due.Add(tick) {
+	bursts := load.Schedule{Start: time.Now(), Rate: burstRate}
+	for range bursts.Pace(ctx, math.MaxInt) {
 		select {
 		case <-calm:
 			return nil
-		case <-time.After(time.Until(due)):
+		default:
 		}
 		for range burstSize {
 			if err := producer.send(ctx, topic, values.Next()); err != nil || ctx.Err() != nil {
@@ -111,6 +113,7 @@ func feed(ctx context.Context, producer client, topic string, progress *progress
 			}
 		}
 		progress.sent(burstSize)
-		watchdog.Reset(patience)
+		watchdog.Reset(stallTimeout)
 	}
+	return fmt.Errorf("send: %w", context.Cause(ctx))
 }

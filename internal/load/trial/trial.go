@@ -1,4 +1,7 @@
-package load
+// Package trial measures a sarama.AsyncProducer under an open-loop load, and
+// audits its log. It is apart from package load so that a worker for another
+// client links neither sarama nor a broker.
+package trial
 
 import (
 	"context"
@@ -11,6 +14,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/load"
 )
 
 // Constructor has the signature of sarama.NewAsyncProducer.
@@ -22,12 +26,12 @@ type Trial struct {
 	Cluster    *kafkatest.Cluster
 	RoundTrip  time.Duration
 	Partitions int32
-	Stream     Stream
+	Stream     load.Stream
 }
 
 // Outcome is how one producer did in a trial.
 type Outcome struct {
-	Result
+	load.Result
 	RequestRate float64 // Produce requests a second, warm-up included
 	Audit       audit.Report
 }
@@ -48,7 +52,7 @@ func (t Trial) Run(ctx context.Context, newProducer Constructor) (_ Outcome, err
 		return Outcome{}, err
 	}
 	defer func() { err = errors.Join(err, t.Cluster.DeleteTopic(context.WithoutCancel(ctx), topic)) }()
-	link := faultnet.New(t.RoundTrip)
+	link := faultnet.NewStreaming(faultnet.Conditions{RoundTrip: t.RoundTrip})
 	defer link.Close()
 
 	cfg := sarama.NewConfig()
@@ -62,7 +66,7 @@ func (t Trial) Run(ctx context.Context, newProducer Constructor) (_ Outcome, err
 	}
 
 	ledger := audit.NewLedger()
-	result, err := Run(ctx, producer, topic, t.Stream, ledger)
+	result, err := Send(ctx, producer, topic, t.Stream, ledger, nil)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -70,6 +74,6 @@ func (t Trial) Run(ctx context.Context, newProducer Constructor) (_ Outcome, err
 	if err != nil {
 		return Outcome{}, err
 	}
-	requestRate := float64(link.Stats().Produces) / t.Stream.length().Seconds()
+	requestRate := float64(link.Stats().Produces) / t.Stream.Length().Seconds()
 	return Outcome{Result: result, RequestRate: requestRate, Audit: report}, nil
 }
