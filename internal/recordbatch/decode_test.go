@@ -12,11 +12,11 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
 	"github.com/saramapipe/saramapipe/internal/recordbatch"
+	"github.com/saramapipe/saramapipe/mocks"
 )
 
 const roomy = 1 << 20
@@ -55,23 +55,28 @@ func sampleBatch() recordbatch.Batch {
 }
 
 func TestDecodeReadsWhatSaramaSends(t *testing.T) {
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "events"))
-	require.NoError(t, err)
-	defer cluster.Close()
+	broker := mocks.NewBroker()
+	defer broker.Close()
+	broker.SetPartitions("events", 1)
 	sent := make(chan []byte, 1)
-	cluster.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		cluster.KeepControl()
-		sent <- slices.Clone(request.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records)
-		return nil, nil, false
+	broker.Script(func(request kmsg.Request) mocks.Reply {
+		if produce, ok := request.(*kmsg.ProduceRequest); ok {
+			select {
+			case sent <- produce.Topics[0].Partitions[0].Records:
+			default: // a retry
+			}
+		}
+		return mocks.Reply{}
 	})
 	want := recordbatch.Batch{Producer: recordbatch.Producer{ID: -1, Epoch: -1}, Records: sampleBatch().Records}
 
 	for _, kind := range codecs {
 		t.Run(kind.String(), func(t *testing.T) {
 			cfg := sarama.NewConfig()
+			broker.Configure(cfg)
 			cfg.Producer.Compression, cfg.Producer.Return.Successes = kind, true
 			cfg.Producer.Flush.Messages, cfg.Producer.Flush.Frequency = len(want.Records), time.Minute
-			producer, err := sarama.NewSyncProducer(cluster.ListenAddrs(), cfg)
+			producer, err := sarama.NewSyncProducer([]string{broker.Addr()}, cfg)
 			require.NoError(t, err)
 			defer func() { assert.NoError(t, producer.Close()) }()
 			var messages []*sarama.ProducerMessage
