@@ -30,17 +30,25 @@ func main() {
 	flag.Parse()
 
 	chosen := slices.DeleteFunc(slices.Clone(mutants), func(m mutant) bool { return !only.MatchString(m.name) })
-	if err := run(os.Stdout, simulation{dir: "internal", seeds: *seeds}, chosen); err != nil {
+	if err := run(os.Stdout, *seeds, chosen); err != nil {
 		fmt.Fprintln(os.Stderr, "mutate:", err)
 		os.Exit(1)
 	}
 }
 
-func run(out io.Writer, sim simulation, chosen []mutant) error {
+func run(out io.Writer, seeds int, chosen []mutant) (err error) {
 	if len(chosen) == 0 {
 		return errors.New("no mutant matches")
 	}
 	began := time.Now()
+	sim := simulation{dir: "internal", seeds: seeds}
+	if sim.scratch, err = os.MkdirTemp("", "mutate"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(sim.scratch)) }()
+	if err := sim.build(chosen); err != nil {
+		return err
+	}
 	// A simulation that fails anyway would appear to catch everything.
 	if finding, err := sim.try(mutant{}); err != nil {
 		return err
@@ -65,7 +73,7 @@ func run(out io.Writer, sim simulation, chosen []mutant) error {
 	if caught < len(chosen) {
 		return fmt.Errorf("%d of %d mutants were not caught", len(chosen)-caught, len(chosen))
 	}
-	_, err := fmt.Fprintf(out, "all %d mutants caught in %v\n", caught, time.Since(began).Round(time.Second))
+	_, err = fmt.Fprintf(out, "all %d mutants caught in %v\n", caught, time.Since(began).Round(time.Second))
 	return err
 }
 

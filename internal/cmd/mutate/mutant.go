@@ -2,8 +2,7 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
+	"io/fs"
 	"strings"
 )
 
@@ -14,16 +13,16 @@ type mutant struct {
 }
 
 // edit replaces a text that must occur exactly once in a file, so that a change to the engine cannot quietly turn a
-// mutant into the original.
+// mutant into the original. It may change the bodies of functions, and add functions.
 type edit struct{ file, old, new string }
 
 // apply returns the mutated contents of the files that it touches, by name.
-func (m mutant) apply(dir string) (map[string]string, error) {
+func (m mutant) apply(tree fs.FS) (map[string]string, error) {
 	sources := map[string]string{}
 	for _, e := range m.edits {
 		source, read := sources[e.file]
 		if !read {
-			original, err := os.ReadFile(filepath.Join(dir, e.file))
+			original, err := fs.ReadFile(tree, e.file)
 			if err != nil {
 				return nil, err
 			}

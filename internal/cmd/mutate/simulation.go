@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,44 +16,49 @@ var violation = regexp.MustCompile(`seed \d+: .*`)
 
 // simulation is the engine's TestSimulation.
 type simulation struct {
-	dir   string
-	seeds int
+	dir     string
+	scratch string
+	seeds   int
+}
+
+func (s simulation) program() string { return filepath.Join(s.scratch, "engine.test.exe") }
+
+// build compiles the simulation with all of the mutants in it.
+func (s simulation) build(chosen []mutant) error {
+	sources, err := weave(os.DirFS(s.dir), chosen)
+	if err != nil {
+		return err
+	}
+	overlay, err := s.writeOverlay(sources)
+	if err != nil {
+		return err
+	}
+	build := exec.Command("go", "test", "-c", "-o", s.program(), "-overlay", overlay, "-vet=off", "./engine")
+	build.Dir = s.dir
+	if output, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("go test -c: %w\n%s", err, output)
+	}
+	return nil
 }
 
 // try returns the first violation that the simulation finds in a mutant, or "" if there is none. Any other
-// failure, such as one to compile, is an error.
+// failure is an error.
 func (s simulation) try(m mutant) (finding string, err error) {
-	scratch, err := os.MkdirTemp("", "mutate")
-	if err != nil {
-		return "", err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	overlay, err := s.writeOverlay(m, scratch)
-	if err != nil {
-		return "", err
-	}
-
-	// Most mutants fall to an early seed, so building is the larger cost: leave out optimisation and debug data.
-	test := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-gcflags=-N -l -dwarf=false", "-count=1", "-timeout=2m",
-		"-run", "^TestSimulation$", "./engine", "-seeds", strconv.Itoa(s.seeds))
-	test.Dir = s.dir
+	test := exec.Command(s.program(), "-test.run=^TestSimulation$", "-test.timeout=10m", "-seeds", strconv.Itoa(s.seeds))
+	test.Env = append(os.Environ(), selector+"="+m.name)
 	output, err := test.CombinedOutput()
 	if finding = string(violation.Find(output)); err == nil || finding != "" {
 		return finding, nil
 	}
-	return "", fmt.Errorf("go test: %w\n%s", err, output)
+	return "", fmt.Errorf("the simulation: %w\n%s", err, output)
 }
 
-// writeOverlay puts the mutated files in scratch, and returns the file that tells the go command about them.
-func (s simulation) writeOverlay(m mutant, scratch string) (string, error) {
-	sources, err := m.apply(s.dir)
-	if err != nil {
-		return "", err
-	}
+// writeOverlay puts the sources in scratch, and returns the file that tells the go command about them.
+func (s simulation) writeOverlay(sources map[string]string) (string, error) {
 	overlay := struct{ Replace map[string]string }{map[string]string{}}
 	for file, source := range sources {
 		// The go command takes relative paths from the directory in which it runs.
-		overlay.Replace[file] = filepath.Join(scratch, strings.ReplaceAll(file, "/", "_"))
+		overlay.Replace[file] = filepath.Join(s.scratch, strings.ReplaceAll(file, "/", "_"))
 		if err := os.WriteFile(overlay.Replace[file], []byte(source), 0o600); err != nil {
 			return "", err
 		}
@@ -63,6 +67,6 @@ func (s simulation) writeOverlay(m mutant, scratch string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(scratch, "overlay.json")
+	path := filepath.Join(s.scratch, "overlay.json")
 	return path, os.WriteFile(path, encoded, 0o600)
 }
