@@ -14,9 +14,9 @@ func TestAHintMovesADrainedPartitionWithoutBackoff(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("ab")
 	moved := kafkamodel.Response{Code: kafkamodel.NotLeaderOrFollower, Hint: &kafkamodel.Hint{Leader: 1, LeaderEpoch: 1}}
-	s.answer(moved)
+	s.respond(moved)
 	s.sends("")
-	s.answer(moved)
+	s.respond(moved)
 	s.sends("a")
 	assert.Equal(t, int32(1), s.conn.Broker)
 }

@@ -78,7 +78,7 @@ func TestLingeringRecordsCountAtTheirNewLeader(t *testing.T) {
 	assert.Equal(t, int32(1), s.conn.Broker)
 }
 
-func TestAClosedGateHoldsNewBatchesButNotResends(t *testing.T) {
+func TestAwaitingTheTransactionHoldsNewBatchesButNotResends(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("a")
 	s.SetAwaitingTxn(s.partition, true, s.now)

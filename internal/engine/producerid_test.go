@@ -11,11 +11,11 @@ import (
 	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
-func alwaysNumbered(o *engine.Options) { o.Sequencing = engine.SequenceAlways }
+func alwaysSequenced(o *engine.Options) { o.Sequencing = engine.SequenceAlways }
 
 func TestRecordsWaitASecondForAnOptionalProducerID(t *testing.T) {
 	s := newScript(t)
-	s.wait(time.Minute) // The patience runs from the first record.
+	s.wait(time.Minute) // The wait counts from the first record.
 	s.append("ab")
 	s.wait(time.Second - ms)
 	s.sends("")
@@ -48,7 +48,7 @@ func TestAPartitionThatRefusesSequencesGoesOnWithoutThem(t *testing.T) {
 	assert.False(t, s.Sequenced())
 }
 
-func TestALateProducerIDWaitsForTheBatchInDoubt(t *testing.T) {
+func TestALateProducerIDWaitsForAMaybeWrittenBatch(t *testing.T) {
 	s := newScript(t)
 	s.ProducerIDFailed(errNoProducerID, s.now)
 	s.stream("a")
@@ -60,7 +60,7 @@ func TestALateProducerIDWaitsForTheBatchInDoubt(t *testing.T) {
 }
 
 func TestARequiredProducerIDIsAwaitedWithinTheRetries(t *testing.T) {
-	s := newScript(t, alwaysNumbered, retries(1))
+	s := newScript(t, alwaysSequenced, retries(1))
 	s.append("a")
 	s.wait(time.Minute)
 	s.ProducerIDFailed(errNoProducerID, s.now)
@@ -73,7 +73,7 @@ func TestARequiredProducerIDIsAwaitedWithinTheRetries(t *testing.T) {
 }
 
 func TestTheLastEpochIsFollowedByANewProducerID(t *testing.T) {
-	s := newScript(t, alwaysNumbered)
+	s := newScript(t, alwaysSequenced)
 	s.SetProducerID(engine.ProducerID{ID: 6, Epoch: math.MaxInt16}, s.now)
 	s.stream("a")
 	s.refuse(forbidden)

@@ -145,7 +145,7 @@ func TestOldTimestampsKeepToFiveBatchesForGood(t *testing.T) {
 	s.sends("f")
 }
 
-func TestTheEpochRisesAfterARefusedPassAndAConfirmation(t *testing.T) {
+func TestTheEpochIsBumpedAfterARefusedPassAndAConfirmation(t *testing.T) {
 	s := newWarmScript(t, retries(0))
 	s.stream("abc")
 	s.refuse(forbidden, outOfOrder, outOfOrder)
@@ -184,7 +184,7 @@ func TestAnElectionVoidsARefusedPass(t *testing.T) {
 	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 1)}, s.sends("a"))
 }
 
-func TestMaybeWrittenBatchesAreResequenceedAfterARefusedPass(t *testing.T) {
+func TestMaybeWrittenBatchesAreResequencedAfterARefusedPass(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("abc")
 	s.refuse(forbidden)
@@ -239,7 +239,7 @@ func TestADeposedLeaderCannotDisproveABatchOnceItsSuccessorIsKnown(t *testing.T)
 	s.reports("a?")
 }
 
-func TestADisownedProducerResequencesOnlyWhatIsNotInDoubt(t *testing.T) {
+func TestAnUnknownProducerResequencesNoMaybeWrittenBatch(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("ab")
 	s.refuse(timedOut, kafkamodel.UnknownProducerID)

@@ -37,7 +37,7 @@ func TestEveryBatchOnALostConnectionPays(t *testing.T) {
 	s.sends("c")
 }
 
-func TestARequestThatNeverReachedTheSocketIsNotInDoubt(t *testing.T) {
+func TestARequestThatNeverReachedTheSocketIsNotMaybeWritten(t *testing.T) {
 	s := newWarmScript(t, retries(0))
 	s.stream("a")
 	s.OnLost(s.requests[0], errConnectionLost, false, s.now)
@@ -166,10 +166,10 @@ func TestASlowBrokerDoesNotWearOutTheDeepEndOfTheWindow(t *testing.T) {
 	s := newWarmScript(t, retries(1))
 	s.stream("abcd")
 	s.cut()
-	for i, round := range [][2]string{{"a", "b c d"}, {"b", "c d"}, {"c", "d"}} {
-		s.sends(round[0])
+	for i, pass := range [][2]string{{"a", "b c d"}, {"b", "c d"}, {"c", "d"}} {
+		s.sends(pass[0])
 		s.ack(int64(i + 1))
-		s.sends(round[1])
+		s.sends(pass[1])
 		s.cut()
 	}
 	s.reports("a@1 b@2 c@3")
@@ -180,11 +180,11 @@ func TestABackoffWaitsToBeGivenItsLength(t *testing.T) {
 	s.stream("a")
 	s.refuse(notWritten)
 	require.Len(t, s.effects.Backoffs, 1)
-	pause := s.effects.Backoffs[0]
-	assert.Equal(t, 1, pause.Retry)
+	asked := s.effects.Backoffs[0]
+	assert.Equal(t, 1, asked.Retry)
 
 	s.wait(time.Hour)
-	s.SetBackoff(pause, backoff, s.now)
+	s.SetBackoff(asked, backoff, s.now)
 	s.collect()
 	s.sends("")
 	s.wait(backoff)

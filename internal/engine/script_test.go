@@ -90,7 +90,7 @@ func (s *script) collect() {
 	}
 }
 
-// describe gives "ab@7" for a success, "ab!" for a failure and "ab?" for a failure in doubt.
+// describe gives "ab@7" for a success, "ab!" for a failure and "ab?" for one that is maybe written.
 func describe(result engine.Result[string]) string {
 	switch {
 	case result.Err == nil:
@@ -146,7 +146,7 @@ func (s *script) wait(d time.Duration) {
 	s.now = end
 }
 
-// next returns the next request that needs no answer first, waiting out the pace, or nil.
+// next returns the next request that needs no response first, waiting out the pace, or nil.
 func (s *script) next() *engine.Request[string] {
 	if s.conn == nil {
 		return nil
@@ -189,24 +189,24 @@ func (s *script) reports(want string) {
 	s.results = nil
 }
 
-func (s *script) answer(answer kafkamodel.Response) {
+func (s *script) respond(response kafkamodel.Response) {
 	request := s.requests[0]
 	s.requests = s.requests[1:]
-	s.OnResponse(request, []engine.PartitionResponse{decode(answer)}, 0, s.now)
+	s.OnResponse(request, []engine.PartitionResponse{decode(response)}, 0, s.now)
 	s.collect()
 }
 
 // ack answers the oldest requests with a success each.
 func (s *script) ack(offsets ...int64) {
 	for _, offset := range offsets {
-		s.answer(kafkamodel.Response{Offset: offset})
+		s.respond(kafkamodel.Response{Offset: offset})
 	}
 }
 
 // refuse answers the oldest requests with an error each.
 func (s *script) refuse(codes ...kafkamodel.Code) {
 	for _, code := range codes {
-		s.answer(kafkamodel.Response{Code: code, Offset: -1})
+		s.respond(kafkamodel.Response{Code: code, Offset: -1})
 	}
 }
 
@@ -227,11 +227,11 @@ func (s *script) recover() {
 }
 
 // refusedPass requires a resend pass of these batches, and refuses each as out of order.
-func (s *script) refusedPass(oldest, rest string) {
+func (s *script) refusedPass(oldest, others string) {
 	s.t.Helper()
 	s.sends(oldest)
 	s.refuse(outOfOrder)
-	for range s.sends(rest) {
+	for range s.sends(others) {
 		s.refuse(outOfOrder)
 	}
 }

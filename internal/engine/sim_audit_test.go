@@ -1,30 +1,35 @@
 package engine_test
 
-import "slices"
+import (
+	"slices"
 
-// auditLogs compares a stream's results with what a consumer would read, once the run has come to rest.
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+)
+
+// logged is one appearance of a record in a log.
+type logged struct {
+	*record
+	offset    int64
+	committed bool // a read-committed consumer sees it
+}
+
+// auditLogs compares a stream's results with what a consumer would read, once the run has ended.
 func (w *world) auditLogs(s *stream) {
 	found := make([]bool, len(s.records))
 	for _, incarnation := range s.topic.incarnations {
-		var log []*record // nil for the second writer's
-		for _, entry := range incarnation.Partitions[s.index].Log.Entries() {
-			for _, r := range entry.Records {
-				if r.ID == foreignRecord {
-					log = append(log, nil)
-				} else {
-					log = append(log, s.records[r.ID])
-				}
-			}
-		}
+		log := s.read(incarnation.Partitions[s.index].Log)
 		w.tracef("log of %v: %v", s, log)
 		w.auditOrder(log)
-		for offset, r := range log {
+		for _, r := range log {
 			switch {
-			case r == nil || r.result == nil:
+			case r.result == nil:
+			case r.transaction != nil && r.committed && !r.transaction.committed && !w.mayJoinAnotherTransaction(r.record):
+				w.violatef("%v was aborted, but is committed at offset %d", r, r.offset)
 			case r.result.err == nil:
-				found[r.ID] = found[r.ID] || r.result.offset == int64(offset) || r.result.offset < 0
-			case !r.result.maybeWritten && incarnation == s.topic.live && !w.mayBeMisjudged(r):
-				w.violatef("%v was reported as not written, but is at offset %d", r, offset)
+				readable := r.committed || !r.transaction.committed
+				found[r.ID] = found[r.ID] || readable && (r.result.offset == r.offset || r.result.offset < 0)
+			case !r.result.maybeWritten && incarnation == s.topic.live && !w.mayBeMisjudged(r.record):
+				w.violatef("%v was reported as not written, but is at offset %d", r, r.offset)
 			}
 		}
 	}
@@ -35,20 +40,32 @@ func (w *world) auditLogs(s *stream) {
 	}
 }
 
-// auditOrder holds a record's first appearance to the order of submission.
-func (w *world) auditOrder(log []*record) {
-	var latest *record
-	for offset, r := range log {
-		switch {
-		case r == nil || r.result == nil:
-		case latest == nil || r.ID > latest.ID:
-			latest = r
-		case slices.Contains(log[:offset], r):
-			if !w.mayBeDuplicated(r) {
-				w.violatef("%v is duplicated at offset %d", r, offset)
+// read returns the stream's own records.
+func (s *stream) read(log *kafkamodel.Log) (records []logged) {
+	for i, entry := range log.Entries() {
+		for j, r := range entry.Records {
+			if r.ID != foreignRecord {
+				records = append(records, logged{s.records[r.ID], entry.Offset + int64(j), log.ReadsAsCommitted(i)})
 			}
-		case !w.mayBeOvertaken(r, latest):
-			w.violatef("%v is at offset %d, after %v", r, offset, latest)
+		}
+	}
+	return records
+}
+
+// auditOrder holds a record's first appearance to the order of submission.
+func (w *world) auditOrder(log []logged) {
+	var latest *record
+	for i, r := range log {
+		switch {
+		case r.result == nil:
+		case latest == nil || r.ID > latest.ID:
+			latest = r.record
+		case slices.ContainsFunc(log[:i], func(earlier logged) bool { return earlier.record == r.record }):
+			if !w.mayBeDuplicated(r.record) {
+				w.violatef("%v is duplicated at offset %d", r, r.offset)
+			}
+		case !w.mayBeOvertaken(r.record, latest):
+			w.violatef("%v is at offset %d, after %v", r, r.offset, latest)
 		}
 	}
 }

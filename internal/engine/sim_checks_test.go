@@ -46,9 +46,9 @@ func (l *link) checkBatch(p wireBatch) (size int) {
 		case r.result != nil:
 			l.violatef("%v is sent after its result", r)
 		case r.onWire:
-			l.violatef("%v is sent while it awaits an answer", r)
-		case s.held && r.attempts == 0:
-			l.violatef("%v passes a closed gate", r)
+			l.violatef("%v is sent while it awaits a response", r)
+		case s.awaitingTxn && r.attempts == 0:
+			l.violatef("%v is sent before AddPartitionsToTxn has succeeded", r)
 		}
 	}
 	switch sequencing := l.plan.options.Sequencing; {
@@ -63,9 +63,9 @@ func (l *link) checkBatch(p wireBatch) (size int) {
 	case s.inFlight > 0 && p.records[0].attempts == 0 && s.history.probed != s.history.warnings:
 		l.violatef("%v does not wait for a probe", p)
 	case sequenced && sequencing == engine.SequenceNever, !sequenced && sequencing == engine.SequenceAlways:
-		l.violatef("%v is against the setting for numbering", p)
+		l.violatef("%v is against the setting for sequencing", p)
 	case sequenced && (p.batch.Epoch < 0 || p.batch.Sequence < 0):
-		l.violatef("%v has a negative number", p)
+		l.violatef("%v has a negative epoch or sequence", p)
 	case sequenced && p.batch.Producer < l.control.validProducer:
 		l.violatef("%v has a producer ID from another cluster", p)
 	}
@@ -102,7 +102,9 @@ func (w *world) receive(result engine.Result[*record]) {
 		}
 		s.pending--
 		s.pendingCost -= r.Size
-		s.unacked -= min(r.attempts, 1)
+	}
+	if result.Err != nil && w.plan.options.Transactional {
+		w.failTransaction(result.Err)
 	}
 }
 
@@ -123,11 +125,12 @@ func (w *world) checkSuccess(r *record) {
 	case r.ID < s.lastSuccess && !w.plan.options.Relaxed:
 		w.violatef("the success of %v is reported out of order", r)
 	case r.result.maybeWritten:
-		w.violatef("%v succeeded in doubt", r)
-	case r.result.offset < 0 && w.plan.acks != acksNone && (!proved || !w.mayLackOffset(s)):
+		w.violatef("%v succeeded and is maybe written", r)
+	case r.result.offset < 0 && w.plan.acks != acksNone && (!proved || !w.mayLackOffset(r)):
 		w.violatef("%v has no offset", r)
 	}
 	s.lastSuccess = r.ID + 1
+	r.failureExcused = w.mayFail(r)
 }
 
 func (w *world) checkFailure(r *record) {

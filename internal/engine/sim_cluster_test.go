@@ -43,6 +43,7 @@ func (w *world) create(t *topic) {
 		leaders[i] = pick(w.dice, w.brokers...).id
 	}
 	t.live = kafkamodel.NewTopic(w.plan.release, w.usualLimit(), leaders)
+	t.live.Name, t.live.Coordinator = t.name, w.txn.coordinator
 	t.incarnations = append(t.incarnations, t.live)
 	t.id[0]++
 	w.publish(t)
@@ -80,9 +81,9 @@ func (w *world) restart(b *broker) {
 	for _, s := range w.streams {
 		if p := s.model(); p.Leader == b.id {
 			p.Log.ReloadSnapshot()
-			s.history.restarted = true
+			s.expose(restarted)
 			if w.percent(50) && p.Log.ExpireOld() {
-				w.noteForgetting(s)
+				w.noteForgetting(s, 0)
 			}
 		}
 	}
@@ -139,7 +140,7 @@ func (w *world) elect(s *stream, noticed bool) {
 	default:
 		w.noteTruncation(s, p.Elect(leader, lag))
 		if p.Log.ExpireOld() {
-			w.noteForgetting(s)
+			w.noteForgetting(s, 0)
 		}
 	}
 	w.publish(s.topic)
@@ -152,7 +153,7 @@ func (w *world) recreate(t *topic) {
 	t.live.Delete()
 	w.create(t)
 	for _, s := range t.streams {
-		w.noteNewLog(s)
+		s.noteNewLog()
 	}
 	w.maybeRefreshSoon()
 }

@@ -29,6 +29,8 @@ type control struct {
 func (w *world) startControl() {
 	switch {
 	case w.plan.options.Sequencing == engine.SequenceNever:
+	case w.plan.options.Transactional:
+		w.startTransactions()
 	case w.plan.firstSequence > 0:
 		id := w.grantProducerID()
 		for _, s := range w.streams {
@@ -48,7 +50,6 @@ func (w *world) requestProducerID() {
 	case producerIDPrompt:
 		w.after(w.plan.rtt, func() { w.grantProducerID() })
 	case producerIDSlow:
-		w.storm.struck = true
 		w.after(w.upTo(time.Second)+time.Second/2, func() { w.grantProducerID() })
 	case producerIDRefusedAtFirst:
 		w.refuseProducerID(1 + w.IntN(8))
@@ -61,11 +62,13 @@ func (w *world) requestProducerID() {
 }
 
 func (w *world) refuseProducerID(times int) {
-	w.storm.struck = true
 	w.after(w.plan.rtt+w.roundTrips(2), func() {
 		switch {
 		case times > 0:
 			w.tracef("producer ID refused")
+			for _, s := range w.streams {
+				s.noteMissedAttempt()
+			}
 			w.engine.ProducerIDFailed(errNoProducerID, w.now())
 			w.collect()
 			w.refuseProducerID(times - 1)
@@ -113,7 +116,7 @@ func (w *world) beginRefresh() {
 		return
 	}
 	w.after(w.plan.rtt/2, func() {
-		apply := w.answerRefresh(refresh)
+		apply := w.serveRefresh(refresh)
 		w.after(w.plan.rtt/2, func() {
 			apply()
 			if c.refreshing = false; c.refreshWanted {
@@ -123,11 +126,16 @@ func (w *world) beginRefresh() {
 	})
 }
 
-// answerRefresh reads the cluster's metadata now, and returns what tells the engine once the answer has travelled.
-func (w *world) answerRefresh(refresh engine.Refresh) (apply func()) {
+// serveRefresh reads the cluster's metadata now, and returns what tells the engine once the response has travelled.
+func (w *world) serveRefresh(refresh engine.Refresh) (apply func()) {
 	if w.elapsed < w.storm.noMetadataUntil {
 		return func() {
 			w.tracef("refresh failed")
+			for _, s := range w.streams {
+				if slices.Contains(refresh.Topics, s.topic.name) {
+					s.noteFailedLookup()
+				}
+			}
 			w.engine.RefreshFailed(refresh, errNoMetadata, w.now())
 			w.collect()
 		}
@@ -157,6 +165,8 @@ func (w *world) noticeCluster(cluster int) {
 		c.knownCluster, c.validProducer = cluster, c.lastProducer+1
 		for _, s := range w.streams {
 			s.history.toldEpoch = 0
+			s.expose(fenced)
+			s.noteMissedAttempt()
 		}
 		w.engine.ClusterReplaced(w.now())
 		w.collect()

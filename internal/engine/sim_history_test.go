@@ -9,38 +9,69 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
 )
 
+// hazard is a set of events that can put a record beyond the promises. A record meets one only if it is unacked or
+// on its way at the time, or is sent before the engine has had any reason to probe.
+type hazard uint16
+
+const (
+	stateLost      hazard = 1 << iota // the broker lost the producer's state, and so takes any sequence
+	forgotten                         // it did so when the record had been sent already
+	forgottenTwice                    // and again, so that our own duplicates can take up offsets
+	expiredEarly                      // it did so for another reason than old timestamps
+	newLog                            // the topic was created anew, or metadata said so
+	lostAcked                         // under acks=1 or 0, an election took records from the log
+	refilled                          // after either, a closed connection's requests wrote into the gap
+	blindBump                         // the epoch was bumped on metadata that could not show an election
+	misrouted                         // under acks=0, it was served after its connection had closed or its leader had moved
+	restarted                         // the broker came to remember one batch only
+	split                             // a batch became several
+	fenced                            // the producer ID or epoch became invalid
+)
+
+func (r *record) met(oneOf hazard) bool { return r.hazards&oneOf != 0 }
+
+func (r *record) atRisk() bool {
+	return r.attempts > 0 && r.result == nil || r.onWire || r.travelling > 0
+}
+
+func (s *stream) busy() bool { return slices.ContainsFunc(s.records, (*record).atRisk) }
+
+func (s *stream) expose(h hazard) {
+	for _, r := range s.records {
+		if r.atRisk() {
+			r.hazards |= h
+		}
+	}
+}
+
+// exposeUntilWarned is for an event that the engine cannot know of yet.
+func (s *stream) exposeUntilWarned(h hazard) {
+	s.expose(h)
+	s.history.unwarned |= h
+}
+
 // history is what has befallen a stream, as far as it bears on the limits of the promises. It is taken from the
 // wire and from the cluster, never from the engine's state.
 type history struct {
 	sentOld   bool // a batch had only old timestamps
-	split     bool
-	restarted bool
-	elected   bool
-	disowned  bool // a broker said that it does not know the producer
+	recreated bool
+	stateless bool // no batch has been written since the broker lost the producer's state
+	gap       bool // acknowledged records have gone, with an election or with their topic
+	misled    bool // OUT_OF_ORDER_SEQUENCE_NUMBER came from a zombie, or from two logs in a row on one connection
 
-	unwarned     bool // the broker has lost the producer's state, and the engine has had no reason to probe since
-	surprised    bool // it lost that state under a busy partition, or took a batch that was sent unwarned
-	forgotBusy   bool // it forgot the producer while batches were unacked or on their way
-	forgotTwice  bool // and again, so that our own duplicates can take up offsets
-	expiredEarly bool // it did so for another reason than old timestamps
-	newLog       bool // the topic was created anew
-	lostAcked    bool // under acks=1 or 0, an election took records from the log
-	refilled     bool // after either, a closed connection's requests wrote into the gap
-	misled       bool // "out of order" came from a zombie, or from two logs in a row on one connection
-	blindBump    bool // after that, the epoch was raised on metadata that could not show the election
-	misrouted    bool // under acks=0, a batch was served after its connection had closed or its leader had moved
-
-	warnings   int // counts the engine's reasons to probe
-	probed     int // their number when the latest acknowledged batch was sent
+	unwarned   hazard // what has happened since the engine last had a reason to probe
+	warnings   int    // counts those reasons
+	probed     int    // their number when the latest acknowledged batch was sent
 	lastAck    time.Duration
 	producerID engine.ProducerID // of the latest attempt
 
 	lastRefusal  refusal
-	toldEpoch    int32 // the highest leader epoch that the engine has heard of
+	toldLeaders  uint8 // the brokers that the engine has heard of as its leader, one bit each
+	toldEpoch    int32 // the highest leader epoch that it has heard of
 	olderReports int   // metadata that named a lower one
 	toldID       [16]byte
 
-	abandoned int // the ID after that of the latest record to fail in doubt
+	abandoned int // the ID after that of the latest record to fail while maybe written
 	confirmed int // the ID after that of the latest record that a broker acknowledged
 }
 
@@ -51,26 +82,27 @@ type refusal struct {
 }
 
 func (h *history) warn() {
-	h.unwarned = false
+	h.unwarned = 0
 	h.warnings++
 }
 
-func (s *stream) busy() bool { return s.unacked > 0 || s.travelling > 0 || s.inFlight > 0 }
-
-func (w *world) noteForgetting(s *stream) {
+// noteForgetting takes expiredEarly as its cause, or 0.
+func (w *world) noteForgetting(s *stream, cause hazard) {
 	w.reach(pathForgotten)
-	s.history.forgotTwice = s.history.forgotTwice || s.history.forgotBusy && s.busy()
-	s.history.forgotBusy = s.history.forgotBusy || s.busy()
-	s.noteStateLost()
+	for _, r := range s.records {
+		if r.atRisk() && r.met(stateLost) {
+			s.expose(forgottenTwice)
+			break
+		}
+	}
+	s.expose(forgotten)
+	s.history.stateless = true
+	s.exposeUntilWarned(stateLost | cause)
 }
 
-func (w *world) noteNewLog(s *stream) {
-	s.history.newLog, s.history.expiredEarly = true, true
-	s.noteStateLost()
-}
-
-func (s *stream) noteStateLost() {
-	s.history.unwarned, s.history.surprised = true, s.history.surprised || s.busy()
+func (s *stream) noteNewLog() {
+	s.history.recreated, s.history.gap, s.history.stateless = true, true, true
+	s.exposeUntilWarned(newLog | stateLost | expiredEarly)
 }
 
 func (l *link) noteDisconnection() {
@@ -82,7 +114,9 @@ func (l *link) noteDisconnection() {
 }
 
 func (w *world) noteTruncation(s *stream, lost []kafkamodel.Entry) {
-	s.history.elected = true
+	if w.plan.acks == acksNone {
+		s.expose(misrouted)
+	}
 	for _, entry := range lost {
 		for _, r := range entry.Records {
 			if r.ID != foreignRecord {
@@ -95,7 +129,8 @@ func (w *world) noteTruncation(s *stream, lost []kafkamodel.Entry) {
 
 func (w *world) noteDropped(r *record) {
 	if w.plan.acks != acksAll {
-		r.dropped, r.stream.history.lostAcked = true, true
+		r.dropped, r.stream.history.gap = true, true
+		r.stream.exposeUntilWarned(lostAcked)
 	}
 }
 
@@ -105,7 +140,7 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 		h.producerID = header.ProducerID
 		h.warn()
 	}
-	p.unwarned, p.warnings = h.unwarned, h.warnings
+	p.warnings = h.warnings
 	l.reachIf(pathConnChange, s.link != nil && s.link != l && s.link.broker == l.broker && !l.plan.options.Relaxed)
 	s.link = l
 	s.inFlight++
@@ -115,41 +150,45 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 	l.reachIf(pathEpochExhausted, header.ID > 1 && l.control.cluster == 0)
 	l.reachIf(pathSecondConn, l.conn.Index > 0)
 	for _, r := range p.records {
-		if r.attempts++; r.attempts == 1 {
-			s.unacked++
-		} else if r.header.ProducerID != header.ProducerID && !r.unsequenced {
+		if r.attempts++; r.attempts > 1 && r.header.ProducerID != header.ProducerID && !r.unsequenced {
 			r.resequenced = true
 			l.reach(pathEpochBump)
 			l.reachIf(pathMaybeWrittenResequenced, r.maybeWritten)
 		}
 		r.header, r.pinned, r.onWire = header, true, true
+		r.hazards |= h.unwarned
 		r.unsequenced = r.unsequenced || header.ID == kafkamodel.NoProducer
 		l.reachIf(pathLateProducerID, !r.unsequenced && r.ID > 0 && s.records[r.ID-1].unsequenced)
 	}
 }
 
-func (s *socket) noteService(p wireBatch, answer kafkamodel.Response) {
+func (s *socket) noteService(p wireBatch, response kafkamodel.Response) {
 	h := &p.stream.history
-	p.stream.travelling--
 	p.stream.lastServed = s.elapsed
-	written := answer.Code == kafkamodel.None
-	s.reachIf(pathLateWrite, s.hungUp && written && !answer.Duplicate)
-	s.reachIf(pathDuplicateRecognised, answer.Duplicate)
-	s.reachIf(pathZombieWrite, written && answer.Stray)
+	written := response.Code == kafkamodel.None
+	s.reachIf(pathLateWrite, s.hungUp && written && !response.Duplicate)
+	s.reachIf(pathDuplicateRecognised, response.Duplicate)
+	s.reachIf(pathZombieWrite, written && response.Stray)
 
-	h.surprised = h.surprised || written && p.unwarned
-	h.refilled = h.refilled || (h.lostAcked || h.newLog) && s.hungUp && written && !answer.Duplicate
-	h.misrouted = h.misrouted || s.plan.acks == acksNone && (s.hungUp || h.elected)
-	if answer.Code == kafkamodel.OutOfOrderSequenceNumber && !s.mute {
+	if h.stateless = h.stateless && !written; h.stateless && response.Code == kafkamodel.OutOfOrderSequenceNumber {
+		p.stream.expose(stateLost) // A marker has given the broker state that expects sequence 0.
+	}
+	if h.gap && s.hungUp && written && !response.Duplicate {
+		p.stream.expose(refilled)
+	}
+	if response.Code == kafkamodel.OutOfOrderSequenceNumber && !s.mute {
 		here := refusal{s, p.stream.model().Log}
-		h.misled = h.misled || answer.Stray || h.lastRefusal.socket == s && h.lastRefusal != here
+		h.misled = h.misled || response.Stray || h.lastRefusal.socket == s && h.lastRefusal != here
 		h.lastRefusal = here
 	}
 	for _, r := range p.records {
-		if written && answer.Stray && !answer.Duplicate {
+		if written && response.Stray && !response.Duplicate {
 			s.noteDropped(r)
 		}
 		r.dropped = r.dropped || !written && s.plan.acks == acksNone
+		if r.travelling--; s.plan.acks == acksNone && s.hungUp {
+			r.hazards |= misrouted
+		}
 	}
 }
 
@@ -165,39 +204,41 @@ func (w *world) noteRequestEnd(req *request, unanswered bool) {
 	}
 }
 
-func (w *world) noteAnswer(p wireBatch, answer kafkamodel.Response) {
-	s, doubted, condemned := p.stream, false, false
-	switch answer.Code {
+func (w *world) noteResponse(p wireBatch, response kafkamodel.Response) {
+	s, maybeWritten, condemned := p.stream, false, false
+	w.noteSetback(p, response.Code)
+	switch response.Code {
 	case kafkamodel.None:
 		s.proving, s.history.confirmed = true, p.records[len(p.records)-1].ID+1
 		s.history.probed, s.history.lastAck = p.warnings, w.elapsed
 	case kafkamodel.NotLeaderOrFollower, kafkamodel.RequestTimedOut, kafkamodel.NotEnoughReplicasAfterAppend, kafkamodel.KafkaStorageError:
-		doubted = true
+		maybeWritten = true
 	case kafkamodel.UnknownServerError:
-		doubted, condemned = true, true
+		maybeWritten, condemned = true, true
 	case kafkamodel.TopicAuthorizationFailed:
 		condemned = true
 	case kafkamodel.MessageTooLarge, kafkamodel.InvalidRecord:
-		condemned = p.records[0].maybeWritten // Such a batch cannot be split.
-		s.history.split = true
+		condemned = p.records[0].maybeWritten || w.plan.options.Transactional // Such a batch cannot be split.
+		s.expose(split)
 		w.reachIf(pathMaybeWrittenNotSplit, condemned && len(p.records) > 1)
-		w.reachIf(pathSplitByInvalidRecords, !condemned && len(p.records) > len(answer.InvalidRecords) && answer.InvalidRecords != nil)
-		w.reachIf(pathSplitInHalves, !condemned && len(p.records) > 1 && answer.InvalidRecords == nil)
+		w.reachIf(pathSplitByInvalidRecords, !condemned && len(p.records) > len(response.InvalidRecords) && response.InvalidRecords != nil)
+		w.reachIf(pathSplitInHalves, !condemned && len(p.records) > 1 && response.InvalidRecords == nil)
 	case kafkamodel.UnknownProducerID:
-		s.history.disowned = true
+		s.expose(fenced)
 		w.reach(pathUnknownProducer)
 	default:
 	}
-	if answer.Hint != nil {
+	if response.Hint != nil {
 		w.reach(pathHint)
-		s.history.toldEpoch = max(s.history.toldEpoch, answer.Hint.LeaderEpoch)
+		s.history.toldEpoch = max(s.history.toldEpoch, response.Hint.LeaderEpoch)
+		s.history.toldLeaders |= 1 << response.Hint.Leader
 	}
-	if answer.Code != kafkamodel.None {
+	if response.Code != kafkamodel.None {
 		s.history.warn()
 	}
 	for _, r := range p.records {
-		r.lastCode, r.maybeWritten, r.condemned = answer.Code, r.maybeWritten || doubted, r.condemned || condemned
-		r.disowned = r.disowned || r.maybeWritten && !r.resequenced && answer.Code == kafkamodel.UnknownProducerID
+		r.lastCode, r.maybeWritten, r.condemned = response.Code, r.maybeWritten || maybeWritten, r.condemned || condemned
+		r.disowned = r.disowned || r.maybeWritten && !r.resequenced && response.Code == kafkamodel.UnknownProducerID
 	}
 }
 
@@ -219,15 +260,23 @@ func (w *world) noteRefresh(refresh engine.Refresh, reports []engine.TopicMetada
 			continue
 		}
 		h, leader := &s.history, reports[i].Leaders[s.index]
-		if leader.Epoch >= 0 && leader.Epoch < h.toldEpoch {
+		older := leader.Epoch >= 0 && leader.Epoch < h.toldEpoch
+		if older {
 			h.olderReports++
+		}
+		if older || leader.Err != nil {
+			s.noteFailedLookup()
+		}
+		if leader.Err == nil {
+			h.toldLeaders |= 1 << leader.Broker
 		}
 		if reports[i].ID != h.toldID {
 			h.toldID, h.toldEpoch = reports[i].ID, 0
+			s.expose(newLog)
 			h.warn()
 		}
 		if bumped && slices.Contains(blind, s) && (leader.Epoch < 0 || leader.Epoch >= h.toldEpoch) {
-			h.blindBump = true
+			s.expose(blindBump)
 		}
 		if leader.Err == nil && leader.Epoch > h.toldEpoch {
 			h.toldEpoch = leader.Epoch

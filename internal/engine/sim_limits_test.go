@@ -7,12 +7,14 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
 )
 
-// This file is every limit of the promises. A check is relaxed here or nowhere, and only for the record or the
-// partition that the fault did reach.
+// This file is every limit of the promises. A check is relaxed here or nowhere, and only for the records that
+// the fault did reach.
 
 func (w *world) mayFail(r *record) bool {
 	s, h, options := r.stream, &r.stream.history, &w.plan.options
 	switch err := r.result.err; {
+	case options.Transactional && r.transaction.failed:
+		return true
 	case errors.Is(err, errAborted):
 		return w.user.aborted
 	case errors.Is(err, engine.ErrBufferFull):
@@ -20,15 +22,13 @@ func (w *world) mayFail(r *record) bool {
 	case errors.Is(err, engine.ErrDeliveryTimeout):
 		// A record expires with its batch, which takes records for a tenth of the timeout.
 		return w.elapsed-r.accepted >= options.DeliveryTimeout-options.DeliveryTimeout/10
-	case r.last:
-		// Metadata for a new topic of the same name can look outdated for a while.
-		return h.newLog && !w.plan.patient()
-	case r.bad() || r.condemned:
+	case r.bad() || r.condemned || w.outOfRetries(r):
 		return true
-	case w.storm.struck && !w.plan.patient():
-		return true
-	case s.proving && (h.surprised || h.lostAcked):
+	case s.proving && r.met(stateLost|lostAcked):
 		// The broker took a later batch first.
+		return true
+	case options.Transactional && (r.met(stateLost|fenced) || h.misled):
+		// Its sequence is refused, and only an abort can give it another.
 		return true
 	case !r.result.maybeWritten:
 		return false
@@ -36,41 +36,42 @@ func (w *world) mayFail(r *record) bool {
 		// Proof is not trusted after old timestamps. The span of five batches keeps a resend recognisable, unless the
 		// broker remembers fewer or splitting has made more. A new log takes away the offset that proof starts from.
 		unrecognised := r.lastCode == kafkamodel.OutOfOrderSequenceNumber
-		return h.sentOld && (!unrecognised || h.restarted || h.split) || h.newLog
+		return h.sentOld && (!unrecognised || r.met(restarted|split)) || r.met(newLog)
 	}
 	// It cannot be resequenced. The engine goes back to an older leader if it cannot tell it from a new topic's, or
 	// has been told of it for long.
-	wentBack := h.olderReports > 0 && (!w.plan.topicIDs || h.newLog) || h.olderReports > 10
-	return h.abandoned > h.confirmed || h.disowned || wentBack || w.control.cluster > 0
+	wentBack := h.olderReports > 0 && (!w.plan.topicIDs || h.recreated) || h.olderReports > 10
+	return h.abandoned > h.confirmed || r.met(fenced) || wentBack
 }
 
 // mayLackOffset is about proved records: something else was written in between.
-func (w *world) mayLackOffset(s *stream) bool {
-	return w.plan.allows[secondWriter] || s.history.forgotBusy || s.history.lostAcked
+func (w *world) mayLackOffset(r *record) bool {
+	return w.plan.allows[secondWriter] || w.plan.options.Transactional || r.met(forgotten|lostAcked)
 }
 
 func (w *world) mayBeMissing(r *record) bool {
-	h := &r.stream.history
-	falseProof := r.maybeWritten && h.expiredEarly && h.surprised && (w.plan.allows[secondWriter] || h.forgotTwice)
+	falseProof := r.maybeWritten && r.met(expiredEarly) && (w.plan.allows[secondWriter] || r.met(forgottenTwice))
 	return r.dropped || falseProof
 }
 
 func (w *world) mayBeDuplicated(r *record) bool {
-	h := &r.stream.history
 	warned := r.disowned && r.resequenced // An old broker says that it has forgotten, so there is no excuse.
-	return r.maybeWritten && !warned && (r.unsequenced || h.forgotBusy || h.blindBump || h.refilled)
+	return r.maybeWritten && !warned && (r.unsequenced || r.met(forgotten|blindBump|refilled))
 }
 
-// mayBeMisjudged is about records that are in the log although they failed without doubt. That takes the same
+// mayBeMisjudged is about records that are in the log although they failed as not written. That takes the same
 // resequencing of a written batch as a duplicate does.
 func (w *world) mayBeMisjudged(r *record) bool {
-	h := &r.stream.history
-	return r.maybeWritten && (h.forgotBusy || h.blindBump || h.refilled)
+	return r.maybeWritten && r.met(forgotten|blindBump|refilled)
 }
 
 func (w *world) mayBeOvertaken(r, by *record) bool {
-	h := &r.stream.history
-	// Only numbers under the same producer ID shut out the late write of a batch that was given up.
+	// Only sequences under the same producer ID shut out the late write of a batch that was given up.
 	straggler := r.result.maybeWritten && (r.unsequenced || r.header.ID != by.header.ID)
-	return w.plan.options.Relaxed || straggler || h.forgotBusy || h.newLog && h.surprised || h.lostAcked || h.misrouted
+	return w.plan.options.Relaxed || straggler || r.met(forgotten|newLog|lostAcked|misrouted)
+}
+
+// mayJoinAnotherTransaction is about a write that comes after the EndTxn of its own.
+func (w *world) mayJoinAnotherTransaction(r *record) bool {
+	return w.plan.release.VerifiesNoTransactions && r.outlivedTransaction
 }

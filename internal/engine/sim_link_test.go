@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/IBM/sarama"
+
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
 	"github.com/saramapipe/saramapipe/internal/errcode"
@@ -23,7 +25,7 @@ type link struct {
 
 	dialing  bool
 	socket   *socket
-	encoding *request   // between Next and Encoded
+	encoding *request   // between Next and OnEncoded
 	awaiting []*request // written and not answered, oldest first
 	askAt    time.Time  // the time that Next last named
 }
@@ -41,9 +43,7 @@ type wireBatch struct {
 	records []*record
 	batch   kafkamodel.Batch
 
-	// The history of the stream at the time of sending.
-	unwarned bool
-	warnings int
+	warnings int // of its stream, at the time of sending
 }
 
 func (p wireBatch) String() string {
@@ -77,6 +77,7 @@ func (l *link) connect() {
 	if l.elapsed < l.broker.downUntil {
 		l.tracef("%v unreachable", l)
 		l.reach(pathUnreachable)
+		l.noteFailedDial(l.broker)
 		l.engine.OnUnreachable(l.conn, errDialFailed, l.now())
 		l.collect()
 	} else {
@@ -113,6 +114,7 @@ func (l *link) beginRequest(r *engine.Request[*record]) *request {
 			topicID: a.TopicID,
 			batch:   kafkamodel.Batch{Producer: a.Header.ID, Epoch: a.Header.Epoch, Sequence: a.Header.Sequence},
 		}
+		p.batch.Transactional = l.plan.options.Transactional
 		for _, r := range a.Records {
 			p.records = append(p.records, r.Message)
 			p.batch.Records = append(p.batch.Records, r.Message.Record)
@@ -154,15 +156,15 @@ func (l *link) write() {
 	l.pump()
 }
 
-func (l *link) read(answers []kafkamodel.Response, throttle time.Duration) {
+func (l *link) read(responses []kafkamodel.Response, throttle time.Duration) {
 	req := l.awaiting[0]
 	l.awaiting = l.awaiting[1:]
 	l.noteRequestEnd(req, false)
-	decoded := make([]engine.PartitionResponse, len(answers))
-	for i, answer := range answers {
-		decoded[i] = decode(answer)
-		l.tracef("%v reads %v: code %d offset %d", l, req.batches[i], answer.Code, answer.Offset)
-		l.noteAnswer(req.batches[i], answer)
+	decoded := make([]engine.PartitionResponse, len(responses))
+	for i, response := range responses {
+		decoded[i] = decode(response)
+		l.tracef("%v reads %v: code %d offset %d", l, req.batches[i], response.Code, response.Offset)
+		l.noteResponse(req.batches[i], response)
 	}
 	l.broker.throttledUntil = max(l.broker.throttledUntil, l.elapsed+throttle)
 	l.engine.OnResponse(req.Request, decoded, throttle, l.now())
@@ -171,9 +173,9 @@ func (l *link) read(answers []kafkamodel.Response, throttle time.Duration) {
 		p.stream.proving = false
 	}
 	if l.plan.options.Scale && l.percent(10) {
-		width := 1 + l.IntN(l.plan.options.Conns)
-		l.tracef("broker %d is to have %d connections", l.broker.id, width)
-		l.conn.SetConns(width, l.now())
+		conns := 1 + l.IntN(l.plan.options.Conns)
+		l.tracef("broker %d is to have %d connections", l.broker.id, conns)
+		l.conn.SetConns(conns, l.now())
 		l.collect()
 	}
 }
@@ -204,6 +206,9 @@ func (l *link) tearDown(unwritten *request) {
 
 func (l *link) lose(req *request, maybeWritten bool) {
 	l.noteRequestEnd(req, maybeWritten)
+	for _, p := range req.batches {
+		l.noteFailedAttempt(p)
+	}
 	l.engine.OnLost(req.Request, errConnectionLost, maybeWritten, l.now())
 	l.collect()
 }
@@ -219,20 +224,15 @@ func (l *link) closeIfIdle() {
 	l.collect()
 }
 
-// codeError is the error that a result carries for a Kafka error code.
-type codeError kafkamodel.Code
-
-func (c codeError) Error() string { return fmt.Sprintf("code %d", int(c)) }
-
-func decode(answer kafkamodel.Response) engine.PartitionResponse {
-	decoded := engine.PartitionResponse{Code: errcode.Code(answer.Code), Offset: answer.Offset, AppendTime: -1}
-	if answer.Code != kafkamodel.None {
-		decoded.Err = codeError(answer.Code)
+func decode(response kafkamodel.Response) engine.PartitionResponse {
+	decoded := engine.PartitionResponse{Code: errcode.Code(response.Code), Offset: response.Offset, AppendTime: -1}
+	if response.Code != kafkamodel.None {
+		decoded.Err = sarama.KError(response.Code)
 	}
-	for _, culprit := range answer.InvalidRecords {
-		decoded.InvalidRecords = append(decoded.InvalidRecords, int32(culprit))
+	for _, position := range response.InvalidRecords {
+		decoded.InvalidRecords = append(decoded.InvalidRecords, int32(position))
 	}
-	if hint := answer.Hint; hint != nil {
+	if hint := response.Hint; hint != nil {
 		decoded.CurrentLeader = &engine.Leader{Broker: hint.Leader, Epoch: hint.LeaderEpoch}
 	}
 	return decoded

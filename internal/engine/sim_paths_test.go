@@ -37,6 +37,12 @@ const (
 	pathExpiredOnWire
 	pathAbortedOnWire
 	pathBufferFull
+	pathAskedBackoff
+	pathCommitExplicit
+	pathCommitImplicit
+	pathAbortAfterFailure
+	pathEpochRenewed
+	pathLateCoordinatorRequest
 	pathKinds
 )
 
@@ -74,6 +80,12 @@ var pathNames = [pathKinds]string{
 	pathExpiredOnWire:           "DeliveryTimeout on the wire",
 	pathAbortedOnWire:           "Abort on the wire",
 	pathBufferFull:              "a full partition",
+	pathAskedBackoff:            "a backoff that the shell is asked for",
+	pathCommitExplicit:          "a commit under the first protocol",
+	pathCommitImplicit:          "a commit under the second protocol",
+	pathAbortAfterFailure:       "an abort after a failed record",
+	pathEpochRenewed:            "an epoch renewed by the coordinator",
+	pathLateCoordinatorRequest:  "a late request to the coordinator",
 }
 
 func (w *world) reach(p path) { w.reached[p] = true }

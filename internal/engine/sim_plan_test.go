@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
 // dice is a run's only source of randomness.
@@ -28,7 +30,7 @@ func pick[T any](d dice, options ...T) T { return options[d.IntN(len(options))] 
 type fault uint8
 
 const (
-	lostAnswers       fault = iota // the broker serves on, but nothing comes back
+	lostResponses     fault = iota // the broker serves on, but nothing comes back
 	lostRequests                   // the connection breaks before the broker reads
 	lateWrites                     // the broker serves a closed connection, slowly
 	refusals                       // passing errors before the append
@@ -57,7 +59,7 @@ const (
 )
 
 var faultNames = [faultKinds]string{
-	"lost-answers", "lost-requests", "late-writes", "refusals", "errors-after-append", "fatal-errors", "slow-replicas",
+	"lost-responses", "lost-requests", "late-writes", "refusals", "errors-after-append", "fatal-errors", "slow-replicas",
 	"lower-limit", "throttling", "restarts", "crashes", "elections", "zombies", "recreation", "replacement",
 	"short-expiry", "sweeps", "outages", "stale-metadata", "old-timestamps", "second-writer", "bad-records", "long-pauses",
 }
@@ -73,23 +75,23 @@ var themes = []theme{
 	{},
 	{},
 	{faults: []fault{badRecords}},
-	{faults: []fault{badRecords, lostAnswers, errorsAfterAppend}},
-	{faults: []fault{lostAnswers, restarts}},
-	{faults: []fault{lostAnswers, restarts, secondWriter}},
-	{faults: []fault{lostAnswers, restarts, fatalErrors}},
-	{faults: []fault{lostAnswers, errorsAfterAppend, lowerLimit}},
+	{faults: []fault{badRecords, lostResponses, errorsAfterAppend}},
+	{faults: []fault{lostResponses, restarts}},
+	{faults: []fault{lostResponses, restarts, secondWriter}},
+	{faults: []fault{lostResponses, restarts, fatalErrors}},
+	{faults: []fault{lostResponses, errorsAfterAppend, lowerLimit}},
 	{faults: []fault{slowReplicas, elections}},
 	{faults: []fault{slowReplicas, crashes}, version: 20},
 	{faults: []fault{slowReplicas, restarts, elections, staleMetadata}},
 	{faults: []fault{lateWrites, fatalErrors, refusals}},
-	{faults: []fault{lostAnswers, elections, zombies, staleMetadata}},
-	{faults: []fault{lostAnswers, zombies, staleMetadata}, version: 27, brokers: 2},
+	{faults: []fault{lostResponses, elections, zombies, staleMetadata}},
+	{faults: []fault{lostResponses, zombies, staleMetadata}, version: 27, brokers: 2},
 	{faults: []fault{slowReplicas, zombies, staleMetadata}, version: 27, brokers: 2},
-	{faults: []fault{oldTimestamps, lostAnswers}},
+	{faults: []fault{oldTimestamps, lostResponses}},
 	{faults: []fault{oldTimestamps, restarts, refusals}},
 	{faults: []fault{oldTimestamps, elections, refusals}},
 	{faults: []fault{oldTimestamps, sweeps, refusals, secondWriter}},
-	{faults: []fault{shortExpiry, lostAnswers}},
+	{faults: []fault{shortExpiry, lostResponses}},
 	{faults: []fault{shortExpiry, refusals}},
 	{faults: []fault{shortExpiry, refusals, secondWriter}},
 	{faults: []fault{longPauses, refusals}},
@@ -119,6 +121,7 @@ const (
 // cluster is the shape and age of the brokers.
 type cluster struct {
 	brokers, topics, partitions int
+	version                     int // of Kafka, times ten
 	release                     kafkamodel.Release
 	leaderEpochs                bool // from 2.1
 	topicIDs                    bool // from 2.8
@@ -128,10 +131,12 @@ type cluster struct {
 // plan is everything about a run that is settled before it starts.
 type plan struct {
 	cluster
-	options engine.Options
-	acks    int
-	rtt     time.Duration
-	records int
+	options  engine.Options
+	acks     int
+	rtt      time.Duration
+	backoff  time.Duration
+	protocol txn.Protocol
+	records  int
 
 	allows        [faultKinds]bool
 	strikes       []fault // the allowed faults that happen at one moment
@@ -163,14 +168,20 @@ func newPlan(d dice) plan {
 	}
 	p.chooseFaults(d, theme)
 	p.chooseOptions(d)
-	p.chooseProducerID(d)
+	if d.percent(15) {
+		p.chooseTransactions(d)
+	} else {
+		p.chooseProducerID(d)
+	}
 	return p
 }
 
 func newCluster(d dice, theme theme) cluster {
 	c := cluster{brokers: cmp.Or(theme.brokers, 1+d.IntN(3)), topics: pick(d, 1, 1, 1, 2), partitions: pick(d, 1, 1, 1, 2, 3)}
 	version := cmp.Or(theme.version, pick(d, 20, 23, 27, 36, 39, 39, 44, 44, 44))
+	c.version = version
 	c.release = kafkamodel.Release{
+		VerifiesNoTransactions:  version < 36,
 		RejectsUnknownProducers: version <= 24,
 		NamesNoInvalidRecords:   version < 24,
 		GivesNoHints:            version < 37,
@@ -194,7 +205,7 @@ func (p *plan) chooseFaults(d dice, theme theme) {
 }
 
 func (p *plan) chooseOptions(d dice) {
-	backoff := pick(d, 0, p.rtt/2, 2*p.rtt)
+	p.backoff = pick(d, 0, p.rtt/2, 2*p.rtt)
 	p.options = engine.Options{
 		Sequencing:        pick(d, engine.SequenceIfPossible, engine.SequenceAlways),
 		Conns:             pick(d, 1, 1, 2, 3),
@@ -204,14 +215,16 @@ func (p *plan) chooseOptions(d dice) {
 		MaxRequestBytes:   recordSize * pick(d, 4, 20, 10000),
 		MaxRequestRecords: pick(d, 0, 0, 0, 1, 5),
 		Retries:           pick(d, 0, 1, 3, endlessRetries, endlessRetries, endlessRetries, endlessRetries),
-		Backoff:           func(int) time.Duration { return backoff },
 		LookupRetries:     d.IntN(3),
-		LookupBackoff:     func(int) time.Duration { return backoff },
+	}
+	if backoff := p.backoff; d.percent(75) { // Otherwise the shell is asked for each.
+		p.options.Backoff = func(int) time.Duration { return backoff }
+		p.options.LookupBackoff = p.options.Backoff
 	}
 	if p.options.Relaxed = d.percent(6); p.options.Relaxed {
 		p.options.Conns = pick(d, 1, 3, 3)
 	}
-	// Without answers there is nothing to measure, so the engine never widens.
+	// Without responses there is nothing to measure, so the engine never adds a connection.
 	p.options.Scale = p.options.Conns > 1 && p.acks != acksNone && d.percent(60)
 	if p.acks == acksNone || p.options.Relaxed {
 		p.options.Sequencing = engine.SequenceNever
@@ -224,6 +237,22 @@ func (p *plan) chooseOptions(d dice) {
 	}
 	if d.percent(20) {
 		p.options.Linger = engine.Linger{Bytes: pick(d, 0, 6*recordSize), Records: pick(d, 0, 4), Time: pick(d, 0, p.rtt, p.rtt)}
+	}
+}
+
+func (p *plan) chooseTransactions(d dice) {
+	p.acks, p.holds, p.aborts, p.closes = acksAll, false, false, false
+	p.options.Transactional, p.options.Sequencing, p.options.Relaxed = true, engine.SequenceAlways, false
+	p.options.CoordinatorRetries = pick(d, 2, endlessRetries, endlessRetries)
+	// Another cluster is the end of a transactional producer.
+	p.strikes = slices.DeleteFunc(p.strikes, func(f fault) bool { return f == replacement })
+	switch {
+	case p.version < 25:
+		p.protocol = txn.FixedEpoch
+	case p.version < 40 || d.percent(30):
+		p.protocol = txn.Explicit
+	default:
+		p.protocol = txn.Implicit
 	}
 }
 
@@ -257,5 +286,6 @@ func (p *plan) String() string {
 	}
 	options := p.options
 	options.Backoff, options.LookupBackoff = nil, nil // Their addresses would differ between runs.
-	return fmt.Sprintf("acks=%d rtt=%v faults=[%s]\ncluster %+v\noptions %+v", p.acks, p.rtt, strings.Join(faults, " "), p.cluster, options)
+	return fmt.Sprintf("acks=%d rtt=%v backoff=%v protocol=%d faults=[%s]\ncluster %+v\noptions %+v",
+		p.acks, p.rtt, p.backoff, p.protocol, strings.Join(faults, " "), p.cluster, options)
 }

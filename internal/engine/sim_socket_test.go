@@ -23,7 +23,7 @@ type socket struct {
 	inbox   []*request
 	serving bool
 
-	mute   bool          // answers no longer get through
+	mute   bool          // responses no longer get through
 	deaf   bool          // requests no longer get through
 	lag    time.Duration // the longest delay before each request is served
 	hungUp bool          // the client has closed it
@@ -41,7 +41,9 @@ func (b *broker) accept(l *link) *socket {
 
 func (s *socket) carry(req *request) {
 	for _, p := range req.batches {
-		p.stream.travelling++
+		for _, r := range p.records {
+			r.travelling++
+		}
 	}
 	s.after(s.plan.rtt/2, func() {
 		s.inbox = append(s.inbox, req)
@@ -49,7 +51,7 @@ func (s *socket) carry(req *request) {
 	})
 }
 
-// sever stops the answers. The client learns of it at once from a reset, or later from a timeout.
+// sever stops the responses. The client learns of it at once from a reset, or later from a timeout.
 func (s *socket) sever() {
 	if s.mute {
 		return
@@ -85,20 +87,20 @@ func (s *socket) serveNext() {
 func (s *socket) serve() {
 	req := s.inbox[0]
 	s.inbox = s.inbox[1:]
-	answers := make([]kafkamodel.Response, len(req.batches))
+	responses := make([]kafkamodel.Response, len(req.batches))
 	topics := make([]*kafkamodel.Topic, len(req.batches))
 	for i, p := range req.batches {
-		topics[i], answers[i] = p.stream.topic.live, s.offer(p)
-		s.noteService(p, answers[i])
-		if answers[i].Code == kafkamodel.OutOfOrderSequenceNumber {
+		topics[i], responses[i] = p.stream.topic.live, s.offer(p)
+		s.noteService(p, responses[i])
+		if responses[i].Code == kafkamodel.OutOfOrderSequenceNumber {
 			s.maybeAmbush(p)
 		}
 	}
 	s.after(s.upTo(s.plan.rtt/20), func() {
 		for i, p := range req.batches {
-			answers[i] = s.conclude(p, topics[i], answers[i])
+			responses[i] = s.conclude(p, topics[i], responses[i])
 		}
-		s.respond(answers)
+		s.respond(responses)
 	})
 }
 
@@ -118,16 +120,19 @@ func (s *socket) offer(p wireBatch) kafkamodel.Response {
 		return kafkamodel.Response{Code: refusal, Offset: -1}
 	}
 	s.maybeWriteAsAnother(p.stream)
-	answer := t.live.Produce(s.link.broker.id, p.stream.index, p.batch)
+	for _, r := range p.records {
+		r.outlivedTransaction = r.outlivedTransaction || r.transaction != nil && r.transaction.decided
+	}
+	response := t.live.Produce(s.link.broker.id, p.stream.index, p.batch)
 	s.tracef("  broker %d serves %v: code %d offset %d duplicate=%t zombie=%t late=%t",
-		s.link.broker.id, p, answer.Code, answer.Offset, answer.Duplicate, answer.Stray, s.hungUp)
-	return answer
+		s.link.broker.id, p, response.Code, response.Offset, response.Duplicate, response.Stray, s.hungUp)
+	return response
 }
 
-// conclude turns the outcome of an append into the answer, after any wait for replication.
-func (s *socket) conclude(p wireBatch, topic *kafkamodel.Topic, answer kafkamodel.Response) kafkamodel.Response {
+// conclude turns the outcome of an append into the response, after any wait for replication.
+func (s *socket) conclude(p wireBatch, topic *kafkamodel.Topic, response kafkamodel.Response) kafkamodel.Response {
 	switch {
-	case answer.Code != kafkamodel.None:
+	case response.Code != kafkamodel.None:
 	case s.errorAfter != kafkamodel.None:
 		return kafkamodel.Response{Code: s.errorAfter, Offset: -1}
 	case s.elapsed < p.stream.unreplicatedUntil:
@@ -135,27 +140,26 @@ func (s *socket) conclude(p wireBatch, topic *kafkamodel.Topic, answer kafkamode
 			return kafkamodel.Response{Code: kafkamodel.RequestTimedOut, Offset: -1}
 		}
 	case s.plan.acks == acksAll && !s.deaf:
-		return topic.AwaitReplicas(answer)
+		return topic.AwaitReplicas(response)
 	case s.plan.acks != acksAll && s.percent(30):
 		topic.Partitions[p.stream.index].Log.Replicate()
 	}
-	return answer
+	return response
 }
 
-func (s *socket) respond(answers []kafkamodel.Response) {
+func (s *socket) respond(responses []kafkamodel.Response) {
 	throttle := s.throttle
 	s.errorBefore, s.errorAfter, s.throttle = kafkamodel.None, kafkamodel.None, 0
 	switch {
 	case s.plan.acks == acksNone:
 		// A hang-up is the only way to report an error.
-		if slices.ContainsFunc(answers, func(a kafkamodel.Response) bool { return a.Code != kafkamodel.None }) {
-			s.storm.struck = true
+		if slices.ContainsFunc(responses, func(a kafkamodel.Response) bool { return a.Code != kafkamodel.None }) {
 			s.kill()
 		}
 	case !s.mute:
 		s.after(s.plan.rtt/2, func() {
 			if !s.hungUp {
-				s.link.read(answers, throttle)
+				s.link.read(responses, throttle)
 			}
 		})
 	}

@@ -7,15 +7,14 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
 )
 
-// storm decides when faults strike. They are finite, so that every run must come to rest.
+// storm decides when faults strike. They are finite, so that every run must end.
 type storm struct {
 	budget          int
-	struck          bool // something has happened that can cost a retry
 	noMetadataUntil time.Duration
 }
 
-// strikeAtRest brings a fault that needs no request, and so can meet an idle producer.
-func (w *world) strikeAtRest() {
+// strikeWhileIdle brings a fault that needs no request, and so can meet an idle producer.
+func (w *world) strikeWhileIdle() {
 	if f, ok := w.drawFault(); ok {
 		s := pick(w.dice, w.streams...)
 		w.strikeCluster(f, s, w.brokers[max(s.model().Leader, 0)])
@@ -47,7 +46,6 @@ func (w *world) drawFault() (fault, bool) {
 		return 0, false
 	}
 	w.storm.budget--
-	w.storm.struck = true
 	return pick(w.dice, w.plan.strikes...), true
 }
 
@@ -65,10 +63,10 @@ func (w *world) maybeStrike(s *socket) {
 		return
 	}
 	w.strike(f, s, target.stream)
-	if f != lostAnswers || !w.percent(50) {
+	if f != lostResponses || !w.percent(50) {
 		return
 	}
-	// The worst time for another fault is while answers are going missing, or just as the resends begin.
+	// The worst time for another fault is while responses are going missing, or just as the resends begin.
 	w.after(w.roundTrips(pick(w.dice, 1, 5)), func() {
 		if next, ok := w.drawFault(); ok {
 			w.strikeCluster(next, target.stream, s.link.broker)
@@ -78,7 +76,7 @@ func (w *world) maybeStrike(s *socket) {
 
 func (w *world) strike(f fault, s *socket, target *stream) {
 	switch f {
-	case lostAnswers:
+	case lostResponses:
 		s.sever()
 	case lostRequests:
 		s.kill()
@@ -125,12 +123,11 @@ func (w *world) strikeCluster(f fault, s *stream, b *broker) {
 	case shortExpiry:
 		w.tracef("FAULT %v forgets its producers", s)
 		s.model().Log.ExpireAll()
-		s.history.expiredEarly = true
-		w.noteForgetting(s)
+		w.noteForgetting(s, expiredEarly)
 	case sweeps:
 		if s.model().Log.ExpireOld() {
 			w.tracef("FAULT %v forgets producers with old timestamps", s)
-			w.noteForgetting(s)
+			w.noteForgetting(s, 0)
 		}
 	case outages:
 		w.tracef("FAULT broker %d is cut off", b.id)
@@ -147,12 +144,11 @@ func (w *world) catchesOffGuard(p wireBatch) bool {
 	if !w.plan.allows[refusals] || p.records[0].last || p.stream.model().Log.Knows(p.batch.Producer) {
 		return false
 	}
-	w.storm.struck = true
 	return p.batch.Producer != kafkamodel.NoProducer && w.percent(40)
 }
 
 // maybeAmbush follows the refusal of a forgotten duplicate by truncating the log to one uncommitted batch. The
-// rest of the pass is then refused as well, although its oldest is written.
+// remainder of the resend pass is then refused as well, although its oldest is written.
 func (w *world) maybeAmbush(p wireBatch) {
 	log := p.stream.model().Log
 	tail := log.Entries()[len(log.Entries())-log.Uncommitted():]
@@ -161,7 +157,7 @@ func (w *world) maybeAmbush(p wireBatch) {
 	case at < 1 || !w.percent(60):
 	case w.plan.allows[elections]:
 		w.reelect(p.stream, len(tail)-1)
-	case w.plan.allows[crashes] && at > 1: // This answer will be lost, so the one before must be a refusal too.
+	case w.plan.allows[crashes] && at > 1: // This response will be lost, so the one before must be a refusal too.
 		w.crash(p.stream, len(tail)-1)
 	}
 }
@@ -173,7 +169,7 @@ func (w *world) offGuardRefusal() kafkamodel.Code {
 	return w.passingRefusal()
 }
 
-// passingRefusal returns an error for a batch that is not written. Some of them leave the client in doubt.
+// passingRefusal returns an error for a batch that is not written. Some of them can also follow an append.
 func (w *world) passingRefusal() kafkamodel.Code {
 	return pick(w.dice, kafkamodel.NotEnoughReplicas, kafkamodel.CorruptMessage, kafkamodel.UnknownTopicOrPartition,
 		kafkamodel.NotLeaderOrFollower, kafkamodel.KafkaStorageError)

@@ -47,11 +47,38 @@ func TestSeedsReplayExactly(t *testing.T) {
 	}
 }
 
-func TestSeedsReachEveryPath(t *testing.T) {
-	const seeds, often = 1500, 5
+// A path that no seed reaches, or an excuse that covers most records, would make a passing simulation mean little.
+func TestSeedsReachEveryPathAndExcuseLittle(t *testing.T) {
+	const seeds, often = 3000, 5
 	var runs [pathKinds]int
+	excuses := []struct {
+		name     string
+		applies  func(*world, *record) bool
+		maxShare float64
+		records  int
+	}{
+		{name: "to fail", maxShare: 0.10, applies: func(_ *world, r *record) bool { return r.failureExcused }},
+		{name: "to be overtaken", maxShare: 0.05, applies: func(w *world, r *record) bool { return w.mayBeOvertaken(r, r) }},
+		{name: "to be duplicated", maxShare: 0.02, applies: (*world).mayBeDuplicated},
+		{name: "to be missing", maxShare: 0.01, applies: (*world).mayBeMissing},
+	}
+	successes := 0 // under acks=all and Strict
 	for seed := uint64(1); seed <= seeds; seed++ {
-		for p, reached := range simulate(seed, nil).reached {
+		w := simulate(seed, nil)
+		for _, s := range w.streams {
+			for _, r := range s.records {
+				if w.plan.acks != acksAll || w.plan.options.Relaxed || r.result == nil || r.result.err != nil {
+					continue
+				}
+				successes++
+				for i, excuse := range excuses {
+					if excuse.applies(w, r) {
+						excuses[i].records++
+					}
+				}
+			}
+		}
+		for p, reached := range w.reached {
 			if reached {
 				runs[p]++
 			}
@@ -60,6 +87,11 @@ func TestSeedsReachEveryPath(t *testing.T) {
 	for p, name := range pathNames {
 		t.Logf("%5d of %d runs: %s", runs[p], seeds, name)
 		assert.GreaterOrEqual(t, runs[p], often, name)
+	}
+	for _, excuse := range excuses {
+		share := float64(excuse.records) / float64(successes)
+		t.Logf("%5.2f%% of %d successes had an excuse %s", 100*share, successes, excuse.name)
+		assert.Less(t, share, excuse.maxShare, excuse.name)
 	}
 }
 

@@ -24,15 +24,22 @@ type record struct {
 	header       engine.BatchHeader // of its latest attempt
 	pinned       bool
 	onWire       bool
+	travelling   int // copies that a broker may yet serve, also from closed connections
 	lastCode     kafkamodel.Code
 	maybeWritten bool // an attempt may have been written, for all that the engine was told
 	unsequenced  bool // an attempt had no sequence
 	condemned    bool // an attempt drew an error that must fail it
-	disowned     bool // in doubt, it drew UNKNOWN_PRODUCER_ID
+	disowned     bool // while maybe written, it drew UNKNOWN_PRODUCER_ID
 	resequenced  bool
 	dropped      bool // a broker acknowledged it and lost it, or under acks=0 never wrote it
+	hazards      hazard
+	setbacks     setbacks
 
-	result *outcome
+	transaction         *transaction
+	outlivedTransaction bool // a copy was served after its transaction was decided
+
+	result         *outcome
+	failureExcused bool // it succeeded when it could have failed without a violation
 }
 
 type outcome struct {
@@ -54,13 +61,12 @@ type stream struct {
 	records     []*record
 	pending     int // records without a result
 	pendingCost int
-	unacked     int // those of them that have been sent
 	lastSuccess int // the ID after the latest successful record's
-	held        bool
+	awaitingTxn bool
 
 	link              *link // the connection of its in-flight batches
 	inFlight          int
-	travelling        int // batches that a broker may yet serve, also from closed connections
+	closingFailures   int
 	lastServed        time.Duration
 	proving           bool // the engine is handling one of its acknowledgements
 	unreplicatedUntil time.Duration
@@ -87,7 +93,7 @@ func (w *world) startUser() {
 	if w.plan.aborts {
 		w.after(w.roundTrips(20), w.abort)
 	}
-	w.after(w.roundTrips(1), w.burst)
+	w.after(w.roundTrips(1), func() { w.inTransaction(w.burst) })
 }
 
 // burst submits some records, at once or in a trickle, and arranges what the user does next.
@@ -101,19 +107,32 @@ func (w *world) burst() {
 	w.user.submitted += count
 	w.fiddle()
 
-	lasts := time.Duration(count) * gap
+	w.after(time.Duration(count)*gap, func() {
+		switch {
+		case w.user.submitted == w.plan.records:
+			w.finish()
+			w.endTransaction(w.percent(80), func() {})
+		case w.percent(60):
+			w.endTransaction(w.percent(80), w.pause)
+		default:
+			w.pause()
+		}
+	})
+}
+
+// pause leads up to the next burst.
+func (w *world) pause() {
+	burst := func() { w.inTransaction(w.burst) }
 	switch {
-	case w.user.submitted == w.plan.records:
-		w.after(lasts, w.finish)
 	case w.plan.allows[longPauses] && w.percent(40):
 		w.after(longPause, w.expireQuietProducers)
-		w.after(longPause, w.burst)
+		w.after(longPause, burst)
 	case w.percent(25):
-		rest := lasts + 10*w.plan.rtt + w.roundTrips(10)
-		w.after(rest, w.strikeAtRest)
-		w.after(rest+w.roundTrips(4), w.burst)
+		idle := 10*w.plan.rtt + w.roundTrips(10)
+		w.after(idle, w.strikeWhileIdle)
+		w.after(idle+w.roundTrips(4), burst)
 	default:
-		w.after(lasts+w.roundTrips(pick(w.dice, 1, 4, 16)), w.burst)
+		w.after(w.roundTrips(pick(w.dice, 1, 4, 16)), burst)
 	}
 }
 
@@ -128,6 +147,9 @@ func (w *world) newRecord(position int) *record {
 }
 
 func (w *world) submit(s *stream, r *record) {
+	if w.plan.options.Transactional && !w.include(s, r) {
+		return
+	}
 	r.ID, r.stream, r.accepted = len(s.records), s, w.elapsed
 	s.records = append(s.records, r)
 	s.pending++
@@ -144,22 +166,22 @@ func (w *world) submit(s *stream, r *record) {
 	}
 }
 
-// fiddle may close a gate or suspend lingering, for a while.
+// fiddle may hold a partition back or suspend lingering, for a while.
 func (w *world) fiddle() {
-	if s := pick(w.dice, w.streams...); w.plan.holds && !s.held {
+	if s := pick(w.dice, w.streams...); w.plan.holds && !s.awaitingTxn {
 		w.after(0, func() { w.setAwaitingTxn(s, true) })
 		w.after(w.roundTrips(6), func() { w.setAwaitingTxn(s, false) })
 	}
 	if w.plan.flushes {
 		w.setFlushing(true)
-		w.after(w.roundTrips(2), func() { w.setFlushing(w.user.finished) })
+		w.after(w.roundTrips(2), func() { w.setFlushing(w.user.finished || w.txn.flushing) })
 	}
 }
 
-func (w *world) setAwaitingTxn(s *stream, held bool) {
-	w.tracef("hold %v %t", s, held)
-	s.held = held
-	w.engine.SetAwaitingTxn(s.partition, held, w.now())
+func (w *world) setAwaitingTxn(s *stream, awaiting bool) {
+	w.tracef("%v awaits AddPartitionsToTxn: %t", s, awaiting)
+	s.awaitingTxn = awaiting
+	w.engine.SetAwaitingTxn(s.partition, awaiting, w.now())
 	w.collect()
 }
 
@@ -190,7 +212,10 @@ func (w *world) abort() {
 }
 
 func (w *world) sendLastRecords() {
-	for _, s := range w.streams {
-		w.submit(s, &record{Record: kafkamodel.Record{Size: recordSize}, last: true})
-	}
+	w.inTransaction(func() {
+		for _, s := range w.streams {
+			w.submit(s, &record{Record: kafkamodel.Record{Size: recordSize}, last: true})
+		}
+		w.endTransaction(true, func() {})
+	})
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
 // eventLimit is far beyond what any run needs that is getting somewhere.
@@ -30,6 +32,7 @@ type world struct {
 	streams []*stream // every partition of every topic
 	storm   storm
 	user    user
+	txn     transactor
 
 	reached   [pathKinds]bool
 	violation string           // the first broken promise
@@ -52,6 +55,9 @@ func (w *world) run() {
 		}
 	}()
 	w.engine = engine.New[*record](w.plan.options)
+	if w.plan.options.Transactional {
+		w.txn.coordinator = kafkamodel.NewCoordinator(1, w.plan.protocol == txn.Implicit)
+	}
 	w.buildCluster()
 	w.startControl()
 	w.storm.budget = w.plan.faultBudget
@@ -82,6 +88,9 @@ func (w *world) settle() {
 			w.violatef("hang: %d records have no result: %v", s.pending, s.partition)
 		}
 	}
+	if w.txn.flushing {
+		w.violatef("hang: the transaction cannot end")
+	}
 }
 
 // collect carries out the effects of the engine call that has just returned.
@@ -106,7 +115,14 @@ func (w *world) collect() {
 	if fx.Refresh {
 		w.requestRefresh()
 	}
-	if fx.InitProducerID {
+	for _, backoff := range fx.Backoffs {
+		w.reach(pathAskedBackoff)
+		w.after(w.upTo(w.plan.rtt/4), func() {
+			w.engine.SetBackoff(backoff, w.plan.backoff, w.now())
+			w.collect()
+		})
+	}
+	if fx.InitProducerID && !w.plan.options.Transactional {
 		w.requestProducerID()
 	}
 	if fx.Unsequenced {
@@ -114,6 +130,9 @@ func (w *world) collect() {
 	}
 	if !fx.TickAt.IsZero() {
 		w.resetTimer(fx.TickAt)
+	}
+	if w.plan.options.Transactional {
+		w.advanceTransaction(fx.InitProducerID)
 	}
 }
 

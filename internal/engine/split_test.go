@@ -27,7 +27,7 @@ func TestOnlyTheNamedInvalidRecordsFail(t *testing.T) {
 	s := newWarmScript(t, bigBatches, retries(0))
 	s.append("abcd")
 	s.sends("abcd")
-	s.answer(kafkamodel.Response{Code: kafkamodel.InvalidRecord, InvalidRecords: []int{1, 3, 99}})
+	s.respond(kafkamodel.Response{Code: kafkamodel.InvalidRecord, InvalidRecords: []int{1, 3, 99}})
 	s.reports("bd!")
 	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 1)}, s.sends("ac"))
 }

@@ -26,7 +26,7 @@ func TestATransactionNeverResequences(t *testing.T) {
 	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.stream("d"))
 }
 
-func TestANewEpochWaitsForTheAnswersOfTheOldOne(t *testing.T) {
+func TestANewEpochWaitsForTheResponsesOfTheOldOne(t *testing.T) {
 	s := newWarmScript(t, transactional, func(o *engine.Options) { o.DeliveryTimeout = backoff })
 	s.stream("a")
 	s.wait(backoff)

@@ -2,11 +2,15 @@ package main
 
 // Files that several mutants edit.
 const (
-	stream    = "ordering/stream.go"
-	proof     = "ordering/proof.go"
-	response  = "engine/response.go"
-	partition = "engine/partition.go"
-	leaders   = "engine/leaders.go"
+	stream      = "ordering/stream.go"
+	proof       = "ordering/proof.go"
+	response    = "engine/response.go"
+	partition   = "engine/partition.go"
+	retry       = "engine/retry.go"
+	producerID  = "engine/producerid.go"
+	transaction = "engine/transaction.go"
+	txnState    = "txn/state.go"
+	leaders     = "engine/leaders.go"
 )
 
 // Texts that several mutants replace.
@@ -114,6 +118,35 @@ var mutants = []mutant{
 		{proof, "s.sequences.fenced || ", ""}}},
 	{"step 6: resequencing keeps the epoch", []edit{
 		{"ordering/sequences.go", "id.Epoch + 1", "id.Epoch"}}},
+
+	{"retries: a batch fails at its first error", []edit{
+		{retry, "if b.spentRetries() > p.engine.opts.Retries {\n\t\tp.fail(b, b.cause)", "if p.engine.opts.Retries < 1000 {\np.fail(b, b.cause)"}}},
+	{"retries: a batch gets one too few", []edit{
+		{retry, "if b.spentRetries() > p.engine.opts.Retries {\n\t\tp.fail(b, b.cause)", "if b.spentRetries() >= p.engine.opts.Retries {\np.fail(b, b.cause)"}}},
+	{"retries: a failed dial or lookup spends them all", []edit{
+		{retry, "b.missed++; b.spentRetries() > p.engine.opts.Retries", "p.engine.opts.Retries < 1000"}}},
+	{"retries: progress forgives nothing", []edit{
+		{retry, "b.missed = 0", "_ = b"}}},
+	{"retries: a backoff that was asked for never ends", []edit{
+		{retry, "e.effects.Backoffs = append(e.effects.Backoffs, backoff)", ""}}},
+
+	{"transactions: a batch does not wait for AddPartitionsToTxn", []edit{
+		{partition, " && !p.awaitingTxn", ""}}},
+	{"transactions: a failed batch asks for no new epoch", []edit{
+		{"engine/batch.go", "p.engine.effects.InitProducerID = true", ""}}},
+	{"transactions: a new epoch does not restart the sequences", []edit{
+		{producerID, "p.stream.Fence()", "_ = p"}}},
+	{"transactions: the epoch is bumped without the coordinator", []edit{
+		{proof, " || s.mode == Transactional", ""},
+		{producerID, "if e.opts.Transactional {\n\t\tp.stream.AdoptEpoch", "if ended != e.producerID.current && e.opts.Transactional {\np.stream.AdoptEpoch"}}},
+	{"transactions: a batch is split", []edit{
+		{stream, " && s.mode != Transactional", ""}}},
+	{"transactions: waiting for the coordinator costs a retry", []edit{
+		{transaction, "code != errcode.ConcurrentTransactions ||", "true ||"}}},
+	{"transactions: a failed record does not prevent the commit", []edit{
+		{txnState, "} else {\n\t\ts.abortable(err)", "} else {"}}},
+	{"transactions: an unanswered EndTxn is not fenced", []edit{
+		{txnState, "(s.gap || s.stray)", "s.gap"}}},
 
 	{"a maybe-written batch is split", []edit{
 		{stream, "return !b.entry().maybeWritten && s.mode", "return s.mode"}}},

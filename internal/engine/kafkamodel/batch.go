@@ -1,5 +1,6 @@
 // Package kafkamodel is a Kafka cluster reduced to what decides the fate of a produced batch: leadership, logs,
-// replication and producer state. It has no clock, no randomness and no I/O, and only tests import it.
+// replication, producer state and transactions. It has no clock, no randomness and no I/O, and only tests
+// import it.
 //
 // It follows the broker's behaviour and shares nothing with the engine, so that the two cannot agree on a mistake.
 package kafkamodel
@@ -23,6 +24,8 @@ const (
 	TopicAuthorizationFailed     Code = 29
 	OutOfOrderSequenceNumber     Code = 45
 	InvalidProducerEpoch         Code = 47
+	InvalidTxnState              Code = 48
+	ConcurrentTransactions       Code = 51
 	KafkaStorageError            Code = 56
 	UnknownProducerID            Code = 59
 	InvalidRecord                Code = 87
@@ -46,6 +49,8 @@ type Batch struct {
 	Epoch    int16
 	Sequence int32
 	Records  []Record
+
+	Transactional bool
 }
 
 // lastSequence wraps from 2^31-1 to 0, also inside a batch.

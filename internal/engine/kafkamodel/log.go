@@ -7,22 +7,32 @@ import (
 
 const rememberedBatches = 5
 
-// Entry is a batch in a log.
+// Entry is a batch in a log, or a transaction marker, which has no records but takes an offset.
 type Entry struct {
 	Batch
 	Offset int64
+	commit bool // of a marker
 }
 
-func (e Entry) end() int64 { return e.Offset + int64(len(e.Records)) }
+func (e Entry) isMarker() bool { return len(e.Records) == 0 }
+
+func (e Entry) end() int64 { return e.Offset + int64(max(len(e.Records), 1)) }
+
+// producerState is what a broker keeps of one producer on one partition.
+type producerState struct {
+	epoch         int16
+	latest        []Entry // of that epoch
+	inTransaction bool
+}
 
 // Log is one replica of a partition, with the producer state that its broker derives from it.
 type Log struct {
 	entries   []Entry
-	committed int64             // the high watermark
-	producers map[int64][]Entry // the latest batches of each producer's latest epoch
+	committed int64 // the high watermark
+	producers map[int64]producerState
 }
 
-func newLog() *Log { return &Log{producers: map[int64][]Entry{}} }
+func newLog() *Log { return &Log{producers: map[int64]producerState{}} }
 
 // Entries returns the log's batches, oldest first.
 func (l *Log) Entries() []Entry { return l.entries }
@@ -37,13 +47,12 @@ func (l *Log) end() int64 {
 // admit checks a batch's sequence numbers and appends it, unless it is a duplicate that is still remembered.
 func (l *Log) admit(batch Batch, release Release) (entry Entry, duplicate bool, code Code) {
 	if batch.Producer != NoProducer {
-		latest := l.producers[batch.Producer]
-		for _, known := range latest {
+		for _, known := range l.producers[batch.Producer].latest {
 			if known.Epoch == batch.Epoch && known.Sequence == batch.Sequence && known.lastSequence() == batch.lastSequence() {
 				return known, true, None
 			}
 		}
-		if code := checkSequence(latest, batch, release); code != None {
+		if code := l.checkSequence(batch, release); code != None {
 			return Entry{}, false, code
 		}
 	}
@@ -52,19 +61,21 @@ func (l *Log) admit(batch Batch, release Release) (entry Entry, duplicate bool, 
 	return entry, false, None
 }
 
-func checkSequence(latest []Entry, batch Batch, release Release) Code {
-	if len(latest) == 0 {
-		if release.RejectsUnknownProducers && batch.Sequence != 0 {
-			return UnknownProducerID
-		}
-		return None
-	}
-	last := latest[len(latest)-1]
+func (l *Log) checkSequence(batch Batch, release Release) Code {
+	state, known := l.producers[batch.Producer]
 	switch {
-	case batch.Epoch < last.Epoch:
+	case !known && release.RejectsUnknownProducers && batch.Sequence != 0:
+		return UnknownProducerID
+	case !known:
+		return None
+	case batch.Epoch < state.epoch:
 		return InvalidProducerEpoch
-	case batch.Epoch > last.Epoch && batch.Sequence != 0,
-		batch.Epoch == last.Epoch && batch.Sequence != sequenceAfter(last.lastSequence(), 1):
+	}
+	var next int32
+	if batch.Epoch == state.epoch && len(state.latest) > 0 {
+		next = sequenceAfter(state.latest[len(state.latest)-1].lastSequence(), 1)
+	}
+	if batch.Sequence != next {
 		return OutOfOrderSequenceNumber
 	}
 	return None
@@ -75,14 +86,35 @@ func (l *Log) append(entry Entry) {
 	if entry.Producer == NoProducer {
 		return
 	}
-	latest := l.producers[entry.Producer]
-	switch {
-	case len(latest) > 0 && latest[0].Epoch != entry.Epoch:
-		latest = nil
-	case len(latest) == rememberedBatches:
-		latest = latest[1:]
+	state := l.producers[entry.Producer]
+	if state.epoch != entry.Epoch {
+		state = producerState{epoch: entry.Epoch}
 	}
-	l.producers[entry.Producer] = append(latest, entry)
+	state.inTransaction = entry.Transactional
+	if !entry.isMarker() {
+		state.latest = append(state.latest[max(len(state.latest)+1-rememberedBatches, 0):], entry)
+	}
+	l.producers[entry.Producer] = state
+}
+
+// AppendMarker ends a transaction. The coordinator waits for it to be replicated.
+func (l *Log) AppendMarker(m Marker) {
+	l.append(Entry{Batch: Batch{Producer: m.Producer, Epoch: m.Epoch}, Offset: l.end(), commit: m.Commit})
+	l.Replicate()
+}
+
+// ReadsAsCommitted reports whether a read-committed consumer is given the entry at an index.
+func (l *Log) ReadsAsCommitted(index int) bool {
+	entry := l.entries[index]
+	if !entry.Transactional {
+		return true
+	}
+	for _, later := range l.entries[index:] {
+		if later.isMarker() && later.Producer == entry.Producer {
+			return later.commit
+		}
+	}
+	return false
 }
 
 // follower returns a replica that lacks up to lag of the newest batches, but none that is committed. It has built
@@ -110,20 +142,29 @@ func (l *Log) Replicate() { l.committed = l.end() }
 
 // ReloadSnapshot is what a restart does to producer state: a snapshot holds only each producer's last batch.
 func (l *Log) ReloadSnapshot() {
-	for producer, latest := range l.producers {
-		l.producers[producer] = slices.Clone(latest[len(latest)-1:])
+	for producer, state := range l.producers {
+		state.latest = slices.Clone(state.latest[max(len(state.latest)-1, 0):])
+		l.producers[producer] = state
 	}
 }
 
 // ExpireOld forgets the producers whose last batch has old timestamps, and reports whether there were any.
 func (l *Log) ExpireOld() bool {
-	before := len(l.producers)
-	maps.DeleteFunc(l.producers, func(_ int64, latest []Entry) bool { return latest[len(latest)-1].old() })
-	return len(l.producers) < before
+	return l.expire(func(latest []Entry) bool { return len(latest) > 0 && latest[len(latest)-1].old() })
 }
 
 // ExpireAll forgets every producer, as a long silence or a very short producer.id.expiration.ms does.
-func (l *Log) ExpireAll() { clear(l.producers) }
+func (l *Log) ExpireAll() { l.expire(func([]Entry) bool { return true }) }
+
+// expire spares a producer whose transaction is open.
+func (l *Log) expire(due func(latest []Entry) bool) bool {
+	before := len(l.producers)
+	maps.DeleteFunc(l.producers, func(_ int64, state producerState) bool { return !state.inTransaction && due(state.latest) })
+	return len(l.producers) < before
+}
 
 // Knows reports whether the broker has state for a producer.
-func (l *Log) Knows(producer int64) bool { return len(l.producers[producer]) > 0 }
+func (l *Log) Knows(producer int64) bool {
+	_, known := l.producers[producer]
+	return known
+}

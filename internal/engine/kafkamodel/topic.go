@@ -1,9 +1,10 @@
 package kafkamodel
 
-// Release is how the brokers' version shows in their answers. The zero value is a current Kafka.
+// Release is how the brokers' version shows in their responses. The zero value is a current Kafka.
 type Release struct {
 	RejectsUnknownProducers bool // up to 2.4: without state, only sequence 0 is accepted
 	NamesNoInvalidRecords   bool // before 2.4: INVALID_RECORD does not say which records
+	VerifiesNoTransactions  bool // before 3.6: a write need not belong to an open transaction
 	GivesNoHints            bool // before 3.7: NOT_LEADER_OR_FOLLOWER does not name the leader
 }
 
@@ -11,6 +12,9 @@ type Release struct {
 type Topic struct {
 	Partitions    []*Partition
 	MaxBatchBytes int
+	// Name and Coordinator are needed for transactional batches.
+	Name        string
+	Coordinator *Coordinator
 
 	release Release
 	deleted bool
@@ -28,7 +32,7 @@ func NewTopic(release Release, maxBatchBytes int, leaders []int32) *Topic {
 // Delete makes the topic refuse every batch, including those that wait for replication.
 func (t *Topic) Delete() { t.deleted = true }
 
-// Response is a broker's answer for one partition.
+// Response is a broker's response for one partition.
 type Response struct {
 	Code           Code
 	Offset         int64
@@ -47,7 +51,7 @@ type Response struct {
 // Hint names a partition's current leader.
 type Hint struct{ Leader, LeaderEpoch int32 }
 
-// Produce offers a batch to a broker. It is the whole of an acks=0 or acks=1 write; under acks=all the answer must
+// Produce offers a batch to a broker. It is the whole of an acks=0 or acks=1 write; under acks=all the response must
 // then pass through AwaitReplicas.
 func (t *Topic) Produce(broker, partition int32, batch Batch) Response {
 	if t.deleted || int(partition) >= len(t.Partitions) {
@@ -57,6 +61,13 @@ func (t *Topic) Produce(broker, partition int32, batch Batch) Response {
 	log := p.logAt(broker)
 	if log == nil {
 		return t.notLeader(p)
+	}
+	// Only a transaction's first write to a partition is checked with the coordinator.
+	state := log.producers[batch.Producer]
+	if batch.Transactional && !t.release.VerifiesNoTransactions && (!state.inTransaction || state.epoch != batch.Epoch) {
+		if code := t.Coordinator.verify(batch.Epoch, PartitionName{t.Name, partition}); code != None {
+			return refusal(code)
+		}
 	}
 	if batch.size() > t.MaxBatchBytes {
 		return refusal(MessageTooLarge)

@@ -1,0 +1,256 @@
+package engine_test
+
+import (
+	"slices"
+
+	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/txn"
+)
+
+// transaction is one of the user's.
+type transaction struct {
+	failed    bool // one of its records has
+	decided   bool // EndTxn has been sent
+	ended     bool
+	committed bool
+}
+
+// transactor is the shell's part in transactions, around the producer's own [txn.State].
+type transactor struct {
+	coordinator *kafkamodel.Coordinator
+	state       *txn.State
+	id          engine.ProducerID
+	current     *transaction
+
+	adding       bool // an AddPartitionsToTxn is under way
+	failedUnsent bool // the unsent records of a failed transaction have been failed
+	flushing     bool
+	flushed      func() // what follows the flush
+}
+
+func (w *world) startTransactions() {
+	w.txn.state = txn.New(w.plan.protocol)
+	w.adoptEpoch(0)
+}
+
+func (w *world) adoptEpoch(epoch int16) {
+	t := &w.txn
+	t.id = engine.ProducerID{ID: 1, Epoch: epoch}
+	w.tracef("producer ID %+v", t.id)
+	w.engine.SetProducerID(t.id, w.now())
+	t.state.Renewed()
+	w.collect()
+}
+
+// inTransaction runs action once a transaction is open, if the run has any and the producer can still begin one.
+func (w *world) inTransaction(action func()) {
+	t := &w.txn
+	switch {
+	case !w.plan.options.Transactional || t.current != nil && !t.current.ended:
+		action()
+	case t.state.NeedsEpoch():
+		w.reach(pathEpochRenewed)
+		old := t.id.Epoch
+		w.callCoordinator("InitProducerId", func() (int16, kafkamodel.Code) { return t.coordinator.InitProducerID(old) },
+			func(epoch int16, code kafkamodel.Code) {
+				w.requireAccepted("InitProducerId", code)
+				w.adoptEpoch(epoch)
+				w.inTransaction(action)
+			})
+	case t.state.Begin() == nil:
+		w.tracef("begin transaction")
+		t.current, t.failedUnsent = new(transaction), false
+		action()
+	case w.plan.protocol != txn.FixedEpoch || !t.current.failed:
+		w.violatef("no transaction can begin: %v", t.state.Failure())
+	}
+}
+
+// include reports whether the transaction takes a record.
+func (w *world) include(s *stream, r *record) bool {
+	t := &w.txn
+	if !t.state.IsOpen() {
+		return false
+	}
+	r.transaction = t.current
+	if t.state.Use(txn.Partition{Topic: s.topic.name, Index: s.index}) {
+		w.setAwaitingTxn(s, true)
+		w.after(0, w.addPartitions)
+	}
+	return true
+}
+
+func (w *world) addPartitions() {
+	t := &w.txn
+	if t.adding {
+		return
+	}
+	partitions, epoch := t.state.Announce(), t.id.Epoch
+	if len(partitions) == 0 {
+		return
+	}
+	t.adding = true
+	streams := slices.DeleteFunc(slices.Clone(w.streams), func(s *stream) bool {
+		return !slices.Contains(partitions, txn.Partition{Topic: s.topic.name, Index: s.index})
+	})
+	add := func() (_ int16, code kafkamodel.Code) {
+		for _, s := range streams {
+			code = t.coordinator.AddPartition(epoch, s.name())
+		}
+		return epoch, code
+	}
+	w.callCoordinator("AddPartitionsToTxn", add, func(_ int16, code kafkamodel.Code) {
+		w.requireAccepted("AddPartitionsToTxn", code)
+		t.adding = false
+		t.state.Joined()
+		for _, s := range streams {
+			w.setAwaitingTxn(s, false)
+		}
+		w.addPartitions()
+	})
+}
+
+func (w *world) failTransaction(cause error) {
+	w.txn.current.failed = true
+	w.txn.state.MessageFailed(cause)
+}
+
+// advanceTransaction follows every event of the engine.
+func (w *world) advanceTransaction(sequencesBroken bool) {
+	t := &w.txn
+	if sequencesBroken {
+		t.state.NumbersBroken()
+	}
+	if cause := t.state.Failure(); cause != nil && !t.failedUnsent {
+		t.failedUnsent = true
+		w.engine.FailUnsent(cause, w.now())
+		w.collect()
+	}
+	pending := slices.ContainsFunc(w.streams, func(s *stream) bool { return s.pending > 0 })
+	if t.flushing && !pending && !t.adding && (w.plan.protocol == txn.Implicit || w.engine.InFlight() == 0) {
+		t.flushing = false
+		w.after(0, t.flushed)
+	}
+}
+
+// endTransaction commits or aborts, as a user does who aborts when a commit fails. In any run, next follows.
+func (w *world) endTransaction(commit bool, next func()) {
+	t := &w.txn
+	if !w.plan.options.Transactional {
+		next()
+		return
+	}
+	w.tracef("end transaction, commit=%t", commit)
+	if err := t.state.Close(commit); err != nil {
+		w.violatef("the transaction cannot end: %v", err)
+	}
+	t.flushing, t.flushed = true, func() {
+		w.setFlushing(w.user.finished)
+		switch err := t.state.Decide(); {
+		case err != nil && commit:
+			w.endTransaction(false, next)
+		case err != nil:
+			w.violatef("the transaction cannot be aborted: %v", err)
+		case t.state.NeedsEndTxn():
+			w.sendEndTxn(commit, next)
+		default:
+			w.noteEnded(commit)
+			next()
+		}
+	}
+	w.setFlushing(true)
+}
+
+func (w *world) sendEndTxn(commit bool, next func()) {
+	t, old := &w.txn, w.txn.id.Epoch
+	t.current.decided = true
+	w.callCoordinator("EndTxn", func() (int16, kafkamodel.Code) { return t.coordinator.EndTxn(old, commit) },
+		func(epoch int16, code kafkamodel.Code) {
+			if !t.state.NothingToAbort(sarama.KError(code)) {
+				w.requireAccepted("EndTxn", code)
+			}
+			if w.plan.protocol == txn.Implicit {
+				w.adoptEpoch(epoch)
+			}
+			w.noteEnded(commit)
+			next()
+		})
+}
+
+func (w *world) noteEnded(committed bool) {
+	t := &w.txn
+	t.state.Ended()
+	t.current.ended, t.current.committed = true, committed
+	w.reachIf(pathCommitExplicit, committed && w.plan.protocol != txn.Implicit)
+	w.reachIf(pathCommitImplicit, committed && w.plan.protocol == txn.Implicit)
+	w.reachIf(pathAbortAfterFailure, t.current.failed)
+	if committed && t.current.failed {
+		w.violatef("a transaction was committed although a record had failed")
+	}
+}
+
+func (w *world) requireAccepted(request string, code kafkamodel.Code) {
+	if code != kafkamodel.None {
+		w.violatef("%s is refused with code %d", request, code)
+	}
+}
+
+// callCoordinator repeats a request until it has a final response. An attempt that gets none may be served much
+// later, except where an epoch cannot be renewed to fence it, which is a stated limit.
+func (w *world) callCoordinator(request string, serve func() (int16, kafkamodel.Code), done func(int16, kafkamodel.Code)) {
+	t, oneWay := &w.txn, w.plan.rtt/2
+	served := func() (int16, kafkamodel.Code) {
+		ending := t.coordinator.Ending()
+		epoch, code := serve()
+		w.tracef("  the coordinator serves %s: code %d epoch %d", request, code, epoch)
+		if !ending && t.coordinator.Ending() {
+			w.after(w.roundTrips(2), w.writeMarkers)
+		}
+		return epoch, code
+	}
+	repeat := func() { w.callCoordinator(request, serve, done) }
+	if (w.plan.allows[lostResponses] || w.plan.allows[lateWrites]) && w.storm.budget > 0 && w.percent(15) {
+		w.storm.budget--
+		w.tracef("FAULT %s goes unanswered", request)
+		delay := oneWay
+		if w.plan.protocol != txn.FixedEpoch && w.percent(60) {
+			w.reach(pathLateCoordinatorRequest)
+			delay += w.roundTrips(12)
+		}
+		w.after(delay, func() { served() })
+		w.after(2*w.plan.rtt, func() {
+			if request != "InitProducerId" { // A coordinator recognises the repeat of a renewal.
+				t.state.Unanswered()
+			}
+			repeat()
+		})
+		return
+	}
+	w.after(oneWay, func() {
+		if epoch, code := served(); code == kafkamodel.ConcurrentTransactions {
+			w.after(oneWay, repeat)
+		} else {
+			w.after(oneWay, func() { done(epoch, code) })
+		}
+	})
+}
+
+// writeMarkers also reaches the logs of deleted topics, so that the audit can tell what became of their records.
+func (w *world) writeMarkers() {
+	marker, partitions := w.txn.coordinator.Complete()
+	for _, s := range w.streams {
+		if slices.Contains(partitions, s.name()) {
+			w.tracef("  marker on %v: %+v", s, marker)
+			for _, incarnation := range s.topic.incarnations {
+				incarnation.Partitions[s.index].Log.AppendMarker(marker)
+			}
+		}
+	}
+}
+
+func (s *stream) name() kafkamodel.PartitionName {
+	return kafkamodel.PartitionName{Topic: s.topic.name, Index: s.index}
+}
