@@ -1,0 +1,74 @@
+package metrics_test
+
+import (
+	"context"
+	"os"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	gometrics "github.com/rcrowley/go-metrics"
+	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe/internal/metrics"
+	"github.com/saramapipe/saramapipe/internal/protocol"
+)
+
+func TestMain(m *testing.M) {
+	// The first meter starts a goroutine for good, which must not be in a bubble.
+	gometrics.NewMeter().Stop()
+	os.Exit(m.Run())
+}
+
+func TestCloseUnregistersOnlyWhatWasRegisteredHere(t *testing.T) {
+	shared := gometrics.NewRegistry()
+	theirs := gometrics.GetOrRegisterMeter("request-rate", shared)
+	gometrics.GetOrRegisterGauge("request-size", shared) // of another type than sarama's
+	registry := metrics.NewRegistry(shared)
+	metrics.NewConn(registry, 3).RequestWritten(0, 10)
+	require.EqualValues(t, 1, theirs.Count())
+	require.EqualValues(t, 10, shared.Get("outgoing-byte-rate-for-broker-3").(gometrics.Meter).Count())
+
+	registry.Close()
+	require.Len(t, shared.GetAll(), 2)
+}
+
+func TestARequestLowersTheCounterThatItRaised(t *testing.T) {
+	shared := gometrics.NewRegistry()
+	conn := metrics.NewConn(metrics.NewRegistry(shared), metrics.NoBroker)
+	first := conn.RequestBegan(time.Now())
+	shared.UnregisterAll() // as when a sarama.Broker closes
+	conn.RequestBegan(time.Now())
+	conn.RequestEnded(first)
+	require.EqualValues(t, 1, shared.Get("requests-in-flight").(gometrics.Counter).Count())
+}
+
+func TestRecordsAreCountedOverallAndByTopic(t *testing.T) {
+	shared := gometrics.NewRegistry()
+	topics := []*protocol.TopicSizes{
+		{Topic: "a.b", Records: 3, Batches: []protocol.BatchSize{{Bytes: 100, RatioPercent: 150}, {Bytes: 200, RatioPercent: 250}}},
+		{Topic: "c", Records: 4, Batches: []protocol.BatchSize{{Bytes: 300, RatioPercent: 100}}},
+	}
+	metrics.NewProduce(nil).RequestEncoded(topics)
+	metrics.NewProduce(metrics.NewRegistry(shared)).RequestEncoded(topics)
+	for name, want := range map[string][]int64{
+		"records-per-request": {7}, "records-per-request-for-topic-a_b": {3},
+		"batch-size": {105, 206, 306}, "compression-ratio-for-topic-a_b": {150, 250},
+	} {
+		require.ElementsMatch(t, want, shared.Get(name).(gometrics.Histogram).Sample().Values(), name)
+	}
+}
+
+func TestPublishTurnsTotalsIntoCounters(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := gometrics.NewRegistry()
+		ctx, cancel := context.WithTimeout(t.Context(), 2500*time.Millisecond)
+		defer cancel()
+		snapshot := metrics.Snapshot{Conns: []metrics.ConnSnapshot{{Broker: 1, Window: 2, Timeouts: 1}, {Broker: 1, Window: 3, Timeouts: 1}}}
+		metrics.NewRegistry(shared).Publish(ctx, func() metrics.Snapshot { snapshot.Retries += 10; return snapshot })
+
+		require.EqualValues(t, 30, shared.Get("pipeline-retries").(gometrics.Counter).Count())
+		require.EqualValues(t, 2, shared.Get("pipeline-timeouts").(gometrics.Counter).Count())
+		require.EqualValues(t, 5, shared.Get("pipeline-window-for-broker-1").(gometrics.Gauge).Value())
+	})
+}

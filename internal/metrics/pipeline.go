@@ -1,0 +1,54 @@
+package metrics
+
+import (
+	"context"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx"
+)
+
+// publishInterval is how often the pipeline's own metrics are brought up to date.
+const publishInterval = time.Second
+
+// Snapshot is the state of a producer. Its counts are totals since the start.
+type Snapshot struct {
+	BufferedBytes       int
+	Retries, EpochBumps int64
+	Conns               []ConnSnapshot
+}
+
+// ConnSnapshot is the state of one produce connection.
+type ConnSnapshot struct {
+	Broker               int32
+	Window               int
+	BaseRTT              time.Duration
+	Timeouts, Reconnects int64
+}
+
+// Publish copies snapshots into the "pipeline-" metrics until ctx ends. Sampling
+// keeps them off the path of the records.
+func (r *Registry) Publish(ctx context.Context, snapshot func() Snapshot) {
+	var before map[string]int64
+	for {
+		stats := snapshot()
+		totals := map[string]int64{"pipeline-retries": stats.Retries, "pipeline-epoch-bumps": stats.EpochBumps}
+		windows := map[int32]int64{}
+		for _, c := range stats.Conns {
+			totals["pipeline-timeouts"] += c.Timeouts
+			totals["pipeline-reconnects"] += c.Reconnects
+			windows[c.Broker] += int64(c.Window)
+			r.gauge("pipeline-round-trip-in-us" + forBroker(c.Broker)).Update(c.BaseRTT.Microseconds())
+		}
+		for broker, window := range windows {
+			r.gauge("pipeline-window" + forBroker(broker)).Update(window)
+		}
+		r.gauge("pipeline-buffered-bytes").Update(int64(stats.BufferedBytes))
+		for name, total := range totals {
+			r.counter(name).Inc(total - before[name])
+		}
+		before = totals
+		if !syncx.Sleep(ctx, publishInterval) {
+			return
+		}
+	}
+}

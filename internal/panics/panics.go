@@ -1,0 +1,32 @@
+// Package panics treats a panic in the user's code as sarama does.
+package panics
+
+import (
+	"fmt"
+
+	"github.com/IBM/sarama"
+)
+
+// Handle runs f. A panic goes to sarama.PanicHandler if there is one, and
+// otherwise takes its course.
+func Handle(f func()) {
+	defer func() {
+		if handler := sarama.PanicHandler; handler != nil {
+			if r := recover(); r != nil {
+				handler(r)
+			}
+		}
+	}()
+	f()
+}
+
+// AsError, when deferred, turns a panic into *err, so that the message at hand
+// still gets its result. source names the code that was running.
+func AsError(source string, err *error) {
+	if r := recover(); r != nil {
+		*err = fmt.Errorf("saramapipe: %s panicked: %v", source, r)
+		if handler := sarama.PanicHandler; handler != nil {
+			handler(r)
+		}
+	}
+}

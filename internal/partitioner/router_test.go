@@ -1,0 +1,160 @@
+package partitioner_test
+
+import (
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/eapache/go-resiliency/breaker"
+	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/message"
+	"github.com/saramapipe/saramapipe/internal/partitioner"
+)
+
+// fixture is a router with its client, in which topic "missing" does not exist.
+type fixture struct {
+	*testing.T
+	router  *partitioner.Router
+	emitted chan emitted
+
+	mu         sync.Mutex
+	delay      time.Duration // of each lookup
+	partitions []int32       // of which the first has no leader
+	added      []int32       // by the next refresh
+	refreshes  int
+}
+
+type emitted struct {
+	id        any
+	partition int32
+	err       error
+}
+
+func (f *fixture) Go(call func()) { go call() }
+
+func (f *fixture) Partitions(topic string) ([]int32, error) {
+	f.mu.Lock()
+	delay, partitions := f.delay, f.partitions
+	f.mu.Unlock()
+	time.Sleep(delay)
+	if topic == "missing" {
+		return nil, sarama.ErrUnknownTopicOrPartition
+	}
+	return partitions, nil
+}
+
+func (f *fixture) WritablePartitions(string) ([]int32, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.partitions[1:], nil
+}
+
+func (f *fixture) RefreshMetadata(...string) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.refreshes++
+	f.partitions, f.added = append(f.partitions, f.added...), nil
+	return nil
+}
+
+func inBubble(t *testing.T, constructor sarama.PartitionerConstructor, test func(*fixture)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		f := &fixture{T: t, emitted: make(chan emitted, 100), partitions: []int32{0, 1, 2}}
+		f.router = partitioner.NewRouter(partitioner.Config{
+			Client: f, NewPartitioner: constructor, DeliveryTimeout: time.Minute,
+			Emit: f.emit,
+		})
+		test(f)
+		time.Sleep(24 * time.Hour) // for the slowest lookup
+		require.Empty(t, f.emitted, "each record is emitted once")
+	})
+}
+
+func (f *fixture) route(topic string, id int, partition int32) {
+	msg := &sarama.ProducerMessage{Topic: topic, Metadata: id, Partition: partition}
+	r := &message.Record{Message: message.Message{Source: msg}}
+	if queued, err := f.router.Route(r, time.Now()); !queued {
+		f.emit(r, time.Now(), err)
+	}
+}
+
+func (f *fixture) emit(r *message.Record, _ time.Time, err error) {
+	f.emitted <- emitted{r.Message.Source.Metadata, r.Message.Source.Partition, err}
+}
+
+func TestRecordsWaitInOrderWithoutTheirSender(t *testing.T) {
+	inBubble(t, sarama.NewRoundRobinPartitioner, func(f *fixture) {
+		f.delay = time.Second
+		start := time.Now()
+		for id := range 3 {
+			f.route("a", id, 0)
+		}
+		require.Zero(f, time.Since(start))
+		for id, partition := range []int32{1, 2, 1} {
+			require.Equal(f, emitted{id, partition, nil}, <-f.emitted)
+		}
+	})
+}
+
+func TestASlowClientHoldsASenderOnceForTwoMilliseconds(t *testing.T) {
+	inBubble(t, sarama.NewManualPartitioner, func(f *fixture) {
+		f.delay = time.Hour
+		f.route("a", 0, 0)
+		require.Equal(f, engine.ErrDeliveryTimeout, (<-f.emitted).err)
+		time.Sleep(time.Hour)
+
+		start := time.Now()
+		f.route("a", 1, 0)
+		f.route("a", 2, 2)
+		require.Equal(f, emitted{1, 0, nil}, <-f.emitted)
+		require.Equal(f, emitted{2, 2, nil}, <-f.emitted)
+		require.Equal(f, 2*time.Millisecond, time.Since(start))
+	})
+}
+
+func TestAPartitionBeyondTheListPromptsOneRefreshASecond(t *testing.T) {
+	inBubble(t, sarama.NewManualPartitioner, func(f *fixture) {
+		f.added = []int32{3}
+		f.route("a", 0, 3)
+		require.Equal(f, emitted{0, 3, nil}, <-f.emitted)
+		for _, refreshes := range []int{1, 2} {
+			f.route("a", 1, 4)
+			require.Equal(f, sarama.ErrInvalidPartition, (<-f.emitted).err)
+			require.Equal(f, refreshes, f.refreshes)
+			time.Sleep(time.Second)
+		}
+	})
+}
+
+func TestThreeFailedLookupsOpenTheBreakerForOneTopic(t *testing.T) {
+	inBubble(t, sarama.NewManualPartitioner, func(f *fixture) {
+		f.delay = time.Second
+		failure := func(topic string) error {
+			f.route(topic, 0, 0)
+			return (<-f.emitted).err
+		}
+		for range 3 {
+			require.Equal(f, sarama.ErrUnknownTopicOrPartition, failure("missing"))
+		}
+		require.Equal(f, breaker.ErrBreakerOpen, failure("missing"))
+		require.NoError(f, failure("a"))
+		time.Sleep(10 * time.Second)
+		require.Equal(f, sarama.ErrUnknownTopicOrPartition, failure("missing"))
+	})
+}
+
+func TestStopFailsWhatWaitsAndWhatWould(t *testing.T) {
+	inBubble(t, sarama.NewManualPartitioner, func(f *fixture) {
+		f.delay = time.Second
+		f.route("a", 0, 0)
+		f.router.Stop()
+		f.route("b", 1, 0)
+		require.Equal(f, emitted{0, 0, sarama.ErrShuttingDown}, <-f.emitted)
+		require.Equal(f, emitted{1, 0, sarama.ErrShuttingDown}, <-f.emitted)
+	})
+}
