@@ -85,7 +85,7 @@ func (p *asyncProducer) intake() {
 		switch msg {
 		case barrier:
 		case nil:
-			logf("a nil message was ignored")
+			p.core.settings.log.Printf("a nil message was ignored")
 		default:
 			if err := p.core.Produce(context.Background(), msg, report); err != nil {
 				report(msg, err)
@@ -147,7 +147,7 @@ func (p *asyncProducer) AsyncClose() { p.closeOnce.Do(func() { go p.close() }) }
 // close keeps sarama's order: every result is received before any channel closes.
 func (p *asyncProducer) close() {
 	defer close(p.finished)
-	p.core.windDown()
+	p.core.loop.beginClose()
 	_ = p.awaitIntake(context.Background())
 	_ = p.core.Shutdown(context.Background()) // Both fail only with their context.
 

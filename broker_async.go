@@ -10,6 +10,15 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/cluster"
+	"github.com/saramapipe/saramapipe/internal/metrics"
+	"github.com/saramapipe/saramapipe/internal/panics"
+	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/retry"
+	"github.com/saramapipe/saramapipe/internal/saramaclient"
+	"github.com/saramapipe/saramapipe/internal/socket"
+	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
 // ConnectionState is where a connection to a broker stands.
@@ -58,12 +67,12 @@ type requestSource interface {
 
 // endpoint is what an AsyncBroker connects to.
 type endpoint struct {
-	// id is the broker's, or noBroker.
+	// id is the broker's, or metrics.NoBroker.
 	id int32
 	// address is asked before each dial.
 	address func(context.Context) (string, error)
 	// verify, if set, may refuse a new connection before it becomes ready.
-	verify func(*pipeline) error
+	verify cluster.Verify
 }
 
 // AsyncBroker is one pipelined connection to one broker. It writes requests
@@ -78,9 +87,9 @@ type AsyncBroker struct {
 	settings *settings
 	endpoint endpoint
 	source   requestSource
-	queue    *sendQueue // the source behind Send; nil on a producer's lane
-	wake     signal
-	metrics  *wireMetrics
+	queue    *sendQueue // the source behind Send; nil on a produce connection
+	wake     syncx.Signal
+	metrics  *metrics.Conn
 
 	timeouts, failures atomic.Int64
 
@@ -105,12 +114,12 @@ func (c Config) NewAsyncBroker(client sarama.Client, brokerID int32) (*AsyncBrok
 	if err != nil {
 		return nil, err
 	}
-	address, err := addressInClient(client, brokerID)
+	borrowed := saramaclient.Borrow(client, s.log)
+	address, err := borrowed.FollowBroker(brokerID)
 	if err != nil {
 		return nil, err
 	}
-	refresher := &clientRefresher{client: client, crew: new(crew)}
-	return newQueuedBroker(s, endpoint{id: brokerID, address: address}, refresher.refreshAll), nil
+	return newQueuedBroker(s, endpoint{id: brokerID, address: address}, func() { borrowed.Refresh() }), nil
 }
 
 // newQueuedBroker returns an AsyncBroker that serves Send, and calls lost after
@@ -138,8 +147,8 @@ func newSourcedBroker(s *settings, target endpoint, source requestSource) *Async
 }
 
 func newAsyncBroker(s *settings, target endpoint, source requestSource) *AsyncBroker {
-	b := &AsyncBroker{settings: s, endpoint: target, source: source, wake: newSignal(), stopped: make(chan struct{})}
-	b.metrics = newWireMetrics(s.metrics, target.id)
+	b := &AsyncBroker{settings: s, endpoint: target, source: source, wake: syncx.NewSignal(), stopped: make(chan struct{})}
+	b.metrics = metrics.NewConn(s.metrics, target.id)
 	b.ctx, b.cancel = context.WithCancelCause(context.Background())
 	return b
 }
@@ -148,10 +157,11 @@ func newAsyncBroker(s *settings, target endpoint, source requestSource) *AsyncBr
 // behind the ones in flight. If it returns nil, done is called exactly once. A
 // request whose ctx ends before it is written fails without being sent.
 //
-// Requests are written in the order of the calls, and their answers are handed
-// over in that order on the connection's reader. So done must be quick and must
-// not call Send, Do or Close. A Produce request with Acks 0 is done, with a nil
-// response, once it is written.
+// Requests are written in the order of the calls, and the done functions of those
+// that are answered run in that order, on the connection's reader. A Produce
+// request with Acks 0 is done, with a nil response, once it is written. That done
+// runs on the writer, as does that of a request which fails, and may overlap with
+// one on the reader. So done must be quick, and must not call Send, Do or Close.
 //
 // The request's version is a ceiling: it is lowered to the broker's newest, in
 // the request itself. Version 0 stands for the newest that both sides know,
@@ -162,7 +172,7 @@ func (b *AsyncBroker) Send(ctx context.Context, request kmsg.Request, done func(
 		return configError("Send needs a request and a callback")
 	}
 	if b.settings.sarama.ApiVersionsRequest {
-		defaultVersion(request)
+		protocol.SetDefaultVersion(request)
 	}
 	return b.send(ctx, request, done)
 }
@@ -172,19 +182,25 @@ func (b *AsyncBroker) send(ctx context.Context, request kmsg.Request, done func(
 		request:  request,
 		maxBytes: int(sarama.MaxRequestSize),
 		done: func(response kmsg.Response, err error) {
-			handlingPanics(func() { done(response, err) })
+			panics.Handle(func() { done(response, err) })
 		},
 	})
-	b.wake.raise()
+	b.wake.Notify()
 	return err
 }
 
 // Do is Send that waits for the answer. If ctx ends first it returns ctx's
 // error; the request may still be sent, and must not be reused.
 func (b *AsyncBroker) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	return awaitResponse(ctx, request, b.Send)
+}
+
+type sendFunc func(context.Context, kmsg.Request, func(kmsg.Response, error)) error
+
+func awaitResponse(ctx context.Context, request kmsg.Request, send sendFunc) (kmsg.Response, error) {
 	var response kmsg.Response
 	done := make(chan error, 1)
-	err := b.Send(ctx, request, func(r kmsg.Response, err error) {
+	err := send(ctx, request, func(r kmsg.Response, err error) {
 		response = r
 		done <- err
 	})
@@ -225,7 +241,7 @@ func (b *AsyncBroker) Ready() bool {
 // always returns nil.
 func (b *AsyncBroker) Close() error {
 	b.stop()
-	b.settings.metrics.close()
+	b.settings.metrics.Close()
 	return nil
 }
 
@@ -245,7 +261,7 @@ func (b *AsyncBroker) reconnect(cause error) {
 
 // run is the writer goroutine. It serves one connection after another.
 func (b *AsyncBroker) run() {
-	pauses := newBackoff(b.settings.ReconnectBackoff, b.settings.MaxReconnectBackoff)
+	backoff := retry.NewExponential(b.settings.ReconnectBackoff, b.settings.MaxReconnectBackoff)
 	for b.awaitDemand() {
 		address, wasReady, err := b.serveConnection()
 		if b.ctx.Err() != nil {
@@ -253,21 +269,21 @@ func (b *AsyncBroker) run() {
 		}
 		planned := isPlanned(err)
 		if wasReady {
-			pauses.reset()
+			backoff.Reset()
 			b.source.disconnected(planned)
 		} else {
 			b.source.unreachable(err)
 		}
 		if planned {
-			debugf("closed the connection to %s: %v", address, err)
+			b.settings.log.Debugf("closed the connection to %s: %v", address, err)
 			continue
 		}
 		b.failures.Add(1)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			b.timeouts.Add(1)
 		}
-		logf("the connection to %s failed: %v", address, err)
-		if !sleep(b.ctx, pauses.next()) {
+		b.settings.log.Printf("the connection to %s failed: %v", address, err)
+		if !syncx.Sleep(b.ctx, backoff.Next()) {
 			return
 		}
 	}
@@ -298,23 +314,24 @@ func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err erro
 	if address, err = b.endpoint.address(ctx); err != nil {
 		return address, false, err
 	}
-	sock, err := dial(ctx, address, b.settings)
+	sock, err := socket.Dial(ctx, address, b.settings.sarama,
+		socket.Options{SendBufferBytes: b.settings.SendBufferBytes, TLSTimeout: b.settings.RequestTimeout})
 	if err != nil {
 		return address, false, err
 	}
 	b.enter(StateHandshaking, nil)
 	p := startPipeline(ctx, sock, b.settings, b.metrics, b.wake)
-	if err = p.handshake(); err == nil && b.endpoint.verify != nil {
-		err = b.endpoint.verify(p)
+	if err = p.runHandshake(); err == nil && b.endpoint.verify != nil {
+		err = b.endpoint.verify(address, p.roundTrip)
 	}
 	if err != nil {
 		_ = p.close(err) // The pipeline may have seen no more than the hang-up.
 		return address, false, err
 	}
-	b.metrics.connected()
+	b.metrics.Connected()
 
 	b.enter(StateReady, p)
-	debugf("connected to %s", address)
+	b.settings.log.Debugf("connected to %s", address)
 	err = p.writeLoop(b.source)
 	b.enter(StateDisconnected, nil)
 	err = p.close(err)

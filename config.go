@@ -7,7 +7,11 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/logging"
+	"github.com/saramapipe/saramapipe/internal/metrics"
 	"github.com/saramapipe/saramapipe/internal/recordbatch"
+	"github.com/saramapipe/saramapipe/internal/retry"
 )
 
 // Ordering says what a producer promises about the order of a partition's records.
@@ -88,8 +92,15 @@ const (
 type settings struct {
 	Config
 	sarama  *sarama.Config
-	metrics *registry
-	codec   *recordbatch.Codec // for a producer only
+	log     logging.Logger
+	metrics *metrics.Registry
+
+	// For a producer only:
+	codec *recordbatch.Codec
+	// backoffGate guards every BackoffFunc that the producer calls, and so those of
+	// Producer.Retry, Metadata.Retry and Producer.Transaction.Retry below.
+	backoffGate                           retry.Gate
+	produceRetry, metadataRetry, txnRetry retry.Policy
 }
 
 // resolve checks what a connection needs of both configs.
@@ -115,7 +126,7 @@ func (c Config) resolve(conf *sarama.Config) (*settings, error) {
 		return nil, configError("ReconnectBackoff (%v) must not exceed MaxReconnectBackoff (%v)",
 			c.ReconnectBackoff, c.MaxReconnectBackoff)
 	}
-	return &settings{Config: c, sarama: conf, metrics: newRegistry(conf.MetricRegistry)}, nil
+	return &settings{Config: c, sarama: conf, metrics: metrics.NewRegistry(conf.MetricRegistry)}, nil
 }
 
 func (c Config) validate() error {
@@ -158,7 +169,68 @@ func (c Config) resolveForProducer(conf *sarama.Config) (*settings, error) {
 	if s.codec, err = recordbatch.NewCodec(conf.Producer.Compression, conf.Producer.CompressionLevel); err != nil {
 		return nil, cmp.Or(conf.Validate(), configError("Producer.Compression: %v", err))
 	}
+	produce := conf.Producer.Retry
+	s.produceRetry = s.backoffGate.Guard(retry.Policy{Max: produce.Max, Backoff: produce.Backoff, BackoffFunc: produce.BackoffFunc})
+	s.metadataRetry = s.backoffGate.Guard(conf.Metadata.Retry)
+	s.txnRetry = s.backoffGate.Guard(conf.Producer.Transaction.Retry)
 	return s, nil
+}
+
+const (
+	// targetRequestBytes keeps one request from occupying a narrow link until it expires.
+	targetRequestBytes = 1 << 20
+	// requestMargin is what sarama keeps free below MaxRequestSize.
+	requestMargin = 10 << 10
+	// maxAdaptiveConnections is the ceiling for each broker unless Connections is set.
+	maxAdaptiveConnections = 16
+)
+
+// engineOptions translates both configs into the engine's terms.
+func (s *settings) engineOptions() engine.Options {
+	producer := s.sarama.Producer
+	requestLimit := int(sarama.MaxRequestSize) - requestMargin
+
+	sequencing := engine.SequenceIfPossible
+	if producer.Idempotent {
+		sequencing = engine.SequenceAlways
+	} else if producer.RequiredAcks == sarama.NoResponse || s.Ordering == Relaxed {
+		sequencing = engine.SequenceNever
+	}
+	return engine.Options{
+		Sequencing:    sequencing,
+		Transactional: producer.Transaction.ID != "",
+		Conns:         cmp.Or(s.Connections, maxAdaptiveConnections),
+		Scale:         s.Connections == 0,
+		Relaxed:       s.Ordering == Relaxed,
+		MaxInFlight:   s.MaxInFlight,
+		MaxRTT:        s.RequestTimeout / 4,
+
+		MaxBatchBytes:     min(producer.MaxMessageBytes, requestLimit),
+		MaxRequestBytes:   min(targetRequestBytes, requestLimit),
+		MaxRequestRecords: producer.Flush.MaxMessages,
+		MaxPartitionBytes: s.MaxPartitionBytes,
+		Linger: engine.Linger{
+			Bytes:   producer.Flush.Bytes,
+			Records: producer.Flush.Messages,
+			Time:    producer.Flush.Frequency,
+		},
+
+		Retries:            s.produceRetry.Max,
+		Backoff:            fixedBackoff(s.produceRetry),
+		CoordinatorRetries: s.txnRetry.Max,
+		LookupRetries:      s.metadataRetry.Max,
+		LookupBackoff:      fixedBackoff(s.metadataRetry),
+		DeliveryTimeout:    s.DeliveryTimeout,
+	}
+}
+
+// fixedBackoff is nil if the user has a BackoffFunc, which must not run under the
+// loop's lock. The engine then asks for each delay through its effects.
+func fixedBackoff(policy retry.Policy) func(int) time.Duration {
+	if policy.BackoffFunc != nil {
+		return nil
+	}
+	return policy.Delay
 }
 
 // canPipeline reports whether the protocol has record batches, and with them
@@ -169,10 +241,20 @@ func canPipeline(conf *sarama.Config) bool { return conf.Version.IsAtLeast(saram
 // own producer. conf may be nil.
 func (c Config) handsToSarama(conf *sarama.Config) bool {
 	if c.Enable && conf != nil && !canPipeline(conf) {
-		logf("Version %v is below 0.11, so sarama's own producer is used, without pipelining", conf.Version)
+		logging.Logger{}.Printf("Version %v is below 0.11, so sarama's own producer is used, without pipelining", conf.Version)
 		return true
 	}
 	return !c.Enable
+}
+
+func checkClient(client sarama.Client) error {
+	switch {
+	case client == nil:
+		return configError("the client must not be nil")
+	case client.Closed():
+		return sarama.ErrClosedClient
+	}
+	return nil
 }
 
 func notNegative[T int | time.Duration](name string, value T) error {

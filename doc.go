@@ -29,5 +29,5 @@
 // docs/guarantees.md has the limits of these promises.
 //
 // The depth of the pipeline and the number of connections follow the link, so
-// there is nothing to tune.
+// the defaults suit most programs. Where they do not, [Stats] names the limit.
 package saramapipe

@@ -31,19 +31,21 @@ var (
 	ErrBrokerClosed = errors.New("saramapipe: the AsyncBroker is closed")
 )
 
-// doubtError marks the failure of a message that may have been written.
-type doubtError struct{ cause error }
+// outcomeUnknownError marks the failure of a message that may have been written.
+type outcomeUnknownError struct{ cause error }
 
-func (e *doubtError) Error() string   { return ErrOutcomeUnknown.Error() + ": " + e.cause.Error() }
-func (e *doubtError) Unwrap() []error { return []error{ErrOutcomeUnknown, e.cause} }
+func (e *outcomeUnknownError) Error() string {
+	return ErrOutcomeUnknown.Error() + ": " + e.cause.Error()
+}
+func (e *outcomeUnknownError) Unwrap() []error { return []error{ErrOutcomeUnknown, e.cause} }
 
 // saramaError returns the value that sarama's producers give for a failure,
 // since their users compare errors with == and type assertions. Failures that
 // sarama cannot have keep their mark.
 func saramaError(err error) error {
-	doubt, ok := errors.AsType[*doubtError](err)
+	unknown, ok := errors.AsType[*outcomeUnknownError](err)
 	if !ok || errors.Is(err, ErrDeliveryTimeout) || errors.Is(err, sarama.ErrShuttingDown) {
 		return err
 	}
-	return doubt.cause
+	return unknown.cause
 }

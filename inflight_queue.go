@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/metrics"
+	"github.com/saramapipe/saramapipe/internal/protocol"
 )
 
 // call is one request on its way through a connection.
@@ -14,7 +17,7 @@ type call struct {
 	// done is called exactly once.
 	done func(kmsg.Response, error)
 	// scratch, if set, holds bytes of request, and is released once they are framed.
-	scratch *buffer
+	scratch *protocol.Buffer
 	// transient says that done keeps no bytes of the response, so that they may
 	// lie in a pooled buffer.
 	transient bool
@@ -23,27 +26,27 @@ type call struct {
 
 	id       int32
 	deadline time.Time
-	mark     requestMark
+	metrics  metrics.Request
 	// maybeWritten is false while no byte of the request has reached the socket.
 	maybeWritten bool
-	// response and body are set while an answer waits for the older ones.
+	// response and frame are set while a response waits for the older ones.
 	response kmsg.Response
-	body     *buffer
+	frame    *protocol.Buffer
 }
 
-func (c *call) expectsAnswer() bool {
+func (c *call) expectsResponse() bool {
 	produce, ok := c.request.(*kmsg.ProduceRequest)
 	return !ok || produce.Acks != 0
 }
 
-// finish hands over the answer if there is one, and otherwise cause.
+// finish hands over the response if there is one, and otherwise cause.
 func (c *call) finish(cause error) {
 	if c.response != nil {
 		cause = nil
 	}
 	c.done(c.response, cause)
-	if c.body != nil {
-		c.body.release()
+	if c.frame != nil {
+		c.frame.Release()
 	}
 }
 
@@ -55,9 +58,9 @@ type inflightQueue struct {
 	head  int
 	count int
 
-	ids       correlationIDs
-	draining  bool // the writer waits for the queue to be empty
-	unawaited bool // some request that expects no answer has been sent
+	ids             correlationIDs
+	draining        bool // the writer waits for the queue to be empty
+	sentWithoutAcks bool // some request that expects no response has been sent
 
 	throttledUntil time.Time
 	writeDeadline  time.Time // zero unless a write is under way
@@ -81,43 +84,22 @@ func (q *inflightQueue) drained() bool {
 }
 
 // register gives c its correlation ID. It comes before the write, since the
-// answer can be back before that returns. The caller has checked for room.
+// response can be back before that returns. The caller has checked for room.
 func (q *inflightQueue) register(c *call, now time.Time, limits timeouts) (id int32) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	c.id = q.ids.take()
 	q.startClocks(c, now, limits)
-	if c.expectsAnswer() {
+	if c.expectsResponse() {
 		q.ring[(q.head+q.count)%len(q.ring)] = c
 		q.count++
 	} else {
-		q.unawaited = true
+		q.sentWithoutAcks = true
 	}
 	return c.id
 }
 
-// match finds the call that an answer belongs to. It is the oldest unless a
-// proxy reorders. Without a call, known says whether the answer can be ignored:
-// some services answer even the requests that ask for none.
-func (q *inflightQueue) match(id int32) (c *call, known bool) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	for i := range q.count {
-		if c := q.at(i); c.id == id && c.response == nil {
-			return c, true
-		}
-	}
-	return nil, q.unawaited && q.ids.wasIssued(id)
-}
-
-func (q *inflightQueue) answer(c *call, response kmsg.Response, now time.Time) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	c.response = response
-	q.throttle(throttleOf(response), now)
-}
-
-// pop removes the oldest call; unless forced, only if it has its answer. It
+// pop removes the oldest call; unless forced, only if it has its response. It
 // also reports whether the writer may be waiting for that: the queue was full,
 // or it has drained.
 func (q *inflightQueue) pop(force bool) (c *call, awaited bool) {

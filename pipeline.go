@@ -12,24 +12,42 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/handshake"
+	"github.com/saramapipe/saramapipe/internal/metrics"
+	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/socket"
+	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
-// errIdle ends a connection that has had nothing to do for IdleTimeout.
-var errIdle = errors.New("saramapipe: the connection was idle")
+var (
+	// errIdle ends a connection that has had nothing to do for IdleTimeout.
+	errIdle = errors.New("saramapipe: the connection was idle")
+	// errSessionOver ends a connection whose session is too short to be renewed in place.
+	errSessionOver = errors.New("saramapipe: the session has run out")
+)
 
-// pipeline is the life of one socket: a writer that never waits for an answer,
-// a reader that matches the answers, and the one teardown that ends them both.
+// minRenewalGap is how often a broker lets a connection authenticate again.
+const minRenewalGap = time.Second
+
+// pipeline is the life of one socket: a writer that never waits for a response,
+// a reader that matches the responses, and the one teardown that ends them both.
 type pipeline struct {
-	socket    *socket
+	socket    *socket.Socket
 	settings  *settings
-	metrics   *wireMetrics
+	metrics   *metrics.Conn
 	timeouts  timeouts
 	formatter *kmsg.RequestFormatter
 	inFlight  inflightQueue
-	wake      signal // wakes the writer
-	session   session
-	served    bool                 // the write loop has taken a request
-	loan      atomic.Pointer[loan] // set during a handshake, which then gets all frames
+	wake      syncx.Signal // wakes the writer
+	// handshake is set while one runs, and then gets every frame.
+	handshake atomic.Pointer[handshake.Handshake]
+
+	// Only the writer uses these.
+	session     handshake.Session
+	renewedAt   time.Time
+	sessionUsed bool // a request has been written since the last handshake
+	served      bool // the write loop has taken a request
 
 	// outer ends when the AsyncBroker hangs up.
 	outer context.Context
@@ -40,10 +58,10 @@ type pipeline struct {
 }
 
 // startPipeline starts the reader. The caller is the writer, and must call close.
-func startPipeline(ctx context.Context, sock *socket, s *settings, m *wireMetrics, wake signal) *pipeline {
+func startPipeline(ctx context.Context, sock *socket.Socket, s *settings, m *metrics.Conn, wake syncx.Signal) *pipeline {
 	p := &pipeline{
 		socket:    sock,
-		timeouts:  timeouts{write: s.sarama.Net.WriteTimeout, answer: s.RequestTimeout},
+		timeouts:  timeouts{write: s.sarama.Net.WriteTimeout, response: s.RequestTimeout},
 		settings:  s,
 		metrics:   m,
 		outer:     ctx,
@@ -55,7 +73,7 @@ func startPipeline(ctx context.Context, sock *socket, s *settings, m *wireMetric
 	p.helpers.Go(func() { p.fail(p.readLoop()) })
 	p.helpers.Go(func() {
 		p.watchDeadlines()
-		sock.abort()
+		sock.Abort()
 	})
 	return p
 }
@@ -75,7 +93,7 @@ func (p *pipeline) close(cause error) error {
 // finish ends a call that was registered.
 func (p *pipeline) finish(c *call, cause error) {
 	c.finish(cause)
-	p.metrics.requestEnded(c.mark)
+	p.metrics.RequestEnded(c.metrics)
 }
 
 // writeLoop sends what source has, until the connection fails or falls idle. It
@@ -93,7 +111,7 @@ func (p *pipeline) writeLoop(source requestSource) error {
 		switch {
 		case throttledUntil.After(now):
 			askAgain = throttledUntil
-		case p.session.isDue(now):
+		case p.renewalDue(now):
 			if source.wanted() && p.inFlight.drained() {
 				if err := p.renewSession(); err != nil {
 					return err
@@ -104,7 +122,7 @@ func (p *pipeline) writeLoop(source requestSource) error {
 			var c *call
 			if c, askAgain = source.next(); c != nil {
 				p.write(c)
-				lastBusy, p.session.used, p.served = now, true, true
+				lastBusy, p.sessionUsed, p.served = now, true, true
 				continue
 			}
 		}
@@ -133,22 +151,22 @@ func (p *pipeline) writeLoop(source requestSource) error {
 
 // write sends one request as one whole frame.
 func (p *pipeline) write(c *call) {
-	frame := borrowBuffer()
-	defer frame.release()
+	frame := protocol.GetBuffer()
+	defer frame.Release()
 	if err := p.encode(c, frame); err != nil {
 		c.finish(err)
 		return
 	}
 
 	// Once it is registered, the reader may finish c at any moment.
-	awaited, usable := c.expectsAnswer(), p.ctx.Err() == nil
+	awaited, usable := c.expectsResponse(), p.ctx.Err() == nil
 	key, now := c.request.Key(), time.Now()
-	c.maybeWritten, c.mark = usable, p.metrics.requestBegan(now)
-	setCorrelationID(frame.bytes, p.inFlight.register(c, now, p.timeouts))
+	c.maybeWritten, c.metrics = usable, p.metrics.RequestBegan(now)
+	setCorrelationID(frame.Bytes, p.inFlight.register(c, now, p.timeouts))
 	written := false
 	if usable {
-		n, err := p.socket.Write(frame.bytes)
-		p.metrics.requestWritten(key, n)
+		n, err := p.socket.Write(frame.Bytes)
+		p.metrics.RequestWritten(key, n)
 		if written = err == nil; !written {
 			p.fail(err)
 		}
@@ -164,21 +182,21 @@ func (p *pipeline) write(c *call) {
 	}
 }
 
-func (p *pipeline) encode(c *call, frame *buffer) error {
+func (p *pipeline) encode(c *call, frame *protocol.Buffer) error {
 	if c.scratch != nil {
-		defer c.scratch.release()
+		defer c.scratch.Release()
 	}
-	if err := p.session.versions.fit(c.request); err != nil {
+	if err := p.session.Versions.Fit(c.request); err != nil {
 		return err
 	}
-	frame.bytes = p.formatter.AppendRequest(frame.bytes, c.request, 0)
-	if c.maxBytes > 0 && len(frame.bytes) > c.maxBytes {
-		return sarama.PacketEncodingError{Info: fmt.Sprintf("invalid request size (%d)", len(frame.bytes))}
+	frame.Bytes = p.formatter.AppendRequest(frame.Bytes, c.request, 0)
+	if c.maxBytes > 0 && len(frame.Bytes) > c.maxBytes {
+		return sarama.PacketEncodingError{Info: fmt.Sprintf("invalid request size (%d)", len(frame.Bytes))}
 	}
 	return nil
 }
 
-// roundTrip sends a request ahead of the write loop and waits for its answer.
+// roundTrip sends a request ahead of the write loop and waits for its response.
 func (p *pipeline) roundTrip(request kmsg.Request) (kmsg.Response, error) {
 	var response kmsg.Response
 	done := make(chan error, 1)
@@ -194,57 +212,105 @@ func (p *pipeline) roundTrip(request kmsg.Request) (kmsg.Response, error) {
 	}
 }
 
-// readLoop reads even while nothing is in flight, to notice a hang-up before a
-// request is spent on it.
+// runHandshake runs ApiVersions and SASL. Nothing may be in flight.
+func (p *pipeline) runHandshake() (err error) {
+	if !handshake.Needed(p.settings.sarama) {
+		return nil
+	}
+	h := handshake.New(p.outer, handshake.Params{
+		Config:      p.settings.sarama,
+		Socket:      p.socket,
+		Address:     p.socket.Address,
+		Alive:       p.ctx,
+		StepTimeout: p.timeouts.response,
+		ErrTimeout:  p.expired("read"),
+		Previous:    p.session,
+	})
+	p.handshake.Store(h)
+	defer p.handshake.Store(nil)
+	p.session, err = h.Run()
+	p.sessionUsed = false
+	return err
+}
+
+// renewalDue is false until the session has carried a request, so that even the
+// shortest one makes progress.
+func (p *pipeline) renewalDue(now time.Time) bool {
+	return p.sessionUsed && !p.session.RenewAt.IsZero() && !now.Before(p.session.RenewAt)
+}
+
+// renewSession authenticates again on the same connection (KIP-368).
+func (p *pipeline) renewSession() error {
+	if time.Since(p.renewedAt) < minRenewalGap {
+		return errSessionOver
+	}
+	err := p.runHandshake()
+	p.renewedAt = time.Now()
+	if err != nil && p.outer.Err() == nil {
+		// Logged here, since the connection's own error may be the hang-up that followed.
+		p.settings.log.Printf("authenticating again with %s failed: %v", p.socket.Address, err)
+	}
+	return err
+}
+
+// readLoop is the socket's only reader. It reads even while nothing is in flight,
+// to notice a hang-up before a request is spent on it.
 func (p *pipeline) readLoop() error {
 	r := bufio.NewReader(p.socket)
 	for {
+		// Whether a frame is for a handshake can be told only once it has begun.
 		if _, err := r.Peek(1); err != nil {
 			return err
 		}
-		read := p.readResponse
-		if lent := p.loan.Load(); lent != nil {
-			read = lent.pass
-		}
-		if err := read(r); err != nil {
+		if err := p.readFrame(r); err != nil {
 			return err
 		}
 		for c, awaited := p.inFlight.pop(false); c != nil; c, awaited = p.inFlight.pop(false) {
 			p.finish(c, nil)
 			if awaited {
-				p.wake.raise()
+				p.wake.Notify()
 			}
 		}
 	}
 }
 
-func (p *pipeline) readResponse(r io.Reader) error {
-	id, size, err := readResponseHeader(r)
-	if err != nil {
+// readFrame reads one frame, and gives it to the handshake or to its call.
+func (p *pipeline) readFrame(r io.Reader) error {
+	var c *call
+	limits, match := protocol.ResponseLimits(), func(id int32) (err error) {
+		c, err = p.inFlight.match(id)
 		return err
 	}
-	c, known := p.inFlight.match(id)
-	switch {
-	case !known:
-		return decodingError("a response has correlation ID %d, which no request in flight has", id)
-	case c == nil:
-		_, err := io.CopyN(io.Discard, r, int64(size))
-		return truncated(err)
+	h := p.handshake.Load()
+	if h != nil {
+		limits, match = handshake.FrameLimits(), nil
 	}
 
-	body := new(buffer)
+	frame := protocol.GetBuffer()
+	err := protocol.ReadFrame(r, frame, limits, match)
+	switch {
+	case err == nil && h != nil:
+		return h.Deliver(frame.Detach())
+	case err == nil && c != nil:
+		return p.decode(c, frame)
+	}
+	frame.Release()
+	return err
+}
+
+// decode takes over frame, which holds the response to c.
+func (p *pipeline) decode(c *call, frame *protocol.Buffer) error {
+	bytes := frame.Bytes
 	if c.transient {
-		body = borrowBuffer()
-		c.body = body
+		c.frame = frame
+	} else {
+		bytes = frame.Detach()
 	}
-	if body.bytes, err = appendFrom(body.bytes, r, size); err != nil {
-		return err
-	}
-	response, err := decodeResponse(c.request, body.bytes)
+	response, err := protocol.DecodeResponse(c.request, bytes[protocol.ResponseHeaderBytes:])
 	if err != nil {
 		return err
 	}
-	p.inFlight.answer(c, response, time.Now())
-	p.metrics.responseRead(sizeBytes+correlationBytes+size, throttleOf(response))
+	p.inFlight.setResponse(c, response, time.Now())
+	p.metrics.ResponseRead(len(bytes), protocol.Throttle(response))
 	return nil
 }

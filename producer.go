@@ -2,62 +2,55 @@ package saramapipe
 
 import (
 	"context"
-	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
 
+	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/message"
+	"github.com/saramapipe/saramapipe/internal/partitioner"
+	"github.com/saramapipe/saramapipe/internal/saramaclient"
+	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
 // Producer is the pipelined producer with callbacks in place of channels. The
 // sarama-style producers are built on it. Any number of goroutines may use it.
 // End it with [Producer.Shutdown].
 type Producer struct {
-	settings   *settings
-	client     sarama.Client
-	owned      *ownedClient // nil if the client is the user's
-	cluster    *cluster
-	transactor *transactor // nil without a transactional ID
+	settings     *settings
+	client       *saramaclient.Client
+	interceptors *message.Interceptors // nil without any
+	router       *partitioner.Router
+	loop         *loop
+	transactor   *transactor // nil without a transactional ID
+	clock        syncx.CoarseClock
 
-	// ctx ends the keepers of metadata, identity and metrics.
-	ctx             context.Context
-	cancel          context.CancelCauseFunc
-	keepers         sync.WaitGroup
-	clientCalls     crew // goroutines that may be blocked in the client
-	clientRefresher clientRefresher
-	metadataWanted  signal
-	identityWanted  signal
-	clusterBack     signal // metadata works again after a failure
-	resultsReady    signal
-
-	interceptorsMu sync.Mutex // sarama runs interceptors one at a time
-
-	topicsMu    sync.RWMutex
-	topics      map[string]*topic
-	newestTopic atomic.Pointer[topic] // spares a producer of one topic the lookup
-
-	clock clock
+	// ctx ends the background goroutines, and any request to a coordinator.
+	ctx        context.Context
+	cancel     context.CancelCauseFunc
+	background sync.WaitGroup
 
 	lifecycle
-
-	// mu guards the fields below. It is never held across I/O or a callback.
-	mu       sync.Mutex
-	engine   *engine.Engine[message]
-	effects  engine.Effects[message]
-	lanes    map[*engine.Conn[message]]*lane
-	ticker   *time.Timer
-	backlog  backlog
-	lastFull time.Time                // when a sender last found the backlog full
-	results  []engine.Result[message] // waiting for the delivery goroutine
-	hurrying int                      // callers who wait for results, and so end the lingering
-	closed   bool                     // takes no more messages
-	offline  bool                     // opens no more connections
-
-	loggedUnnumbered bool
 }
+
+// CallbackProducer is the methods of [Producer]. Code that takes it can be
+// tested with the Producer of package mocks.
+type CallbackProducer interface {
+	Produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error
+	TryProduce(msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error
+	Pipelined
+
+	IsTransactional() bool
+	TxnStatus() sarama.ProducerTxnStatusFlag
+	BeginTxn(ctx context.Context) error
+	AddOffsetsToTxn(offsets map[string][]*sarama.PartitionOffsetMetadata, group *sarama.ConsumerGroupMetadata) error
+	CommitTxn(ctx context.Context) error
+	AbortTxn(ctx context.Context) error
+}
+
+var _ CallbackProducer = (*Producer)(nil)
 
 // NewProducer connects to a cluster. It ignores Enable, and refuses a Version
 // below 0.11. A nil conf means sarama.NewConfig(). Producer.Return is not used.
@@ -69,12 +62,12 @@ func (c Config) NewProducer(addrs []string, conf *sarama.Config) (*Producer, err
 	if err != nil {
 		return nil, err
 	}
-	owned, err := newOwnedClient(addrs, conf)
+	client, adjusted, err := saramaclient.Open(addrs, conf, &s.backoffGate, s.log)
 	if err != nil {
 		return nil, err
 	}
-	s.sarama = owned.config()
-	return newProducer(s, owned.Client, owned, addrs)
+	s.sarama = adjusted
+	return newProducer(s, client, addrs)
 }
 
 // NewProducerFromClient is NewProducer on the user's client, which it never
@@ -87,140 +80,166 @@ func (c Config) NewProducerFromClient(client sarama.Client) (*Producer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newProducer(s, client, nil, nil)
+	return newProducer(s, saramaclient.Borrow(client, s.log), nil)
 }
 
-func newProducer(s *settings, client sarama.Client, owned *ownedClient, seeds []string) (*Producer, error) {
-	opts := engineOptions(s)
+func newProducer(s *settings, client *saramaclient.Client, seeds []string) (*Producer, error) {
+	directory := cluster.NewDirectory(s.sarama, seeds)
+	client.WatchSeeds(directory.SetClientSeeds)
+	opts := s.engineOptions()
+	l := newLoop(s, opts, directory)
 	p := &Producer{
-		settings:       s,
-		client:         client,
-		owned:          owned,
-		cluster:        newCluster(s.sarama, seeds),
-		metadataWanted: newSignal(),
-		identityWanted: newSignal(),
-		clusterBack:    newSignal(),
-		resultsReady:   newSignal(),
-		topics:         map[string]*topic{},
-		lifecycle:      newLifecycle(),
-		engine:         engine.New[message](opts),
-		lanes:          map[*engine.Conn[message]]*lane{},
-		backlog:        newBacklog(s.MaxBufferedBytes),
+		settings:     s,
+		client:       client,
+		interceptors: message.NewInterceptors(s.sarama.Producer.Interceptors, s.log),
+		loop:         l,
+		lifecycle:    newLifecycle(),
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
-	p.ticker = time.AfterFunc(math.MaxInt64, func() { p.update(p.engine.Tick) })
+	p.router = partitioner.NewRouter(partitioner.Config{
+		Client:          client,
+		NewPartitioner:  s.sarama.Producer.Partitioner,
+		DeliveryTimeout: s.DeliveryTimeout,
+		Emit:            p.enqueue,
+		Log:             s.log,
+	})
 
-	takeSeeds := func() { p.cluster.setClientSeeds(addressesInClient(client)) }
-	takeSeeds()
-	p.clientRefresher = clientRefresher{client: client, crew: &p.clientCalls, after: takeSeeds}
+	lookups := cluster.Config{Sarama: s.sarama, Directory: directory, Dial: s.dialControl, RequestTimeout: s.RequestTimeout, Log: s.log}
+	recovered := syncx.NewSignal()
+	refresher := &cluster.Refresher{Config: lookups, Sink: l, Wanted: l.metadataWanted, Recovered: recovered, RefreshClient: client.Refresh}
+	ids := &cluster.ProducerIDs{Config: lookups, Sink: l, Wanted: l.producerIDWanted, Recovered: recovered}
 
 	var err error
 	switch {
 	case opts.Transactional:
-		p.transactor, err = newTransactor(p)
+		p.transactor, err = newTransactor(p.ctx, l, lookups, s.txnRetry)
 	case opts.Sequencing == engine.SequenceAlways:
-		err = p.requireIdentity()
+		err = ids.Require(p.ctx, s.txnRetry)
 	case opts.Sequencing == engine.SequenceIfPossible:
-		p.identityWanted.raise()
+		ids.Wanted.Notify()
 	}
 	if err != nil {
 		p.disconnect()
-		p.releaseClient()
+		client.Release()
 		return nil, err
 	}
-	p.keepers.Go(p.keepMetadata)
+
+	p.background.Go(func() { refresher.Run(p.ctx) })
 	if p.transactor != nil {
-		p.keepers.Go(p.transactor.keepAnnouncing)
+		p.background.Go(p.transactor.addPartitionsLoop)
 	} else {
-		p.keepers.Go(p.keepIdentity)
+		p.background.Go(func() { ids.Run(p.ctx) })
 	}
 	if s.metrics != nil {
-		p.keepers.Go(p.keepMetrics)
+		p.background.Go(func() { s.metrics.Publish(p.ctx, p.metricsSnapshot) })
 	}
-	go p.live()
+	go p.shutdownLoop(startDelivery(l, s))
 	return p, nil
 }
 
-// update runs one event through the engine and carries out its effects, none of
-// which blocks.
-func (p *Producer) update(event func(now time.Time)) {
-	p.mu.Lock()
-	now := time.Now()
-	event(now)
-	p.concludeEvent(now)
+// Produce accepts a message, waiting while the buffer is full. If it returns
+// nil, done is called exactly once with the same pointer, and the message and
+// its bytes must be left alone until then. done may be nil.
+//
+// An error means that the message was not accepted and done will not be called:
+// it is ctx's error, sarama.ErrShuttingDown, sarama.ErrTransactionNotReady, or a
+// sarama.ConfigurationError for a nil message. ctx has no bearing on a message
+// once it is accepted.
+//
+// Callbacks run one at a time, on a goroutine of their own, and a partition's
+// successes come in order. A callback may call TryProduce, but not Produce,
+// Flush, Shutdown, CommitTxn or AbortTxn, which wait for callbacks.
+func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
+	return p.produce(ctx, msg, done, true)
 }
 
-// concludeEvent is the rest of update, and releases p.mu.
-func (p *Producer) concludeEvent(now time.Time) {
-	warn := p.carryOutEffects()
-	if p.transactor.afterEvent(now) {
-		p.carryOutEffects()
-	}
-	p.mu.Unlock()
+// TryProduce is Produce that returns [ErrBufferFull] instead of waiting.
+func (p *Producer) TryProduce(msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
+	return p.produce(context.Background(), msg, done, false)
+}
 
-	if warn {
-		logf("the cluster has given no producer ID, or refuses numbered batches; meanwhile each partition sends one batch at a time, and a retry can duplicate it")
+// produce is a message's way in, on the sender's goroutine: admission to the
+// buffer, interceptors, partitioner, encoders, engine.
+func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error), wait bool) error {
+	if msg == nil {
+		return configError("the message must not be nil")
+	}
+	r := message.Record{Message: message.Message{Source: msg, Done: done}, Cost: message.Overhead}
+	failure := message.Measure(&r)
+	for {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		room, err := p.loop.admit(&r)
+		if err != nil {
+			return err
+		}
+		if room == nil {
+			break
+		}
+		if p.awaitRoom(ctx, room, wait); !wait {
+			return ErrBufferFull
+		}
+	}
+
+	// From here on the message is owed a result, so a failure goes to its callback.
+	accepted := p.clock.Now()
+	if p.interceptors != nil {
+		failure = p.intercept(&r)
+	}
+	if failure == nil {
+		failure = message.CheckSize(r.Size, p.settings.sarama)
+	}
+	if failure == nil {
+		var queued bool
+		if queued, failure = p.router.Route(&r, accepted); queued {
+			return nil // The router calls enqueue.
+		}
+	}
+	p.enqueue(&r, accepted, failure)
+	return nil
+}
+
+// awaitRoom ends the linger even if it may not wait, since lingering records may
+// be all that fills the buffer.
+func (p *Producer) awaitRoom(ctx context.Context, room <-chan struct{}, wait bool) {
+	p.loop.beginFlush()
+	defer p.loop.endFlush()
+	if wait {
+		select {
+		case <-room:
+		case <-ctx.Done():
+		}
 	}
 }
 
-// carryOutEffects reports whether batches have just begun to go unnumbered.
-func (p *Producer) carryOutEffects() (warn bool) {
-	if !p.engine.HasEffects() {
-		return false
+// intercept measures the record again, since interceptors may change its size.
+func (p *Producer) intercept(r *message.Record) error {
+	p.interceptors.Run(r.Message.Source)
+	charged := r.Cost
+	err := message.Measure(r)
+	if r.Cost != charged {
+		p.loop.adjustCost(r.Cost - charged)
 	}
-	fx := &p.effects
-	p.engine.Collect(fx)
-
-	if len(fx.Results) > 0 {
-		p.report(fx.Results...)
-		clear(fx.Results)
-	}
-	if !p.offline {
-		for _, state := range fx.Wake {
-			if p.lanes[state] == nil {
-				p.lanes[state] = newLane(p, state)
-			}
-			p.lanes[state].broker.wake.raise()
-		}
-		for _, state := range fx.Close {
-			p.lanes[state].broker.reconnect(errIdle)
-		}
-		if pauses := fx.Backoffs; len(pauses) > 0 {
-			go p.setPauses(pauses)
-		}
-		if !fx.TickAt.IsZero() {
-			p.ticker.Reset(time.Until(fx.TickAt))
-		}
-	}
-	if fx.Refresh {
-		p.metadataWanted.raise()
-	}
-	if fx.InitProducerID && p.transactor != nil {
-		p.transactor.state.NumbersBroken()
-	} else if fx.InitProducerID {
-		p.identityWanted.raise()
-	}
-	warn = fx.Unsequenced && !p.loggedUnnumbered
-	p.loggedUnnumbered = p.loggedUnnumbered || warn
-	return warn
+	return err
 }
 
-// hurry counts a caller in or out of those who wait for results.
-func (p *Producer) hurry(delta int) {
-	p.update(func(now time.Time) {
-		p.hurrying += delta
-		p.engine.SetFlushing(p.hurrying > 0, now)
-	})
+// enqueue encodes a partitioned record and hands it to the loop, or else its failure.
+func (p *Producer) enqueue(r *message.Record, accepted time.Time, failure error) {
+	if failure == nil {
+		failure = message.Encode(r, accepted)
+	}
+	p.loop.append(r, accepted, failure)
 }
 
 // Flush sends what is lingering, and waits until the callbacks of all messages
 // accepted before it have returned. It returns nil whatever their results, or
 // ctx's error.
-func (p *Producer) Flush(ctx context.Context) error {
-	p.mu.Lock()
-	reported := p.backlog.whenReported()
-	p.mu.Unlock()
-	p.hurry(+1)
-	defer p.hurry(-1)
-	return await(ctx, reported)
+func (p *Producer) Flush(ctx context.Context) error { return flush(ctx, p.loop) }
+
+func flush(ctx context.Context, l *loop) error {
+	delivered := l.whenDelivered()
+	l.beginFlush()
+	defer l.endFlush()
+	return syncx.Await(ctx, delivered)
 }

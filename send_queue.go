@@ -4,6 +4,12 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/cluster"
+	"github.com/saramapipe/saramapipe/internal/metrics"
+	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
 // sendQueue holds the calls of AsyncBroker.Send until the writer takes them.
@@ -26,7 +32,7 @@ func newSendQueue(size int, lost func()) *sendQueue {
 func (q *sendQueue) add(ctx context.Context, c *call) error {
 	q.adding.RLock()
 	defer q.adding.RUnlock()
-	if isClosed(q.closed) {
+	if syncx.IsClosed(q.closed) {
 		return ErrBrokerClosed
 	}
 	if err := ctx.Err(); err != nil {
@@ -78,3 +84,25 @@ func (q *sendQueue) failQueued(cause error) {
 		(<-q.calls).finish(cause)
 	}
 }
+
+// controlConn is an AsyncBroker as a [cluster.Conn]. It carries no records, so a
+// lookup never waits behind replication.
+type controlConn struct{ broker *AsyncBroker }
+
+// dialControl is the producer's [cluster.Dial].
+func (s *settings) dialControl(address string, verify cluster.Verify) cluster.Conn {
+	target := endpoint{
+		id:      metrics.NoBroker,
+		address: func(context.Context) (string, error) { return address, nil },
+		verify:  verify,
+	}
+	return controlConn{newQueuedBroker(s, target, func() {})}
+}
+
+// Do differs from [AsyncBroker.Do] in that version 0 means version 0.
+func (c controlConn) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
+	return awaitResponse(ctx, request, c.broker.send)
+}
+
+// Close leaves the metrics registered: they are the producer's.
+func (c controlConn) Close() { c.broker.stop() }

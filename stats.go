@@ -1,13 +1,11 @@
 package saramapipe
 
 import (
-	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/metrics"
 )
 
 // Pipelined is what the sarama-style producers offer beyond sarama's
@@ -90,25 +88,6 @@ func (l Limit) String() string {
 	}
 }
 
-// bufferLimitMemory is how long a full buffer counts as the limit.
-const bufferLimitMemory = time.Second
-
-func (p *Producer) limitOf(l *lane, now time.Time) Limit {
-	switch l.state.Limit(now) {
-	case engine.LimitWindow:
-		return LimitWindow
-	case engine.LimitBroker:
-		return LimitBroker
-	case engine.LimitThrottle:
-		return LimitThrottle
-	case engine.LimitNone:
-	}
-	if !p.backlog.hasRoom() || now.Sub(p.lastFull) < bufferLimitMemory {
-		return LimitBuffer
-	}
-	return LimitNone
-}
-
 // ConnectionStats is a snapshot of one produce connection.
 type ConnectionStats struct {
 	// Broker is the ID of the broker that it leads to.
@@ -128,29 +107,33 @@ type ConnectionStats struct {
 }
 
 // Stats returns a snapshot of the producer.
-func (p *Producer) Stats() Stats {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	counters := p.engine.Counters()
-	stats := Stats{
-		BufferedMessages: p.backlog.messages,
-		BufferedBytes:    p.backlog.bytes,
-		Numbered:         p.engine.Sequenced(),
-		Retries:          counters.Retries,
-		EpochBumps:       counters.EpochBumps,
+func (p *Producer) Stats() Stats { return p.loop.stats() }
+
+// limitOf adds the buffer, of which the engine knows nothing, to the engine's limits.
+func limitOf(limit engine.Limit, bufferFull bool) Limit {
+	switch limit {
+	case engine.LimitWindow:
+		return LimitWindow
+	case engine.LimitBroker:
+		return LimitBroker
+	case engine.LimitThrottle:
+		return LimitThrottle
+	case engine.LimitNone:
 	}
-	lanes := slices.SortedFunc(maps.Values(p.lanes), func(a, b *lane) int {
-		return cmp.Or(cmp.Compare(a.state.Broker, b.state.Broker), cmp.Compare(a.state.Index, b.state.Index))
-	})
-	for _, l := range lanes {
-		if n := len(stats.Brokers); n == 0 || stats.Brokers[n-1].Broker != l.state.Broker {
-			stats.Brokers = append(stats.Brokers, BrokerStats{Broker: l.state.Broker, Limit: p.limitOf(l, time.Now())})
-		}
-		s := l.state.Stats()
-		stats.Connections = append(stats.Connections, ConnectionStats{
-			Broker: l.state.Broker, State: l.broker.State(), Window: s.Window, InFlight: s.InFlight, BaseRTT: s.BaseRTT,
-			Reconnects: l.broker.failures.Load(), Timeouts: l.broker.timeouts.Load(),
+	if bufferFull {
+		return LimitBuffer
+	}
+	return LimitNone
+}
+
+// metricsSnapshot returns the part of the stats that is published as metrics.
+func (p *Producer) metricsSnapshot() metrics.Snapshot {
+	stats := p.Stats()
+	snapshot := metrics.Snapshot{BufferedBytes: stats.BufferedBytes, Retries: stats.Retries, EpochBumps: stats.EpochBumps}
+	for _, c := range stats.Connections {
+		snapshot.Conns = append(snapshot.Conns, metrics.ConnSnapshot{
+			Broker: c.Broker, Window: c.Window, BaseRTT: c.BaseRTT, Timeouts: c.Timeouts, Reconnects: c.Reconnects,
 		})
 	}
-	return stats
+	return snapshot
 }

@@ -5,12 +5,12 @@ import (
 	"os"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
 // timeouts are the clocks that start with each request's write.
 type timeouts struct {
-	write, answer time.Duration
+	write, response time.Duration
 }
 
 // startClocks sets the deadlines for a call that is about to be written. A
@@ -19,7 +19,7 @@ func (q *inflightQueue) startClocks(c *call, now time.Time, limits timeouts) {
 	if q.throttledUntil.After(now) {
 		now = q.throttledUntil
 	}
-	c.deadline, q.writeDeadline = now.Add(limits.answer), now.Add(limits.write)
+	c.deadline, q.writeDeadline = now.Add(limits.response), now.Add(limits.write)
 }
 
 func (q *inflightQueue) writeEnded() {
@@ -46,17 +46,6 @@ func (q *inflightQueue) throttle(d time.Duration, now time.Time) {
 	}
 }
 
-// throttleOf returns how long the broker wants silence after this response.
-// Older versions report a time that the broker has already made us wait.
-func throttleOf(response kmsg.Response) time.Duration {
-	if throttled, ok := response.(kmsg.ThrottleResponse); ok {
-		if millis, afterResponse := throttled.Throttle(); afterResponse {
-			return time.Duration(max(millis, 0)) * time.Millisecond
-		}
-	}
-	return 0
-}
-
 // nextDeadline returns the earliest deadline and the operation that it is for,
 // or the given one if that is earlier still.
 func (q *inflightQueue) nextDeadline(latest time.Time) (deadline time.Time, op string) {
@@ -80,7 +69,7 @@ func (q *inflightQueue) nextDeadline(latest time.Time) (deadline time.Time, op s
 // write, and the connections of some proxy dialers have none.
 func (p *pipeline) watchDeadlines() {
 	// No request that is yet to be written can expire sooner than this.
-	horizon := min(p.timeouts.write, p.timeouts.answer)
+	horizon := min(p.timeouts.write, p.timeouts.response)
 	for {
 		now := time.Now()
 		deadline, op := p.inFlight.nextDeadline(now.Add(horizon))
@@ -88,7 +77,7 @@ func (p *pipeline) watchDeadlines() {
 			p.fail(p.expired(op))
 			return
 		}
-		if !sleep(p.ctx, deadline.Sub(now)) {
+		if !syncx.Sleep(p.ctx, deadline.Sub(now)) {
 			return
 		}
 	}

@@ -26,6 +26,7 @@ type transactor struct {
 	current     *transaction
 
 	adding       bool // an AddPartitionsToTxn is under way
+	unanswered   bool // an attempt of the request under way got no response
 	failedUnsent bool // the unsent records of a failed transaction have been failed
 	flushing     bool
 	flushed      func() // what follows the flush
@@ -33,15 +34,21 @@ type transactor struct {
 
 func (w *world) startTransactions() {
 	w.txn.state = txn.New(w.plan.protocol)
-	w.adoptEpoch(0)
+	w.adoptEpoch(txn.InitProducerID, 0)
 }
 
-func (w *world) adoptEpoch(epoch int16) {
+// apply ends the request under way.
+func (t *transactor) apply(outcome txn.Outcome) error {
+	outcome.Unanswered, t.unanswered = t.unanswered, false
+	return t.state.Apply(outcome)
+}
+
+func (w *world) adoptEpoch(request txn.Request, epoch int16) {
 	t := &w.txn
 	t.id = engine.ProducerID{ID: 1, Epoch: epoch}
 	w.tracef("producer ID %+v", t.id)
 	w.engine.SetProducerID(t.id, w.now())
-	t.state.Renewed()
+	_ = t.apply(txn.Outcome{Request: request, NewEpoch: true}) // A success has no error.
 	w.collect()
 }
 
@@ -57,7 +64,7 @@ func (w *world) inTransaction(action func()) {
 		w.callCoordinator("InitProducerId", func() (int16, kafkamodel.Code) { return t.coordinator.InitProducerID(old) },
 			func(epoch int16, code kafkamodel.Code) {
 				w.requireAccepted("InitProducerId", code)
-				w.adoptEpoch(epoch)
+				w.adoptEpoch(txn.InitProducerID, epoch)
 				w.inTransaction(action)
 			})
 	case t.state.Begin() == nil:
@@ -88,7 +95,7 @@ func (w *world) addPartitions() {
 	if t.adding {
 		return
 	}
-	partitions, epoch := t.state.Announce(), t.id.Epoch
+	partitions, epoch := t.state.TakePartitions(), t.id.Epoch
 	if len(partitions) == 0 {
 		return
 	}
@@ -105,7 +112,7 @@ func (w *world) addPartitions() {
 	w.callCoordinator("AddPartitionsToTxn", add, func(_ int16, code kafkamodel.Code) {
 		w.requireAccepted("AddPartitionsToTxn", code)
 		t.adding = false
-		t.state.Joined()
+		_ = t.apply(txn.Outcome{Request: txn.AddPartitionsToTxn, Partitions: partitions})
 		for _, s := range streams {
 			w.setAwaitingTxn(s, false)
 		}
@@ -122,7 +129,7 @@ func (w *world) failTransaction(cause error) {
 func (w *world) advanceTransaction(sequencesBroken bool) {
 	t := &w.txn
 	if sequencesBroken {
-		t.state.NumbersBroken()
+		t.state.SequenceGap()
 	}
 	if cause := t.state.Failure(); cause != nil && !t.failedUnsent {
 		t.failedUnsent = true
@@ -169,11 +176,15 @@ func (w *world) sendEndTxn(commit bool, next func()) {
 	t.current.decided = true
 	w.callCoordinator("EndTxn", func() (int16, kafkamodel.Code) { return t.coordinator.EndTxn(old, commit) },
 		func(epoch int16, code kafkamodel.Code) {
-			if !t.state.NothingToAbort(sarama.KError(code)) {
+			outcome := txn.Outcome{Request: txn.EndTxn, Refused: sarama.KError(code)}
+			if code != kafkamodel.None {
+				outcome.Err = outcome.Refused
+			}
+			if t.apply(outcome) != nil {
 				w.requireAccepted("EndTxn", code)
 			}
 			if w.plan.protocol == txn.Implicit {
-				w.adoptEpoch(epoch)
+				w.adoptEpoch(txn.EndTxn, epoch)
 			}
 			w.noteEnded(commit)
 			next()
@@ -222,9 +233,7 @@ func (w *world) callCoordinator(request string, serve func() (int16, kafkamodel.
 		}
 		w.after(delay, func() { served() })
 		w.after(2*w.plan.rtt, func() {
-			if request != "InitProducerId" { // A coordinator recognises the repeat of a renewal.
-				t.state.Unanswered()
-			}
+			t.unanswered = true
 			repeat()
 		})
 		return

@@ -54,7 +54,7 @@ func (s *State) NextOffsets() (next Offsets, found bool) {
 	return s.offsets[0], true
 }
 
-// OffsetsCommitted follows the success of what NextOffsets returned.
+// OffsetsCommitted follows the TxnOffsetCommit of what NextOffsets returned.
 func (s *State) OffsetsCommitted() { s.offsets = s.offsets[1:] }
 
 func sameMembership(a, b sarama.ConsumerGroupMetadata) bool {

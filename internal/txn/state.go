@@ -25,9 +25,9 @@ const (
 	// FixedEpoch is Kafka before 2.5, where a producer cannot renew its epoch
 	// without the risk of fencing its own successor.
 	FixedEpoch Protocol = iota
-	// Explicit adds each partition to the transaction before writing to it.
+	// Explicit sends AddPartitionsToTxn before it writes to a partition.
 	Explicit
-	// Implicit is KIP-890's second protocol: writing adds the partition, and
+	// Implicit is transaction.version 2 (KIP-890): writing adds the partition, and
 	// each transaction has an epoch of its own.
 	Implicit
 )
@@ -45,19 +45,19 @@ type Partition struct {
 type State struct {
 	Protocol Protocol
 	status   sarama.ProducerTxnStatusFlag
-	// gap and stray each call for a new epoch: a numbered batch has failed, or a
-	// request to a coordinator went unanswered and may yet arrive.
-	gap, stray bool
+	// Either of these calls for a new epoch before the next transaction.
+	sequenceGap bool // a batch with sequence numbers has failed
+	unanswered  bool // a request to a coordinator got no response, and may yet arrive
 
 	transaction
 }
 
 // transaction is the part of a State that ends with each transaction.
 type transaction struct {
-	failure     error
-	partitions  map[Partition]struct{}
-	unannounced []Partition
-	offsets     offsets
+	failure    error
+	partitions map[Partition]struct{}
+	toAdd      []Partition // those that AddPartitionsToTxn has yet to name
+	offsets    offsets
 
 	// mayBeOpen and isOpen say what we know of the transaction at the coordinator.
 	mayBeOpen, isOpen bool
@@ -86,7 +86,7 @@ func (s *State) Begin() error {
 	return nil
 }
 
-// Use notes a record for p, and reports whether p has to wait for [State.Announce].
+// Use notes a record for p, and reports whether p has to wait for AddPartitionsToTxn.
 func (s *State) Use(p Partition) (wait bool) {
 	if s.Protocol == Implicit {
 		s.mayBeOpen = true
@@ -99,25 +99,22 @@ func (s *State) Use(p Partition) (wait bool) {
 		s.partitions = map[Partition]struct{}{}
 	}
 	s.partitions[p] = struct{}{}
-	s.unannounced = append(s.unannounced, p)
+	s.toAdd = append(s.toAdd, p)
 	return true
 }
 
-// Announce returns the partitions that the coordinator is to be told of now.
-func (s *State) Announce() (partitions []Partition) {
+// TakePartitions returns the partitions for the next AddPartitionsToTxn, each once.
+func (s *State) TakePartitions() (partitions []Partition) {
 	if s.failure == nil {
-		partitions, s.unannounced = s.unannounced, nil
+		partitions, s.toAdd = s.toAdd, nil
 	}
 	s.mayBeOpen = s.mayBeOpen || len(partitions) > 0
 	return partitions
 }
 
-// Joined notes that the coordinator has added something to the transaction.
-func (s *State) Joined() { s.isOpen = true }
-
 // MessageFailed notes a result. Any failure keeps the transaction from committing.
 func (s *State) MessageFailed(err error) {
-	if isFatalToProducing(err) {
+	if failsProducer(err) {
 		s.Fatal(err)
 	} else {
 		s.abortable(err)
@@ -132,13 +129,10 @@ func (s *State) MessageRefused() {
 	}
 }
 
-// NumbersBroken notes that a batch with sequence numbers has failed.
-func (s *State) NumbersBroken() { s.gap = true }
+// SequenceGap notes that a batch with sequence numbers has failed.
+func (s *State) SequenceGap() { s.sequenceGap = true }
 
-// Unanswered notes a request that a coordinator may still act on. Were it an
-// EndTxn, it could end the next transaction.
-func (s *State) Unanswered() { s.stray = true }
-
+// abortable keeps the first failure of an open transaction.
 func (s *State) abortable(err error) {
 	if s.failure == nil && s.status != ready {
 		s.failure = err
@@ -190,18 +184,8 @@ func (s *State) EndFailed(err error) {
 // NeedsEndTxn reports whether the coordinator may know of the transaction.
 func (s *State) NeedsEndTxn() bool { return s.mayBeOpen }
 
-// CommitSent notes an EndTxn that may commit whatever becomes of its answer.
-func (s *State) CommitSent() { s.commitInDoubt = true }
-
 // InDoubt reports whether the transaction may be committed in spite of an error.
 func (s *State) InDoubt() bool { return s.commitInDoubt }
-
-// NothingToAbort reports whether err, the answer to an abort, only means that
-// none of our attempts to add to the transaction had arrived.
-func (s *State) NothingToAbort(err error) bool {
-	return errors.Is(err, sarama.ErrInvalidTxnState) && s.status == aborting &&
-		s.Protocol != Implicit && !s.isOpen && !s.commitInDoubt
-}
 
 // Ended notes that the transaction is committed or aborted.
 func (s *State) Ended() {
@@ -209,15 +193,12 @@ func (s *State) Ended() {
 		return
 	}
 	s.status, s.transaction = ready, transaction{}
-	if s.Protocol == FixedEpoch && s.gap {
+	if s.Protocol == FixedEpoch && s.sequenceGap {
 		s.Fatal(ErrEpochSpent)
 	}
 }
 
 // NeedsEpoch reports whether the next transaction has to wait for a new epoch.
 func (s *State) NeedsEpoch() bool {
-	return s.status == ready && s.Protocol != FixedEpoch && (s.gap || s.stray)
+	return s.status == ready && s.Protocol != FixedEpoch && (s.sequenceGap || s.unanswered)
 }
-
-// Renewed notes a new epoch, which fences whatever is still on its way.
-func (s *State) Renewed() { s.gap, s.stray = false, false }

@@ -65,15 +65,15 @@ func TestOffsetsAreCommittedUnderTheMembershipThatAddedThem(t *testing.T) {
 		for _, o := range next.ByPartition {
 			all = append(all, sent{next.Group.GroupID, next.Group.GenerationID, o.Offset})
 		}
-		s.OffsetsCommitted()
+		require.NoError(t, s.Apply(txn.Outcome{Request: txn.TxnOffsetCommit}))
 	}
 	assert.Equal(t, []sent{{"g", 1, 10}, {"other", 1, 31}, {"g", 2, 21}}, all)
 }
 
-func TestTheGravestCodeStandsForAnAnswer(t *testing.T) {
-	assert.Equal(t, sarama.ErrNoError, txn.Gravest(nil))
+func TestTheWorstCodeStandsForAResponse(t *testing.T) {
+	assert.Equal(t, sarama.ErrNoError, txn.WorstCode(nil))
 	codes := []sarama.KError{sarama.ErrNoError, sarama.ErrOperationNotAttempted, sarama.ErrUnknownTopicOrPartition, sarama.ErrTopicAuthorizationFailed}
 	for i, want := range codes {
-		assert.Equal(t, want, txn.Gravest(append([]sarama.KError(nil), codes[:i+1]...)))
+		assert.Equal(t, want, txn.WorstCode(append([]sarama.KError(nil), codes[:i+1]...)))
 	}
 }

@@ -146,7 +146,7 @@ var mutants = []mutant{
 	{"transactions: a failed record does not prevent the commit", []edit{
 		{txnState, "} else {\n\t\ts.abortable(err)", "} else {"}}},
 	{"transactions: an unanswered EndTxn is not fenced", []edit{
-		{txnState, "(s.gap || s.stray)", "s.gap"}}},
+		{txnState, "(s.sequenceGap || s.unanswered)", "s.sequenceGap"}}},
 
 	{"a maybe-written batch is split", []edit{
 		{stream, "return !b.entry().maybeWritten && s.mode", "return s.mode"}}},

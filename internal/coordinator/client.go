@@ -1,0 +1,163 @@
+// Package coordinator sends a transactional producer's requests to its transaction
+// coordinator and to group coordinators. It finds them, retries, and returns each
+// request's [txn.Outcome]. What that means for the transaction is for package txn.
+package coordinator
+
+import (
+	"context"
+	"errors"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/cluster"
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/retry"
+	"github.com/saramapipe/saramapipe/internal/txn"
+)
+
+// Client speaks for one transactional ID. It is not safe for concurrent use:
+// coordinators rely on the order of requests, so the caller sends one at a time.
+type Client struct {
+	conf   cluster.Config
+	policy retry.Policy
+	txnID  string
+	finder *cluster.Hedge
+	conns  [2]conn // the latest of each sarama.CoordinatorType
+
+	protocol txn.Protocol
+	id       engine.ProducerID
+}
+
+// conn leads to the coordinator for key. Its zero value leads nowhere.
+type conn struct {
+	cluster.Conn
+	key string
+}
+
+func (c *conn) drop() {
+	if c.Conn != nil {
+		c.Close()
+	}
+	*c = conn{}
+}
+
+// NewClient returns a client that retries each request within policy.
+func NewClient(conf cluster.Config, policy retry.Policy) *Client {
+	return &Client{
+		conf:   conf,
+		policy: policy,
+		txnID:  conf.Sarama.Producer.Transaction.ID,
+		finder: cluster.NewHedge(conf),
+		id:     engine.ProducerID{ID: -1, Epoch: -1},
+	}
+}
+
+// ProducerID returns the ID and epoch that the coordinator gave last.
+func (c *Client) ProducerID() engine.ProducerID { return c.id }
+
+// Close closes the client's connections.
+func (c *Client) Close() {
+	c.finder.Close()
+	for i := range c.conns {
+		c.conns[i].drop()
+	}
+}
+
+// call is one request to a coordinator, with all of its attempts.
+type call struct {
+	kind txn.Request
+	// group, if set, sends it to that group's coordinator and not the transaction's.
+	group *string
+	// request is called before each attempt. An error ends the call.
+	request func() (kmsg.Request, error)
+	// code reads a response's error code.
+	code func(kmsg.Response) sarama.KError
+	// exhausted, if set, is wrapped around the last code when retries run out.
+	exhausted error
+}
+
+// do repeats a call until it succeeds, is refused, or runs out of retries.
+func (c *Client) do(ctx context.Context, call call) (response kmsg.Response, outcome txn.Outcome) {
+	outcome.Request = call.kind
+	var request kmsg.Request
+	attempt := func() (_ retry.Next, err error) {
+		if request, err = call.request(); err != nil {
+			return retry.Stop, err
+		}
+		conn, code, err := c.connect(ctx, call.group)
+		if conn != nil {
+			if response, err = conn.Do(ctx, request); err != nil {
+				outcome.Unanswered = true
+			} else {
+				code = call.code(response)
+			}
+			if err != nil || txn.NeedsFindCoordinator(code) {
+				conn.drop()
+			}
+		}
+
+		switch {
+		case err == nil && code == sarama.ErrNoError:
+			return retry.Stop, nil
+		case ctx.Err() != nil:
+			return retry.Stop, context.Cause(ctx)
+		case errors.Is(err, sarama.ErrUnsupportedVersion):
+			code = sarama.ErrUnsupportedVersion
+		case err != nil:
+			return retry.Again, err
+		case txn.Retriable(code):
+			return retryAfter(code, call.exhausted)
+		}
+		outcome.Refused = code
+		return retry.Stop, code
+	}
+	outcome.Err = c.policy.Do(ctx, attempt, func(err error) {
+		c.conf.Log.Debugf("%s is to be retried: %v", kmsg.NameForKey(request.Key()), err)
+	})
+	return response, outcome
+}
+
+// retryAfter returns what follows a retriable code, and the error if nothing does.
+func retryAfter(code sarama.KError, exhausted error) (retry.Next, error) {
+	next := retry.Again
+	// CONCURRENT_TRANSACTIONS is routine at the start of a transaction, and lasts
+	// only while the markers of the one before are being written.
+	if code == sarama.ErrConcurrentTransactions {
+		next = retry.AgainSoon
+	}
+	if exhausted != nil {
+		return next, sarama.Wrap(exhausted, code)
+	}
+	return next, code
+}
+
+// connect returns the connection to a coordinator, after a FindCoordinator if need
+// be. Without one, it returns that request's error code or its failure.
+func (c *Client) connect(ctx context.Context, group *string) (*conn, sarama.KError, error) {
+	kind, key := sarama.CoordinatorTransaction, c.txnID
+	if group != nil {
+		kind, key = sarama.CoordinatorGroup, *group
+	}
+	current := &c.conns[kind]
+	if current.Conn != nil && current.key == key {
+		return current, sarama.ErrNoError, nil
+	}
+	current.drop()
+
+	response, err := c.finder.Do(ctx, func() kmsg.Request {
+		return &kmsg.FindCoordinatorRequest{
+			Version: c.version(protocol.FindCoordinatorCeilings), CoordinatorKey: key, CoordinatorType: int8(kind),
+		}
+	}, nil)
+	if err != nil {
+		return nil, sarama.ErrNoError, err
+	}
+	found := response.(*kmsg.FindCoordinatorResponse)
+	if found.ErrorCode != 0 {
+		return nil, sarama.KError(found.ErrorCode), nil
+	}
+	*current = conn{c.conf.Dial(protocol.Address(found.Host, found.Port), c.conf.Directory.VerifyMember), key}
+	return current, sarama.ErrNoError, nil
+}

@@ -1,0 +1,331 @@
+package saramapipe
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/buffer"
+	"github.com/saramapipe/saramapipe/internal/cluster"
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/message"
+	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/txn"
+)
+
+// The engine's types, for the producer's messages.
+type (
+	engineConn    = engine.Conn[message.Message]
+	engineRequest = engine.Request[message.Message]
+	engineBackoff = engine.Backoff[message.Message]
+	engineResult  = engine.Result[message.Message]
+)
+
+// loop is a producer's event loop. It has no goroutine: each method is one event,
+// which runs on its caller's goroutine under mu, and then carries out the engine's
+// effects. Its methods are in this file, loop_network.go and loop_txn.go.
+//
+// Only those methods take mu, and each unlocks it by a defer on the next line. The
+// ones named ...Locked expect it held. Nothing under mu blocks, does I/O, logs or
+// runs the user's code.
+//
+// Locks are taken in this order, and docs/architecture.md lists them all:
+//
+//	transactor.calls -> transactor.requests -> loop.mu
+//	partitioner's topic.mu                  -> loop.mu
+//	loop.mu -> cluster.Directory.mu, AsyncBroker.mu
+type loop struct {
+	settings  *settings
+	directory *cluster.Directory
+
+	// These wake the goroutines that do what the loop must not.
+	resultsReady, metadataWanted, producerIDWanted, addPartitionsWanted syncx.Signal
+
+	mu       sync.Mutex // guards the fields below
+	engine   *engine.Engine[message.Message]
+	effects  engine.Effects[message.Message] // scratch
+	timer    *time.Timer                     // for the engine's next deadline
+	conns    map[*engineConn]*produceConn
+	buffer   buffer.Account
+	lastFull time.Time      // when a sender last found the buffer full
+	results  []engineResult // in order, waiting for the deliverer
+	flushers int            // callers who wait for results, and so end the linger
+	closed   bool           // takes no more messages
+	offline  bool           // opens no more connections
+	// unsequenced says that some batch has gone without the producer ID that it wanted.
+	unsequenced bool
+
+	txn *txn.State // nil without a transactional ID
+	// unsentFailed says that the failed transaction's unsent records have been failed.
+	unsentFailed bool
+	// drained, if set, is closed once no request is in flight.
+	drained chan struct{}
+}
+
+func newLoop(s *settings, opts engine.Options, directory *cluster.Directory) *loop {
+	l := &loop{
+		settings:            s,
+		directory:           directory,
+		resultsReady:        syncx.NewSignal(),
+		metadataWanted:      syncx.NewSignal(),
+		producerIDWanted:    syncx.NewSignal(),
+		addPartitionsWanted: syncx.NewSignal(),
+		engine:              engine.New[message.Message](opts),
+		conns:               map[*engineConn]*produceConn{},
+		buffer:              buffer.NewAccount(s.MaxBufferedBytes),
+	}
+	l.timer = time.AfterFunc(math.MaxInt64, l.tick)
+	return l
+}
+
+// settleLocked ends each event that may have changed the engine or failed the transaction.
+func (l *loop) settleLocked(now time.Time) {
+	if l.engine.HasEffects() {
+		l.runEffectsLocked()
+	}
+	if l.txn != nil {
+		l.settleTxnLocked(now)
+	}
+}
+
+func (l *loop) runEffectsLocked() {
+	fx := &l.effects
+	l.engine.Collect(fx)
+
+	if fx.Unsequenced && !l.unsequenced {
+		l.unsequenced = true
+		l.resultsReady.Notify() // The deliverer logs it.
+	}
+	if len(fx.Results) > 0 {
+		l.reportLocked(fx.Results...)
+		clear(fx.Results)
+	}
+	if !l.offline {
+		for _, conn := range fx.Wake {
+			l.connLocked(conn).broker.wake.Notify()
+		}
+		for _, conn := range fx.Close {
+			l.conns[conn].broker.reconnect(errIdle)
+		}
+		if len(fx.Backoffs) > 0 {
+			go l.askBackoffFuncs(slices.Clone(fx.Backoffs))
+		}
+		if !fx.TickAt.IsZero() {
+			l.timer.Reset(time.Until(fx.TickAt))
+		}
+	}
+	if fx.Refresh {
+		l.metadataWanted.Notify()
+	}
+	if fx.InitProducerID && l.txn != nil {
+		l.txn.SequenceGap() // The epoch can change only between transactions.
+	} else if fx.InitProducerID {
+		l.producerIDWanted.Notify()
+	}
+}
+
+// reportLocked queues results for the deliverer.
+func (l *loop) reportLocked(results ...engineResult) {
+	if l.txn != nil {
+		for i := range results {
+			if err := results[i].Err; err != nil {
+				l.txn.MessageFailed(err)
+			}
+		}
+	}
+	l.results = append(l.results, results...)
+	l.resultsReady.Notify()
+}
+
+func (l *loop) tick() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.engine.Tick(now)
+	l.settleLocked(now)
+}
+
+// askBackoffFuncs is a goroutine that gets each backoff's length from the user's
+// function, without the lock.
+func (l *loop) askBackoffFuncs(backoffs []engineBackoff) {
+	for _, backoff := range backoffs {
+		policy := l.settings.produceRetry
+		if backoff.Lookup {
+			policy = l.settings.metadataRetry
+		}
+		l.setBackoff(backoff, policy.Delay(backoff.Retry))
+	}
+}
+
+func (l *loop) setBackoff(backoff engineBackoff, length time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.engine.SetBackoff(backoff, length, now)
+	l.settleLocked(now)
+}
+
+// admit charges a record to the buffer, and then it must be passed to append. If
+// the buffer is full, admit instead returns a channel that says when to try again.
+func (l *loop) admit(r *message.Record) (room <-chan struct{}, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.closed:
+		return nil, sarama.ErrShuttingDown
+	case l.txn != nil && !l.txn.IsOpen():
+		l.txn.MessageRefused()
+		l.settleLocked(time.Now())
+		return nil, sarama.ErrTransactionNotReady
+	case !l.buffer.HasRoom():
+		l.lastFull = time.Now()
+		return l.buffer.WhenRoom(), nil
+	}
+	r.Message.Group = l.buffer.Add(r.Cost)
+	return nil, nil
+}
+
+// adjustCost corrects what admit has charged for a record.
+func (l *loop) adjustCost(delta int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.buffer.Adjust(delta)
+}
+
+// append hands an admitted record to the engine, or reports its failure.
+//
+// The time of acceptance also serves as the time of this event, since reading the
+// clock is much of a record's cost. For a record that has waited for its topic's
+// partitions, that time lies in the past by the length of the wait.
+func (l *loop) append(r *message.Record, accepted time.Time, failure error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	msg := r.Message.Source
+	if failure == nil && l.txn != nil {
+		failure = l.joinTxnLocked(msg, accepted)
+	}
+	if failure == nil {
+		l.engine.Append(l.engine.Partition(msg.Topic, msg.Partition), r, accepted, accepted)
+	} else {
+		l.reportLocked(engineResult{Records: []message.Record{*r}, Err: failure})
+	}
+	l.settleLocked(accepted)
+}
+
+// takeResults returns the queued results, and keeps spare for the next ones.
+func (l *loop) takeResults(spare []engineResult) (results []engineResult, unsequenced bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	results, l.results = l.results, spare[:0]
+	return results, l.unsequenced
+}
+
+// release frees what delivered messages have held.
+func (l *loop) release(d *delivered) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.buffer.Remove(d.group, d.messages, d.bytes)
+	for _, records := range d.slices {
+		l.engine.Recycle(records)
+	}
+}
+
+// whenDelivered returns a channel that is closed once the callbacks of all messages
+// admitted so far have returned.
+func (l *loop) whenDelivered() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.buffer.WhenDelivered()
+}
+
+// beginFlush suspends the linger until endFlush.
+func (l *loop) beginFlush() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.addFlushersLocked(+1)
+}
+
+func (l *loop) endFlush() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.addFlushersLocked(-1)
+}
+
+func (l *loop) addFlushersLocked(delta int) {
+	now := time.Now()
+	l.flushers += delta
+	l.engine.SetFlushing(l.flushers > 0, now)
+	l.settleLocked(now)
+}
+
+// beginClose ends the linger for good, and has a partition that makes no progress
+// give up its whole queue after one retry budget. Messages are still admitted.
+func (l *loop) beginClose() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.engine.BeginClose()
+	l.addFlushersLocked(+1)
+}
+
+// stopAdmitting refuses further messages, and those that wait for room.
+func (l *loop) stopAdmitting() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	l.buffer.WakeSenders()
+}
+
+// abort fails every record, present and future.
+func (l *loop) abort() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.engine.Abort(sarama.ErrShuttingDown, now)
+	l.settleLocked(now)
+}
+
+// goOffline stops the timer and returns the connections, for the caller to close.
+// No other is opened afterwards.
+func (l *loop) goOffline() []*produceConn {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.offline = true
+	l.timer.Stop()
+	return slices.Collect(maps.Values(l.conns))
+}
+
+// bufferLimitWindow is how long a full buffer counts as the limit.
+const bufferLimitWindow = time.Second
+
+func (l *loop) stats() Stats {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now, counters := time.Now(), l.engine.Counters()
+	stats := Stats{
+		BufferedMessages: l.buffer.Messages(),
+		BufferedBytes:    l.buffer.Bytes(),
+		Numbered:         l.engine.Sequenced(),
+		Retries:          counters.Retries,
+		EpochBumps:       counters.EpochBumps,
+	}
+	bufferFull := !l.buffer.HasRoom() || now.Sub(l.lastFull) < bufferLimitWindow
+	conns := slices.SortedFunc(maps.Keys(l.conns), func(a, b *engineConn) int {
+		return cmp.Or(cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.Index, b.Index))
+	})
+	for i, conn := range conns {
+		if i == 0 || conns[i-1].Broker != conn.Broker {
+			stats.Brokers = append(stats.Brokers, BrokerStats{Broker: conn.Broker, Limit: limitOf(conn.Limit(now), bufferFull)})
+		}
+		s, broker := conn.Stats(), l.conns[conn].broker
+		stats.Connections = append(stats.Connections, ConnectionStats{
+			Broker: conn.Broker, State: broker.State(), Window: s.Window, InFlight: s.InFlight, BaseRTT: s.BaseRTT,
+			Reconnects: broker.failures.Load(), Timeouts: broker.timeouts.Load(),
+		})
+	}
+	return stats
+}

@@ -1,0 +1,168 @@
+package saramapipe
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/cluster"
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/txn"
+)
+
+// This file is the loop's events from the network: those of the produce
+// connections, and the results of package cluster's lookups.
+
+// connLocked returns the connection for conn, and creates it on first use. That
+// only starts its writer, which dials on its own goroutine.
+func (l *loop) connLocked(conn *engineConn) *produceConn {
+	c := l.conns[conn]
+	if c == nil {
+		c = newProduceConn(l, conn, l.txn != nil && l.txn.Protocol == txn.Implicit)
+		l.conns[conn] = c
+	}
+	return c
+}
+
+// hasWork reports whether conn has anything to connect for.
+func (l *loop) hasWork(conn *engineConn) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	wanted := conn.Wanted()
+	l.settleLocked(now)
+	return wanted
+}
+
+// nextRequest returns the request to send now. Without one it returns when to ask
+// again, or zero if the loop will wake the writer.
+func (l *loop) nextRequest(conn *engineConn) (*engineRequest, time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	request, askAgain := l.engine.Next(conn, now)
+	l.settleLocked(now)
+	return request, askAgain
+}
+
+func (l *loop) onEncoded(request *engineRequest) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.engine.OnEncoded(request, now)
+	l.settleLocked(now)
+}
+
+func (l *loop) onResponse(request *engineRequest, partitions []engine.PartitionResponse, throttle time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.engine.OnResponse(request, partitions, throttle, now)
+	l.settleLocked(now)
+}
+
+// onWritten ends a request with acks=0.
+func (l *loop) onWritten(request *engineRequest) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.engine.OnWritten(request, now)
+	l.settleLocked(now)
+}
+
+func (l *loop) onLost(request *engineRequest, cause error, maybeWritten bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.engine.OnLost(request, cause, maybeWritten, now)
+	l.settleLocked(now)
+}
+
+func (l *loop) onUnreachable(conn *engineConn, cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.engine.OnUnreachable(conn, cause, now)
+	l.settleLocked(now)
+}
+
+func (l *loop) onDisconnected(conn *engineConn, planned bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.engine.OnDisconnected(conn, planned, now)
+	l.settleLocked(now)
+}
+
+var (
+	_ cluster.MetadataSink   = (*loop)(nil)
+	_ cluster.ProducerIDSink = (*loop)(nil)
+)
+
+func (l *loop) MarkAllStale() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.engine.MarkAllStale()
+	l.settleLocked(time.Now())
+}
+
+func (l *loop) BeginRefresh() engine.Refresh {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	refresh := l.engine.BeginRefresh()
+	l.settleLocked(time.Now())
+	return refresh
+}
+
+func (l *loop) RefreshFailed(refresh engine.Refresh, cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.engine.RefreshFailed(refresh, cause, now)
+	l.settleLocked(now)
+}
+
+// ApplyMetadata updates the directory in the same event as the engine. Otherwise a
+// connection could pass as a member of a new cluster, and then send it batches
+// that carry the old cluster's producer ID.
+func (l *loop) ApplyMetadata(metadata cluster.Metadata) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	moved := l.directory.Update(metadata.Response)
+	for conn, c := range l.conns {
+		if metadata.Replaced || slices.Contains(moved, conn.Broker) {
+			c.broker.reconnect(fmt.Errorf("saramapipe: broker %d has moved", conn.Broker))
+		}
+	}
+	if metadata.Replaced {
+		if l.txn != nil { // The new cluster knows nothing of our transactional ID.
+			l.txn.Fatal(sarama.ErrInvalidProducerIDMapping)
+		}
+		l.engine.ClusterReplaced(now)
+	}
+	l.engine.Refreshed(metadata.Refresh, metadata.Topics, now)
+	l.settleLocked(now)
+}
+
+// SetProducerID drops an ID from a cluster that has been replaced meanwhile. The
+// engine has then asked for another.
+func (l *loop) SetProducerID(id engine.ProducerID, clusterID string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	if clusterID == "" || clusterID == l.directory.ClusterID() {
+		l.engine.SetProducerID(id, now)
+	}
+	l.settleLocked(now)
+}
+
+func (l *loop) ProducerIDFailed(cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.engine.ProducerIDFailed(cause, now)
+	l.settleLocked(now)
+}

@@ -1,0 +1,92 @@
+package saramapipe
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/cluster"
+	"github.com/saramapipe/saramapipe/internal/metrics"
+	"github.com/saramapipe/saramapipe/internal/protocol"
+)
+
+// produceConn is the [requestSource] of an AsyncBroker that carries records. It
+// pulls requests from the loop, and encodes and decodes outside the loop's lock.
+type produceConn struct {
+	loop       *loop
+	engineConn *engineConn
+	broker     *AsyncBroker
+
+	// Only the writer uses these.
+	encoder    *protocol.ProduceEncoder
+	metrics    *metrics.Produce
+	redialling bool
+
+	// Only the reader uses this, or the writer once the reader has ended.
+	decoder *protocol.ProduceDecoder
+}
+
+// newProduceConn runs under the loop's lock, and so must not block.
+func newProduceConn(l *loop, conn *engineConn, implicitTxn bool) *produceConn {
+	s := l.settings
+	c := &produceConn{
+		loop:       l,
+		engineConn: conn,
+		encoder:    protocol.NewProduceEncoder(s.sarama, s.codec, implicitTxn),
+		metrics:    metrics.NewProduce(s.metrics),
+		decoder:    protocol.NewProduceDecoder(l.directory),
+	}
+	address := func(context.Context) (string, error) { return l.directory.Address(conn.Broker) }
+	c.broker = newSourcedBroker(s, endpoint{id: conn.Broker, address: address, verify: c.verify}, c)
+	return c
+}
+
+// verify guards against a broker's address having passed to another cluster. It
+// takes a round trip, so the very first socket to a broker skips it. On an extra
+// connection it also shows that the broker has room for one.
+func (c *produceConn) verify(address string, roundTrip cluster.RoundTrip) error {
+	if !c.redialling && c.engineConn.Index == 0 {
+		return nil
+	}
+	return c.loop.directory.VerifyMember(address, roundTrip)
+}
+
+func (c *produceConn) wanted() bool { return c.loop.hasWork(c.engineConn) }
+
+func (c *produceConn) next() (*call, time.Time) {
+	request, askAgain := c.loop.nextRequest(c.engineConn)
+	if request == nil {
+		return nil, askAgain
+	}
+	scratch := protocol.GetBuffer()
+	produce, sizes := c.encoder.Encode(request.Batches, scratch)
+	c.metrics.RequestEncoded(sizes)
+	c.loop.onEncoded(request)
+
+	next := &call{request: produce, scratch: scratch, transient: true}
+	next.done = func(response kmsg.Response, err error) { c.requestDone(request, response, err, next.maybeWritten) }
+	return next, time.Time{}
+}
+
+func (c *produceConn) requestDone(request *engineRequest, response kmsg.Response, err error, maybeWritten bool) {
+	switch {
+	case err != nil:
+		c.loop.onLost(request, err, maybeWritten)
+	case response == nil:
+		c.loop.onWritten(request)
+	default:
+		partitions := c.decoder.Decode(request.Batches, response.(*kmsg.ProduceResponse))
+		c.loop.onResponse(request, partitions, protocol.Throttle(response))
+	}
+}
+
+func (c *produceConn) unreachable(cause error) {
+	c.redialling = true
+	c.loop.onUnreachable(c.engineConn, cause)
+}
+
+func (c *produceConn) disconnected(planned bool) {
+	c.redialling = true
+	c.loop.onDisconnected(c.engineConn, planned)
+}

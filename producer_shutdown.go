@@ -1,0 +1,107 @@
+package saramapipe
+
+import (
+	"context"
+	"sync"
+
+	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/syncx"
+)
+
+// lifecycle holds the stages of a producer's end, each closed once.
+type lifecycle struct {
+	closeOnce, abortOnce sync.Once
+
+	closing      chan struct{} // no more messages are accepted
+	aborted      chan struct{} // the unresolved ones have been given up
+	disconnected chan struct{} // all of our sockets are closed
+	finished     chan struct{} // every callback has returned, and nothing is left
+}
+
+func newLifecycle() lifecycle {
+	return lifecycle{
+		closing:      make(chan struct{}),
+		aborted:      make(chan struct{}),
+		disconnected: make(chan struct{}),
+		finished:     make(chan struct{}),
+	}
+}
+
+// Shutdown refuses new messages, sends those it has, waits for their callbacks
+// and releases everything. With a context that never ends, it waits for as long as
+// records are being delivered, and for about one retry budget when none are.
+//
+// If ctx ends first, the sockets are closed, and Shutdown returns ctx's error.
+// The remaining messages then fail with sarama.ErrShuttingDown, which for those
+// already sent also matches [ErrOutcomeUnknown]. Their callbacks still run, and
+// another call of Shutdown waits for them.
+//
+// The producer calls no BackoffFunc once Shutdown has returned. A call that is
+// under way is waited for, unless ctx ends first.
+func (p *Producer) Shutdown(ctx context.Context) error {
+	p.stopAccepting()
+	return p.awaitOrAbort(ctx, p.finished)
+}
+
+func (p *Producer) awaitOrAbort(ctx context.Context, finished <-chan struct{}) error {
+	err := syncx.Await(ctx, finished)
+	if err != nil {
+		p.abort()
+		<-p.disconnected
+	}
+	return err
+}
+
+func (p *Producer) stopAccepting() {
+	p.closeOnce.Do(func() {
+		p.loop.beginClose()
+		p.loop.stopAdmitting()
+		close(p.closing)
+	})
+}
+
+func (p *Producer) abort() {
+	p.stopAccepting()
+	p.abortOnce.Do(func() {
+		p.loop.abort()
+		close(p.aborted)
+	})
+}
+
+// shutdownLoop is the goroutine that takes the producer through the stages of its
+// end, so that they go on after a Shutdown has run out of time.
+func (p *Producer) shutdownLoop(delivery *deliverer) {
+	defer close(p.finished)
+	<-p.closing
+	delivered := p.loop.whenDelivered()
+	p.awaitUnlessAborted(delivered)
+	p.disconnect()
+	p.router.Stop() // It can hold records only after an abort.
+	p.client.Release()
+	p.awaitUnlessAborted(p.settings.backoffGate.Idle())
+	<-delivered
+	delivery.close()
+}
+
+func (p *Producer) awaitUnlessAborted(c <-chan struct{}) {
+	select {
+	case <-c:
+	case <-p.aborted:
+	}
+}
+
+// disconnect closes every socket and ends the background goroutines. It waits for
+// nothing that the user or a broker could hold up.
+func (p *Producer) disconnect() {
+	defer close(p.disconnected)
+	conns := p.loop.goOffline()
+	p.settings.backoffGate.Close()
+	p.cancel(sarama.ErrShuttingDown)
+	p.client.HangUp()
+	for _, c := range conns {
+		c.broker.stop()
+	}
+	p.background.Wait()
+	p.settings.metrics.Close()
+}

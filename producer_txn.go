@@ -1,0 +1,236 @@
+package saramapipe
+
+import (
+	"context"
+	"slices"
+
+	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/cluster"
+	"github.com/saramapipe/saramapipe/internal/coordinator"
+	"github.com/saramapipe/saramapipe/internal/logging"
+	"github.com/saramapipe/saramapipe/internal/retry"
+	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/txn"
+)
+
+// IsTransactional reports whether the config has a Producer.Transaction.ID.
+// Without one, the other transaction methods return sarama.ErrNonTransactedProducer.
+func (p *Producer) IsTransactional() bool { return p.transactor != nil }
+
+// TxnStatus says where the transaction stands, with sarama's flags. After
+// ProducerTxnFlagAbortableError call AbortTxn; after ProducerTxnFlagFatalError,
+// such as when another producer has taken the transactional ID, shut down.
+func (p *Producer) TxnStatus() sarama.ProducerTxnStatusFlag {
+	switch {
+	case p.transactor != nil:
+		return p.loop.txnStatus()
+	case p.settings.sarama.Producer.Idempotent:
+		return sarama.ProducerTxnFlagReady
+	}
+	return sarama.ProducerTxnFlagUninitialized
+}
+
+// BeginTxn opens a transaction. Outside one, a transactional producer refuses
+// messages with sarama.ErrTransactionNotReady. It waits for the cluster only if
+// the previous transaction needed a new epoch and could not get it.
+func (p *Producer) BeginTxn(ctx context.Context) error {
+	return p.txnStep(ctx, p.transactor.begin)
+}
+
+// AddOffsetsToTxn makes consumer offsets part of the transaction. They are sent
+// with the commit, and a partition's latest one counts. With a group from
+// sarama.NewConsumerGroupMetadataFromSession, the commit fails if that member
+// has lost its partitions; sarama.NewConsumerGroupMetadata skips that check.
+func (p *Producer) AddOffsetsToTxn(offsets map[string][]*sarama.PartitionOffsetMetadata, group *sarama.ConsumerGroupMetadata) error {
+	switch {
+	case p.transactor == nil:
+		return sarama.ErrNonTransactedProducer
+	case group == nil:
+		return configError("the consumer group's metadata must not be nil")
+	}
+	for topic, list := range offsets {
+		if slices.Contains(list, nil) {
+			return configError("an offset for topic %s is nil", topic)
+		}
+	}
+	return p.loop.addOffsets(offsets, *group)
+}
+
+// CommitTxn flushes, and commits if every message of the transaction has
+// succeeded. Otherwise it returns the first failure, and AbortTxn must follow.
+//
+// After an error that leaves no ProducerTxnFlagInError in TxnStatus, such as
+// ctx's, call it again. An error that matches [ErrOutcomeUnknown] means that the
+// transaction may be committed. Like Flush, it must not be called from a callback.
+func (p *Producer) CommitTxn(ctx context.Context) error { return p.txnStep(ctx, p.transactor.commit) }
+
+// AbortTxn flushes and aborts. If it returns nil, no read-committed consumer
+// sees any of the transaction, and the next one may begin. Like Flush, it must
+// not be called from a callback.
+func (p *Producer) AbortTxn(ctx context.Context) error { return p.txnStep(ctx, p.transactor.abort) }
+
+// txnStep runs one of the transactor's steps at a time, with a context that also
+// ends with the producer.
+func (p *Producer) txnStep(ctx context.Context, step func(context.Context) error) error {
+	switch {
+	case p.transactor == nil:
+		return sarama.ErrNonTransactedProducer
+	case p.ctx.Err() != nil:
+		return sarama.ErrShuttingDown
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(p.ctx, func() { cancel(sarama.ErrShuttingDown) })()
+	if err := p.transactor.calls.Lock(ctx); err != nil {
+		return err
+	}
+	defer p.transactor.calls.Unlock()
+	return step(ctx)
+}
+
+// transactor takes a transaction through its steps. It asks the loop what is due,
+// has the coordinator client send it, and gives the loop the outcome.
+type transactor struct {
+	ctx      context.Context // the producer's
+	loop     *loop
+	protocol txn.Protocol
+	log      logging.Logger
+
+	// calls is held through each BeginTxn, CommitTxn and AbortTxn.
+	calls syncx.CtxMutex
+	// requests guards coordinator. It is held until the loop has a request's outcome,
+	// so that a transaction cannot end before it knows of an AddPartitionsToTxn.
+	requests    syncx.CtxMutex
+	coordinator *coordinator.Client
+}
+
+func newTransactor(ctx context.Context, l *loop, lookups cluster.Config, policy retry.Policy) (*transactor, error) {
+	client := coordinator.NewClient(lookups, policy)
+	protocol, err := client.Init(ctx)
+	if err != nil {
+		client.Close()
+		return nil, err
+	}
+	l.enableTxn(protocol, client.ProducerID())
+	return &transactor{
+		ctx: ctx, loop: l, protocol: protocol, log: lookups.Log,
+		calls: syncx.NewCtxMutex(), requests: syncx.NewCtxMutex(), coordinator: client,
+	}, nil
+}
+
+// apply needs t.requests.
+func (t *transactor) apply(outcome txn.Outcome) error {
+	return t.loop.applyOutcome(outcome, t.coordinator.ProducerID())
+}
+
+// addPartitionsLoop is the goroutine that sends AddPartitionsToTxn, for which a
+// partition's first batch in each transaction waits.
+func (t *transactor) addPartitionsLoop() {
+	defer t.close()
+	for {
+		select {
+		case <-t.loop.addPartitionsWanted:
+			t.addPartitions()
+		case <-t.ctx.Done():
+			return
+		}
+	}
+}
+
+func (t *transactor) addPartitions() {
+	if t.requests.Lock(t.ctx) != nil {
+		return
+	}
+	defer t.requests.Unlock()
+	// An error reaches the user in the results of the records, and from CommitTxn.
+	if partitions, err := t.loop.takePartitions(); err == nil && len(partitions) > 0 {
+		_ = t.apply(t.coordinator.AddPartitionsToTxn(t.ctx, partitions, t.loop.takePartitions))
+	}
+}
+
+// close waits for the request under way, which ends with the producer's context.
+func (t *transactor) close() {
+	_ = t.requests.Lock(context.Background()) // It fails only with its context.
+	defer t.requests.Unlock()
+	t.coordinator.Close()
+}
+
+func (t *transactor) begin(ctx context.Context) error {
+	if err := t.bumpEpochIfNeeded(ctx); err != nil {
+		return err
+	}
+	return t.loop.beginTxn()
+}
+
+func (t *transactor) bumpEpochIfNeeded(ctx context.Context) error {
+	if !t.loop.needsEpoch() {
+		return nil
+	}
+	if err := t.requests.Lock(ctx); err != nil {
+		return err
+	}
+	defer t.requests.Unlock()
+	return t.apply(t.coordinator.InitProducerID(ctx))
+}
+
+func (t *transactor) commit(ctx context.Context) error { return t.end(ctx, true) }
+func (t *transactor) abort(ctx context.Context) error  { return t.end(ctx, false) }
+
+func (t *transactor) end(ctx context.Context, commit bool) error {
+	err := t.drain(ctx, commit)
+	if err == nil {
+		err = t.sendEnd(ctx, commit)
+	}
+	if err != nil {
+		if inDoubt := t.loop.endTxnFailed(err); inDoubt {
+			return &outcomeUnknownError{err}
+		}
+		return err
+	}
+	// The transaction has ended whatever becomes of this. BeginTxn tries again.
+	if err := t.bumpEpochIfNeeded(ctx); err != nil {
+		t.log.Printf("renewing the epoch after a transaction failed: %v", err)
+	}
+	return nil
+}
+
+// drain closes the transaction to new records, and waits for those it has.
+func (t *transactor) drain(ctx context.Context, commit bool) error {
+	if err := t.loop.closeTxn(commit); err != nil {
+		return err
+	}
+	// A batch that has expired has its result, but may still be in flight. If an abort
+	// overtook it, it could join the next transaction, unless that has a new epoch.
+	if flush(ctx, t.loop) != nil || t.protocol != txn.Implicit && syncx.Await(ctx, t.loop.whenDrained()) != nil {
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
+// sendEnd sends a commit's consumer offsets, and then EndTxn.
+func (t *transactor) sendEnd(ctx context.Context, commit bool) error {
+	if err := t.requests.Lock(ctx); err != nil {
+		return err
+	}
+	defer t.requests.Unlock()
+
+	for offsets, found := t.loop.nextOffsets(); found; offsets, found = t.loop.nextOffsets() {
+		if t.protocol != txn.Implicit {
+			if err := t.apply(t.coordinator.AddOffsetsToTxn(ctx, offsets.Group.GroupID)); err != nil {
+				return err
+			}
+		}
+		if err := t.apply(t.coordinator.TxnOffsetCommit(ctx, offsets)); err != nil {
+			return err
+		}
+	}
+	needsEndTxn, err := t.loop.decideTxn()
+	if err == nil && needsEndTxn {
+		err = t.apply(t.coordinator.EndTxn(ctx, commit))
+	}
+	if err == nil {
+		t.loop.txnEnded()
+	}
+	return err
+}
