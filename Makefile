@@ -36,7 +36,7 @@ mutants: ## break each ordering rule in turn, and see the simulation catch it
 	go run ./internal/cmd/mutate
 
 fuzz: ## every fuzzer, for FUZZTIME each
-	for package in . ./cmd/...; do for dir in $$(go list $$package); do \
+	for package in ./internal/protocol ./cmd/...; do for dir in $$(go list $$package); do \
 		for name in $$(go test -list '^Fuzz' $$dir | grep '^Fuzz'); do \
 			go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) $$dir || exit 1; \
 		done; \

@@ -38,7 +38,8 @@ func newLifecycle() lifecycle {
 // another call of Shutdown waits for them.
 //
 // The producer calls no BackoffFunc once Shutdown has returned. A call that is
-// under way is waited for, unless ctx ends first.
+// under way is waited for, unless ctx ends first. A client that the user supplied
+// may still call its Metadata.Retry.BackoffFunc, to finish a refresh.
 func (p *Producer) Shutdown(ctx context.Context) error {
 	p.stopAccepting()
 	return p.awaitOrAbort(ctx, p.finished)

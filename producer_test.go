@@ -212,7 +212,7 @@ func TestShutdownEndsWithItsContextAndCanBeRepeated(t *testing.T) {
 		p := f.producer()
 		sent := f.send(p, numbered(0))
 		synctest.Wait()
-		queued, parked := f.send(p, numbered(1)), f.send(p, &sarama.ProducerMessage{Topic: "missing"})
+		queued, unpartitioned := f.send(p, numbered(1)), f.send(p, &sarama.ProducerMessage{Topic: "missing"})
 
 		ctx, cancel := context.WithTimeout(f.Context(), 100*time.Millisecond)
 		defer cancel()
@@ -224,7 +224,7 @@ func TestShutdownEndsWithItsContextAndCanBeRepeated(t *testing.T) {
 
 		require.ErrorIs(f, <-sent, saramapipe.ErrOutcomeUnknown)
 		require.Equal(f, sarama.ErrShuttingDown, <-queued)
-		require.Equal(f, sarama.ErrShuttingDown, <-parked)
+		require.Equal(f, sarama.ErrShuttingDown, <-unpartitioned)
 		require.Equal(f, sarama.ErrShuttingDown, p.Produce(f.Context(), numbered(2), nil))
 		require.NoError(f, p.Shutdown(f.Context()))
 	})

@@ -46,8 +46,9 @@ func (f *fixture) Do(_ context.Context, request kmsg.Request) (kmsg.Response, er
 	f.requests = append(f.requests, request)
 	var code sarama.KError
 	if len(f.script) > 0 {
-		next, isCode := f.script[0], false
+		next := f.script[0]
 		f.script = f.script[1:]
+		var isCode bool
 		if code, isCode = errors.AsType[sarama.KError](next); !isCode {
 			return nil, next
 		}

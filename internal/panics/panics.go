@@ -20,7 +20,7 @@ func Handle(f func()) {
 	f()
 }
 
-// AsError, when deferred, turns a panic into *err, so that the message at hand
+// AsError must be deferred. It turns a panic into *err, so that the message at hand
 // still gets its result. source names the code that was running.
 func AsError(source string, err *error) {
 	if r := recover(); r != nil {

@@ -17,9 +17,9 @@ func TestExponentialDoublesUpToItsLimit(t *testing.T) {
 	backoff := retry.NewExponential(10*time.Millisecond, 50*time.Millisecond)
 	seen := map[time.Duration]bool{}
 	for range 20 {
-		for _, millis := range []time.Duration{10, 20, 40, 50, 50} {
+		for _, millis := range []float64{10, 20, 40, 50, 50} {
 			delay := backoff.Next()
-			require.InEpsilon(t, millis*time.Millisecond, delay, 0.2001)
+			require.InEpsilon(t, millis/1000, delay.Seconds(), 0.2001)
 			seen[delay] = true
 		}
 		backoff.Reset()
