@@ -19,9 +19,9 @@ import (
 func TestBrokerIsFollowedToItsNewAddress(t *testing.T) {
 	t.Parallel()
 	for _, hangsUp := range []bool{false, true} {
-		parallel(t, fmt.Sprintf("hangsUp=%t", hangsUp), func(t *testing.T) {
+		parallelSetups(t, fmt.Sprintf("hangsUp=%t", hangsUp), func(t *testing.T, s setup) {
 			const node = 1
-			f := newFixtureOn(t, privateFake(t, 2), kafkatest.Topic{})
+			f := newFixtureOn(t, privateFake(t, 2), kafkatest.Topic{}).with(s)
 			fake := f.Cluster.Fake()
 			require.NoError(t, fake.MoveTopicPartition(f.Topic, 0, node))
 			old := f.leader(0)
@@ -48,7 +48,7 @@ func TestBrokerIsFollowedToItsNewAddress(t *testing.T) {
 func TestAnotherClusterAtTheLeadersAddressGetsNoRecords(t *testing.T) {
 	t.Parallel()
 	threeBrokers(t) // With no other broker left, the stranger would count as a replacement.
-	f := newFixture(t, 1)
+	f := newFixture(t, 1).with(patient)
 	routes := f.reroutable()
 	f.startWarm(1)
 	stranger := startFake(t, 1, kfake.ClusterID("stranger"), kfake.SeedTopics(1, f.Topic)).Addrs()[0]
@@ -67,33 +67,35 @@ func TestAnotherClusterAtTheLeadersAddressGetsNoRecords(t *testing.T) {
 
 func TestReplacedClusterGetsRecordsUnderAProducerIDOfItsOwn(t *testing.T) {
 	t.Parallel()
-	former := startFake(t, 3, kfake.ClusterID("former"))
-	f := newFixtureOn(t, former, kafkatest.Topic{Partitions: 3})
-	routes := f.reroutable()
-	f.startWarm(3)
-	f.AuditAndReset()
-	identities := f.requestCount(kmsg.InitProducerID)
+	eachSetup(t, func(t *testing.T, s setup) {
+		former := startFake(t, 3, kfake.ClusterID("former"))
+		f := newFixtureOn(t, former, kafkatest.Topic{Partitions: 3}).with(s)
+		routes := f.reroutable()
+		f.startWarm(3)
+		f.AuditAndReset()
+		identities := f.requestCount(kmsg.InitProducerID)
 
-	f.Cluster = shared
-	f.CreateTopic(kafkatest.Topic{Name: f.Topic, Partitions: 3})
-	for _, address := range former.Addrs() {
-		routes.lead(address, shared.Addrs()[0])
-	}
-	f.link.Cut()
-	f.Poll("every connection to be lost", func() bool {
-		for _, connection := range f.Producer.Stats().Connections {
-			if connection.Reconnects == 0 {
-				return false
-			}
+		f.Cluster = shared
+		f.CreateTopic(kafkatest.Topic{Name: f.Topic, Partitions: 3})
+		for _, address := range former.Addrs() {
+			routes.lead(address, shared.Addrs()[0])
 		}
-		return true
-	})
+		f.link.Cut()
+		f.Poll("every connection to be lost", func() bool {
+			for _, connection := range f.Producer.Stats().Connections {
+				if connection.Reconnects == 0 {
+					return false
+				}
+			}
+			return true
+		})
 
-	f.succeed(f.spread(3, 30)...)
-	assert.Greater(t, f.requestCount(kmsg.InitProducerID), identities)
-	for partition := range int32(3) {
-		assert.Zero(t, f.attempts(toPartition(partition))[0].BaseSequence)
-	}
+		f.succeed(f.spread(3, 30)...)
+		assert.Greater(t, f.requestCount(kmsg.InitProducerID), identities)
+		for partition := range int32(3) {
+			assert.Zero(t, f.attempts(toPartition(partition))[0].BaseSequence)
+		}
+	})
 }
 
 // router is a dialer under which an address can pass to another server, with no

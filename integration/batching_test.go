@@ -74,17 +74,19 @@ func TestFlushMaxMessagesCapsARequest(t *testing.T) {
 
 func TestFlushAndShutdownEndTheLinger(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 1)
-	f.startLingering()
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := newFixture(t, 1).with(s)
+		f.startLingering()
 
-	f.send(0, 3)
-	require.NoError(t, f.Producer.Flush(f.Ctx))
-	assert.Zero(t, f.Producer.Stats().BufferedMessages)
+		f.send(0, 3)
+		require.NoError(t, f.Producer.Flush(f.Ctx))
+		assert.Zero(t, f.Producer.Stats().BufferedMessages)
 
-	lingering := f.send(0, 4)
-	require.NoError(t, f.Producer.Shutdown(f.Ctx))
-	f.succeed(lingering...)
-	assert.Equal(t, []int32{3, 4}, f.batchSizes())
+		lingering := f.send(0, 4)
+		require.NoError(t, f.Producer.Shutdown(f.Ctx))
+		f.succeed(lingering...)
+		assert.Equal(t, []int32{3, 4}, f.batchSizes())
+	})
 }
 
 func TestAFullWindowAndNoMoreLeavesInEachRoundTrip(t *testing.T) {
@@ -123,7 +125,6 @@ func TestOnePartitionIsPipelinedOnlyWithEnable(t *testing.T) {
 		f := newFixture(t, 1)
 		f.link.SetRoundTrip(50 * time.Millisecond)
 		f.Pipe.Enable = enable
-		f.Conf.Producer.Retry.Max = 20
 		f.Conf.Producer.Flush.MaxMessages = 1
 		producer := f.startAsync()
 		f.pump(producer, f.tracked(1, 60))

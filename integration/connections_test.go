@@ -19,13 +19,12 @@ import (
 
 func TestStreamSurvivesConnectionsThatKeepBeingCut(t *testing.T) {
 	t.Parallel()
-	for name, acks := range map[string]sarama.RequiredAcks{"acks=all": sarama.WaitForAll, "acks=1": sarama.WaitForLocal} {
+	for name, acks := range acksSettings {
 		parallel(t, name, func(t *testing.T) {
-			f := newFixture(t, 6)
+			f := newFixture(t, 6).with(patient)
 			f.Conf.Producer.RequiredAcks, f.Conf.Producer.Idempotent = acks, false
 			f.Conf.Producer.Flush.MaxMessages = 10
 			f.start()
-			f.awaitProducerID()
 
 			// Far enough apart for a round over a whole window to get through.
 			f.onRequests(cut, every(97))
@@ -39,8 +38,8 @@ func TestStreamSurvivesConnectionsThatKeepBeingCut(t *testing.T) {
 func TestExpiredRequestCostsAFullWindowOneTimeout(t *testing.T) {
 	t.Parallel()
 	for _, written := range []int{0, 12, deepWindow} {
-		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
-			f := newLightFixture(t, 1)
+		parallelSetups(t, fmt.Sprintf("written=%d", written), func(t *testing.T, s setup) {
+			f := newLightFixture(t, 1).with(s)
 			f.Pipe.RequestTimeout = expiry
 			f.startWithWindow(deepWindow)
 			refreshes := f.requestCount(kmsg.Metadata)
@@ -76,8 +75,8 @@ func TestBrokenAnswerInMidWindowIsMendedOnANewConnection(t *testing.T) {
 			f.onAnswers(drop, first(window), after(2))
 		},
 	} {
-		parallel(t, name, func(t *testing.T) {
-			f := newLightFixture(t, 1)
+		parallelSetups(t, name, func(t *testing.T, s setup) {
+			f := newLightFixture(t, 1).with(s)
 			silent := name == "half, then silence"
 			if silent {
 				f.Pipe.RequestTimeout = expiry
@@ -95,51 +94,57 @@ func TestBrokenAnswerInMidWindowIsMendedOnANewConnection(t *testing.T) {
 
 func TestAnswerThatLacksItsPartitionIsNoSuccess(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 1)
-	f.startWithWindow(window)
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := newFixture(t, 1).with(s)
+		f.startWithWindow(window)
 
-	f.refuse(sarama.ErrNotEnoughReplicas, nth(2)) // so that a success would be a loss
-	f.onAnswers(func(fr *frame) {
-		fr.editAnswer(func(response *kmsg.ProduceResponse) { response.Topics[0].Partitions = nil })
-	}, nth(2))
-	f.succeed(f.sendBehindFullWindow(0)...)
-	f.checkResentUnchanged()
+		f.refuse(sarama.ErrNotEnoughReplicas, nth(2)) // so that a success would be a loss
+		f.onAnswers(func(fr *frame) {
+			fr.editAnswer(func(response *kmsg.ProduceResponse) { response.Topics[0].Partitions = nil })
+		}, nth(2))
+		f.succeed(f.sendBehindFullWindow(0)...)
+		f.checkResentUnchanged()
+	})
 }
 
 func TestRecordThatExpiresInMidWriteLeavesEveryFrameIntact(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 1)
-	other := f.CreateTopic(kafkatest.Topic{})
-	require.NoError(t, f.Cluster.MoveLeader(f.Ctx, other, 0, f.leader(0).ID))
-	f.Pipe.DeliveryTimeout = expiry
-	stuck, resume := f.startStuckInAWrite()
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := newFixture(t, 1).with(s)
+		other := f.CreateTopic(kafkatest.Topic{})
+		require.NoError(t, f.Cluster.MoveLeader(f.Ctx, other, 0, f.leader(0).ID))
+		f.Pipe.DeliveryTimeout = expiry
+		stuck, resume := f.startStuckInAWrite()
 
-	f.failInDoubt(saramapipe.ErrDeliveryTimeout, stuck)
-	clear(stuck.msg.Value.(sarama.ByteEncoder)) // After its result, the bytes are the user's again.
-	var deliveries []*delivery
-	for range 5 {
-		msg := f.sized(0, 50_000)
-		msg.Topic = other
-		deliveries = append(deliveries, f.produce(msg))
-	}
-	resume()
+		f.failInDoubt(saramapipe.ErrDeliveryTimeout, stuck)
+		clear(stuck.msg.Value.(sarama.ByteEncoder)) // After its result, the bytes are the user's again.
+		var deliveries []*delivery
+		for range 5 {
+			msg := f.sized(0, 50_000)
+			msg.Topic = other
+			deliveries = append(deliveries, f.produce(msg))
+		}
+		resume()
 
-	f.succeed(deliveries...)
-	assert.Len(t, f.readLog(), 2, "the stuck frame was completed")
-	assert.Len(t, distinct(f.attempts(), connOf), 1)
+		f.succeed(deliveries...)
+		assert.Len(t, f.readLog(), 2, "the stuck frame was completed")
+		assert.Len(t, distinct(f.attempts(), connOf), 1)
+	})
 }
 
 func TestHalfWrittenConnectionIsClosedAtWriteTimeout(t *testing.T) {
 	t.Parallel()
-	f := newLightFixture(t, 1)
-	f.Conf.Net.WriteTimeout = expiry
-	stuck, resume := f.startStuckInAWrite()
-	behind := f.send(0, 3)
-	f.Poll("the write to expire", func() bool { return f.connection(0).Timeouts > 0 })
-	resume()
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := newLightFixture(t, 1).with(s)
+		f.Conf.Net.WriteTimeout = expiry
+		stuck, resume := f.startStuckInAWrite()
+		behind := f.send(0, 3)
+		f.Poll("the write to expire", func() bool { return f.connection(0).Timeouts > 0 })
+		resume()
 
-	f.succeed(append(behind, stuck)...)
-	assert.Len(t, distinct(f.attempts(), connOf), 2)
+		f.succeed(append(behind, stuck)...)
+		assert.Len(t, distinct(f.attempts(), connOf), 2)
+	})
 }
 
 // startStuckInAWrite starts a producer, and sends a record that is far larger than
@@ -158,8 +163,8 @@ func (f *fixture) startStuckInAWrite() (stuck *delivery, resume func()) {
 // A load balancer forgets idle connections without a reset.
 func TestSilentlyDroppedIdleConnection(t *testing.T) {
 	t.Parallel()
-	parallel(t, "costs one timeout", func(t *testing.T) {
-		f := newLightFixture(t, 1)
+	parallelSetups(t, "costs one timeout", func(t *testing.T, s setup) {
+		f := newLightFixture(t, 1).with(s)
 		f.Pipe.RequestTimeout = expiry
 		f.startWarm(1)
 
@@ -167,8 +172,8 @@ func TestSilentlyDroppedIdleConnection(t *testing.T) {
 		f.succeed(f.send(0, 1)...)
 		assert.EqualValues(t, 1, f.connection(0).Timeouts)
 	})
-	parallel(t, "costs nothing after IdleTimeout", func(t *testing.T) {
-		f := newLightFixture(t, 1)
+	parallelSetups(t, "costs nothing after IdleTimeout", func(t *testing.T, s setup) {
+		f := newLightFixture(t, 1).with(s)
 		f.Pipe.IdleTimeout = 200 * time.Millisecond
 		f.startWarm(1)
 		f.awaitState(saramapipe.StateDisconnected)
@@ -183,7 +188,7 @@ func TestSilentlyDroppedIdleConnection(t *testing.T) {
 func TestIdleConnectionThatTheBrokerClosesCostsNoRetry(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 1)
-	f.Conf.Producer.Idempotent, f.Conf.Producer.Retry.Max = false, 0
+	f.Conf.Producer.Retry.Max = 0
 	f.startWarm(1)
 
 	f.link.Cut()
@@ -208,7 +213,7 @@ func TestUnaskedAnswersAreDrained(t *testing.T) {
 }
 
 func (f *fixture) withoutAcks() {
-	f.Conf.Producer.RequiredAcks, f.Conf.Producer.Idempotent = sarama.NoResponse, false
+	f.Conf.Producer.RequiredAcks = sarama.NoResponse
 	f.Allow.IgnoreOffsets = true
 }
 

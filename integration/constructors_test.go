@@ -61,6 +61,7 @@ func TestCoreProducerDeliversWhateverEnableSays(t *testing.T) {
 		require.NoError(f.T, err)
 
 		f.succeed(f.spread(3, 300)...)
+		f.awaitProducerID(f.Producer)
 		require.NoError(f.T, f.Producer.Shutdown(f.Ctx))
 		stats := f.Producer.Stats()
 		assert.True(f.T, stats.Numbered)
@@ -74,10 +75,10 @@ func eachConstruction(t *testing.T, test func(*fixture, sarama.Client)) {
 	t.Helper()
 	for _, enable := range []bool{true, false} {
 		for _, fromClient := range []bool{false, true} {
-			parallel(t, fmt.Sprintf("enable=%t,fromClient=%t", enable, fromClient), func(t *testing.T) {
-				f := newFixture(t, 3)
+			parallelSetups(t, fmt.Sprintf("enable=%t,fromClient=%t", enable, fromClient), func(t *testing.T, s setup) {
+				f := newFixture(t, 3).with(s)
 				f.Pipe.Enable = enable
-				f.Conf.Producer.Retry.Max = 20 // Sarama allocates for each possible retry.
+				f.Conf.Producer.Retry.Max = min(f.Conf.Producer.Retry.Max, 20) // Sarama allocates for each possible retry.
 				if !fromClient {
 					test(f, nil)
 					return
@@ -102,24 +103,26 @@ func construct[P any](
 
 func TestSyncProducerServesConcurrentCallers(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 3)
-	producer := f.startSync()
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := newFixture(t, 3).with(s)
+		producer := f.startSync()
 
-	var callers sync.WaitGroup
-	for caller := range audit.Sender(16) {
-		callers.Go(func() {
-			for i := range int32(20) {
-				msg := f.Message(i % 3)
-				f.Ledger.TrackFrom(caller, msg)
-				_, _, err := producer.SendMessageContext(f.Ctx, msg)
-				assert.NoError(t, err)
-				f.Resolve(msg, err)
-			}
-		})
-	}
-	callers.Wait()
-	assert.Less(t, len(f.attempts()), 16*20, "callers share batches")
-	require.NoError(t, producer.Close())
+		var callers sync.WaitGroup
+		for caller := range audit.Sender(16) {
+			callers.Go(func() {
+				for i := range int32(20) {
+					msg := f.Message(i % 3)
+					f.Ledger.TrackFrom(caller, msg)
+					_, _, err := producer.SendMessageContext(f.Ctx, msg)
+					assert.NoError(t, err)
+					f.Resolve(msg, err)
+				}
+			})
+		}
+		callers.Wait()
+		assert.Less(t, len(f.attempts()), 16*20, "callers share batches")
+		require.NoError(t, producer.Close())
+	})
 }
 
 func TestSyncSendWithAnEndedContextIsNotSubmitted(t *testing.T) {
@@ -147,33 +150,35 @@ func TestSyncSendWithAnEndedContextIsNotSubmitted(t *testing.T) {
 
 func TestSyncSendEndsWithItsContextAndSparesTheNextRecord(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 1)
-	producer := f.startSync()
-	msgs := f.tracked(1, 3)
-	warmUp, abandoned, next := msgs[0], msgs[1], msgs[2]
-	require.NoError(t, producer.SendMessagesContext(f.Ctx, msgs[:1]))
-	f.Ledger.Succeeded(warmUp)
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := newFixture(t, 1).with(s)
+		producer := f.startSync()
+		msgs := f.tracked(1, 3)
+		warmUp, abandoned, next := msgs[0], msgs[1], msgs[2]
+		require.NoError(t, producer.SendMessagesContext(f.Ctx, msgs[:1]))
+		f.Ledger.Succeeded(warmUp)
 
-	unanswered := f.onAnswers(drop, first(1))
-	ctx, cancel := context.WithCancel(f.Ctx)
-	defer cancel()
-	sent := inBackground(func() error {
-		_, _, err := producer.SendMessageContext(ctx, abandoned)
-		return err
+		unanswered := f.onAnswers(drop, first(1))
+		ctx, cancel := context.WithCancel(f.Ctx)
+		defer cancel()
+		sent := inBackground(func() error {
+			_, _, err := producer.SendMessageContext(ctx, abandoned)
+			return err
+		})
+		unanswered.await(1)
+		cancel()
+		err := receive(f, sent, "the send to end")
+		assert.ErrorIs(t, err, context.Canceled)
+		assert.NotErrorIs(t, err, sarama.ErrMessageNotSubmitted)
+		f.Ledger.Failed(abandoned, audit.Unknown)
+
+		f.link.Cut()
+		_, offset, err := producer.SendMessageContext(f.Ctx, next)
+		require.NoError(t, err)
+		f.Ledger.Succeeded(next)
+		assert.EqualValues(t, 2, offset)
+		require.NoError(t, producer.Close())
 	})
-	unanswered.await(1)
-	cancel()
-	err := receive(f, sent, "the send to end")
-	assert.ErrorIs(t, err, context.Canceled)
-	assert.NotErrorIs(t, err, sarama.ErrMessageNotSubmitted)
-	f.Ledger.Failed(abandoned, audit.Unknown)
-
-	f.link.Cut()
-	_, offset, err := producer.SendMessageContext(f.Ctx, next)
-	require.NoError(t, err)
-	f.Ledger.Succeeded(next)
-	assert.EqualValues(t, 2, offset)
-	require.NoError(t, producer.Close())
 }
 
 // saramaClient returns a client that goes through the link and closes before the audit.
@@ -189,6 +194,9 @@ func (f *fixture) startAsync() sarama.AsyncProducer {
 	f.T.Helper()
 	producer, err := f.Pipe.NewAsyncProducer(f.Cluster.Addrs(), f.Conf)
 	require.NoError(f.T, err)
+	if pipelined, ok := producer.(saramapipe.Pipelined); ok {
+		f.awaitProducerID(pipelined)
+	}
 	return producer
 }
 
@@ -196,6 +204,7 @@ func (f *fixture) startSync() sarama.SyncProducerContext {
 	f.T.Helper()
 	producer, err := f.Pipe.NewSyncProducer(f.Cluster.Addrs(), f.Conf)
 	require.NoError(f.T, err)
+	f.awaitProducerID(producer.(saramapipe.Pipelined))
 	return producer.(sarama.SyncProducerContext)
 }
 

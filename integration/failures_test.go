@@ -41,9 +41,9 @@ func TestFailureTellsUnknownFromNotWritten(t *testing.T) {
 			cause: sarama.ErrNotEnoughReplicas, inDoubt: true, written: true,
 		},
 	} {
-		parallel(t, name, func(t *testing.T) {
-			f := newLightFixture(t, 1)
-			f.Conf.Producer.Retry.Max = 2
+		parallelSetups(t, name, func(t *testing.T, s setup) {
+			f := newLightFixture(t, 1).with(s)
+			f.Conf.Producer.Retry.Max = defaultRetries
 			f.startWarm(1)
 
 			trouble := test.inject(f)
@@ -64,8 +64,8 @@ func TestFailureTellsUnknownFromNotWritten(t *testing.T) {
 func TestDeliveryTimeoutEndsSentAndQueuedRecords(t *testing.T) {
 	t.Parallel()
 	for _, written := range []int{0, 2, window} {
-		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
-			f := newLightFixture(t, 1)
+		parallelSetups(t, fmt.Sprintf("written=%d", written), func(t *testing.T, s setup) {
+			f := newLightFixture(t, 1).with(s)
 			f.Pipe.DeliveryTimeout = expiry
 			f.startWithWindow(window)
 
@@ -82,9 +82,9 @@ func TestDeliveryTimeoutEndsSentAndQueuedRecords(t *testing.T) {
 func TestProducerOutlivesAnOutageThatFailsItsRecords(t *testing.T) {
 	t.Parallel()
 	for _, written := range []int{0, 2, window} {
-		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
-			f := newFixture(t, 1)
-			f.Conf.Producer.Retry.Max = 2
+		parallelSetups(t, fmt.Sprintf("written=%d", written), func(t *testing.T, s setup) {
+			f := newFixture(t, 1).with(s)
+			f.Conf.Producer.Retry.Max = defaultRetries
 			f.startWithWindow(window)
 
 			sent := f.loseWindow(written)
@@ -118,11 +118,11 @@ func TestRecordThatTheBrokerRefusesFailsAlone(t *testing.T) {
 		},
 	} {
 		for _, bad := range [][]int{{10}, {0, batch - 1, batch + 3, batch*batches - 1}} {
-			parallel(t, fmt.Sprint(name, bad), func(t *testing.T) {
+			parallelSetups(t, fmt.Sprint(name, bad), func(t *testing.T, s setup) {
 				if test.kafkaOnly {
 					harness.NeedsKafka(t)
 				}
-				f := newFixtureOn(t, shared, kafkatest.Topic{Configs: map[string]string{test.config: test.value}})
+				f := newFixtureOn(t, shared, kafkatest.Topic{Configs: map[string]string{test.config: test.value}}).with(s)
 				f.Conf.Producer.Flush.Frequency, f.Conf.Producer.Flush.MaxMessages = never, batch
 				f.start()
 				keyed := func(spoiled bool) *delivery {

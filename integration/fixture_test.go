@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe"
@@ -53,7 +54,6 @@ func newFixtureOn(t *testing.T, cluster *kafkatest.Cluster, topic kafkatest.Topi
 	f.AfterShutdown = f.checkWire
 	t.Cleanup(f.Finish) // before the link closes
 	useLink(f.Conf, f.link)
-	patient(f.Conf, &f.Pipe)
 	return f
 }
 
@@ -64,30 +64,34 @@ func useLink(conf *sarama.Config, link *faultnet.Link) {
 	conf.Producer.Partitioner = sarama.NewManualPartitioner
 }
 
-// patient is idempotent, outlasts any outage, and has no timer that could hide a stall.
-func patient(conf *sarama.Config, pipe *saramapipe.Config) {
-	pipe.RequestTimeout = never
-	conf.Producer.Idempotent, conf.Net.MaxOpenRequests = true, 1
-	conf.Producer.RequiredAcks = sarama.WaitForAll
-	conf.Metadata.RefreshFrequency = 0
-	conf.Producer.Timeout = harness.TestTimeout
-	conf.Producer.Retry.Max = 10_000
-	conf.Producer.Retry.Backoff = 10 * time.Millisecond
-}
-
 func (f *fixture) checkWire() {
 	if f.T.Failed() {
 		f.logAttempts()
 		return
 	}
 	f.checkFaultsFired()
+	if f.Producer != nil && f.Pipe.RequestTimeout == 0 && f.Conf.Net.WriteTimeout != expiry {
+		for _, connection := range f.Producer.Stats().Connections {
+			assert.Zero(f.T, connection.Timeouts, "a default timeout ended a stall that the test did not plan")
+		}
+	}
 	f.awaitWire("every connection to close", func() bool { return f.link.Stats().Open == 0 })
 }
 
-// start makes the core producer.
+// start makes the core producer, and waits for the producer ID that it is due.
 func (f *fixture) start() {
 	f.T.Helper()
 	f.Start(f.Cluster.Addrs()...)
+	f.awaitProducerID(f.Producer)
+}
+
+// awaitProducerID keeps a slow InitProducerId out of a test. A producer that is
+// not idempotent waits only a second for it, and then sends without sequences.
+func (f *fixture) awaitProducerID(producer saramapipe.Pipelined) {
+	f.T.Helper()
+	if f.Conf.Producer.RequiredAcks != sarama.NoResponse && f.Pipe.Ordering == saramapipe.Strict && !f.Conf.Producer.Idempotent {
+		f.Poll("a producer ID", func() bool { return producer.Stats().Numbered })
+	}
 }
 
 // startWarm starts a producer that has had a success on each of the first partitions.
@@ -210,6 +214,16 @@ func (f *fixture) failInDoubt(cause error, deliveries ...*delivery) {
 	f.T.Helper()
 	for _, d := range deliveries {
 		require.ErrorIs(f.T, f.failure(cause, d), saramapipe.ErrOutcomeUnknown)
+	}
+}
+
+// succeedOrFailInDoubt is for records that were sent, and may have run out of retries.
+func (f *fixture) succeedOrFailInDoubt(deliveries ...*delivery) {
+	f.T.Helper()
+	for _, d := range deliveries {
+		if f.result(d) != nil {
+			f.failInDoubt(nil, d)
+		}
 	}
 }
 

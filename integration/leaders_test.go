@@ -28,28 +28,30 @@ func (f *fixture) withoutHints() {
 
 func TestEveryRecordLandsOnceWhileLeadersRoll(t *testing.T) {
 	t.Parallel()
-	const partitions, rounds, perRound = 6, 10, 1000
-	brokers := threeBrokers(t)
-	f := newFixture(t, partitions)
-	f.Conf.Producer.Flush.MaxMessages = 25
-	f.start()
+	eachSetup(t, func(t *testing.T, s setup) {
+		const partitions, rounds, perRound = 6, 10, 1000
+		brokers := threeBrokers(t)
+		f := newFixture(t, partitions).with(s)
+		f.Conf.Producer.Flush.MaxMessages = 25
+		f.start()
 
-	for round := range int32(rounds) {
-		leaving := f.leader(round % partitions)
-		staying := slices.DeleteFunc(slices.Clone(brokers), func(b kafkatest.Broker) bool { return b == leaving })
-		unanswered := f.holdAnswers(toBroker(leaving.Addr))
-		deliveries := f.spread(partitions, perRound)
-		unanswered.await(1)
-		for partition := range int32(partitions) {
-			if f.leader(partition) == leaving {
-				f.move(partition, staying[partition%2])
+		for round := range int32(rounds) {
+			leaving := f.leader(round % partitions)
+			staying := slices.DeleteFunc(slices.Clone(brokers), func(b kafkatest.Broker) bool { return b == leaving })
+			unanswered := f.holdAnswers(toBroker(leaving.Addr))
+			deliveries := f.spread(partitions, perRound)
+			unanswered.await(1)
+			for partition := range int32(partitions) {
+				if f.leader(partition) == leaving {
+					f.move(partition, staying[partition%2])
+				}
 			}
+			f.link.Cut(leaving.Addr)
+			unanswered.lift()
+			f.succeed(deliveries...)
 		}
-		f.link.Cut(leaving.Addr)
-		unanswered.lift()
-		f.succeed(deliveries...)
-	}
-	assert.Len(t, f.readLog(), rounds*perRound)
+		assert.Len(t, f.readLog(), rounds*perRound)
+	})
 }
 
 func TestPartitionThatMovesUnderAHeldBatchNeedsNoFurtherInput(t *testing.T) {
@@ -58,8 +60,8 @@ func TestPartitionThatMovesUnderAHeldBatchNeedsNoFurtherInput(t *testing.T) {
 		"request": (*wiretap).holdRequests,
 		"answer":  (*wiretap).holdAnswers,
 	} {
-		parallel(t, name, func(t *testing.T) {
-			f := newFixture(t, 1)
+		parallelSetups(t, name, func(t *testing.T, s setup) {
+			f := newFixture(t, 1).with(s)
 			f.startWarm(1)
 			held := hold(f.wiretap, first(1))
 			deliveries := f.send(0, 1)
@@ -76,20 +78,22 @@ func TestPartitionThatMovesUnderAHeldBatchNeedsNoFurtherInput(t *testing.T) {
 
 func TestLeaderHintNeedsNeitherMetadataNorBackoff(t *testing.T) {
 	t.Parallel()
-	const firstWithHints = 10
-	f := newFixture(t, 1)
-	if f.newestProduceVersion() < firstWithHints {
-		t.Skip("needs leader hints, which came with Kafka 3.7")
-	}
-	f.Conf.Version, f.Conf.Producer.Retry.Backoff = sarama.MaxVersion, never
-	f.startWithWindow(window)
+	eachSetup(t, func(t *testing.T, s setup) {
+		const firstWithHints = 10
+		f := newFixture(t, 1).with(s)
+		if f.newestProduceVersion() < firstWithHints {
+			t.Skip("needs leader hints, which came with Kafka 3.7")
+		}
+		f.Conf.Version, f.Conf.Producer.Retry.Backoff = sarama.MaxVersion, never
+		f.startWithWindow(window)
 
-	held := f.holdMetadata()
-	from, to := f.moveOn(0)
-	f.succeed(f.sendBehindFullWindow(window)...)
-	assert.Equal(t, []string{from.Addr, to.Addr}, distinct(f.attempts(), brokerOf))
-	held.await(1)
-	held.lift()
+		held := f.holdMetadata()
+		from, to := f.moveOn(0)
+		f.succeed(f.sendBehindFullWindow(window)...)
+		assert.Equal(t, []string{from.Addr, to.Addr}, distinct(f.attempts(), brokerOf))
+		held.await(1)
+		held.lift()
+	})
 }
 
 func TestSilentLeaderIsLeftAfterOneTimeout(t *testing.T) {
@@ -101,15 +105,15 @@ func TestSilentLeaderIsLeftAfterOneTimeout(t *testing.T) {
 		f.link.Silence(gone.Addr)
 		return gone, f.send(0, window)
 	}
-	parallel(t, "with retries", func(t *testing.T) {
-		f := newFixture(t, 1)
+	parallelSetups(t, "with retries", func(t *testing.T, s setup) {
+		f := newFixture(t, 1).with(s)
 		gone, inFlight := loseLeader(f)
 		f.succeed(inFlight...)
 		assert.LessOrEqual(t, f.connectionTo(gone).Timeouts, int64(2), "the window's, and perhaps a new handshake's")
 	})
 	parallel(t, "without retries", func(t *testing.T) {
 		f := newFixture(t, 1)
-		f.Conf.Producer.Idempotent, f.Conf.Producer.Retry.Max = false, 0
+		f.Conf.Producer.Retry.Max = 0
 		_, inFlight := loseLeader(f)
 		f.failInDoubt(nil, inFlight...)
 		f.succeed(f.send(0, 1)...)
@@ -139,33 +143,37 @@ func TestHangUpLeadsToTheNewLeaderWithoutAcks(t *testing.T) {
 
 func TestMetadataDoesNotWaitForASilentBroker(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 1)
-	f.Conf.Net.ReadTimeout = never
-	source, others := f.startAndFindMetadataSource()
-	f.move(0, others[0])
-	f.succeed(f.send(0, 1)...)
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := newFixture(t, 1).with(s)
+		f.Conf.Net.ReadTimeout = never
+		source, others := f.startAndFindMetadataSource()
+		f.move(0, others[0])
+		f.succeed(f.send(0, 1)...)
 
-	f.link.Silence(source)
-	f.move(0, others[1])
-	f.succeed(f.send(0, 1)...)
+		f.link.Silence(source)
+		f.move(0, others[1])
+		f.succeed(f.send(0, 1)...)
+	})
 }
 
 // A broker that has lost its controller goes on answering with what it last knew.
 func TestMetadataComesFromElsewhereWhenABrokerLagsForGood(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 1)
-	source, _ := f.startAndFindMetadataSource()
-	outdated := f.metadata()
-	replay := rewrite(t, func(response *kmsg.MetadataResponse) { response.Topics = outdated })
-	f.onOtherAnswers(kmsg.Metadata, func(answer *faultnet.Answer) faultnet.Verdict {
-		if answer.Request.Broker != source {
-			return faultnet.Pass()
-		}
-		return replay(answer)
-	})
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := newFixture(t, 1).with(s)
+		source, _ := f.startAndFindMetadataSource()
+		outdated := f.metadata()
+		replay := rewrite(t, func(response *kmsg.MetadataResponse) { response.Topics = outdated })
+		f.onOtherAnswers(kmsg.Metadata, func(answer *faultnet.Answer) faultnet.Verdict {
+			if answer.Request.Broker != source {
+				return faultnet.Pass()
+			}
+			return replay(answer)
+		})
 
-	f.moveOn(0)
-	f.succeed(f.send(0, 1)...)
+		f.moveOn(0)
+		f.succeed(f.send(0, 1)...)
+	})
 }
 
 // startAndFindMetadataSource starts a producer that gets no leader hints, and
@@ -195,50 +203,54 @@ func (f *fixture) metadata() []kmsg.MetadataResponseTopic {
 
 func TestRefreshesAreMergedAndEndWithTheTrouble(t *testing.T) {
 	t.Parallel()
-	partitions := int32(100)
-	if shared.Kind() != kafkatest.Embedded {
-		partitions = 12 // Each move takes Kafka a while.
-	}
-	f := newFixture(t, partitions)
-	f.withoutHints()
-	f.startWarm(partitions)
-	for partition := range partitions {
-		f.moveOn(partition)
-	}
-
-	before := f.requestCount(kmsg.Metadata)
-	f.succeed(f.spread(partitions, int(partitions))...)
-	f.Poll("refreshes to stop", func() bool {
-		refreshes := f.requestCount(kmsg.Metadata)
-		for range 30 { // round trips, which together outlast the longest gap between refreshes
-			f.succeed(f.send(0, 1)...)
+	eachSetup(t, func(t *testing.T, s setup) {
+		partitions := int32(100)
+		if shared.Kind() != kafkatest.Embedded {
+			partitions = 12 // Each move takes Kafka a while.
 		}
-		return f.requestCount(kmsg.Metadata) == refreshes
+		f := newFixture(t, partitions).with(s)
+		f.withoutHints()
+		f.startWarm(partitions)
+		for partition := range partitions {
+			f.moveOn(partition)
+		}
+
+		before := f.requestCount(kmsg.Metadata)
+		f.succeed(f.spread(partitions, int(partitions))...)
+		f.Poll("refreshes to stop", func() bool {
+			refreshes := f.requestCount(kmsg.Metadata)
+			for range 30 { // round trips, which together outlast the longest gap between refreshes
+				f.succeed(f.send(0, 1)...)
+			}
+			return f.requestCount(kmsg.Metadata) == refreshes
+		})
+		// Each of three brokers may prompt two refreshes, and sarama's client repeats each.
+		assert.LessOrEqual(t, f.requestCount(kmsg.Metadata)-before, 20)
 	})
-	// Each of three brokers may prompt two refreshes, and sarama's client repeats each.
-	assert.LessOrEqual(t, f.requestCount(kmsg.Metadata)-before, 20)
 }
 
 func TestMetadataFromBeforeAMoveIsNotBelieved(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 1)
-	f.withoutHints()
-	f.startWarm(1)
-	outdated := f.metadata()
-	if outdated[0].TopicID == [16]byte{} {
-		t.Skip("needs topic IDs, without which an older leader may be that of a recreated topic")
-	}
-	from, _ := f.moveOn(0)
-	f.succeed(f.send(0, 1)...)
-	f.forgetAttempts()
-
-	replays := 4
-	f.onOtherAnswers(kmsg.Metadata, rewrite(t, func(response *kmsg.MetadataResponse) {
-		if replays--; replays >= 0 {
-			response.Topics = outdated
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := newFixture(t, 1).with(s)
+		f.withoutHints()
+		f.startWarm(1)
+		outdated := f.metadata()
+		if outdated[0].TopicID == [16]byte{} {
+			t.Skip("needs topic IDs, without which an older leader may be that of a recreated topic")
 		}
-	}))
-	f.refuse(sarama.ErrLeaderNotAvailable, first(2))
-	f.succeed(f.send(0, 1)...)
-	assert.Empty(t, f.attempts(toBroker(from.Addr)))
+		from, _ := f.moveOn(0)
+		f.succeed(f.send(0, 1)...)
+		f.forgetAttempts()
+
+		replays := 4
+		f.onOtherAnswers(kmsg.Metadata, rewrite(t, func(response *kmsg.MetadataResponse) {
+			if replays--; replays >= 0 {
+				response.Topics = outdated
+			}
+		}))
+		f.refuse(sarama.ErrLeaderNotAvailable, first(2))
+		f.succeed(f.send(0, 1)...)
+		assert.Empty(t, f.attempts(toBroker(from.Addr)))
+	})
 }

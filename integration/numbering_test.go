@@ -22,11 +22,11 @@ import (
 func TestRecordAfterAnAbandonedOneGetsItsOwnOffset(t *testing.T) {
 	t.Parallel()
 	for name, limit := range map[string]func(*fixture){
-		"out of time":    func(f *fixture) { f.Pipe.DeliveryTimeout = expiry },
+		"out of time":    func(f *fixture) { f.Pipe.DeliveryTimeout, f.Conf.Producer.Retry.Max = expiry, math.MaxInt },
 		"out of retries": func(f *fixture) { f.Conf.Producer.Retry.Max = 1 },
 	} {
-		parallel(t, name, func(t *testing.T) {
-			f := newLightFixture(t, 1)
+		parallelSetups(t, name, func(t *testing.T, s setup) {
+			f := newLightFixture(t, 1).with(s)
 			limit(f)
 			f.startWarm(1)
 
@@ -59,8 +59,8 @@ func TestFirstBatchOfAPartitionGoesAloneUntilAcknowledged(t *testing.T) {
 			return f
 		},
 	} {
-		parallel(t, name, func(t *testing.T) {
-			f := setUp(t)
+		parallelSetups(t, name, func(t *testing.T, s setup) {
+			f := setUp(t).with(s)
 			f.move(1, f.leader(0)) // Partition 0 opens the connection's window.
 			f.startWithWindow(window)
 
@@ -84,11 +84,11 @@ func TestBatchInDoubtKeepsItsNumbersThroughAnotherPartitionsTrouble(t *testing.T
 		"a retry":     {sarama.ErrNotEnoughReplicas, 0},
 		"a new epoch": {sarama.ErrInvalidRecord, 1},
 	} {
-		parallel(t, name, func(t *testing.T) {
+		parallelSetups(t, name, func(t *testing.T, s setup) {
 			if test.failed > 0 {
 				harness.NeedsKafka(t) // The embedded broker keeps one epoch for all partitions.
 			}
-			f := newFixture(t, 2)
+			f := newFixture(t, 2).with(s)
 			f.place(threeBrokers(t)[:2]...)
 			f.startWithWindow(window)
 			f.succeed(f.send(1, 1)...)
@@ -117,24 +117,26 @@ func TestBatchInDoubtKeepsItsNumbersThroughAnotherPartitionsTrouble(t *testing.T
 
 func TestIdlePartitionCarriesOnAfterAnothersNewEpoch(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 2)
-	f.startWithWindow(window)
-	f.succeed(f.send(1, 3)...)
-	before := f.attempts()[0].identity()
-	f.forgetAttempts()
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := newFixture(t, 2).with(s)
+		f.startWithWindow(window)
+		f.succeed(f.send(1, 3)...)
+		before := f.attempts()[0].identity()
+		f.forgetAttempts()
 
-	f.refuse(sarama.ErrInvalidRecord, first(1))
-	deliveries := f.sendBehindFullWindow(0)
-	f.failUnwritten(sarama.ErrInvalidRecord, deliveries[0])
-	f.succeed(deliveries[1:]...)
-	f.succeed(f.spread(2, 20)...)
+		f.refuse(sarama.ErrInvalidRecord, first(1))
+		deliveries := f.sendBehindFullWindow(0)
+		f.failUnwritten(sarama.ErrInvalidRecord, deliveries[0])
+		f.succeed(deliveries[1:]...)
+		f.succeed(f.spread(2, 20)...)
 
-	assert.Len(t, distinct(f.attempts(), attempt.identity), 2)
-	for partition := range int32(2) {
-		if renumbered := f.attempts(toPartition(partition), not(under(before))); len(renumbered) > 0 {
-			assert.Zero(t, renumbered[0].BaseSequence, "partition %d", partition)
+		assert.Len(t, distinct(f.attempts(), attempt.identity), 2)
+		for partition := range int32(2) {
+			if renumbered := f.attempts(toPartition(partition), not(under(before))); len(renumbered) > 0 {
+				assert.Zero(t, renumbered[0].BaseSequence, "partition %d", partition)
+			}
 		}
-	}
+	})
 }
 
 func TestOrderSurvivesARetryWithoutIdempotence(t *testing.T) {
@@ -146,10 +148,8 @@ func TestOrderSurvivesARetryWithoutIdempotence(t *testing.T) {
 		for _, depth := range []int{1, window} {
 			parallel(t, fmt.Sprintf("%s,depth=%d", name, depth), func(t *testing.T) {
 				f := newLightFixture(t, 1)
-				f.Conf.Producer.Idempotent = false
 				f.oneRecordPerRequest(depth)
 				f.start()
-				f.awaitProducerID()
 				f.openWindow()
 
 				inject(f)
@@ -160,11 +160,10 @@ func TestOrderSurvivesARetryWithoutIdempotence(t *testing.T) {
 		}
 		parallel(t, name+",no producer ID", func(t *testing.T) {
 			f := newLightFixture(t, 1)
-			f.Conf.Producer.Idempotent = false
 			f.Allow.AllowDuplicates = name == "cut"
 			f.oneRecordPerRequest(window)
 			f.refuseProducerIDs()
-			f.start()
+			f.Start(f.Cluster.Addrs()...)
 
 			inject(f)
 			f.succeed(f.send(0, 20)...)
@@ -176,23 +175,25 @@ func TestOrderSurvivesARetryWithoutIdempotence(t *testing.T) {
 
 func TestExhaustedEpochIsFollowedByANewProducerID(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 1)
-	lastEpoch := f.onOtherAnswers(kmsg.InitProducerID, rewrite(t, func(response *kmsg.InitProducerIDResponse) {
-		response.ProducerEpoch = math.MaxInt16
-	}))
-	f.startWithWindow(window)
-	lastEpoch.lift()
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := newFixture(t, 1).with(s)
+		lastEpoch := f.onOtherAnswers(kmsg.InitProducerID, rewrite(t, func(response *kmsg.InitProducerIDResponse) {
+			response.ProducerEpoch = math.MaxInt16
+		}))
+		f.startWithWindow(window)
+		lastEpoch.lift()
 
-	f.refuse(sarama.ErrInvalidRecord, first(1))
-	deliveries := f.sendBehindFullWindow(window)
-	f.failUnwritten(sarama.ErrInvalidRecord, deliveries[0])
-	f.succeed(deliveries[1:]...)
+		f.refuse(sarama.ErrInvalidRecord, first(1))
+		deliveries := f.sendBehindFullWindow(window)
+		f.failUnwritten(sarama.ErrInvalidRecord, deliveries[0])
+		f.succeed(deliveries[1:]...)
 
-	identities := distinct(f.attempts(), attempt.identity)
-	require.Len(t, identities, 2)
-	assert.EqualValues(t, math.MaxInt16, identities[0].epoch)
-	assert.NotEqual(t, identities[0].producerID, identities[1].producerID)
-	assert.Zero(t, identities[1].epoch)
+		identities := distinct(f.attempts(), attempt.identity)
+		require.Len(t, identities, 2)
+		assert.EqualValues(t, math.MaxInt16, identities[0].epoch)
+		assert.NotEqual(t, identities[0].producerID, identities[1].producerID)
+		assert.Zero(t, identities[1].epoch)
+	})
 }
 
 func TestForgottenProducerRenewsItsNumbers(t *testing.T) {
@@ -201,8 +202,8 @@ func TestForgottenProducerRenewsItsNumbers(t *testing.T) {
 		"unknown producer": sarama.ErrUnknownProducerID,
 		"out of order":     sarama.ErrOutOfOrderSequenceNumber,
 	} {
-		parallel(t, name, func(t *testing.T) {
-			f := newFixture(t, 1)
+		parallelSetups(t, name, func(t *testing.T, s setup) {
+			f := newFixture(t, 1).with(s)
 			f.start()
 			f.succeed(f.send(0, 1)...)
 			forgotten := f.attempts()[0].identity()

@@ -18,42 +18,44 @@ import (
 
 func TestRecordsArriveAsTheyWereGiven(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 1)
-	f.Conf.Producer.Flush.Frequency = never // One batch, so that timestamps are deltas.
-	f.start()
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := newFixture(t, 1).with(s)
+		f.Conf.Producer.Flush.Frequency = never // One batch, so that timestamps are deltas.
+		f.start()
 
-	type text = sarama.StringEncoder
-	now := time.Now()
-	msgs := []*sarama.ProducerMessage{
-		{Key: text("key"), Value: text("value"), Timestamp: now},
-		{Key: text("tombstone")},
-		{Key: sarama.ByteEncoder(nil), Value: sarama.ByteEncoder(nil)},
-		{Key: sarama.ByteEncoder{}, Value: sarama.ByteEncoder{}},
-		{Key: text(""), Value: text("")},
-		{Value: sarama.ByteEncoder(bytes.Repeat([]byte{0, 0xff, 0x80}, 100_000))},
-		{Value: text("earlier"), Timestamp: now.Add(-10 * time.Minute)},
-		{Value: text("later"), Timestamp: now.Add(time.Minute)},
-		{Headers: []sarama.RecordHeader{
-			{Key: []byte("twice"), Value: []byte("1")},
-			{Key: []byte("null")},
-			{Key: []byte("empty"), Value: []byte{}},
-			{Key: []byte("twice"), Value: []byte("2")},
-			{Value: []byte("no key")},
-		}},
-	}
-	var deliveries []*delivery
-	for i, msg := range msgs {
-		msg.Topic, msg.Metadata = f.Topic, i
-		deliveries = append(deliveries, f.produce(msg))
-	}
-	require.NoError(t, f.Producer.Flush(f.Ctx))
-	f.succeed(deliveries...)
+		type text = sarama.StringEncoder
+		now := time.Now()
+		msgs := []*sarama.ProducerMessage{
+			{Key: text("key"), Value: text("value"), Timestamp: now},
+			{Key: text("tombstone")},
+			{Key: sarama.ByteEncoder(nil), Value: sarama.ByteEncoder(nil)},
+			{Key: sarama.ByteEncoder{}, Value: sarama.ByteEncoder{}},
+			{Key: text(""), Value: text("")},
+			{Value: sarama.ByteEncoder(bytes.Repeat([]byte{0, 0xff, 0x80}, 100_000))},
+			{Value: text("earlier"), Timestamp: now.Add(-10 * time.Minute)},
+			{Value: text("later"), Timestamp: now.Add(time.Minute)},
+			{Headers: []sarama.RecordHeader{
+				{Key: []byte("twice"), Value: []byte("1")},
+				{Key: []byte("null")},
+				{Key: []byte("empty"), Value: []byte{}},
+				{Key: []byte("twice"), Value: []byte("2")},
+				{Value: []byte("no key")},
+			}},
+		}
+		var deliveries []*delivery
+		for i, msg := range msgs {
+			msg.Topic, msg.Metadata = f.Topic, i
+			deliveries = append(deliveries, f.produce(msg))
+		}
+		require.NoError(t, f.Producer.Flush(f.Ctx))
+		f.succeed(deliveries...)
 
-	for i, msg := range msgs {
-		assert.Equal(t, i, msg.Metadata)
-	}
-	assert.Zero(t, msgs[1].Timestamp, "an unset timestamp stays unset in the message")
-	assert.WithinRange(t, f.readLog()[1].Timestamp, now.Truncate(time.Millisecond), time.Now())
+		for i, msg := range msgs {
+			assert.Equal(t, i, msg.Metadata)
+		}
+		assert.Zero(t, msgs[1].Timestamp, "an unset timestamp stays unset in the message")
+		assert.WithinRange(t, f.readLog()[1].Timestamp, now.Truncate(time.Millisecond), time.Now())
+	})
 }
 
 func TestLogAppendTimeIsReportedInTheMessage(t *testing.T) {
@@ -81,15 +83,15 @@ func TestEveryAcksSettingDelivers(t *testing.T) {
 	} {
 		parallel(t, name, func(t *testing.T) {
 			f := newFixture(t, 3)
-			f.Conf.Producer.RequiredAcks, f.Conf.Producer.Idempotent = test.acks, test.idempotent
+			f.Conf.Producer.RequiredAcks = test.acks
+			if test.idempotent {
+				f.BeIdempotent()
+			}
 			f.Allow.IgnoreOffsets = test.acks == sarama.NoResponse
 			f.onRequests(func(fr *frame) {
 				fr.editRequest(func(request *kmsg.ProduceRequest) { assert.EqualValues(t, test.acks, request.Acks) })
 			})
 			f.start()
-			if test.numbered {
-				f.awaitProducerID()
-			}
 
 			f.succeed(f.spread(3, 1000)...)
 			f.Audit()
@@ -97,12 +99,6 @@ func TestEveryAcksSettingDelivers(t *testing.T) {
 			assert.Equal(t, []bool{test.numbered}, numbered)
 		})
 	}
-}
-
-// awaitProducerID is for producers that are not idempotent, and so would not wait long for one.
-func (f *fixture) awaitProducerID() {
-	f.T.Helper()
-	f.Poll("a producer ID", func() bool { return f.Producer.Stats().Numbered })
 }
 
 func TestVersionSetsTheCeilingForProduce(t *testing.T) {
@@ -139,27 +135,29 @@ func TestDefaultConfigDeliversOverADirectConnection(t *testing.T) {
 
 func TestManyTopicsAndPartitionsShareTheBrokers(t *testing.T) {
 	t.Parallel()
-	const partitions = 6
-	threeBrokers(t)
-	f := newFixture(t, partitions)
-	topics := []string{f.Topic}
-	for range 3 {
-		topics = append(topics, f.CreateTopic(kafkatest.Topic{Partitions: partitions}))
-	}
-	f.start()
+	eachSetup(t, func(t *testing.T, s setup) {
+		const partitions = 6
+		threeBrokers(t)
+		f := newFixture(t, partitions).with(s)
+		topics := []string{f.Topic}
+		for range 3 {
+			topics = append(topics, f.CreateTopic(kafkatest.Topic{Partitions: partitions}))
+		}
+		f.start()
 
-	var deliveries []*delivery
-	for i := range 4800 {
-		msg := f.Message(int32(i / len(topics) % partitions))
-		msg.Topic = topics[i%len(topics)]
-		deliveries = append(deliveries, f.produce(msg))
-	}
-	f.succeed(deliveries...)
+		var deliveries []*delivery
+		for i := range 4800 {
+			msg := f.Message(int32(i / len(topics) % partitions))
+			msg.Topic = topics[i%len(topics)]
+			deliveries = append(deliveries, f.produce(msg))
+		}
+		f.succeed(deliveries...)
 
-	brokers := distinct(f.attempts(), brokerOf)
-	assert.GreaterOrEqual(t, len(brokers), 3)
-	assert.Len(t, distinct(f.attempts(), connOf), len(brokers), "one connection for each broker")
-	assert.Less(t, f.link.Stats().Produces, len(f.attempts()), "partitions share requests")
+		brokers := distinct(f.attempts(), brokerOf)
+		assert.GreaterOrEqual(t, len(brokers), 3)
+		assert.Len(t, distinct(f.attempts(), connOf), len(brokers), "one connection for each broker")
+		assert.Less(t, f.link.Stats().Produces, len(f.attempts()), "partitions share requests")
+	})
 }
 
 func TestPartitionsAreSharedOutAmongConnections(t *testing.T) {
@@ -188,7 +186,6 @@ func TestKeysLandWhereSaramaPutsThem(t *testing.T) {
 		parallel(t, name, func(t *testing.T) {
 			f := newFixture(t, 5)
 			f.Conf.Producer.Partitioner = partitioner
-			f.Conf.Producer.Retry.Max = 20
 			placements := func(enable bool) (partitions []int32) {
 				f.Pipe.Enable = enable
 				msgs := make([]*sarama.ProducerMessage, 200)

@@ -22,8 +22,8 @@ const deepWindow = 20
 func TestDeepWindowSurvivesLosingAllItsAnswers(t *testing.T) {
 	t.Parallel()
 	for written := range deepWindow + 1 {
-		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
-			f := newLightFixture(t, 1)
+		parallelSetups(t, fmt.Sprintf("written=%d", written), func(t *testing.T, s setup) {
+			f := newLightFixture(t, 1).with(s)
 			f.startWithWindow(deepWindow)
 			deliveries := f.loseWindow(written)
 			f.link.Cut()
@@ -37,8 +37,8 @@ func TestDeepWindowSurvivesLosingAllItsAnswers(t *testing.T) {
 func TestOffsetsAreExactOrUnknownAfterASecondWriter(t *testing.T) {
 	t.Parallel()
 	for _, written := range []int{3, 12, deepWindow} {
-		parallel(t, fmt.Sprintf("written=%d", written), func(t *testing.T) {
-			f := newLightFixture(t, 1)
+		parallelSetups(t, fmt.Sprintf("written=%d", written), func(t *testing.T, s setup) {
+			f := newLightFixture(t, 1).with(s)
 			f.startWithWindow(deepWindow)
 			f.writeAsAnother()
 			deliveries := f.loseWindow(written)
@@ -71,17 +71,24 @@ func TestRestartAfterLostAnswersAddsNoDuplicate(t *testing.T) {
 			// around what a broker recognises before it and after it.
 			producers := map[*fixture][]*delivery{}
 			var topics []string
-			for _, written := range []int{0, 1, 2, 5, 6, deepWindow - 1, deepWindow} {
-				f := newFixtureOn(t, cluster, kafkatest.Topic{})
-				f.startWithWindow(deepWindow)
-				producers[f] = f.loseWindow(written)
-				topics = append(topics, f.Topic)
+			for _, s := range setups {
+				for _, written := range []int{0, 1, 2, 5, 6, deepWindow - 1, deepWindow} {
+					f := newFixtureOn(t, cluster, kafkatest.Topic{}).with(s)
+					f.startWithWindow(deepWindow)
+					producers[f] = f.loseWindow(written)
+					topics = append(topics, f.Topic)
+				}
 			}
 			require.NoError(t, stop())
 			require.NoError(t, node.Start(t.Context()))
 			require.NoError(t, cluster.WaitInSync(t.Context(), topics...))
 
 			for f, deliveries := range producers {
+				if f.Conf.Producer.Retry.Max == defaultRetries { // which a restart may well outlast
+					f.succeedOrFailInDoubt(deliveries...)
+					f.succeed(f.send(0, 1)...)
+					continue
+				}
 				f.succeed(deliveries...)
 				f.succeed(f.send(0, 1)...)
 				f.checkResentUnchanged()
@@ -93,25 +100,27 @@ func TestRestartAfterLostAnswersAddsNoDuplicate(t *testing.T) {
 // The link shifts the sequences, so that the broker sees them wrap in mid-window.
 func TestRecoveryHoldsWhereTheBrokersSequenceWraps(t *testing.T) {
 	t.Parallel()
-	harness.NeedsKafka(t)
-	f := newLightFixture(t, 2)
-	f.move(1, f.leader(0)) // Partition 0 opens the connection's window.
-	f.writeAsAnotherTo(1)  // An empty partition may insist on sequence 0.
-	f.onRequests(shiftSequences(math.MaxInt32-deepWindow/2), toPartition(1))
-	f.oneRecordPerRequest(deepWindow)
-	f.start()
-	f.succeed(f.send(1, 1)...)
-	f.openWindow()
+	eachSetup(t, func(t *testing.T, s setup) {
+		harness.NeedsKafka(t)
+		f := newLightFixture(t, 2).with(s)
+		f.move(1, f.leader(0)) // Partition 0 opens the connection's window.
+		f.writeAsAnotherTo(1)  // An empty partition may insist on sequence 0.
+		f.onRequests(shiftSequences(math.MaxInt32-deepWindow/2), toPartition(1))
+		f.oneRecordPerRequest(deepWindow)
+		f.start()
+		f.succeed(f.send(1, 1)...)
+		f.openWindow()
 
-	lost := f.onAnswers(drop)
-	deliveries := f.send(1, deepWindow)
-	lost.await(deepWindow)
-	lost.lift()
-	f.link.Cut()
+		lost := f.onAnswers(drop)
+		deliveries := f.send(1, deepWindow)
+		lost.await(deepWindow)
+		lost.lift()
+		f.link.Cut()
 
-	f.succeed(deliveries...)
-	f.checkResentUnchanged()
-	assert.NotEqual(t, int64(-1), deliveries[0].msg.Offset)
+		f.succeed(deliveries...)
+		f.checkResentUnchanged()
+		assert.NotEqual(t, int64(-1), deliveries[0].msg.Offset)
+	})
 }
 
 func shiftSequences(by uint32) effect {
@@ -129,8 +138,8 @@ func shiftSequences(by uint32) effect {
 func TestRefusedBatchIsResentUnchangedWhileMoreArrive(t *testing.T) {
 	t.Parallel()
 	for refused := 1; refused <= window; refused++ {
-		parallel(t, fmt.Sprintf("batch=%d", refused), func(t *testing.T) {
-			f := newFixture(t, 1)
+		parallelSetups(t, fmt.Sprintf("batch=%d", refused), func(t *testing.T, s setup) {
+			f := newFixture(t, 1).with(s)
 			f.startWithWindow(window)
 			f.refuse(sarama.ErrNotLeaderForPartition, nth(refused))
 

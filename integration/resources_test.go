@@ -27,6 +27,9 @@ const mebibyte = 1 << 20
 
 func TestHeapStaysBoundedThroughAnOutage(t *testing.T) {
 	const limit = 16 * mebibyte
+	// The overhead is that of docs/configuration.md, for one connection and one
+	// partition. The link, the ledger and an embedded broker have to fit in it too.
+	const spareBatches, perConnection, perPartition = 8 * mebibyte, 2 * mebibyte, 2 << 10
 	large := func(f *fixture) *sarama.ProducerMessage { return f.sized(0, 256<<10) }
 	tiny := func(f *fixture) *sarama.ProducerMessage { return f.Message(0) }
 	empty := func(f *fixture) *sarama.ProducerMessage { return &sarama.ProducerMessage{Topic: f.Topic} }
@@ -59,8 +62,8 @@ func TestHeapStaysBoundedThroughAnOutage(t *testing.T) {
 		{"empty records, unknown topic", empty, unknownTopic},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			f := newLightFixture(t, 1)
-			f.Pipe.MaxBufferedBytes = limit
+			f := newLightFixture(t, 1).with(patient)
+			f.Pipe.MaxBufferedBytes, f.Pipe.Connections = limit, 1
 			f.Conf.Producer.Retry.Max, f.Conf.Producer.Retry.Backoff = math.MaxInt, 100*time.Millisecond
 			if strings.HasSuffix(test.name, "unknown topic") {
 				f.Conf.Metadata.Retry.Max = int(harness.TestTimeout / f.Conf.Metadata.Retry.Backoff)
@@ -73,7 +76,8 @@ func TestHeapStaysBoundedThroughAnOutage(t *testing.T) {
 			accepted, peak := f.offerTenBuffers(test.message)
 			t.Logf("%d records fill a buffer of %d MiB; the live heap grew by %.1f MiB",
 				accepted, limit/mebibyte, float64(peak-before)/mebibyte)
-			assert.Less(t, peak-before, int64(2*limit+16*mebibyte))
+			assert.Less(t, peak-before, int64(limit+spareBatches+perConnection+perPartition))
+			assert.Greater(t, peak-before, int64(limit/2), "the measurement missed the buffer")
 
 			heal()
 			require.NoError(t, f.Producer.Flush(f.Ctx))
@@ -155,7 +159,7 @@ func TestReconnectsLeakNothing(t *testing.T) {
 }
 
 func TestProducersThatEndOrNeverStartLeakNothing(t *testing.T) {
-	f := newLightFixture(t, 1)
+	f := newLightFixture(t, 1).with(patient)
 	f.link.SetRoundTrip(0)
 	f.Conf.Metadata.Retry.Max = 0
 	awaitNothingLeft := func() {

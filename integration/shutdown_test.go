@@ -10,34 +10,40 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/rcrowley/go-metrics"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/mocks"
 )
 
 func TestShutdownEndsWithItsContextOnAFrozenCluster(t *testing.T) {
 	t.Parallel()
-	const partitions = 50
-	f := newLightFixture(t, partitions)
-	f.startWithWindow(window)
+	eachSetup(t, func(t *testing.T, s setup) {
+		const partitions = 50
+		f := newLightFixture(t, partitions).with(s)
+		f.startWithWindow(window)
 
-	sent := f.loseWindow(window)
-	f.link.Silence()
-	queued := f.spread(partitions, 1000)
-	f.abort()
+		sent := f.loseWindow(window)
+		f.link.Silence()
+		queued := f.spread(partitions, 1000)
+		f.abort()
 
-	f.awaitWire("every connection to close", func() bool { return f.link.Stats().Open == 0 })
-	f.failInDoubt(sarama.ErrShuttingDown, sent...)
-	f.failUnwritten(sarama.ErrShuttingDown, queued...)
-	assert.ErrorIs(t, f.Producer.Produce(f.Ctx, f.Message(0), nil), sarama.ErrShuttingDown)
+		f.awaitWire("every connection to close", func() bool { return f.link.Stats().Open == 0 })
+		f.failInDoubt(sarama.ErrShuttingDown, sent...)
+		f.failUnwritten(sarama.ErrShuttingDown, queued...)
+		assert.ErrorIs(t, f.Producer.Produce(f.Ctx, f.Message(0), nil), sarama.ErrShuttingDown)
+	})
 }
 
 func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
@@ -55,16 +61,16 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 		f.failUnwritten(sarama.ErrShuttingDown, deliveries...)
 	}
 
-	parallel(t, "dial", func(t *testing.T) {
-		f := newLightFixture(t, 1)
+	parallelSetups(t, "dial", func(t *testing.T, s setup) {
+		f := newLightFixture(t, 1).with(s)
 		dialer := &hangingDialer{f: f}
 		f.Conf.Net.Proxy.Dialer = dialer
 		f.startWarm(1)
 		dialer.hangs.Store(true)
 		unsent(f, reconnecting(f, saramapipe.StateConnecting))
 	})
-	parallel(t, "TLS", func(t *testing.T) {
-		f := newFixtureWithTLS(t)
+	parallelSetups(t, "TLS", func(t *testing.T, s setup) {
+		f := newFixtureWithTLS(t).with(s)
 		f.startWarm(1)
 		f.link.Silence()
 		dials := f.link.Stats().Accepted
@@ -72,20 +78,20 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 		f.awaitWire("the dial to end", func() bool { return f.link.Stats().Accepted > dials })
 		unsent(f, deliveries)
 	})
-	parallel(t, "handshake", func(t *testing.T) {
-		f := newLightFixture(t, 1)
+	parallelSetups(t, "handshake", func(t *testing.T, s setup) {
+		f := newLightFixture(t, 1).with(s)
 		f.startWarm(1)
 		f.link.Silence()
 		unsent(f, reconnecting(f, saramapipe.StateHandshaking))
 	})
-	parallel(t, "reconnect backoff", func(t *testing.T) {
-		f := newLightFixture(t, 1)
+	parallelSetups(t, "reconnect backoff", func(t *testing.T, s setup) {
+		f := newLightFixture(t, 1).with(s)
 		f.Pipe.ReconnectBackoff = never
 		f.startWarm(1)
 		unsent(f, reconnecting(f, saramapipe.StateDisconnected))
 	})
-	parallel(t, "retry backoff", func(t *testing.T) {
-		f := newLightFixture(t, 1)
+	parallelSetups(t, "retry backoff", func(t *testing.T, s setup) {
+		f := newLightFixture(t, 1).with(s)
 		f.Conf.Producer.Retry.Backoff = never
 		f.startWarm(1)
 		refused := f.refuse(sarama.ErrNotEnoughReplicas)
@@ -94,8 +100,8 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 		f.Poll("the refusal to arrive", func() bool { return f.connection(0).InFlight == 0 })
 		unsent(f, deliveries)
 	})
-	parallel(t, "write", func(t *testing.T) {
-		f := newLightFixture(t, 1)
+	parallelSetups(t, "write", func(t *testing.T, s setup) {
+		f := newLightFixture(t, 1).with(s)
 		f.Conf.Net.WriteTimeout = never
 		stuck, resume := f.startStuckInAWrite()
 		defer resume() // The link sees the hang-up only once it reads again.
@@ -104,8 +110,50 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 	})
 }
 
-// With a timeout for each record or each partition, Close would outlast the test's patience.
+// The time is virtual, so the timeouts are sarama's own and the measurement is exact.
 func TestCloseTakesOneRetryBudgetOnAFrozenCluster(t *testing.T) {
+	t.Parallel()
+	metrics.NewMeter().Stop() // The first meter starts a goroutine for good, which must not be in a bubble.
+	for _, size := range []struct{ partitions, records int }{{1, 1}, {50, 1000}, {1000, 1000}} {
+		parallel(t, fmt.Sprintf("%+v", size), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				broker, conf := mocks.NewBroker(), sarama.NewConfig()
+				defer time.Sleep(time.Hour) // A closed sarama client may be asleep between two retries.
+				defer broker.Close()
+				broker.SetPartitions("frozen", size.partitions)
+				broker.Configure(conf)
+				conf.Producer.Partitioner = sarama.NewRoundRobinPartitioner
+				producer, err := saramapipe.Config{Enable: true}.NewAsyncProducer([]string{broker.Addr()}, conf)
+				require.NoError(t, err)
+				send := func(count int) {
+					for range count {
+						producer.Input() <- &sarama.ProducerMessage{Topic: "frozen"}
+					}
+					synctest.Wait()
+				}
+				send(size.partitions)
+
+				// sarama holds a mutex through a handshake, and virtual time stands still for one.
+				broker.Script(func(request kmsg.Request) mocks.Reply {
+					return mocks.Reply{Drop: request.Key() != kmsg.ApiVersions.Int16()}
+				})
+				began := time.Now()
+				send(size.records)
+				var failures sarama.ProducerErrors
+				require.ErrorAs(t, producer.Close(), &failures)
+				took := time.Since(began)
+
+				assert.Len(t, failures, size.records)
+				// The budget is a timeout for each attempt, and one for the Metadata request before each retry.
+				const longestPause = 1200 * time.Millisecond // MaxReconnectBackoff with its jitter
+				assert.GreaterOrEqual(t, took, (1+defaultRetries)*conf.Net.ReadTimeout)
+				assert.LessOrEqual(t, took, (1+2*defaultRetries)*(conf.Net.ReadTimeout+longestPause))
+			})
+		})
+	}
+}
+
+func TestCloseFailsEveryRecordOnAFrozenCluster(t *testing.T) {
 	t.Parallel()
 	const partitions = 50
 	f := newLightFixture(t, partitions)
@@ -124,6 +172,7 @@ func TestCloseTakesOneRetryBudgetOnAFrozenCluster(t *testing.T) {
 		}
 		return producer.Close()
 	}), "Close"), &failures)
+	assert.Len(t, failures, len(msgs))
 	for _, failure := range failures {
 		f.Ledger.Failed(failure.Msg, audit.NotWritten)
 	}
@@ -131,9 +180,9 @@ func TestCloseTakesOneRetryBudgetOnAFrozenCluster(t *testing.T) {
 
 func TestSendersMayRaceTwoShutdowns(t *testing.T) {
 	t.Parallel()
-	for _, patient := range []bool{true, false} {
-		parallel(t, fmt.Sprintf("patient=%t", patient), func(t *testing.T) {
-			f := newFixture(t, 3)
+	for _, aborted := range []bool{false, true} {
+		parallelSetups(t, fmt.Sprintf("aborted=%t", aborted), func(t *testing.T, s setup) {
+			f := newFixture(t, 3).with(s)
 			f.Pipe.MaxBufferedBytes = smallBuffer
 			f.startWarm(3)
 			topics := []string{f.Topic, f.CreateTopic(kafkatest.Topic{Partitions: 3})}
@@ -148,7 +197,7 @@ func TestSendersMayRaceTwoShutdowns(t *testing.T) {
 			shutdown := func() error { return f.Producer.Shutdown(f.Ctx) }
 			shutdowns := []<-chan error{inBackground(shutdown), inBackground(shutdown)}
 			_ = receive(f, inBackground(func() error { senders.Wait(); return nil }), "the senders to be turned away")
-			if !patient {
+			if aborted {
 				f.abort()
 			}
 			lookups.lift()
@@ -180,20 +229,22 @@ func (f *fixture) sendUntilShutdown(sender audit.Sender, topic string) {
 
 func TestCloseMayBeRepeatedWithResultsUnread(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 3)
-	producer := f.startAsync()
-	msgs := f.tracked(3, 1000)
-	for _, msg := range msgs {
-		producer.Input() <- msg
-	}
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := newFixture(t, 3).with(s)
+		producer := f.startAsync()
+		msgs := f.tracked(3, 1000)
+		for _, msg := range msgs {
+			producer.Input() <- msg
+		}
 
-	for _, closed := range []<-chan error{inBackground(producer.Close), inBackground(producer.Close)} {
-		require.NoError(t, receive(f, closed, "Close"))
-	}
-	require.NoError(t, producer.Close())
-	for _, msg := range msgs {
-		f.Ledger.Succeeded(msg)
-	}
+		for _, closed := range []<-chan error{inBackground(producer.Close), inBackground(producer.Close)} {
+			require.NoError(t, receive(f, closed, "Close"))
+		}
+		require.NoError(t, producer.Close())
+		for _, msg := range msgs {
+			f.Ledger.Succeeded(msg)
+		}
+	})
 }
 
 // abort gives Shutdown too little time for records that cannot be delivered.

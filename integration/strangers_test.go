@@ -41,8 +41,8 @@ func TestConstructorsNameASeedThatIsNotKafka(t *testing.T) {
 func TestRecordsNameALeaderThatIsNotKafka(t *testing.T) {
 	t.Parallel()
 	for protocol, reply := range strangers {
-		parallel(t, protocol, func(t *testing.T) {
-			f := newLightFixture(t, 1)
+		parallelSetups(t, protocol, func(t *testing.T, s setup) {
+			f := newLightFixture(t, 1).with(s)
 			f.Conf.Producer.Retry.Max = 2
 			routes := f.reroutable()
 			f.startWarm(1)

@@ -22,27 +22,29 @@ func throttle(pause time.Duration) effect {
 
 func TestThrottleLongerThanRequestTimeoutIsWaitedOut(t *testing.T) {
 	t.Parallel()
-	const pause = expiry + time.Second
-	f := newLightFixture(t, 1)
-	f.Pipe.RequestTimeout = expiry
-	f.startWithWindow(window)
+	eachSetup(t, func(t *testing.T, s setup) {
+		const pause = expiry + time.Second
+		f := newLightFixture(t, 1).with(s)
+		f.Pipe.RequestTimeout = expiry
+		f.startWithWindow(window)
 
-	// Like a broker, the link serves nothing more on the connection during the pause.
-	f.onAnswers(throttle(pause), first(1))
-	muted := f.holdAnswers(nth(2))
-	deliveries := f.sendBehindFullWindow(window)
-	f.succeed(deliveries[0])
-	defer time.AfterFunc(pause, muted.lift).Stop()
+		// Like a broker, the link serves nothing more on the connection during the pause.
+		f.onAnswers(throttle(pause), first(1))
+		muted := f.holdAnswers(nth(2))
+		deliveries := f.sendBehindFullWindow(window)
+		f.succeed(deliveries[0])
+		defer time.AfterFunc(pause, muted.lift).Stop()
 
-	f.succeed(deliveries...)
-	f.checkThrottleObeyed(window)
+		f.succeed(deliveries...)
+		f.checkThrottleObeyed(window)
+	})
 }
 
 func TestThrottleHoldsUpNeitherOtherBrokersNorShutdown(t *testing.T) {
 	t.Parallel()
 	throttled := func(t *testing.T) *fixture {
 		t.Helper()
-		f := newFixture(t, 2)
+		f := newFixture(t, 2).with(patient)
 		f.place(threeBrokers(t)[:2]...)
 		f.onAnswers(throttle(never), toPartition(0))
 		f.startWarm(2)

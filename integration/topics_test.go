@@ -47,7 +47,7 @@ func TestRecreatedTopicWinsDespiteItsLowerLeaderEpoch(t *testing.T) {
 	} {
 		parallel(t, name, func(t *testing.T) {
 			brokers := threeBrokers(t)
-			f := newFixture(t, 4)
+			f := newFixture(t, 4).with(patient)
 			f.Conf.Version = version
 			test(f, brokers)
 		})
@@ -56,13 +56,13 @@ func TestRecreatedTopicWinsDespiteItsLowerLeaderEpoch(t *testing.T) {
 		cluster := privateFake(t, 3, kfake.MaxVersions(kversion.V4_2_0()))
 		brokers, err := cluster.Brokers(t.Context())
 		require.NoError(t, err)
-		test(newFixtureOn(t, cluster, kafkatest.Topic{Partitions: 4}), brokers)
+		test(newFixtureOn(t, cluster, kafkatest.Topic{Partitions: 4}).with(patient), brokers)
 	})
 }
 
 func TestRecordsWaitForADeletedTopicToReturn(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, 1)
+	f := newFixture(t, 1).with(patient)
 	f.startWithWindow(window)
 
 	// Once sarama's client knows of the deletion, it fails new messages by itself.

@@ -28,18 +28,20 @@ func (f *fixture) connectionsUsed() int { return len(distinct(f.attempts(), conn
 
 func TestABacklogSpreadsOverMoreConnectionsInOrder(t *testing.T) {
 	t.Parallel()
-	const partitions = 4
-	f := newFixtureOn(t, shared, kafkatest.Topic{Partitions: partitions})
-	leader := f.leader(0)
-	f.place(leader, leader, leader, leader)
-	f.oneRecordPerRequest(2)
-	f.Pipe.Connections = 0
-	f.start()
+	eachSetup(t, func(t *testing.T, s setup) {
+		const partitions = 4
+		f := newFixtureOn(t, shared, kafkatest.Topic{Partitions: partitions}).with(s)
+		leader := f.leader(0)
+		f.place(leader, leader, leader, leader)
+		f.oneRecordPerRequest(2)
+		f.Pipe.Connections = 0
+		f.start()
 
-	f.keepBacklogUntil(partitions, "a connection for each partition", func() bool { return f.connectionsUsed() >= partitions })
-	lost := f.onAnswers(cut, nth(3))
-	f.succeed(f.spread(partitions, 40)...)
-	lost.await(1)
+		f.keepBacklogUntil(partitions, "a connection for each partition", func() bool { return f.connectionsUsed() >= partitions })
+		lost := f.onAnswers(cut, nth(3))
+		f.succeed(f.spread(partitions, 40)...)
+		lost.await(1)
+	})
 }
 
 func TestOneRelaxedPartitionUsesSeveralConnections(t *testing.T) {
@@ -47,7 +49,6 @@ func TestOneRelaxedPartitionUsesSeveralConnections(t *testing.T) {
 	for name, connections := range map[string]int{"adaptive": 0, "fixed": 3} {
 		parallel(t, name, func(t *testing.T) {
 			f := newFixture(t, 1)
-			f.Conf.Producer.Idempotent = false
 			f.oneRecordPerRequest(2)
 			f.Pipe.Ordering, f.Pipe.Connections = saramapipe.Relaxed, connections
 			f.Allow.AllowReordering, f.Allow.AllowDuplicates = true, true
