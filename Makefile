@@ -10,10 +10,13 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 on_kafka = status=0; for suite in integration integration/interop integration/differential; do \
 	go -C $$suite test $(RACE) -count=1 -timeout 15m -kafka=real $(1) $(ARGS) || status=1; done; exit $$status
 
-.PHONY: demo test integration versions install-test record-release mutants fuzz chaos bench api lint
+.PHONY: demo check test integration versions install-test record-release mutants fuzz chaos bench api lint
 
 demo: ## sarama and saramapipe side by side, on an embedded broker
 	@go run ./cmd/saramapipe demo $(ARGS)
+
+check: lint ## the lint and the quick tests, for use between commits
+	for module in $(MODULES); do go -C $$module test -short ./... || exit 1; done
 
 test: ## unit tests, the simulation, and the integration suite on the embedded broker
 	for module in $(MODULES); do go -C $$module test $(RACE) ./... || exit 1; done

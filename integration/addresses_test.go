@@ -47,22 +47,22 @@ func TestBrokerIsFollowedToItsNewAddress(t *testing.T) {
 
 func TestAnotherClusterAtTheLeadersAddressGetsNoRecords(t *testing.T) {
 	t.Parallel()
-	threeBrokers(t) // With no other broker left, the stranger would count as a replacement.
+	threeBrokers(t) // With no other broker left, the other cluster would count as a replacement.
 	f := newFixture(t, 1).with(patient)
 	routes := f.reroutable()
 	f.startWarm(1)
-	stranger := startFake(t, 1, kfake.ClusterID("stranger"), kfake.SeedTopics(1, f.Topic)).Addrs()[0]
+	otherCluster := startFake(t, 1, kfake.ClusterID("other"), kfake.SeedTopics(1, f.Topic)).Addrs()[0]
 
 	leader := f.leader(0)
-	routes.lead(leader.Addr, stranger)
+	routes.lead(leader.Addr, otherCluster)
 	f.link.Cut(leader.Addr)
 	deliveries := f.send(0, 10)
-	f.Poll("the stranger to be turned down", func() bool { return f.connectionTo(leader).Reconnects >= 3 })
+	f.Poll("the other cluster to be turned down", func() bool { return f.connectionTo(leader).Reconnects >= 3 })
 
 	f.moveOn(0)
 	f.succeed(deliveries...)
-	assert.Positive(t, f.link.Stats(stranger).Accepted)
-	assert.Zero(t, f.link.Stats(stranger).Produces)
+	assert.Positive(t, f.link.Stats(otherCluster).Accepted)
+	assert.Zero(t, f.link.Stats(otherCluster).Produces)
 }
 
 func TestReplacedClusterGetsRecordsUnderAProducerIDOfItsOwn(t *testing.T) {
@@ -73,7 +73,7 @@ func TestReplacedClusterGetsRecordsUnderAProducerIDOfItsOwn(t *testing.T) {
 		routes := f.reroutable()
 		f.startWarm(3)
 		f.AuditAndReset()
-		identities := f.requestCount(kmsg.InitProducerID)
+		initRequests := f.requestCount(kmsg.InitProducerID)
 
 		f.Cluster = shared
 		f.CreateTopic(kafkatest.Topic{Name: f.Topic, Partitions: 3})
@@ -91,7 +91,7 @@ func TestReplacedClusterGetsRecordsUnderAProducerIDOfItsOwn(t *testing.T) {
 		})
 
 		f.succeed(f.spread(3, 30)...)
-		assert.Greater(t, f.requestCount(kmsg.InitProducerID), identities)
+		assert.Greater(t, f.requestCount(kmsg.InitProducerID), initRequests)
 		for partition := range int32(3) {
 			assert.Zero(t, f.attempts(toPartition(partition))[0].BaseSequence)
 		}

@@ -97,16 +97,16 @@ func TestAFullWindowAndNoMoreLeavesInEachRoundTrip(t *testing.T) {
 	f.startWithWindow(window)
 	leader := f.leader(0)
 
-	held := f.holdAnswers()
+	held := f.holdResponses()
 	deliveries := f.send(0, count)
 	held.await(window)
 	require.Len(t, f.attempts(), window)
 
-	// Each turn is one round trip. The window may dip in some, to measure the link.
+	// Each turn is one round trip. The window may shrink in some, to probe the RTT.
 	roundTrips := 1
 	for sent := window; sent < count; sent = len(f.attempts()) {
 		previous := held
-		held = f.holdAnswers()
+		held = f.holdResponses()
 		previous.lift()
 		f.succeed(deliveries[:sent]...)
 		f.Poll("the window to fill", func() bool { return len(f.attempts()) >= min(sent+f.connectionTo(leader).Window, count) })
@@ -143,7 +143,7 @@ func TestBacklogLeavesInFullBatches(t *testing.T) {
 	f.start()
 	f.succeed(f.send(0, 1)...)
 
-	held := f.holdAnswers()
+	held := f.holdResponses()
 	var deliveries []*delivery
 	for range count {
 		deliveries = append(deliveries, f.produce(f.sized(0, valueBytes)))

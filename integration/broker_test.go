@@ -14,7 +14,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 )
 
-func TestAsyncBrokerGivesEachGoroutineItsOwnAnswer(t *testing.T) {
+func TestAsyncBrokerGivesEachGoroutineItsOwnResponse(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 1)
 	broker := f.startBroker()
@@ -43,7 +43,7 @@ func TestAsyncBrokerFailsAFullWindowInOrderWhenOneRequestExpires(t *testing.T) {
 	broker := f.startBroker()
 	refreshes := f.requestCount(kmsg.Metadata)
 
-	unanswered := f.onOtherAnswers(kmsg.ListGroups, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Drop() })
+	unanswered := f.onOtherResponses(kmsg.ListGroups, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Drop() })
 	failed := make(chan int, window)
 	for i := range window {
 		require.NoError(t, broker.Send(f.Ctx, kmsg.NewPtrListGroupsRequest(), func(_ kmsg.Response, err error) {

@@ -26,9 +26,9 @@ func TestStreamSurvivesConnectionsThatKeepBeingCut(t *testing.T) {
 			f.Conf.Producer.Flush.MaxMessages = 10
 			f.start()
 
-			// Far enough apart for a round over a whole window to get through.
+			// Far enough apart for a resend pass over a whole window to get through.
 			f.onRequests(cut, every(97))
-			f.onAnswers(cut, every(61))
+			f.onResponses(cut, every(61))
 			f.succeed(f.spread(6, 4000)...)
 			f.checkResentUnchanged()
 		})
@@ -54,7 +54,7 @@ func TestExpiredRequestCostsAFullWindowOneTimeout(t *testing.T) {
 	}
 }
 
-func TestBrokenAnswerInMidWindowIsMendedOnANewConnection(t *testing.T) {
+func TestBrokenResponseInMidWindowIsMendedOnANewConnection(t *testing.T) {
 	t.Parallel()
 	overwrite := func(at int, value uint32) effect {
 		return func(fr *frame) {
@@ -64,15 +64,15 @@ func TestBrokenAnswerInMidWindowIsMendedOnANewConnection(t *testing.T) {
 	}
 	half := func(fr *frame) { fr.wire = fr.wire[:len(fr.wire)/2] }
 	for name, inject := range map[string]func(*fixture){
-		"a reset":                func(f *fixture) { f.onAnswers(cut, nth(2)) },
-		"a wrong correlation ID": func(f *fixture) { f.onAnswers(overwrite(4, math.MaxInt32), nth(2)) },
-		"an impossible length":   func(f *fixture) { f.onAnswers(overwrite(0, math.MaxInt32), nth(2)) },
+		"a reset":                func(f *fixture) { f.onResponses(cut, nth(2)) },
+		"a wrong correlation ID": func(f *fixture) { f.onResponses(overwrite(4, math.MaxInt32), nth(2)) },
+		"an impossible length":   func(f *fixture) { f.onResponses(overwrite(0, math.MaxInt32), nth(2)) },
 		"half, then a reset": func(f *fixture) {
-			f.onAnswers(func(fr *frame) { half(fr); fr.cut = true }, nth(2))
+			f.onResponses(func(fr *frame) { half(fr); fr.cut = true }, nth(2))
 		},
 		"half, then silence": func(f *fixture) {
-			f.onAnswers(half, nth(2))
-			f.onAnswers(drop, first(window), after(2))
+			f.onResponses(half, nth(2))
+			f.onResponses(drop, first(window), after(2))
 		},
 	} {
 		parallelSetups(t, name, func(t *testing.T, s setup) {
@@ -92,15 +92,15 @@ func TestBrokenAnswerInMidWindowIsMendedOnANewConnection(t *testing.T) {
 	}
 }
 
-func TestAnswerThatLacksItsPartitionIsNoSuccess(t *testing.T) {
+func TestResponseThatLacksItsPartitionIsNoSuccess(t *testing.T) {
 	t.Parallel()
 	eachSetup(t, func(t *testing.T, s setup) {
 		f := newFixture(t, 1).with(s)
 		f.startWithWindow(window)
 
 		f.refuse(sarama.ErrNotEnoughReplicas, nth(2)) // so that a success would be a loss
-		f.onAnswers(func(fr *frame) {
-			fr.editAnswer(func(response *kmsg.ProduceResponse) { response.Topics[0].Partitions = nil })
+		f.onResponses(func(fr *frame) {
+			fr.editResponse(func(response *kmsg.ProduceResponse) { response.Topics[0].Partitions = nil })
 		}, nth(2))
 		f.succeed(f.sendBehindFullWindow(0)...)
 		f.checkResentUnchanged()
@@ -116,7 +116,7 @@ func TestRecordThatExpiresInMidWriteLeavesEveryFrameIntact(t *testing.T) {
 		f.Pipe.DeliveryTimeout = expiry
 		stuck, resume := f.startStuckInAWrite()
 
-		f.failInDoubt(saramapipe.ErrDeliveryTimeout, stuck)
+		f.failMaybeWritten(saramapipe.ErrDeliveryTimeout, stuck)
 		clear(stuck.msg.Value.(sarama.ByteEncoder)) // After its result, the bytes are the user's again.
 		var deliveries []*delivery
 		for range 5 {
@@ -197,7 +197,7 @@ func TestIdleConnectionThatTheBrokerClosesCostsNoRetry(t *testing.T) {
 }
 
 // Some services answer although acks is 0.
-func TestUnaskedAnswersAreDrained(t *testing.T) {
+func TestUnaskedResponsesAreDrained(t *testing.T) {
 	t.Parallel()
 	f := newLightFixture(t, 1)
 	f.withoutAcks()

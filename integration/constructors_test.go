@@ -158,7 +158,7 @@ func TestSyncSendEndsWithItsContextAndSparesTheNextRecord(t *testing.T) {
 		require.NoError(t, producer.SendMessagesContext(f.Ctx, msgs[:1]))
 		f.Ledger.Succeeded(warmUp)
 
-		unanswered := f.onAnswers(drop, first(1))
+		unanswered := f.onResponses(drop, first(1))
 		ctx, cancel := context.WithCancel(f.Ctx)
 		defer cancel()
 		sent := inBackground(func() error {

@@ -1,6 +1,8 @@
 // Package integration holds the black-box tests of saramapipe. Each one produces
 // through a faulty network of its own, and ends by comparing the results with
-// what another client reads from the log.
+// what another client reads from the log. They start from sarama's default
+// config with acks=all, and the main ones also run under an idempotent config
+// that never gives up.
 //
 //	go test -race ./integration              # an embedded broker; needs only Go
 //	go test -race ./integration -kafka=real  # Apache Kafka on loopback; needs Java and Maven

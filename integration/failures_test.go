@@ -21,24 +21,24 @@ func TestFailureTellsUnknownFromNotWritten(t *testing.T) {
 		return func(f *fixture) *fault { return f.refuse(code) }
 	}
 	for name, test := range map[string]struct {
-		inject           func(*fixture) *fault
-		cause            error
-		inDoubt, written bool
+		inject                func(*fixture) *fault
+		cause                 error
+		maybeWritten, written bool
 	}{
 		"refused for now":  {inject: refused(sarama.ErrNotEnoughReplicas), cause: sarama.ErrNotEnoughReplicas},
 		"refused for good": {inject: refused(sarama.ErrTopicAuthorizationFailed), cause: sarama.ErrTopicAuthorizationFailed},
 		"failed after the append": {
 			inject: func(f *fixture) *fault { return f.failAfterAppend(sarama.ErrNotEnoughReplicasAfterAppend) },
-			cause:  sarama.ErrNotEnoughReplicasAfterAppend, inDoubt: true, written: true,
+			cause:  sarama.ErrNotEnoughReplicasAfterAppend, maybeWritten: true, written: true,
 		},
-		"request lost": {inject: func(f *fixture) *fault { return f.onRequests(cut) }, inDoubt: true},
-		"answer lost":  {inject: func(f *fixture) *fault { return f.onAnswers(cut) }, inDoubt: true, written: true},
-		"answer lost, and the resend refused": {
+		"request lost":  {inject: func(f *fixture) *fault { return f.onRequests(cut) }, maybeWritten: true},
+		"response lost": {inject: func(f *fixture) *fault { return f.onResponses(cut) }, maybeWritten: true, written: true},
+		"response lost, and the resend refused": {
 			inject: func(f *fixture) *fault {
-				f.onAnswers(cut, first(1))
+				f.onResponses(cut, first(1))
 				return f.refuse(sarama.ErrNotEnoughReplicas, after(1))
 			},
-			cause: sarama.ErrNotEnoughReplicas, inDoubt: true, written: true,
+			cause: sarama.ErrNotEnoughReplicas, maybeWritten: true, written: true,
 		},
 	} {
 		parallelSetups(t, name, func(t *testing.T, s setup) {
@@ -46,13 +46,13 @@ func TestFailureTellsUnknownFromNotWritten(t *testing.T) {
 			f.Conf.Producer.Retry.Max = defaultRetries
 			f.startWarm(1)
 
-			trouble := test.inject(f)
-			if test.inDoubt {
-				f.failInDoubt(test.cause, f.send(0, 1)...)
+			injected := test.inject(f)
+			if test.maybeWritten {
+				f.failMaybeWritten(test.cause, f.send(0, 1)...)
 			} else {
 				f.failUnwritten(test.cause, f.send(0, 1)...)
 			}
-			trouble.lift()
+			injected.lift()
 
 			next := f.produce(f.Message(0))
 			f.succeed(next)
@@ -70,7 +70,7 @@ func TestDeliveryTimeoutEndsSentAndQueuedRecords(t *testing.T) {
 			f.startWithWindow(window)
 
 			sent, queued := f.loseWindow(written), f.send(0, window)
-			f.failInDoubt(saramapipe.ErrDeliveryTimeout, sent...)
+			f.failMaybeWritten(saramapipe.ErrDeliveryTimeout, sent...)
 			f.failUnwritten(saramapipe.ErrDeliveryTimeout, queued...)
 
 			f.link.Cut()
@@ -90,7 +90,7 @@ func TestProducerOutlivesAnOutageThatFailsItsRecords(t *testing.T) {
 			sent := f.loseWindow(written)
 			heal := f.link.Refuse()
 			f.link.Cut()
-			f.failInDoubt(nil, sent...)
+			f.failMaybeWritten(nil, sent...)
 			f.failUnwritten(syscall.ECONNREFUSED, f.send(0, 10)...)
 
 			heal()

@@ -17,13 +17,13 @@ import (
 )
 
 // fault picks batches as they are sent, and strikes their requests or the
-// answers to them. Faults combine, and one that never strikes fails its test.
+// responses to them. Faults combine, and one that never strikes fails its test.
 type fault struct {
-	tap                 *wiretap
-	origin              string
-	matches             []match
-	onRequest, onAnswer effect
-	release             func()
+	tap                   *wiretap
+	origin                string
+	matches               []match
+	onRequest, onResponse effect
+	release               func()
 
 	lifted  bool
 	strikes atomic.Int64
@@ -32,14 +32,14 @@ type fault struct {
 // effect is what a fault does to a frame.
 type effect func(*frame)
 
-// frame is a Produce request or answer on its way through the faults.
+// frame is a Produce request or response on its way through the faults.
 type frame struct {
 	t       *testing.T
 	request *faultnet.Request
 	picked  []attempt // by the fault that is striking
 
 	wire   []byte
-	edited *kmsg.ProduceResponse // an answer's body, if a fault has changed it
+	edited *kmsg.ProduceResponse // a response's body, if a fault has changed it
 	hold   <-chan struct{}
 	cut    bool
 }
@@ -51,19 +51,19 @@ func (w *wiretap) onRequests(strike effect, matches ...match) *fault {
 	return w.inject(&fault{matches: matches, onRequest: strike})
 }
 
-func (w *wiretap) onAnswers(strike effect, matches ...match) *fault {
-	return w.inject(&fault{matches: matches, onAnswer: strike})
+func (w *wiretap) onResponses(strike effect, matches ...match) *fault {
+	return w.inject(&fault{matches: matches, onResponse: strike})
 }
 
-// holdRequests and holdAnswers keep frames back until the fault is lifted.
+// holdRequests and holdResponses keep frames back until the fault is lifted.
 func (w *wiretap) holdRequests(matches ...match) *fault {
 	hold, release := newHold()
 	return w.inject(&fault{matches: matches, onRequest: hold, release: release})
 }
 
-func (w *wiretap) holdAnswers(matches ...match) *fault {
+func (w *wiretap) holdResponses(matches ...match) *fault {
 	hold, release := newHold()
-	return w.inject(&fault{matches: matches, onAnswer: hold, release: release})
+	return w.inject(&fault{matches: matches, onResponse: hold, release: release})
 }
 
 func newHold() (hold effect, release func()) {
@@ -73,23 +73,23 @@ func newHold() (hold effect, release func()) {
 
 // failAfterAppend lets the broker write the batches, and reports code instead.
 func (w *wiretap) failAfterAppend(code sarama.KError, matches ...match) *fault {
-	return w.inject(&fault{matches: matches, onAnswer: report(code, 0)})
+	return w.inject(&fault{matches: matches, onResponse: report(code, 0)})
 }
 
 // refuse answers the batches with code, unwritten. It readdresses them to
-// partitions that do not exist, which works on any broker and keeps the answers in order.
+// partitions that do not exist, which works on any broker and keeps the responses in order.
 func (w *wiretap) refuse(code sarama.KError, matches ...match) *fault {
 	const nowhere = 1 << 20
 	readdress := func(fr *frame) {
 		fr.editBatches(func(partition *kmsg.ProduceRequestTopicPartition) { partition.Partition += nowhere })
 	}
-	return w.inject(&fault{matches: matches, onRequest: readdress, onAnswer: report(code, nowhere)})
+	return w.inject(&fault{matches: matches, onRequest: readdress, onResponse: report(code, nowhere)})
 }
 
-// report sets the code of the picked batches, whose partitions the answer gives shifted.
+// report sets the code of the picked batches, whose partitions the response gives shifted.
 func report(code sarama.KError, shift int32) effect {
 	return func(fr *frame) {
-		fr.editAnswer(func(response *kmsg.ProduceResponse) {
+		fr.editResponse(func(response *kmsg.ProduceResponse) {
 			for _, topic := range response.Topics {
 				for i, original := range topic.Partitions {
 					partition := original.Partition - shift
@@ -104,8 +104,8 @@ func report(code sarama.KError, shift int32) effect {
 	}
 }
 
-// onOtherAnswers strikes every answer to a kind of request other than Produce.
-func (w *wiretap) onOtherAnswers(key kmsg.Key, strike faultnet.AnswerHook) *fault {
+// onOtherResponses strikes every response to a kind of request other than Produce.
+func (w *wiretap) onOtherResponses(key kmsg.Key, strike faultnet.AnswerHook) *fault {
 	f := &fault{}
 	f.release = w.link.OnAnswer(func(answer *faultnet.Answer) faultnet.Verdict {
 		if answer.Request.Key != key {
@@ -117,10 +117,10 @@ func (w *wiretap) onOtherAnswers(key kmsg.Key, strike faultnet.AnswerHook) *faul
 	return w.inject(f)
 }
 
-// holdMetadata keeps Metadata answers back until the fault is lifted.
+// holdMetadata keeps Metadata responses back until the fault is lifted.
 func (w *wiretap) holdMetadata() *fault {
 	released := make(chan struct{})
-	f := w.onOtherAnswers(kmsg.Metadata, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Hold(released) })
+	f := w.onOtherResponses(kmsg.Metadata, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Hold(released) })
 	remove := f.release
 	f.release = sync.OnceFunc(func() {
 		remove()
@@ -130,7 +130,7 @@ func (w *wiretap) holdMetadata() *fault {
 }
 
 func (w *wiretap) refuseProducerIDs() *fault { //nolint:unparam // like every fault, it can be lifted
-	return w.onOtherAnswers(kmsg.InitProducerID, func(answer *faultnet.Answer) faultnet.Verdict {
+	return w.onOtherResponses(kmsg.InitProducerID, func(answer *faultnet.Answer) faultnet.Verdict {
 		refusal := kmsg.NewPtrInitProducerIDResponse()
 		refusal.ErrorCode = int16(sarama.ErrClusterAuthorizationFailed)
 		return faultnet.Replace(answer.Encode(refusal))
@@ -154,7 +154,7 @@ func (w *wiretap) checkFaultsFired() {
 	}
 }
 
-// await waits until the fault has struck count times: answers if it strikes
+// await waits until the fault has struck count times: responses if it strikes
 // those, otherwise requests.
 func (f *fault) await(count int) {
 	f.tap.t.Helper()
@@ -185,14 +185,14 @@ func (f *fault) strikeRequest(fr *frame) {
 		return
 	}
 	f.onRequest(fr)
-	if f.onAnswer == nil {
+	if f.onResponse == nil {
 		f.strikes.Add(1)
 	}
 }
 
-func (f *fault) strikeAnswer(fr *frame) {
-	if f.onAnswer != nil {
-		f.onAnswer(fr)
+func (f *fault) strikeResponse(fr *frame) {
+	if f.onResponse != nil {
+		f.onResponse(fr)
 		f.strikes.Add(1)
 	}
 }
@@ -221,7 +221,7 @@ func (fr *frame) editBatches(edit func(*kmsg.ProduceRequestTopicPartition)) {
 	})
 }
 
-func (fr *frame) editAnswer(edit func(*kmsg.ProduceResponse)) {
+func (fr *frame) editResponse(edit func(*kmsg.ProduceResponse)) {
 	answer := faultnet.Answer{Request: fr.request, Wire: fr.wire}
 	body, err := answer.Decode()
 	if assert.NoError(fr.t, err) {

@@ -118,7 +118,7 @@ func (f *fixture) startWithWindow(depth int) {
 }
 
 // openWindow raises the window of partition 0 to the ceiling. A backlog of one
-// batch widens it by one. After a longer backlog, a slow broker would narrow it again.
+// batch raises it by one. After a longer backlog, a slow broker would lower it again.
 func (f *fixture) openWindow() {
 	f.T.Helper()
 	f.openWindowWith(f.send)
@@ -202,7 +202,7 @@ func (f *fixture) succeed(deliveries ...*delivery) {
 	}
 }
 
-// failUnwritten and failInDoubt expect failures with the given cause, or with any if it is nil.
+// failUnwritten and failMaybeWritten expect failures with the given cause, or with any if it is nil.
 func (f *fixture) failUnwritten(cause error, deliveries ...*delivery) {
 	f.T.Helper()
 	for _, d := range deliveries {
@@ -210,19 +210,19 @@ func (f *fixture) failUnwritten(cause error, deliveries ...*delivery) {
 	}
 }
 
-func (f *fixture) failInDoubt(cause error, deliveries ...*delivery) {
+func (f *fixture) failMaybeWritten(cause error, deliveries ...*delivery) {
 	f.T.Helper()
 	for _, d := range deliveries {
 		require.ErrorIs(f.T, f.failure(cause, d), saramapipe.ErrOutcomeUnknown)
 	}
 }
 
-// succeedOrFailInDoubt is for records that were sent, and may have run out of retries.
-func (f *fixture) succeedOrFailInDoubt(deliveries ...*delivery) {
+// succeedOrFailMaybeWritten is for records that were sent, and may have run out of retries.
+func (f *fixture) succeedOrFailMaybeWritten(deliveries ...*delivery) {
 	f.T.Helper()
 	for _, d := range deliveries {
 		if f.result(d) != nil {
-			f.failInDoubt(nil, d)
+			f.failMaybeWritten(nil, d)
 		}
 	}
 }

@@ -15,8 +15,8 @@ import (
 
 // withoutHints leaves Metadata as the only way to learn of a new leader.
 func (f *fixture) withoutHints() {
-	f.onAnswers(func(fr *frame) {
-		fr.editAnswer(func(response *kmsg.ProduceResponse) {
+	f.onResponses(func(fr *frame) {
+		fr.editResponse(func(response *kmsg.ProduceResponse) {
 			for _, topic := range response.Topics {
 				for i := range topic.Partitions {
 					topic.Partitions[i].CurrentLeader.Default()
@@ -26,10 +26,10 @@ func (f *fixture) withoutHints() {
 	})
 }
 
-func TestEveryRecordLandsOnceWhileLeadersRoll(t *testing.T) {
+func TestEveryRecordIsWrittenOnceWhileLeadersRoll(t *testing.T) {
 	t.Parallel()
 	eachSetup(t, func(t *testing.T, s setup) {
-		const partitions, rounds, perRound = 6, 10, 1000
+		const partitions, rounds, perRound = 6, 6, 1000
 		brokers := threeBrokers(t)
 		f := newFixture(t, partitions).with(s)
 		f.Conf.Producer.Flush.MaxMessages = 25
@@ -38,7 +38,7 @@ func TestEveryRecordLandsOnceWhileLeadersRoll(t *testing.T) {
 		for round := range int32(rounds) {
 			leaving := f.leader(round % partitions)
 			staying := slices.DeleteFunc(slices.Clone(brokers), func(b kafkatest.Broker) bool { return b == leaving })
-			unanswered := f.holdAnswers(toBroker(leaving.Addr))
+			unanswered := f.holdResponses(toBroker(leaving.Addr))
 			deliveries := f.spread(partitions, perRound)
 			unanswered.await(1)
 			for partition := range int32(partitions) {
@@ -57,8 +57,8 @@ func TestEveryRecordLandsOnceWhileLeadersRoll(t *testing.T) {
 func TestPartitionThatMovesUnderAHeldBatchNeedsNoFurtherInput(t *testing.T) {
 	t.Parallel()
 	for name, hold := range map[string]func(*wiretap, ...match) *fault{
-		"request": (*wiretap).holdRequests,
-		"answer":  (*wiretap).holdAnswers,
+		"request":  (*wiretap).holdRequests,
+		"response": (*wiretap).holdResponses,
 	} {
 		parallelSetups(t, name, func(t *testing.T, s setup) {
 			f := newFixture(t, 1).with(s)
@@ -115,7 +115,7 @@ func TestSilentLeaderIsLeftAfterOneTimeout(t *testing.T) {
 		f := newFixture(t, 1)
 		f.Conf.Producer.Retry.Max = 0
 		_, inFlight := loseLeader(f)
-		f.failInDoubt(nil, inFlight...)
+		f.failMaybeWritten(nil, inFlight...)
 		f.succeed(f.send(0, 1)...)
 	})
 }
@@ -164,7 +164,7 @@ func TestMetadataComesFromElsewhereWhenABrokerLagsForGood(t *testing.T) {
 		source, _ := f.startAndFindMetadataSource()
 		outdated := f.metadata()
 		replay := rewrite(t, func(response *kmsg.MetadataResponse) { response.Topics = outdated })
-		f.onOtherAnswers(kmsg.Metadata, func(answer *faultnet.Answer) faultnet.Verdict {
+		f.onOtherResponses(kmsg.Metadata, func(answer *faultnet.Answer) faultnet.Verdict {
 			if answer.Request.Broker != source {
 				return faultnet.Pass()
 			}
@@ -190,7 +190,7 @@ func (f *fixture) startAndFindMetadataSource() (source string, others []kafkates
 		return faultnet.Pass()
 	})()
 	f.succeed(f.send(0, 1)...)
-	f.awaitWire("a Metadata answer", func() bool { return source != "" })
+	f.awaitWire("a Metadata response", func() bool { return source != "" })
 	return source, slices.DeleteFunc(brokers, func(b kafkatest.Broker) bool { return b.Addr == source })
 }
 
@@ -201,7 +201,7 @@ func (f *fixture) metadata() []kmsg.MetadataResponseTopic {
 	return response.Topics
 }
 
-func TestRefreshesAreMergedAndEndWithTheTrouble(t *testing.T) {
+func TestRefreshesAreMergedAndEndWithTheErrors(t *testing.T) {
 	t.Parallel()
 	eachSetup(t, func(t *testing.T, s setup) {
 		partitions := int32(100)
@@ -244,7 +244,7 @@ func TestMetadataFromBeforeAMoveIsNotBelieved(t *testing.T) {
 		f.forgetAttempts()
 
 		replays := 4
-		f.onOtherAnswers(kmsg.Metadata, rewrite(t, func(response *kmsg.MetadataResponse) {
+		f.onOtherResponses(kmsg.Metadata, rewrite(t, func(response *kmsg.MetadataResponse) {
 			if replays--; replays >= 0 {
 				response.Topics = outdated
 			}

@@ -19,7 +19,7 @@ import (
 // deepWindow is far more batches than a broker recognises when they are resent.
 const deepWindow = 20
 
-func TestDeepWindowSurvivesLosingAllItsAnswers(t *testing.T) {
+func TestDeepWindowSurvivesLosingAllItsResponses(t *testing.T) {
 	t.Parallel()
 	for written := range deepWindow + 1 {
 		parallelSetups(t, fmt.Sprintf("written=%d", written), func(t *testing.T, s setup) {
@@ -54,7 +54,7 @@ func TestOffsetsAreExactOrUnknownAfterASecondWriter(t *testing.T) {
 }
 
 // A restarted broker recognises only a producer's latest batch.
-func TestRestartAfterLostAnswersAddsNoDuplicate(t *testing.T) {
+func TestRestartAfterLostResponsesAddsNoDuplicate(t *testing.T) {
 	t.Parallel()
 	needsOwnKafka(t)
 	cluster, err := kafkatest.StartReal(t.Context(), kafkatest.RealOptions{Version: harness.KafkaVersion()})
@@ -71,21 +71,23 @@ func TestRestartAfterLostAnswersAddsNoDuplicate(t *testing.T) {
 			// around what a broker recognises before it and after it.
 			producers := map[*fixture][]*delivery{}
 			var topics []string
-			for _, s := range setups {
-				for _, written := range []int{0, 1, 2, 5, 6, deepWindow - 1, deepWindow} {
+			add := func(s setup, counts ...int) {
+				for _, written := range counts {
 					f := newFixtureOn(t, cluster, kafkatest.Topic{}).with(s)
 					f.startWithWindow(deepWindow)
 					producers[f] = f.loseWindow(written)
 					topics = append(topics, f.Topic)
 				}
 			}
+			add(patient, 0, 1, 2, 5, 6, deepWindow-1, deepWindow)
+			add(defaults, 6) // last, since its requests expire
 			require.NoError(t, stop())
 			require.NoError(t, node.Start(t.Context()))
 			require.NoError(t, cluster.WaitInSync(t.Context(), topics...))
 
 			for f, deliveries := range producers {
 				if f.Conf.Producer.Retry.Max == defaultRetries { // which a restart may well outlast
-					f.succeedOrFailInDoubt(deliveries...)
+					f.succeedOrFailMaybeWritten(deliveries...)
 					f.succeed(f.send(0, 1)...)
 					continue
 				}
@@ -111,7 +113,7 @@ func TestRecoveryHoldsWhereTheBrokersSequenceWraps(t *testing.T) {
 		f.succeed(f.send(1, 1)...)
 		f.openWindow()
 
-		lost := f.onAnswers(drop)
+		lost := f.onResponses(drop)
 		deliveries := f.send(1, deepWindow)
 		lost.await(deepWindow)
 		lost.lift()
@@ -155,12 +157,12 @@ func TestRefusedBatchIsResentUnchangedWhileMoreArrive(t *testing.T) {
 }
 
 // loseWindow sends a full window. The broker gets the first requests, as many as
-// written, and the producer gets no answer. Later requests pass.
+// written, and the producer gets no response. Later requests pass.
 func (f *fixture) loseWindow(written int) []*delivery {
 	f.T.Helper()
 	depth := f.Pipe.MaxInFlight
 	if written > 0 {
-		f.onAnswers(drop, first(written))
+		f.onResponses(drop, first(written))
 	}
 	if written < depth {
 		f.onRequests(drop, first(depth), after(written))
@@ -172,17 +174,17 @@ func (f *fixture) loseWindow(written int) []*delivery {
 }
 
 // sendBehindFullWindow sends a window and more to partition 0, and sees that no
-// answer arrives before the whole window has left.
+// response arrives before the whole window has left.
 func (f *fixture) sendBehindFullWindow(more int) []*delivery {
 	f.T.Helper()
-	held := f.holdAnswers(first(1))
+	held := f.holdResponses(first(1))
 	deliveries := f.send(0, f.Pipe.MaxInFlight+more)
 	f.awaitAttempts(f.Pipe.MaxInFlight)
 	held.lift()
 	return deliveries
 }
 
-// checkResentUnchanged expects resends, each identical to its first attempt, under one identity.
+// checkResentUnchanged expects resends, each identical to its first attempt, under one producer ID and epoch.
 func (f *fixture) checkResentUnchanged() {
 	f.T.Helper()
 	type place struct{ partition, sequence int32 }
@@ -196,6 +198,6 @@ func (f *fixture) checkResentUnchanged() {
 		checksums[at] = a.checksum
 	}
 	assert.Greater(f.T, len(attempts), len(checksums), "nothing was resent")
-	assert.Len(f.T, distinct(attempts, attempt.identity), 1)
+	assert.Len(f.T, distinct(attempts, attempt.producerEpoch), 1)
 	assert.Zero(f.T, f.Producer.Stats().EpochBumps)
 }

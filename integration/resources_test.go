@@ -130,7 +130,7 @@ func TestGoroutinesDoNotGrowWithPartitions(t *testing.T) {
 	f.startWarm(3)
 	few := producerGoroutines()
 
-	held := f.holdAnswers()
+	held := f.holdResponses()
 	deliveries := f.spread(partitions, partitions)
 	held.await(3)
 	busy := producerGoroutines()
@@ -150,7 +150,7 @@ func TestReconnectsLeakNothing(t *testing.T) {
 	f.startWarm(1)
 	goroutines := producerGoroutines()
 
-	f.onAnswers(cut, every(2))
+	f.onResponses(cut, every(2))
 	for f.connection(0).Reconnects < 200 {
 		f.succeed(f.send(0, 1)...)
 	}

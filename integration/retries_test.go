@@ -11,27 +11,27 @@ import (
 
 // These tests are about the default setup's three retries.
 
-// setbacks each spoil one attempt of the batches that they match.
-var setbacks = map[string]struct {
+// attemptFailures each spoil one attempt of the batches that they match.
+var attemptFailures = map[string]struct {
 	inject       func(*fixture, ...match)
 	maybeWritten bool
 }{
 	"NOT_LEADER_OR_FOLLOWER": {func(f *fixture, m ...match) { f.refuse(sarama.ErrNotLeaderForPartition, m...) }, true}, // Kafka also says it after an append.
 	"NOT_ENOUGH_REPLICAS":    {func(f *fixture, m ...match) { f.refuse(sarama.ErrNotEnoughReplicas, m...) }, false},
 	"request lost":           {func(f *fixture, m ...match) { f.onRequests(cut, m...) }, true},
-	"response lost":          {func(f *fixture, m ...match) { f.onAnswers(cut, m...) }, true},
+	"response lost":          {func(f *fixture, m ...match) { f.onResponses(cut, m...) }, true},
 }
 
-func TestThreeRetriesMendThreeSetbacksInMidWindow(t *testing.T) {
+func TestThreeRetriesMendThreeFailuresInMidWindow(t *testing.T) {
 	t.Parallel()
-	for name, setback := range setbacks {
+	for name, failure := range attemptFailures {
 		for acksName, acks := range acksSettings {
 			parallel(t, name+","+acksName, func(t *testing.T) {
 				f := newLightFixture(t, 1)
 				f.Conf.Producer.RequiredAcks = acks
 				f.startWithWindow(window)
 				second := secondBatch()
-				setback.inject(f, second, first(defaultRetries))
+				failure.inject(f, second, first(defaultRetries))
 
 				f.succeed(f.send(0, 2*window)...)
 				f.checkResentUnchanged()
@@ -41,16 +41,16 @@ func TestThreeRetriesMendThreeSetbacksInMidWindow(t *testing.T) {
 	}
 }
 
-func TestFourthSetbackFailsTheRecord(t *testing.T) {
+func TestFourthFailedAttemptFailsTheRecord(t *testing.T) {
 	t.Parallel()
-	for name, setback := range setbacks {
+	for name, failure := range attemptFailures {
 		parallel(t, name, func(t *testing.T) {
 			f := newLightFixture(t, 1)
 			f.startWarm(1)
-			setback.inject(f, first(1+defaultRetries))
+			failure.inject(f, first(1+defaultRetries))
 
-			if setback.maybeWritten {
-				f.failInDoubt(nil, f.send(0, 1)...)
+			if failure.maybeWritten {
+				f.failMaybeWritten(nil, f.send(0, 1)...)
 			} else {
 				f.failUnwritten(nil, f.send(0, 1)...)
 			}
@@ -82,7 +82,7 @@ func TestResultsStayTrueWhenCutsOutlastTheRetries(t *testing.T) {
 			f.Conf.Producer.RequiredAcks, f.Conf.Producer.Flush.MaxMessages = acks, 10
 			f.startWarm(6)
 
-			cuts := []*fault{f.onRequests(cut, every(7)), f.onAnswers(cut, every(5))}
+			cuts := []*fault{f.onRequests(cut, every(7)), f.onResponses(cut, every(5))}
 			failed := 0
 			for failed == 0 {
 				for _, d := range f.spread(6, 600) {
@@ -104,7 +104,7 @@ func TestFirstRecordsAreResentWithoutDuplicates(t *testing.T) {
 	t.Parallel()
 	const producerIDWait = time.Second
 	f := newLightFixture(t, 1)
-	f.onAnswers(cut, first(1))
+	f.onResponses(cut, first(1))
 	began := time.Now()
 	f.Start(f.Cluster.Addrs()...)
 

@@ -40,7 +40,7 @@ func TestShutdownEndsWithItsContextOnAFrozenCluster(t *testing.T) {
 		f.abort()
 
 		f.awaitWire("every connection to close", func() bool { return f.link.Stats().Open == 0 })
-		f.failInDoubt(sarama.ErrShuttingDown, sent...)
+		f.failMaybeWritten(sarama.ErrShuttingDown, sent...)
 		f.failUnwritten(sarama.ErrShuttingDown, queued...)
 		assert.ErrorIs(t, f.Producer.Produce(f.Ctx, f.Message(0), nil), sarama.ErrShuttingDown)
 	})
@@ -122,16 +122,18 @@ func TestCloseTakesOneRetryBudgetOnAFrozenCluster(t *testing.T) {
 				defer broker.Close()
 				broker.SetPartitions("frozen", size.partitions)
 				broker.Configure(conf)
-				conf.Producer.Partitioner = sarama.NewRoundRobinPartitioner
+				conf.Producer.Partitioner, conf.Producer.Return.Successes = sarama.NewRoundRobinPartitioner, true
 				producer, err := saramapipe.Config{Enable: true}.NewAsyncProducer([]string{broker.Addr()}, conf)
 				require.NoError(t, err)
 				send := func(count int) {
 					for range count {
 						producer.Input() <- &sarama.ProducerMessage{Topic: "frozen"}
 					}
-					synctest.Wait()
 				}
 				send(size.partitions)
+				for range size.partitions {
+					<-producer.Successes()
+				}
 
 				// sarama holds a mutex through a handshake, and virtual time stands still for one.
 				broker.Script(func(request kmsg.Request) mocks.Reply {
@@ -272,10 +274,10 @@ func (d *hangingDialer) Dial(network, address string) (net.Conn, error) {
 
 func newFixtureWithTLS(t *testing.T) *fixture {
 	t.Helper()
-	lender := httptest.NewTLSServer(nil) // of a certificate for loopback
-	lender.Close()
-	trusting := lender.Client().Transport.(*http.Transport).TLSClientConfig
-	f := newFixtureOn(t, privateFake(t, 1, kfake.TLS(lender.TLS)), kafkatest.Topic{})
+	server := httptest.NewTLSServer(nil) // for its loopback certificate
+	server.Close()
+	trusting := server.Client().Transport.(*http.Transport).TLSClientConfig
+	f := newFixtureOn(t, privateFake(t, 1, kfake.TLS(server.TLS)), kafkatest.Topic{})
 	f.Conf.Net.TLS.Enable, f.Conf.Net.TLS.Config = true, trusting
 	f.ReadOptions = []kgo.Opt{kgo.DialTLSConfig(trusting)}
 	return f

@@ -16,7 +16,7 @@ import (
 
 func throttle(pause time.Duration) effect {
 	return func(fr *frame) {
-		fr.editAnswer(func(response *kmsg.ProduceResponse) { response.ThrottleMillis = int32(pause.Milliseconds()) })
+		fr.editResponse(func(response *kmsg.ProduceResponse) { response.ThrottleMillis = int32(pause.Milliseconds()) })
 	}
 }
 
@@ -29,8 +29,8 @@ func TestThrottleLongerThanRequestTimeoutIsWaitedOut(t *testing.T) {
 		f.startWithWindow(window)
 
 		// Like a broker, the link serves nothing more on the connection during the pause.
-		f.onAnswers(throttle(pause), first(1))
-		muted := f.holdAnswers(nth(2))
+		f.onResponses(throttle(pause), first(1))
+		muted := f.holdResponses(nth(2))
 		deliveries := f.sendBehindFullWindow(window)
 		f.succeed(deliveries[0])
 		defer time.AfterFunc(pause, muted.lift).Stop()
@@ -46,7 +46,7 @@ func TestThrottleHoldsUpNeitherOtherBrokersNorShutdown(t *testing.T) {
 		t.Helper()
 		f := newFixture(t, 2).with(patient)
 		f.place(threeBrokers(t)[:2]...)
-		f.onAnswers(throttle(never), toPartition(0))
+		f.onResponses(throttle(never), toPartition(0))
 		f.startWarm(2)
 		return f
 	}
@@ -76,7 +76,7 @@ func TestQuotaCausesNoTimeout(t *testing.T) {
 	f.limitRate(bytesPerSecond)
 	f.startWithWindow(window)
 
-	held := f.holdAnswers(first(1))
+	held := f.holdResponses(first(1))
 	deliveries := append([]*delivery{f.produce(f.sized(0, burst))}, f.send(0, 2*window)...)
 	f.awaitAttempts(window)
 	held.lift()
@@ -87,7 +87,7 @@ func TestQuotaCausesNoTimeout(t *testing.T) {
 	f.checkThrottleObeyed(window)
 }
 
-// checkThrottleObeyed expects that the first answer paused all requests but those
+// checkThrottleObeyed expects that the first response paused all requests but those
 // in flight, and that none of them expired.
 func (f *fixture) checkThrottleObeyed(inFlight int) {
 	f.T.Helper()

@@ -30,10 +30,10 @@ func TestRecreatedTopicWinsDespiteItsLowerLeaderEpoch(t *testing.T) {
 		vanished := f.send(3, 3)
 		if !f.Conf.Version.IsAtLeast(sarama.V2_8_0_0) {
 			// Without topic IDs the new leader looks like a deposed one, whose word
-			// cannot clear a batch that the old leader left in doubt.
+			// cannot clear a batch that the old leader may have written.
 			for _, d := range f.spread(2, 2) {
 				if f.result(d) != nil {
-					f.failInDoubt(sarama.ErrNotLeaderForPartition, d)
+					f.failMaybeWritten(sarama.ErrNotLeaderForPartition, d)
 				}
 			}
 		}
@@ -99,7 +99,7 @@ func TestAddedPartitionsAreUsedAfterAPeriodicRefresh(t *testing.T) {
 	f.Conf.Producer.Partitioner = sarama.NewRoundRobinPartitioner
 	f.startWarm(2)
 
-	held := f.holdAnswers()
+	held := f.holdResponses()
 	queued := f.send(0, 100)
 	held.await(1)
 	f.growTo(4)

@@ -28,7 +28,7 @@ func TestOneFailedBatchFailsTheCommitAndTheNextTransactionWorks(t *testing.T) {
 		f.succeed(f.write(1, 1)...)
 		f.warmUp()
 
-		held := f.holdAnswers()
+		held := f.holdResponses()
 		f.refuse(sarama.ErrInvalidRecord, nth(2))
 		deliveries := f.write(0, 4*window)
 		held.await(window)
@@ -110,7 +110,7 @@ func TestAnAbortDoesNotOvertakeABatchThatExpiredOnItsWay(t *testing.T) {
 	f.start()
 	f.begin()
 	held := f.holdRequests()
-	f.failInDoubt(saramapipe.ErrDeliveryTimeout, f.write(0, 1)...)
+	f.failMaybeWritten(saramapipe.ErrDeliveryTimeout, f.write(0, 1)...)
 
 	brief, cancel := context.WithTimeout(f.Ctx, 50*roundTrip)
 	defer cancel()
@@ -120,14 +120,14 @@ func TestAnAbortDoesNotOvertakeABatchThatExpiredOnItsWay(t *testing.T) {
 	f.abort()
 }
 
-func TestACommitWithoutAnAnswerIsInDoubtUntilRepeated(t *testing.T) {
+func TestACommitWithoutAResponseHasAnUnknownOutcomeUntilRepeated(t *testing.T) {
 	t.Parallel()
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
 		f.start()
 		f.begin()
 		f.write(0, 3)
 
-		lost := f.onOtherAnswers(kmsg.EndTxn, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Drop() })
+		lost := f.onOtherResponses(kmsg.EndTxn, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Drop() })
 		ctx, giveUp := context.WithCancel(f.Ctx)
 		committed := inBackground(func() error { return f.Producer.CommitTxn(ctx) })
 		lost.await(1)
@@ -143,14 +143,14 @@ func TestACommitWithoutAnAnswerIsInDoubtUntilRepeated(t *testing.T) {
 	})
 }
 
-func TestAnAbortNeverPassesForSuccessAfterTheCommitLanded(t *testing.T) {
+func TestAnAbortNeverPassesForSuccessAfterTheCommitCompleted(t *testing.T) {
 	t.Parallel()
 	harness.NeedsKafka(t)
 	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
 		f.start()
 		f.begin()
 		f.write(0, 3)
-		lost := f.onOtherAnswers(kmsg.EndTxn, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Drop() })
+		lost := f.onOtherResponses(kmsg.EndTxn, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Drop() })
 		ctx, giveUp := context.WithCancel(f.Ctx)
 		committed := inBackground(func() error { return f.Producer.CommitTxn(ctx) })
 		lost.await(1)
@@ -186,7 +186,7 @@ func TestALateCommitCannotEndTheNextTransaction(t *testing.T) {
 	})
 }
 
-// deliver sends a frame on a connection of its own, and waits for the answer.
+// deliver sends a frame on a connection of its own, and waits for the response.
 func deliver(t *testing.T, broker string, frame []byte) {
 	t.Helper()
 	conn, err := net.Dial("tcp", broker)
@@ -230,7 +230,7 @@ func TestCoordinatorErrorsThatPassAreRetried(t *testing.T) {
 		f.begin()
 		f.write(0, window)
 		codes := []sarama.KError{sarama.ErrConcurrentTransactions, sarama.ErrNotCoordinatorForConsumer, sarama.ErrOffsetsLoadInProgress}
-		refused := f.onOtherAnswers(kmsg.EndTxn, func(answer *faultnet.Answer) faultnet.Verdict {
+		refused := f.onOtherResponses(kmsg.EndTxn, func(answer *faultnet.Answer) faultnet.Verdict {
 			if len(codes) == 0 {
 				return faultnet.Pass()
 			}

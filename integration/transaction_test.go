@@ -31,7 +31,7 @@ func TestReadersSeeCommittedTransactionsOnly(t *testing.T) {
 
 		assert.Equal(t, f.implicit(), f.requestCount(kmsg.AddPartitionsToTxn) == 0, "partitions are added implicitly")
 		assert.Equal(t, f.implicit(), f.attempts()[0].version >= 12, "Produce v%d", f.attempts()[0].version)
-		assert.Equal(t, f.implicit(), len(distinct(f.attempts(), attempt.identity)) > 1, "each transaction has its epoch")
+		assert.Equal(t, f.implicit(), len(distinct(f.attempts(), attempt.producerEpoch)) > 1, "each transaction has its epoch")
 	})
 }
 
@@ -43,7 +43,7 @@ func TestATransactionsBatchesArePipelined(t *testing.T) {
 		f.begin()
 		f.warmUp()
 
-		lost := f.onAnswers(drop)
+		lost := f.onResponses(drop)
 		f.write(0, deepWindow)
 		lost.await(deepWindow)
 		committed := inBackground(func() error { return f.Producer.CommitTxn(f.Ctx) })

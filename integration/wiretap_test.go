@@ -38,20 +38,20 @@ type attempt struct {
 	checksum uint32 // of the whole batch, header included
 	sentAt   time.Time
 
-	// The rest is set by the answer, as the faults have left it.
+	// The rest is set by the response, as the faults have left it.
 	answered   bool
 	code       sarama.KError
 	throttle   time.Duration
 	answeredAt time.Time
 }
 
-// identity is what a broker keeps sequence numbers under.
-type identity struct {
+// producerEpoch is what a broker keeps sequence numbers under.
+type producerEpoch struct {
 	producerID int64
 	epoch      int16
 }
 
-func (a attempt) identity() identity { return identity{a.ProducerID, a.Epoch} }
+func (a attempt) producerEpoch() producerEpoch { return producerEpoch{a.ProducerID, a.Epoch} }
 
 func (a attempt) isFor(topic *kmsg.ProduceResponseTopic, partition int32) bool {
 	return a.Topic == topic.Topic && a.TopicID == topic.TopicID && a.Partition == partition
@@ -62,7 +62,7 @@ type exchangeID struct {
 	correlationID int32
 }
 
-// exchange is a request that awaits its answer, with the batches that each fault picked.
+// exchange is a request that awaits its response, with the batches that each fault picked.
 type exchange struct {
 	attempts []*attempt
 	picked   map[*fault][]attempt
@@ -76,7 +76,7 @@ func newWiretap(ctx context.Context, t *testing.T) *wiretap {
 	}
 	t.Cleanup(w.link.Close)
 	w.link.OnRequest(w.onRequest)
-	w.link.OnAnswer(w.onAnswer)
+	w.link.OnAnswer(w.onResponse)
 	return w
 }
 
@@ -118,7 +118,7 @@ func (w *wiretap) attemptsIn(request *faultnet.Request) (attempts []*attempt) {
 	return attempts
 }
 
-func (w *wiretap) onAnswer(answer *faultnet.Answer) faultnet.Verdict {
+func (w *wiretap) onResponse(answer *faultnet.Answer) faultnet.Verdict {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	id := exchangeID{answer.Request.Conn, answer.Request.CorrelationID}
@@ -131,7 +131,7 @@ func (w *wiretap) onAnswer(answer *faultnet.Answer) faultnet.Verdict {
 	fr := frame{t: w.t, request: answer.Request, wire: answer.Wire}
 	for _, fault := range w.faults {
 		if fr.picked = x.picked[fault]; len(fr.picked) > 0 {
-			fault.strikeAnswer(&fr)
+			fault.strikeResponse(&fr)
 		}
 	}
 	if fr.edited != nil {
@@ -225,8 +225,8 @@ func toPartition(partition int32) match {
 func toBroker(address string) match { return func(a attempt) bool { return a.broker == address } }
 func answered(a attempt) bool       { return a.answered }
 
-func under(id identity) match { return func(a attempt) bool { return a.identity() == id } }
-func not(m match) match       { return func(a attempt) bool { return !m(a) } }
+func under(id producerEpoch) match { return func(a attempt) bool { return a.producerEpoch() == id } }
+func not(m match) match            { return func(a attempt) bool { return !m(a) } }
 
 func answeredWith(code sarama.KError) match {
 	return func(a attempt) bool { return a.answered && a.code == code }

@@ -12,7 +12,7 @@ import (
 	"github.com/saramapipe/saramapipe/mocks"
 )
 
-// hold keeps back the answers to Produce, and returns what releases them.
+// hold keeps back the responses to Produce, and returns what releases them.
 func (s *side) hold() (release func()) {
 	released := make(chan struct{})
 	s.on(kmsg.Produce, always(mocks.Reply{Until: released}))

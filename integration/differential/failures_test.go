@@ -19,7 +19,7 @@ import (
 // lastCode is beyond the error codes that Kafka has defined.
 const lastCode = 140
 
-// codesByRow are the answers to which only sarama gives up at once.
+// codesByRow are the responses to which only sarama gives up at once.
 var codesByRow = map[string][]sarama.KError{
 	"Retried codes":   {9, 13, 14, 15, 16, 51, 74, 75, 89, 100, 103},
 	"Sequence errors": {45, 47, 59},
@@ -62,7 +62,7 @@ func codePrograms() (programs []program) {
 			}
 		}
 		if code == sarama.ErrUnsupportedForMessageFormat || code == sarama.ErrClusterAuthorizationFailed {
-			p.differs = []difference{{"Producer ID", "attempts", "[1]", "[2]"}} // once more, without numbers
+			p.differs = []difference{{"Producer ID", "attempts", "[1]", "[2]"}} // once more, without sequences
 		}
 		programs = append(programs, p)
 	}
@@ -97,15 +97,15 @@ var failurePrograms = []program{
 		s.conf.Net.ReadTimeout = 2 * time.Second
 		failWith(mocks.Reply{Drop: true})(s)
 	}},
-	{name: "an answer above MaxResponseSize", shows: "PacketDecodingError", run: failWith(rewriting(func(frame []byte) []byte {
+	{name: "a response above MaxResponseSize", shows: "PacketDecodingError", run: failWith(rewriting(func(frame []byte) []byte {
 		return append([]byte{0x7f}, frame[1:]...)
 	}))},
-	{name: "an answer to another request", shows: "PacketDecodingError", run: failWith(rewriting(func(frame []byte) []byte {
+	{name: "a response to another request", shows: "PacketDecodingError", run: failWith(rewriting(func(frame []byte) []byte {
 		frame[4] ^= 0x40
 		return frame
 	}))},
 	{
-		name: "an answer cut short", shows: "attempts:[2]",
+		name: "a response cut short", shows: "attempts:[2]",
 		run: failWith(rewriting(func(frame []byte) []byte {
 			frame[3] -= 8
 			return frame[:len(frame)-8]
@@ -137,12 +137,12 @@ var failurePrograms = []program{
 		s.note("attempts", len(s.produces()))
 		s.send("the next", p, s.message("b"))
 	}},
-	{name: "an idempotent producer loses an answer", shows: "log:[[a]]", run: func(s *side) {
+	{name: "an idempotent producer loses a response", shows: "log:[[a]]", run: func(s *side) {
 		s.idempotent()
-		loseAnAnswer(s)
+		loseAResponse(s)
 	}},
 	{
-		name: "a plain producer loses an answer", run: loseAnAnswer,
+		name: "a plain producer loses a response", run: loseAResponse,
 		differs: []difference{{"Duplicates", "log", "[a a]", "[[a]]"}, {"Duplicates", "result", "[ok 0 1", "[ok 0 0"}},
 	},
 	{
@@ -154,7 +154,7 @@ var failurePrograms = []program{
 		differs: []difference{{"Unknown offset", "result", fmt.Sprint("[ok 0 ", untouched), "[ok 0 -1"}},
 	},
 	{
-		name: "an answer leaves the partition out",
+		name: "a response leaves the partition out",
 		run: func(s *side) {
 			empty := mocks.Reply{Response: kmsg.NewPtrProduceResponse()}
 			p := s.sync()
@@ -177,7 +177,7 @@ var failurePrograms = []program{
 			})
 			p := s.async()
 			results := s.sendAll(p, s.messages("a", "bad", "c")...)
-			s.note("culprit", results[1])
+			s.note("failed record", results[1])
 			s.note("neighbours", results[0], results[2])
 			s.note("close", p.Close())
 		},
@@ -223,7 +223,7 @@ var failurePrograms = []program{
 	},
 }
 
-func loseAnAnswer(s *side) {
+func loseAResponse(s *side) {
 	s.on(kmsg.Produce, inTurn(mocks.Reply{Drop: true, HangUp: true}))
 	s.send("result", s.sync(), s.message("a"))
 	s.noteLog()

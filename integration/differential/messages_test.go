@@ -53,8 +53,8 @@ func (s *side) withLeaders(leaders ...int32) {
 	})
 }
 
-// answer is a Produce response for the first partition.
-func (s *side) answer(partition kmsg.ProduceResponseTopicPartition) mocks.Reply {
+// response is a Produce response for the first partition.
+func (s *side) response(partition kmsg.ProduceResponseTopicPartition) mocks.Reply {
 	return mocks.Reply{Response: &kmsg.ProduceResponse{
 		Topics: []kmsg.ProduceResponseTopic{{Topic: s.topic, Partitions: []kmsg.ProduceResponseTopicPartition{partition}}},
 	}}
@@ -120,7 +120,7 @@ var messagePrograms = []program{
 		}
 	}},
 	{name: "the broker reports its own time", shows: "1700000000123", run: func(s *side) {
-		s.on(kmsg.Produce, always(s.answer(kmsg.ProduceResponseTopicPartition{BaseOffset: 42, LogAppendTime: 1700000000123})))
+		s.on(kmsg.Produce, always(s.response(kmsg.ProduceResponseTopicPartition{BaseOffset: 42, LogAppendTime: 1700000000123})))
 		msg := s.message("a")
 		s.send("result", s.sync(), msg)
 		s.note("timestamp", msg.Timestamp.UnixMilli(), msg.Timestamp.Location())

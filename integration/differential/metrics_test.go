@@ -36,7 +36,7 @@ var metricPrograms = []program{
 			p, msgs := s.async(), s.messages("a", "b")
 			msgs[0].Timestamp, msgs[1].Timestamp = time.Unix(1e9, 0), time.Unix(1e9, 0)
 			s.note("results", s.sendAll(p, msgs...))
-			// A request is counted after its write, which its answer may overtake.
+			// A request is counted after its write, which its response may overtake.
 			happens(true, func() bool {
 				meter, ok := s.conf.MetricRegistry.Get("protocol-requests-rate-0-for-broker-1").(metrics.Meter)
 				return ok && meter.Count() == 2

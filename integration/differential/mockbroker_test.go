@@ -135,7 +135,7 @@ func TestUsersTestsOnMockBrokerPass(t *testing.T) {
 			u.sendSync(sarama.ErrNotLeaderForPartition)
 			u.requireProduces(4)
 		},
-		"a sequence of answers": func(u *userTest) {
+		"a sequence of responses": func(u *userTest) {
 			u.handlers["ProduceRequest"] = sarama.NewMockSequence(u.refusal(sarama.ErrNotEnoughReplicas), u.refusal(sarama.ErrNoError))
 			u.sendSync(nil)
 			u.requireProduces(2)

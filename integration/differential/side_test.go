@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// patience bounds a wait for something that must happen.
-	patience = 30 * time.Second
+	// waitTimeout bounds a wait for something that must happen.
+	waitTimeout = 30 * time.Second
 	// glance is how long to watch for something that never happens.
 	glance = 200 * time.Millisecond
 )
@@ -122,7 +122,7 @@ func (s *side) on(key kmsg.Key, reply func(n int) mocks.Reply) {
 
 func always(reply mocks.Reply) func(int) mocks.Reply { return func(int) mocks.Reply { return reply } }
 
-// inTurn gives the first requests the replies, and later ones the usual answer.
+// inTurn gives the first requests the replies, and later ones the usual response.
 func inTurn(replies ...mocks.Reply) func(int) mocks.Reply {
 	return func(n int) mocks.Reply {
 		if n < len(replies) {
@@ -211,7 +211,7 @@ func (s *side) messages(values ...string) (msgs []*sarama.ProducerMessage) {
 
 // send notes how one message fares.
 func (s *side) send(fact string, p sarama.SyncProducerContext, msg *sarama.ProducerMessage) {
-	ctx, cancel := context.WithTimeout(s.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.Context(), waitTimeout)
 	defer cancel()
 	partition, offset, err := p.SendMessageContext(ctx, msg)
 	require.NoError(s, ctx.Err(), "%s got no result", fact)
@@ -236,7 +236,7 @@ func (s *side) results(p sarama.AsyncProducer, n int) map[*sarama.ProducerMessag
 			results[msg] = nil
 		case failure := <-p.Errors():
 			results[failure.Msg] = failure.Err
-		case <-time.After(patience):
+		case <-time.After(waitTimeout):
 			require.FailNow(s, "a result is missing")
 		}
 	}
@@ -264,7 +264,7 @@ func inOrder(results map[*sarama.ProducerMessage]error, msgs []*sarama.ProducerM
 func happens(should bool, condition func() bool) bool {
 	deadline := time.Now().Add(glance)
 	if should {
-		deadline = time.Now().Add(patience)
+		deadline = time.Now().Add(waitTimeout)
 	}
 	for !condition() {
 		if time.Now().After(deadline) {

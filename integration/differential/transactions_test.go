@@ -157,7 +157,7 @@ var transactionPrograms = []program{
 			s.step("begin", p, p.BeginTxn())
 			p.Input() <- s.message("a")
 			p.Input() <- s.message(strings.Repeat("x", 200))
-			s.note("culprit", (<-p.Errors()).Err)
+			s.note("failed record", (<-p.Errors()).Err)
 			s.note("the other fails at once", ends(s.pipe.Enable, func() { <-p.Errors() }))
 			_ = p.Close()
 			s.noteLog()
@@ -229,7 +229,7 @@ var transactionPrograms = []program{
 		},
 	},
 	{
-		name: "a coordinator's answer is lost",
+		name: "a coordinator's response is lost",
 		run: func(s *side) {
 			s.transactional()
 			s.conf.Producer.Transaction.Retry.Backoff = time.Millisecond

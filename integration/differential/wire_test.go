@@ -21,20 +21,20 @@ func wirePrograms() []program {
 				p := s.sync()
 				s.send("result", p, s.message("a"))
 				s.note("IDs asked for", len(seen[*kmsg.InitProducerIDRequest](s)))
-				s.note("numbered", s.batches()[0].ProducerID >= 0)
+				s.note("sequenced", s.batches()[0].ProducerID >= 0)
 				s.note("acks", s.produces()[0].Acks)
 				s.note("Metadata requests beyond the client's", len(seen[*kmsg.MetadataRequest](s)) > 1)
 			},
 			differs: []difference{
 				{"Producer ID", "IDs asked for", "0", "1"},
-				{"Producer ID", "numbered", "false", "true"},
+				{"Producer ID", "sequenced", "false", "true"},
 				{"Connections", "Metadata requests beyond the client's", "false", "true"},
 			},
 		},
-		{name: "a plain producer is refused an ID", shows: "numbered:[false]", run: func(s *side) {
+		{name: "a plain producer is refused an ID", shows: "sequenced:[false]", run: func(s *side) {
 			s.on(kmsg.InitProducerID, always(mocks.Reply{Err: sarama.ErrClusterAuthorizationFailed}))
 			s.send("result", s.sync(), s.message("a"))
-			s.note("numbered", s.batches()[0].ProducerID >= 0)
+			s.note("sequenced", s.batches()[0].ProducerID >= 0)
 		}},
 		{name: "no acks", shows: "acks:[0 -1]", run: func(s *side) {
 			s.conf.Producer.RequiredAcks = sarama.NoResponse
@@ -49,7 +49,7 @@ func wirePrograms() []program {
 			s.note("probes", len(seen[*kmsg.ApiVersionsRequest](s)))
 		}},
 		{
-			name: "an answer is outstanding",
+			name: "a response is outstanding",
 			run: func(s *side) {
 				s.conf.Net.MaxOpenRequests, s.conf.Producer.Flush.MaxMessages = 1, 1
 				const delay = 50 * time.Millisecond

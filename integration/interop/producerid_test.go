@@ -29,7 +29,7 @@ func TestClusterThatRefusesAProducerIDStillWorks(t *testing.T) {
 	f.start()
 	require.NoError(t, f.send(50))
 	assert.False(t, f.Producer.Stats().Numbered)
-	assert.Equal(t, 1, f.link.Stats().DeepestPipeline, "unnumbered batches go one at a time")
+	assert.Equal(t, 1, f.link.Stats().DeepestPipeline, "batches without sequences go one at a time")
 }
 
 // onPreviewKRaft starts a cluster that has no InitProducerId.
@@ -66,7 +66,7 @@ func asUserWithoutID(t *testing.T) *fixture {
 		require.NoError(t, results[0].Err)
 	}
 
-	// Once the ACLs hold, a producer that insists on an ID gets the broker's answer.
+	// Once the ACLs hold, a producer that insists on an ID gets the broker's response.
 	insistent := *f.Conf
 	insistent.Producer.Idempotent, insistent.Net.MaxOpenRequests = true, 1
 	for {

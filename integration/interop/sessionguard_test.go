@@ -18,7 +18,7 @@ const leastEnforced = time.Second
 // kfake announces but does not enforce.
 type sessionGuard struct {
 	t *testing.T
-	// rewrite, if set before the first dial, may change an answer. A refusal ends its connection.
+	// rewrite, if set before the first dial, may change a response. A refusal ends its connection.
 	rewrite func(conn int, s *connSession, response *kmsg.SASLAuthenticateResponse)
 
 	mu           sync.Mutex
@@ -46,7 +46,7 @@ func guardSessions(t *testing.T, link *faultnet.Link) *sessionGuard {
 	t.Helper()
 	g := &sessionGuard{t: t, conns: map[int]*connSession{}}
 	link.OnRequest(g.onRequest)
-	link.OnAnswer(g.onAnswer)
+	link.OnAnswer(g.onResponse)
 	return g
 }
 
@@ -95,7 +95,7 @@ func (g *sessionGuard) onRequest(request *faultnet.Request) faultnet.Verdict {
 	return faultnet.Pass()
 }
 
-func (g *sessionGuard) onAnswer(answer *faultnet.Answer) faultnet.Verdict {
+func (g *sessionGuard) onResponse(answer *faultnet.Answer) faultnet.Verdict {
 	if answer.Request.Key != kmsg.SASLAuthenticate {
 		return faultnet.Pass()
 	}

@@ -13,20 +13,20 @@ import (
 	"github.com/saramapipe/saramapipe"
 )
 
-// strangers are what servers of other protocols reply to a Kafka request. Read as
+// foreignReplies are what servers of other protocols reply to a Kafka request. Read as
 // a size, each reply announces hundreds of megabytes.
-var strangers = map[string]string{
+var foreignReplies = map[string]string{
 	"HTTP": "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n",
 	"TLS":  "\x15\x03\x03\x00\x02\x02\x50\x00\x00",
 }
 
 func TestConstructorsNameASeedThatIsNotKafka(t *testing.T) {
 	t.Parallel()
-	for protocol, reply := range strangers {
+	for protocol, reply := range foreignReplies {
 		parallel(t, protocol, func(t *testing.T) {
 			f := newLightFixture(t, 1)
 			f.Conf.Net.ReadTimeout, f.Conf.Metadata.Retry.Backoff = never, time.Millisecond
-			seeds := []string{serveStranger(t, reply)}
+			seeds := []string{serveReply(t, reply)}
 			for name, construct := range map[string]func() error{
 				"NewProducer":      func() error { _, err := f.Pipe.NewProducer(seeds, f.Conf); return err },
 				"NewAsyncProducer": func() error { _, err := f.Pipe.NewAsyncProducer(seeds, f.Conf); return err },
@@ -40,7 +40,7 @@ func TestConstructorsNameASeedThatIsNotKafka(t *testing.T) {
 
 func TestRecordsNameALeaderThatIsNotKafka(t *testing.T) {
 	t.Parallel()
-	for protocol, reply := range strangers {
+	for protocol, reply := range foreignReplies {
 		parallelSetups(t, protocol, func(t *testing.T, s setup) {
 			f := newLightFixture(t, 1).with(s)
 			f.Conf.Producer.Retry.Max = 2
@@ -48,7 +48,7 @@ func TestRecordsNameALeaderThatIsNotKafka(t *testing.T) {
 			f.startWarm(1)
 
 			leader := f.leader(0).Addr
-			routes.lead(leader, serveStranger(t, reply))
+			routes.lead(leader, serveReply(t, reply))
 			f.link.Cut(leader)
 			f.awaitState(saramapipe.StateDisconnected)
 			d := f.produce(f.Message(0))
@@ -61,9 +61,9 @@ func TestRecordsNameALeaderThatIsNotKafka(t *testing.T) {
 	}
 }
 
-// serveStranger returns the address of a server that gives every client the same
+// serveReply returns the address of a server that gives every client the same
 // reply, and then stays on the line.
-func serveStranger(t *testing.T, reply string) string {
+func serveReply(t *testing.T, reply string) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)

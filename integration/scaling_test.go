@@ -38,7 +38,7 @@ func TestABacklogSpreadsOverMoreConnectionsInOrder(t *testing.T) {
 		f.start()
 
 		f.keepBacklogUntil(partitions, "a connection for each partition", func() bool { return f.connectionsUsed() >= partitions })
-		lost := f.onAnswers(cut, nth(3))
+		lost := f.onResponses(cut, nth(3))
 		f.succeed(f.spread(partitions, 40)...)
 		lost.await(1)
 	})
@@ -55,9 +55,9 @@ func TestOneRelaxedPartitionUsesSeveralConnections(t *testing.T) {
 			f.start()
 
 			f.keepBacklogUntil(1, "three connections", func() bool { return f.connectionsUsed() >= 3 })
-			f.onAnswers(cut, nth(3))
+			f.onResponses(cut, nth(3))
 			f.succeed(f.send(0, 40)...)
-			require.Equal(t, []identity{{-1, -1}}, distinct(f.attempts(), attempt.identity))
+			require.Equal(t, []producerEpoch{{-1, -1}}, distinct(f.attempts(), attempt.producerEpoch))
 			assert.Positive(t, f.Producer.Stats().Retries)
 		})
 	}

@@ -31,7 +31,7 @@ func TestRecordAfterAnAbandonedOneGetsItsOwnOffset(t *testing.T) {
 			f.startWarm(1)
 
 			timedOut := f.failAfterAppend(sarama.ErrRequestTimedOut)
-			f.failInDoubt(sarama.ErrRequestTimedOut, f.send(0, 1)...)
+			f.failMaybeWritten(sarama.ErrRequestTimedOut, f.send(0, 1)...)
 			timedOut.lift()
 
 			next := f.produce(f.Message(0))
@@ -75,7 +75,7 @@ func TestFirstBatchOfAPartitionGoesAloneUntilAcknowledged(t *testing.T) {
 	}
 }
 
-func TestBatchInDoubtKeepsItsNumbersThroughAnotherPartitionsTrouble(t *testing.T) {
+func TestMaybeWrittenBatchKeepsItsSequenceThroughAnotherPartitionsFailure(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
 		code   sarama.KError
@@ -94,20 +94,20 @@ func TestBatchInDoubtKeepsItsNumbersThroughAnotherPartitionsTrouble(t *testing.T
 			f.succeed(f.send(1, 1)...)
 			f.forgetAttempts()
 
-			lost := f.onAnswers(drop, toPartition(1), first(1))
-			inDoubt := f.send(1, 1)
+			lost := f.onResponses(drop, toPartition(1), first(1))
+			maybeWritten := f.send(1, 1)
 			lost.await(1)
 			original := f.attempts()[0]
 			f.forgetAttempts()
 
 			f.refuse(test.code, toPartition(0), first(1))
-			troubled := f.sendBehindFullWindow(0)
-			f.failUnwritten(test.code, troubled[:test.failed]...)
-			f.succeed(troubled[test.failed:]...)
+			refused := f.sendBehindFullWindow(0)
+			f.failUnwritten(test.code, refused[:test.failed]...)
+			f.succeed(refused[test.failed:]...)
 			assert.NotEmpty(t, f.attempts(answeredWith(sarama.ErrOutOfOrderSequenceNumber)))
 
 			f.link.Cut()
-			f.succeed(inDoubt...)
+			f.succeed(maybeWritten...)
 			assert.Equal(t, original.checksum, f.attempts(toPartition(1))[0].checksum)
 			assert.EqualValues(t, test.failed, f.Producer.Stats().EpochBumps)
 			f.succeed(f.spread(2, 10)...)
@@ -121,7 +121,7 @@ func TestIdlePartitionCarriesOnAfterAnothersNewEpoch(t *testing.T) {
 		f := newFixture(t, 2).with(s)
 		f.startWithWindow(window)
 		f.succeed(f.send(1, 3)...)
-		before := f.attempts()[0].identity()
+		before := f.attempts()[0].producerEpoch()
 		f.forgetAttempts()
 
 		f.refuse(sarama.ErrInvalidRecord, first(1))
@@ -130,10 +130,10 @@ func TestIdlePartitionCarriesOnAfterAnothersNewEpoch(t *testing.T) {
 		f.succeed(deliveries[1:]...)
 		f.succeed(f.spread(2, 20)...)
 
-		assert.Len(t, distinct(f.attempts(), attempt.identity), 2)
+		assert.Len(t, distinct(f.attempts(), attempt.producerEpoch), 2)
 		for partition := range int32(2) {
-			if renumbered := f.attempts(toPartition(partition), not(under(before))); len(renumbered) > 0 {
-				assert.Zero(t, renumbered[0].BaseSequence, "partition %d", partition)
+			if resequenced := f.attempts(toPartition(partition), not(under(before))); len(resequenced) > 0 {
+				assert.Zero(t, resequenced[0].BaseSequence, "partition %d", partition)
 			}
 		}
 	})
@@ -143,7 +143,7 @@ func TestOrderSurvivesARetryWithoutIdempotence(t *testing.T) {
 	t.Parallel()
 	for name, inject := range map[string]func(*fixture){
 		"refused": func(f *fixture) { f.refuse(sarama.ErrNotEnoughReplicas, nth(2)) },
-		"cut":     func(f *fixture) { f.onAnswers(cut, nth(2)) },
+		"cut":     func(f *fixture) { f.onResponses(cut, nth(2)) },
 	} {
 		for _, depth := range []int{1, window} {
 			parallel(t, fmt.Sprintf("%s,depth=%d", name, depth), func(t *testing.T) {
@@ -167,7 +167,7 @@ func TestOrderSurvivesARetryWithoutIdempotence(t *testing.T) {
 
 			inject(f)
 			f.succeed(f.send(0, 20)...)
-			assert.Equal(t, []identity{{-1, -1}}, distinct(f.attempts(), attempt.identity))
+			assert.Equal(t, []producerEpoch{{-1, -1}}, distinct(f.attempts(), attempt.producerEpoch))
 			assert.Equal(t, 1, f.link.Stats().DeepestPipeline)
 		})
 	}
@@ -177,7 +177,7 @@ func TestExhaustedEpochIsFollowedByANewProducerID(t *testing.T) {
 	t.Parallel()
 	eachSetup(t, func(t *testing.T, s setup) {
 		f := newFixture(t, 1).with(s)
-		lastEpoch := f.onOtherAnswers(kmsg.InitProducerID, rewrite(t, func(response *kmsg.InitProducerIDResponse) {
+		lastEpoch := f.onOtherResponses(kmsg.InitProducerID, rewrite(t, func(response *kmsg.InitProducerIDResponse) {
 			response.ProducerEpoch = math.MaxInt16
 		}))
 		f.startWithWindow(window)
@@ -188,25 +188,25 @@ func TestExhaustedEpochIsFollowedByANewProducerID(t *testing.T) {
 		f.failUnwritten(sarama.ErrInvalidRecord, deliveries[0])
 		f.succeed(deliveries[1:]...)
 
-		identities := distinct(f.attempts(), attempt.identity)
-		require.Len(t, identities, 2)
-		assert.EqualValues(t, math.MaxInt16, identities[0].epoch)
-		assert.NotEqual(t, identities[0].producerID, identities[1].producerID)
-		assert.Zero(t, identities[1].epoch)
+		epochs := distinct(f.attempts(), attempt.producerEpoch)
+		require.Len(t, epochs, 2)
+		assert.EqualValues(t, math.MaxInt16, epochs[0].epoch)
+		assert.NotEqual(t, epochs[0].producerID, epochs[1].producerID)
+		assert.Zero(t, epochs[1].epoch)
 	})
 }
 
-func TestForgottenProducerRenewsItsNumbers(t *testing.T) {
+func TestForgottenProducerBumpsItsEpoch(t *testing.T) {
 	t.Parallel()
 	for name, code := range map[string]sarama.KError{
-		"unknown producer": sarama.ErrUnknownProducerID,
-		"out of order":     sarama.ErrOutOfOrderSequenceNumber,
+		"UNKNOWN_PRODUCER_ID":          sarama.ErrUnknownProducerID,
+		"OUT_OF_ORDER_SEQUENCE_NUMBER": sarama.ErrOutOfOrderSequenceNumber,
 	} {
 		parallelSetups(t, name, func(t *testing.T, s setup) {
 			f := newFixture(t, 1).with(s)
 			f.start()
 			f.succeed(f.send(0, 1)...)
-			forgotten := f.attempts()[0].identity()
+			forgotten := f.attempts()[0].producerEpoch()
 			f.AuditAndReset()
 			var end kadm.Offsets
 			end.AddOffset(f.Topic, 0, 1, -1)
@@ -222,7 +222,7 @@ func TestForgottenProducerRenewsItsNumbers(t *testing.T) {
 	}
 }
 
-// rewrite edits the body of each answer that it strikes.
+// rewrite edits the body of each response that it strikes.
 func rewrite[R kmsg.Response](t *testing.T, edit func(R)) faultnet.AnswerHook {
 	t.Helper()
 	return func(answer *faultnet.Answer) faultnet.Verdict {
