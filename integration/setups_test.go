@@ -39,11 +39,13 @@ func (f *fixture) with(s setup) *fixture {
 	return f
 }
 
-// eachSetup runs a parallel subtest for each setup.
+// eachSetup runs a parallel subtest for each setup, or with -short for the defaults.
 func eachSetup(t *testing.T, test func(*testing.T, setup)) {
 	t.Helper()
 	for name, s := range setups {
-		parallel(t, name, func(t *testing.T) { test(t, s) })
+		if name == "defaults" || !testing.Short() {
+			parallel(t, name, func(t *testing.T) { test(t, s) })
+		}
 	}
 }
 
