@@ -123,6 +123,7 @@ func TestCloseTakesOneRetryBudgetOnAFrozenCluster(t *testing.T) {
 				broker.SetPartitions("frozen", size.partitions)
 				broker.Configure(conf)
 				conf.Producer.Partitioner, conf.Producer.Return.Successes = sarama.NewRoundRobinPartitioner, true
+				conf.Producer.Flush.Frequency = time.Millisecond // The batches then do not depend on the scheduler.
 				producer, err := saramapipe.Config{Enable: true}.NewAsyncProducer([]string{broker.Addr()}, conf)
 				require.NoError(t, err)
 				send := func(count int) {
