@@ -79,7 +79,7 @@ func (l *lab) prepareKafka(ctx context.Context, wanted plan.Broker, upcoming []p
 	if err := l.kafka.connect(ctx, setup.nodes); err != nil || l.brokers != "" {
 		return err
 	}
-	return l.warmKafka(ctx)
+	return l.warmKafka(ctx, upcoming)
 }
 
 func (k *kafka) connect(ctx context.Context, nodes int) error {
@@ -103,24 +103,37 @@ func (k *kafka) connect(ctx context.Context, nodes int) error {
 
 // warmKafka sends with no delay, since the JIT compiler counts requests. Each
 // client that sends many takes two turns, as they use different protocol versions.
-func (l *lab) warmKafka(ctx context.Context) (err error) {
+// Each codec of the upcoming rows takes one more.
+func (l *lab) warmKafka(ctx context.Context, upcoming []plan.Row) (err error) {
 	length := l.warmUpOf(l.kafka.serves)
 	fmt.Fprintln(os.Stderr, "  warming Kafka for", length)
-	clients := slices.Repeat([]plan.Client{plan.FranzEager, plan.Sarama, plan.Ours}, 2)
+	type turn struct {
+		client plan.Client
+		codec  job.Codec
+	}
+	turns := slices.Repeat([]turn{{client: plan.FranzEager}, {client: plan.Sarama}, {client: plan.Ours}}, 2)
+	for _, row := range upcoming {
+		if next := (turn{plan.Sarama, row.Load.Codec}); row.Broker == l.kafka.serves && !slices.Contains(turns, next) {
+			turns = slices.Insert(turns, len(turns)/2, next)
+		}
+	}
 	row := plan.Row{
 		Path:   plan.Direct,
 		Load:   job.Load{Partitions: 12, Size: 200, Rate: 5000},
-		Phases: []plan.Phase{{Length: max(length/time.Duration(len(clients)), 10*time.Millisecond)}},
+		Phases: []plan.Phase{{Length: max(length/time.Duration(len(turns)), 10*time.Millisecond)}},
 	}
 	topic := l.newTopic(row)
 	defer func() { err = errors.Join(err, topic.drop(ctx)) }()
-	for _, client := range clients {
-		outcome, err := l.runOnce(ctx, row, client, topic)
+	for _, turn := range turns {
+		if row.Load.Codec, row.Load.Content = turn.codec, job.Noise; turn.codec != "" {
+			row.Load.Content = job.KeyedJSON
+		}
+		outcome, err := l.runOnce(ctx, row, turn.client, topic)
 		if err != nil {
 			return fmt.Errorf("warm Kafka: %w", err)
 		}
 		if outcome.Error != "" {
-			fmt.Fprintf(os.Stderr, "  %s %s\n", client.Name, summary(outcome))
+			fmt.Fprintf(os.Stderr, "  %s %s\n", turn.client.Name, summary(outcome))
 		}
 	}
 	return nil
@@ -148,7 +161,7 @@ func keepBroker(ctx context.Context, broker plan.Broker, o options) (err error) 
 	if err := l.workers.build(ctx, nil); err != nil {
 		return err
 	}
-	if err := l.prepareKafka(ctx, broker, nil); err != nil {
+	if err := l.prepareKafka(ctx, broker, plan.Rows()); err != nil {
 		return err
 	}
 	fmt.Printf("Ready until process %d is interrupted: -brokers %s\n", os.Getpid(), strings.Join(l.kafka.brokers, ","))

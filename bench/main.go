@@ -24,7 +24,7 @@ import (
 const usage = `Usage: go run . [command] [flags]
 
   run     measure the rows (the default)
-  list    name the rows and their clients
+  list    name the rows, with their estimated time and their clients
   broker  start and warm the first row's broker, and keep it for runs with -brokers
   report  write the saved results into RESULTS.md and the chart
 
@@ -71,7 +71,7 @@ func parseArguments(args []string) (command string, o options) {
 	}
 	flags.Func("rows", "only the rows whose names match this `regexp`, optional ones included", pattern(&o.Rows))
 	flags.Func("clients", "only the clients whose names match this `regexp`", pattern(&o.Clients))
-	flags.IntVar(&o.Runs, "runs", 0, "runs of each client (default 3, and 5 on three nodes)")
+	flags.IntVar(&o.Runs, "runs", 0, "runs of each client (default by row and client)")
 	flags.DurationVar(&o.Length, "duration", 0, "measured length of a run, or of each of its phases (default by row)")
 	flags.DurationVar(&o.WarmUp, "warm-up", 0, "unmeasured start of a run (default by row)")
 	flags.DurationVar(&o.brokerWarmUp, "broker-warm-up", 0, "load for each new broker's JIT compiler (default by broker)")
@@ -79,8 +79,10 @@ func parseArguments(args []string) (command string, o options) {
 	flags.StringVar(&o.results, "results", "", "the `file` of results (default "+defaultResults+", where only rows run as planned are saved)")
 	flags.StringVar(&o.page, "page", "RESULTS.md", "the `file` that report writes the tables to")
 	flags.StringVar(&o.chart, "chart", filepath.Join("..", "docs", "performance.svg"), "the `file` that report writes the chart to")
-	flags.Func("baseline", "also run saramapipe as it is in this git `revision` or checkout", func(version string) error {
-		o.baseline, o.Baseline = version, filepath.Base(version)
+	flags.Func("baseline", "run saramapipe as it is in this git `revision` or checkout in every row (default "+plan.Release+", in the rows that have a target against it)", func(version string) error {
+		if version != plan.Release {
+			o.baseline, o.Baseline = version, filepath.Base(version)
+		}
 		return nil
 	})
 	flags.StringVar(&o.kafkaVersion, "kafka", kafkatest.DefaultVersion, "`version` of Apache Kafka and its Java client")
@@ -129,17 +131,19 @@ func (o options) savesTo() string {
 }
 
 func list(o options) {
+	total := estimate(o.Apply(plan.Rows()), o)
 	o.Rows = cmp.Or(o.Rows, regexp.MustCompile(""))
 	for _, row := range o.Apply(plan.Rows()) {
 		var notes []string
 		for _, client := range row.Clients {
-			notes = append(notes, client.Name)
+			notes = append(notes, fmt.Sprintf("%s×%d", client.Name, row.RunsOf(client)))
 		}
 		if row.Optional {
 			notes = append(notes, "(optional row)")
 		}
 		fmt.Printf("%-20s %6v  %s\n", row.Name, row.Estimate().Round(time.Second), strings.Join(notes, " "))
 	}
+	fmt.Printf("A run with these flags takes about %v, with the brokers' start and warm-up.\n", total.Round(time.Second))
 }
 
 func writeReport(resultsFile, pageFile, chartFile string) error {

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
+	"github.com/saramapipe/saramapipe/bench/internal/plan"
 )
 
 func TestMiscount(t *testing.T) {
@@ -19,7 +20,7 @@ func TestMiscount(t *testing.T) {
 
 func TestOnlyPlannedRunsAreSavedUnasked(t *testing.T) {
 	for want, commandLines := range map[string][][]string{
-		defaultResults: {{}, {"-rows", "bulk"}},
+		defaultResults: {{}, {"-rows", "bulk"}, {"-baseline", plan.Release}},
 		"":             {{"-clients", "sarama"}, {"-runs", "1"}, {"-duration", "1s"}, {"-profile", "p"}, {"-baseline", "v1"}, {"-broker-warm-up", "1s"}},
 		"mine.json":    {{"-results", "mine.json"}, {"run", "-runs", "1", "-results", "mine.json"}},
 	} {

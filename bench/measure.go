@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -47,7 +48,7 @@ func (l *lab) measure(ctx context.Context, planned plan.Row, upcoming []plan.Row
 		if series.Failure = outcome.Error; series.Failure == "" {
 			series.Runs = append(series.Runs, outcome)
 		}
-		fmt.Fprintf(os.Stderr, "  %-28s %s\n", series.Client, summary(outcome))
+		fmt.Fprintf(os.Stderr, "  %-30s %s\n", series.Client, summary(outcome))
 	}
 	return row, nil
 }
@@ -57,6 +58,9 @@ func summary(o job.Outcome) string {
 		return "failed: " + o.Error
 	}
 	text := fmt.Sprintf("%8.0f records/s %6.0f requests/s %7.0f ns CPU/record", o.RecordRate, o.RequestRate, o.CPU)
+	if o.StoredBytes > 0 {
+		text += fmt.Sprintf(" %6.1f B stored", o.StoredBytes)
+	}
 	for _, phase := range o.Phases {
 		text += fmt.Sprintf("  p50 %.1f p99 %.1f", phase.P50, phase.P99)
 	}
@@ -103,23 +107,35 @@ func (l *lab) ping(ctx context.Context, planned plan.Row, topic topic) (millis f
 	return roundTrip.Seconds() * 1000, err
 }
 
-func (l *lab) runOnce(ctx context.Context, planned plan.Row, client plan.Client, topic topic) (job.Outcome, error) {
+func (l *lab) runOnce(ctx context.Context, planned plan.Row, client plan.Client, topic topic) (_ job.Outcome, err error) {
 	if err := topic.ensure(ctx); err != nil {
 		return job.Outcome{}, err
 	}
-	before, err := topic.records(ctx)
+	before, err := topic.size(ctx)
 	if err != nil {
 		return job.Outcome{}, err
+	}
+	load := planned.LoadFor(client)
+	if planned.Quota.Key != "" {
+		load.ClientID += "-" + rand.Text() // the broker remembers what an ID has used
+		if err := l.kafka.alterQuota(ctx, load.ClientID, planned.Quota, false); err != nil {
+			return job.Outcome{}, err
+		}
+		defer func() {
+			err = errors.Join(err, l.kafka.alterQuota(context.WithoutCancel(ctx), load.ClientID, planned.Quota, true))
+		}()
 	}
 	route, err := l.openRoute(planned, topic.brokers())
 	if err != nil {
 		return job.Outcome{}, err
 	}
-	j := job.Job{Settings: client.Settings, Load: planned.LoadFor(client), Brokers: route.addrs, Topic: topic.name()}
+	j := job.Job{Settings: client.Settings, Load: load, Brokers: route.addrs, Topic: topic.name()}
 	if client.Library == job.Saramapipe && !client.Baseline {
 		j.Profile = l.profile
 	}
+	meter := newCostMeter(topic, l.brokerCPUTime)
 	outcome := l.workers.do(ctx, j, func() {
+		meter.start(ctx, load)
 		at := j.WarmUp
 		for _, phase := range planned.Phases {
 			if route.proxy != nil {
@@ -129,13 +145,20 @@ func (l *lab) runOnce(ctx context.Context, planned plan.Row, client plan.Client,
 		}
 	})
 	route.close()
+	if err := meter.stop(); err != nil {
+		return job.Outcome{}, err
+	}
 
-	after, err := topic.records(ctx)
+	after, err := topic.size(ctx)
 	if err != nil {
 		return job.Outcome{}, err
 	}
 	if outcome.Error == "" {
-		outcome.Error = miscount(outcome, after-before)
+		outcome.Error = miscount(outcome, after.records-before.records)
+		outcome.Cost = meter.cost(after, servedRate(load, outcome))
+		if route.proxy != nil {
+			outcome.LinkShare, outcome.SentRatio = linkUse(load, outcome, planned.LastPhase().Bandwidth, route.proxy.Stats().ProduceBytes)
+		}
 	}
 	if outcome.Error != "" || outcome.Acked != outcome.Sent || j.Rate == 0 && j.Callers == 0 {
 		// Late records would count for the next run, and a flood's fill the memory.

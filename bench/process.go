@@ -43,7 +43,7 @@ func startProcess(program string, args ...string) (*process, error) {
 }
 
 func (p *process) do(ctx context.Context, j job.Job, started func()) (job.Outcome, error) {
-	ctx, cancel := context.WithTimeout(ctx, j.WarmUp+j.Measured()+overtime)
+	ctx, cancel := context.WithTimeout(ctx, j.WarmUp+j.Measured()+j.DrainTimeout()+overtime)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = p.cmd.Process.Kill() })()
 	if err := json.NewEncoder(p.input).Encode(j); err != nil {

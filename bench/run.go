@@ -50,9 +50,12 @@ func run(ctx context.Context, rows []plan.Row, o options) (err error) {
 	if err := l.workers.build(ctx, rows); err != nil {
 		return err
 	}
-	if o.baseline != "" {
-		if err := buildBaseline(ctx, o.baseline, rows); err != nil {
+	if usesBaseline(rows) {
+		if err := buildBaseline(ctx, cmp.Or(o.baseline, plan.Release), rows); err != nil && o.baseline != "" {
 			return fmt.Errorf("-baseline %s: %w", o.baseline, err)
+		} else if err != nil { // without git's history, the other clients can still run
+			fmt.Fprintf(os.Stderr, "No baseline %s: %v\n", plan.Release, err)
+			_ = os.Remove(binary(baselineWorker))
 		}
 	}
 	if o.brokers == "" && slices.ContainsFunc(rows, usesPackets) {
@@ -61,6 +64,10 @@ func run(ctx context.Context, rows []plan.Row, o options) (err error) {
 		}
 	}
 	return l.measureAll(ctx, rows)
+}
+
+func usesBaseline(rows []plan.Row) bool {
+	return slices.ContainsFunc(rows, func(row plan.Row) bool { _, ok := row.Baseline(); return ok })
 }
 
 func usesPackets(row plan.Row) bool { return row.Path == plan.Packets }

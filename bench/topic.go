@@ -19,9 +19,12 @@ type topic interface {
 	ensure(ctx context.Context) error
 	name() string
 	brokers() []string
-	records(ctx context.Context) (int64, error)
+	size(ctx context.Context) (logSize, error)
 	drop(ctx context.Context) error
 }
+
+// logSize is what one replica of each partition holds. The sink stores no bytes.
+type logSize struct{ records, bytes int64 }
 
 func (l *lab) newTopic(planned plan.Row) topic {
 	if planned.Broker == plan.Sink {
@@ -44,6 +47,38 @@ func (t *kafkaTopic) ensure(ctx context.Context) (err error) {
 		t.current, err = t.kafka.CreateTopic(ctx, kafkatest.Topic{Prefix: "bench", Partitions: t.partitions})
 	}
 	return err
+}
+
+// size counts the records before and after it asks for the bytes, and takes the
+// mean, since a client may be writing.
+func (t *kafkaTopic) size(ctx context.Context) (logSize, error) {
+	before, errBefore := t.records(ctx)
+	bytes, errBytes := t.bytes(ctx)
+	after, errAfter := t.records(ctx)
+	return logSize{records: (before + after) / 2, bytes: bytes}, cmp.Or(errBefore, errBytes, errAfter)
+}
+
+func (t *kafkaTopic) bytes(ctx context.Context) (int64, error) {
+	var wanted kadm.TopicsSet
+	for partition := range t.partitions {
+		wanted.Add(t.current, partition)
+	}
+	brokers, err := t.kafka.admin.DescribeAllLogDirs(ctx, wanted)
+	longest := map[int32]int64{} // of each partition's replicas
+	brokers.Each(func(dir kadm.DescribedLogDir) {
+		err = cmp.Or(err, dir.Err)
+		for partition, replica := range dir.Topics[t.current] {
+			longest[partition] = max(longest[partition], replica.Size)
+		}
+	})
+	if err != nil {
+		return 0, fmt.Errorf("find the size of %s: %w", t.current, err)
+	}
+	var sum int64
+	for _, bytes := range longest {
+		sum += bytes
+	}
+	return sum, nil
 }
 
 func (t *kafkaTopic) records(ctx context.Context) (int64, error) {
@@ -82,7 +117,9 @@ func (t *sinkTopic) ensure(context.Context) (err error) {
 	return err
 }
 
-func (t *sinkTopic) records(context.Context) (int64, error) { return t.broker.Records(), nil }
+func (t *sinkTopic) size(context.Context) (logSize, error) {
+	return logSize{records: t.broker.Records()}, nil
+}
 
 func (t *sinkTopic) drop(context.Context) error {
 	if t.broker != nil {

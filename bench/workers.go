@@ -104,6 +104,9 @@ func doInNewProcess(ctx context.Context, program string, j job.Job, started func
 }
 
 func (w *workers) doInJVM(ctx context.Context, j job.Job, started func()) (outcome job.Outcome, err error) {
+	if j.Content != job.Noise {
+		j.Given = j.Records()
+	}
 	if w.jvm == nil {
 		err = w.startJVM(ctx)
 	}

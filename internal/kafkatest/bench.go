@@ -2,10 +2,12 @@ package kafkatest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // Java returns the java that real clusters run on, and the class path of a
@@ -44,4 +46,22 @@ func (n *Node) AddListener(ctx context.Context, name, addr, advertised string) e
 		return err
 	}
 	return n.Start(ctx)
+}
+
+// CPUTime returns the processor time that the nodes of a Real cluster have used
+// since each last started. It is errors.ErrUnsupported for other kinds, and on
+// systems other than Linux.
+func (c *Cluster) CPUTime() (time.Duration, error) {
+	if c.kind != Real {
+		return 0, fmt.Errorf("the CPU time of a cluster of kind %s: %w", c.kind, errors.ErrUnsupported)
+	}
+	var sum time.Duration
+	for _, node := range c.nodes {
+		used, err := cpuTime(node.current().cmd.Process.Pid)
+		if err != nil {
+			return 0, fmt.Errorf("the CPU time of node %d: %w", node.ID, err)
+		}
+		sum += used
+	}
+	return sum, nil
 }

@@ -4,6 +4,9 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // dieWithParent also gives the child a process group of its own, so that Ctrl-C
@@ -21,4 +24,13 @@ func dataRoot() string {
 		return shm
 	}
 	return os.TempDir()
+}
+
+// cpuTime reads the clock that clock_getcpuclockid(3) names, since /proc counts
+// only in steps of 10 ms.
+func cpuTime(pid int) (time.Duration, error) {
+	const schedulerClock = 2
+	var used unix.Timespec
+	err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &used)
+	return time.Duration(used.Nano()), err
 }

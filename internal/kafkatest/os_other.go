@@ -3,8 +3,10 @@
 package kafkatest
 
 import (
+	"errors"
 	"os"
 	"os/exec"
+	"time"
 )
 
 // dieWithParent has no equivalent here. The child stays in our process group,
@@ -12,3 +14,5 @@ import (
 func dieWithParent(*exec.Cmd) {}
 
 func dataRoot() string { return os.TempDir() }
+
+func cpuTime(int) (time.Duration, error) { return 0, errors.ErrUnsupported }

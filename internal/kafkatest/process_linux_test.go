@@ -4,12 +4,26 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
+
+func TestCPUTimeIsThatOfTheWholeProcess(t *testing.T) {
+	rusage := func() time.Duration {
+		var self syscall.Rusage
+		require.NoError(t, syscall.Getrusage(syscall.RUSAGE_SELF, &self))
+		return time.Duration(self.Utime.Nano() + self.Stime.Nano())
+	}
+	before := rusage()
+	used, err := cpuTime(os.Getpid())
+	require.NoError(t, err)
+	assert.GreaterOrEqual(t, used, before)
+	assert.LessOrEqual(t, used, rusage()+2*time.Microsecond, "each of its two parts is rounded down")
+}
 
 func TestChildDiesWithItsParent(t *testing.T) {
 	const roleVariable = "KAFKATEST_ABANDON_CHILD"

@@ -4,12 +4,16 @@
 // Started as its load begins, and then prints an Outcome as one line of JSON.
 package job
 
-import "time"
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/load"
+)
 
 // Started is the line with which a worker marks the start of its warm-up.
 const Started = "started"
 
-// BatchBytes is every client's batch limit. All use acks=all and no compression.
+// BatchBytes is every client's batch limit. All use acks=all.
 const BatchBytes = 1_000_000
 
 // Library names a Kafka client.
@@ -27,6 +31,26 @@ const (
 // InGo reports whether the library is written in Go.
 func (l Library) InGo() bool { return l != Librdkafka && l != Java }
 
+// Content is what records hold, which also decides who partitions them.
+type Content string
+
+// The contents. Noise goes to the partitions in turn, and JSON where the
+// client's partitioner puts it.
+const (
+	Noise       Content = ""
+	KeyedJSON   Content = "keyed JSON"
+	KeylessJSON Content = "JSON without keys"
+)
+
+// Codec is a compression codec, by its name in Kafka. The empty one is none.
+type Codec string
+
+// The codecs.
+const (
+	Zstd Codec = "zstd"
+	LZ4  Codec = "lz4"
+)
+
 // Settings are where a client departs from its library's defaults.
 type Settings struct {
 	Library      Library
@@ -39,10 +63,17 @@ type Settings struct {
 	Baseline bool `json:"-"`
 }
 
-// Load is what a worker sends. Records go to the partitions in turn.
+// Load is what a worker sends.
 type Load struct {
 	Partitions int32
-	Size       int // bytes in each value
+	Size       int // bytes in each value; for JSON, about that many
+	Content    Content
+	Codec      Codec
+	// Producers, if set, is the number of clients that share the Rate.
+	Producers int
+	// Queued, if set, is how many records are kept without a result until the
+	// last phase begins. The load ends when they all have one.
+	Queued int
 	// Rate is the records that fall due each second. At zero they are sent as
 	// fast as the client takes them.
 	Rate int
@@ -52,8 +83,13 @@ type Load struct {
 	// RequestBytes, if set, caps the requests of the clients that would
 	// otherwise put a full batch of every partition into one.
 	RequestBytes int
-	WarmUp       time.Duration
-	Phases       []time.Duration // measured one after another
+	// These three are only for sarama and saramapipe, and the last only for saramapipe.
+	ClientID        string
+	SocketTimeout   time.Duration // for reads and writes
+	DeliveryTimeout time.Duration
+
+	WarmUp time.Duration
+	Phases []time.Duration // measured one after another
 }
 
 // Measured is the length of all phases.
@@ -65,13 +101,47 @@ func (l Load) Measured() time.Duration {
 	return sum
 }
 
+// Window returns when the measurement of rates and costs begins, and how long it
+// is planned to last: all phases, but only the last for Queued records.
+func (l Load) Window() (from, length time.Duration) {
+	if length = l.Measured(); l.Queued > 0 {
+		length = l.Phases[len(l.Phases)-1]
+	}
+	return l.WarmUp + l.Measured() - length, length
+}
+
+// Floods reports whether records are sent as fast as the client takes them.
+func (l Load) Floods() bool { return l.Rate == 0 && l.Callers == 0 && l.Queued == 0 }
+
+// CountsFailures reports whether a failed record is a figure of the run, and not its end.
+func (l Load) CountsFailures() bool { return l.Queued > 0 || l.DeliveryTimeout > 0 }
+
+// Records returns one record for each place in the backlog.
+func (l Load) Records() []load.Record {
+	records := make([]load.Record, l.Backlog())
+	noise, events := load.NewValues(l.Size), load.NewEvents()
+	for i := range records {
+		switch l.Content {
+		case Noise:
+			records[i].Value = noise.Next()
+		case KeyedJSON:
+			records[i] = events.Next()
+		case KeylessJSON:
+			records[i].Value = events.Next().Value
+		}
+	}
+	return records
+}
+
 // Backlog is the most records that may be without a result.
 func (l Load) Backlog() int {
 	switch {
 	case l.Callers > 0:
 		return l.Callers
+	case l.Queued > 0:
+		return l.Queued
 	case l.Rate > 0:
-		return 1 << 14
+		return 1<<14 + load.Schedule{Rate: l.Rate}.RecordsIn(l.DeliveryTimeout)
 	}
 	return 1 << 16
 }
@@ -79,8 +149,11 @@ func (l Load) Backlog() int {
 // DrainTimeout is how long a worker waits for results once its load has ended. A
 // flood's backlog can take a minute to drain, and is not part of the measurement.
 func (l Load) DrainTimeout() time.Duration {
-	if l.Rate > 0 {
-		return 2 * time.Second
+	switch {
+	case l.Queued > 0: // enough to send everything twice
+		return l.Measured() + 10*time.Second
+	case l.Rate > 0:
+		return 2*time.Second + l.DeliveryTimeout
 	}
 	return 300 * time.Millisecond
 }
@@ -92,6 +165,8 @@ type Job struct {
 	Brokers []string
 	Topic   string
 	Profile string // a file for a CPU profile of the measured time
+	// Given is the load's Records, for a worker that cannot make them.
+	Given []load.Record `json:",omitempty"`
 }
 
 // Latency describes the records that fell due in one phase, in milliseconds
@@ -111,4 +186,27 @@ type Outcome struct {
 	RequestRate float64 // by the client's own count
 	CPU         float64 // nanoseconds of the whole process for each record
 	Allocations float64 // on Go's heap, for each record
+	// Throttles counts the responses of the whole run that had a throttle time.
+	// Only sarama and saramapipe report it.
+	Throttles int64 `json:",omitempty"`
+
+	// These are for a load that counts failures.
+	Failed       int64   `json:",omitempty"` // over the whole run
+	FirstFailure string  `json:",omitempty"`
+	Unknown      float64 `json:",omitempty"` // the share of results that left open whether the record is written
+	// WrittenBefore is the bytes that the client had sent when its last Queued records began to drain.
+	WrittenBefore int64 `json:",omitempty"`
+
+	Cost
+}
+
+// Cost is the part of an Outcome that is measured outside the worker. A figure
+// is zero where it was not measured.
+type Cost struct {
+	StoredBytes float64 `json:",omitempty"` // of one replica's log, for each record
+	BrokerCPU   float64 `json:",omitempty"` // nanoseconds of all brokers for each record
+	// LinkShare is the part of a limited link's bandwidth that acknowledged values took.
+	LinkShare float64 `json:",omitempty"`
+	// SentRatio is the bytes of Produce requests after WrittenBefore, over those of the Queued values.
+	SentRatio float64 `json:",omitempty"`
 }

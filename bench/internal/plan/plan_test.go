@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -18,6 +20,23 @@ func TestRowsAreWellFormed(t *testing.T) {
 		assert.False(t, names[row.Name], "%s is taken", row.Name)
 		names[row.Name] = true
 		assert.Equal(t, job.Saramapipe, row.Clients[0].Library, "%s: verdicts are about the first client", row.Name)
+		for _, client := range row.Clients {
+			load := row.LoadFor(client)
+			assert.Equal(t, row.Load.WarmUp, load.WarmUp, "%s: %s", row.Name, client.Name)
+			if load.ClientID != "" || load.SocketTimeout > 0 || load.Queued > 0 {
+				assert.Contains(t, []job.Library{job.Saramapipe, job.Sarama}, client.Library, "%s: its worker would ignore the load", row.Name)
+			}
+			assert.True(t, load.DeliveryTimeout == 0 || client.Core, "%s: only the core Producer tells an unknown outcome", row.Name)
+		}
+		assert.Subset(t, row.Clients, row.Once, row.Name)
+		for _, target := range row.Targets {
+			assert.Contains(t, row.Clients, cmp.Or(target.Client, row.Clients[0]), "%s: %s", row.Name, target.Text)
+			for _, library := range target.Rivals {
+				assert.True(t, slices.ContainsFunc(row.Clients, func(c Client) bool { return c.Library == library }), "%s lacks %s", row.Name, library)
+			}
+			_, hasBaseline := row.Baseline()
+			assert.True(t, hasBaseline || !target.WithinNoise, row.Name)
+		}
 		if i > 0 && row.Broker != rows[i-1].Broker {
 			finished[rows[i-1].Broker] = true
 		}
@@ -27,6 +46,15 @@ func TestRowsAreWellFormed(t *testing.T) {
 
 func TestTurnsRotate(t *testing.T) {
 	assert.Equal(t, []int{0, 1, 2, 1, 2, 0, 2, 0, 1}, Row{Clients: make([]Client, 3), Runs: 3}.Turns())
+	assert.Equal(t, []int{0, 2, 1, 2, 0, 2, 0}, Row{Clients: []Client{Ours, Sarama, Java}, Once: []Client{Sarama}, Runs: 3}.Turns())
+}
+
+func TestABacklogIsWhatTheLinkCarriesInTheLastPhase(t *testing.T) {
+	row := narrowDrop()
+	load := row.LoadFor(Ours)
+	assert.Equal(t, 10_000, load.Queued)
+	from, length := load.Window()
+	assert.Equal(t, []time.Duration{row.Phases[0].Length, row.Phases[1].Length}, []time.Duration{from, length})
 }
 
 func TestSelection(t *testing.T) {
@@ -54,4 +82,7 @@ func TestBaselineRunsBesideOurClientWithTheSameJob(t *testing.T) {
 	old := Client{"saramapipe@old", job.Settings{Library: job.Saramapipe, Baseline: true}}
 	assert.Equal(t, []Client{Ours, old, Sarama}, chosen[0].Clients)
 	assert.Equal(t, chosen[0].LoadFor(Ours), chosen[0].LoadFor(old))
+
+	whole := Selection{Rows: regexp.MustCompile("^sync-64$"), Baseline: "old"}.Apply(Rows())
+	assert.Equal(t, []Client{Ours, old, Sarama}, whole[0].Clients, "in place of the release")
 }

@@ -42,11 +42,23 @@ func (c Client) KeepsOrder() bool {
 	return !c.Relaxed && (c.Library != job.Librdkafka || c.Idempotent)
 }
 
+// at returns the client as it is in another version.
+func (c Client) at(version string) Client {
+	c.Name, c.Baseline = c.Name+"@"+version, true
+	return c
+}
+
 // Phase is a stretch of a run. The warm-up has the first one's conditions.
 type Phase struct {
 	Name   string
 	Length time.Duration
 	faultnet.Conditions
+}
+
+// Quota is a limit that the broker sets on each client, by its name in Kafka.
+type Quota struct {
+	Key   string
+	Value float64
 }
 
 // Row is one workload, on which clients are compared.
@@ -56,17 +68,39 @@ type Row struct {
 	Path        Path
 	Load        job.Load // without its phases
 	Phases      []Phase
-	// ScaleUpTime is added to our warm-up, where it opens connections one by one.
-	ScaleUpTime time.Duration
-	Clients     []Client
-	Runs        int
-	Targets     []Target
-	Optional    bool   // run only when asked for
-	Caption     string // in the chart, which leaves out rows without one
+	// Backlog queues as many records as the link carries in the last phase.
+	Backlog bool
+	Quota   Quota
+	Clients []Client
+	Runs    int
+	// Once are the clients that run only once, since no verdict is close to their figures.
+	Once     []Client
+	Targets  []Target
+	Optional bool   // run only when asked for
+	Caption  string // in the chart, which leaves out rows without one
 }
 
 // RoundTrip is that of the first phase.
 func (r Row) RoundTrip() time.Duration { return r.Phases[0].RoundTrip }
+
+// LastPhase returns the phase in which a run ends.
+func (r Row) LastPhase() Phase { return r.Phases[len(r.Phases)-1] }
+
+// Baseline returns the client that is another version of ours, if the row has one.
+func (r Row) Baseline() (Client, bool) {
+	if i := slices.IndexFunc(r.Clients, func(c Client) bool { return c.Baseline }); i >= 0 {
+		return r.Clients[i], true
+	}
+	return Client{}, false
+}
+
+// RunsOf returns how often the client runs.
+func (r Row) RunsOf(c Client) int {
+	if slices.Contains(r.Once, c) {
+		return 1
+	}
+	return r.Runs
+}
 
 // LoadFor returns what the client is to send.
 func (r Row) LoadFor(c Client) job.Load {
@@ -74,20 +108,25 @@ func (r Row) LoadFor(c Client) job.Load {
 	for _, phase := range r.Phases {
 		load.Phases = append(load.Phases, phase.Length)
 	}
+	if last := r.LastPhase(); r.Backlog {
+		load.Queued = max(int(last.Length.Seconds()*float64(last.Bandwidth))/load.Size, 1)
+	}
 	if c.Library == job.Saramapipe {
-		load.WarmUp += r.ScaleUpTime
 		load.RequestBytes = 0
 	}
 	return load
 }
 
 // Turns returns the order of all runs, as indexes of Clients. Each round starts
-// further along, so that drift favours none.
+// further along, so that drift favours none. A single run is in the middle round.
 func (r Row) Turns() []int {
 	var turns []int
 	for round := range r.Runs {
 		for turn := range r.Clients {
-			turns = append(turns, (turn+round*len(r.Clients)/r.Runs)%len(r.Clients))
+			next := (turn + round*len(r.Clients)/r.Runs) % len(r.Clients)
+			if r.RunsOf(r.Clients[next]) > 1 || round == r.Runs/2 {
+				turns = append(turns, next)
+			}
 		}
 	}
 	return turns
@@ -95,8 +134,8 @@ func (r Row) Turns() []int {
 
 // Estimate is about how long the row takes, once its broker runs.
 func (r Row) Estimate() time.Duration {
-	overhead := 100*time.Millisecond + 8*r.RoundTrip() // connecting, priming and the last results
-	if r.Load.Rate == 0 && r.Load.Callers == 0 && r.Broker != Sink {
+	overhead := 100*time.Millisecond + 8*r.RoundTrip() + r.Load.DeliveryTimeout // connecting, priming and the last results
+	if !r.Backlog && r.Load.Floods() && r.Broker != Sink {
 		overhead += r.Load.DrainTimeout() + 400*time.Millisecond // a new topic
 	}
 	if r.Load.RequestBytes > 0 {
@@ -105,7 +144,7 @@ func (r Row) Estimate() time.Duration {
 	var sum time.Duration
 	for _, client := range r.Clients {
 		load := r.LoadFor(client)
-		sum += time.Duration(r.Runs) * (overhead + load.WarmUp + load.Measured())
+		sum += time.Duration(r.RunsOf(client)) * (overhead + load.WarmUp + load.Measured())
 	}
 	return sum + 8*r.RoundTrip()
 }
@@ -115,7 +154,7 @@ type Selection struct {
 	Rows, Clients  *regexp.Regexp
 	Runs           int
 	Length, WarmUp time.Duration // Length is that of each phase
-	// Baseline, if set, names another version, which runs beside each client of ours.
+	// Baseline, if set, names another version, which runs in every row, in place of the Release.
 	Baseline string
 }
 
@@ -133,10 +172,10 @@ func (s Selection) Apply(all []Row) []Row {
 			row.Clients = withBaseline(row.Clients, s.Baseline)
 		}
 		if s.Runs > 0 {
-			row.Runs = s.Runs
+			row.Runs, row.Once = s.Runs, nil
 		}
 		if s.WarmUp > 0 {
-			row.Load.WarmUp, row.ScaleUpTime = s.WarmUp, 0
+			row.Load.WarmUp = s.WarmUp
 		}
 		if s.Length > 0 {
 			row.Phases = slices.Clone(row.Phases)
@@ -151,14 +190,11 @@ func (s Selection) Apply(all []Row) []Row {
 	return chosen
 }
 
-func withBaseline(clients []Client, name string) []Client {
-	var all []Client
-	for _, client := range clients {
-		all = append(all, client)
-		if client.Library == job.Saramapipe {
-			client.Name, client.Baseline = client.Name+"@"+name, true
-			all = append(all, client)
-		}
+// withBaseline puts the other version after the first client of ours.
+func withBaseline(clients []Client, version string) []Client {
+	clients = slices.DeleteFunc(clients, func(c Client) bool { return c.Baseline })
+	if i := slices.IndexFunc(clients, func(c Client) bool { return c.Library == job.Saramapipe }); i >= 0 {
+		return slices.Insert(clients, i+1, clients[i].at(version))
 	}
-	return all
+	return clients
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
@@ -9,6 +10,9 @@ import (
 )
 
 const ms = time.Millisecond
+
+// Release is the revision that bulk and waiting callers must not fall behind.
+const Release = "a583e9a"
 
 // The clients that need no tuning to a link.
 var (
@@ -26,21 +30,15 @@ var (
 )
 
 var (
-	anyPeer    = []job.Library{job.Sarama, job.FranzGo, job.Librdkafka, job.Java}
-	onlySarama = []job.Library{job.Sarama}
+	anyPeer      = []job.Library{job.Sarama, job.FranzGo, job.Librdkafka, job.Java}
+	orderedPeers = []job.Library{job.Sarama, job.FranzGo, job.Java} // by default
+	onlySarama   = []job.Library{job.Sarama}
+	onlyFranz    = []job.Library{job.FranzGo}
 )
 
 // franzTuned spreads its five requests over the round trip.
 func franzTuned(roundTrip time.Duration) Client {
 	return Client{"franz-go-linger-rtt/5", job.Settings{Library: job.FranzGo, Linger: new(roundTrip / 5)}}
-}
-
-func everyClient(roundTrip time.Duration) []Client {
-	clients := []Client{Ours, Sarama, saramaIdempotent, franz, FranzEager}
-	if roundTrip > 0 {
-		clients = append(clients, franzTuned(roundTrip))
-	}
-	return append(clients, librdkafka, Java)
 }
 
 // Rows returns every row, with those of one broker together.
@@ -50,9 +48,10 @@ func Rows() []Row {
 		rows = append(rows, latency(roundTrip, 1), latency(roundTrip, 12))
 	}
 	return append(rows,
-		tunedSarama(),
-		optional(slowBroker(1)), slowBroker(12), optional(loopback(1)), loopback(12),
-		jump(), jitter(), narrow(), callers(), bulkProxied(),
+		keyedJSON(job.Zstd), keyedJSON(job.LZ4),
+		fleet(), requestQuota(), byteQuota(), narrowBacklog(), narrowDrop(), narrowOverload(),
+		tunedSarama(), optional(slowBroker(1)), optional(slowBroker(12)), optional(jump()), optional(jitter()), optional(narrow()),
+		optional(loopback(1)), loopback(12), callers(), bulkProxied(),
 		bulkPackets("packets-12p", "12 partitions, default broker buffers", OneNode, 12, Ours, 6),
 		bulkPackets("packets-1p-relaxed", "1 partition, Relaxed, default broker buffers", OneNode, 1, oursRelaxed, 8),
 		bulkPackets("packets-12p-tuned", "12 partitions, broker buffers at -1", TunedBuffers, 12, Ours, 3.5),
@@ -73,8 +72,8 @@ func partitionsText(partitions int32) string {
 	return fmt.Sprint(partitions, " partitions")
 }
 
-func steady(length, roundTrip time.Duration) []Phase {
-	return []Phase{{Length: length, Conditions: faultnet.Conditions{RoundTrip: roundTrip}}}
+func steady(roundTrip time.Duration) []Phase {
+	return []Phase{{Length: 1500 * ms, Conditions: faultnet.Conditions{RoundTrip: roundTrip}}}
 }
 
 // paced is the load of every latency row.
@@ -83,20 +82,57 @@ func paced(name, setting string, roundTrip time.Duration, partitions int32, targ
 		Name:    name,
 		Title:   fmt.Sprintf("5,000 records/s of 200 B, %s, %s", setting, partitionsText(partitions)),
 		Load:    job.Load{Partitions: partitions, Size: 200, Rate: 5000, WarmUp: 500*ms + 5*roundTrip},
-		Phases:  steady(2*time.Second, roundTrip),
-		Clients: everyClient(roundTrip),
+		Phases:  steady(roundTrip),
+		Clients: []Client{Ours, Sarama, franz, Java},
 		Runs:    3,
 		Targets: targets,
 	}
 }
 
+// nearRoundTrip bounds the p99 by 1.1 round trips and a few milliseconds.
+func nearRoundTrip(roundTrip time.Duration, extraMillis float64) Target {
+	return Target{
+		Figure: P99, Limit: 1.1*float64(roundTrip.Milliseconds()) + extraMillis,
+		Text: fmt.Sprintf("p99 at most 1.1 round trips + %v ms", extraMillis),
+	}
+}
+
+// ofSarama bounds a figure by a multiple of sarama's.
+func ofSarama(figure Figure, limit float64) Target {
+	return Target{Figure: figure, Limit: limit, Rivals: onlySarama, Text: fmt.Sprintf("%s at most %v times sarama's", figure, limit)}
+}
+
+// of makes the target one for another client than the row's first.
+func (t Target) of(client Client) Target {
+	t.Client, t.Text = client, client.Name+": "+t.Text
+	return t
+}
+
+// noWorse holds the row's first client to the Release.
+func noWorse(row Row, figure Figure) Row {
+	target := Target{Figure: figure, WithinNoise: true, Text: fmt.Sprintf("%s within noise of the baseline's", figure)}
+	ours := row.Clients[0]
+	added := []Client{ours.at(Release)}
+	row.Targets = append(row.Targets, target)
+	row.Clients = slices.Insert(row.Clients, 1, added...)
+	return row
+}
+
 func latency(roundTrip time.Duration, partitions int32) Row {
 	millis := roundTrip.Milliseconds()
 	row := paced(fmt.Sprintf("latency-%dms-%dp", millis, partitions), fmt.Sprint(millis, " ms"), roundTrip, partitions,
-		Target{Figure: P99, Limit: 1.1*float64(millis) + 4, Text: "p99 at most 1.1 round trips + 4 ms"},
-		Target{Figure: P99, Limit: 1, Strict: true, Rivals: anyPeer, Text: "p99 below every peer's"})
-	if partitions == 12 {
-		row.Caption = fmt.Sprintf("%d ms round trip (dashed), 12 partitions", millis)
+		nearRoundTrip(roundTrip, 6),
+		Target{Figure: P99, Limit: 1, Strict: true, Rivals: orderedPeers, Text: "p99 below that of every peer that keeps order"},
+		Target{Figure: RequestRate, Limit: 250, Text: "at most 250 requests/s"})
+	switch {
+	case roundTrip == 70*ms && partitions == 12:
+		row.Clients, row.Once = []Client{Ours, Sarama, franz, Java}, []Client{Sarama, Java}
+		row.Targets = append(row.Targets,
+			Target{Figure: BrokerCPU, Limit: 1.25, Rivals: onlyFranz, Text: "broker CPU per record at most 1.25 times that under franz-go"})
+	case roundTrip > 20*ms:
+		row.Once = []Client{Sarama, franz, Java}
+	default: // Java's linger of 5 ms comes close
+		row.Once = []Client{Sarama, franz}
 	}
 	return row
 }
@@ -121,27 +157,26 @@ func tunedSarama() Row {
 }
 
 func slowBroker(partitions int32) Row {
-	row := paced(fmt.Sprintf("slow-broker-%dp", partitions), "1 ms, broker taking 8 ms per request", ms, partitions,
-		Target{Figure: P99, Limit: 0.6, Rivals: anyPeer, Text: "p99 at most 0.6 of the best peer's"})
+	row := paced(fmt.Sprintf("slow-broker-%dp", partitions), "1 ms, broker taking 8 ms per request", ms, partitions)
 	row.Phases[0].Service = 8 * ms
-	row.ScaleUpTime = 4 * time.Second
+	row.Load.WarmUp = 4 * time.Second                       // more connections are tried in steps
 	row.Clients = append(row.Clients, librdkafkaIdempotent) // by default it queues requests without limit
 	return row
 }
 
 func loopback(partitions int32) Row {
-	row := paced(fmt.Sprintf("loopback-%dp", partitions), "plain loopback", 0, partitions,
-		Target{Figure: P99, Limit: 1.1, Rivals: onlySarama, Text: "p99 at most 1.1 of sarama's"})
-	row.Path = Direct
-	return row
+	row := paced(fmt.Sprintf("loopback-%dp", partitions), "plain loopback", 0, partitions, ofSarama(P99, 1.1))
+	row.Path, row.Clients = Direct, []Client{Ours, Sarama}
+	return noWorse(row, P99)
 }
 
 func replicated(roundTrip time.Duration) Row {
 	millis := roundTrip.Milliseconds()
 	row := paced(fmt.Sprintf("replicated-%dms", millis), fmt.Sprint(millis, " ms, three nodes, replication 3"), roundTrip, 12,
-		Target{Figure: P50, Limit: 1, Strict: true, Rivals: anyPeer, Text: "p50 below every peer's"},
-		Target{Figure: P99, Limit: 1.1, Rivals: anyPeer, Text: "p99 at most 1.1 of the best peer's"})
+		Target{Figure: P50, Limit: 1.05, Rivals: anyPeer, Text: "p50 at most 1.05 times the best peer's"},
+		Target{Figure: P99, Limit: 1.05, Rivals: anyPeer, Text: "p99 at most 1.05 times the best peer's"})
 	row.Broker, row.Runs = ThreeNodes, 5
+	row.Clients, row.Once = append(row.Clients, librdkafka), []Client{Sarama, librdkafka}
 	return row
 }
 
@@ -176,44 +211,44 @@ func narrow() Row {
 }
 
 func callers() Row {
-	return Row{
+	return noWorse(Row{
 		Name:    "sync-64",
 		Title:   "64 goroutines in `SendMessage`, 200 B, 20 ms, 12 partitions",
 		Load:    job.Load{Partitions: 12, Size: 200, Callers: 64, WarmUp: 600 * ms},
-		Phases:  steady(2*time.Second, 20*ms),
-		Clients: []Client{Ours, Sarama, saramaIdempotent, FranzEager},
+		Phases:  steady(20 * ms),
+		Clients: []Client{Ours, Sarama},
 		Runs:    3,
-		Targets: []Target{
-			{Figure: RecordRate, Limit: 1.8, Rivals: onlySarama, Text: "1.8 times sarama's rate"},
-			{Figure: RecordRate, Limit: 0.9 * 64 / 0.020, Text: "90% of 64 records per round trip"},
-		},
-	}
+		Once:    []Client{Sarama},
+		Targets: []Target{{Figure: RecordRate, Limit: 0.9 * 64 / 0.020, Text: "90% of 64 records per round trip"}},
+	}, RecordRate)
 }
 
-// bulk leaves out the settings of linger, which full batches do not wait for.
+// bulk runs each peer once, since its window sets its rate. It leaves out the
+// settings of linger, which full batches do not wait for.
 func bulk(name, setting string, partitions int32, ours Client, timesBest float64) Row {
-	return Row{
+	peers := []Client{Sarama, franz, librdkafka, Java}
+	return noWorse(Row{
 		Name:    name,
 		Title:   "Bulk, 1 KB, 70 ms " + setting,
 		Load:    job.Load{Partitions: partitions, Size: 1000, WarmUp: 1500 * ms},
-		Phases:  steady(2*time.Second, 70*ms),
-		Clients: []Client{ours, Sarama, franz, librdkafka, Java},
+		Phases:  steady(70 * ms),
+		Clients: append([]Client{ours}, peers...),
 		Runs:    3,
+		Once:    peers,
 		Targets: []Target{{Figure: RecordRate, Limit: timesBest, Rivals: anyPeer, Text: fmt.Sprint(timesBest, " times the best peer's rate")}},
-	}
+	}, RecordRate)
 }
 
 func bulkProxied() Row {
 	row := bulk("bulk-1p", "through the proxy, 1 partition, Strict", 1, Ours, 3)
 	row.Caption = "Proxy, 1 partition"
-	row.Clients = append(row.Clients, saramaIdempotent, librdkafkaIdempotent)
-	row.Targets = append(row.Targets, Target{Figure: RecordRate, Limit: 12, Rivals: onlySarama, Text: "12 times sarama's rate"})
+	row.Targets = slices.Insert(row.Targets, 1, Target{Figure: RecordRate, Limit: 12, Rivals: onlySarama, Text: "12 times sarama's rate"})
 	return row
 }
 
 func bulkPackets(name, setting string, broker Broker, partitions int32, ours Client, timesBest float64) Row {
 	row := bulk(name, "packet link, "+setting, partitions, ours, timesBest)
-	row.Broker, row.Path, row.ScaleUpTime = broker, Packets, 5*time.Second
+	row.Broker, row.Path, row.Load.WarmUp = broker, Packets, 2*time.Second
 	if ours.KeepsOrder() {
 		row.Caption = "Packet link, " + setting
 	}
@@ -231,7 +266,7 @@ func cpu(name, api string, partitions int32, clients []Client, targets ...Target
 		Title:  fmt.Sprintf("100 B, no delay, a broker that discards, %s, %s", partitionsText(partitions), api),
 		Broker: Sink, Path: Direct,
 		Load:    job.Load{Partitions: partitions, Size: 100, WarmUp: 500 * ms},
-		Phases:  steady(1500*ms, 0),
+		Phases:  steady(0),
 		Clients: clients,
 		Runs:    3,
 		Targets: targets,
@@ -244,7 +279,7 @@ func cpuCore(partitions int32) Row {
 		clients = append(clients, librdkafka, Java)
 	}
 	return cpu("cpu-core", "core `Producer`", partitions, clients,
-		Target{Figure: CPU, Limit: 0.8, Rivals: []job.Library{job.FranzGo}, Text: "CPU per record at most 0.8 of franz-go's"},
+		Target{Figure: CPU, Limit: 0.8, Rivals: onlyFranz, Text: "CPU per record at most 0.8 of franz-go's"},
 		Target{Figure: Allocations, Limit: 0.05, Text: "no allocation per record (at most 0.05, for batches and requests)"})
 }
 

@@ -17,7 +17,8 @@ const introduction = "# Benchmark results\n\n`go run . report` writes this page 
 func Page(rows []plan.Row, results Results) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s\n## Targets\n\n%s\n%s\n## Every row\n\n", introduction, Targets(rows, results), provenance(rows, results))
-	text.WriteString("Each figure is the median of the runs, with their range in brackets.\n")
+	text.WriteString("Each figure is the median of the runs, with their range in brackets if there are several.\n" +
+		"Stored bytes and broker CPU are for each record.\n")
 	for _, planned := range rows {
 		if row, ok := results[planned.Name]; ok {
 			text.WriteString("\n" + Section(planned, row))
@@ -105,37 +106,70 @@ func Section(planned plan.Row, row Row) string {
 		if s.usable() && s.behind() {
 			notes += fmt.Sprintf("\n%s fell behind the load, so its latencies are lower bounds.\n", s.Client)
 		}
+		if i := slices.IndexFunc(s.Runs, func(o job.Outcome) bool { return o.FirstFailure != "" }); i >= 0 {
+			notes += fmt.Sprintf("\nThe first record of %s to fail had the error: %s\n", s.Client, oneLine(s.Runs[i].FirstFailure))
+		}
 		lines, runs = append(lines, line), max(runs, len(s.Runs))
 	}
 	return fmt.Sprintf("%s; runs: %d; bare round trip: %.2f ms.\n\n%s%s", heading, runs, row.BareRoundTrip, table(lines, true), notes)
 }
 
-func columns(planned plan.Row) []column {
-	ranged := func(title string, scale float64, figure func(job.Outcome) float64) column {
-		return column{title, func(s Series) string {
-			v := s.spread(figure)
-			return fmt.Sprintf("%s (%s–%s)", number(v.median*scale), number(v.min*scale), number(v.max*scale))
-		}}
+// ranged gives the median, and the range of several runs.
+func ranged(s Series, of func(job.Outcome) float64, text func(float64) string) string {
+	v := s.spread(of)
+	if len(s.Runs) == 1 {
+		return text(v.median)
 	}
-	requests := column{"requests/s", func(s Series) string {
-		return number(s.spread(func(o job.Outcome) float64 { return o.RequestRate }).median)
+	return fmt.Sprintf("%s (%s–%s)", text(v.median), text(v.min), text(v.max))
+}
+
+func figureColumn(title string, figure plan.Figure, planned plan.Row) column {
+	scale, _ := unit(figure, planned)
+	return column{title, func(s Series) string {
+		if !s.has(figure) {
+			return "not measured"
+		}
+		return ranged(s, figure.Of, func(value float64) string { return digits(figure, value*scale) })
 	}}
-	scale, rateUnit := unit(plan.RecordRate, planned)
-	rate := ranged(rateUnit, scale, plan.RecordRate.Of)
+}
+
+// columns returns what the row is about, and then what it costs.
+func columns(planned plan.Row) []column {
+	all := resultColumns(planned)
+	if planned.Quota.Key != "" {
+		all = append(all, figureColumn("throttled responses", plan.Throttles, planned))
+	}
+	all = append(all, column{"requests/s", func(s Series) string { return number(s.spread(plan.RequestRate.Of).median) }})
+	if planned.Broker == plan.Sink {
+		return all
+	}
+	return append(all, figureColumn("stored, B", plan.StoredBytes, planned), figureColumn("broker CPU, µs", plan.BrokerCPU, planned))
+}
+
+func resultColumns(planned plan.Row) []column {
+	of := func(title string, figure plan.Figure) column { return figureColumn(title, figure, planned) }
+	_, rateTitle := rateUnit(planned)
+	rate, failures, share := of(rateTitle, plan.RecordRate), of("failed records", plan.Failed), of("successes, % of the link", plan.LinkShare)
 
 	switch {
+	case planned.Backlog:
+		return []column{failures, of("sent, times the data", plan.SentRatio), share}
+	case planned.Load.DeliveryTimeout > 0:
+		return []column{share, of("unknown, % of results", plan.Unknown), failures}
 	case len(planned.Phases) > 1:
 		var all []column
 		for i, phase := range planned.Phases {
 			all = append(all, column{phase.Name + ": p50; p99, ms", func(s Series) string {
 				p50 := s.spread(func(o job.Outcome) float64 { return o.Phases[i].P50 })
-				return number(p50.median) + "; " + ranged("", 1, func(o job.Outcome) float64 { return o.Phases[i].P99 }).cell(s)
+				return number(p50.median) + "; " + ranged(s, func(o job.Outcome) float64 { return o.Phases[i].P99 }, number)
 			}})
 		}
-		return append(all, requests)
+		return all
 	case planned.Load.Rate > 0:
-		worst := ranged("max, ms", 1, func(o job.Outcome) float64 { return o.Phases[0].Max })
-		return []column{ranged("p50, ms", 1, plan.P50.Of), ranged("p99, ms", 1, plan.P99.Of), worst, requests}
+		worst := column{"max, ms", func(s Series) string {
+			return ranged(s, func(o job.Outcome) float64 { return o.Phases[0].Max }, number)
+		}}
+		return []column{of("p50, ms", plan.P50), of("p99, ms", plan.P99), worst}
 	case planned.Broker == plan.Sink:
 		allocations := column{"allocations/record", func(s Series) string {
 			if !slices.ContainsFunc(planned.Clients, func(c plan.Client) bool { return c.Name == s.Client && c.Library.InGo() }) {
@@ -143,9 +177,9 @@ func columns(planned plan.Row) []column {
 			}
 			return fmt.Sprintf("%.3f", s.spread(plan.Allocations.Of).median)
 		}}
-		return []column{rate, ranged("CPU, ns/record", 1, plan.CPU.Of), allocations, requests}
+		return []column{rate, of("CPU, ns/record", plan.CPU), allocations}
 	}
-	return []column{rate, requests}
+	return []column{rate}
 }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
+	"github.com/saramapipe/saramapipe/bench/internal/plan"
 )
 
 // Results holds rows by name.
@@ -33,6 +34,11 @@ type Series struct {
 }
 
 func (s Series) usable() bool { return s.Failure == "" && len(s.Runs) > 0 }
+
+// has reports whether every run measured the figure.
+func (s Series) has(figure plan.Figure) bool {
+	return s.usable() && !slices.ContainsFunc(s.Runs, figure.MissingFrom)
+}
 
 func (s Series) behind() bool {
 	return slices.ContainsFunc(s.Runs, func(o job.Outcome) bool { return o.Behind })

@@ -26,17 +26,21 @@ type verdict struct {
 	evidence string
 }
 
-// judge compares the row's first client with the target.
+// judge compares a client's median with the target.
 func judge(target plan.Target, planned plan.Row, row Row) verdict {
-	ours := row.series(planned.Clients[0].Name)
+	judged := cmp.Or(target.Client, planned.Clients[0])
+	ours := row.series(judged.Name)
 	switch {
 	case ours.Failure != "":
 		return verdict{failed, ours.Failure}
-	case !ours.usable():
+	case !ours.has(target.Figure):
 		return verdict{notRun, row.Skipped}
 	}
 	value := ours.spread(target.Figure.Of).median
 	evidence := quantity(target.Figure, value, planned)
+	if target.WithinNoise {
+		return judgeNoise(target.Figure, planned, row, ours)
+	}
 	if len(target.Rivals) == 0 {
 		if roundTrip := millis(planned.RoundTrip()); target.Figure == plan.P99 && roundTrip > 0 {
 			evidence += fmt.Sprintf(", %.2f round trips", value/roundTrip)
@@ -52,7 +56,7 @@ func judge(target plan.Target, planned plan.Row, row Row) verdict {
 		return fmt.Sprintf("%.2f × %s (%s)", value/r.value, r.Name, quantity(target.Figure, r.value, planned))
 	}
 	v := verdict{reached(target, value/rivals[0].value, ours), evidence + ", " + against(rivals[0])}
-	if ordered := slices.IndexFunc(rivals, rival.KeepsOrder); ordered > 0 && planned.Clients[0].KeepsOrder() {
+	if ordered := slices.IndexFunc(rivals, rival.KeepsOrder); ordered > 0 && judged.KeepsOrder() {
 		v.evidence += "; of the peers that keep order, " + against(rivals[ordered])
 	}
 	if len(absent) > 0 {
@@ -64,9 +68,29 @@ func judge(target plan.Target, planned plan.Row, row Row) verdict {
 	return v
 }
 
+// judgeNoise applies [plan.Noise].
+func judgeNoise(figure plan.Figure, planned plan.Row, row Row, ours Series) verdict {
+	client, _ := planned.Baseline()
+	baseline, now := row.series(client.Name), ours.spread(figure.Of)
+	evidence := quantity(figure, now.median, planned)
+	if !baseline.has(figure) {
+		return verdict{incomplete, evidence + "; the baseline has no result"}
+	}
+	then := baseline.spread(figure.Of)
+	within := now.median <= (1+plan.Noise)*then.median || now.min <= then.max
+	if figure.MoreIsBetter() {
+		within = now.median >= (1-plan.Noise)*then.median || now.max >= then.min
+	}
+	evidence += fmt.Sprintf(", %.2f × %s (%s)", now.median/then.median, client.Name, quantity(figure, then.median, planned))
+	if within && !ours.behind() {
+		return verdict{met, evidence}
+	}
+	return verdict{missed, evidence}
+}
+
 func reached(target plan.Target, value float64, ours Series) status {
 	within := value < target.Limit
-	if target.Figure == plan.RecordRate {
+	if target.Figure.MoreIsBetter() {
 		within = value > target.Limit
 	}
 	if (within || value == target.Limit && !target.Strict) && !ours.behind() {
@@ -86,14 +110,14 @@ func rank(target plan.Target, planned plan.Row, row Row) (rivals []rival, absent
 		if client.Library == job.Saramapipe || !slices.Contains(target.Rivals, client.Library) {
 			continue
 		}
-		if s := row.series(client.Name); s.usable() {
+		if s := row.series(client.Name); s.has(target.Figure) {
 			rivals = append(rivals, rival{client, s.spread(target.Figure.Of).median})
 		} else {
 			absent = append(absent, client.Name)
 		}
 	}
 	slices.SortFunc(rivals, func(a, b rival) int { return cmp.Compare(a.value, b.value) })
-	if target.Figure == plan.RecordRate {
+	if target.Figure.MoreIsBetter() {
 		slices.Reverse(rivals)
 	}
 	return rivals, absent
@@ -103,13 +127,32 @@ func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisec
 
 // unit returns what a figure is multiplied by for display, and what it is then called.
 func unit(figure plan.Figure, planned plan.Row) (float64, string) {
-	switch {
-	case figure == plan.CPU:
-		return 1, "ns"
-	case figure == plan.Allocations:
-		return 1, "per record"
-	case figure != plan.RecordRate:
+	switch figure {
+	case plan.P50, plan.P99:
 		return 1, "ms"
+	case plan.CPU:
+		return 1, "ns"
+	case plan.BrokerCPU:
+		return 1e-3, "µs"
+	case plan.Allocations:
+		return 1, "per record"
+	case plan.RequestRate:
+		return 1, "requests/s"
+	case plan.StoredBytes:
+		return 1, "B"
+	case plan.Throttles, plan.Failed:
+		return 1, string(figure)
+	case plan.Unknown, plan.LinkShare:
+		return 100, "%"
+	case plan.SentRatio:
+		return 1, "times"
+	default:
+		return rateUnit(planned)
+	}
+}
+
+func rateUnit(planned plan.Row) (float64, string) {
+	switch {
 	case planned.Broker == plan.Sink:
 		return 1e-6, "M records/s"
 	case planned.Load.Callers > 0:
@@ -120,7 +163,15 @@ func unit(figure plan.Figure, planned plan.Row) (float64, string) {
 
 func quantity(figure plan.Figure, value float64, planned plan.Row) string {
 	scale, name := unit(figure, planned)
-	return number(value*scale) + " " + name
+	return digits(figure, value*scale) + " " + name
+}
+
+// digits leaves a count whole.
+func digits(figure plan.Figure, value float64) string {
+	if figure == plan.Throttles || figure == plan.Failed {
+		return fmt.Sprintf("%.0f", value)
+	}
+	return number(value)
 }
 
 func number(value float64) string {

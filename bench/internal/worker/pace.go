@@ -20,6 +20,11 @@ func (t *timing) acknowledged(slot int) {
 	t.ackedAt[t.inSlot[slot].Load()].Store(int64(time.Since(t.start)))
 }
 
+// failedAt stands in ackedAt for a record that failed, and so has no latency.
+const failedAt = -1
+
+func (t *timing) failed(slot int) { t.ackedAt[t.inSlot[slot].Load()].Store(failedAt) }
+
 // pace runs an open loop: records fall due whether or not the client keeps up,
 // so one that blocks its caller is charged for the wait.
 func (r *run) pace() (job.Outcome, error) {
@@ -46,7 +51,7 @@ func (r *run) pace() (job.Outcome, error) {
 		time.Sleep(time.Until(t.start.Add(length)))
 		return nil
 	})
-	outcome.Behind = !r.await(r.DrainTimeout(), func() bool { return r.acked.Load() == primed+int64(total) })
+	outcome.Behind = !r.await(r.DrainTimeout(), func() bool { return r.resolved() == primed+int64(total) })
 
 	now := time.Since(t.start)
 	ackedAt := make([]time.Duration, total)
@@ -66,7 +71,9 @@ func latencies(sent job.Load, ackedAt []time.Duration) []job.Latency {
 	for _, phase := range sent.Phases {
 		var samples []time.Duration
 		for record := schedule.RecordsIn(from); record < schedule.RecordsIn(from+phase); record++ {
-			samples = append(samples, ackedAt[record]-schedule.Offset(record))
+			if ackedAt[record] != failedAt {
+				samples = append(samples, ackedAt[record]-schedule.Offset(record))
+			}
 		}
 		sorted := load.NewLatencies(samples)
 		millis := func(percent float64) float64 { return float64(sorted.Percentile(percent)) / float64(time.Millisecond) }

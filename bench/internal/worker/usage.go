@@ -14,6 +14,7 @@ import (
 type usage struct {
 	at, requestsAt  time.Time
 	acked, requests int64
+	failed, unknown int64
 	cpu             int64
 	allocations     uint64
 }
@@ -28,6 +29,7 @@ func (r *run) usage() usage {
 	var self syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &self) // fails only on bad arguments
 	u.at, u.acked, u.cpu = time.Now(), r.acked.Load(), self.Utime.Nano()+self.Stime.Nano()
+	u.failed, u.unknown = r.failed.Load(), r.unknown.Load()
 	u.requests, u.requestsAt = r.client.Requests()
 	return u
 }
@@ -54,6 +56,7 @@ func (r *run) measure(wait func() error) (job.Outcome, error) {
 		RequestRate: per(float64(to.requests-from.requests), to.requestsAt.Sub(from.requestsAt).Seconds()),
 		CPU:         per(float64(to.cpu-from.cpu), records),
 		Allocations: per(float64(to.allocations-from.allocations), records),
+		Unknown:     per(float64(to.unknown-from.unknown), records+float64(to.failed-from.failed)),
 	}, err
 }
 

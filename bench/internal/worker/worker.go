@@ -23,17 +23,29 @@ const stallTimeout = 20 * time.Second
 // is reused once its result is in, so that a client can keep one message for
 // each slot and the load allocates nothing.
 type Client interface {
-	// Send sends the slot's value. With Callers it waits for the result.
+	// Send sends the slot's record. With Callers it waits for the result. The
+	// partition counts only for noise.
 	Send(slot int, partition int32)
 	// Requests returns how many requests had been sent by the time it returns.
 	Requests() (int64, time.Time)
 }
 
+// Metered is a Client that counts more than its requests.
+type Metered interface {
+	// BytesWritten returns the size of all requests so far.
+	BytesWritten() int64
+	// Throttles returns how many responses have had a throttle time.
+	Throttles() int64
+}
+
+// ErrUnknown is the result of a record that failed, but may be written.
+var ErrUnknown = errors.New("outcome unknown")
+
 // Done reports the result of the record in a slot.
 type Done func(slot int, err error)
 
-// Connect makes a client. There is a value for each slot.
-type Connect func(j job.Job, values [][]byte, done Done) (Client, error)
+// Connect makes a client. There is a record for each slot.
+type Connect func(j job.Job, records []load.Record, done Done) (Client, error)
 
 // Main does the job on standard input. It leaves the client to end with the process.
 func Main(connect Connect) {
@@ -59,7 +71,10 @@ type run struct {
 	// timing is nil for a flood, and while the client is primed.
 	timing  atomic.Pointer[timing]
 	stopped atomic.Bool
-	failure atomic.Pointer[error]
+	failure atomic.Pointer[error] // the first
+	// counting is set once a failed record no longer ends the run.
+	counting        atomic.Bool
+	failed, unknown atomic.Int64
 
 	_     [64]byte // the counters are written from different cores
 	sent  atomic.Int64
@@ -69,34 +84,39 @@ type run struct {
 
 func perform(j job.Job, connect Connect, started func()) (outcome job.Outcome, err error) {
 	r := &run{Job: j, busy: make([]atomic.Bool, j.Backlog())}
-	if r.client, err = connect(j, values(j.Backlog(), j.Size), r.done); err != nil {
+	if j.Producers > 0 {
+		connect = fleetOf(connect)
+	}
+	if r.client, err = connect(j, j.Records(), r.done); err != nil {
 		return job.Outcome{}, err
 	}
 	if err := r.prime(); err != nil {
 		return job.Outcome{}, err
 	}
+	r.counting.Store(j.CountsFailures())
 	started()
-	if j.Rate > 0 {
+	switch {
+	case j.Queued > 0:
+		outcome, err = r.drain()
+	case j.Rate > 0:
 		outcome, err = r.pace()
-	} else {
+	default:
 		outcome, err = r.flood()
 	}
-	outcome.Acked, outcome.Sent = r.acked.Load(), r.sent.Load()
+	outcome.Acked, outcome.Failed, outcome.Sent = r.acked.Load(), r.failed.Load(), r.sent.Load()
+	if failure := r.failure.Load(); failure != nil {
+		outcome.FirstFailure = (*failure).Error()
+	}
+	if metered, ok := r.client.(Metered); ok {
+		outcome.Throttles = metered.Throttles()
+	}
 	return outcome, cmp.Or(r.err(), err)
 }
 
-func values(count, size int) [][]byte {
-	pool, all := load.NewValues(size), make([][]byte, count)
-	for i := range all {
-		all[i] = pool.Next()
-	}
-	return all
-}
-
-// prime sends a record to each partition, so that connecting leaves no backlog
-// for the warm-up to clear.
+// prime has each producer send a record for each partition, so that connecting
+// leaves no backlog for the warm-up to clear.
 func (r *run) prime() error {
-	count := min(int(r.Partitions), len(r.busy))
+	count := min(int(r.Partitions)*max(r.Producers, 1), len(r.busy))
 	var senders sync.WaitGroup
 	for slot := range count {
 		senders.Go(func() { r.send(slot, slot) })
@@ -125,13 +145,15 @@ func (r *run) send(slot, record int) {
 		return
 	}
 	r.busy[slot].Store(true)
+	if r.Producers > 0 {
+		record /= r.Producers // so that each of them takes every partition in turn
+	}
 	r.client.Send(slot, int32(record%int(r.Partitions)))
 }
 
 func (r *run) done(slot int, err error) {
 	if err != nil {
-		failure := fmt.Errorf("a record failed: %w", err)
-		r.failure.CompareAndSwap(nil, &failure)
+		r.fail(slot, err)
 		return
 	}
 	if timing := r.timing.Load(); timing != nil {
@@ -141,14 +163,32 @@ func (r *run) done(slot int, err error) {
 	r.acked.Add(1)
 }
 
+func (r *run) fail(slot int, err error) {
+	r.failure.CompareAndSwap(nil, &err)
+	if !r.counting.Load() {
+		return
+	}
+	if timing := r.timing.Load(); timing != nil {
+		timing.failed(slot)
+	}
+	if errors.Is(err, ErrUnknown) {
+		r.unknown.Add(1)
+	}
+	r.busy[slot].Store(false)
+	r.failed.Add(1)
+}
+
+// resolved returns how many records have a result.
+func (r *run) resolved() int64 { return r.acked.Load() + r.failed.Load() }
+
 func (r *run) err() error {
-	if failure := r.failure.Load(); failure != nil {
-		return *failure
+	if failure := r.failure.Load(); failure != nil && !r.counting.Load() {
+		return fmt.Errorf("a record failed: %w", *failure)
 	}
 	return nil
 }
 
-// await reports whether the condition came true in time, with no record failing.
+// await reports whether the condition came true in time, with no failure ending the run.
 func (r *run) await(limit time.Duration, condition func() bool) bool {
 	for deadline := time.Now().Add(limit); !condition(); time.Sleep(time.Millisecond) {
 		if r.err() != nil || time.Now().After(deadline) {

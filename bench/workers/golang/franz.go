@@ -9,7 +9,10 @@ import (
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/bench/internal/worker"
+	"github.com/saramapipe/saramapipe/internal/load"
 )
+
+var franzCodecs = map[job.Codec]kgo.CompressionCodec{"": kgo.NoCompression(), job.Zstd: kgo.ZstdCompression(), job.LZ4: kgo.Lz4Compression()}
 
 type franzClient struct {
 	client   *kgo.Client
@@ -20,24 +23,26 @@ type franzClient struct {
 }
 
 type franzSlot struct {
-	value  []byte
+	load.Record
 	done   func(*kgo.Record, error)
 	record kgo.Record
 }
 
-func connectFranz(j job.Job, values [][]byte, done worker.Done) (_ worker.Client, err error) {
-	c := &franzClient{topic: j.Topic, waits: j.Callers > 0, slots: make([]franzSlot, len(values))}
-	for i, value := range values {
-		c.slots[i] = franzSlot{value: value, done: func(_ *kgo.Record, err error) { done(i, err) }}
+func connectFranz(j job.Job, records []load.Record, done worker.Done) (_ worker.Client, err error) {
+	c := &franzClient{topic: j.Topic, waits: j.Callers > 0, slots: make([]franzSlot, len(records))}
+	for i, record := range records {
+		c.slots[i] = franzSlot{Record: record, done: func(_ *kgo.Record, err error) { done(i, err) }}
 	}
 	options := []kgo.Opt{
 		kgo.SeedBrokers(j.Brokers...),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.ProducerBatchMaxBytes(job.BatchBytes),
-		kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.MaxBufferedRecords(2 * len(values)), // the slots are the limit
+		kgo.ProducerBatchCompression(franzCodecs[j.Codec]),
+		kgo.MaxBufferedRecords(2 * len(records)), // the slots are the limit
 		kgo.WithHooks(c),
+	}
+	if j.Content == job.Noise {
+		options = append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	}
 	if j.Linger != nil {
 		options = append(options, kgo.ProducerLinger(*j.Linger))
@@ -51,7 +56,7 @@ func connectFranz(j job.Job, values [][]byte, done worker.Done) (_ worker.Client
 
 func (c *franzClient) Send(slot int, partition int32) {
 	s := &c.slots[slot]
-	s.record = kgo.Record{Topic: c.topic, Partition: partition, Value: s.value}
+	s.record = kgo.Record{Topic: c.topic, Partition: partition, Key: s.Key, Value: s.Value}
 	if c.waits {
 		s.done(c.client.ProduceSync(context.Background(), &s.record).First())
 		return

@@ -6,15 +6,16 @@ import (
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/bench/internal/worker"
+	"github.com/saramapipe/saramapipe/internal/load"
 )
 
 func main() {
-	worker.Main(func(j job.Job, values [][]byte, done worker.Done) (worker.Client, error) {
+	worker.Main(func(j job.Job, records []load.Record, done worker.Done) (worker.Client, error) {
 		switch j.Library {
 		case job.Saramapipe, job.Sarama:
-			return connectSarama(j, values, done)
+			return connectSarama(j, records, done)
 		case job.FranzGo:
-			return connectFranz(j, values, done)
+			return connectFranz(j, records, done)
 		default:
 			return nil, fmt.Errorf("%q is not a Go client", j.Library)
 		}

@@ -3,6 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -11,7 +14,10 @@ import (
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/bench/internal/worker"
+	"github.com/saramapipe/saramapipe/internal/load"
 )
+
+var saramaCodecs = map[job.Codec]sarama.CompressionCodec{job.Zstd: sarama.CompressionZSTD, job.LZ4: sarama.CompressionLZ4}
 
 // saramaClient drives sarama and saramapipe, which share their types.
 type saramaClient struct {
@@ -22,18 +28,24 @@ type saramaClient struct {
 }
 
 type saramaSlot struct {
-	index   int
-	value   sarama.Encoder
-	message sarama.ProducerMessage
+	index      int
+	key, value sarama.Encoder
+	message    sarama.ProducerMessage
 }
 
-func connectSarama(j job.Job, values [][]byte, done worker.Done) (_ worker.Client, err error) {
+func connectSarama(j job.Job, records []load.Record, done worker.Done) (_ worker.Client, err error) {
 	conf := saramaConfig(j)
-	c := &saramaClient{topic: j.Topic, slots: make([]saramaSlot, len(values)), registry: conf.MetricRegistry}
-	for i, value := range values {
-		c.slots[i] = saramaSlot{index: i, value: sarama.ByteEncoder(value)}
+	c := &saramaClient{topic: j.Topic, slots: make([]saramaSlot, len(records)), registry: conf.MetricRegistry}
+	for i, record := range records {
+		c.slots[i] = saramaSlot{index: i, value: sarama.ByteEncoder(record.Value)}
+		if record.Key != nil {
+			c.slots[i].key = sarama.ByteEncoder(record.Key)
+		}
 	}
 	c.produce, err = newProducer(j, conf, func(msg *sarama.ProducerMessage, err error) {
+		if err != nil && errors.Is(err, saramapipe.ErrOutcomeUnknown) {
+			err = fmt.Errorf("%w: %w", worker.ErrUnknown, err)
+		}
 		done(msg.Metadata.(*saramaSlot).index, err)
 	})
 	return c, err
@@ -43,20 +55,28 @@ func saramaConfig(j job.Job) *sarama.Config {
 	conf := sarama.NewConfig()
 	conf.Producer.RequiredAcks = sarama.WaitForAll
 	conf.Producer.MaxMessageBytes = job.BatchBytes
-	conf.Producer.Partitioner = sarama.NewManualPartitioner
+	conf.Producer.Compression = saramaCodecs[j.Codec]
 	conf.Producer.Return.Successes = true
 	conf.Producer.Idempotent = j.Idempotent
 	conf.Net.MaxOpenRequests = cmp.Or(j.OpenRequests, conf.Net.MaxOpenRequests)
+	conf.Net.ReadTimeout = cmp.Or(j.SocketTimeout, conf.Net.ReadTimeout)
+	conf.Net.WriteTimeout = cmp.Or(j.SocketTimeout, conf.Net.WriteTimeout)
+	conf.ClientID = cmp.Or(j.ClientID, conf.ClientID)
+	if j.Content == job.Noise {
+		conf.Producer.Partitioner = sarama.NewManualPartitioner
+	}
 	if j.Linger != nil {
 		conf.Producer.Flush.Frequency = *j.Linger
 	}
-	sarama.MaxRequestSize = cmp.Or(int32(j.RequestBytes), sarama.MaxRequestSize)
+	if j.RequestBytes > 0 {
+		sarama.MaxRequestSize = int32(j.RequestBytes)
+	}
 	return conf
 }
 
 func newProducer(j job.Job, conf *sarama.Config, done func(*sarama.ProducerMessage, error)) (func(*sarama.ProducerMessage), error) {
 	newSync, newAsync := sarama.NewSyncProducer, sarama.NewAsyncProducer
-	pipe := saramapipe.Config{Enable: true}
+	pipe := saramapipe.Config{Enable: true, DeliveryTimeout: j.DeliveryTimeout}
 	if j.Relaxed {
 		pipe.Ordering = saramapipe.Relaxed
 	}
@@ -98,10 +118,23 @@ func newProducer(j job.Job, conf *sarama.Config, done func(*sarama.ProducerMessa
 
 func (c *saramaClient) Send(slot int, partition int32) {
 	s := &c.slots[slot]
-	s.message = sarama.ProducerMessage{Topic: c.topic, Partition: partition, Value: s.value, Metadata: s}
+	s.message = sarama.ProducerMessage{Topic: c.topic, Partition: partition, Key: s.key, Value: s.value, Metadata: s}
 	c.produce(&s.message)
 }
 
 func (c *saramaClient) Requests() (int64, time.Time) {
 	return metrics.GetOrRegisterMeter("request-rate", c.registry).Count(), time.Now()
+}
+
+func (c *saramaClient) BytesWritten() int64 {
+	return metrics.GetOrRegisterMeter("outgoing-byte-rate", c.registry).Count()
+}
+
+func (c *saramaClient) Throttles() (sum int64) {
+	for name, figures := range c.registry.GetAll() {
+		if strings.HasPrefix(name, "throttle-time-in-ms-for-broker-") {
+			sum += figures["count"].(int64)
+		}
+	}
+	return sum
 }

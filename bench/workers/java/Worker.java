@@ -3,6 +3,7 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.BufferedReader;
+import java.io.IOException;
 import java.io.InputStreamReader;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -55,7 +56,8 @@ public class Worker {
     final int partitions, rate;
     final long warmUp;
     final List<Long> phases = new ArrayList<>();
-    final byte[][] values = new byte[1024][];
+    final boolean noise;
+    final byte[][] keys, values;
     final KafkaProducer<byte[], byte[]> producer;
     final Metric requests;
     final AtomicLong sent = new AtomicLong(), acked = new AtomicLong();
@@ -63,23 +65,33 @@ public class Worker {
     final ObjectNode outcome = JSON.createObjectNode();
     volatile boolean stopped;
 
-    Worker(JsonNode job) {
+    Worker(JsonNode job) throws IOException {
         topic = job.get("Topic").asText();
         partitions = job.get("Partitions").asInt();
         rate = job.get("Rate").asInt();
         warmUp = job.get("WarmUp").asLong();
         job.get("Phases").forEach(phase -> phases.add(phase.asLong()));
+        JsonNode given = job.path("Given");
+        noise = given.isEmpty();
+        values = new byte[noise ? 1024 : given.size()][];
+        keys = new byte[values.length][];
         var random = new Random(0);
         for (int i = 0; i < values.length; i++) {
-            random.nextBytes(values[i] = new byte[job.get("Size").asInt()]);
+            if (noise) {
+                random.nextBytes(values[i] = new byte[job.get("Size").asInt()]);
+            } else {
+                keys[i] = given.get(i).get("Key").binaryValue();
+                values[i] = given.get(i).get("Value").binaryValue();
+            }
         }
+        String codec = job.get("Codec").asText();
         var brokers = new ArrayList<String>();
         job.get("Brokers").forEach(broker -> brokers.add(broker.asText()));
         producer = new KafkaProducer<>(Map.<String, Object>of(
                 "bootstrap.servers", brokers,
                 "acks", "all",
                 "batch.size", batchBytes,
-                "compression.type", "none",
+                "compression.type", codec.isEmpty() ? "none" : codec,
                 // Every batch reserves the whole limit, however little it holds.
                 "buffer.memory", 256L << 20,
                 "send.buffer.bytes", -1), // tuned by the OS, as for the other clients
@@ -114,7 +126,8 @@ public class Worker {
     void send(int record, AtomicLongArray ackedAt) {
         sent.incrementAndGet();
         try {
-            producer.send(new ProducerRecord<>(topic, record % partitions, null, values[record % values.length]), (metadata, error) -> {
+            int at = record % values.length;
+            producer.send(new ProducerRecord<>(topic, noise ? Integer.valueOf(record % partitions) : null, keys[at], values[at]), (metadata, error) -> {
                 if (error != null) {
                     failure.compareAndSet(null, error);
                     return;

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/bench/internal/worker"
+	"github.com/saramapipe/saramapipe/internal/load"
 )
 
 func main() { worker.Main(connect) }
@@ -19,7 +21,8 @@ func main() { worker.Main(connect) }
 type client struct {
 	producer *kafka.Producer
 	topic    string
-	values   [][]byte
+	records  []load.Record
+	manual   bool // the load picks the partitions
 	done     worker.Done
 
 	mu         sync.Mutex
@@ -27,23 +30,23 @@ type client struct {
 	requestsAt time.Time
 }
 
-func connect(j job.Job, values [][]byte, done worker.Done) (worker.Client, error) {
+func connect(j job.Job, records []load.Record, done worker.Done) (worker.Client, error) {
 	producer, err := kafka.NewProducer(&kafka.ConfigMap{
 		"bootstrap.servers":         strings.Join(j.Brokers, ","),
 		"acks":                      "all",
 		"batch.size":                job.BatchBytes,
-		"compression.type":          "none",
+		"compression.type":          cmp.Or(string(j.Codec), "none"),
 		"enable.idempotence":        j.Idempotent,
 		"socket.nagle.disable":      true,
 		"statistics.interval.ms":    250, // its only count of requests
 		"go.delivery.report.fields": "none",
-		"go.events.channel.size":    len(values),
+		"go.events.channel.size":    len(records),
 		"go.produce.channel.size":   1,
 	})
 	if err != nil {
 		return nil, err
 	}
-	c := &client{producer: producer, topic: j.Topic, values: values, done: done, requestsAt: time.Now()}
+	c := &client{producer: producer, topic: j.Topic, records: records, manual: j.Content == job.Noise, done: done, requestsAt: time.Now()}
 	go c.readEvents()
 	return c, nil
 }
@@ -65,9 +68,13 @@ func (c *client) readEvents() {
 }
 
 func (c *client) Send(slot int, partition int32) {
+	if !c.manual {
+		partition = kafka.PartitionAny
+	}
 	message := kafka.Message{
 		TopicPartition: kafka.TopicPartition{Topic: &c.topic, Partition: partition},
-		Value:          c.values[slot],
+		Key:            c.records[slot].Key,
+		Value:          c.records[slot].Value,
 		Opaque:         slot,
 	}
 	if err := c.producer.Produce(&message, nil); err != nil {
