@@ -213,3 +213,30 @@ func ExampleAsyncBroker() {
 	// orders has partitions: 1
 	// logs has partitions: 1
 }
+
+// Records without a key share a batch, and so compress together.
+func ExampleNewStickyPartitioner() {
+	broker := mocks.NewBroker()
+	defer broker.Close()
+	broker.SetPartitions("views", 12)
+	cfg := sarama.NewConfig()
+	broker.Configure(cfg)
+	cfg.Producer.Return.Successes = true
+
+	cfg.Producer.Compression = sarama.CompressionZSTD
+	cfg.Producer.Partitioner = saramapipe.NewStickyPartitioner
+
+	producer, err := saramapipe.Config{Enable: true}.NewSyncProducer([]string{broker.Addr()}, cfg)
+	check(err)
+	defer func() { check(producer.Close()) }()
+
+	// Each call waits for its batch, so the next one moves on.
+	used := map[int32]bool{}
+	for range 12 {
+		partition, _, err := producer.SendMessage(&sarama.ProducerMessage{Topic: "views", Value: sarama.StringEncoder("/home")})
+		check(err)
+		used[partition] = true
+	}
+	fmt.Println(len(used), "partitions")
+	// Output: 12 partitions
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/message"
+	"github.com/saramapipe/saramapipe/internal/partitioner"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
@@ -202,10 +203,13 @@ func (l *loop) adjustCost(delta int) {
 // The time of acceptance also serves as the time of this event, since reading the
 // clock is much of a record's cost. For a record that has waited for its topic's
 // partitions, that time lies in the past by the length of the wait.
-func (l *loop) append(r *message.Record, accepted time.Time, failure error) {
+func (l *loop) append(r *message.Record, accepted time.Time, open partitioner.Choice, failure error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	msg := r.Message.Source
+	if failure == nil {
+		open.Make(r, l.engine, accepted)
+	}
 	if failure == nil && l.txn != nil {
 		failure = l.joinTxnLocked(msg, accepted)
 	}

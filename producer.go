@@ -190,13 +190,14 @@ func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, don
 	if failure == nil {
 		failure = message.CheckSize(r.Size, p.settings.sarama)
 	}
+	var open partitioner.Choice
 	if failure == nil {
 		var queued bool
-		if queued, failure = p.router.Route(&r, accepted); queued {
+		if open, queued, failure = p.router.Route(&r, accepted); queued {
 			return nil // The router calls enqueue.
 		}
 	}
-	p.enqueue(&r, accepted, failure)
+	p.enqueue(&r, accepted, open, failure)
 	return nil
 }
 
@@ -225,11 +226,11 @@ func (p *Producer) intercept(r *message.Record) error {
 }
 
 // enqueue encodes a partitioned record and hands it to the loop, or else its failure.
-func (p *Producer) enqueue(r *message.Record, accepted time.Time, failure error) {
+func (p *Producer) enqueue(r *message.Record, accepted time.Time, open partitioner.Choice, failure error) {
 	if failure == nil {
 		failure = message.Encode(r, accepted)
 	}
-	p.loop.append(r, accepted, failure)
+	p.loop.append(r, accepted, open, failure)
 }
 
 // Flush sends what is lingering, and waits until the callbacks of all messages

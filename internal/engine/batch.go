@@ -137,6 +137,9 @@ func (p *Partition[M]) reportFailure(r ordering.Result[*batch[M]], cause error) 
 
 // finish reports a batch that has left the partition.
 func (p *Partition[M]) finish(b *batch[M], result Result[M]) {
+	if result.Err == nil {
+		p.latency = p.engine.now.Sub(b.accepted)
+	}
 	result.Records, b.records = b.records, nil
 	p.release(result)
 	if !b.InFlight() { // Otherwise a request still refers to it.

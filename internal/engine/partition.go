@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/saramapipe/saramapipe/internal/ordering"
 )
 
@@ -22,6 +24,8 @@ type Partition[M any] struct {
 	// idempotenceRefused says that the broker takes no sequenced batches here,
 	// which the user did not ask for anyway.
 	idempotenceRefused bool
+
+	latency time.Duration // see QueueState
 
 	route route
 	retry retryState

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// recordFormat is the version of the format that we write, as ByteSize takes it.
-	recordFormat = 2
+	// RecordFormat is the version of the format that we write, as ByteSize takes it.
+	RecordFormat = 2
 	// Overhead is the memory that a message holds beyond its bytes: the
 	// ProducerMessage, its boxed key and value, and our record in a growing slice.
 	Overhead = 448
@@ -41,7 +41,7 @@ type Record = engine.Record[Message]
 func Measure(r *Record) (err error) {
 	defer panics.AsError("an Encoder", &err)
 	msg := r.Message.Source
-	r.Size = max(msg.ByteSize(recordFormat), 0)
+	r.Size = max(msg.ByteSize(RecordFormat), 0)
 	r.Cost = r.Size + Overhead + headerOverhead*len(msg.Headers) + copiedBytes(msg.Key) + copiedBytes(msg.Value)
 	return nil
 }

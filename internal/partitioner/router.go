@@ -33,10 +33,10 @@ type Config struct {
 	NewPartitioner sarama.PartitionerConstructor
 	// DeliveryTimeout, unless 0, bounds a record's wait from its acceptance.
 	DeliveryTimeout time.Duration
-	// Emit gets each record that Route has queued, exactly once: with Partition set
-	// in its message, or with the error that fails it. It is called on another
-	// goroutine and under the topic's lock, so it must not call the Router.
-	Emit func(r *message.Record, accepted time.Time, err error)
+	// Emit gets each record that Route has queued, exactly once: with what Route
+	// would have returned for it. It is called on another goroutine and under the
+	// topic's lock, so it must not call the Router.
+	Emit func(r *message.Record, accepted time.Time, open Choice, err error)
 	Log  logging.Logger
 }
 
@@ -53,13 +53,13 @@ type Router struct {
 // NewRouter returns a router that has seen no topic.
 func NewRouter(conf Config) *Router { return &Router{conf: conf, topics: map[string]*topic{}} }
 
-// Route sets Partition in a record's message, or returns the error that fails it.
-// If the topic's partitions are not known yet, or earlier records wait for them, it
-// queues a copy of the record for Emit instead.
+// Route sets Partition in a record's message, or returns the Choice that will, or the
+// error that fails it. If the topic's partitions are not known yet, or earlier records
+// wait for them, it queues a copy of the record for Emit instead.
 //
 // The usual case does not go through Emit, since a pointer that is passed to a
 // function value would move every record to the heap.
-func (r *Router) Route(record *message.Record, accepted time.Time) (queued bool, err error) {
+func (r *Router) Route(record *message.Record, accepted time.Time) (open Choice, queued bool, err error) {
 	name := record.Message.Source.Topic
 	t := r.newest.Load()
 	if t == nil || t.name != name {

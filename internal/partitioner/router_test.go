@@ -78,12 +78,12 @@ func inBubble(t *testing.T, constructor sarama.PartitionerConstructor, test func
 func (f *fixture) route(topic string, id int, partition int32) {
 	msg := &sarama.ProducerMessage{Topic: topic, Metadata: id, Partition: partition}
 	r := &message.Record{Message: message.Message{Source: msg}}
-	if queued, err := f.router.Route(r, time.Now()); !queued {
-		f.emit(r, time.Now(), err)
+	if open, queued, err := f.router.Route(r, time.Now()); !queued {
+		f.emit(r, time.Now(), open, err)
 	}
 }
 
-func (f *fixture) emit(r *message.Record, _ time.Time, err error) {
+func (f *fixture) emit(r *message.Record, _ time.Time, _ partitioner.Choice, err error) {
 	f.emitted <- emitted{r.Message.Source.Metadata, r.Message.Source.Partition, err}
 }
 

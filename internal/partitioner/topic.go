@@ -54,70 +54,74 @@ type waitingRecord struct {
 }
 
 // route sets the message's partition, or queues the record and takes charge of it.
-func (t *topic) route(r *message.Record, now time.Time) (queued bool, err error) {
+func (t *topic) route(r *message.Record, now time.Time) (open Choice, queued bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.failures >= breakerFailures && now.Before(t.brokenUntil) {
-		return false, breaker.ErrBreakerOpen
+		return open, false, breaker.ErrBreakerOpen
 	}
 	choice := int32(notChosen)
 	if len(t.waiting) == 0 && t.lists != nil {
 		t.freshenLists(now)
-		if err := t.choose(r.Message.Source, &choice, false); err != errNeedsLookup { //nolint:errorlint // never wrapped
-			return false, err
+		if open, err := t.choose(r.Message.Source, &choice, false); err != errNeedsLookup { //nolint:errorlint // never wrapped
+			return open, false, err
 		}
 	}
 	// Checked under t.mu, which Stop takes after setting the flag.
 	if t.stopped.Load() {
-		return false, sarama.ErrShuttingDown
+		return open, false, sarama.ErrShuttingDown
 	}
 	t.waiting = append(t.waiting, waitingRecord{*r, now, choice})
 	if len(t.waiting) == 1 {
 		t.watchExpiry()
 	}
 	t.startLookup(choice != notChosen)
-	return true, nil
+	return open, true, nil
 }
 
-// choose runs the partitioner, once for each message, and sets msg.Partition.
-// Right after a lookup, an empty list is an error and no reason to wait.
-func (t *topic) choose(msg *sarama.ProducerMessage, choice *int32, afterLookup bool) (err error) {
+// choose runs the partitioner, once for each message, and sets msg.Partition unless
+// it leaves that open. Right after a lookup, an empty list is an error and no reason to wait.
+func (t *topic) choose(msg *sarama.ProducerMessage, choice *int32, afterLookup bool) (open Choice, err error) {
 	defer panics.AsError("the Partitioner", &err)
 	if t.partitioner == nil {
 		t.partitioner = t.conf.NewPartitioner(t.name)
 	}
 	list := t.lists.writable
-	if requiresConsistency(t.partitioner, msg) {
+	consistent := requiresConsistency(t.partitioner, msg)
+	if consistent {
 		list = t.lists.all
 	}
 	count := int32(len(list.partitions))
 	switch {
 	case count == 0 && !afterLookup:
-		return errNeedsLookup
+		return open, errNeedsLookup
 	case list.err != nil:
-		return list.err
+		return open, list.err
 	case count == 0:
-		return sarama.ErrLeaderNotAvailable
+		return open, sarama.ErrLeaderNotAvailable
 	}
 
+	if sticky, ok := t.partitioner.(*Sticky); ok && !consistent {
+		return Choice{&sticky.rotation, list.partitions}, nil
+	}
 	if *choice == notChosen {
 		chosen, err := t.partitioner.Partition(msg, count)
 		if err != nil {
-			return err
+			return open, err
 		}
 		if chosen < 0 {
-			return sarama.ErrInvalidPartition
+			return open, sarama.ErrInvalidPartition
 		}
 		*choice = chosen
 	}
 	if *choice >= count {
 		if time.Since(t.growthChecked) >= growthCheckGap {
-			return errNeedsLookup // The partition may have been added since the last refresh.
+			return open, errNeedsLookup // The partition may have been added since the last refresh.
 		}
-		return sarama.ErrInvalidPartition
+		return open, sarama.ErrInvalidPartition
 	}
 	msg.Partition = list.partitions[*choice]
-	return nil
+	return open, nil
 }
 
 func requiresConsistency(partitioner sarama.Partitioner, msg *sarama.ProducerMessage) bool {
@@ -136,17 +140,17 @@ func (t *topic) routeWaiting() {
 	}
 	for len(t.waiting) > 0 {
 		first := &t.waiting[0]
-		err := t.choose(first.record.Message.Source, &first.choice, true)
+		open, err := t.choose(first.record.Message.Source, &first.choice, true)
 		if err == errNeedsLookup { //nolint:errorlint // never wrapped
 			t.startLookup(true)
 			return
 		}
-		t.emitFirst(err)
+		t.emitFirst(open, err)
 	}
 }
 
 // emitFirst passes the oldest waiting record on, as a failure unless err is nil.
-func (t *topic) emitFirst(err error) {
+func (t *topic) emitFirst(open Choice, err error) {
 	first := t.waiting[0]
 	t.waiting[0] = waitingRecord{}
 	if t.waiting = t.waiting[1:]; len(t.waiting) == 0 {
@@ -155,14 +159,14 @@ func (t *topic) emitFirst(err error) {
 			t.expiry.Stop()
 		}
 	}
-	t.conf.Emit(&first.record, first.accepted, err)
+	t.conf.Emit(&first.record, first.accepted, open, err)
 }
 
 func (t *topic) failWaiting(cause error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for len(t.waiting) > 0 {
-		t.emitFirst(cause)
+		t.emitFirst(Choice{}, cause)
 	}
 }
 
@@ -176,7 +180,7 @@ func (t *topic) watchExpiry() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		for len(t.waiting) > 0 && time.Since(t.waiting[0].accepted) >= timeout {
-			t.emitFirst(engine.ErrDeliveryTimeout)
+			t.emitFirst(Choice{}, engine.ErrDeliveryTimeout)
 		}
 		t.expiry.Stop()
 		t.watchExpiry()

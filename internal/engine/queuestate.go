@@ -1,0 +1,39 @@
+package engine
+
+import "time"
+
+// QueueState is what a partitioner may want to know of a partition.
+type QueueState struct {
+	// Broker is its leader, or -1 if none is known.
+	Broker int32
+	// Room is the size of the largest record that would join a batch that has not
+	// been taken for a request, and Opened is when that batch got its first.
+	Room   int
+	Opened time.Time
+	// Oldest is when the oldest record without a result was accepted, or zero.
+	Oldest time.Time
+	// Latency is what its latest written batch took from its first record, or zero.
+	Latency time.Duration
+}
+
+// QueueState changes nothing, also for a partition that is not in use.
+func (e *Engine[M]) QueueState(name string, index int32) QueueState {
+	t, state := e.topic(name), QueueState{Broker: noLeader.Broker}
+	p := t.byIndex[index]
+	if p != nil && p.route.Broker != noLeader.Broker {
+		state.Broker = p.route.Broker
+	} else if leader, ok := t.leaders[index]; ok && leader.Err == nil {
+		state.Broker = leader.Broker
+	}
+	if p == nil {
+		return state
+	}
+	state.Latency = p.latency
+	if b := p.oldest(); b != nil {
+		state.Oldest = b.accepted
+	}
+	if n := len(p.unsent); n > 0 && !p.unsent[n-1].sealed {
+		state.Room, state.Opened = e.opts.MaxBatchBytes-p.unsent[n-1].size-1, p.unsent[n-1].accepted
+	}
+	return state
+}

@@ -1,0 +1,333 @@
+package saramapipe_test
+
+import (
+	"fmt"
+	"math"
+	"net"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/mocks"
+)
+
+// stickyCluster is several brokers for one topic, whose partitions they lead in turn.
+// They keep no log, but count what they are sent.
+type stickyCluster struct {
+	*fixture
+	brokers map[string]*mocks.Broker // by address
+	events  *load.Events
+
+	mu         sync.Mutex
+	delays     []time.Duration // by broker
+	leaderless int32           // a partition, or -1
+	records    []int           // by partition
+	requests   int
+	batches    int
+	bytes      int
+}
+
+func newStickyCluster(f *fixture, partitions int, delays ...time.Duration) *stickyCluster {
+	c := &stickyCluster{
+		fixture: f, brokers: map[string]*mocks.Broker{}, events: load.NewEvents(),
+		delays: delays, leaderless: -1, records: make([]int, partitions),
+	}
+	f.broker.Script(c.script(0))
+	c.brokers[f.broker.Addr()] = f.broker
+	for id := range delays {
+		broker := mocks.NewBroker()
+		f.Cleanup(broker.Close)
+		broker.Script(c.script(id))
+		c.brokers[fmt.Sprintf("broker-%d.invalid:9092", id)] = broker
+	}
+	f.conf.Net.Proxy.Dialer = c
+	f.conf.Producer.Partitioner = saramapipe.NewStickyPartitioner
+	return c
+}
+
+func (c *stickyCluster) Dial(network, addr string) (net.Conn, error) {
+	return c.brokers[addr].Dial(network, addr)
+}
+
+func (c *stickyCluster) change(edit func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	edit()
+}
+
+func (c *stickyCluster) script(id int) func(kmsg.Request) mocks.Reply {
+	return func(request kmsg.Request) (reply mocks.Reply) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		switch request := request.(type) {
+		case *kmsg.MetadataRequest:
+			reply.Response = c.metadata()
+		case *kmsg.ProduceRequest:
+			reply = c.produce(request)
+			reply.Delay = c.delays[id]
+		}
+		return reply
+	}
+}
+
+func (c *stickyCluster) metadata() kmsg.Response {
+	response := kmsg.NewPtrMetadataResponse()
+	for id := range int32(len(c.delays)) {
+		response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: id, Host: fmt.Sprintf("broker-%d.invalid", id), Port: 9092})
+	}
+	described := kmsg.MetadataResponseTopic{Topic: new(topic), TopicID: [16]byte{1}}
+	for i := range int32(len(c.records)) {
+		partition := kmsg.MetadataResponseTopicPartition{Partition: i, Leader: i % int32(len(c.delays))}
+		if i == c.leaderless {
+			partition.Leader, partition.ErrorCode = -1, int16(sarama.ErrLeaderNotAvailable)
+		}
+		described.Partitions = append(described.Partitions, partition)
+	}
+	response.Topics = append(response.Topics, described)
+	return response
+}
+
+func (c *stickyCluster) produce(request *kmsg.ProduceRequest) mocks.Reply {
+	reply := acknowledgeUnread(request)
+	c.requests++
+	for i, sent := range request.Topics[0].Partitions {
+		var batch kmsg.RecordBatch
+		assert.NoError(c, batch.ReadFrom(sent.Records))
+		answer := &reply.Response.(*kmsg.ProduceResponse).Topics[0].Partitions[i]
+		if sent.Partition == c.leaderless {
+			answer.ErrorCode = int16(sarama.ErrNotLeaderForPartition)
+			continue
+		}
+		answer.BaseOffset = int64(c.records[sent.Partition])
+		c.records[sent.Partition] += int(batch.NumRecords)
+		c.batches++
+		c.bytes += len(sent.Records)
+	}
+	return reply
+}
+
+func (c *stickyCluster) producer(client sarama.Client) sarama.AsyncProducer {
+	producer, err := c.pipe.NewAsyncProducerFromClient(client)
+	require.NoError(c, err)
+	c.Cleanup(func() { assert.NoError(c, producer.Close()) })
+	return producer
+}
+
+// streamed is what the brokers took of a stream, and what became of its records.
+type streamed struct {
+	load.Result
+	records                  []int // by partition
+	requests, batches, bytes int
+}
+
+// stream sends JSON without keys, and waits for every result.
+func (c *stickyCluster) stream(producer sarama.AsyncProducer, rate int, length time.Duration) (s streamed) {
+	var before []int
+	c.change(func() { before, c.requests, c.batches, c.bytes = slices.Clone(c.records), 0, 0, 0 })
+	schedule := load.Schedule{Start: time.Now(), Rate: rate}
+	meter, count := load.NewMeter(load.Stream{Rate: rate, Duration: length}, schedule.Start), schedule.RecordsIn(length)
+	go func() {
+		for _, due := range schedule.Pace(c.Context(), count) {
+			producer.Input() <- &sarama.ProducerMessage{Topic: topic, Value: sarama.ByteEncoder(c.events.Next().Value), Metadata: due}
+		}
+	}()
+	for range count {
+		select {
+		case msg := <-producer.Successes():
+			meter.Succeeded(msg.Metadata.(time.Time), time.Now())
+		case failure := <-producer.Errors():
+			meter.Failed(failure.Err)
+		}
+	}
+	c.change(func() { s = streamed{meter.Result(), slices.Clone(c.records), c.requests, c.batches, c.bytes} })
+	for partition, count := range before {
+		s.records[partition] -= count
+	}
+	return s
+}
+
+func assertEven(t assert.TestingT, records []int) {
+	assert.Positive(t, slices.Min(records), records)
+	assert.LessOrEqual(t, slices.Max(records), int(math.Floor(1.1*float64(slices.Min(records)))), records)
+}
+
+const stickyRoundTrip = 70 * time.Millisecond
+
+func equalBrokers(count int) []time.Duration {
+	return slices.Repeat([]time.Duration{stickyRoundTrip}, count)
+}
+
+func TestStickyKeysLandWhereSaramaPutsThem(t *testing.T) {
+	for _, enable := range []bool{true, false} {
+		inBubble(t, func(f *fixture) {
+			f.pipe.Enable = enable
+			c := newStickyCluster(f, 12, 0)
+			c.leaderless = 3 // which must shift no key
+			producer, reference := c.producer(f.client()), sarama.NewConfig().Producer.Partitioner(topic)
+			for i := range 200 {
+				msg := &sarama.ProducerMessage{Topic: topic, Key: sarama.ByteEncoder(c.events.Next().Key[:i%12])} // also empty ones
+				want, err := reference.Partition(msg, 12)
+				require.NoError(f, err)
+				if want != c.leaderless {
+					producer.Input() <- msg
+					require.Equal(f, want, (<-producer.Successes()).Partition)
+				}
+			}
+		})
+	}
+}
+
+func TestStickySharesAreEven(t *testing.T) {
+	for _, enable := range []bool{true, false} {
+		for _, brokers := range []int{1, 3} {
+			// A shorter stream is harder to spread evenly than a minute of it.
+			for rate, length := range map[int]time.Duration{1: time.Minute, 30: time.Minute, 5000: 3 * time.Second} {
+				t.Run(fmt.Sprintf("enable=%v/brokers=%d/rate=%d", enable, brokers, rate), func(t *testing.T) {
+					inBubble(t, func(f *fixture) {
+						f.pipe.Enable = enable
+						c := newStickyCluster(f, 12, equalBrokers(brokers)...)
+						s := c.stream(c.producer(f.client()), rate, length)
+						require.Zero(f, s.Failed)
+						assertEven(f, s.records)
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestStickyFillsOneBatchForEachRequest(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		c := newStickyCluster(f, 12, stickyRoundTrip)
+		producer := c.producer(f.client())
+		c.stream(producer, 5000, time.Second)
+		s := c.stream(producer, 5000, 2*time.Second)
+		assert.InEpsilon(f, s.requests, s.batches, 0.05)
+		assert.Greater(f, 10_000/s.batches, 5)
+	})
+}
+
+func TestStickyFillsBatchesToTheBrim(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		c := newStickyCluster(f, 12, stickyRoundTrip)
+		size := (&sarama.ProducerMessage{Value: make(sarama.ByteEncoder, 100)}).ByteSize(2)
+		f.conf.Producer.MaxMessageBytes = 10*size + size/2
+		producer, err := f.pipe.NewProducer(f.addrs(), f.conf)
+		require.NoError(f, err)
+		for range 240 { // all before the first is sent
+			require.NoError(f, producer.Produce(f.Context(), &sarama.ProducerMessage{Topic: topic, Value: make(sarama.ByteEncoder, 100)}, nil))
+		}
+		require.NoError(f, producer.Shutdown(f.Context()))
+		assert.LessOrEqual(f, c.batches, 24+12, "a partition's first batch may leave early")
+		assert.InDelta(f, slices.Min(c.records), slices.Max(c.records), 10, c.records)
+	})
+}
+
+func TestStickyGivesASlowBrokerLess(t *testing.T) {
+	for _, rate := range []int{10, 500} {
+		inBubble(t, func(f *fixture) {
+			c := newStickyCluster(f, 6, stickyRoundTrip, stickyRoundTrip, 10*stickyRoundTrip)
+			producer := c.producer(f.client())
+			length := max(1000*time.Second/time.Duration(rate), 10*time.Second)
+			got := c.stream(producer, rate, length).records
+			assert.Less(f, 2*max(got[2], got[5]), got[0], got)
+			assert.Positive(f, min(got[2], got[5]), "or its recovery would go unseen")
+			assertEven(f, []int{got[0], got[1], got[3], got[4]})
+
+			c.change(func() { c.delays[2] = stickyRoundTrip })
+			c.stream(producer, rate, length/2)
+			assertEven(f, c.stream(producer, rate, length).records)
+		})
+	}
+}
+
+func TestStickyPassesOverASilentBroker(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		c := newStickyCluster(f, 6, equalBrokers(3)...)
+		producer := c.producer(f.client())
+		c.stream(producer, 200, 2*time.Second)
+		c.change(func() { c.delays[2] = 10 * time.Second })
+		s := c.stream(producer, 200, 10*time.Second)
+		assert.Less(f, s.Latencies.Percentile(95), 2*stickyRoundTrip)
+	})
+}
+
+func TestStickyPassesOverAPartitionWithoutALeader(t *testing.T) {
+	t.Run("from the start", func(t *testing.T) {
+		inBubble(t, func(f *fixture) {
+			c := newStickyCluster(f, 6, equalBrokers(3)...)
+			c.leaderless = 0
+			s := c.stream(c.producer(f.client()), 200, 10*time.Second)
+			assert.Zero(f, s.Failed)
+			assertEven(f, s.records[1:])
+		})
+	})
+	t.Run("for a while", func(t *testing.T) {
+		inBubble(t, func(f *fixture) {
+			c, client := newStickyCluster(f, 6, equalBrokers(3)...), f.client()
+			producer := c.producer(client)
+			c.stream(producer, 200, 2*time.Second)
+			c.change(func() { c.leaderless = 0 })
+			s := c.stream(producer, 200, 10*time.Second)
+			assert.Less(f, s.Failed, 50, "only those before the news")
+			assertEven(f, s.records[1:])
+
+			c.change(func() { c.leaderless = -1 })
+			require.NoError(f, client.RefreshMetadata(topic))
+			assertEven(f, c.stream(producer, 200, 10*time.Second).records)
+		})
+	})
+}
+
+func TestStickyFollowsThePartitionCount(t *testing.T) {
+	for _, enable := range []bool{true, false} {
+		inBubble(t, func(f *fixture) {
+			f.pipe.Enable = enable
+			c, client := newStickyCluster(f, 4, stickyRoundTrip), f.client()
+			producer := c.producer(client)
+			c.stream(producer, 200, 10*time.Second)
+			c.change(func() { c.records = append(c.records, 0, 0) })
+			require.NoError(f, client.RefreshMetadata(topic))
+			s := c.stream(producer, 200, 10*time.Second)
+			assert.Zero(f, s.Failed)
+			assertEven(f, s.records)
+		})
+	}
+}
+
+func TestStickyMovesOnByBytesAndTimeWithoutOurProducer(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		p, msg := saramapipe.NewStickyPartitioner(topic), &sarama.ProducerMessage{Value: make(sarama.ByteEncoder, 1000)}
+		run := func(count int32, gap time.Duration) (lengths []int) {
+			last := int32(-1)
+			for range 200 {
+				partition, err := p.Partition(msg, count)
+				require.NoError(f, err)
+				require.True(f, partition >= 0 && partition < count)
+				if partition != last {
+					lengths = append(lengths, 0)
+				}
+				last = partition
+				lengths[len(lengths)-1]++
+				time.Sleep(gap)
+			}
+			return lengths[:3]
+		}
+		full := 64 << 10 / msg.ByteSize(2)
+		assert.Equal(f, []int{full, full, full}, run(12, 0))
+		p = saramapipe.NewStickyPartitioner(topic)
+		assert.Equal(f, []int{4, 4, 4}, run(12, 3*time.Millisecond))
+		run(2, 3*time.Millisecond) // fewer have a leader
+
+		_, err := p.Partition(msg, 0)
+		assert.ErrorIs(f, err, sarama.ErrLeaderNotAvailable)
+	})
+}
