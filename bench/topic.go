@@ -64,18 +64,20 @@ func (t *kafkaTopic) bytes(ctx context.Context) (int64, error) {
 		wanted.Add(t.current, partition)
 	}
 	brokers, err := t.kafka.admin.DescribeAllLogDirs(ctx, wanted)
-	longest := map[int32]int64{} // of each partition's replicas
+	shortest := map[int32]int64{} // of each partition's replicas, since records count once all have them
 	brokers.Each(func(dir kadm.DescribedLogDir) {
 		err = cmp.Or(err, dir.Err)
 		for partition, replica := range dir.Topics[t.current] {
-			longest[partition] = max(longest[partition], replica.Size)
+			if size, seen := shortest[partition]; !seen || replica.Size < size {
+				shortest[partition] = replica.Size
+			}
 		}
 	})
 	if err != nil {
 		return 0, fmt.Errorf("find the size of %s: %w", t.current, err)
 	}
 	var sum int64
-	for _, bytes := range longest {
+	for _, bytes := range shortest {
 		sum += bytes
 	}
 	return sum, nil

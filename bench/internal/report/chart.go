@@ -30,8 +30,8 @@ const ourColour, peerColour, inkColour = "#0969da", "#afb8c1", "#1f2328"
 func Chart(rows []plan.Row, results Results) string {
 	const heading = `font-size="15" font-weight="bold"`
 	var body strings.Builder
-	label(&body, margin, margin+12, heading, "Latency and its price at a 70 ms round trip (less is better)")
-	label(&body, margin+columnWidth, margin+12, heading, "Bulk rate at a 70 ms round trip (more is better)")
+	label(&body, margin, margin+12, heading, "Latency and its price at 70 ms (less is better)")
+	label(&body, margin+columnWidth, margin+12, heading, "Bulk rate at 70 ms (more is better)")
 	bottom := headHeight
 	for _, planned := range rows {
 		if series := charted(planned, results); planned.Load.Rate == 0 && len(series) > 0 {

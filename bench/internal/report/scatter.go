@@ -92,6 +92,7 @@ func scatter(svg *strings.Builder, area box, planned plan.Row, series []Series) 
 		fmt.Fprintf(svg, `<path d="M%d %dV%d" stroke="%s"/>`+"\n", cx, y(p99.min), y(p99.max), inkColour)
 		fmt.Fprintf(svg, `<circle cx="%d" cy="%d" r="%d" fill="%s" stroke="%s" fill-opacity="0.85"/>`+"\n", cx, cy, radius, colour(s), inkColour)
 		marks[i] = box{cx - radius, cy - radius, cx + radius, cy + radius}
+		taken = append(taken, box{cx - 1, y(p99.max), cx + 1, y(p99.min)})
 	}
 	taken = append(taken, marks...)
 	for i, s := range drawn {
