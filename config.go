@@ -47,6 +47,12 @@ type Config struct {
 	// Ordering is [Strict] by default.
 	Ordering Ordering
 
+	// DisableSequencing keeps the producer from asking for a producer ID, which
+	// spares brokers the state that they keep for each. Under [Strict] a partition
+	// then has one batch in flight, and a retry can duplicate it, as in sarama. It
+	// cannot be combined with Producer.Idempotent.
+	DisableSequencing bool
+
 	// RequestTimeout is the time from a request's write to its answer, after
 	// which its connection is closed. Throttling extends it. The default is
 	// Net.ReadTimeout.
@@ -165,6 +171,8 @@ func (c Config) resolveForProducer(conf *sarama.Config) (*settings, error) {
 		return nil, configError("Version must be at least 0.11, not %v", conf.Version)
 	case c.Ordering == Relaxed && conf.Producer.Idempotent:
 		return nil, configError("Relaxed ordering contradicts Producer.Idempotent")
+	case c.DisableSequencing && conf.Producer.Idempotent:
+		return nil, configError("DisableSequencing contradicts Producer.Idempotent")
 	}
 	if s.codec, err = recordbatch.NewCodec(conf.Producer.Compression, conf.Producer.CompressionLevel); err != nil {
 		return nil, cmp.Or(conf.Validate(), configError("Producer.Compression: %v", err))
@@ -193,7 +201,7 @@ func (s *settings) engineOptions() engine.Options {
 	sequencing := engine.SequenceIfPossible
 	if producer.Idempotent {
 		sequencing = engine.SequenceAlways
-	} else if producer.RequiredAcks == sarama.NoResponse || s.Ordering == Relaxed {
+	} else if producer.RequiredAcks == sarama.NoResponse || s.Ordering == Relaxed || s.DisableSequencing {
 		sequencing = engine.SequenceNever
 	}
 	return engine.Options{
@@ -206,6 +214,7 @@ func (s *settings) engineOptions() engine.Options {
 		MaxRTT:        s.RequestTimeout / 4,
 
 		MaxBatchBytes:     min(producer.MaxMessageBytes, requestLimit),
+		Compressed:        producer.Compression != sarama.CompressionNone,
 		MaxRequestBytes:   min(targetRequestBytes, requestLimit),
 		MaxRequestRecords: producer.Flush.MaxMessages,
 		MaxPartitionBytes: s.MaxPartitionBytes,

@@ -32,7 +32,7 @@ func (f *fixture) requireRefusal(want string) {
 
 func TestEveryNegativeSettingIsRefusedByName(t *testing.T) {
 	for field := range reflect.TypeFor[saramapipe.Config]().Fields() {
-		if field.Name == "Enable" {
+		if field.Type.Kind() == reflect.Bool {
 			continue
 		}
 		t.Run(field.Name, func(t *testing.T) {
@@ -53,6 +53,7 @@ func TestContradictorySettingsAreRefusedByName(t *testing.T) {
 		},
 		"MaxInFlight must be at most":       func(f *fixture) { f.pipe.MaxInFlight = 1 << 30 },
 		"Connections must be at most":       func(f *fixture) { f.pipe.Connections = 1 << 30 },
+		"DisableSequencing contradicts":     func(f *fixture) { f.pipe.DisableSequencing = true; f.idempotent() },
 		"contradicts Producer.Idempotent":   func(f *fixture) { f.pipe.Ordering = saramapipe.Relaxed; f.idempotent() },
 		"Producer.Compression":              func(f *fixture) { f.conf.Producer.Compression = 9 },
 		"needs a Net.Proxy.Dialer":          func(f *fixture) { f.conf.Net.Proxy.Dialer = nil },

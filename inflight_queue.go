@@ -27,6 +27,7 @@ type call struct {
 	id       int32
 	deadline time.Time
 	metrics  metrics.Request
+	versions protocol.Versions // of the connection that carried it
 	// maybeWritten is false while no byte of the request has reached the socket.
 	maybeWritten bool
 	// response and frame are set while a response waits for the older ones.

@@ -186,7 +186,8 @@ func (p *pipeline) encode(c *call, frame *protocol.Buffer) error {
 	if c.scratch != nil {
 		defer c.scratch.Release()
 	}
-	if err := p.session.Versions.Fit(c.request); err != nil {
+	c.versions = p.session.Versions
+	if err := c.versions.Fit(c.request); err != nil {
 		return err
 	}
 	frame.Bytes = p.formatter.AppendRequest(frame.Bytes, c.request, 0)

@@ -65,18 +65,25 @@ func (c *produceConn) next() (*call, time.Time) {
 	c.loop.onEncoded(request)
 
 	next := &call{request: produce, scratch: scratch, transient: true}
-	next.done = func(response kmsg.Response, err error) { c.requestDone(request, response, err, next.maybeWritten) }
+	next.done = func(response kmsg.Response, err error) { c.requestDone(request, next, response, err) }
 	return next, time.Time{}
 }
 
-func (c *produceConn) requestDone(request *engineRequest, response kmsg.Response, err error, maybeWritten bool) {
+func (c *produceConn) requestDone(request *engineRequest, sent *call, response kmsg.Response, err error) {
 	switch {
 	case err != nil:
-		c.loop.onLost(request, err, maybeWritten)
+		c.loop.onLost(request, err, sent.maybeWritten)
 	case response == nil:
 		c.loop.onWritten(request)
 	default:
 		partitions := c.decoder.Decode(request.Batches, response.(*kmsg.ProduceResponse))
+		// What lacks InitProducerId is no Kafka log but a proxy that forwards records one
+		// by one, such as Envoy's mesh filter.
+		if sent.versions.Lacks(kmsg.InitProducerID) {
+			for i := range partitions {
+				partitions[i].NotAtomic = true
+			}
+		}
 		c.loop.onResponse(request, partitions, protocol.Throttle(response))
 	}
 }

@@ -61,7 +61,7 @@ func TestFourthFailedAttemptFailsTheRecord(t *testing.T) {
 }
 
 // The batches behind it draw OUT_OF_ORDER_SEQUENCE_NUMBER, which costs them no retry.
-func TestRecordThatRunsOutOfRetriesInMidWindowFailsAlone(t *testing.T) {
+func TestRecordThatRunsOutOfRetriesInMidWindowTakesOnlyItsQueueAlong(t *testing.T) {
 	t.Parallel()
 	f := newLightFixture(t, 1)
 	f.startWithWindow(window)
@@ -69,8 +69,8 @@ func TestRecordThatRunsOutOfRetriesInMidWindowFailsAlone(t *testing.T) {
 
 	deliveries := f.sendBehindFullWindow(window)
 	f.succeed(deliveries[0])
-	f.failUnwritten(sarama.ErrNotEnoughReplicas, deliveries[1])
-	f.succeed(deliveries[2:]...)
+	f.failUnwritten(sarama.ErrNotEnoughReplicas, deliveries[1:]...)
+	f.succeed(f.send(0, window)...)
 }
 
 // Records may run out of retries here. The audit holds every result to its word.

@@ -124,9 +124,9 @@ func TestIdlePartitionCarriesOnAfterAnothersNewEpoch(t *testing.T) {
 		before := f.attempts()[0].producerEpoch()
 		f.forgetAttempts()
 
-		f.refuse(sarama.ErrInvalidRecord, first(1))
+		f.refuse(sarama.ErrTopicAuthorizationFailed, first(1))
 		deliveries := f.sendBehindFullWindow(0)
-		f.failUnwritten(sarama.ErrInvalidRecord, deliveries[0])
+		f.failUnwritten(sarama.ErrTopicAuthorizationFailed, deliveries[0])
 		f.succeed(deliveries[1:]...)
 		f.succeed(f.spread(2, 20)...)
 
@@ -183,9 +183,9 @@ func TestExhaustedEpochIsFollowedByANewProducerID(t *testing.T) {
 		f.startWithWindow(window)
 		lastEpoch.lift()
 
-		f.refuse(sarama.ErrInvalidRecord, first(1))
+		f.refuse(sarama.ErrTopicAuthorizationFailed, first(1))
 		deliveries := f.sendBehindFullWindow(window)
-		f.failUnwritten(sarama.ErrInvalidRecord, deliveries[0])
+		f.failUnwritten(sarama.ErrTopicAuthorizationFailed, deliveries[0])
 		f.succeed(deliveries[1:]...)
 
 		epochs := distinct(f.attempts(), attempt.producerEpoch)

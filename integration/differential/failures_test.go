@@ -22,7 +22,7 @@ const lastCode = 140
 // codesByRow are the responses to which only sarama gives up at once.
 var codesByRow = map[string][]sarama.KError{
 	"Retried codes":   {9, 13, 14, 15, 16, 51, 74, 75, 89, 100, 103},
-	"Sequence errors": {45, 47, 59},
+	"Sequence errors": {45, 47, 49, 59, 90},
 }
 
 func codeNames(codes []sarama.KError) (names []string) {
@@ -53,7 +53,7 @@ func codePrograms() (programs []program) {
 			s.send("once", producer, s.message("b"))
 		}}
 		attempts := cmp.Or(map[sarama.KError]string{
-			sarama.ErrOutOfOrderSequenceNumber: "[6]", // A resend confirms each refusal.
+			sarama.ErrOutOfOrderSequenceNumber: "[5]", // A resend confirms each refusal of a sequence.
 			sarama.ErrConcurrentTransactions:   "[8]", // Transaction.Retry.Max comes on top.
 		}[code], "[3]")
 		for row, codes := range codesByRow {
@@ -61,8 +61,9 @@ func codePrograms() (programs []program) {
 				p.differs = []difference{{row, "attempts", "[1]", attempts}, {row, "once", name, "[ok 0 0"}}
 			}
 		}
-		if code == sarama.ErrUnsupportedForMessageFormat || code == sarama.ErrClusterAuthorizationFailed {
-			p.differs = []difference{{"Producer ID", "attempts", "[1]", "[2]"}} // once more, without sequences
+		if code == sarama.ErrUnsupportedForMessageFormat || code == sarama.ErrClusterAuthorizationFailed || code == sarama.ErrPolicyViolation {
+			// It is sent once more, without sequences.
+			p.differs = []difference{{"Producer ID", "attempts", "[1]", "[2]"}, {"Producer ID", "once", name, "[ok 0 0"}}
 		}
 		programs = append(programs, p)
 	}
@@ -148,10 +149,18 @@ var failurePrograms = []program{
 	{
 		name: "a duplicate is acknowledged without an offset",
 		run: func(s *side) {
-			s.on(kmsg.Produce, always(mocks.Reply{Err: sarama.ErrDuplicateSequenceNumber}))
+			s.on(kmsg.Produce, inTurn(mocks.Reply{Err: sarama.ErrRequestTimedOut}, mocks.Reply{Err: sarama.ErrDuplicateSequenceNumber}))
 			s.send("result", s.sync(), s.message("a"))
 		},
 		differs: []difference{{"Unknown offset", "result", fmt.Sprint("[ok 0 ", untouched), "[ok 0 -1"}},
+	},
+	{
+		name: "a first attempt is called a duplicate",
+		run: func(s *side) {
+			s.on(kmsg.Produce, inTurn(mocks.Reply{Err: sarama.ErrDuplicateSequenceNumber}))
+			s.send("result", s.sync(), s.message("a"))
+		},
+		differs: []difference{{"Duplicate sequence", "result", fmt.Sprint("[ok 0 ", untouched), "[ok 0 0"}},
 	},
 	{
 		name: "a response leaves the partition out",
@@ -184,27 +193,15 @@ var failurePrograms = []program{
 		differs: []difference{{"Refused batch", "neighbours", "INVALID_RECORD", "[ok ok]"}},
 	},
 	{
-		name: "a message waits behind a batch that runs out of retries",
+		name:  "a message waits behind a batch that runs out of retries",
+		shows: "second:[KError(NOT_ENOUGH_REPLICAS)",
+		run:   func(s *side) { s.queueBehindRefusal(mocks.Reply{Err: sarama.ErrNotEnoughReplicas}) },
+	},
+	{
+		name: "a message is refused once after waiting behind a retry",
 		run: func(s *side) {
-			s.conf.Producer.Retry.Max = 1
-			queued := make(chan struct{})
-			refusal := mocks.Reply{Err: sarama.ErrNotEnoughReplicas, Until: queued}
-			s.on(kmsg.Produce, inTurn(refusal, refusal))
-			p, msgs := s.async(), s.messages("a", "b")
-			p.Input() <- msgs[0]
-			s.awaitProduce()
-			// Sarama calls Encode as it adds the message to its next request.
-			msgs[1].Value = encoderFunc(func() ([]byte, error) {
-				if !isClosed(queued) {
-					close(queued)
-				}
-				return []byte("b"), nil
-			})
-			p.Input() <- msgs[1]
-			results := inOrder(s.results(p, 2), msgs)
-			s.note("first", results[0])
-			s.note("second", results[1])
-			s.note("close", p.Close())
+			s.conf.Producer.Flush.MaxMessages = 1
+			s.queueBehindRefusal(mocks.Reply{}, mocks.Reply{Err: sarama.ErrNotEnoughReplicas})
 		},
 		differs: []difference{{"Retry budget", "second", "NOT_ENOUGH_REPLICAS", "ok"}},
 	},
@@ -236,4 +233,27 @@ func isClosed(c <-chan struct{}) bool {
 	default:
 		return false
 	}
+}
+
+// queueBehindRefusal sends a second message while the first awaits a refusal. Each has one retry.
+func (s *side) queueBehindRefusal(later ...mocks.Reply) {
+	s.conf.Producer.Retry.Max = 1
+	queued := make(chan struct{})
+	refusal := mocks.Reply{Err: sarama.ErrNotEnoughReplicas, Until: queued}
+	s.on(kmsg.Produce, inTurn(append([]mocks.Reply{refusal}, later...)...))
+	p, msgs := s.async(), s.messages("a", "b")
+	p.Input() <- msgs[0]
+	s.awaitProduce()
+	// Sarama calls Encode as it adds the message to its next request.
+	msgs[1].Value = encoderFunc(func() ([]byte, error) {
+		if !isClosed(queued) {
+			close(queued)
+		}
+		return []byte("b"), nil
+	})
+	p.Input() <- msgs[1]
+	results := inOrder(s.results(p, 2), msgs)
+	s.note("first", results[0])
+	s.note("second", results[1])
+	s.note("close", p.Close())
 }

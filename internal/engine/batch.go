@@ -57,12 +57,15 @@ type batch[M any] struct {
 	lateness     time.Duration // by how much its records came after the first, in sum
 	sealed       bool          // takes no more records
 	sent         bool
+	halve        bool // it holds an invalid record, which the broker has not named
 	pinned       bool // a writer is reading its records
 
-	failures int   // its own attempts that failed
-	missed   int   // attempts that it missed because nothing could be sent
-	waits    int   // attempts that drew CONCURRENT_TRANSACTIONS
-	cause    error // the latest failure, which a result would carry
+	failures  int   // its own attempts that failed
+	missed    int   // attempts that failed behind another batch, or that it did not get
+	sharing   bool  // it pays for the failures of the batches before it
+	paidUntil int   // the partition's count of backoffs, once it has paid for the failures before the next
+	waits     int   // attempts that drew CONCURRENT_TRANSACTIONS
+	cause     error // the latest failure, which a result would carry
 }
 
 // Len and MaxTimestamp make it an [ordering.Batch].

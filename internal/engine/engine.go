@@ -73,10 +73,10 @@ type Engine[M any] struct {
 	pool       pool[M]
 	lastTopic  *topic[M] // saves most records a lookup
 
-	idempotenceRefused bool // by some partition
-	flushing           bool
-	closing            bool
-	aborted            error
+	fallenBack int // partitions that take only unsequenced batches
+	flushing   bool
+	closing    bool
+	aborted    error
 }
 
 // New returns an engine with no partitions.
@@ -124,7 +124,7 @@ func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Tim
 		filled := p.append(r, accepted)
 		p.linger(1, r.Size, filled)
 		// Most records join a batch that is ready anyway, which changes nothing.
-		if p.queuedAs == demandNone || filled || len(p.unsent) != batches {
+		if p.queuedAs == demandNone || filled || len(p.unsent) != batches || p.needsCut() {
 			p.advance()
 		}
 	}
@@ -132,7 +132,7 @@ func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Tim
 
 // BeginClose says that the producer is on its way out. Records are still
 // taken, but a partition that makes no progress now gives up as a whole, so that
-// closing takes one retry budget and not one for each queued batch.
+// closing takes one retry budget whenever its records came.
 func (e *Engine[M]) BeginClose() {
 	if e.closing {
 		return

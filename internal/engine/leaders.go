@@ -49,6 +49,7 @@ type topic[M any] struct {
 	byIndex    map[int32]*Partition[M]
 	partitions []*Partition[M]
 	stale      bool
+	sizeLimit  sizeLimit
 }
 
 // route is what a partition knows of its leader, and what it is waiting to learn.
@@ -124,7 +125,7 @@ func (e *Engine[M]) Refreshed(r Refresh, topics []TopicMetadata, now time.Time) 
 		t := e.topics[r.Topics[i]]
 		recreated := len(metadata.Leaders) > 0 && metadata.ID != t.id
 		if recreated {
-			t.id = metadata.ID
+			t.id, t.sizeLimit = metadata.ID, sizeLimit{}
 		}
 		t.leaders = metadata.Leaders
 		for _, p := range t.partitions {

@@ -66,3 +66,38 @@ func TestThrottlingHoldsTheBrokersRequests(t *testing.T) {
 	assert.Nil(t, request)
 	assert.Equal(t, s.now.Add(time.Second), askAt)
 }
+
+func TestTheRecordAfterAFailureWaitsForTheNewLeader(t *testing.T) {
+	for name, fail := range map[string]func(*script){
+		"NOT_LEADER_OR_FOLLOWER": func(s *script) { s.refuse(kafkamodel.NotLeaderOrFollower) },
+		"a lost connection":      func(s *script) { s.OnLost(s.requests[0], errConnectionLost, true, s.now); s.collect() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newWarmScript(t, retries(0))
+			s.stream("a")
+			fail(s)
+			s.reports("a?")
+			s.append("b")
+			s.sends("")
+
+			s.leader = engine.Leader{Broker: 1, Epoch: 1}
+			s.endRefresh(s.BeginRefresh())
+			s.sends("b")
+			assert.Equal(t, int32(1), s.conn.Broker)
+		})
+	}
+}
+
+func TestWithoutRetriesMetadataThatLagsIsAskedForAgain(t *testing.T) {
+	s := newWarmScript(t, retries(0))
+	s.stream("a")
+	s.refuse(kafkamodel.NotLeaderOrFollower)
+	s.endRefresh(s.BeginRefresh())
+	s.append("b")
+	s.wait(backoff)
+	s.sends("")
+
+	s.leader = engine.Leader{Broker: 1, Epoch: 1}
+	s.endRefresh(s.BeginRefresh())
+	s.sends("b")
+}

@@ -15,7 +15,7 @@ const (
 	SequenceIfPossible Sequencing = iota
 	// SequenceAlways sends nothing without a producer ID.
 	SequenceAlways
-	// SequenceNever is for acks=0, and for Options.Relaxed.
+	// SequenceNever is for acks=0, for Options.Relaxed, and for users who want no producer ID.
 	SequenceNever
 )
 
@@ -40,6 +40,8 @@ type Options struct {
 
 	// MaxBatchBytes closes a batch when the next record would reach it.
 	MaxBatchBytes int
+	// Compressed says that a record's Size does not tell how much of a topic's size limit it takes.
+	Compressed bool
 	// MaxRequestBytes bounds a request, unless its only batch is larger.
 	MaxRequestBytes int
 	// MaxRequestRecords bounds a request; 0 means no limit.
@@ -49,7 +51,7 @@ type Options struct {
 	// Linger holds new records back until one of its triggers fires.
 	Linger Linger
 
-	// Retries is how often a batch may fail and still be sent again.
+	// Retries is how often a batch may fail, or wait behind one that does, and still be sent.
 	Retries int
 	// Backoff gives the pause before a retry, counted from 1. If it is nil, or
 	// LookupBackoff is, [Effects.Backoffs] asks instead.

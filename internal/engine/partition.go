@@ -21,9 +21,9 @@ type Partition[M any] struct {
 	cost            int
 	expectedRecords int // in the next batch
 
-	// idempotenceRefused says that the broker takes no sequenced batches here,
-	// which the user did not ask for anyway.
-	idempotenceRefused bool
+	fallback     fallback
+	loneRefusals loneRefusals
+	sizeTrial    *batch[M] // in flight, and so likely to be too large that nothing follows it
 
 	latency time.Duration // see QueueState
 
@@ -73,6 +73,11 @@ func (p *Partition[M]) advance() {
 	if len(p.unsent) == 0 {
 		p.lingerDone = false
 	}
+	if p.oldest() == nil {
+		p.loneRefusals = loneRefusals{}
+	} else if p.needsCut() {
+		p.cut()
+	}
 	if p.conn != nil {
 		p.conn.setDemand(p, p.demand())
 	}
@@ -114,7 +119,7 @@ func (p *Partition[M]) demand() demand {
 }
 
 func (p *Partition[M]) maySendNew() bool {
-	return len(p.unsent) > 0 && p.lingerDone && !p.awaitingTxn && p.nextConn == nil &&
+	return len(p.unsent) > 0 && p.lingerDone && !p.awaitingTxn && p.nextConn == nil && p.sizeTrial == nil &&
 		p.stream.MaySend(p.unsent[0], p.engine.now) && !p.awaitsProducerID()
 }
 
@@ -134,8 +139,11 @@ func (p *Partition[M]) take(b *batch[M]) RequestBatch[M] {
 		header = p.stream.Resend(b, e.now)
 	} else {
 		header = p.stream.Send(b, p.producerIDOnOffer(), e.now)
-		if !p.stream.Sequenced() {
-			e.effects.Unsequenced = e.opts.Sequencing != SequenceNever
+		if !p.stream.Sequenced() && e.opts.Sequencing != SequenceNever && e.producerID.state != producerIDKnown {
+			e.effects.Unsequenced = true
+		}
+		if p.topic.sizeLimit.unproven(b.size, e.now) {
+			p.sizeTrial = b
 		}
 		p.expectedRecords = min(b.count, maxExpectedRecords)
 		p.unsent = remove(p.unsent, 0)

@@ -3,7 +3,6 @@ package engine
 import (
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/errcode"
 	"github.com/saramapipe/saramapipe/internal/ordering"
 )
 
@@ -32,7 +31,8 @@ const (
 type producerIDSource struct {
 	state    producerIDState
 	current  ProducerID
-	giveUpAt time.Time // set while records wait for an optional ID
+	issued   ProducerID // the latest, with the epoch that the broker gave it
+	giveUpAt time.Time  // set while records wait for an optional ID
 }
 
 // SetProducerID supplies the answer to InitProducerId. The caller fetches the
@@ -45,7 +45,7 @@ func (e *Engine[M]) SetProducerID(id ProducerID, now time.Time) {
 			p.stream.Fence()
 		}
 	}
-	e.setProducerID(producerIDSource{state: producerIDKnown, current: id})
+	e.setProducerID(producerIDSource{state: producerIDKnown, current: id, issued: id})
 }
 
 // ProducerIDFailed reports that InitProducerId has failed for more than a moment.
@@ -68,7 +68,7 @@ func (e *Engine[M]) ProducerIDFailed(cause error, now time.Time) {
 
 // Sequenced reports whether there is a producer ID, and no partition refuses it.
 func (e *Engine[M]) Sequenced() bool {
-	return e.producerID.state == producerIDKnown && !e.idempotenceRefused
+	return e.producerID.state == producerIDKnown && e.fallenBack == 0
 }
 
 func (e *Engine[M]) setProducerID(source producerIDSource) {
@@ -81,7 +81,7 @@ func (e *Engine[M]) setProducerID(source producerIDSource) {
 // dropProducerID asks for a new producer ID. Partitions that were ready to take
 // the old one have to leave their ready queues.
 func (e *Engine[M]) dropProducerID() {
-	e.producerID = producerIDSource{state: producerIDAwaited}
+	e.producerID = producerIDSource{state: producerIDAwaited, issued: e.producerID.issued}
 	e.effects.InitProducerID = true
 	for _, p := range e.partitions {
 		if p.conn != nil && !p.stream.Sequenced() {
@@ -94,7 +94,7 @@ func (e *Engine[M]) dropProducerID() {
 // starts the clock on that wait.
 func (p *Partition[M]) awaitsProducerID() bool {
 	e := p.engine
-	if p.stream.Sequenced() || p.idempotenceRefused || e.producerID.state != producerIDAwaited {
+	if p.stream.Sequenced() || p.fallingBack() || e.producerID.state != producerIDAwaited {
 		return false
 	}
 	if e.opts.Sequencing == SequenceIfPossible && e.producerID.giveUpAt.IsZero() {
@@ -115,7 +115,7 @@ func (e *Engine[M]) giveUpProducerIDIfDue() {
 }
 
 func (p *Partition[M]) producerIDOnOffer() ProducerID {
-	if source := &p.engine.producerID; source.state == producerIDKnown && !p.idempotenceRefused {
+	if source := &p.engine.producerID; source.state == producerIDKnown && !p.fallingBack() {
 		return source.current
 	}
 	return ordering.NoProducerID
@@ -132,19 +132,18 @@ func (p *Partition[M]) bumpEpoch() {
 		p.stream.AdoptEpoch(e.producerID.current)
 		return
 	}
-	if p.stream.RefusedAtStart() && !p.idempotenceRefused {
-		// No sound broker refuses the start of a fresh epoch, so another epoch
-		// may not help either. Counting a retry bounds the loop.
-		p.countRetry(p.oldest(), errcode.RefreshNever)
-		p.backOffIfFailed()
-	}
+	replaceID := p.stream.RefusedAtStart() && p.onStartRefused(ended)
 	p.requeue()
 
 	e.counters.EpochBumps++
+	source := &e.producerID
 	switch next, ok := ended.Bump(); {
-	case e.producerID.state != producerIDKnown || e.producerID.current != ended:
+	case source.state != producerIDKnown || source.current.ID != ended.ID:
+	case replaceID:
+		e.dropProducerID()
+	case source.current != ended:
 	case ok:
-		e.producerID.current = next
+		source.current = next
 	default:
 		e.dropProducerID()
 	}

@@ -37,17 +37,6 @@ func TestARefusalEndsTheWaitForAnOptionalProducerID(t *testing.T) {
 	assert.False(t, s.Sequenced())
 }
 
-func TestAPartitionThatRefusesSequencesGoesOnWithoutThem(t *testing.T) {
-	const unsupportedForMessageFormat = 43
-	s := newWarmScript(t)
-	s.stream("a")
-	assert.True(t, s.Sequenced())
-	s.refuse(unsupportedForMessageFormat)
-	s.recover()
-	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
-	assert.False(t, s.Sequenced())
-}
-
 func TestALateProducerIDWaitsForAMaybeWrittenBatch(t *testing.T) {
 	s := newScript(t)
 	s.ProducerIDFailed(errNoProducerID, s.now)

@@ -248,25 +248,42 @@ func TestAnUnknownProducerResequencesNoMaybeWrittenBatch(t *testing.T) {
 	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("b"))
 }
 
-func TestABrokerThatRefusesEveryEpochEndsInFailure(t *testing.T) {
-	s := newScript(t, retries(1))
-	s.setProducerID()
-	s.append("a")
-	for range 2 {
-		s.sends("a")
-		s.refuse(outOfOrder)
-		s.refusedPass("a", "")
-		s.refresh()
-		s.recover()
-	}
-	s.reports("a!")
-}
-
-func TestSequencesWrap(t *testing.T) {
+func TestABatchEndsWhereSequencesWrap(t *testing.T) {
 	s := newScript(t, bigBatches)
 	s.partition.StartSequenceAt(engine.ProducerID{ID: 7}, math.MaxInt32-2)
 	s.append("abcde")
-	assert.Equal(t, []engine.BatchHeader{batchHeader(0, math.MaxInt32-2)}, s.sends("abcde"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, math.MaxInt32-2)}, s.sends("abc"))
 	s.ack(0)
-	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 2)}, s.stream("f"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 0)}, s.sends("de"))
+}
+
+func TestADuplicateSequenceIsASuccessOnlyForAMaybeWrittenBatch(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("a")
+	s.cut()
+	s.sends("a")
+	s.refuse(duplicate)
+	s.reports("a@-1")
+
+	s.stream("b")
+	s.refuse(duplicate)
+	s.reports("")
+	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("b"))
+
+	s.cut()
+	s.sends("b")
+	s.refuse(duplicate)
+	s.reports("b?") // This broker's word no longer counts.
+}
+
+func TestADuplicateSequenceIsNoSuccessUnderTheSequencesOfARefusedBatch(t *testing.T) {
+	s := newWarmScript(t, bigBatches)
+	s.append("ab")
+	s.sends("ab")
+	s.respond(kafkamodel.Response{Code: kafkamodel.InvalidRecord, InvalidRecords: []int{0}})
+	s.sends("b")
+	s.cut()
+	s.sends("b")
+	s.refuse(duplicate)
+	s.reports("a! b?")
 }

@@ -130,7 +130,7 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 		if response.CurrentLeader != nil {
 			p.followHint(*response.CurrentLeader)
 		}
-		p.endAttempt(r.Batches[i].batch, response, p.classify(response.Code))
+		p.endAttempt(r.Batches[i].batch, response, p.classify(r.Batches[i].batch, response))
 	}
 	c.requestDone()
 

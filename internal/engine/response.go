@@ -15,19 +15,25 @@ type PartitionResponse struct {
 	AppendTime int64
 	// InvalidRecords are the positions of the records that the broker named as invalid.
 	InvalidRecords []int32
+	// NotAtomic says that the broker may have written some records of a batch that it refused.
+	NotAtomic bool
 	// CurrentLeader is the leader that the broker named, if any.
 	CurrentLeader *Leader
 }
 
-// classify is the table's class for a code, in the light of what the batch carried.
-func (p *Partition[M]) classify(code errcode.Code) errcode.Class {
-	class := errcode.Produce(code)
-	switch {
-	case !p.stream.Sequenced() && (class.Action == errcode.OutOfOrder || class.Action == errcode.Fence):
-		class.Action = errcode.Reject
-	case p.stream.Sequenced() && p.engine.opts.Sequencing == SequenceIfPossible && errcode.RefusesIdempotence(code):
-		p.idempotenceRefused, p.engine.idempotenceRefused = true, true
-		class.Action = errcode.Fence
+// classify is the table's class for a response, in the light of what the batch carried.
+func (p *Partition[M]) classify(b *batch[M], response *PartitionResponse) errcode.Class {
+	class := errcode.Produce(response.Code)
+	switch class.Action {
+	case errcode.OutOfOrder, errcode.Fence, errcode.Duplicate:
+		if !p.stream.Sequenced() {
+			class.Action = errcode.Reject
+		} else if class.Action == errcode.Duplicate && p.stream.MayBeDuplicate(b) {
+			class.Action = errcode.Accept
+		}
+	case errcode.Invalid, errcode.TooLarge:
+		class.MaybeWritten = response.NotAtomic && b.count > 1
+	default:
 	}
 	return class
 }
@@ -39,11 +45,20 @@ func (p *Partition[M]) endAttempt(b *batch[M], response *PartitionResponse, clas
 	if class.Action != errcode.OutOfOrder || b.cause == nil {
 		b.cause = response.Err
 	}
+	if b == p.sizeTrial {
+		p.sizeTrial = nil
+	}
 	switch class.Action {
 	case errcode.Accept:
 		p.onAck(b, response)
 	case errcode.OutOfOrder:
 		p.stream.OnOutOfOrder(b)
+	case errcode.Fence:
+		p.stream.OnFenced(b)
+	case errcode.Duplicate:
+		p.stream.OnFalseDuplicate(b)
+	case errcode.Invalid, errcode.TooLarge:
+		p.onRefused(b, response, class)
 	default:
 		p.onError(b, response, class)
 	}
@@ -51,6 +66,8 @@ func (p *Partition[M]) endAttempt(b *batch[M], response *PartitionResponse, clas
 }
 
 func (p *Partition[M]) onAck(b *batch[M], response *PartitionResponse) {
+	p.noteAccepted(b)
+	p.noteSequencing()
 	p.settle(p.stream.OnAck(b, response.Offset, p.engine.now))
 	if !b.finished() {
 		appendTime := response.AppendTime
@@ -64,17 +81,16 @@ func (p *Partition[M]) onAck(b *batch[M], response *PartitionResponse) {
 }
 
 func (p *Partition[M]) onError(b *batch[M], response *PartitionResponse, class errcode.Class) {
+	if class.Action == errcode.Reject && p.tryUnsequenced(b, response.Code, class) {
+		return
+	}
 	p.stream.OnError(b, class.MaybeWritten)
 	switch {
-	case class.Action == errcode.Fence:
-		p.stream.Fence()
 	case p.waitsForCoordinator(b, response.Code):
 		p.noteFailure(response.Err, errcode.RefreshNever)
 	case class.Action == errcode.Retry:
 		p.countRetry(b, class.Refresh)
 	case b.finished():
-	case class.Action == errcode.Split && b.count > 1 && p.stream.MaySplit(b):
-		p.split(b, response)
 	default:
 		p.fail(b, response.Err)
 	}

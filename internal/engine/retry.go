@@ -12,6 +12,7 @@ type retryState struct {
 	refresh errcode.Refresh // the strongest wish for metadata among those failures
 	cause   error           // the latest of them
 	streak  int             // backoffs since the last acknowledgement
+	charge  bool            // one of them costs a retry
 	missed  bool            // batches have paid for missed attempts since then
 
 	backingOff   bool
@@ -20,11 +21,12 @@ type retryState struct {
 	refreshAfter bool      // ask for metadata when the backoff ends, and wait for it
 }
 
-// countRetry makes b pay for a failed attempt. The batches behind it pay nothing
-// for being refused in its wake, and what they pay for failing with it is
-// forgiven on progress: a slow broker must not wear out the deep end of a window.
+// countRetry makes b pay for a failed attempt. What a batch pays while another is
+// first in line is forgiven on progress: a slow broker must not wear out the deep
+// end of a window.
 func (p *Partition[M]) countRetry(b *batch[M], refresh errcode.Refresh) {
 	p.noteFailure(b.cause, refresh)
+	p.shareBudget()
 	if b.finished() {
 		return
 	}
@@ -34,8 +36,43 @@ func (p *Partition[M]) countRetry(b *batch[M], refresh errcode.Refresh) {
 		b.missed++
 		p.retry.missed = true
 	}
+	b.paidUntil = p.retry.backoffs + 1
 	if b.spentRetries() > p.engine.opts.Retries {
 		p.fail(b, b.cause)
+	}
+}
+
+// shareBudget makes all that is queued at the first of a run of failures pay for each
+// of them, so that a partition without progress holds its records for one budget and
+// not for one a batch. As in sarama, later records wait for a run of their own, and
+// without retries every batch gets its one attempt.
+func (p *Partition[M]) shareBudget() {
+	t, oldest := &p.retry, p.oldest()
+	if t.charge || oldest == nil || p.engine.opts.Retries == 0 {
+		return
+	}
+	t.charge, t.missed = true, true
+	if !oldest.sharing {
+		for _, b := range p.batches() {
+			b.sharing, b.sealed = true, true
+		}
+	}
+}
+
+// chargeQueue follows shareBudget once nothing is in flight.
+func (p *Partition[M]) chargeQueue() {
+	t := &p.retry
+	for _, b := range p.batches() {
+		if b.sharing && b.paidUntil <= t.backoffs {
+			p.countMissed(b, t.cause)
+		}
+	}
+}
+
+func (p *Partition[M]) countMissed(b *batch[M], cause error) {
+	b.cause = cause
+	if b.missed++; b.spentRetries() > p.engine.opts.Retries {
+		p.fail(b, cause)
 	}
 }
 
@@ -48,10 +85,7 @@ func (p *Partition[M]) countMissedAttempt(cause error) {
 		p.unsent[0].sealed = true
 	}
 	for _, b := range p.batches() {
-		b.cause = cause
-		if b.missed++; b.spentRetries() > p.engine.opts.Retries {
-			p.fail(b, cause)
-		}
+		p.countMissed(b, cause)
 	}
 }
 
@@ -71,13 +105,23 @@ func (p *Partition[M]) backOffIfFailed() {
 	}
 	t.streak++
 	refreshAfter := t.refresh == errcode.RefreshAlways || t.refresh == errcode.RefreshIfRepeated && t.streak > 1
-	t.pending, t.refresh = false, errcode.RefreshNever
+	staleLeader := t.refresh != errcode.RefreshNever
+	if t.charge {
+		p.chargeQueue()
+	}
+	t.pending, t.charge, t.refresh = false, false, errcode.RefreshNever
 
 	if e.closing && t.streak-1 > e.opts.Retries {
 		p.failAll(t.cause)
 	}
-	if oldest := p.oldest(); oldest != nil {
+	switch oldest := p.oldest(); {
+	case oldest != nil:
 		p.backoff(Backoff[M]{Retry: max(oldest.spentRetries(), 1)}, refreshAfter)
+	case refreshAfter && e.opts.Retries == 0:
+		// The next record has one attempt, so give an election time to show.
+		p.backoff(Backoff[M]{Retry: 1}, true)
+	case staleLeader:
+		p.awaitRefresh()
 	}
 }
 
@@ -124,18 +168,18 @@ func (p *Partition[M]) resumeIfDue() {
 		p.engine.scanBy(t.resumeAt)
 	default:
 		t.backingOff = false
-		if t.refreshAfter && p.oldest() != nil {
+		if t.refreshAfter {
 			p.awaitRefresh()
 		}
 	}
 }
 
-// noteProgress forgives what the batches paid while nothing could be sent.
+// noteProgress forgives what the batches paid for the failures of others.
 func (p *Partition[M]) noteProgress() {
 	if t := &p.retry; t.streak > 0 || t.missed {
-		t.streak, t.missed = 0, false
+		t.streak, t.missed, t.charge = 0, false, false
 		for _, b := range p.batches() {
-			b.missed = 0
+			b.missed, b.sharing = 0, false
 		}
 	}
 }

@@ -10,20 +10,21 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine"
 )
 
-func TestOnlyTheBatchAtFaultPaysRetries(t *testing.T) {
+func TestTheQueueSharesTheBudgetOfItsOldestBatch(t *testing.T) {
 	s := newWarmScript(t, retries(1))
 	s.stream("ab")
+	s.append("c")
 	s.refuse(notWritten, outOfOrder)
+	s.append("d")
 	s.sends("")
 	s.wait(backoff)
 	s.sends("a")
 	s.refuse(notWritten)
-	s.reports("a!")
+	s.reports("a! b! c!")
 
+	// What came after the first failure has paid nothing.
 	s.wait(backoff)
-	s.refusedPass("b", "")
-	s.refresh()
-	s.sends("b")
+	s.sends("d")
 	s.refuse(notWritten)
 	s.reports("")
 }
@@ -97,18 +98,28 @@ func (s *script) refuseUntilEmpty() (requests int) {
 	return requests
 }
 
-func TestEachQueuedBatchHasItsOwnRetries(t *testing.T) {
+func TestAQueueWithoutProgressSpendsOneBudget(t *testing.T) {
 	s := newScript(t, retries(3))
 	s.setProducerID()
 	s.append("abcde")
-	assert.Equal(t, 5*4, s.refuseUntilEmpty())
+	assert.Equal(t, 4, s.refuseUntilEmpty())
 	s.reports("a! b! c! d! e!")
+}
+
+func TestWithoutRetriesEachBatchHasItsAttempt(t *testing.T) {
+	s := newScript(t, retries(0))
+	s.setProducerID()
+	s.append("abcde")
+	assert.Equal(t, 5, s.refuseUntilEmpty())
 }
 
 func TestClosingTakesOneRetryBudget(t *testing.T) {
 	s := newScript(t, retries(3))
 	s.setProducerID()
-	s.append("abcde")
+	s.stream("a")
+	s.refuse(notWritten)
+	s.recover()
+	s.append("bcde")
 	s.BeginClose()
 	assert.LessOrEqual(t, s.refuseUntilEmpty(), 4+1)
 	s.reports("a! b! c! d! e!")
@@ -189,18 +200,4 @@ func TestABackoffWaitsToBeGivenItsLength(t *testing.T) {
 	s.sends("")
 	s.wait(backoff)
 	s.sends("a")
-}
-
-func TestAPartitionThatRefusesSequencesGoesOnWithout(t *testing.T) {
-	const unsupportedForMessageFormat = 43
-	s := newScript(t, retries(0))
-	s.setProducerID()
-	s.append("ab")
-	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 0)}, s.sends("a"))
-	s.refuse(unsupportedForMessageFormat)
-	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
-	s.ack(0)
-	s.sends("b")
-	s.refuse(unsupportedForMessageFormat)
-	s.reports("a@0 b!")
 }

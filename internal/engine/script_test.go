@@ -17,6 +17,7 @@ const (
 	backoff = 100 * ms
 
 	outOfOrder = kafkamodel.OutOfOrderSequenceNumber
+	duplicate  = kafkamodel.DuplicateSequenceNumber
 	notWritten = kafkamodel.NotEnoughReplicas
 	timedOut   = kafkamodel.RequestTimedOut
 	forbidden  = kafkamodel.TopicAuthorizationFailed
@@ -34,6 +35,7 @@ type script struct {
 	requests  []*engine.Request[string]
 	results   []string
 	tickAt    time.Time
+	wantsID   bool
 	effects   engine.Effects[string]
 
 	topicID [16]byte
@@ -79,6 +81,7 @@ func bigBatches(o *engine.Options) { o.MaxBatchBytes = 1 << 20 }
 
 func (s *script) collect() {
 	s.Collect(&s.effects)
+	s.wantsID = s.wantsID || s.effects.InitProducerID
 	for _, result := range s.effects.Results {
 		s.results = append(s.results, describe(result))
 	}

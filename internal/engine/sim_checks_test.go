@@ -2,8 +2,11 @@ package engine_test
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"time"
+
+	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
@@ -45,6 +48,8 @@ func (l *link) checkBatch(p wireBatch) (size int) {
 		switch {
 		case r.result != nil:
 			l.violatef("%v is sent after its result", r)
+		case l.overdue(r):
+			l.violatef("%v is sent although its queue has spent two retry budgets", r)
 		case r.onWire:
 			l.violatef("%v is sent while it awaits a response", r)
 		case s.awaitingTxn && r.attempts == 0:
@@ -60,16 +65,29 @@ func (l *link) checkBatch(p wireBatch) (size int) {
 		l.violatef("%v is on two connections", s)
 	case s.inFlight > 0 && !sequenced:
 		l.violatef("%v is unsequenced and not alone", p)
-	case s.inFlight > 0 && p.records[0].attempts == 0 && s.history.probed != s.history.warnings:
+	case s.inFlight > 0 && (p.records[0].attempts == 0 || p.batch.Sequence != p.records[0].header.Sequence) && s.history.probed != s.history.warnings:
 		l.violatef("%v does not wait for a probe", p)
 	case sequenced && sequencing == engine.SequenceNever, !sequenced && sequencing == engine.SequenceAlways:
 		l.violatef("%v is against the setting for sequencing", p)
 	case sequenced && (p.batch.Epoch < 0 || p.batch.Sequence < 0):
 		l.violatef("%v has a negative epoch or sequence", p)
+	case sequenced && int64(p.batch.Sequence)+int64(len(p.records))-1 > math.MaxInt32:
+		l.violatef("%v lies across the wrap", p)
+	case sequenced && p.takesAnothersSequence():
+		l.violatef("%v has the sequence of a batch that may be written", p)
 	case sequenced && p.batch.Producer < l.control.validProducer:
 		l.violatef("%v has a producer ID from another cluster", p)
 	}
 	return size
+}
+
+func (p wireBatch) takesAnothersSequence() bool {
+	id, from := engine.ProducerID{ID: p.batch.Producer, Epoch: p.batch.Epoch}, int64(p.batch.Sequence)
+	return slices.ContainsFunc(p.stream.records, func(r *record) bool {
+		held := int64(r.header.Sequence) // of its batch
+		return r.holdsSequence && r.header.ProducerID == id && from <= held && held < from+int64(len(p.records)) &&
+			(held != from || !slices.Contains(p.records, r))
+	})
 }
 
 // checkUntouched runs at the last moment at which a writer may read a request's records.
@@ -126,6 +144,7 @@ func (w *world) checkSuccess(r *record) {
 		w.violatef("the success of %v is reported out of order", r)
 	case r.result.maybeWritten:
 		w.violatef("%v succeeded and is maybe written", r)
+	case r.lastCode == kafkamodel.DuplicateSequenceNumber: // It comes without an offset.
 	case r.result.offset < 0 && w.plan.acks != acksNone && (!proved || !w.mayLackOffset(r)):
 		w.violatef("%v has no offset", r)
 	}
@@ -136,6 +155,8 @@ func (w *world) checkSuccess(r *record) {
 func (w *world) checkFailure(r *record) {
 	s, result := r.stream, r.result
 	w.reachIf(pathFailedProof, s.proving)
+	w.reachIf(pathFailedUntried, r.attempts == 0 && errors.Is(result.err, sarama.ErrMessageSizeTooLarge) && !w.plan.options.Transactional)
+	w.reachIf(pathQueueOutOfRetries, r.attempts == 0 && errors.Is(result.err, sarama.ErrNotEnoughReplicas) && !w.plan.options.Transactional)
 	w.reachIf(pathExpiredOnWire, r.onWire && errors.Is(result.err, engine.ErrDeliveryTimeout))
 	w.reachIf(pathAbortedOnWire, r.onWire && errors.Is(result.err, errAborted))
 	w.reachIf(pathBufferFull, errors.Is(result.err, engine.ErrBufferFull))

@@ -43,7 +43,7 @@ func (w *world) create(t *topic) {
 		leaders[i] = pick(w.dice, w.brokers...).id
 	}
 	t.live = kafkamodel.NewTopic(w.plan.release, w.usualLimit(), leaders)
-	t.live.Name, t.live.Coordinator = t.name, w.txn.coordinator
+	t.live.Name, t.live.Coordinator, t.live.Personality = t.name, w.txn.coordinator, w.personality
 	t.incarnations = append(t.incarnations, t.live)
 	t.id[0]++
 	w.publish(t)

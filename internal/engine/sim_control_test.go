@@ -87,6 +87,9 @@ func (w *world) grantProducerID() engine.ProducerID {
 		id.Epoch = w.plan.firstEpoch
 	}
 	w.tracef("producer ID %+v", id)
+	if w.plan.personality != refusesEveryID {
+		w.personality.Issue(id.ID, id.Epoch)
+	}
 	w.engine.SetProducerID(id, w.now())
 	w.collect()
 	return id
@@ -166,7 +169,6 @@ func (w *world) noticeCluster(cluster int) {
 		for _, s := range w.streams {
 			s.history.toldEpoch = 0
 			s.expose(fenced)
-			s.noteMissedAttempt()
 		}
 		w.engine.ClusterReplaced(w.now())
 		w.collect()

@@ -22,9 +22,10 @@ const (
 	lostAcked                         // under acks=1 or 0, an election took records from the log
 	refilled                          // after either, a closed connection's requests wrote into the gap
 	blindBump                         // the epoch was bumped on metadata that could not show an election
-	misrouted                         // under acks=0, it was served after its connection had closed or its leader had moved
+	misrouted                         // under acks=0, it was served out of turn, after its connection had closed or after its leader had moved
 	restarted                         // the broker came to remember one batch only
-	split                             // a batch became several
+	skipped                           // the broker spent the sequences of a batch that it refused
+	noOffset                          // a success came without the offset that proof needs
 	fenced                            // the producer ID or epoch became invalid
 )
 
@@ -53,11 +54,16 @@ func (s *stream) exposeUntilWarned(h hazard) {
 // history is what has befallen a stream, as far as it bears on the limits of the promises. It is taken from the
 // wire and from the cluster, never from the engine's state.
 type history struct {
-	sentOld   bool // a batch had only old timestamps
-	recreated bool
-	stateless bool // no batch has been written since the broker lost the producer's state
-	gap       bool // acknowledged records have gone, with an election or with their topic
-	misled    bool // OUT_OF_ORDER_SEQUENCE_NUMBER came from a zombie, or from two logs in a row on one connection
+	sentOld        bool // a batch had only old timestamps
+	recreated      bool
+	stateless      bool // no batch has been written since the broker lost the producer's state
+	gap            bool // acknowledged records have gone, with an election or with their topic
+	skipsSequences bool // the engine has been sent a DUPLICATE_SEQUENCE_NUMBER that it cannot trust
+	refusedRecords bool
+	rewinding      bool // records were refused, and the stream has not drained since
+	loneInvalid    int  // records refused alone since the last acknowledgement
+	startRefused   bool // sequence 0 was, since then
+	misled         bool // OUT_OF_ORDER_SEQUENCE_NUMBER came from a zombie, or from two logs in a row on one connection
 
 	unwarned   hazard // what has happened since the engine last had a reason to probe
 	warnings   int    // counts those reasons
@@ -140,6 +146,10 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 		h.producerID = header.ProducerID
 		h.warn()
 	}
+	if s.inFlight == 0 {
+		s.drains++
+		h.rewinding = false
+	}
 	p.warnings = h.warnings
 	l.reachIf(pathConnChange, s.link != nil && s.link != l && s.link.broker == l.broker && !l.plan.options.Relaxed)
 	s.link = l
@@ -147,7 +157,8 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 	h.sentOld = h.sentOld || !slices.ContainsFunc(p.records, func(r *record) bool { return !r.Old })
 	l.reachIf(pathDeepWindow, s.inFlight > 5)
 	l.reachIf(pathSequenceWrap, int64(header.Sequence)+int64(len(p.records)) > math.MaxInt32)
-	l.reachIf(pathEpochExhausted, header.ID > 1 && l.control.cluster == 0)
+	l.reachIf(pathEpochExhausted, header.ID > 1 && l.control.cluster == 0 && l.plan.personality == apacheKafka)
+	l.reachIf(pathIDReplaced, header.ID > 1 && l.control.cluster == 0 && l.plan.personality == takesIssuedEpochsOnly)
 	l.reachIf(pathSecondConn, l.conn.Index > 0)
 	for _, r := range p.records {
 		if r.attempts++; r.attempts > 1 && r.header.ProducerID != header.ProducerID && !r.unsequenced {
@@ -155,6 +166,8 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 			l.reach(pathEpochBump)
 			l.reachIf(pathMaybeWrittenResequenced, r.maybeWritten)
 		}
+		l.reachIf(pathRewind, r.attempts > 1 && r.header.ProducerID == header.ProducerID && r.header.Sequence > header.Sequence)
+		r.holdsSequence = r.holdsSequence && r.header == header
 		r.header, r.pinned, r.onWire = header, true, true
 		r.hazards |= h.unwarned
 		r.unsequenced = r.unsequenced || header.ID == kafkamodel.NoProducer
@@ -173,6 +186,9 @@ func (s *socket) noteService(p wireBatch, response kafkamodel.Response) {
 	if h.stateless = h.stateless && !written; h.stateless && response.Code == kafkamodel.OutOfOrderSequenceNumber {
 		p.stream.expose(stateLost) // A marker has given the broker state that expects sequence 0.
 	}
+	if response.Skipped {
+		p.stream.exposeUntilWarned(skipped)
+	}
 	if h.gap && s.hungUp && written && !response.Duplicate {
 		p.stream.expose(refilled)
 	}
@@ -186,7 +202,8 @@ func (s *socket) noteService(p wireBatch, response kafkamodel.Response) {
 			s.noteDropped(r)
 		}
 		r.dropped = r.dropped || !written && s.plan.acks == acksNone
-		if r.travelling--; s.plan.acks == acksNone && s.hungUp {
+		r.skipped = r.skipped || response.Skipped
+		if r.travelling--; s.plan.acks == acksNone && (s.hungUp || s.plan.personality == servesConcurrently) {
 			r.hazards |= misrouted
 		}
 	}
@@ -198,6 +215,7 @@ func (w *world) noteRequestEnd(req *request, unanswered bool) {
 		for _, r := range p.records {
 			r.onWire, r.maybeWritten = false, r.maybeWritten || unanswered
 			if unanswered {
+				r.holdsSequence = true
 				r.lastCode = kafkamodel.RequestTimedOut
 			}
 		}
@@ -205,12 +223,15 @@ func (w *world) noteRequestEnd(req *request, unanswered bool) {
 }
 
 func (w *world) noteResponse(p wireBatch, response kafkamodel.Response) {
-	s, maybeWritten, condemned := p.stream, false, false
+	s, maybeWritten, condemned, refused := p.stream, false, false, false
 	w.noteSetback(p, response.Code)
 	switch response.Code {
 	case kafkamodel.None:
 		s.proving, s.history.confirmed = true, p.records[len(p.records)-1].ID+1
 		s.history.probed, s.history.lastAck = p.warnings, w.elapsed
+		s.history.loneInvalid, s.history.startRefused = 0, false
+	case kafkamodel.DuplicateSequenceNumber:
+		w.noteDuplicate(p)
 	case kafkamodel.NotLeaderOrFollower, kafkamodel.RequestTimedOut, kafkamodel.NotEnoughReplicasAfterAppend, kafkamodel.KafkaStorageError:
 		maybeWritten = true
 	case kafkamodel.UnknownServerError:
@@ -218,14 +239,27 @@ func (w *world) noteResponse(p wireBatch, response kafkamodel.Response) {
 	case kafkamodel.TopicAuthorizationFailed:
 		condemned = true
 	case kafkamodel.MessageTooLarge, kafkamodel.InvalidRecord:
-		condemned = p.records[0].maybeWritten || w.plan.options.Transactional // Such a batch cannot be split.
-		s.expose(split)
-		w.reachIf(pathMaybeWrittenNotSplit, condemned && len(p.records) > 1)
+		h, several := &s.history, len(p.records) > 1
+		maybeWritten = several && w.plan.personality == writesPartOfRefusedBatch
+		unnamed := response.Code == kafkamodel.InvalidRecord && response.InvalidRecords == nil
+		condemned = maybeWritten || p.records[0].maybeWritten || w.plan.options.Transactional // Such a batch cannot be split.
+		w.reachIf(pathMaybeWrittenNotSplit, condemned && several)
 		w.reachIf(pathSplitByInvalidRecords, !condemned && len(p.records) > len(response.InvalidRecords) && response.InvalidRecords != nil)
-		w.reachIf(pathSplitInHalves, !condemned && len(p.records) > 1 && response.InvalidRecords == nil)
-	case kafkamodel.UnknownProducerID:
+		w.reachIf(pathSplitInHalves, !condemned && several && unnamed)
+		w.reachIf(pathCutToSize, !condemned && several && response.Code == kafkamodel.MessageTooLarge)
+		// After three records in a row, the search for those at fault is given up.
+		condemned = condemned || unnamed && h.loneInvalid >= 3
+		if unnamed && !several {
+			h.loneInvalid++
+		}
+		refused, h.rewinding, h.refusedRecords = true, true, true
+		for _, r := range p.records {
+			r.skipped = false
+		}
+	case kafkamodel.UnknownProducerID, kafkamodel.InvalidProducerEpoch, kafkamodel.InvalidProducerIDMapping, kafkamodel.ProducerFenced,
+		kafkamodel.UnsupportedForMessageFormat, kafkamodel.PolicyViolation:
 		s.expose(fenced)
-		w.reach(pathUnknownProducer)
+		w.reachIf(pathUnknownProducer, response.Code == kafkamodel.UnknownProducerID)
 	default:
 	}
 	if response.Hint != nil {
@@ -233,12 +267,37 @@ func (w *world) noteResponse(p wireBatch, response kafkamodel.Response) {
 		s.history.toldEpoch = max(s.history.toldEpoch, response.Hint.LeaderEpoch)
 		s.history.toldLeaders |= 1 << response.Hint.Leader
 	}
-	if response.Code != kafkamodel.None {
-		s.history.warn()
+	switch h := &s.history; {
+	case response.Code == kafkamodel.None, response.Code == kafkamodel.DuplicateSequenceNumber && p.records[0].maybeWritten:
+	case h.rewinding && (refused || response.Code == kafkamodel.OutOfOrderSequenceNumber):
+	default:
+		h.warn()
 	}
 	for _, r := range p.records {
 		r.lastCode, r.maybeWritten, r.condemned = response.Code, r.maybeWritten || maybeWritten, r.condemned || condemned
+		r.holdsSequence = r.holdsSequence || maybeWritten || response.Code == kafkamodel.None
 		r.disowned = r.disowned || r.maybeWritten && !r.resequenced && response.Code == kafkamodel.UnknownProducerID
+	}
+}
+
+// noteDuplicate takes a DUPLICATE_SEQUENCE_NUMBER, which counts as a success for a maybe-written batch, unless
+// its sequences were those of a refused one or the broker has been seen to skip some.
+func (w *world) noteDuplicate(p wireBatch) {
+	s, h := p.stream, &p.stream.history
+	w.reachIf(pathFalseDuplicate, !p.records[0].maybeWritten)
+	if h.refusedRecords || !p.records[0].maybeWritten {
+		s.expose(fenced | skipped)
+	}
+	h.skipsSequences = h.skipsSequences || !p.records[0].maybeWritten
+	if p.records[0].maybeWritten {
+		s.expose(noOffset)
+		s.proving, h.probed, h.lastAck = true, p.warnings, w.elapsed
+		for _, r := range p.records {
+			r.trustedDuplicate = !h.skipsSequences
+		}
+	}
+	if h.skipsSequences {
+		s.expose(fenced)
 	}
 }
 

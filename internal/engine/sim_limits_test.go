@@ -24,8 +24,10 @@ func (w *world) mayFail(r *record) bool {
 		return w.elapsed-r.accepted >= options.DeliveryTimeout-options.DeliveryTimeout/10
 	case r.bad() || r.condemned || w.outOfRetries(r):
 		return true
-	case s.proving && r.met(stateLost|lostAcked):
+	case s.proving && r.met(stateLost|lostAcked|skipped):
 		// The broker took a later batch first.
+		return true
+	case s.proving && r.met(noOffset) && r.result.maybeWritten:
 		return true
 	case options.Transactional && (r.met(stateLost|fenced) || h.misled):
 		// Its sequence is refused, and only an abort can give it another.
@@ -34,9 +36,9 @@ func (w *world) mayFail(r *record) bool {
 		return false
 	case s.proving:
 		// Proof is not trusted after old timestamps. The span of five batches keeps a resend recognisable, unless the
-		// broker remembers fewer or splitting has made more. A new log takes away the offset that proof starts from.
+		// broker remembers fewer. A new log takes away the offset that proof starts from.
 		unrecognised := r.lastCode == kafkamodel.OutOfOrderSequenceNumber
-		return h.sentOld && (!unrecognised || r.met(restarted|split)) || r.met(newLog)
+		return h.sentOld && (!unrecognised || r.met(restarted)) || r.met(newLog)
 	}
 	// It cannot be resequenced. The engine goes back to an older leader if it cannot tell it from a new topic's, or
 	// has been told of it for long.
@@ -44,14 +46,20 @@ func (w *world) mayFail(r *record) bool {
 	return h.abandoned > h.confirmed || r.met(fenced) || wentBack
 }
 
+func (w *world) offsetsMaySkip() bool {
+	return w.plan.allows[secondWriter] || w.plan.personality == leavesHoles
+}
+
 // mayLackOffset is about proved records: something else was written in between.
 func (w *world) mayLackOffset(r *record) bool {
-	return w.plan.allows[secondWriter] || w.plan.options.Transactional || r.met(forgotten|lostAcked)
+	return w.offsetsMaySkip() || r.met(forgotten|lostAcked)
 }
 
 func (w *world) mayBeMissing(r *record) bool {
-	falseProof := r.maybeWritten && r.met(expiredEarly) && (w.plan.allows[secondWriter] || r.met(forgottenTwice))
-	return r.dropped || falseProof
+	falseProof := r.maybeWritten && r.met(expiredEarly) && (w.offsetsMaySkip() || r.met(forgottenTwice))
+	// A refusal that is lost with its connection looks like a lost acknowledgement.
+	falseDuplicate := r.skipped && r.trustedDuplicate
+	return r.dropped || falseProof || falseDuplicate
 }
 
 func (w *world) mayBeDuplicated(r *record) bool {
@@ -68,7 +76,9 @@ func (w *world) mayBeMisjudged(r *record) bool {
 func (w *world) mayBeOvertaken(r, by *record) bool {
 	// Only sequences under the same producer ID shut out the late write of a batch that was given up.
 	straggler := r.result.maybeWritten && (r.unsequenced || r.header.ID != by.header.ID)
-	return w.plan.options.Relaxed || straggler || r.met(forgotten|newLog|lostAcked|misrouted)
+	// Behind a skipped batch, one that then fails as maybe written can be in the log first.
+	passed := r.met(skipped) && by.result.maybeWritten
+	return w.plan.options.Relaxed || straggler || passed || r.met(forgotten|newLog|lostAcked|misrouted)
 }
 
 // mayJoinAnotherTransaction is about a write that comes after the EndTxn of its own.

@@ -34,6 +34,9 @@ type link struct {
 type request struct {
 	*engine.Request[*record]
 	batches []wireBatch
+
+	responses []kafkamodel.Response // once it is served
+	throttle  time.Duration
 }
 
 // wireBatch is one batch of a request.
@@ -163,6 +166,7 @@ func (l *link) read(responses []kafkamodel.Response, throttle time.Duration) {
 	decoded := make([]engine.PartitionResponse, len(responses))
 	for i, response := range responses {
 		decoded[i] = decode(response)
+		decoded[i].NotAtomic = l.plan.personality == writesPartOfRefusedBatch
 		l.tracef("%v reads %v: code %d offset %d", l, req.batches[i], response.Code, response.Offset)
 		l.noteResponse(req.batches[i], response)
 	}

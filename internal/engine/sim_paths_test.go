@@ -43,6 +43,13 @@ const (
 	pathAbortAfterFailure
 	pathEpochRenewed
 	pathLateCoordinatorRequest
+	pathRewind
+	pathCutToSize
+	pathFailedUntried
+	pathQueueOutOfRetries
+	pathFalseDuplicate
+	pathIDReplaced
+	pathFallback
 	pathKinds
 )
 
@@ -86,6 +93,13 @@ var pathNames = [pathKinds]string{
 	pathAbortAfterFailure:       "an abort after a failed record",
 	pathEpochRenewed:            "an epoch renewed by the coordinator",
 	pathLateCoordinatorRequest:  "a late request to the coordinator",
+	pathRewind:                  "sequences rewound",
+	pathCutToSize:               "a batch cut to the topic's size limit",
+	pathFailedUntried:           "a record too large to be tried",
+	pathQueueOutOfRetries:       "a batch out of retries before its first attempt",
+	pathFalseDuplicate:          "DUPLICATE_SEQUENCE_NUMBER for a batch that is not written",
+	pathIDReplaced:              "a new producer ID after a refused epoch",
+	pathFallback:                "no sequences after a refused producer ID",
 }
 
 func (w *world) reach(p path) { w.reached[p] = true }

@@ -37,17 +37,19 @@ const (
 	errorsAfterAppend              // passing errors after it
 	fatalErrors                    // errors that fail a batch, before or after the append
 	slowReplicas                   // for a while, nothing is committed
+	tooFewReplicas                 // for a while, a partition refuses every batch
 	lowerLimit                     // for a while, the topic takes only single records
 	throttling
-	restarts    // producer state shrinks to one batch
-	crashes     // a restart that also loses the unreplicated tail
-	elections   // with the loss of the unreplicated tail
-	zombies     // elections that the old leader does not notice
-	recreation  // of a topic
-	replacement // of the cluster
-	shortExpiry // the broker forgets producers at any moment
-	sweeps      // it forgets those with old timestamps
-	outages     // dials and metadata requests fail
+	restarts     // producer state shrinks to one batch
+	crashes      // a restart that also loses the unreplicated tail
+	elections    // with the loss of the unreplicated tail
+	zombies      // elections that the old leader does not notice
+	recreation   // of a topic
+	replacement  // of the cluster
+	shortExpiry  // the broker forgets producers at any moment
+	sweeps       // it forgets those with old timestamps
+	forgottenIDs // a broker that checks producer IDs forgets them
+	outages      // dials and metadata requests fail
 
 	// The rest are conditions that last throughout a run.
 	staleMetadata
@@ -60,15 +62,18 @@ const (
 
 var faultNames = [faultKinds]string{
 	"lost-responses", "lost-requests", "late-writes", "refusals", "errors-after-append", "fatal-errors", "slow-replicas",
-	"lower-limit", "throttling", "restarts", "crashes", "elections", "zombies", "recreation", "replacement",
-	"short-expiry", "sweeps", "outages", "stale-metadata", "old-timestamps", "second-writer", "bad-records", "long-pauses",
+	"too-few-replicas", "lower-limit", "throttling", "restarts", "crashes", "elections", "zombies", "recreation", "replacement",
+	"short-expiry", "sweeps", "forgotten-ids", "outages",
+	"stale-metadata", "old-timestamps", "second-writer", "bad-records", "long-pauses",
 }
 
 // theme is faults that are dangerous together, and that chance alone would seldom combine.
 type theme struct {
-	faults  []fault
-	version int // of Kafka, times ten, if the danger is to one version only
-	brokers int // if it is greatest with so many
+	faults       []fault
+	version      int // of Kafka, times ten, if the danger is to one version only
+	brokers      int // if it is greatest with so many
+	personality  personality
+	transactions bool // in every run
 }
 
 var themes = []theme{
@@ -96,6 +101,33 @@ var themes = []theme{
 	{faults: []fault{shortExpiry, refusals, secondWriter}},
 	{faults: []fault{longPauses, refusals}},
 	{faults: []fault{recreation, refusals}},
+	{faults: []fault{tooFewReplicas}},
+	{faults: []fault{badRecords, lateWrites, refusals}},
+	{faults: []fault{fatalErrors, lostResponses}, personality: takesIssuedEpochsOnly},
+	{faults: []fault{forgottenIDs, refusals}, personality: forgetsIDs},
+	{faults: []fault{badRecords, lostResponses}, personality: advancesBeforeValidating},
+	{faults: []fault{refusals}, personality: skipsFirstCheck, transactions: true},
+}
+
+// personality is one way in which other brokers depart from Apache Kafka.
+type personality uint8
+
+const (
+	apacheKafka personality = iota
+	takesIssuedEpochsOnly
+	forgetsIDs
+	refusesEveryID
+	advancesBeforeValidating
+	skipsFirstCheck
+	writesPartOfRefusedBatch
+	servesConcurrently // one connection's requests in any order, though the responses keep theirs
+	leavesHoles
+	personalities
+)
+
+var personalityNames = [personalities]string{
+	"Apache Kafka", "takes issued epochs only", "forgets IDs", "refuses every ID", "advances before validating",
+	"skips a transaction's first check", "writes part of a refused batch", "serves concurrently", "leaves holes",
 }
 
 // producerIDSupply is how the cluster answers requests for a producer ID.
@@ -131,16 +163,18 @@ type cluster struct {
 // plan is everything about a run that is settled before it starts.
 type plan struct {
 	cluster
-	options  engine.Options
-	acks     int
-	rtt      time.Duration
-	backoff  time.Duration
-	protocol txn.Protocol
-	records  int
+	personality personality
+	options     engine.Options
+	acks        int
+	rtt         time.Duration
+	backoff     time.Duration
+	protocol    txn.Protocol
+	records     int
 
 	allows        [faultKinds]bool
 	strikes       []fault // the allowed faults that happen at one moment
 	faultBudget   int
+	badChance     int // percent, for each record
 	faultChance   int // percent, for each request
 	awkwardChance int // the same for one that resends a maybe-written batch, or is part of a deep window
 
@@ -158,6 +192,7 @@ func newPlan(d dice) plan {
 		acks:          pick(d, acksAll, acksAll, acksAll, acksAll, acksAll, acksAll, acksAll, acksLeader, acksLeader, acksNone),
 		rtt:           pick(d, 2*time.Millisecond, 20*time.Millisecond, 70*time.Millisecond),
 		records:       30 + d.IntN(90),
+		badChance:     pick(d, 6, 6, 6, 60),
 		faultBudget:   pick(d, 2, 4, 8, 16),
 		faultChance:   pick(d, 3, 6, 12, 25),
 		awkwardChance: pick(d, 5, 20, 40),
@@ -168,9 +203,18 @@ func newPlan(d dice) plan {
 	}
 	p.chooseFaults(d, theme)
 	p.chooseOptions(d)
-	if d.percent(15) {
+	if p.personality = theme.personality; p.personality == apacheKafka && d.percent(15) {
+		p.personality = personality(1 + d.IntN(int(personalities)-1))
+	}
+	switch {
+	case p.personality == writesPartOfRefusedBatch: // It has no InitProducerId.
+		p.allows[badRecords], p.producerID = true, producerIDNever
+		p.wantNoIdempotence()
+	case p.personality == refusesEveryID:
+		p.wantNoIdempotence()
+	case theme.transactions || p.personality.hasTransactions() && d.percent(15):
 		p.chooseTransactions(d)
-	} else {
+	default:
 		p.chooseProducerID(d)
 	}
 	return p
@@ -215,6 +259,7 @@ func (p *plan) chooseOptions(d dice) {
 		MaxRequestBytes:   recordSize * pick(d, 4, 20, 10000),
 		MaxRequestRecords: pick(d, 0, 0, 0, 1, 5),
 		Retries:           pick(d, 0, 1, 3, endlessRetries, endlessRetries, endlessRetries, endlessRetries),
+		Compressed:        d.percent(30),
 		LookupRetries:     d.IntN(3),
 	}
 	if backoff := p.backoff; d.percent(75) { // Otherwise the shell is asked for each.
@@ -226,7 +271,7 @@ func (p *plan) chooseOptions(d dice) {
 	}
 	// Without responses there is nothing to measure, so the engine never adds a connection.
 	p.options.Scale = p.options.Conns > 1 && p.acks != acksNone && d.percent(60)
-	if p.acks == acksNone || p.options.Relaxed {
+	if p.acks == acksNone || p.options.Relaxed || d.percent(3) {
 		p.options.Sequencing = engine.SequenceNever
 	}
 	if d.percent(12) {
@@ -237,6 +282,34 @@ func (p *plan) chooseOptions(d dice) {
 	}
 	if d.percent(20) {
 		p.options.Linger = engine.Linger{Bytes: pick(d, 0, 6*recordSize), Records: pick(d, 0, 4), Time: pick(d, 0, p.rtt, p.rtt)}
+	}
+}
+
+// hasTransactions leaves out the personalities that are about producer IDs which no coordinator looks after.
+func (p personality) hasTransactions() bool { return p != takesIssuedEpochsOnly && p != forgetsIDs }
+
+func (p personality) model(d dice) *kafkamodel.Personality {
+	model := &kafkamodel.Personality{
+		AdvancesBeforeValidating: p == advancesBeforeValidating,
+		SkipsFirstCheck:          p == skipsFirstCheck,
+		WritesPartOfRefusedBatch: p == writesPartOfRefusedBatch,
+		LeavesHoles:              p == leavesHoles,
+	}
+	switch p {
+	case takesIssuedEpochsOnly:
+		model.UnissuedEpoch = pick(d, kafkamodel.InvalidProducerEpoch, kafkamodel.InvalidProducerIDMapping, kafkamodel.ProducerFenced)
+	case forgetsIDs:
+		model.UnissuedID = pick(d, kafkamodel.InvalidProducerIDMapping, kafkamodel.UnknownProducerID)
+	case refusesEveryID:
+		model.UnissuedID = pick(d, kafkamodel.InvalidProducerIDMapping, kafkamodel.UnsupportedForMessageFormat, kafkamodel.PolicyViolation)
+	default:
+	}
+	return model
+}
+
+func (p *plan) wantNoIdempotence() {
+	if p.options.Sequencing == engine.SequenceAlways {
+		p.options.Sequencing = engine.SequenceIfPossible
 	}
 }
 
@@ -286,6 +359,6 @@ func (p *plan) String() string {
 	}
 	options := p.options
 	options.Backoff, options.LookupBackoff = nil, nil // Their addresses would differ between runs.
-	return fmt.Sprintf("acks=%d rtt=%v backoff=%v protocol=%d faults=[%s]\ncluster %+v\noptions %+v",
-		p.acks, p.rtt, p.backoff, p.protocol, strings.Join(faults, " "), p.cluster, options)
+	return fmt.Sprintf("%s: acks=%d rtt=%v backoff=%v protocol=%d faults=[%s]\ncluster %+v\noptions %+v",
+		personalityNames[p.personality], p.acks, p.rtt, p.backoff, p.protocol, strings.Join(faults, " "), p.cluster, options)
 }

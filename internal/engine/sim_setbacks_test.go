@@ -3,16 +3,19 @@ package engine_test
 import (
 	"slices"
 
+	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
 )
 
 // setbacks counts, from the wire, what may have cost one record a retry.
 type setbacks struct {
 	own int // attempts that failed while it was first in line
-	// The next two are forgiven when its partition gets an acknowledgement.
-	shared  int // its other attempts that failed, and chances to send that did not come
+	// The next three are forgiven when its partition gets an acknowledgement.
+	shared  int // other failures of its partition, one for each time that it drained, and failed dials
+	stalls  int // the same with its own failures, but without the dials
 	lookups int // of its leader, that failed
 
+	paidFor     int // the latest of its stream's drains to be counted
 	waits       int // attempts that drew CONCURRENT_TRANSACTIONS
 	whenClosing int // failures of any of its partition's batches since the close began
 }
@@ -22,6 +25,12 @@ func (w *world) outOfRetries(r *record) bool {
 	// A series of lookups costs one retry, and may have begun before the record came.
 	series := (paid.lookups + options.LookupRetries) / (options.LookupRetries + 1)
 	return paid.own+paid.shared+series > options.Retries || paid.whenClosing > options.Retries
+}
+
+// overdue reports whether a record has waited out both the budget of the queue that it joined and its own.
+func (w *world) overdue(r *record) bool {
+	retries := w.plan.options.Retries
+	return retries > 0 && !w.plan.patient() && r.setbacks.stalls >= 2*(retries+1)
 }
 
 func (s *stream) eachPending(f func(*record)) {
@@ -36,7 +45,11 @@ func (s *stream) eachPending(f func(*record)) {
 func (w *world) noteSetback(p wireBatch, code kafkamodel.Code) {
 	switch code {
 	case kafkamodel.None:
-		p.stream.eachPending(func(r *record) { r.setbacks.shared, r.setbacks.lookups = 0, 0 })
+		p.stream.eachPending(func(r *record) {
+			r.setbacks.shared, r.setbacks.stalls, r.setbacks.lookups, r.setbacks.paidFor = 0, 0, 0, 0
+		})
+	case kafkamodel.DuplicateSequenceNumber:
+		p.stream.eachPending(func(r *record) { r.setbacks.stalls = 0 })
 	case kafkamodel.ConcurrentTransactions:
 		for _, r := range p.records {
 			r.setbacks.waits++
@@ -44,11 +57,18 @@ func (w *world) noteSetback(p wireBatch, code kafkamodel.Code) {
 		if p.records[0].setbacks.waits > w.plan.options.CoordinatorRetries {
 			w.noteFailedAttempt(p)
 		}
-	case kafkamodel.OutOfOrderSequenceNumber, kafkamodel.UnknownProducerID, kafkamodel.InvalidProducerEpoch:
-		if p.batch.Sequence == 0 { // No broker refuses the start of an epoch without a fault.
-			w.noteFailedAttempt(p)
+	case kafkamodel.OutOfOrderSequenceNumber, kafkamodel.UnknownProducerID, kafkamodel.InvalidProducerEpoch,
+		kafkamodel.InvalidProducerIDMapping, kafkamodel.ProducerFenced:
+		// The first refusal of an epoch's start is met with a new producer ID, and the second with none if that is allowed.
+		if h := &p.stream.history; p.batch.Sequence == 0 {
+			if h.startRefused && w.plan.options.Sequencing == engine.SequenceAlways {
+				p.stream.noteMissedAttempt()
+				w.noteFailureWhenClosing(p.stream)
+			}
+			h.startRefused = true
 		}
-	case kafkamodel.MessageTooLarge, kafkamodel.InvalidRecord:
+	case kafkamodel.MessageTooLarge, kafkamodel.InvalidRecord, kafkamodel.UnsupportedForMessageFormat, kafkamodel.PolicyViolation,
+		kafkamodel.TopicAuthorizationFailed, kafkamodel.UnknownServerError:
 	default:
 		w.noteFailedAttempt(p)
 	}
@@ -57,11 +77,16 @@ func (w *world) noteSetback(p wireBatch, code kafkamodel.Code) {
 func (w *world) noteFailedAttempt(p wireBatch) {
 	s := p.stream
 	first := !slices.ContainsFunc(s.records[:p.records[0].ID], func(r *record) bool { return r.result == nil })
-	for _, r := range p.records {
-		if first || w.plan.options.Relaxed {
-			r.setbacks.own++
-		} else {
-			r.setbacks.shared++
+	if w.plan.options.Retries > 0 {
+		s.eachPending(func(r *record) {
+			if paid := &r.setbacks; paid.paidFor != s.drains {
+				paid.shared, paid.stalls, paid.paidFor = paid.shared+1, paid.stalls+1, s.drains
+			}
+		})
+	}
+	if first || w.plan.options.Relaxed || w.plan.options.Retries == 0 {
+		for _, r := range p.records {
+			r.setbacks.own, r.setbacks.shared = r.setbacks.own+1, max(r.setbacks.shared-1, 0)
 		}
 	}
 	w.noteFailureWhenClosing(s)

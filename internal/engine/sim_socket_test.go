@@ -20,8 +20,9 @@ type socket struct {
 	*world
 	link *link
 
-	inbox   []*request
-	serving bool
+	inbox      []*request
+	serving    bool
+	unanswered []*request // in the order of their sending, which the responses keep
 
 	mute   bool          // responses no longer get through
 	deaf   bool          // requests no longer get through
@@ -45,7 +46,12 @@ func (s *socket) carry(req *request) {
 			r.travelling++
 		}
 	}
-	s.after(s.plan.rtt/2, func() {
+	s.unanswered = append(s.unanswered, req)
+	delay := s.plan.rtt / 2
+	if s.plan.personality == servesConcurrently {
+		delay += s.upTo(s.plan.rtt / 4)
+	}
+	s.after(delay, func() {
 		s.inbox = append(s.inbox, req)
 		s.serveNext()
 	})
@@ -100,7 +106,7 @@ func (s *socket) serve() {
 		for i, p := range req.batches {
 			responses[i] = s.conclude(p, topics[i], responses[i])
 		}
-		s.respond(responses)
+		s.respond(req, responses)
 	})
 }
 
@@ -112,6 +118,8 @@ func (s *socket) offer(p wireBatch) kafkamodel.Response {
 		return kafkamodel.Response{Code: kafkamodel.UnknownServerError}
 	case s.plan.producesByID && p.topicID != t.id:
 		refusal = kafkamodel.UnknownTopicID
+	case s.elapsed < p.stream.refusesUntil:
+		refusal = kafkamodel.NotEnoughReplicas
 	case refusal == kafkamodel.None && s.catchesOffGuard(p):
 		refusal = s.offGuardRefusal()
 	}
@@ -132,7 +140,7 @@ func (s *socket) offer(p wireBatch) kafkamodel.Response {
 // conclude turns the outcome of an append into the response, after any wait for replication.
 func (s *socket) conclude(p wireBatch, topic *kafkamodel.Topic, response kafkamodel.Response) kafkamodel.Response {
 	switch {
-	case response.Code != kafkamodel.None:
+	case !response.Accepted():
 	case s.errorAfter != kafkamodel.None:
 		return kafkamodel.Response{Code: s.errorAfter, Offset: -1}
 	case s.elapsed < p.stream.unreplicatedUntil:
@@ -147,7 +155,7 @@ func (s *socket) conclude(p wireBatch, topic *kafkamodel.Topic, response kafkamo
 	return response
 }
 
-func (s *socket) respond(responses []kafkamodel.Response) {
+func (s *socket) respond(req *request, responses []kafkamodel.Response) {
 	throttle := s.throttle
 	s.errorBefore, s.errorAfter, s.throttle = kafkamodel.None, kafkamodel.None, 0
 	switch {
@@ -157,16 +165,25 @@ func (s *socket) respond(responses []kafkamodel.Response) {
 			s.kill()
 		}
 	case !s.mute:
-		s.after(s.plan.rtt/2, func() {
-			if !s.hungUp {
-				s.link.read(responses, throttle)
-			}
-		})
+		req.responses, req.throttle = responses, throttle
+		s.sendResponses()
 	}
 	if throttle > 0 {
 		s.after(throttle, s.resume)
 	} else {
 		s.resume()
+	}
+}
+
+func (s *socket) sendResponses() {
+	for len(s.unanswered) > 0 && s.unanswered[0].responses != nil {
+		req := s.unanswered[0]
+		s.unanswered = s.unanswered[1:]
+		s.after(s.plan.rtt/2, func() {
+			if !s.hungUp {
+				s.link.read(req.responses, req.throttle)
+			}
+		})
 	}
 }
 

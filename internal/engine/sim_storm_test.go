@@ -37,7 +37,7 @@ func (w *world) heal() {
 		t.staleUntil = 0
 	}
 	for _, s := range w.streams {
-		s.unreplicatedUntil = 0
+		s.unreplicatedUntil, s.refusesUntil = 0, 0
 	}
 }
 
@@ -112,6 +112,12 @@ func (w *world) strikeCluster(f fault, s *stream, b *broker) {
 	case slowReplicas:
 		w.tracef("FAULT the replicas of %v fall behind", s)
 		s.unreplicatedUntil = w.elapsed + w.roundTrips(8)
+	case tooFewReplicas:
+		w.tracef("FAULT %v has too few replicas", s)
+		s.refusesUntil = w.elapsed + w.roundTrips(24)
+	case forgottenIDs:
+		w.tracef("FAULT the cluster forgets its producer IDs")
+		w.personality.ForgetIDs()
 	case lowerLimit:
 		w.lowerLimit(s.topic)
 	case elections, zombies:

@@ -20,20 +20,23 @@ type record struct {
 	accepted          time.Duration
 	last              bool // sent after the last fault
 
-	attempts     int
-	header       engine.BatchHeader // of its latest attempt
-	pinned       bool
-	onWire       bool
-	travelling   int // copies that a broker may yet serve, also from closed connections
-	lastCode     kafkamodel.Code
-	maybeWritten bool // an attempt may have been written, for all that the engine was told
-	unsequenced  bool // an attempt had no sequence
-	condemned    bool // an attempt drew an error that must fail it
-	disowned     bool // while maybe written, it drew UNKNOWN_PRODUCER_ID
-	resequenced  bool
-	dropped      bool // a broker acknowledged it and lost it, or under acks=0 never wrote it
-	hazards      hazard
-	setbacks     setbacks
+	attempts         int
+	header           engine.BatchHeader // of its latest attempt
+	holdsSequence    bool               // an attempt under that header may have been written
+	pinned           bool
+	onWire           bool
+	travelling       int // copies that a broker may yet serve, also from closed connections
+	lastCode         kafkamodel.Code
+	maybeWritten     bool // an attempt may have been written, for all that the engine was told
+	unsequenced      bool // an attempt had no sequence
+	condemned        bool // an attempt drew an error that must fail it
+	disowned         bool // while maybe written, it drew UNKNOWN_PRODUCER_ID
+	skipped          bool // a broker refused its batch and spent its sequences, and the engine has not heard of it
+	trustedDuplicate bool // it drew DUPLICATE_SEQUENCE_NUMBER before anything spoke against that code
+	resequenced      bool
+	dropped          bool // a broker acknowledged it and lost it, or under acks=0 never wrote it
+	hazards          hazard
+	setbacks         setbacks
 
 	transaction         *transaction
 	outlivedTransaction bool // a copy was served after its transaction was decided
@@ -66,10 +69,12 @@ type stream struct {
 
 	link              *link // the connection of its in-flight batches
 	inFlight          int
+	drains            int // counts the times that a batch was sent with nothing in flight
 	closingFailures   int
 	lastServed        time.Duration
 	proving           bool // the engine is handling one of its acknowledgements
 	unreplicatedUntil time.Duration
+	refusesUntil      time.Duration
 
 	history history
 }
@@ -138,9 +143,9 @@ func (w *world) pause() {
 
 func (w *world) newRecord(position int) *record {
 	r := &record{Record: kafkamodel.Record{Size: recordSize, Old: w.user.oldFrom <= position && position < w.user.oldTo}}
-	if w.plan.allows[badRecords] && w.percent(6) {
+	if w.plan.allows[badRecords] && w.percent(w.plan.badChance) {
 		if r.Invalid = w.percent(50); !r.Invalid {
-			r.Size = brokerBatchSize + 1
+			r.Size = brokerBatchSize + 1 + w.IntN(recordSize)
 		}
 	}
 	return r
@@ -180,7 +185,9 @@ func (w *world) fiddle() {
 
 func (w *world) setAwaitingTxn(s *stream, awaiting bool) {
 	w.tracef("%v awaits AddPartitionsToTxn: %t", s, awaiting)
-	s.awaitingTxn = awaiting
+	if s.awaitingTxn = awaiting; awaiting && w.plan.options.Transactional {
+		s.history.warn()
+	}
 	w.engine.SetAwaitingTxn(s.partition, awaiting, w.now())
 	w.collect()
 }

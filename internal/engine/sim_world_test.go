@@ -27,12 +27,13 @@ type world struct {
 	links   map[*engine.Conn[*record]]*link
 	control control
 
-	brokers []*broker
-	topics  []*topic
-	streams []*stream // every partition of every topic
-	storm   storm
-	user    user
-	txn     transactor
+	personality *kafkamodel.Personality
+	brokers     []*broker
+	topics      []*topic
+	streams     []*stream // every partition of every topic
+	storm       storm
+	user        user
+	txn         transactor
 
 	reached   [pathKinds]bool
 	violation string           // the first broken promise
@@ -58,6 +59,7 @@ func (w *world) run() {
 	if w.plan.options.Transactional {
 		w.txn.coordinator = kafkamodel.NewCoordinator(1, w.plan.protocol == txn.Implicit)
 	}
+	w.personality = w.plan.personality.model(w.dice)
 	w.buildCluster()
 	w.startControl()
 	w.storm.budget = w.plan.faultBudget
@@ -127,6 +129,7 @@ func (w *world) collect() {
 	}
 	if fx.Unsequenced {
 		w.reach(pathUnsequenced)
+		w.reachIf(pathFallback, w.plan.personality == refusesEveryID)
 	}
 	if !fx.TickAt.IsZero() {
 		w.resetTimer(fx.TickAt)

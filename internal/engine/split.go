@@ -1,44 +1,189 @@
 package engine
 
-// split handles a batch that was refused for what it contains, so that only the
-// records at fault fail: those that the broker names, or else one half at a time.
-func (p *Partition[M]) split(b *batch[M], response *PartitionResponse) {
-	var parts []*batch[M]
-	valid, invalid := separate(b.records, response.InvalidRecords)
-	if len(invalid) == 0 {
-		half := b.count / 2
-		parts = append(parts, b.part(b.records[:half]), b.part(b.records[half:]))
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/errcode"
+)
+
+// This file finds the records at fault in a refused batch, and cuts batches to
+// what the broker takes.
+
+// maxLoneRefusals is how many round trips in a row may be spent on one record each.
+const maxLoneRefusals = 3
+
+// loneRefusals counts them. Beyond the maximum, a long queue of bad records would
+// take a round trip for each. Batches then go uncut, and when one is refused with
+// the same code, its records of at least half the latest one's size fail.
+type loneRefusals struct {
+	code        errcode.Code
+	count, size int
+}
+
+func (l *loneRefusals) exhausted() bool { return l.count >= maxLoneRefusals }
+
+func (l *loneRefusals) resembles(size int) bool { return 2*size >= l.size }
+
+// onRefused handles a batch that was refused for its records or its size.
+func (p *Partition[M]) onRefused(b *batch[M], response *PartitionResponse, class errcode.Class) {
+	tooLarge, withdrawn := class.Action == errcode.TooLarge, false
+	if tooLarge {
+		p.topic.sizeLimit.noteRefused(b.size, p.engine.now)
+	}
+	if class.MaybeWritten {
+		p.stream.OnError(b, true)
 	} else {
-		p.release(Result[M]{Records: invalid, Err: response.Err})
-		if len(valid) > 0 {
-			parts = append(parts, b.part(valid))
+		withdrawn = p.stream.OnRefused(b)
+	}
+	switch {
+	case b.finished():
+	case !withdrawn:
+		p.fail(b, response.Err)
+	case b.count == 1:
+		p.failLoneRecord(b, response, tooLarge)
+	case p.failNamedRecords(b, response), p.failSimilarRecords(b, response):
+	default:
+		// The size limit cuts a batch that is too large.
+		b.halve = !tooLarge
+		if p.loneRefusals.exhausted() {
+			p.loneRefusals = loneRefusals{} // These records are of another kind.
 		}
 	}
-	p.stream.Split(b, parts)
 }
 
-// part returns a batch with b's history that holds only the given records.
-func (b *batch[M]) part(records []Record[M]) *batch[M] {
-	part := *b
-	part.records, part.count = make([]Record[M], 0, len(records)), 0
-	for i := range records {
-		part.add(&records[i])
+func (p *Partition[M]) failLoneRecord(b *batch[M], response *PartitionResponse, tooLarge bool) {
+	size, lone := b.records[0].Size, &p.loneRefusals
+	if b == p.oldest() && p.stream.InFlight() == 0 {
+		if lone.code != response.Code {
+			*lone = loneRefusals{code: response.Code}
+		}
+		lone.count, lone.size = lone.count+1, size
 	}
-	return &part
+	p.fail(b, response.Err)
+	if !tooLarge || p.engine.opts.Compressed {
+		return
+	}
+	// Without compression, no record that is as large needs to be tried.
+	p.unsent = slices.DeleteFunc(p.unsent, func(queued *batch[M]) bool {
+		if queued.size > size && !queued.MaybeWritten() {
+			p.failRecords(queued, response.Err, func(i int) bool { return queued.records[i].Size >= size })
+		}
+		return queued.finished()
+	})
 }
 
-// separate sorts records by whether the broker named their position.
-func separate[M any](records []Record[M], positions []int32) (valid, invalid []Record[M]) {
-	named := make(map[int]bool, len(positions))
-	for _, i := range positions {
+func (p *Partition[M]) failNamedRecords(b *batch[M], response *PartitionResponse) bool {
+	named := make(map[int]bool, len(response.InvalidRecords))
+	for _, i := range response.InvalidRecords {
 		named[int(i)] = true
 	}
-	for i, r := range records {
-		if named[i] {
-			invalid = append(invalid, r)
-		} else {
-			valid = append(valid, r)
+	return p.failRecords(b, response.Err, func(i int) bool { return named[i] })
+}
+
+func (p *Partition[M]) failSimilarRecords(b *batch[M], response *PartitionResponse) bool {
+	lone := &p.loneRefusals
+	return lone.exhausted() && lone.code == response.Code &&
+		p.failRecords(b, response.Err, func(i int) bool { return lone.resembles(b.records[i].Size) })
+}
+
+// failRecords fails the records of b at the chosen positions, and reports whether
+// there were any. If that finishes an unsent batch, the caller takes it off the queue.
+func (p *Partition[M]) failRecords(b *batch[M], cause error, chosen func(i int) bool) bool {
+	var failed []Record[M]
+	for i := range b.records {
+		if chosen(i) {
+			failed = append(failed, b.records[i])
 		}
 	}
-	return valid, invalid
+	switch len(failed) {
+	case 0:
+		return false
+	case b.count:
+		p.reportFailure(p.stream.Abandon(b), cause)
+	default:
+		var kept []Record[M]
+		for i := range b.records {
+			if !chosen(i) {
+				kept = append(kept, b.records[i])
+			}
+		}
+		b.reset(kept)
+		p.release(Result[M]{Records: failed, Err: cause})
+	}
+	return true
+}
+
+// noteAccepted learns from an acknowledged batch.
+func (p *Partition[M]) noteAccepted(b *batch[M]) {
+	limit := &p.topic.sizeLimit
+	limit.fits = max(limit.fits, b.size)
+	if p.loneRefusals.resembles(b.size - batchOverhead) {
+		p.loneRefusals = loneRefusals{}
+	}
+}
+
+// sendable returns how many records of the next new batch may go together.
+func (p *Partition[M]) sendable(b *batch[M]) int {
+	n := int(min(int64(b.count), p.stream.Room()))
+	limit, now := &p.topic.sizeLimit, p.engine.now
+	switch {
+	case b.halve:
+		return min(n, max(b.count/2, 1))
+	case !limit.known(now) || p.loneRefusals.exhausted():
+		return n
+	case limit.unproven(batchOverhead+b.records[0].Size, now):
+		return 1 // Only a record that is refused alone is known to be too large.
+	case b.size <= limit.bound:
+		return n
+	}
+	fitting, size := 1, batchOverhead+b.records[0].Size
+	for fitting < n && size+b.records[fitting].Size <= limit.bound {
+		fitting, size = fitting+1, size+b.records[fitting].Size
+	}
+	return fitting
+}
+
+func (p *Partition[M]) needsCut() bool {
+	return len(p.unsent) > 0 && p.sendable(p.unsent[0]) < p.unsent[0].count
+}
+
+// cut makes a batch of what may go of the next new one. The remainder stays whole,
+// since what is known of the limit may have changed by its turn.
+func (p *Partition[M]) cut() {
+	b := p.unsent[0]
+	n := p.sendable(b)
+	b.halve = false
+	head := *b
+	head.sealed = true
+	head.reset(slices.Clone(b.records[:n]))
+
+	clear(b.records[:n])
+	b.records, b.count = b.records[n:], b.count-n
+	b.size, b.lateness = b.size-(head.size-batchOverhead), b.lateness-head.lateness
+	if head.maxTimestamp == b.maxTimestamp {
+		b.maxTimestamp = maxTimestamp(b.records, b.maxTimestamp)
+	}
+	p.unsent = slices.Insert(p.unsent, 0, &head)
+}
+
+// reset leaves b with its history and some of its records.
+func (b *batch[M]) reset(records []Record[M]) {
+	b.lateness = b.lateness / time.Duration(b.count) * time.Duration(len(records))
+	b.records, b.count = records, len(records)
+	b.size, b.maxTimestamp = batchOverhead, maxTimestamp(records, b.maxTimestamp)
+	for i := range records {
+		b.size += records[i].Size
+	}
+}
+
+// maxTimestamp stops at a known upper bound, so that cutting a batch again and
+// again does not read all of it each time.
+func maxTimestamp[M any](records []Record[M], bound int64) int64 {
+	latest := int64(math.MinInt64)
+	for i := 0; i < len(records) && latest < bound; i++ {
+		latest = max(latest, records[i].Timestamp)
+	}
+	return latest
 }

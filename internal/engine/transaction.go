@@ -7,11 +7,14 @@ import (
 	"github.com/saramapipe/saramapipe/internal/errcode"
 )
 
-// SetAwaitingTxn holds a partition's new batches until AddPartitionsToTxn has
-// succeeded for it. Those already sent are resolved as usual.
+// SetAwaitingTxn holds a partition's new batches from its first record in a
+// transaction until AddPartitionsToTxn has succeeded for it. Those already sent are
+// resolved as usual.
 func (e *Engine[M]) SetAwaitingTxn(p *Partition[M], awaiting bool, now time.Time) {
 	e.now = now
-	p.awaitingTxn = awaiting
+	if p.awaitingTxn = awaiting; awaiting {
+		p.stream.OnNewTransaction()
+	}
 	p.advance()
 }
 

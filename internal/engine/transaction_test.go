@@ -38,3 +38,14 @@ func TestANewEpochWaitsForTheResponsesOfTheOldOne(t *testing.T) {
 	s.ack(1)
 	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("b"))
 }
+
+// A broker may take any sequence for that batch, and the last marker has left room for a record that is not there.
+func TestATransactionsFirstBatchGoesAlone(t *testing.T) {
+	s := newWarmScript(t, transactional)
+	s.SetAwaitingTxn(s.partition, true, s.now)
+	s.append("abc")
+	s.SetAwaitingTxn(s.partition, false, s.now)
+	s.sends("a")
+	s.ack(2)
+	s.sends("b c")
+}

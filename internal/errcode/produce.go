@@ -7,10 +7,12 @@ type Action uint8
 const (
 	Reject     Action = iota // fail it
 	Accept                   // it is in the log
+	Duplicate                // its sequence is below the next one, which does not say what took it
 	Retry                    // send it again
 	OutOfOrder               // its sequence is not the next one
 	Fence                    // the broker refuses its producer ID or epoch
-	Split                    // some of its records are at fault
+	Invalid                  // some of its records are at fault
+	TooLarge                 // it is over the topic's size limit
 )
 
 // Refresh says whether a retry waits for fresh metadata.
@@ -36,13 +38,16 @@ type Class struct {
 // Produce classifies a partition's code in a Produce response.
 func Produce(code Code) Class {
 	switch code {
-	case None, DuplicateSequenceNumber:
+	case None:
 		return Class{Action: Accept}
+
+	case DuplicateSequenceNumber:
+		return Class{Action: Duplicate}
 
 	case OutOfOrderSequenceNumber:
 		return Class{Action: OutOfOrder}
 
-	case InvalidProducerEpoch, UnknownProducerID:
+	case InvalidProducerEpoch, UnknownProducerID, InvalidProducerIDMapping, ProducerFenced:
 		return Class{Action: Fence}
 
 	case CorruptMessage, CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator, NotEnoughReplicas,
@@ -61,13 +66,19 @@ func Produce(code Code) Class {
 	case NotLeaderOrFollower, NetworkException, KafkaStorageError:
 		return Class{Action: Retry, MaybeWritten: true, Refresh: RefreshAlways}
 
-	case MessageTooLarge, RecordListTooLarge, InvalidTimestamp, InvalidRecord:
-		return Class{Action: Split}
+	case InvalidTimestamp, InvalidRecord:
+		return Class{Action: Invalid}
+
+	case MessageTooLarge, RecordListTooLarge:
+		return Class{Action: TooLarge}
+
+	// Event Hubs gives it for a throttle that outlasts the request, and does not say what became of the batch.
+	case PolicyViolation:
+		return Class{Action: Reject, MaybeWritten: true}
 
 	case InvalidTopicException, InvalidRequiredAcks, TopicAuthorizationFailed, ClusterAuthorizationFailed,
-		UnsupportedVersion, InvalidRequest, UnsupportedForMessageFormat, PolicyViolation, InvalidTxnState,
-		InvalidProducerIDMapping, TransactionalIDAuthorizationFailed, UnsupportedCompressionType, ProducerFenced,
-		TransactionAbortable:
+		UnsupportedVersion, InvalidRequest, UnsupportedForMessageFormat, InvalidTxnState,
+		TransactionalIDAuthorizationFailed, UnsupportedCompressionType, TransactionAbortable:
 		return Class{Action: Reject}
 	}
 	// A broker turns any exception into a code, at any point of a write.
@@ -75,8 +86,9 @@ func Produce(code Code) Class {
 }
 
 // RefusesIdempotence reports whether the same batch might pass without a
-// producer ID: the topic has a format from before 0.11, or the IdempotentWrite
-// ACL of releases before 2.8 is missing.
+// producer ID: the topic has a format from before 0.11, the IdempotentWrite ACL
+// of releases before 2.8 is missing, or Redpanda has its fill of producer IDs.
+// Each of these codes has other causes too.
 func RefusesIdempotence(code Code) bool {
-	return code == UnsupportedForMessageFormat || code == ClusterAuthorizationFailed
+	return code == UnsupportedForMessageFormat || code == ClusterAuthorizationFailed || code == PolicyViolation
 }

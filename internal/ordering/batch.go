@@ -23,6 +23,7 @@ type Entry struct {
 	pass         int   // the last resend pass that sent it
 	inFlight     bool
 	maybeWritten bool
+	withdrawn    bool // refused for its records, and not sent again under this sequence
 }
 
 func (e *Entry) entry() *Entry { return e } //nolint:unused // It is called through the type parameter.

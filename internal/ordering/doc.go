@@ -13,15 +13,18 @@
 // append, and stays so until it has its result or a new sequence.
 //
 //  1. New batches go one at a time until one is acknowledged: at the start, and
-//     after any error, new connection, leader, epoch or log, or a long silence. A
-//     broker without state for the producer accepts any sequence; this makes sure
-//     that it has state.
+//     after any error, new connection, leader, epoch, log or transaction, or a long
+//     silence. A broker without state for the producer accepts any sequence; this
+//     makes sure that it has state.
 //  2. After a failure the stream drains, and runs a resend pass: on one
 //     connection, every unacked batch again, unchanged and in order, and nothing
 //     new. The oldest goes alone. Any error but OUT_OF_ORDER_SEQUENCE_NUMBER voids
 //     the pass. Passes repeat while a batch is unacked.
 //  3. OUT_OF_ORDER_SEQUENCE_NUMBER settles nothing: it is a gap, or a duplicate
-//     that the broker has forgotten.
+//     that the broker has forgotten. DUPLICATE_SEQUENCE_NUMBER is a success only
+//     for a maybe-written batch whose sequences no other batch has had. Otherwise
+//     the broker counts batches that it refuses: the epoch ends, and neither that
+//     code nor step 7 is relied on again.
 //  4. A success settles every earlier batch. They are written if all are maybe
 //     written, the offsets since the last acknowledgement leave room for them, and
 //     the stream has never sent old timestamps. Otherwise they fail, and are never
@@ -32,6 +35,12 @@
 //     OUT_OF_ORDER_SEQUENCE_NUMBER from a leader that fresh metadata confirms, or
 //     when the broker refuses the producer ID or epoch. The unacked batches then get
 //     new sequences, except for those that the proof below does not cover.
+//  7. A batch that is refused for its records or its size, and is not maybe
+//     written, is withdrawn: no pass sends it, and the caller may change it. If the
+//     stream has drained with that batch first in line and nothing behind it maybe
+//     written, the sequences are rewound to its start, and all go as new batches.
+//     That needs no probe unless something else has happened too. Otherwise it waits
+//     for step 6, which follows at once if there is nothing else to resend.
 //
 // # The proof
 //
@@ -49,6 +58,10 @@
 //     may be the producer's latest, or may yet arrive and fill the gap.
 //   - The broker refused the producer ID or epoch, and so compared no sequences.
 //   - The leader that refused the pass is older than one that we have heard of.
+//
+// Step 7 gives sequences to other records, which a broker would acknowledge and
+// drop if it had a batch under them. It has none, and will get none: every attempt
+// from the gap on has been answered with a refusal.
 //
 // The conditions of step 4 guard against a broker that took the proving batch
 // only because it had forgotten the producer. It ages that state by record

@@ -49,3 +49,17 @@ func (s *Stream[B]) failUnproven(leaderDeposed bool) (results []Result[B]) {
 	}
 	return results
 }
+
+// mayRewind is the condition of step 7: no batch from the gap on is in the log or
+// on its way there, and none before it is unacked.
+func (s *Stream[B]) mayRewind() bool {
+	gap := s.sequences.gap
+	holdsItsSequence := func(b B) bool { return b.entry().maybeWritten || b.entry().sequence < gap.sequence }
+	return gap.open && !s.skipsSequences && s.sequences.abandoned <= gap.sequence && !slices.ContainsFunc(s.unacked, holdsItsSequence)
+}
+
+// MayBeDuplicate reports whether DUPLICATE_SEQUENCE_NUMBER shows b to be written.
+// Otherwise the broker has spent b's sequences on a batch that it refused.
+func (s *Stream[B]) MayBeDuplicate(b B) bool {
+	return s.sequences.active && b.entry().maybeWritten && b.entry().sequence >= s.sequences.reused && !s.skipsSequences
+}

@@ -36,6 +36,16 @@ type sequenceState struct {
 	abandoned int64 // the end of the latest batch that failed while maybe written
 	anchor    anchor
 	fenced    bool // to be given up as soon as nothing is in flight
+
+	startRefused bool // sequence 0 was refused, and nothing acknowledged since
+	gap          gap
+	reused       int64 // the end of the sequences that a rewind has given out again
+}
+
+// gap is the start of the first batch that was refused for its records.
+type gap struct {
+	open     bool
+	sequence int64
 }
 
 // anchor ties a sequence to an offset: both follow the same acknowledged batch.
@@ -45,10 +55,21 @@ type anchor struct {
 }
 
 func (s *sequenceState) acknowledge(end int64, records int, offset int64) {
-	s.acked = end
+	s.acked, s.startRefused = end, false
+	s.gap.open = s.gap.open && s.gap.sequence >= end
 	if offset >= 0 {
 		s.anchor = anchor{known: true, sequence: end, offset: offset + int64(records)}
 	}
+}
+
+func (s *sequenceState) openGap(sequence int64) {
+	if s.active && (!s.gap.open || sequence < s.gap.sequence) {
+		s.gap = gap{open: true, sequence: sequence}
+	}
+}
+
+func (s *sequenceState) rewind() {
+	s.reused, s.next, s.gap = max(s.reused, s.next), s.gap.sequence, gap{}
 }
 
 func (s *sequenceState) header(sequence int64) BatchHeader {

@@ -2,6 +2,7 @@ package ordering
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 )
@@ -39,6 +40,9 @@ const (
 	streaming
 	// draining sends nothing, and waits for the responses to what is in flight.
 	draining
+	// rewinding is draining, when nothing has befallen a streaming stream but a
+	// refusal of records. It needs no probe afterwards.
+	rewinding
 	// resendingOldest opens a pass with the oldest unacked batch, alone.
 	resendingOldest
 	// resendingOthers sends the remainder of the pass.
@@ -51,7 +55,7 @@ const (
 )
 
 func (s state) String() string {
-	return [...]string{"probing", "streaming", "draining", "resending-oldest", "resending-others", "confirming", "bumping"}[s]
+	return [...]string{"probing", "streaming", "draining", "rewinding", "resending-oldest", "resending-others", "confirming", "bumping"}[s]
 }
 
 // Stream is the ordering state of one partition. Responses must be reported in
@@ -67,7 +71,9 @@ type Stream[B Batch] struct {
 	pass        int  // counts resend passes
 	passRefused bool // every response of this pass was OUT_OF_ORDER_SEQUENCE_NUMBER
 	sentOld     bool
-	lastAck     time.Time
+	// skipsSequences says that the broker has counted a batch which it refused.
+	skipsSequences bool
+	lastAck        time.Time
 }
 
 // New returns a stream that has sent nothing.
@@ -97,6 +103,13 @@ func (s *Stream[B]) Sequenced() bool { return s.sequences.active }
 
 // Confirming reports whether the stream waits for [Stream.EndEpoch].
 func (s *Stream[B]) Confirming() bool { return s.state == confirming }
+
+// Fresh reports whether nothing has been acknowledged under the current epoch.
+func (s *Stream[B]) Fresh() bool { return s.sequences.acked == 0 }
+
+// Room returns how many records the next new batch may have. Sequences wrap at
+// 2^31, and not every broker takes a batch that lies across the wrap.
+func (s *Stream[B]) Room() int64 { return math.MaxInt32 + 1 - s.sequences.next&math.MaxInt32 }
 
 // MaySend reports whether b, the next new batch, may be sent now.
 func (s *Stream[B]) MaySend(b B, now time.Time) bool {
@@ -133,7 +146,7 @@ func (s *Stream[B]) Send(b B, offer ProducerID, now time.Time) BatchHeader {
 func (s *Stream[B]) NextResend() (next B, ok bool) {
 	if s.state == resendingOthers || s.state == resendingOldest && s.inFlight == 0 {
 		for _, b := range s.unacked {
-			if b.entry().pass != s.pass {
+			if b.entry().pass != s.pass && !b.entry().withdrawn {
 				return b, true
 			}
 		}
@@ -182,6 +195,7 @@ func (s *Stream[B]) OnAck(b B, offset int64, now time.Time) (earlier []Result[B]
 // OnOutOfOrder takes an OUT_OF_ORDER_SEQUENCE_NUMBER.
 func (s *Stream[B]) OnOutOfOrder(b B) {
 	s.endAttempt(b)
+	s.sequences.startRefused = s.sequences.startRefused || b.entry().sequence == 0
 	switch s.state {
 	case resendingOldest:
 		s.state = resendingOthers
@@ -191,8 +205,39 @@ func (s *Stream[B]) OnOutOfOrder(b B) {
 	}
 }
 
+// OnFenced takes a refusal of the producer ID or epoch.
+func (s *Stream[B]) OnFenced(b B) {
+	s.endAttempt(b)
+	s.sequences.startRefused = s.sequences.startRefused || b.entry().sequence == 0
+	s.Fence()
+}
+
+// OnFalseDuplicate takes a DUPLICATE_SEQUENCE_NUMBER that [Stream.MayBeDuplicate] rejects.
+func (s *Stream[B]) OnFalseDuplicate(b B) {
+	s.skipsSequences = true
+	s.OnFenced(b)
+}
+
+// OnRefused takes a refusal of b for its records or its size, and reports whether
+// b is withdrawn. The caller may then take records out of it, and gets it back from
+// [Stream.Requeue]. Otherwise b must be abandoned: if an earlier attempt wrote it,
+// new sequences would duplicate it, and a transaction fails as a whole anyway.
+func (s *Stream[B]) OnRefused(b B) (withdrawn bool) {
+	s.endAttempt(b)
+	if withdrawn = !b.entry().maybeWritten && s.mode != Transactional; withdrawn {
+		b.entry().withdrawn = true
+		s.sequences.openGap(b.entry().sequence)
+	}
+	if s.state == streaming || s.state == rewinding {
+		s.state = rewinding
+	} else {
+		s.state = draining
+	}
+	return withdrawn
+}
+
 // OnError takes any other end of an attempt. The batch stays, to be sent again,
-// unless the caller abandons or splits it.
+// unless the caller abandons it.
 func (s *Stream[B]) OnError(b B, maybeWritten bool) {
 	s.endAttempt(b)
 	if maybeWritten {
@@ -211,6 +256,14 @@ func (s *Stream[B]) OnNewConnection() {
 
 // OnNewLeader says that the partition's leader or leader epoch has changed.
 func (s *Stream[B]) OnNewLeader() { s.state = draining }
+
+// OnNewTransaction says that the next batch is the first of a transaction, whose
+// sequence not every broker checks.
+func (s *Stream[B]) OnNewTransaction() {
+	if s.state == streaming {
+		s.state = probing
+	}
+}
 
 // OnNewLog says that the topic was created again, so that its offsets are new.
 func (s *Stream[B]) OnNewLog() {
@@ -236,23 +289,6 @@ func (s *Stream[B]) Abandon(b B) Result[B] {
 	return Result[B]{Batch: b, Offset: -1, MaybeWritten: maybeWritten}
 }
 
-// MaySplit reports whether a refused batch may be sent in parts. If an earlier
-// attempt wrote the whole, the broker would not recognise the parts, and a new
-// epoch would duplicate them. A transaction fails as a whole anyway.
-func (s *Stream[B]) MaySplit(b B) bool { return !b.entry().maybeWritten && s.mode != Transactional }
-
-// Split puts parts in b's place, at the start of its sequence range. The batches
-// behind it keep their sequences.
-func (s *Stream[B]) Split(b B, parts []B) {
-	next := *b.entry()
-	for _, part := range parts {
-		*part.entry() = next
-		next.sequence = endOf(part)
-	}
-	i := slices.Index(s.unacked, b)
-	s.unacked = slices.Replace(s.unacked, i, i+1, parts...)
-}
-
 func (s *Stream[B]) remove(b B) {
 	if i := slices.Index(s.unacked, b); i >= 0 {
 		s.unacked = slices.Delete(s.unacked, i, i+1)
@@ -265,7 +301,8 @@ type Need uint8
 const (
 	// NeedNothing says that the stream can go on, or is waiting already.
 	NeedNothing Need = iota
-	// NeedRequeue asks for [Stream.Requeue]: unsequenced batches are sent as new ones.
+	// NeedRequeue asks for [Stream.Requeue]: the unacked batches have no sequences, or
+	// may give theirs back.
 	NeedRequeue
 	// NeedMetadata asks for metadata that is newer than this moment. If it names
 	// the same leader and leader epoch, [Stream.EndEpoch] follows.
@@ -282,11 +319,15 @@ func (s *Stream[B]) Advance() Need {
 	case s.sequences.fenced:
 		return NeedEpoch
 	case s.state == probing || s.state == streaming:
+	case s.mayRewind():
+		return NeedRequeue
 	case len(s.unacked) == 0:
 		s.state = probing
 	case !s.sequences.active:
 		return NeedRequeue
-	case s.state == draining:
+	case !slices.ContainsFunc(s.unacked, func(b B) bool { return !b.entry().withdrawn }):
+		return NeedEpoch // A pass would have nothing to send.
+	case s.state == draining || s.state == rewinding:
 		s.beginPass()
 	case s.state != resendingOthers || passGoesOn:
 	case s.passRefused:
@@ -312,22 +353,31 @@ func (s *Stream[B]) EndEpoch(leaderDeposed bool) (ended ProducerID, failed []Res
 	return s.sequences.id, s.failUnproven(leaderDeposed)
 }
 
-// RefusedAtStart reports whether the oldest batch was the first of its epoch.
-func (s *Stream[B]) RefusedAtStart() bool {
-	return len(s.unacked) > 0 && s.unacked[0].entry().sequence == 0
-}
+// RefusedAtStart reports whether the broker has refused sequence 0 of this epoch,
+// which Kafka never does.
+func (s *Stream[B]) RefusedAtStart() bool { return s.sequences.startRefused }
 
 // Requeue returns the unacked batches, which are to be sent as new ones ahead of
 // all others. After [Stream.EndEpoch], the next offer must be a later producer ID
 // or epoch than the one that ended.
 func (s *Stream[B]) Requeue() (batches []B) {
-	if s.state == bumping {
+	for _, b := range s.unacked {
+		b.entry().withdrawn = false
+	}
+	next := probing
+	switch {
+	case s.state == bumping:
 		for _, b := range s.unacked {
 			b.entry().maybeWritten = false
 		}
 		s.sequences = sequenceState{}
+	case s.sequences.active:
+		s.sequences.rewind()
+		if s.state == rewinding {
+			next = streaming
+		}
 	}
-	batches, s.unacked, s.state = s.unacked, nil, probing
+	batches, s.unacked, s.state = s.unacked, nil, next
 	return batches
 }
 

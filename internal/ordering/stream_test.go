@@ -54,12 +54,12 @@ func loseAll(s *stream, batches []*batch) {
 	s.Advance()
 }
 
-func resend(t *testing.T, s *stream, want *batch) ordering.BatchHeader {
+func resend(t *testing.T, s *stream, want *batch) {
 	t.Helper()
 	b, ok := s.NextResend()
 	require.True(t, ok)
 	require.Same(t, want, b)
-	return s.Resend(b, now)
+	s.Resend(b, now)
 }
 
 func refusePass(t *testing.T, s *stream, batches []*batch) {
@@ -111,19 +111,17 @@ func TestARefusedPassProvesNothingAfterABatchWasAbandoned(t *testing.T) {
 	assert.Equal(t, []result{{Batch: b[0], Offset: -1, MaybeWritten: true}}, failed)
 }
 
-func TestPartsStayWithinTheirBatchsSequences(t *testing.T) {
+func TestARefusalOfRecordsRewindsTheSequences(t *testing.T) {
 	s, b := sending(t, 2)
-	s.OnError(b[0], false)
+	require.True(t, s.OnRefused(b[0]))
+	b[0].records = 1
 	s.OnOutOfOrder(b[1])
-	require.True(t, s.MaySplit(b[0]))
-	parts := []*batch{{records: 1}, {records: 1}}
-	s.Split(b[0], parts)
-	s.Advance()
+	require.Equal(t, ordering.NeedRequeue, s.Advance())
+	require.Equal(t, b, s.Requeue())
 
-	assert.EqualValues(t, 1, resend(t, s, parts[0]).Sequence)
-	s.OnAck(parts[0], 101, now)
-	assert.EqualValues(t, 2, resend(t, s, parts[1]).Sequence)
-	assert.EqualValues(t, 3, resend(t, s, b[1]).Sequence)
+	assert.Equal(t, ordering.BatchHeader{ProducerID: id, Sequence: 1}, s.Send(b[0], id, now))
+	require.True(t, s.MaySend(b[1], now), "no probe is needed")
+	assert.Equal(t, ordering.BatchHeader{ProducerID: id, Sequence: 2}, s.Send(b[1], id, now))
 }
 
 func TestAnUnsequencedStreamSendsOneBatchAtATime(t *testing.T) {

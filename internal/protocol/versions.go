@@ -39,6 +39,12 @@ func VersionsIn(response *kmsg.ApiVersionsResponse) Versions {
 	return versions
 }
 
+// Lacks reports whether the broker was asked, and did not list an API.
+func (v Versions) Lacks(key kmsg.Key) bool {
+	_, listed := v[key.Int16()]
+	return v != nil && !listed
+}
+
 // Fit lowers the request's version to the broker's newest.
 func (v Versions) Fit(request kmsg.Request) error {
 	if v == nil {

@@ -6,6 +6,8 @@ const (
 	proof       = "ordering/proof.go"
 	response    = "engine/response.go"
 	partition   = "engine/partition.go"
+	split       = "engine/split.go"
+	fallback    = "engine/fallback.go"
 	retry       = "engine/retry.go"
 	producerID  = "engine/producerid.go"
 	transaction = "engine/transaction.go"
@@ -119,6 +121,39 @@ var mutants = []mutant{
 	{"step 6: resequencing keeps the epoch", []edit{
 		{"ordering/sequences.go", "id.Epoch + 1", "id.Epoch"}}},
 
+	{"step 7: sequences are rewound past a maybe-written batch", []edit{
+		{proof, "return b.entry().maybeWritten || b.entry().sequence < gap", "return b.entry().sequence < gap"}}},
+	{"step 7: sequences are rewound past an abandoned batch", []edit{
+		{proof, " && s.sequences.abandoned <= gap.sequence", ""}}},
+	{"step 7: sequences are rewound past an acknowledged batch", []edit{
+		{"ordering/sequences.go", "s.gap.open && s.gap.sequence >= end", "s.gap.open"}}},
+	{"step 7: no rewind is followed by a probe", []edit{
+		{stream, "if s.state == rewinding {\n\t\t\tnext", "if true {\nnext"}}},
+
+	{"other brokers: a duplicate sequence is always a success", []edit{
+		{proof, "s.sequences.active && b.entry().maybeWritten && b.entry().sequence >= s.sequences.reused && !s.skipsSequences", "true"}}},
+	{"other brokers: a duplicate sequence counts after a rewind", []edit{
+		{proof, " && b.entry().sequence >= s.sequences.reused", ""}}},
+	{"other brokers: a duplicate sequence counts after a false one", []edit{
+		{stream, "s.skipsSequences = true", ""}}},
+	{"other brokers: no probe at the start of a transaction", []edit{
+		{transaction, "p.stream.OnNewTransaction()", ""}}},
+	{"other brokers: a refused producer ID is not replaced", []edit{
+		{producerID, "case replaceID:", "case replaceID && false:"}}},
+	{"other brokers: sequences are never given up", []edit{
+		{fallback, "case e.opts.Sequencing == SequenceIfPossible:", "case false:"}}},
+	{"other brokers: a batch that was written in part is split", []edit{
+		{response, "response.NotAtomic && b.count > 1", "false"}}},
+	{"other brokers: a batch lies across the wrap", []edit{
+		{split, "int(min(int64(b.count), p.stream.Room()))", "b.count"}}},
+
+	{"size: a record that is too large takes smaller ones with it", []edit{
+		{split, "queued.records[i].Size >= size", "true"}}},
+	{"size: one refusal ends the search for the records at fault", []edit{
+		{split, "return l.count >= maxLoneRefusals", "return l.count >= 1"}}},
+
+	{"retries: each queued batch has a budget of its own", []edit{
+		{retry, "p.chargeQueue()", ""}}},
 	{"retries: a batch fails at its first error", []edit{
 		{retry, "if b.spentRetries() > p.engine.opts.Retries {\n\t\tp.fail(b, b.cause)", "if p.engine.opts.Retries < 1000 {\np.fail(b, b.cause)"}}},
 	{"retries: a batch gets one too few", []edit{
@@ -126,7 +161,7 @@ var mutants = []mutant{
 	{"retries: a failed dial or lookup spends them all", []edit{
 		{retry, "b.missed++; b.spentRetries() > p.engine.opts.Retries", "p.engine.opts.Retries < 1000"}}},
 	{"retries: progress forgives nothing", []edit{
-		{retry, "b.missed = 0", "_ = b"}}},
+		{retry, "b.missed, b.sharing = 0, false", "b.sharing = false"}}},
 	{"retries: a backoff that was asked for never ends", []edit{
 		{retry, "e.effects.Backoffs = append(e.effects.Backoffs, backoff)", ""}}},
 
@@ -149,7 +184,7 @@ var mutants = []mutant{
 		{txnState, "(s.sequenceGap || s.unanswered)", "s.sequenceGap"}}},
 
 	{"a maybe-written batch is split", []edit{
-		{stream, "return !b.entry().maybeWritten && s.mode", "return s.mode"}}},
+		{stream, "withdrawn = !b.entry().maybeWritten && s.mode", "withdrawn = s.mode"}}},
 	{"a batch that expires in flight is not maybe written", []edit{
 		{stream, "b.entry().maybeWritten || b.entry().inFlight", "b.entry().maybeWritten"}}},
 	{"a batch expires while a writer reads it", []edit{

@@ -22,13 +22,18 @@ const (
 	NotEnoughReplicas            Code = 19
 	NotEnoughReplicasAfterAppend Code = 20
 	TopicAuthorizationFailed     Code = 29
+	UnsupportedForMessageFormat  Code = 43
+	PolicyViolation              Code = 44
 	OutOfOrderSequenceNumber     Code = 45
+	DuplicateSequenceNumber      Code = 46
 	InvalidProducerEpoch         Code = 47
 	InvalidTxnState              Code = 48
+	InvalidProducerIDMapping     Code = 49
 	ConcurrentTransactions       Code = 51
 	KafkaStorageError            Code = 56
 	UnknownProducerID            Code = 59
 	InvalidRecord                Code = 87
+	ProducerFenced               Code = 90
 	UnknownTopicID               Code = 100
 )
 

@@ -21,6 +21,7 @@ func (e Entry) end() int64 { return e.Offset + int64(max(len(e.Records), 1)) }
 // producerState is what a broker keeps of one producer on one partition.
 type producerState struct {
 	epoch         int16
+	next          int32   // the sequence that is due
 	latest        []Entry // of that epoch
 	inTransaction bool
 }
@@ -44,26 +45,21 @@ func (l *Log) end() int64 {
 	return l.entries[len(l.entries)-1].end()
 }
 
-// admit checks a batch's sequence numbers and appends it, unless it is a duplicate that is still remembered.
-func (l *Log) admit(batch Batch, release Release) (entry Entry, duplicate bool, code Code) {
-	if batch.Producer != NoProducer {
-		for _, known := range l.producers[batch.Producer].latest {
-			if known.Epoch == batch.Epoch && known.Sequence == batch.Sequence && known.lastSequence() == batch.lastSequence() {
-				return known, true, None
-			}
-		}
-		if code := l.checkSequence(batch, release); code != None {
-			return Entry{}, false, code
+// remembered returns the entry that a batch is a duplicate of, if the broker can still tell.
+func (l *Log) remembered(batch Batch) (Entry, bool) {
+	for _, known := range l.producers[batch.Producer].latest {
+		if known.Epoch == batch.Epoch && known.Sequence == batch.Sequence && known.lastSequence() == batch.lastSequence() {
+			return known, true
 		}
 	}
-	entry = Entry{Batch: batch, Offset: l.end()}
-	l.append(entry)
-	return entry, false, None
+	return Entry{}, false
 }
 
 func (l *Log) checkSequence(batch Batch, release Release) Code {
 	state, known := l.producers[batch.Producer]
 	switch {
+	case batch.Producer == NoProducer:
+		return None
 	case !known && release.RejectsUnknownProducers && batch.Sequence != 0:
 		return UnknownProducerID
 	case !known:
@@ -71,11 +67,7 @@ func (l *Log) checkSequence(batch Batch, release Release) Code {
 	case batch.Epoch < state.epoch:
 		return InvalidProducerEpoch
 	}
-	var next int32
-	if batch.Epoch == state.epoch && len(state.latest) > 0 {
-		next = sequenceAfter(state.latest[len(state.latest)-1].lastSequence(), 1)
-	}
-	if batch.Sequence != next {
+	if batch.Epoch == state.epoch && batch.Sequence != state.next || batch.Epoch > state.epoch && batch.Sequence != 0 {
 		return OutOfOrderSequenceNumber
 	}
 	return None
@@ -92,6 +84,7 @@ func (l *Log) append(entry Entry) {
 	}
 	state.inTransaction = entry.Transactional
 	if !entry.isMarker() {
+		state.next = sequenceAfter(entry.lastSequence(), 1)
 		state.latest = append(state.latest[max(len(state.latest)+1-rememberedBatches, 0):], entry)
 	}
 	l.producers[entry.Producer] = state

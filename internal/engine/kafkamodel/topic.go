@@ -15,6 +15,7 @@ type Topic struct {
 	// Name and Coordinator are needed for transactional batches.
 	Name        string
 	Coordinator *Coordinator
+	Personality *Personality // shared by a cluster's topics
 
 	release Release
 	deleted bool
@@ -22,7 +23,7 @@ type Topic struct {
 
 // NewTopic returns an empty topic with one partition for each leader.
 func NewTopic(release Release, maxBatchBytes int, leaders []int32) *Topic {
-	topic := &Topic{release: release, MaxBatchBytes: maxBatchBytes}
+	topic := &Topic{release: release, MaxBatchBytes: maxBatchBytes, Personality: new(Personality)}
 	for _, leader := range leaders {
 		topic.Partitions = append(topic.Partitions, &Partition{Leader: leader, Log: newLog()})
 	}
@@ -41,12 +42,16 @@ type Response struct {
 
 	// The rest is not on the wire.
 	Duplicate bool // recognised, and not appended again
+	Skipped   bool // refused, but its sequences are spent
 	Stray     bool // given by a zombie leader
 
 	partition *Partition
 	log       *Log
 	end       int64
 }
+
+// Accepted reports whether the broker holds the batch to be in its log.
+func (r Response) Accepted() bool { return r.Code == None || r.Code == DuplicateSequenceNumber }
 
 // Hint names a partition's current leader.
 type Hint struct{ Leader, LeaderEpoch int32 }
@@ -69,23 +74,62 @@ func (t *Topic) Produce(broker, partition int32, batch Batch) Response {
 			return refusal(code)
 		}
 	}
-	if batch.size() > t.MaxBatchBytes {
-		return refusal(MessageTooLarge)
+	if code := t.Personality.checkProducer(batch); code != None {
+		return refusal(code)
 	}
-	if invalid := batch.invalidRecords(); invalid != nil {
-		response := refusal(InvalidRecord)
-		if !t.release.NamesNoInvalidRecords {
-			response.InvalidRecords = invalid
+	response := t.admit(log, batch)
+	response.Stray, response.partition, response.log = log != p.Log, p, log
+	return response
+}
+
+// admit checks a batch and appends it, unless it is a duplicate that is still remembered.
+func (t *Topic) admit(log *Log, batch Batch) Response {
+	advanced := t.Personality.AdvancesBeforeValidating && batch.Producer != NoProducer
+	if advanced {
+		if code := log.advanceFirst(batch); code != None {
+			return Response{Code: code, Offset: -1, end: log.end()}
 		}
+	}
+	if response := t.validate(batch); response.Code != None {
+		if part := t.validPart(batch); t.Personality.WritesPartOfRefusedBatch && len(part.Records) > 0 {
+			t.append(log, part)
+		}
+		response.Skipped = advanced
 		return response
 	}
-	entry, duplicate, code := log.admit(batch, t.release)
-	response := refusal(code)
-	response.Duplicate, response.Stray = duplicate, log != p.Log
-	if code == None {
-		response.Offset, response.partition, response.log, response.end = entry.Offset, p, log, entry.end()
+	if advanced {
+		return t.append(log, batch)
 	}
-	return response
+	if entry, ok := log.remembered(batch); ok {
+		return Response{Offset: entry.Offset, Duplicate: true, end: entry.end()}
+	}
+	unchecked := t.Personality.SkipsFirstCheck && batch.Transactional && !log.producers[batch.Producer].inTransaction
+	if code := log.checkSequence(batch, t.release); code != None && (!unchecked || code != OutOfOrderSequenceNumber) {
+		return refusal(code)
+	}
+	return t.append(log, batch)
+}
+
+func (t *Topic) validate(batch Batch) Response {
+	invalid := batch.invalidRecords()
+	switch {
+	case batch.size() > t.MaxBatchBytes:
+		return refusal(MessageTooLarge)
+	case invalid == nil:
+		return Response{}
+	case t.release.NamesNoInvalidRecords:
+		return refusal(InvalidRecord)
+	}
+	return Response{Code: InvalidRecord, Offset: -1, InvalidRecords: invalid}
+}
+
+func (t *Topic) append(log *Log, batch Batch) Response {
+	entry := Entry{Batch: batch, Offset: log.end()}
+	if t.Personality.LeavesHoles {
+		entry.Offset += int64(len(log.entries) % 3)
+	}
+	log.append(entry)
+	return Response{Offset: entry.Offset, end: entry.end()}
 }
 
 // AwaitReplicas ends the acks=all wait of a batch that Produce accepted some time ago. An error from here leaves
@@ -93,7 +137,7 @@ func (t *Topic) Produce(broker, partition int32, batch Batch) Response {
 func (t *Topic) AwaitReplicas(accepted Response) Response {
 	p, log := accepted.partition, accepted.log
 	switch {
-	case accepted.Code != None:
+	case !accepted.Accepted():
 		return accepted
 	case t.deleted:
 		return refusal(UnknownTopicOrPartition)
