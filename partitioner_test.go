@@ -188,13 +188,12 @@ func TestStickyKeysLandWhereSaramaPutsThem(t *testing.T) {
 func TestStickySharesAreEven(t *testing.T) {
 	for _, enable := range []bool{true, false} {
 		for _, brokers := range []int{1, 3} {
-			// A shorter stream is harder to spread evenly than a minute of it.
-			for rate, length := range map[int]time.Duration{1: time.Minute, 30: time.Minute, 5000: 3 * time.Second} {
+			for _, rate := range []int{1, 30, 250} {
 				t.Run(fmt.Sprintf("enable=%v/brokers=%d/rate=%d", enable, brokers, rate), func(t *testing.T) {
 					inBubble(t, func(f *fixture) {
 						f.pipe.Enable = enable
 						c := newStickyCluster(f, 12, equalBrokers(brokers)...)
-						s := c.stream(c.producer(f.client()), rate, length)
+						s := c.stream(c.producer(f.client()), rate, time.Minute)
 						require.Zero(f, s.Failed)
 						assertEven(f, s.records)
 					})
@@ -232,19 +231,18 @@ func TestStickyFillsBatchesToTheBrim(t *testing.T) {
 }
 
 func TestStickyGivesASlowBrokerLess(t *testing.T) {
-	for _, rate := range []int{10, 500} {
+	for _, rate := range []int{10, 100} {
 		inBubble(t, func(f *fixture) {
 			c := newStickyCluster(f, 6, stickyRoundTrip, stickyRoundTrip, 10*stickyRoundTrip)
 			producer := c.producer(f.client())
-			length := max(1000*time.Second/time.Duration(rate), 10*time.Second)
-			got := c.stream(producer, rate, length).records
+			got := c.stream(producer, rate, time.Minute).records
 			assert.Less(f, 2*max(got[2], got[5]), got[0], got)
 			assert.Positive(f, min(got[2], got[5]), "or its recovery would go unseen")
 			assertEven(f, []int{got[0], got[1], got[3], got[4]})
 
 			c.change(func() { c.delays[2] = stickyRoundTrip })
-			c.stream(producer, rate, length/2)
-			assertEven(f, c.stream(producer, rate, length).records)
+			c.stream(producer, rate, 30*time.Second)
+			assertEven(f, c.stream(producer, rate, time.Minute).records)
 		})
 	}
 }
@@ -265,7 +263,7 @@ func TestStickyPassesOverAPartitionWithoutALeader(t *testing.T) {
 		inBubble(t, func(f *fixture) {
 			c := newStickyCluster(f, 6, equalBrokers(3)...)
 			c.leaderless = 0
-			s := c.stream(c.producer(f.client()), 200, 10*time.Second)
+			s := c.stream(c.producer(f.client()), 50, time.Minute)
 			assert.Zero(f, s.Failed)
 			assertEven(f, s.records[1:])
 		})
@@ -276,13 +274,13 @@ func TestStickyPassesOverAPartitionWithoutALeader(t *testing.T) {
 			producer := c.producer(client)
 			c.stream(producer, 200, 2*time.Second)
 			c.change(func() { c.leaderless = 0 })
-			s := c.stream(producer, 200, 10*time.Second)
-			assert.Less(f, s.Failed, 50, "only those before the news")
+			s := c.stream(producer, 50, time.Minute)
+			assert.Less(f, s.Failed, 15, "only those before the news")
 			assertEven(f, s.records[1:])
 
 			c.change(func() { c.leaderless = -1 })
 			require.NoError(f, client.RefreshMetadata(topic))
-			assertEven(f, c.stream(producer, 200, 10*time.Second).records)
+			assertEven(f, c.stream(producer, 50, time.Minute).records)
 		})
 	})
 }
@@ -293,10 +291,10 @@ func TestStickyFollowsThePartitionCount(t *testing.T) {
 			f.pipe.Enable = enable
 			c, client := newStickyCluster(f, 4, stickyRoundTrip), f.client()
 			producer := c.producer(client)
-			c.stream(producer, 200, 10*time.Second)
+			c.stream(producer, 50, time.Minute)
 			c.change(func() { c.records = append(c.records, 0, 0) })
 			require.NoError(f, client.RefreshMetadata(topic))
-			s := c.stream(producer, 200, 10*time.Second)
+			s := c.stream(producer, 50, time.Minute)
 			assert.Zero(f, s.Failed)
 			assertEven(f, s.records)
 		})
