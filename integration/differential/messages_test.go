@@ -176,8 +176,16 @@ var messagePrograms = []program{
 			s.note("fourth", results[3])
 			s.note("close", p.Close())
 		},
-		differs: []difference{{"Circuit breaker", "fourth", "breaker is open", "UNKNOWN_TOPIC_OR_PARTITION"}},
+		shows: "breaker is open",
 	},
+	{name: "the first lookup finds a partition without a leader", shows: "failed:[1]", run: func(s *side) {
+		s.conf.Metadata.Full = false
+		s.withLeaders(mocks.BrokerID, -1)
+		p := s.async()
+		results := s.sendAll(p, s.messages(slices.Repeat([]string{"a"}, 100)...)...)
+		s.note("failed", len(slices.DeleteFunc(results, func(result string) bool { return result == "ok" })))
+		s.note("close", p.Close())
+	}},
 	{
 		name: "a partition stays without a leader",
 		run: func(s *side) {

@@ -11,63 +11,60 @@ const (
 	listsTimeout = 2 * time.Millisecond
 )
 
-// partitionLists is one reading of a topic's partitions from the client.
-type partitionLists struct {
-	all, writable partitionList
-	readAt        time.Time
-	read          chan struct{} // closed once the fields above are set
+// list is a topic's partitions, all of them or the writable ones. Each is read only
+// for the records that need it, since the client takes long to report an empty one.
+type list struct {
+	read   func(topic string) ([]int32, error)
+	latest reading
+	lookup *reading // the one under way, if any
 }
 
-type partitionList struct {
+// reading is what one lookup got from the client.
+type reading struct {
 	partitions []int32
 	err        error
+	at         time.Time
+	done       chan struct{} // closed once the fields above are set
 }
 
-func (t *topic) freshenLists(now time.Time) {
-	if t.lookup != nil || now.Sub(t.lists.readAt) < listsMaxAge {
+// freshen leaves an empty list alone: a record has to wait for its lookup anyway.
+func (t *topic) freshen(l *list, accepted time.Time) {
+	if l.lookup != nil || len(l.latest.partitions) == 0 || accepted.Sub(l.latest.at) < listsMaxAge {
 		return
 	}
-	t.startLookup(false)
+	t.startLookup(l, false)
 	timeout := time.NewTimer(listsTimeout)
 	defer timeout.Stop()
 	select {
-	case <-t.lookup.read:
-		t.lists = t.lookup
+	case <-l.lookup.done:
+		l.latest = *l.lookup
 	case <-timeout.C:
 	}
 }
 
-// startLookup reads the lists unless that is under way, after a refresh if asked.
-func (t *topic) startLookup(refresh bool) {
-	if t.lookup != nil {
+// startLookup reads a list unless that is under way, after a refresh if asked.
+func (t *topic) startLookup(l *list, refresh bool) {
+	if l.lookup != nil {
 		return
 	}
-	lists := &partitionLists{read: make(chan struct{})}
-	t.lookup = lists
+	r := &reading{done: make(chan struct{})}
+	l.lookup = r
 	t.conf.Client.Go(func() {
-		lists.readFrom(t.conf, t.name, refresh)
-		close(lists.read)
+		if refresh {
+			if err := t.conf.Client.RefreshMetadata(t.name); err != nil {
+				t.conf.Log.Debugf("looking for new partitions of %s failed: %v", t.name, err)
+			}
+		}
+		r.partitions, r.err = l.read(t.name)
+		r.at = time.Now()
+		close(r.done)
 
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.lists, t.lookup = lists, nil
+		l.latest, l.lookup = *r, nil
 		if refresh {
-			t.growthChecked = lists.readAt
+			t.growthChecked = r.at
 		}
-		t.routeWaiting()
+		t.lookupEnded(l)
 	})
-}
-
-func (l *partitionLists) readFrom(conf *Config, topic string, refresh bool) {
-	client := conf.Client
-	if refresh {
-		if err := client.RefreshMetadata(topic); err != nil {
-			conf.Log.Debugf("looking for new partitions of %s failed: %v", topic, err)
-		}
-	}
-	l.all.partitions, l.all.err = client.Partitions(topic)
-	if l.writable = l.all; l.all.err == nil {
-		l.writable.partitions, l.writable.err = client.WritablePartitions(topic)
-	}
-	l.readAt = time.Now()
 }

@@ -78,7 +78,7 @@ func (r *Router) topic(name string) *topic {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.topics[name] == nil {
-		r.topics[name] = &topic{conf: &r.conf, stopped: &r.stopped, name: name}
+		r.topics[name] = newTopic(&r.conf, &r.stopped, name)
 		r.newest.Store(r.topics[name])
 	}
 	return r.topics[name]

@@ -26,6 +26,8 @@ type fixture struct {
 	partitions []int32       // of which the first has no leader
 	added      []int32       // by the next refresh
 	refreshes  int
+	failing    int  // lookups that are yet to fail
+	leaderless bool // no partition is writable, which takes the client a minute to say
 }
 
 type emitted struct {
@@ -38,19 +40,29 @@ func (f *fixture) Go(call func()) { go call() }
 
 func (f *fixture) Partitions(topic string) ([]int32, error) {
 	f.mu.Lock()
-	delay, partitions := f.delay, f.partitions
+	delay, partitions, failing := f.delay, f.partitions, f.failing > 0
+	f.failing--
 	f.mu.Unlock()
 	time.Sleep(delay)
-	if topic == "missing" {
+	switch {
+	case topic == "missing":
 		return nil, sarama.ErrUnknownTopicOrPartition
+	case failing:
+		return nil, sarama.ErrOutOfBrokers
 	}
 	return partitions, nil
 }
 
-func (f *fixture) WritablePartitions(string) ([]int32, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.partitions[1:], nil
+func (f *fixture) WritablePartitions(topic string) ([]int32, error) {
+	if f.leaderless {
+		time.Sleep(time.Minute)
+		return nil, sarama.ErrLeaderNotAvailable
+	}
+	partitions, err := f.Partitions(topic)
+	if err != nil {
+		return nil, err
+	}
+	return partitions[1:], nil
 }
 
 func (f *fixture) RefreshMetadata(...string) error {
@@ -145,6 +157,51 @@ func TestThreeFailedLookupsOpenTheBreakerForOneTopic(t *testing.T) {
 		require.NoError(f, failure("a"))
 		time.Sleep(10 * time.Second)
 		require.Equal(f, sarama.ErrUnknownTopicOrPartition, failure("missing"))
+		require.Equal(f, breaker.ErrBreakerOpen, failure("missing"), "one failure opens it again")
+	})
+}
+
+func TestAFailedLookupFailsOneRecord(t *testing.T) {
+	for _, constructor := range []sarama.PartitionerConstructor{sarama.NewManualPartitioner, sarama.NewRoundRobinPartitioner} {
+		for failing, last := range []error{nil, nil, nil, breaker.ErrBreakerOpen} {
+			inBubble(t, constructor, func(f *fixture) {
+				f.delay, f.failing = time.Second, failing
+				start := time.Now()
+				for id := range 10 {
+					f.route("a", id, 0)
+				}
+				for id := range 10 {
+					if got := <-f.emitted; id < failing {
+						require.Equal(f, emitted{id, 0, sarama.ErrOutOfBrokers}, got)
+					} else {
+						require.Equal(f, last, got.err)
+					}
+				}
+				require.Equal(f, time.Duration(min(failing+1, 3))*time.Second, time.Since(start))
+			})
+		}
+	}
+}
+
+func TestARecordWaitsOnlyForTheListThatItNeeds(t *testing.T) {
+	inBubble(t, sarama.NewManualPartitioner, func(f *fixture) {
+		f.leaderless = true
+		start := time.Now()
+		f.route("a", 0, 2)
+		require.Equal(f, emitted{0, 2, nil}, <-f.emitted)
+		require.Zero(f, time.Since(start))
+	})
+}
+
+func TestTheBreakerForgetsFailuresAfterTenQuietSeconds(t *testing.T) {
+	inBubble(t, sarama.NewManualPartitioner, func(f *fixture) {
+		for range 5 {
+			for range 2 {
+				f.route("missing", 0, 0)
+				require.Equal(f, sarama.ErrUnknownTopicOrPartition, (<-f.emitted).err)
+			}
+			time.Sleep(11 * time.Second)
+		}
 	})
 }
 

@@ -1,6 +1,7 @@
 package partitioner
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -15,10 +16,6 @@ import (
 )
 
 const (
-	// After breakerFailures failed lookups in a row, a topic's messages fail at
-	// once for breakerTime, as in sarama.
-	breakerFailures = 3
-	breakerTime     = 10 * time.Second
 	// growthCheckGap is the shortest time between two refreshes that were prompted
 	// by a partitioner choosing a partition beyond the list.
 	growthCheckGap = time.Second
@@ -35,35 +32,44 @@ type topic struct {
 	name    string
 
 	// mu guards the fields below, and keeps the partitioner to one call at a time.
-	mu          sync.Mutex
-	partitioner sarama.Partitioner
-	lists       *partitionLists // nil until the first lookup ends
-	lookup      *partitionLists // the lookup under way, if any
-	waiting     []waitingRecord
-	expiry      *time.Timer
-
-	failures      int       // lookups in a row
-	brokenUntil   time.Time // when the breaker closes again
+	mu            sync.Mutex
+	partitioner   sarama.Partitioner
+	all, writable list
+	waiting       []waitingRecord
+	expiry        *time.Timer
+	breaker       lookupBreaker
 	growthChecked time.Time // the latest refresh for a partition beyond the list
 }
 
 type waitingRecord struct {
 	record   message.Record
 	accepted time.Time
+	list     *list
 	choice   int32 // the partitioner's, if it has run
+}
+
+func newTopic(conf *Config, stopped *atomic.Bool, name string) *topic {
+	return &topic{
+		conf: conf, stopped: stopped, name: name,
+		all: list{read: conf.Client.Partitions}, writable: list{read: conf.Client.WritablePartitions},
+	}
 }
 
 // route sets the message's partition, or queues the record and takes charge of it.
 func (t *topic) route(r *message.Record, now time.Time) (open Choice, queued bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.failures >= breakerFailures && now.Before(t.brokenUntil) {
+	if t.breaker.isOpen(now) {
 		return open, false, breaker.ErrBreakerOpen
 	}
+	l, err := t.listFor(r.Message.Source)
+	if err != nil {
+		return open, false, err
+	}
 	choice := int32(notChosen)
-	if len(t.waiting) == 0 && t.lists != nil {
-		t.freshenLists(now)
-		if open, err := t.choose(r.Message.Source, &choice, false); err != errNeedsLookup { //nolint:errorlint // never wrapped
+	if len(t.waiting) == 0 {
+		t.freshen(l, now)
+		if open, err := t.choose(r.Message.Source, l, &choice); err != errNeedsLookup { //nolint:errorlint // never wrapped
 			return open, false, err
 		}
 	}
@@ -71,38 +77,37 @@ func (t *topic) route(r *message.Record, now time.Time) (open Choice, queued boo
 	if t.stopped.Load() {
 		return open, false, sarama.ErrShuttingDown
 	}
-	t.waiting = append(t.waiting, waitingRecord{*r, now, choice})
+	t.waiting = append(t.waiting, waitingRecord{*r, now, l, choice})
 	if len(t.waiting) == 1 {
 		t.watchExpiry()
+		t.startLookup(l, choice != notChosen)
 	}
-	t.startLookup(choice != notChosen)
 	return open, true, nil
 }
 
-// choose runs the partitioner, once for each message, and sets msg.Partition unless
-// it leaves that open. Right after a lookup, an empty list is an error and no reason to wait.
-func (t *topic) choose(msg *sarama.ProducerMessage, choice *int32, afterLookup bool) (open Choice, err error) {
+// listFor returns the list that the partitioner chooses from for msg.
+func (t *topic) listFor(msg *sarama.ProducerMessage) (_ *list, err error) {
 	defer panics.AsError("the Partitioner", &err)
 	if t.partitioner == nil {
 		t.partitioner = t.conf.NewPartitioner(t.name)
 	}
-	list := t.lists.writable
-	consistent := requiresConsistency(t.partitioner, msg)
-	if consistent {
-		list = t.lists.all
+	if requiresConsistency(t.partitioner, msg) {
+		return &t.all, nil
 	}
-	count := int32(len(list.partitions))
-	switch {
-	case count == 0 && !afterLookup:
-		return open, errNeedsLookup
-	case list.err != nil:
-		return open, list.err
-	case count == 0:
-		return open, sarama.ErrLeaderNotAvailable
-	}
+	return &t.writable, nil
+}
 
-	if sticky, ok := t.partitioner.(*Sticky); ok && !consistent {
-		return Choice{&sticky.rotation, list.partitions}, nil
+// choose runs the partitioner, once for each message, and sets msg.Partition unless
+// it leaves that open.
+func (t *topic) choose(msg *sarama.ProducerMessage, l *list, choice *int32) (open Choice, err error) {
+	defer panics.AsError("the Partitioner", &err)
+	partitions := l.latest.partitions
+	count := int32(len(partitions))
+	if count == 0 {
+		return open, errNeedsLookup
+	}
+	if sticky, ok := t.partitioner.(*Sticky); ok && l == &t.writable {
+		return Choice{&sticky.rotation, partitions}, nil
 	}
 	if *choice == notChosen {
 		chosen, err := t.partitioner.Partition(msg, count)
@@ -120,7 +125,7 @@ func (t *topic) choose(msg *sarama.ProducerMessage, choice *int32, afterLookup b
 		}
 		return open, sarama.ErrInvalidPartition
 	}
-	msg.Partition = list.partitions[*choice]
+	msg.Partition = partitions[*choice]
 	return open, nil
 }
 
@@ -131,18 +136,28 @@ func requiresConsistency(partitioner sarama.Partitioner, msg *sarama.ProducerMes
 	return partitioner.RequiresConsistency()
 }
 
-// routeWaiting follows each lookup, and emits the records that it has settled.
-func (t *topic) routeWaiting() {
-	if t.lists.all.err == nil {
-		t.failures = 0
-	} else if t.failures++; t.failures >= breakerFailures {
-		t.brokenUntil = time.Now().Add(breakerTime)
+// lookupEnded emits the records that a lookup of l has settled. As in sarama, one that
+// finds nothing fails only the oldest record, and the next gets a lookup of its own.
+// That may well succeed: the client keeps what it learned in spite of an error.
+func (t *topic) lookupEnded(l *list) {
+	switch now := time.Now(); {
+	case len(l.latest.partitions) > 0:
+		t.breaker.succeeded()
+	case len(t.waiting) > 0 && t.waiting[0].list == l:
+		if l.latest.err != nil {
+			t.breaker.failed(now)
+		}
+		t.emitFirst(Choice{}, cmp.Or[error](l.latest.err, sarama.ErrLeaderNotAvailable))
+		for len(t.waiting) > 0 && t.breaker.isOpen(now) {
+			t.emitFirst(Choice{}, breaker.ErrBreakerOpen)
+		}
 	}
 	for len(t.waiting) > 0 {
 		first := &t.waiting[0]
-		open, err := t.choose(first.record.Message.Source, &first.choice, true)
+		t.freshen(first.list, first.accepted)
+		open, err := t.choose(first.record.Message.Source, first.list, &first.choice)
 		if err == errNeedsLookup { //nolint:errorlint // never wrapped
-			t.startLookup(true)
+			t.startLookup(first.list, first.choice != notChosen && len(first.list.latest.partitions) > 0)
 			return
 		}
 		t.emitFirst(open, err)
