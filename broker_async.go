@@ -1,6 +1,7 @@
 package saramapipe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -158,10 +159,9 @@ func newAsyncBroker(s *settings, target endpoint, source requestSource) *AsyncBr
 // request whose ctx ends before it is written fails without being sent.
 //
 // Requests are written in the order of the calls, and the done functions of those
-// that are answered run in that order, on the connection's reader. A Produce
-// request with Acks 0 is done, with a nil response, once it is written. That done
-// runs on the writer, as does that of a request which fails, and may overlap with
-// one on the reader. So done must be quick, and must not call Send, Do or Close.
+// that are answered run in that order. A Produce request with Acks 0 is done, with a
+// nil response, once it is written. All done functions run one at a time and hold up
+// the connection, so they must be quick, and must not call Send, Do or Close.
 //
 // The request's version is a ceiling: it is lowered to the broker's newest, in
 // the request itself. Version 0 stands for the newest that both sides know,
@@ -182,6 +182,8 @@ func (b *AsyncBroker) send(ctx context.Context, request kmsg.Request, done func(
 		request:  request,
 		maxBytes: int(sarama.MaxRequestSize),
 		done: func(response kmsg.Response, err error) {
+			_ = b.queue.callbacks.Lock(context.Background()) // It fails only with its context.
+			defer b.queue.callbacks.Unlock()
 			panics.Handle(func() { done(response, err) })
 		},
 	})
@@ -317,7 +319,8 @@ func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err erro
 	sock, err := socket.Dial(ctx, address, b.settings.sarama,
 		socket.Options{SendBufferBytes: b.settings.SendBufferBytes, TLSTimeout: b.settings.RequestTimeout})
 	if err != nil {
-		return address, false, err
+		// A dial that we cut short knows only that it was cancelled.
+		return address, false, cmp.Or(context.Cause(ctx), err)
 	}
 	b.enter(StateHandshaking, nil)
 	p := startPipeline(ctx, sock, b.settings, b.metrics, b.wake)

@@ -359,6 +359,80 @@ func TestARequestCancelledInTheQueueIsNotSent(t *testing.T) {
 	})
 }
 
+func TestCallbacksNeverOverlap(t *testing.T) {
+	for _, second := range []string{"acks=0", "cancelled"} {
+		inBubble(t, func(f *fixture) {
+			f.pipe.MaxInFlight = 2
+			b, release, ran := f.asyncBroker(), make(chan struct{}), make(chan error, 1)
+			require.NoError(f, b.Send(f.Context(), ping(), func(kmsg.Response, error) { <-release }))
+			synctest.Wait()
+
+			ctx, request := f.Context(), kmsg.Request(&kmsg.ProduceRequest{Acks: 0})
+			if second == "cancelled" {
+				ctx, request = &endsInTheQueue{Context: ctx}, ping()
+			}
+			require.NoError(f, b.Send(ctx, request, func(_ kmsg.Response, err error) { ran <- err }))
+			synctest.Wait()
+			assert.Empty(f, ran, second)
+			close(release)
+			require.Equal(f, second == "cancelled", errors.Is(<-ran, context.Canceled))
+		})
+	}
+}
+
+// endsInTheQueue is a context that is cancelled once Send has checked it.
+type endsInTheQueue struct {
+	context.Context
+	checked atomic.Bool
+}
+
+func (c *endsInTheQueue) Err() error {
+	if c.checked.Swap(true) {
+		return context.Canceled
+	}
+	return nil
+}
+
+// hungUpConn is a socket whose peer has closed it. Our own close overtakes each write.
+type hungUpConn struct {
+	net.Conn
+	closed chan struct{}
+}
+
+func (c hungUpConn) Read([]byte) (int, error) { return 0, io.EOF }
+func (c hungUpConn) Close() error             { close(c.closed); return c.Conn.Close() }
+
+func (c hungUpConn) Write([]byte) (int, error) {
+	<-c.closed
+	return 0, net.ErrClosed
+}
+
+// clientWith passes on another config than the one that the client itself uses.
+type clientWith struct {
+	sarama.Client
+	conf *sarama.Config
+}
+
+func (c clientWith) Config() *sarama.Config { return c.conf }
+
+func TestAHangUpIsNotHiddenByOurOwnClose(t *testing.T) {
+	for _, handshake := range []bool{true, false} {
+		inBubble(t, func(f *fixture) {
+			conf := *f.conf
+			conf.ApiVersionsRequest = handshake
+			conf.Net.Proxy.Dialer = dialFunc(func() (net.Conn, error) {
+				conn, err := f.broker.Dial("", "")
+				return hungUpConn{conn, make(chan struct{})}, err
+			})
+			b, err := f.pipe.NewAsyncBroker(clientWith{f.client(), &conf}, mocks.BrokerID)
+			require.NoError(f, err)
+			defer func() { require.NoError(f, b.Close()) }()
+			_, err = b.Do(f.Context(), ping())
+			require.Equal(f, io.EOF, err)
+		})
+	}
+}
+
 func TestManyGoroutinesEachGetTheirOwnAnswers(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		f.pipe.MaxInFlight = 5

@@ -18,6 +18,9 @@ type sendQueue struct {
 	lost   func()
 	closed chan struct{}
 	adding sync.RWMutex // read-held across add, so that close can wait for the last one
+	// callbacks is held across each done. The reader runs those of responses, and the
+	// writer all others.
+	callbacks syncx.CtxMutex
 }
 
 type queuedCall struct {
@@ -26,7 +29,7 @@ type queuedCall struct {
 }
 
 func newSendQueue(size int, lost func()) *sendQueue {
-	return &sendQueue{calls: make(chan queuedCall, size), lost: lost, closed: make(chan struct{})}
+	return &sendQueue{calls: make(chan queuedCall, size), lost: lost, closed: make(chan struct{}), callbacks: syncx.NewCtxMutex()}
 }
 
 func (q *sendQueue) add(ctx context.Context, c *call) error {

@@ -61,6 +61,10 @@ func (c *conn) Write(frame []byte) (int, error) {
 		return len(frame), nil
 	}
 	n, err := c.Conn.Write(frame)
+	if err != nil {
+		// If the reader has failed, we have closed the socket ourselves, and err says only that.
+		err = cmp.Or(context.Cause(c.params.Alive), err)
+	}
 	return n, c.fail(err)
 }
 
