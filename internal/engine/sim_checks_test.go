@@ -42,7 +42,7 @@ func (l *link) checkRequest(req *request) {
 }
 
 func (l *link) checkBatch(p wireBatch) (size int) {
-	s, sequenced := p.stream, p.batch.Producer != kafkamodel.NoProducer
+	s, first, sequenced := p.stream, p.records[0], p.batch.Producer != kafkamodel.NoProducer
 	for _, r := range p.records {
 		size += r.Size
 		switch {
@@ -65,8 +65,12 @@ func (l *link) checkBatch(p wireBatch) (size int) {
 		l.violatef("%v is on two connections", s)
 	case s.inFlight > 0 && !sequenced:
 		l.violatef("%v is unsequenced and not alone", p)
-	case s.inFlight > 0 && (p.records[0].attempts == 0 || p.batch.Sequence != p.records[0].header.Sequence) && s.history.probed != s.history.warnings:
+	case s.inFlight > 0 && (first.attempts == 0 || p.batch.Sequence != first.header.Sequence) && s.history.probed != s.history.warnings:
 		l.violatef("%v does not wait for a probe", p)
+	case s.inFlight > 0 && p.resend && !s.history.passOpen:
+		l.violatef("%v does not wait for the oldest batch of its pass", p)
+	case first.holdsSequence && sequenced && !p.resend && first.header.ProducerID == s.history.abandonedUnder && s.history.abandoned > s.history.confirmed:
+		l.violatef("%v has a new sequence although a maybe-written batch was given up", p)
 	case sequenced && sequencing == engine.SequenceNever, !sequenced && sequencing == engine.SequenceAlways:
 		l.violatef("%v is against the setting for sequencing", p)
 	case sequenced && (p.batch.Epoch < 0 || p.batch.Sequence < 0):
@@ -169,5 +173,6 @@ func (w *world) checkFailure(r *record) {
 	}
 	if result.maybeWritten {
 		s.history.abandoned = max(s.history.abandoned, r.ID+1)
+		s.history.abandonedUnder = r.header.ProducerID
 	}
 }

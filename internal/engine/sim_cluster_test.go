@@ -190,6 +190,7 @@ func (w *world) expireQuietProducers() {
 		if w.elapsed-s.lastServed > longPause/2 && !s.busy() {
 			w.tracef("%v forgets its quiet producers", s)
 			s.model().Log.ExpireAll()
+			s.history.stateless = true
 		}
 	}
 	for _, b := range w.brokers {

@@ -63,8 +63,10 @@ type history struct {
 	rewinding      bool // records were refused, and the stream has not drained since
 	loneInvalid    int  // records refused alone since the last acknowledgement
 	startRefused   bool // sequence 0 was, since then
+	strayWrite     bool // in this epoch, a batch of an earlier transaction was taken without a check
 	misled         bool // OUT_OF_ORDER_SEQUENCE_NUMBER came from a zombie, or from two logs in a row on one connection
 
+	passOpen   bool   // the latest attempt to end was a repeated one, and drew a success or OUT_OF_ORDER_SEQUENCE_NUMBER
 	unwarned   hazard // what has happened since the engine last had a reason to probe
 	warnings   int    // counts those reasons
 	probed     int    // their number when the latest acknowledged batch was sent
@@ -77,8 +79,9 @@ type history struct {
 	olderReports int   // metadata that named a lower one
 	toldID       [16]byte
 
-	abandoned int // the ID after that of the latest record to fail while maybe written
-	confirmed int // the ID after that of the latest record that a broker acknowledged
+	abandonedUnder engine.ProducerID
+	abandoned      int // the ID after that of the latest record to fail while maybe written
+	confirmed      int // the ID after that of the latest record that a broker acknowledged
 }
 
 // refusal is where a batch was last found to be out of order.
@@ -143,6 +146,7 @@ func (w *world) noteDropped(r *record) {
 func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 	s, h := p.stream, &p.stream.history
 	if header.ProducerID != h.producerID || s.inFlight == 0 && l.elapsed-h.lastAck > longPause/2 {
+		h.strayWrite = h.strayWrite && header.ProducerID == h.producerID
 		h.producerID = header.ProducerID
 		h.warn()
 	}
@@ -186,6 +190,9 @@ func (s *socket) noteService(p wireBatch, response kafkamodel.Response) {
 	if h.stateless = h.stateless && !written; h.stateless && response.Code == kafkamodel.OutOfOrderSequenceNumber {
 		p.stream.expose(stateLost) // A marker has given the broker state that expects sequence 0.
 	}
+	if written && !response.Duplicate && p.records[0].outlivedTransaction && s.plan.personality == skipsFirstCheck {
+		h.strayWrite = true
+	}
 	if response.Skipped {
 		p.stream.exposeUntilWarned(skipped)
 	}
@@ -212,6 +219,7 @@ func (s *socket) noteService(p wireBatch, response kafkamodel.Response) {
 func (w *world) noteRequestEnd(req *request, unanswered bool) {
 	for _, p := range req.batches {
 		p.stream.inFlight--
+		p.stream.history.passOpen = false
 		for _, r := range p.records {
 			r.onWire, r.maybeWritten = false, r.maybeWritten || unanswered
 			if unanswered {
@@ -225,6 +233,7 @@ func (w *world) noteRequestEnd(req *request, unanswered bool) {
 func (w *world) noteResponse(p wireBatch, response kafkamodel.Response) {
 	s, maybeWritten, condemned, refused := p.stream, false, false, false
 	w.noteSetback(p, response.Code)
+	s.history.passOpen = p.records[0].attempts > 1 && (response.Accepted() || response.Code == kafkamodel.OutOfOrderSequenceNumber)
 	switch response.Code {
 	case kafkamodel.None:
 		s.proving, s.history.confirmed = true, p.records[len(p.records)-1].ID+1
@@ -292,6 +301,7 @@ func (w *world) noteDuplicate(p wireBatch) {
 	if p.records[0].maybeWritten {
 		s.expose(noOffset)
 		s.proving, h.probed, h.lastAck = true, p.warnings, w.elapsed
+		h.confirmed = p.records[len(p.records)-1].ID + 1
 		for _, r := range p.records {
 			r.trustedDuplicate = !h.skipsSequences
 		}

@@ -29,7 +29,7 @@ func (w *world) mayFail(r *record) bool {
 		return true
 	case s.proving && r.met(noOffset) && r.result.maybeWritten:
 		return true
-	case options.Transactional && (r.met(stateLost|fenced) || h.misled):
+	case options.Transactional && (r.met(stateLost|fenced) || h.misled || h.strayWrite):
 		// Its sequence is refused, and only an abort can give it another.
 		return true
 	case !r.result.maybeWritten:
@@ -57,14 +57,16 @@ func (w *world) mayLackOffset(r *record) bool {
 
 func (w *world) mayBeMissing(r *record) bool {
 	falseProof := r.maybeWritten && r.met(expiredEarly) && (w.offsetsMaySkip() || r.met(forgottenTwice))
-	// A refusal that is lost with its connection looks like a lost acknowledgement.
-	falseDuplicate := r.skipped && r.trustedDuplicate
+	// DUPLICATE_SEQUENCE_NUMBER has no offset to show a gap: a refusal was lost with its connection, or a broker
+	// without state took a later batch.
+	falseDuplicate := r.trustedDuplicate && (r.skipped || r.met(stateLost|lostAcked))
 	return r.dropped || falseProof || falseDuplicate
 }
 
 func (w *world) mayBeDuplicated(r *record) bool {
 	warned := r.disowned && r.resequenced // An old broker says that it has forgotten, so there is no excuse.
-	return r.maybeWritten && !warned && (r.unsequenced || r.met(forgotten|blindBump|refilled))
+	unchecked := r.outlivedTransaction && w.plan.personality == skipsFirstCheck
+	return r.maybeWritten && !warned && (r.unsequenced || unchecked || r.met(forgotten|blindBump|refilled))
 }
 
 // mayBeMisjudged is about records that are in the log although they failed as not written. That takes the same

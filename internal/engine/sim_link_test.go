@@ -46,7 +46,8 @@ type wireBatch struct {
 	records []*record
 	batch   kafkamodel.Batch
 
-	warnings int // of its stream, at the time of sending
+	resend   bool // of a maybe-written batch, under the same header
+	warnings int  // of its stream, at the time of sending
 }
 
 func (p wireBatch) String() string {
@@ -117,6 +118,8 @@ func (l *link) beginRequest(r *engine.Request[*record]) *request {
 			topicID: a.TopicID,
 			batch:   kafkamodel.Batch{Producer: a.Header.ID, Epoch: a.Header.Epoch, Sequence: a.Header.Sequence},
 		}
+		first := a.Records[0].Message
+		p.resend = first.holdsSequence && first.header == a.Header && a.Header.ID != kafkamodel.NoProducer
 		p.batch.Transactional = l.plan.options.Transactional
 		for _, r := range a.Records {
 			p.records = append(p.records, r.Message)

@@ -215,7 +215,12 @@ func (s *Stream[B]) OnFenced(b B) {
 // OnFalseDuplicate takes a DUPLICATE_SEQUENCE_NUMBER that [Stream.MayBeDuplicate] rejects.
 func (s *Stream[B]) OnFalseDuplicate(b B) {
 	s.skipsSequences = true
-	s.OnFenced(b)
+	if b.entry().maybeWritten { // Its earlier attempt explains the code, so the producer ID is not to blame.
+		s.endAttempt(b)
+		s.Fence()
+	} else {
+		s.OnFenced(b)
+	}
 }
 
 // OnRefused takes a refusal of b for its records or its size, and reports whether

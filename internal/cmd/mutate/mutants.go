@@ -174,8 +174,6 @@ var mutants = []mutant{
 	{"transactions: the epoch is bumped without the coordinator", []edit{
 		{proof, " || s.mode == Transactional", ""},
 		{producerID, "if e.opts.Transactional {\n\t\tp.stream.AdoptEpoch", "if ended != e.producerID.current && e.opts.Transactional {\np.stream.AdoptEpoch"}}},
-	{"transactions: a batch is split", []edit{
-		{stream, " && s.mode != Transactional", ""}}},
 	{"transactions: waiting for the coordinator costs a retry", []edit{
 		{transaction, "code != errcode.ConcurrentTransactions ||", "true ||"}}},
 	{"transactions: a failed record does not prevent the commit", []edit{

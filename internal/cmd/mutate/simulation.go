@@ -12,7 +12,7 @@ import (
 )
 
 // violation matches the line with which the simulation reports a broken promise.
-var violation = regexp.MustCompile(`seed \d+: .*`)
+var violation = regexp.MustCompile(`seed (\d+): .*`)
 
 // simulation is the engine's TestSimulation.
 type simulation struct {
@@ -44,13 +44,25 @@ func (s simulation) build(chosen []mutant) error {
 // try returns the first violation that the simulation finds in a mutant, or "" if there is none. Any other
 // failure is an error.
 func (s simulation) try(m mutant) (finding string, err error) {
-	test := exec.Command(s.program(), "-test.run=^TestSimulation$", "-test.timeout=10m", "-seeds", strconv.Itoa(s.seeds))
-	test.Env = append(os.Environ(), selector+"="+m.name)
-	output, err := test.CombinedOutput()
-	if finding = string(violation.Find(output)); err == nil || finding != "" {
-		return finding, nil
+	output, err := s.run(m, "-seeds", strconv.Itoa(s.seeds))
+	found := violation.FindSubmatch(output)
+	switch {
+	case err == nil:
+		return "", nil
+	case found == nil:
+		return "", fmt.Errorf("the simulation: %w\n%s", err, output)
 	}
-	return "", fmt.Errorf("the simulation: %w\n%s", err, output)
+	// A simulation that fails anyway would appear to catch everything.
+	if _, err := s.run(mutant{}, "-seed", string(found[1])); err != nil {
+		return "", fmt.Errorf("seed %s fails without any mutation: %w", found[1], err)
+	}
+	return string(found[0]), nil
+}
+
+func (s simulation) run(m mutant, flag, value string) ([]byte, error) {
+	test := exec.Command(s.program(), "-test.run=^TestSimulation$", "-test.timeout=20m", flag, value)
+	test.Env = append(os.Environ(), selector+"="+m.name)
+	return test.CombinedOutput()
 }
 
 // writeOverlay puts the sources in scratch, and returns the file that tells the go command about them.
