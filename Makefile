@@ -12,7 +12,7 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 on_kafka = status=0; for suite in integration integration/interop integration/differential; do \
 	go -C $$suite test $(RACE) -count=1 -timeout 15m -kafka=real $(1) $(ARGS) || status=1; done; exit $$status
 
-.PHONY: demo check test integration versions install-test record-release mutants fuzz chaos bench api lint
+.PHONY: demo check test integration versions install-test record-release mutants sweep fuzz chaos bench api lint
 
 demo: ## sarama and saramapipe side by side, on an embedded broker
 	@go run ./cmd/saramapipe demo $(ARGS)
@@ -39,6 +39,9 @@ record-release: ## take today's API, flags, exit codes and JSON as the ones to k
 
 mutants: ## break each ordering rule in turn, and see the simulation catch it
 	go run ./internal/cmd/mutate
+
+sweep: ## flow control beside a model of sarama, over 2,000 mixes of load, link and broker
+	GOGC=400 go test -count=1 -timeout 20m ./internal/engine/sweep -run TestSweep -v -mixes 2000
 
 fuzz: ## every fuzzer, for FUZZTIME each
 	for package in ./internal/protocol ./cmd/...; do for dir in $$(go list $$package); do \

@@ -8,6 +8,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/flow"
 	"github.com/saramapipe/saramapipe/internal/logging"
 	"github.com/saramapipe/saramapipe/internal/metrics"
 	"github.com/saramapipe/saramapipe/internal/recordbatch"
@@ -26,6 +27,24 @@ const (
 	Relaxed
 )
 
+// Preference says what a producer's latency may cost the cluster. No preference is
+// slower than sarama, and none holds back a full batch.
+type Preference int
+
+const (
+	// Balanced sends a request when it is worth its price, and keeps the stored
+	// bytes within 1.5 times sarama's.
+	Balanced Preference = iota
+	// LowLatency sends as many requests as the link and the broker take. Small
+	// batches compress badly, so a topic can take several times the space.
+	LowLatency
+	// LowCost sends no more requests than sarama, and keeps the stored bytes within
+	// 1.1 times sarama's. Only full batches are pipelined.
+	LowCost
+)
+
+var flowPreferences = [...]flow.Prefer{Balanced: flow.Balanced, LowLatency: flow.LowLatency, LowCost: flow.LowCost}
+
 // Config holds the settings that sarama.Config has no place for. The zero
 // value of each field is its default. Its constructor methods have the
 // signatures of sarama's functions of the same names.
@@ -35,13 +54,13 @@ type Config struct {
 	Enable bool
 
 	// MaxInFlight is the most requests that may await an answer on one
-	// connection. The window adapts to the link below this ceiling. It replaces
-	// Net.MaxOpenRequests. The default is 32.
+	// connection. The window adapts to the link below this ceiling, and
+	// Net.MaxOpenRequests does not limit it. The default is 32.
 	MaxInFlight int
 
 	// Connections fixes the number of produce connections to each broker, among
-	// which its partitions are shared out. By default there is one, and up to 16
-	// for as long as they measurably help.
+	// which its partitions are shared out. By default there is one, and under a
+	// backlog up to 16, for as long as they measurably help.
 	Connections int
 
 	// Ordering is [Strict] by default.
@@ -59,8 +78,9 @@ type Config struct {
 	RequestTimeout time.Duration
 
 	// DeliveryTimeout is the time from a message's acceptance to its result,
-	// after which it fails with [ErrDeliveryTimeout]. By default there is no
-	// limit but Producer.Retry.Max.
+	// after which it fails with [ErrDeliveryTimeout]. A message that could not be
+	// answered in the time that it has left fails at once, unsent. By default there is
+	// no limit but Producer.Retry.Max.
 	DeliveryTimeout time.Duration
 
 	// MaxBufferedBytes bounds the messages that are queued, in flight or waiting
@@ -86,6 +106,14 @@ type Config struct {
 	// SendBufferBytes sets the size of each socket's send buffer. By default the
 	// operating system tunes it.
 	SendBufferBytes int
+
+	// Prefer is [Balanced] by default.
+	Prefer Preference
+
+	// MaxRequestRate bounds the Produce requests a second, over all brokers, for
+	// clusters that bill or ration them. It holds back full batches too, and a request
+	// carries about 1 MB at most. By default there is no limit.
+	MaxRequestRate int
 }
 
 // Ceilings that keep a mistyped setting from exhausting memory or sockets.
@@ -147,6 +175,7 @@ func (c Config) validate() error {
 		notNegative("ReconnectBackoff", c.ReconnectBackoff),
 		notNegative("MaxReconnectBackoff", c.MaxReconnectBackoff),
 		notNegative("SendBufferBytes", c.SendBufferBytes),
+		notNegative("MaxRequestRate", c.MaxRequestRate),
 	)
 	switch {
 	case err != nil:
@@ -157,6 +186,8 @@ func (c Config) validate() error {
 		return configError("Connections must be at most %d, not %d", connectionsLimit, c.Connections)
 	case c.Ordering != Strict && c.Ordering != Relaxed:
 		return configError("Ordering must be Strict or Relaxed, not %d", c.Ordering)
+	case c.Prefer < Balanced || c.Prefer > LowCost:
+		return configError("Prefer must be Balanced, LowLatency or LowCost, not %d", c.Prefer)
 	}
 	return nil
 }
@@ -211,7 +242,11 @@ func (s *settings) engineOptions() engine.Options {
 		Scale:         s.Connections == 0,
 		Relaxed:       s.Ordering == Relaxed,
 		MaxInFlight:   s.MaxInFlight,
-		MaxRTT:        s.RequestTimeout / 4,
+
+		Prefer:         flowPreferences[s.Prefer],
+		OpenRequests:   s.sarama.Net.MaxOpenRequests,
+		MaxRequestRate: s.MaxRequestRate,
+		RequestTimeout: min(s.RequestTimeout, s.sarama.Net.WriteTimeout),
 
 		MaxBatchBytes:     min(producer.MaxMessageBytes, requestLimit),
 		Compressed:        producer.Compression != sarama.CompressionNone,

@@ -43,7 +43,7 @@ func TestMetricsFollowTheTrafficAndGoWithTheProducer(t *testing.T) {
 			require.Equal(f, want, registered[metrics.Counter](f, name).Count(), name)
 		}
 		for name, want := range map[string]int64{
-			"pipeline-window-for-broker-1":           1,
+			"pipeline-window-for-broker-1":           32, // after a resend, which is as good as full
 			"pipeline-round-trip-in-us-for-broker-1": 40_000,
 			"pipeline-buffered-bytes":                0,
 		} {

@@ -37,24 +37,56 @@ func (f *fixture) send(p *saramapipe.Producer, msg *sarama.ProducerMessage) <-ch
 }
 
 func TestASteadyStreamCostsAboutOneRoundTripPerRecord(t *testing.T) {
+	const roundTrip = 70 * time.Millisecond
+	// The gap between requests: the round trip over MaxInFlight, the price at 1,000 records a second, and sarama's.
+	for prefer, gap := range map[saramapipe.Preference]time.Duration{
+		saramapipe.LowLatency: roundTrip / 32, saramapipe.Balanced: 10 * time.Millisecond, saramapipe.LowCost: roundTrip,
+	} {
+		inBubble(t, func(f *fixture) {
+			f.pipe.Prefer = prefer
+			f.on(kmsg.Produce, always(mocks.Reply{Delay: roundTrip}))
+			p := f.producer()
+			var latencies []time.Duration
+			for i := range 3000 {
+				start := time.Now()
+				require.NoError(f, p.Produce(f.Context(), numbered(i), func(_ *sarama.ProducerMessage, err error) {
+					assert.NoError(f, err)
+					latencies = append(latencies, time.Since(start))
+				}))
+				time.Sleep(time.Millisecond)
+			}
+			require.NoError(f, p.Flush(f.Context()))
+			f.requireLog(3000)
+			// The pace needs its first second to rise.
+			require.InDelta(f, roundTrip+gap, slices.Max(latencies[1000:]), float64(time.Millisecond))
+		})
+	}
+}
+
+func TestMaxRequestRateSpacesRequests(t *testing.T) {
 	inBubble(t, func(f *fixture) {
-		const roundTrip = 70 * time.Millisecond
-		f.on(kmsg.Produce, always(mocks.Reply{Delay: roundTrip}))
-		p := f.producer()
-		var latencies []time.Duration
-		for i := range 3000 {
-			start := time.Now()
-			require.NoError(f, p.Produce(f.Context(), numbered(i), func(_ *sarama.ProducerMessage, err error) {
-				assert.NoError(f, err)
-				latencies = append(latencies, time.Since(start))
-			}))
-			time.Sleep(time.Millisecond)
+		f.pipe.MaxRequestRate = 10
+		p, start := f.producer(), time.Now()
+		for i := range 21 {
+			require.NoError(f, <-f.send(p, numbered(i)))
 		}
-		require.NoError(f, p.Flush(f.Context()))
-		f.requireLog(3000)
-		// The window needs its first second to open.
-		require.LessOrEqual(f, slices.Max(latencies[1000:]), roundTrip+roundTrip/10)
+		require.InDelta(f, 2*time.Second, time.Since(start), float64(10*time.Millisecond))
 	})
+}
+
+func TestAThrottleIsObeyedWhateverTheVersion(t *testing.T) {
+	for _, version := range []sarama.KafkaVersion{sarama.V1_1_0_0, sarama.V2_0_0_0} {
+		inBubble(t, func(f *fixture) {
+			f.conf.Version = version
+			f.on(kmsg.Produce, always(mocks.Reply{Throttle: time.Second}))
+			p := f.producer()
+			require.NoError(f, <-f.send(p, numbered(0)))
+			start := time.Now()
+			require.NoError(f, <-f.send(p, numbered(1)))
+			assert.Equal(f, time.Second, time.Since(start), version)
+			assert.Equal(f, saramapipe.LimitThrottle, p.Stats().Brokers[0].Limit, version)
+		})
+	}
 }
 
 func TestAFullBufferBlocksUntilResultsAreTaken(t *testing.T) {

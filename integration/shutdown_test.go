@@ -114,7 +114,10 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 func TestCloseTakesOneRetryBudgetOnAFrozenCluster(t *testing.T) {
 	t.Parallel()
 	metrics.NewMeter().Stop() // The first meter starts a goroutine for good, which must not be in a bubble.
-	for _, size := range []struct{ partitions, records int }{{1, 1}, {50, 1000}, {1000, 1000}} {
+	for _, size := range []struct{ partitions, records, maxMessages, bytes int }{
+		{1, 1, 0, 0}, {50, 1000, 0, 0}, {1000, 1000, 0, 0},
+		{1, 1000, 500, 0}, {10, 1000, 0, 50_000}, {50, 1000, 1, 0}, {200, 1000, 1, 0},
+	} {
 		parallel(t, fmt.Sprintf("%+v", size), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				broker, conf := mocks.NewBroker(), sarama.NewConfig()
@@ -122,13 +125,14 @@ func TestCloseTakesOneRetryBudgetOnAFrozenCluster(t *testing.T) {
 				defer broker.Close()
 				broker.SetPartitions("frozen", size.partitions)
 				broker.Configure(conf)
+				conf.Producer.Flush.MaxMessages = size.maxMessages
 				conf.Producer.Partitioner, conf.Producer.Return.Successes = sarama.NewRoundRobinPartitioner, true
 				conf.Producer.Flush.Frequency = time.Millisecond // The batches then do not depend on the scheduler.
 				producer, err := saramapipe.Config{Enable: true}.NewAsyncProducer([]string{broker.Addr()}, conf)
 				require.NoError(t, err)
 				send := func(count int) {
 					for range count {
-						producer.Input() <- &sarama.ProducerMessage{Topic: "frozen"}
+						producer.Input() <- &sarama.ProducerMessage{Topic: "frozen", Value: make(sarama.ByteEncoder, size.bytes)}
 					}
 				}
 				send(size.partitions)

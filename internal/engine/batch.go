@@ -155,6 +155,7 @@ func (p *Partition[M]) release(result Result[M]) {
 	for i := range result.Records {
 		p.cost -= result.Records[i].Cost
 	}
+	p.countRecords(-len(result.Records))
 	p.engine.report(result)
 }
 

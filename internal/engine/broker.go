@@ -17,7 +17,11 @@ type broker[M any] struct {
 	throttledUntil time.Time
 	linger         lingerState[M]
 
-	// active is the number of lanes in use. It becomes target once the connections in
+	senders     flow.Senders
+	sendersWait bool // the latest record has brought their count back to its peak
+	repriceAt   int  // the count at which a request that waits for its price is judged again
+
+	// active is the number of connections in use. It becomes target once the connections in
 	// between have connected, so that no partition waits for a dial.
 	active, target int
 	moving         int // partitions that are draining for another connection
@@ -36,7 +40,7 @@ func (e *Engine[M]) broker(id int32) *broker[M] {
 	b.target = b.active
 	shared := new(readyQueue[M])
 	for i := range e.opts.Conns {
-		c := &Conn[M]{Broker: id, Index: i, engine: e, broker: b, readyQueue: shared, flow: flow.NewPacer(e.opts.MaxInFlight, e.opts.MaxRTT)}
+		c := &Conn[M]{Broker: id, Index: i, engine: e, broker: b, readyQueue: shared, flow: flow.NewPacer(e.opts.flowParams())}
 		if !e.opts.Relaxed {
 			c.readyQueue = new(readyQueue[M])
 		}
@@ -63,14 +67,19 @@ func (b *broker[M]) measure(response flow.Sample, baseRTT time.Duration) {
 	if !b.sampler.Record(response, baseRTT, b.active, e.now) || !e.opts.Scale || b.target != b.active || b.moving > 0 {
 		return
 	}
-	usable := func() int {
-		if e.opts.Relaxed {
-			return len(b.conns)
-		}
-		return min(len(b.conns), len(b.partitions(since, true)))
-	}
 	sample := b.sampler.Latest()
-	b.aimFor(b.scaler.Observe(sample, b.isSaturated(sample, windowWorthScaling), b.active, usable, e.now))
+	usable := func() int {
+		if b.conns[0].flow.Snapshot(e.now).Throttled {
+			return 1
+		}
+		// If the connections share a narrow link, the round trip grows with their number.
+		affordable := int(time.Duration(b.active) * e.opts.RequestTimeout / 2 / max(sample.RoundTrip(), 1))
+		if e.opts.Relaxed {
+			return min(len(b.conns), affordable)
+		}
+		return min(len(b.conns), affordable, len(b.partitions(since, true)))
+	}
+	b.aimFor(b.scaler.Observe(sample, b.active, usable, e.now))
 }
 
 // partitions returns the broker's partitions that have, or have not, been in use since a time.
@@ -88,7 +97,6 @@ func (b *broker[M]) aimFor(target int) {
 		return
 	}
 	if b.target = target; target > b.active {
-		b.scaler.OnGrown(b.engine.now)
 		b.engine.tickBy(b.scaler.ShrinkAt())
 		for _, c := range b.conns[b.active:target] {
 			c.wake()
@@ -105,6 +113,11 @@ func (b *broker[M]) reachTarget() {
 		}
 	}
 	if b.active != b.target {
+		if before := b.conns[0].flow.Snapshot(b.engine.now); b.target > b.active {
+			for _, c := range b.conns[:b.target] {
+				c.flow.OnShared(before, float64(b.active)/float64(b.target))
+			}
+		}
 		b.active, b.assigned = b.target, 0
 		since := b.engine.now.Add(-2 * b.sampler.Latest().Span)
 		for _, p := range append(b.partitions(since, true), b.partitions(since, false)...) {
@@ -144,16 +157,6 @@ func (e *Engine[M]) shrinkIfDue() {
 	}
 }
 
-// sharedPace is when the next partial request may leave on any of a Relaxed
-// broker's connections. Without it they would all send together, and then all wait.
-func (b *broker[M]) sharedPace(c *Conn[M]) time.Time {
-	if !b.engine.opts.Relaxed || b.active == 1 || b.inFlight == 0 {
-		return time.Time{}
-	}
-	s := c.flow.Snapshot()
-	return b.lastSend.Add(max(s.BaseRTT/time.Duration(b.active*s.Window), flow.MinGap))
-}
-
 // moveTo has the partition change to another connection of its broker. It sends
 // nothing new until then, since there is no order across connections.
 func (p *Partition[M]) moveTo(c *Conn[M]) {
@@ -186,9 +189,11 @@ func (p *Partition[M]) setConn(c *Conn[M]) {
 		p.moveTo(old)
 		old.setDemand(p, demandNone)
 		old.members--
+		old.broker.senders.Add(-p.records)
 		old.closeIfUnused()
 	}
 	if p.conn = c; c != nil {
 		c.members++
+		c.broker.senders.Add(p.records)
 	}
 }

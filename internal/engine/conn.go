@@ -14,12 +14,18 @@ type Conn[M any] struct {
 	Broker int32
 	Index  int
 
-	engine   *Engine[M]
-	broker   *broker[M]
-	flow     flow.Controller
-	inFlight int
-	lost     bool // a request was lost since it last connected
-	overfull bool // the last request could not hold all that was ready
+	engine                         *Engine[M]
+	broker                         *broker[M]
+	flow                           flow.Controller
+	inFlight                       int
+	batchesInFlight, bytesInFlight int
+	slot                           time.Time // its turn under MaxRequestRate, if it has reserved one
+	lost                           bool      // a request was lost since it last connected
+	lostAt                         time.Time
+	lostToBacklog                  bool  // and that was for being behind our own requests
+	silence                        error // or for the broker's long silence, with this error
+	priced                         bool  // the next request has waited for its price
+	overfull                       bool  // the last request could not hold all that was ready
 	// connected is set by the first call of Next after a dial.
 	connected bool
 	members   int // partitions that are assigned to it
@@ -39,7 +45,7 @@ func (c *Conn[M]) Stats() ConnStats {
 	if c.isUnused() && c.inFlight == 0 {
 		return ConnStats{}
 	}
-	s := c.flow.Snapshot()
+	s := c.flow.Snapshot(c.engine.now)
 	return ConnStats{Window: s.Window, InFlight: c.inFlight, BaseRTT: s.BaseRTT}
 }
 
@@ -71,7 +77,7 @@ func (c *Conn[M]) setDemand(p *Partition[M], d demand) {
 	if d == p.queuedAs {
 		return
 	}
-	if d > c.demand() {
+	if d > c.demand() || d == demandPipelined && p.nextBatchAt.Before(c.dueAt) {
 		c.wakeForDemand()
 	}
 	c.set(p, d)
@@ -100,17 +106,20 @@ func (c *Conn[M]) wake() {
 
 // OnDisconnected reports that the connection has ended, after all of its
 // requests were answered or lost. Unless we closed it for being idle, the leaders
-// on it are looked up again. It costs no retry in itself.
+// on it are looked up again. It costs no retry in itself. But after a long silence,
+// what found no place in the window pays one too, as in sarama: otherwise each
+// window's worth would wait out a budget of its own.
 func (e *Engine[M]) OnDisconnected(c *Conn[M], idle bool, now time.Time) {
 	e.now = now
-	c.connected = false
-	if c.lost {
-		c.lost = false
-		c.flow.OnLoss()
-	}
+	silence := c.silence
+	c.connected, c.lost, c.silence = false, false, nil
 	for _, p := range e.partitions {
 		if p.conn != c {
 			continue
+		}
+		if silence != nil && p.queuedAs != demandNone && p.stream.InFlight() == 0 {
+			p.countMissedAttempt(silence)
+			p.noteFailure(silence, errcode.RefreshIfRepeated)
 		}
 		if !idle {
 			e.markStale(p.topic)

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/timeline"
 )
 
 func TestEveryFieldCountsAsAnEffect(t *testing.T) {
@@ -19,7 +20,7 @@ func TestEveryFieldCountsAsAnEffect(t *testing.T) {
 		case reflect.Slice:
 			value.Set(reflect.MakeSlice(field.Type, 1, 1))
 		default:
-			value.Set(reflect.ValueOf(startOfTime))
+			value.Set(reflect.ValueOf(timeline.Start))
 		}
 		assert.False(t, fx.IsEmpty(), field.Name)
 	}

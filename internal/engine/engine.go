@@ -52,11 +52,11 @@ type Counters struct {
 // Engine is the state of one producer. M is the caller's message, which the
 // engine only carries. It is not safe for concurrent use.
 type Engine[M any] struct {
-	opts       Options
-	now        time.Time // the time of the event being handled
-	lastRecord time.Time // when the latest one came
-	effects    Effects[M]
-	counters   Counters
+	opts     Options
+	now      time.Time // the time of the event being handled
+	nextSlot time.Time // the first that MaxRequestRate has not given away
+	effects  Effects[M]
+	counters Counters
 
 	// Maps serve lookups only. Whatever is iterated is also in a slice, so that
 	// map order never reaches a decision.
@@ -113,7 +113,7 @@ func (e *Engine[M]) Counters() Counters { return e.counters }
 // Append queues a record, accepted from the user at the given time. From here
 // on it gets exactly one [Result]. now may lag behind that of earlier events.
 func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Time) {
-	e.now, e.lastRecord = now, now
+	e.now = now
 	switch limit := e.opts.MaxPartitionBytes; {
 	case e.aborted != nil:
 		e.report(Result[M]{Records: []Record[M]{*r}, Err: e.aborted})
@@ -122,6 +122,7 @@ func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Tim
 	default:
 		batches := len(p.unsent)
 		filled := p.append(r, accepted)
+		p.countRecords(1)
 		p.linger(1, r.Size, filled)
 		// Most records join a batch that is ready anyway, which changes nothing.
 		if p.queuedAs == demandNone || filled || len(p.unsent) != batches || p.needsCut() {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
 // maxStaleResponses is how many reports of an older leader epoch in a row are
@@ -50,6 +52,7 @@ type topic[M any] struct {
 	partitions []*Partition[M]
 	stale      bool
 	sizeLimit  sizeLimit
+	price      flow.BatchPrice
 }
 
 // route is what a partition knows of its leader, and what it is waiting to learn.
@@ -67,7 +70,7 @@ func (e *Engine[M]) topic(name string) *topic[M] {
 		return t
 	}
 	if t = e.topics[name]; t == nil {
-		t = &topic[M]{name: name, byIndex: map[int32]*Partition[M]{}}
+		t = &topic[M]{name: name, byIndex: map[int32]*Partition[M]{}, price: flow.BatchPrice{Compressed: e.opts.Compressed}}
 		e.topics[name] = t
 		e.topicList = append(e.topicList, t)
 	}

@@ -2,8 +2,6 @@ package engine
 
 import (
 	"time"
-
-	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
 // Limit is what keeps a broker's records from going faster.
@@ -20,39 +18,27 @@ const (
 // limitMemory is how long a finding stands without a new one.
 const limitMemory = 2 * time.Second
 
-// Records that wait as long as they would behind these windows are held by the
-// broker: the first is worth more connections, the second is worth reporting.
-const (
-	windowWorthScaling   = 1
-	windowWorthReporting = 2
-)
-
 // Limit says what holds back the broker that c leads to.
 func (c *Conn[M]) Limit(now time.Time) Limit {
 	b, recent := c.broker, c.broker.sampler.Latest()
 	busy, atCeiling, baseRTT := false, false, time.Duration(0)
 	for _, conn := range b.conns[:b.active] {
-		s := conn.flow.Snapshot()
+		s := conn.flow.Snapshot(now)
 		busy = busy || conn.inFlight > 0 || conn.Wanted()
 		atCeiling = atCeiling || s.Window == c.engine.opts.MaxInFlight
 		baseRTT = max(baseRTT, s.BaseRTT)
 	}
 	quiet := now.Sub(b.sampler.LastResponse()) > max(limitMemory, 2*recent.RoundTrip())
+	waited := recent.IsBacklog() || recent.IsSaturated() && c.engine.opts.Linger == Linger{}
 	switch {
-	case now.Sub(b.throttledUntil) < limitMemory:
+	case now.Sub(b.throttledUntil) < limitMemory, busy && c.flow.Snapshot(now).Throttled:
 		return LimitThrottle
 	case quiet && busy && now.Sub(b.busySince) > limitMemory:
 		return LimitBroker
-	case quiet || !b.isSaturated(recent, windowWorthReporting):
+	case quiet || !waited:
 		return LimitNone
 	case atCeiling && recent.RoundTrip() < 2*baseRTT:
 		return LimitWindow
 	}
 	return LimitBroker
-}
-
-// isSaturated reports whether records waited for the broker's connections, and
-// not because the user wants them to linger.
-func (b *broker[M]) isSaturated(s flow.Sample, window int) bool {
-	return s.IsBacklog() || s.WaitsAsBehindWindow(window) && b.engine.opts.Linger == Linger{}
 }

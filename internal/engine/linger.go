@@ -17,10 +17,10 @@ type lingerState[M any] struct {
 	partitions     []*Partition[M]
 }
 
-// SetFlushing suspends or restores lingering, for while someone waits on the results.
+// SetFlushing suspends or restores lingering and the price of a request, for while someone waits on the results.
 func (e *Engine[M]) SetFlushing(on bool, now time.Time) {
 	e.now = now
-	if e.flushing == on || e.opts.Linger == (Linger{}) {
+	if e.flushing == on {
 		return
 	}
 	if e.flushing = on; !on {
@@ -28,6 +28,10 @@ func (e *Engine[M]) SetFlushing(on bool, now time.Time) {
 	}
 	for _, b := range e.brokerList {
 		b.endLinger()
+		b.wakeForDemand()
+	}
+	if e.opts.Linger == (Linger{}) {
+		return
 	}
 	for _, p := range e.partitions { // Those without a leader linger nowhere.
 		p.lingerDone = true

@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/saramapipe/saramapipe/internal/flow"
 	"github.com/saramapipe/saramapipe/internal/ordering"
 )
 
@@ -34,13 +35,18 @@ type Options struct {
 	Relaxed bool
 	// MaxInFlight is the ceiling of a connection's window, at least 1.
 	MaxInFlight int
-	// MaxRTT is the round trip beyond which a connection's window shrinks even under
-	// a backlog, so that requests do not queue until they expire.
-	MaxRTT time.Duration
+	// Prefer is what latency may cost.
+	Prefer flow.Prefer
+	// OpenRequests is how many requests sarama would keep in flight.
+	OpenRequests int
+	// MaxRequestRate bounds the requests a second over all brokers; 0 means no limit.
+	MaxRequestRate int
+	// RequestTimeout is when the caller gives up on a request and its connection.
+	RequestTimeout time.Duration
 
 	// MaxBatchBytes closes a batch when the next record would reach it.
 	MaxBatchBytes int
-	// Compressed says that a record's Size does not tell how much of a topic's size limit it takes.
+	// Compressed says that a record's Size does not tell what it takes of the log, or of a topic's size limit.
 	Compressed bool
 	// MaxRequestBytes bounds a request, unless its only batch is larger.
 	MaxRequestBytes int
@@ -75,4 +81,11 @@ func (o *Options) orderingMode() ordering.Mode {
 		return ordering.Transactional
 	}
 	return ordering.Strict
+}
+
+func (o *Options) flowParams() flow.Params {
+	return flow.Params{
+		Prefer: o.Prefer, MaxInFlight: o.MaxInFlight, OpenRequests: o.OpenRequests, RequestBytes: o.MaxRequestBytes,
+		RequestTimeout: o.RequestTimeout, DeliveryTimeout: o.DeliveryTimeout,
+	}
 }

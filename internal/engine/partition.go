@@ -18,8 +18,9 @@ type Partition[M any] struct {
 
 	stream          ordering.Stream[*batch[M]]
 	unsent          []*batch[M] // waiting behind the stream's
-	cost            int
-	expectedRecords int // in the next batch
+	cost, records   int
+	nextBatchAt     time.Time // when a partial batch may follow one that is in flight
+	expectedRecords int       // in the next batch
 
 	fallback     fallback
 	loneRefusals loneRefusals
@@ -114,8 +115,12 @@ func (p *Partition[M]) demand() demand {
 		return demandNone
 	case p.unsent[0].sealed:
 		return demandFull
+	case p.stream.InFlight() == 0:
+		return demandIdle
+	case p.nextBatchAt.Equal(never):
+		return demandNone
 	}
-	return demandPartial
+	return demandPipelined
 }
 
 func (p *Partition[M]) maySendNew() bool {

@@ -1,19 +1,45 @@
 package engine
 
+import "time"
+
 // demand is how urgently a partition wants to send.
 type demand uint8
 
 const (
-	demandNone    demand = iota
-	demandPartial        // a batch with room left: waits for the window and the pace
-	demandFull           // waits for the window only
-	demandResend         // part of a resend pass: waits for neither
+	demandNone      demand = iota
+	demandPipelined        // a batch with room left, behind one in flight: waits for its price too
+	demandIdle             // a batch with room left, and none in flight
+	demandFull             // waits for the link only
+	demandResend           // part of a resend pass: likewise
 )
+
+// never is a time that does not come.
+var never = time.Unix(1<<40, 0)
 
 // readyQueue holds the partitions that could send, in turn.
 type readyQueue[M any] struct {
 	first, last *Partition[M]
 	ready       [demandResend + 1]int
+	dueAt       time.Time // set while every one of them waits for its batch's price
+}
+
+func (p *Partition[M]) isDue(now time.Time) bool {
+	return p.queuedAs != demandPipelined || !p.nextBatchAt.After(now)
+}
+
+// firstDue returns the first partition that may be taken now, or else sets dueAt.
+func (q *readyQueue[M]) firstDue(now time.Time) *Partition[M] {
+	dueAt := never
+	for p := q.first; p != nil; p = p.next {
+		if p.isDue(now) {
+			return p
+		}
+		if p.nextBatchAt.Before(dueAt) {
+			dueAt = p.nextBatchAt
+		}
+	}
+	q.dueAt = dueAt
+	return nil
 }
 
 // demand is the most urgent demand among the ready partitions.

@@ -68,7 +68,7 @@ func TestAPassWaitsForTheDrainAndSendsNothingNew(t *testing.T) {
 	assert.Equal(t, engine.Counters{Retries: 3}, s.Counters())
 }
 
-func TestAPassIgnoresTheWindow(t *testing.T) {
+func TestTheWindowPacesAPassButDoesNotEndIt(t *testing.T) {
 	s := newWarmScript(t, retries(10))
 	s.stream("abcdefgh")
 	for range 5 {
@@ -77,7 +77,13 @@ func TestAPassIgnoresTheWindow(t *testing.T) {
 		s.sends("a")
 	}
 	s.refuse(outOfOrder)
-	s.sends("b c d e f g h")
+	for _, pair := range []string{"b c", "d e", "f g"} {
+		s.sends(pair)
+		s.refuse(outOfOrder, outOfOrder)
+	}
+	s.sends("h")
+	s.ack(8)
+	s.reports("a@1 b@2 c@3 d@4 e@5 f@6 g@7 h@8")
 }
 
 func TestAPassStartsAgain(t *testing.T) {

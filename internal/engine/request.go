@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -17,6 +18,7 @@ type Request[M any] struct {
 	Batches []RequestBatch[M]
 	conn    *Conn[M]
 	sentAt  time.Time
+	shared  bool // the broker had other connections in use
 	token   flow.Token
 	sample  flow.Sample
 }
@@ -29,6 +31,8 @@ type RequestBatch[M any] struct {
 	Header    BatchHeader
 	// Records may be read, also concurrently with the engine, until [Engine.OnEncoded].
 	Records []Record[M]
+	// Stored is the batch's encoded size, which the caller sets before [Engine.OnEncoded].
+	Stored int
 
 	owner *Partition[M]
 	batch *batch[M]
@@ -43,57 +47,70 @@ func (e *Engine[M]) Next(c *Conn[M], now time.Time) (*Request[M], time.Time) {
 		c.connected = true
 		b.reachTarget()
 	}
-	d := c.demand()
-	if d == demandNone || c.isUnused() {
-		return nil, time.Time{}
-	}
-	if b.throttledUntil.After(now) {
-		return nil, b.throttledUntil
-	}
-	if c.inFlight >= e.opts.MaxInFlight {
-		return nil, time.Time{}
-	}
-	if d != demandResend {
-		if ok, retryAt := c.flow.CanSend(c.inFlight, c.isBacklogged(), now); !ok {
-			return nil, retryAt
+	for c.first != nil && !c.isUnused() {
+		if ok, at := c.mayWrite(); !ok {
+			return nil, at
 		}
-		if due := b.sharedPace(c); !c.isBacklogged() && due.After(now) {
-			return nil, due
+		// A request stays empty if all that was due was too late.
+		r := &Request[M]{conn: c, sentAt: now, shared: b.inFlight > c.inFlight || b.active > 1}
+		if r.fill(); len(r.Batches) > 0 {
+			r.begin()
+			return r, time.Time{}
 		}
 	}
-	c.inFlight++
-	b.inFlight++
-	b.lastSend = now
-	r := &Request[M]{conn: c, sentAt: now}
-	r.fill()
-	if r.token = c.flow.OnSent(len(r.Batches), r.sample.Records, e.lastRecord, now); r.token.Coalesced {
-		r.sample.Coalesced = 1
-	}
-	return r, time.Time{}
+	return nil, time.Time{}
 }
 
-func (c *Conn[M]) isBacklogged() bool { return c.ready[demandFull] > 0 || c.overfull && c.first != nil }
+func (r *Request[M]) begin() {
+	c, b, now := r.conn, r.conn.broker, r.sentAt
+	if c.priced {
+		r.sample.Priced = 1
+	}
+	c.inFlight, c.bytesInFlight, c.priced, c.slot = c.inFlight+1, c.bytesInFlight+r.sample.Bytes, false, time.Time{}
+	b.inFlight, b.lastSend, b.sendersWait = b.inFlight+1, now, false
+	c.batchesInFlight += len(r.Batches)
+	b.senders.Age(now)
+	r.token = c.flow.OnSent(c.queue(), now)
+}
 
-// fill takes one batch from each ready partition in turn, while they fit.
+// fill takes one batch from each partition that is due, in turn, while they fit.
 func (r *Request[M]) fill() {
 	c, opts := r.conn, &r.conn.engine.opts
-	r.Batches = make([]RequestBatch[M], 0, max(c.ready[demandPartial], 1))
-	for c.first != nil {
-		p := c.first
+	s := c.flow.Snapshot(r.sentAt)
+	maxBytes := min(opts.MaxRequestBytes, s.MaxBytes-c.bytesInFlight)
+	partial, maxBatches := c.ready[demandIdle]+c.ready[demandPipelined], math.MaxInt
+	if s.Halve && c.inFlight == 0 && !c.isBacklogged() {
+		maxBatches = max(partial/2, 1)
+	}
+	r.Batches = make([]RequestBatch[M], 0, max(partial, 1))
+	var late []*Partition[M]
+	c.overfull = false
+	for p, next := c.first, c.first; p != nil && !c.overfull && len(r.Batches) < maxBatches; p = next {
+		if next = p.next; !p.isDue(r.sentAt) {
+			continue
+		}
 		b := p.upcoming()
 		size, count := r.sample.Bytes+b.size, r.sample.Records+b.count
 		tooMany := opts.MaxRequestRecords > 0 && count > opts.MaxRequestRecords
-		if len(r.Batches) > 0 && (size > opts.MaxRequestBytes || tooMany) {
-			break
+		switch {
+		case len(r.Batches) > 0 && (size > maxBytes || tooMany):
+			c.overfull = true
+		case c.isTooLate(b, c.bytesInFlight+size):
+			late = append(late, p)
+		default:
+			r.sample.Bytes, r.sample.Records = size, count
+			if !b.sent {
+				r.sample.Waiting += b.waitingUntil(r.sentAt)
+			}
+			r.Batches = append(r.Batches, p.take(b))
+			p.priceNextBatch(&s)
+			c.setDemand(p, demandNone)
 		}
-		r.sample.Bytes, r.sample.Records = size, count
-		if !b.sent {
-			r.sample.Waiting += b.waitingUntil(r.sentAt)
-		}
-		r.Batches = append(r.Batches, p.take(b))
-		c.setDemand(p, demandNone)
 	}
-	c.overfull = c.first != nil
+	for _, p := range late {
+		p.failLate(p.upcoming())
+		p.advance()
+	}
 	for i := range r.Batches {
 		r.Batches[i].owner.advance()
 	}
@@ -106,6 +123,7 @@ func (e *Engine[M]) OnEncoded(r *Request[M], now time.Time) {
 	for i := range r.Batches {
 		a := &r.Batches[i]
 		a.Records, a.batch.pinned = nil, false
+		a.owner.topic.price.OnEncoded(a.batch.size-batchOverhead, a.Stored, now)
 		a.owner.expire()
 		a.owner.advance()
 	}
@@ -118,13 +136,16 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 	c, b := r.conn, r.conn.broker
 	if until := now.Add(throttle); throttle > 0 && until.After(b.throttledUntil) {
 		b.throttledUntil = until
+		for _, c := range b.conns { // A quota covers all connections.
+			c.flow.OnThrottle(now)
+		}
 	}
 	rtt := now.Sub(r.sentAt)
 	r.sample.Responses, r.sample.Travelling = 1, rtt*time.Duration(r.sample.Records)
 	if c.isBacklogged() {
 		r.sample.Backlogged = 1
 	}
-	c.flow.OnResponse(r.token, rtt, c.inFlight, c.isBacklogged(), now)
+	c.flow.OnResponse(r.token, now)
 	for i := range r.Batches {
 		p, response := r.Batches[i].owner, &responses[i]
 		if response.CurrentLeader != nil {
@@ -132,16 +153,16 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 		}
 		p.endAttempt(r.Batches[i].batch, response, p.classify(r.Batches[i].batch, response))
 	}
-	c.requestDone()
+	r.end()
 
 	switch {
 	case throttle > 0 && e.opts.Scale:
-		b.shrinkTo(1) // A quota covers all connections.
+		b.shrinkTo(1)
 		fallthrough
 	case throttle > 0, slices.ContainsFunc(responses, func(r PartitionResponse) bool { return r.Code != errcode.None }):
 		b.sampler.Restart()
 	default:
-		b.measure(r.sample, c.flow.Snapshot().BaseRTT)
+		b.measure(r.sample, c.flow.Snapshot(now).BaseRTT)
 	}
 }
 
@@ -155,20 +176,47 @@ func (e *Engine[M]) OnWritten(r *Request[M], now time.Time) {
 // byte of it reached the socket.
 func (e *Engine[M]) OnLost(r *Request[M], cause error, maybeWritten bool, now time.Time) {
 	e.now = now
-	r.conn.lost = true
-	r.conn.broker.sampler.Restart()
+	c := r.conn
+	if !c.lost {
+		c.lost, c.lostToBacklog, c.lostAt = true, r.wasBehindBacklog(), now
+		c.flow.OnLoss(r.token, now)
+		if r.waitedLong() && !c.lostToBacklog {
+			c.silence = cause
+		}
+	}
+	c.broker.sampler.Restart()
+	if c.lostToBacklog {
+		r.endUncounted(cause, maybeWritten)
+		return
+	}
 	r.endAlike(PartitionResponse{Err: cause},
 		errcode.Class{Action: errcode.Retry, MaybeWritten: maybeWritten, Refresh: errcode.RefreshIfRepeated})
+}
+
+// endUncounted ends a request without a retry being counted.
+func (r *Request[M]) endUncounted(cause error, maybeWritten bool) {
+	for _, a := range r.Batches {
+		a.batch.cause = cause
+		a.owner.stream.OnError(a.batch, maybeWritten)
+		a.owner.advance()
+	}
+	r.end()
+	if r.conn.engine.opts.Scale {
+		r.conn.broker.shrinkTo(1)
+	}
 }
 
 func (r *Request[M]) endAlike(response PartitionResponse, class errcode.Class) {
 	for _, a := range r.Batches {
 		a.owner.endAttempt(a.batch, &response, class)
 	}
-	r.conn.requestDone()
+	r.end()
 }
 
-func (c *Conn[M]) requestDone() {
+func (r *Request[M]) end() {
+	c := r.conn
+	c.bytesInFlight -= r.sample.Bytes
+	c.batchesInFlight -= len(r.Batches)
 	c.inFlight--
 	c.broker.inFlight--
 	c.closeIfUnused()

@@ -10,10 +10,12 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/engine/timeline"
 	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
 const (
+	ms      = time.Millisecond
 	backoff = 100 * ms
 
 	outOfOrder = kafkamodel.OutOfOrderSequenceNumber
@@ -47,14 +49,14 @@ type script struct {
 func newScript(t *testing.T, adjust ...func(*engine.Options)) *script {
 	t.Helper()
 	options := engine.Options{
-		Conns: 1, MaxInFlight: 32, MaxRTT: time.Hour, MaxBatchBytes: 2 * recordSize, MaxRequestBytes: 1 << 20, Retries: 3,
+		Conns: 1, MaxInFlight: 32, RequestTimeout: time.Hour, Prefer: flow.LowLatency, MaxBatchBytes: 2 * recordSize, MaxRequestBytes: 1 << 20, Retries: 3,
 		Backoff:       func(int) time.Duration { return backoff },
 		LookupBackoff: func(int) time.Duration { return backoff },
 	}
 	for _, f := range adjust {
 		f(&options)
 	}
-	s := &script{Engine: engine.New[string](options), t: t, now: startOfTime, topicID: [16]byte{1}}
+	s := &script{Engine: engine.New[string](options), t: t, now: timeline.Start, topicID: [16]byte{1}}
 	s.partition = s.Partition("a", 0)
 	s.refresh()
 	return s

@@ -36,7 +36,7 @@ func (l *link) checkRequest(req *request) {
 		l.violatef("a request of %d bytes", bytes)
 	case options.MaxRequestRecords > 0 && records > options.MaxRequestRecords:
 		l.violatef("a request of %d records", records)
-	case l.elapsed < l.broker.throttledUntil:
+	case l.Elapsed < l.broker.throttledUntil:
 		l.violatef("%v sends while throttled", l)
 	}
 }
@@ -131,10 +131,10 @@ func (w *world) receive(result engine.Result[*record]) {
 }
 
 func (w *world) checkPunctual(r *record) {
-	if timeout := w.plan.options.DeliveryTimeout; timeout > 0 && w.elapsed > r.accepted+timeout+timerSlack+w.longestEncoding() {
+	if timeout := w.plan.options.DeliveryTimeout; timeout > 0 && w.Elapsed > r.accepted+timeout+timerSlack+w.longestEncoding() {
 		w.violatef("%v outlived DeliveryTimeout", r)
 	}
-	if w.user.aborted && w.elapsed > max(w.user.abortedAt+w.longestEncoding(), r.accepted) {
+	if w.user.aborted && w.Elapsed > max(w.user.abortedAt+w.longestEncoding(), r.accepted) {
 		w.violatef("%v outlived Abort", r)
 	}
 }

@@ -60,7 +60,7 @@ func (w *world) usualLimit() int {
 func (w *world) lowerLimit(t *topic) {
 	w.tracef("FAULT topic %s takes only single records", t.name)
 	t.live.MaxBatchBytes = recordSize
-	w.after(w.roundTrips(10), func() { t.live.MaxBatchBytes = w.usualLimit() })
+	w.After(w.roundTrips(10), func() { t.live.MaxBatchBytes = w.usualLimit() })
 }
 
 func (s *stream) model() *kafkamodel.Partition { return s.topic.live.Partitions[s.index] }
@@ -115,7 +115,7 @@ func (w *world) shutDown(b *broker) {
 	for _, s := range b.sockets {
 		s.kill()
 	}
-	b.sockets, b.downUntil = nil, w.elapsed+w.roundTrips(3)
+	b.sockets, b.downUntil = nil, w.Elapsed+w.roundTrips(3)
 }
 
 func (w *world) elect(s *stream, noticed bool) {
@@ -128,10 +128,10 @@ func (w *world) elect(s *stream, noticed bool) {
 	switch {
 	case !noticed:
 		w.noteTruncation(s, p.ElectUnnoticed(leader, lag))
-		w.after(w.roundTrips(40), p.BuryZombie)
+		w.After(w.roundTrips(40), p.BuryZombie)
 	case w.percent(20):
 		w.noteTruncation(s, p.Elect(kafkamodel.NoLeader, lag))
-		w.after(w.roundTrips(4), func() {
+		w.After(w.roundTrips(4), func() {
 			if p.Leader == kafkamodel.NoLeader {
 				w.noteTruncation(s, p.Elect(leader, 0))
 				w.publish(s.topic)
@@ -175,11 +175,11 @@ func (w *world) replaceCluster() {
 // the old news again from a broker that lags.
 func (w *world) maybeRefreshSoon() {
 	if w.percent(50) {
-		w.after(0, w.refreshAll)
+		w.After(0, w.refreshAll)
 	}
 	if w.plan.allows[staleMetadata] {
 		for range 4 {
-			w.after(w.roundTrips(10), w.refreshAll)
+			w.After(w.roundTrips(10), w.refreshAll)
 		}
 	}
 }
@@ -187,7 +187,7 @@ func (w *world) maybeRefreshSoon() {
 // expireQuietProducers is the work of producer.id.expiration.ms, at a setting that the promises allow.
 func (w *world) expireQuietProducers() {
 	for _, s := range w.streams {
-		if w.elapsed-s.lastServed > longPause/2 && !s.busy() {
+		if w.Elapsed-s.lastServed > longPause/2 && !s.busy() {
 			w.tracef("%v forgets its quiet producers", s)
 			s.model().Log.ExpireAll()
 			s.history.stateless = true

@@ -48,9 +48,9 @@ func (w *world) requestProducerID() {
 	w.control.initializing = true
 	switch w.plan.producerID {
 	case producerIDPrompt:
-		w.after(w.plan.rtt, func() { w.grantProducerID() })
+		w.After(w.plan.rtt, func() { w.grantProducerID() })
 	case producerIDSlow:
-		w.after(w.upTo(time.Second)+time.Second/2, func() { w.grantProducerID() })
+		w.After(w.upTo(time.Second)+time.Second/2, func() { w.grantProducerID() })
 	case producerIDRefusedAtFirst:
 		w.refuseProducerID(1 + w.IntN(8))
 	case producerIDNever:
@@ -62,14 +62,14 @@ func (w *world) requestProducerID() {
 }
 
 func (w *world) refuseProducerID(times int) {
-	w.after(w.plan.rtt+w.roundTrips(2), func() {
+	w.After(w.plan.rtt+w.roundTrips(2), func() {
 		switch {
 		case times > 0:
 			w.tracef("producer ID refused")
 			for _, s := range w.streams {
 				s.noteMissedAttempt()
 			}
-			w.engine.ProducerIDFailed(errNoProducerID, w.now())
+			w.engine.ProducerIDFailed(errNoProducerID, w.Now())
 			w.collect()
 			w.refuseProducerID(times - 1)
 		case w.plan.producerID != producerIDNever:
@@ -90,7 +90,7 @@ func (w *world) grantProducerID() engine.ProducerID {
 	if w.plan.personality != refusesEveryID {
 		w.personality.Issue(id.ID, id.Epoch)
 	}
-	w.engine.SetProducerID(id, w.now())
+	w.engine.SetProducerID(id, w.Now())
 	w.collect()
 	return id
 }
@@ -106,7 +106,7 @@ func (w *world) requestRefresh() {
 	c.refreshWanted = true
 	if !c.refreshing {
 		c.refreshing = true
-		w.after(0, w.beginRefresh)
+		w.After(0, w.beginRefresh)
 	}
 }
 
@@ -118,9 +118,9 @@ func (w *world) beginRefresh() {
 		c.refreshing = false
 		return
 	}
-	w.after(w.plan.rtt/2, func() {
+	w.After(w.plan.rtt/2, func() {
 		apply := w.serveRefresh(refresh)
-		w.after(w.plan.rtt/2, func() {
+		w.After(w.plan.rtt/2, func() {
 			apply()
 			if c.refreshing = false; c.refreshWanted {
 				w.requestRefresh()
@@ -131,7 +131,7 @@ func (w *world) beginRefresh() {
 
 // serveRefresh reads the cluster's metadata now, and returns what tells the engine once the response has travelled.
 func (w *world) serveRefresh(refresh engine.Refresh) (apply func()) {
-	if w.elapsed < w.storm.noMetadataUntil {
+	if w.Elapsed < w.storm.noMetadataUntil {
 		return func() {
 			w.tracef("refresh failed")
 			for _, s := range w.streams {
@@ -139,7 +139,7 @@ func (w *world) serveRefresh(refresh engine.Refresh) (apply func()) {
 					s.noteFailedLookup()
 				}
 			}
-			w.engine.RefreshFailed(refresh, errNoMetadata, w.now())
+			w.engine.RefreshFailed(refresh, errNoMetadata, w.Now())
 			w.collect()
 		}
 	}
@@ -156,7 +156,7 @@ func (w *world) serveRefresh(refresh engine.Refresh) (apply func()) {
 		w.noticeCluster(cluster)
 		w.tracef("refreshed %v: %v", refresh.Topics, reports)
 		bumps := w.engine.Counters().EpochBumps
-		w.engine.Refreshed(refresh, reports, w.now())
+		w.engine.Refreshed(refresh, reports, w.Now())
 		w.noteRefresh(refresh, reports, blind, w.engine.Counters().EpochBumps > bumps)
 		w.collect()
 	}
@@ -170,14 +170,14 @@ func (w *world) noticeCluster(cluster int) {
 			s.history.toldEpoch = 0
 			s.expose(fenced)
 		}
-		w.engine.ClusterReplaced(w.now())
+		w.engine.ClusterReplaced(w.Now())
 		w.collect()
 	}
 }
 
 func (w *world) chooseReport(t *topic) engine.TopicMetadata {
 	latest := len(t.reports) - 1
-	if latest > 0 && w.elapsed < t.staleUntil && w.percent(60) {
+	if latest > 0 && w.Elapsed < t.staleUntil && w.percent(60) {
 		w.reach(pathStaleReport)
 		return t.reports[max(latest-pick(w.dice, 1, 1, 1, 2), 0)]
 	}
@@ -202,6 +202,6 @@ func (w *world) publish(t *topic) {
 	}
 	t.reports = append(t.reports, report)
 	if w.plan.allows[staleMetadata] {
-		t.staleUntil = w.elapsed + w.roundTrips(40)
+		t.staleUntil = w.Elapsed + w.roundTrips(40)
 	}
 }

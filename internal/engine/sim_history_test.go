@@ -145,7 +145,7 @@ func (w *world) noteDropped(r *record) {
 
 func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 	s, h := p.stream, &p.stream.history
-	if header.ProducerID != h.producerID || s.inFlight == 0 && l.elapsed-h.lastAck > longPause/2 {
+	if header.ProducerID != h.producerID || s.inFlight == 0 && l.Elapsed-h.lastAck > longPause/2 {
 		h.strayWrite = h.strayWrite && header.ProducerID == h.producerID
 		h.producerID = header.ProducerID
 		h.warn()
@@ -181,7 +181,7 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 
 func (s *socket) noteService(p wireBatch, response kafkamodel.Response) {
 	h := &p.stream.history
-	p.stream.lastServed = s.elapsed
+	p.stream.lastServed = s.Elapsed
 	written := response.Code == kafkamodel.None
 	s.reachIf(pathLateWrite, s.hungUp && written && !response.Duplicate)
 	s.reachIf(pathDuplicateRecognised, response.Duplicate)
@@ -237,7 +237,7 @@ func (w *world) noteResponse(p wireBatch, response kafkamodel.Response) {
 	switch response.Code {
 	case kafkamodel.None:
 		s.proving, s.history.confirmed = true, p.records[len(p.records)-1].ID+1
-		s.history.probed, s.history.lastAck = p.warnings, w.elapsed
+		s.history.probed, s.history.lastAck = p.warnings, w.Elapsed
 		s.history.loneInvalid, s.history.startRefused = 0, false
 	case kafkamodel.DuplicateSequenceNumber:
 		w.noteDuplicate(p)
@@ -300,7 +300,7 @@ func (w *world) noteDuplicate(p wireBatch) {
 	h.skipsSequences = h.skipsSequences || !p.records[0].maybeWritten
 	if p.records[0].maybeWritten {
 		s.expose(noOffset)
-		s.proving, h.probed, h.lastAck = true, p.warnings, w.elapsed
+		s.proving, h.probed, h.lastAck = true, p.warnings, w.Elapsed
 		h.confirmed = p.records[len(p.records)-1].ID + 1
 		for _, r := range p.records {
 			r.trustedDuplicate = !h.skipsSequences

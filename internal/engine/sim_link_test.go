@@ -37,6 +37,7 @@ type request struct {
 
 	responses []kafkamodel.Response // once it is served
 	throttle  time.Duration
+	began     time.Duration
 }
 
 // wireBatch is one batch of a request.
@@ -72,17 +73,17 @@ func (l *link) pump() {
 		l.askForRequest()
 	case l.conn.Wanted():
 		l.dialing = true
-		l.after(l.plan.rtt, l.connect)
+		l.After(l.plan.rtt, l.connect)
 	}
 }
 
 func (l *link) connect() {
 	l.dialing = false
-	if l.elapsed < l.broker.downUntil {
+	if l.Elapsed < l.broker.downUntil {
 		l.tracef("%v unreachable", l)
 		l.reach(pathUnreachable)
 		l.noteFailedDial(l.broker)
-		l.engine.OnUnreachable(l.conn, errDialFailed, l.now())
+		l.engine.OnUnreachable(l.conn, errDialFailed, l.Now())
 		l.collect()
 	} else {
 		l.tracef("%v connected", l)
@@ -92,13 +93,13 @@ func (l *link) connect() {
 }
 
 func (l *link) askForRequest() {
-	request, askAt := l.engine.Next(l.conn, l.now())
+	request, askAt := l.engine.Next(l.conn, l.Now())
 	l.collect()
 	if request != nil {
 		l.encoding = l.beginRequest(request)
-		l.after(l.upTo(l.longestEncoding()), l.write)
+		l.After(l.upTo(l.longestEncoding()), l.write)
 	} else if !askAt.IsZero() && !askAt.Equal(l.askAt) {
-		l.at(askAt, func() {
+		l.At(askAt, func() {
 			if l.askAt.Equal(askAt) {
 				l.askAt = time.Time{}
 				l.pump()
@@ -111,7 +112,7 @@ func (l *link) askForRequest() {
 func (w *world) longestEncoding() time.Duration { return w.plan.rtt / 40 }
 
 func (l *link) beginRequest(r *engine.Request[*record]) *request {
-	req := &request{Request: r}
+	req := &request{Request: r, began: l.Elapsed}
 	for _, a := range r.Batches {
 		p := wireBatch{
 			stream:  a.Records[0].Message.stream,
@@ -144,7 +145,7 @@ func (l *link) write() {
 			r.pinned = false
 		}
 	}
-	l.engine.OnEncoded(req.Request, l.now())
+	l.engine.OnEncoded(req.Request, l.Now())
 	l.collect()
 
 	if l.socket.hungUp {
@@ -154,7 +155,7 @@ func (l *link) write() {
 	l.socket.carry(req)
 	if l.plan.acks == acksNone {
 		l.noteRequestEnd(req, false)
-		l.engine.OnWritten(req.Request, l.now())
+		l.engine.OnWritten(req.Request, l.Now())
 		l.collect()
 	} else {
 		l.awaiting = append(l.awaiting, req)
@@ -166,6 +167,7 @@ func (l *link) read(responses []kafkamodel.Response, throttle time.Duration) {
 	req := l.awaiting[0]
 	l.awaiting = l.awaiting[1:]
 	l.noteRequestEnd(req, false)
+	l.slowestResponse = max(l.slowestResponse, l.Elapsed-req.began)
 	decoded := make([]engine.PartitionResponse, len(responses))
 	for i, response := range responses {
 		decoded[i] = decode(response)
@@ -173,8 +175,8 @@ func (l *link) read(responses []kafkamodel.Response, throttle time.Duration) {
 		l.tracef("%v reads %v: code %d offset %d", l, req.batches[i], response.Code, response.Offset)
 		l.noteResponse(req.batches[i], response)
 	}
-	l.broker.throttledUntil = max(l.broker.throttledUntil, l.elapsed+throttle)
-	l.engine.OnResponse(req.Request, decoded, throttle, l.now())
+	l.broker.throttledUntil = max(l.broker.throttledUntil, l.Elapsed+throttle)
+	l.engine.OnResponse(req.Request, decoded, throttle, l.Now())
 	l.collect()
 	for _, p := range req.batches {
 		p.stream.proving = false
@@ -182,7 +184,7 @@ func (l *link) read(responses []kafkamodel.Response, throttle time.Duration) {
 	if l.plan.options.Scale && l.percent(10) {
 		conns := 1 + l.IntN(l.plan.options.Conns)
 		l.tracef("broker %d is to have %d connections", l.broker.id, conns)
-		l.conn.SetConns(conns, l.now())
+		l.conn.SetConns(conns, l.Now())
 		l.collect()
 	}
 }
@@ -198,6 +200,9 @@ func (l *link) hangUp() {
 // tearDown fails the connection's requests in order; unwritten is the one that the writer held, if any.
 func (l *link) tearDown(unwritten *request) {
 	l.tracef("%v disconnected with %d unanswered", l, len(l.awaiting))
+	if len(l.awaiting) > 0 && l.Elapsed-l.awaiting[0].began > l.plan.options.RequestTimeout/4 {
+		l.noteSilence()
+	}
 	for _, req := range l.awaiting {
 		l.lose(req, true)
 	}
@@ -206,17 +211,18 @@ func (l *link) tearDown(unwritten *request) {
 	}
 	l.socket, l.awaiting, l.askAt = nil, nil, time.Time{}
 	l.noteDisconnection()
-	l.engine.OnDisconnected(l.conn, false, l.now())
+	l.engine.OnDisconnected(l.conn, false, l.Now())
 	l.collect()
 	l.pump()
 }
 
 func (l *link) lose(req *request, maybeWritten bool) {
 	l.noteRequestEnd(req, maybeWritten)
+	l.slowestResponse = max(l.slowestResponse, l.Elapsed-req.began)
 	for _, p := range req.batches {
 		l.noteFailedAttempt(p)
 	}
-	l.engine.OnLost(req.Request, errConnectionLost, maybeWritten, l.now())
+	l.engine.OnLost(req.Request, errConnectionLost, maybeWritten, l.Now())
 	l.collect()
 }
 
@@ -227,7 +233,7 @@ func (l *link) closeIfIdle() {
 	l.tracef("%v closed as idle", l)
 	l.socket.hungUp, l.socket = true, nil
 	l.noteDisconnection()
-	l.engine.OnDisconnected(l.conn, true, l.now())
+	l.engine.OnDisconnected(l.conn, true, l.Now())
 	l.collect()
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/flow"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
@@ -254,7 +255,9 @@ func (p *plan) chooseOptions(d dice) {
 		Sequencing:        pick(d, engine.SequenceIfPossible, engine.SequenceAlways),
 		Conns:             pick(d, 1, 1, 2, 3),
 		MaxInFlight:       pick(d, 1, 5, 12, 32, 32, 32),
-		MaxRTT:            20 * p.rtt,
+		Prefer:            pick(d, flow.Balanced, flow.LowLatency, flow.LowLatency, flow.LowCost),
+		OpenRequests:      pick(d, 1, 5),
+		RequestTimeout:    p.rtt * pick[time.Duration](d, 16, 400, 400),
 		MaxBatchBytes:     recordSize * pick(d, 2, 2, 3, 4, 9),
 		MaxRequestBytes:   recordSize * pick(d, 4, 20, 10000),
 		MaxRequestRecords: pick(d, 0, 0, 0, 1, 5),
@@ -276,6 +279,9 @@ func (p *plan) chooseOptions(d dice) {
 	}
 	if d.percent(12) {
 		p.options.DeliveryTimeout = 3*p.rtt + d.upTo(20*p.rtt)
+	}
+	if d.percent(4) {
+		p.options.MaxRequestRate = int(3 * time.Second / p.rtt)
 	}
 	if d.percent(5) {
 		p.options.MaxPartitionBytes = 20 * recordSize

@@ -111,3 +111,13 @@ func (w *world) noteFailedDial(b *broker) {
 		}
 	}
 }
+
+// noteSilence covers a connection that is lost after a long wait. That may cost a retry of the records that it had no
+// room for, and may cost none of those on it if they had waited behind others.
+func (l *link) noteSilence() {
+	for _, s := range l.streams {
+		s.noteMissedAttempt()
+		l.noteFailureWhenClosing(s)
+		s.eachPending(func(r *record) { r.setbacks.stalls-- })
+	}
+}

@@ -51,7 +51,7 @@ func (s *socket) carry(req *request) {
 	if s.plan.personality == servesConcurrently {
 		delay += s.upTo(s.plan.rtt / 4)
 	}
-	s.after(delay, func() {
+	s.After(delay, func() {
 		s.inbox = append(s.inbox, req)
 		s.serveNext()
 	})
@@ -63,7 +63,7 @@ func (s *socket) sever() {
 		return
 	}
 	s.mute = true
-	s.after(s.plan.rtt/2+s.roundTrips(pick(s.dice, 0, 2)), func() {
+	s.After(s.plan.rtt/2+s.roundTrips(pick(s.dice, 0, 2)), func() {
 		if !s.hungUp {
 			s.link.hangUp()
 		}
@@ -84,7 +84,7 @@ func (s *socket) serveNext() {
 		s.maybeStrike(s)
 	}
 	if s.lag > 0 {
-		s.after(s.upTo(s.lag), s.serve)
+		s.After(s.upTo(s.lag), s.serve)
 	} else {
 		s.serve()
 	}
@@ -102,7 +102,7 @@ func (s *socket) serve() {
 			s.maybeAmbush(p)
 		}
 	}
-	s.after(s.upTo(s.plan.rtt/20), func() {
+	s.After(s.upTo(s.plan.rtt/20), func() {
 		for i, p := range req.batches {
 			responses[i] = s.conclude(p, topics[i], responses[i])
 		}
@@ -118,7 +118,7 @@ func (s *socket) offer(p wireBatch) kafkamodel.Response {
 		return kafkamodel.Response{Code: kafkamodel.UnknownServerError}
 	case s.plan.producesByID && p.topicID != t.id:
 		refusal = kafkamodel.UnknownTopicID
-	case s.elapsed < p.stream.refusesUntil:
+	case s.Elapsed < p.stream.refusesUntil:
 		refusal = kafkamodel.NotEnoughReplicas
 	case refusal == kafkamodel.None && s.catchesOffGuard(p):
 		refusal = s.offGuardRefusal()
@@ -143,7 +143,7 @@ func (s *socket) conclude(p wireBatch, topic *kafkamodel.Topic, response kafkamo
 	case !response.Accepted():
 	case s.errorAfter != kafkamodel.None:
 		return kafkamodel.Response{Code: s.errorAfter, Offset: -1}
-	case s.elapsed < p.stream.unreplicatedUntil:
+	case s.Elapsed < p.stream.unreplicatedUntil:
 		if s.plan.acks == acksAll {
 			return kafkamodel.Response{Code: kafkamodel.RequestTimedOut, Offset: -1}
 		}
@@ -169,7 +169,7 @@ func (s *socket) respond(req *request, responses []kafkamodel.Response) {
 		s.sendResponses()
 	}
 	if throttle > 0 {
-		s.after(throttle, s.resume)
+		s.After(throttle, s.resume)
 	} else {
 		s.resume()
 	}
@@ -179,7 +179,7 @@ func (s *socket) sendResponses() {
 	for len(s.unanswered) > 0 && s.unanswered[0].responses != nil {
 		req := s.unanswered[0]
 		s.unanswered = s.unanswered[1:]
-		s.after(s.plan.rtt/2, func() {
+		s.After(s.plan.rtt/2, func() {
 			if !s.hungUp {
 				s.link.read(req.responses, req.throttle)
 			}

@@ -67,7 +67,7 @@ func (w *world) maybeStrike(s *socket) {
 		return
 	}
 	// The worst time for another fault is while responses are going missing, or just as the resends begin.
-	w.after(w.roundTrips(pick(w.dice, 1, 5)), func() {
+	w.After(w.roundTrips(pick(w.dice, 1, 5)), func() {
 		if next, ok := w.drawFault(); ok {
 			w.strikeCluster(next, target.stream, s.link.broker)
 		}
@@ -111,10 +111,10 @@ func (w *world) strikeCluster(f fault, s *stream, b *broker) {
 		w.crash(s, w.lag(s.model()))
 	case slowReplicas:
 		w.tracef("FAULT the replicas of %v fall behind", s)
-		s.unreplicatedUntil = w.elapsed + w.roundTrips(8)
+		s.unreplicatedUntil = w.Elapsed + w.roundTrips(8)
 	case tooFewReplicas:
 		w.tracef("FAULT %v has too few replicas", s)
-		s.refusesUntil = w.elapsed + w.roundTrips(24)
+		s.refusesUntil = w.Elapsed + w.roundTrips(24)
 	case forgottenIDs:
 		w.tracef("FAULT the cluster forgets its producer IDs")
 		w.personality.ForgetIDs()
@@ -139,7 +139,7 @@ func (w *world) strikeCluster(f fault, s *stream, b *broker) {
 		w.tracef("FAULT broker %d is cut off", b.id)
 		w.shutDown(b)
 		b.downUntil += w.roundTrips(8)
-		w.storm.noMetadataUntil = w.elapsed + w.roundTrips(12)
+		w.storm.noMetadataUntil = w.Elapsed + w.roundTrips(12)
 	default: // The others need a request.
 	}
 }

@@ -47,7 +47,7 @@ func (w *world) adoptEpoch(request txn.Request, epoch int16) {
 	t := &w.txn
 	t.id = engine.ProducerID{ID: 1, Epoch: epoch}
 	w.tracef("producer ID %+v", t.id)
-	w.engine.SetProducerID(t.id, w.now())
+	w.engine.SetProducerID(t.id, w.Now())
 	_ = t.apply(txn.Outcome{Request: request, NewEpoch: true}) // A success has no error.
 	w.collect()
 }
@@ -85,7 +85,7 @@ func (w *world) include(s *stream, r *record) bool {
 	r.transaction = t.current
 	if t.state.Use(txn.Partition{Topic: s.topic.name, Index: s.index}) {
 		w.setAwaitingTxn(s, true)
-		w.after(0, w.addPartitions)
+		w.After(0, w.addPartitions)
 	}
 	return true
 }
@@ -133,13 +133,13 @@ func (w *world) advanceTransaction(sequencesBroken bool) {
 	}
 	if cause := t.state.Failure(); cause != nil && !t.failedUnsent {
 		t.failedUnsent = true
-		w.engine.FailUnsent(cause, w.now())
+		w.engine.FailUnsent(cause, w.Now())
 		w.collect()
 	}
 	pending := slices.ContainsFunc(w.streams, func(s *stream) bool { return s.pending > 0 })
 	if t.flushing && !pending && !t.adding && (w.plan.protocol == txn.Implicit || w.engine.InFlight() == 0) {
 		t.flushing = false
-		w.after(0, t.flushed)
+		w.After(0, t.flushed)
 	}
 }
 
@@ -218,7 +218,7 @@ func (w *world) callCoordinator(request string, serve func() (int16, kafkamodel.
 		epoch, code := serve()
 		w.tracef("  the coordinator serves %s: code %d epoch %d", request, code, epoch)
 		if !ending && t.coordinator.Ending() {
-			w.after(w.roundTrips(2), w.writeMarkers)
+			w.After(w.roundTrips(2), w.writeMarkers)
 		}
 		return epoch, code
 	}
@@ -231,18 +231,18 @@ func (w *world) callCoordinator(request string, serve func() (int16, kafkamodel.
 			w.reach(pathLateCoordinatorRequest)
 			delay += w.roundTrips(12)
 		}
-		w.after(delay, func() { served() })
-		w.after(2*w.plan.rtt, func() {
+		w.After(delay, func() { served() })
+		w.After(2*w.plan.rtt, func() {
 			t.unanswered = true
 			repeat()
 		})
 		return
 	}
-	w.after(oneWay, func() {
+	w.After(oneWay, func() {
 		if epoch, code := served(); code == kafkamodel.ConcurrentTransactions {
-			w.after(oneWay, repeat)
+			w.After(oneWay, repeat)
 		} else {
-			w.after(oneWay, func() { done(epoch, code) })
+			w.After(oneWay, func() { done(epoch, code) })
 		}
 	})
 }

@@ -96,9 +96,9 @@ func (w *world) startUser() {
 		w.user.oldTo = pick(w.dice, w.plan.records, w.plan.records, w.IntN(w.plan.records))
 	}
 	if w.plan.aborts {
-		w.after(w.roundTrips(20), w.abort)
+		w.After(w.roundTrips(20), w.abort)
 	}
-	w.after(w.roundTrips(1), func() { w.inTransaction(w.burst) })
+	w.After(w.roundTrips(1), func() { w.inTransaction(w.burst) })
 }
 
 // burst submits some records, at once or in a trickle, and arranges what the user does next.
@@ -107,12 +107,12 @@ func (w *world) burst() {
 	gap := pick(w.dice, 0, 0, w.plan.rtt/16)
 	for i := range count {
 		r := w.newRecord(w.user.submitted + i)
-		w.after(time.Duration(i)*gap, func() { w.submit(pick(w.dice, w.streams...), r) })
+		w.After(time.Duration(i)*gap, func() { w.submit(pick(w.dice, w.streams...), r) })
 	}
 	w.user.submitted += count
 	w.fiddle()
 
-	w.after(time.Duration(count)*gap, func() {
+	w.After(time.Duration(count)*gap, func() {
 		switch {
 		case w.user.submitted == w.plan.records:
 			w.finish()
@@ -130,14 +130,14 @@ func (w *world) pause() {
 	burst := func() { w.inTransaction(w.burst) }
 	switch {
 	case w.plan.allows[longPauses] && w.percent(40):
-		w.after(longPause, w.expireQuietProducers)
-		w.after(longPause, burst)
+		w.After(longPause, w.expireQuietProducers)
+		w.After(longPause, burst)
 	case w.percent(25):
 		idle := 10*w.plan.rtt + w.roundTrips(10)
-		w.after(idle, w.strikeWhileIdle)
-		w.after(idle+w.roundTrips(4), burst)
+		w.After(idle, w.strikeWhileIdle)
+		w.After(idle+w.roundTrips(4), burst)
 	default:
-		w.after(w.roundTrips(pick(w.dice, 1, 4, 16)), burst)
+		w.After(w.roundTrips(pick(w.dice, 1, 4, 16)), burst)
 	}
 }
 
@@ -155,16 +155,16 @@ func (w *world) submit(s *stream, r *record) {
 	if w.plan.options.Transactional && !w.include(s, r) {
 		return
 	}
-	r.ID, r.stream, r.accepted = len(s.records), s, w.elapsed
+	r.ID, r.stream, r.accepted = len(s.records), s, w.Elapsed
 	s.records = append(s.records, r)
 	s.pending++
 	s.pendingCost += r.Size
-	timestamp := w.now()
+	timestamp := w.Now()
 	if r.Old {
 		timestamp = timestamp.Add(-48 * time.Hour)
 	}
 	w.tracef("append %v %+v", r, &r.Record)
-	w.engine.Append(s.partition, &engine.Record[*record]{Message: r, Size: r.Size, Cost: r.Size, Timestamp: timestamp.UnixMilli()}, w.now(), w.now())
+	w.engine.Append(s.partition, &engine.Record[*record]{Message: r, Size: r.Size, Cost: r.Size, Timestamp: timestamp.UnixMilli()}, w.Now(), w.Now())
 	w.collect()
 	if limit := w.plan.options.MaxPartitionBytes; limit > 0 && s.pendingCost > limit {
 		w.violatef("%v holds %d bytes", s, s.pendingCost)
@@ -174,12 +174,12 @@ func (w *world) submit(s *stream, r *record) {
 // fiddle may hold a partition back or suspend lingering, for a while.
 func (w *world) fiddle() {
 	if s := pick(w.dice, w.streams...); w.plan.holds && !s.awaitingTxn {
-		w.after(0, func() { w.setAwaitingTxn(s, true) })
-		w.after(w.roundTrips(6), func() { w.setAwaitingTxn(s, false) })
+		w.After(0, func() { w.setAwaitingTxn(s, true) })
+		w.After(w.roundTrips(6), func() { w.setAwaitingTxn(s, false) })
 	}
 	if w.plan.flushes {
 		w.setFlushing(true)
-		w.after(w.roundTrips(2), func() { w.setFlushing(w.user.finished || w.txn.flushing) })
+		w.After(w.roundTrips(2), func() { w.setFlushing(w.user.finished || w.txn.flushing) })
 	}
 }
 
@@ -188,13 +188,13 @@ func (w *world) setAwaitingTxn(s *stream, awaiting bool) {
 	if s.awaitingTxn = awaiting; awaiting && w.plan.options.Transactional {
 		s.history.warn()
 	}
-	w.engine.SetAwaitingTxn(s.partition, awaiting, w.now())
+	w.engine.SetAwaitingTxn(s.partition, awaiting, w.Now())
 	w.collect()
 }
 
 func (w *world) setFlushing(on bool) {
 	w.tracef("flushing %t", on)
-	w.engine.SetFlushing(on, w.now())
+	w.engine.SetFlushing(on, w.Now())
 	w.collect()
 }
 
@@ -208,13 +208,13 @@ func (w *world) finish() {
 	if w.plan.closes || w.plan.options.Linger.Time == 0 {
 		w.setFlushing(true)
 	}
-	w.after(w.roundTrips(60), w.endStorm)
+	w.After(w.roundTrips(60), w.endStorm)
 }
 
 func (w *world) abort() {
 	w.tracef("abort")
-	w.user.aborted, w.user.abortedAt = true, w.elapsed
-	w.engine.Abort(errAborted, w.now())
+	w.user.aborted, w.user.abortedAt = true, w.Elapsed
+	w.engine.Abort(errAborted, w.Now())
 	w.collect()
 }
 

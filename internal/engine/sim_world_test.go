@@ -9,6 +9,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/engine/timeline"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
@@ -17,7 +18,7 @@ const eventLimit = 30_000
 
 // world is one run: a user, the engine in a shell like the producer's, a network and a model cluster.
 type world struct {
-	timeline
+	timeline.Timeline
 	dice
 	plan plan
 
@@ -34,6 +35,8 @@ type world struct {
 	storm       storm
 	user        user
 	txn         transactor
+
+	slowestResponse time.Duration // or wait for one that never came
 
 	reached   [pathKinds]bool
 	violation string           // the first broken promise
@@ -80,8 +83,8 @@ func (w *world) run() {
 
 // settle runs until nothing is left to happen. No periodic event exists that could make up for a missed wake-up.
 func (w *world) settle() {
-	for w.violation == "" && w.step() {
-		if w.made > eventLimit {
+	for w.violation == "" && w.Step() {
+		if w.Made > eventLimit {
 			w.violatef("livelock: still busy after %d events", eventLimit)
 		}
 	}
@@ -105,22 +108,22 @@ func (w *world) collect() {
 		w.engine.Recycle(result.Records)
 	}
 	for _, conn := range fx.Wake {
-		w.after(0, w.link(conn).pump)
+		w.After(0, w.link(conn).pump)
 	}
 	for _, conn := range fx.Close {
 		w.reach(pathClosedConn)
 		if l := w.link(conn); (len(l.awaiting) > 0 || l.encoding != nil) && !l.socket.hungUp {
 			w.violatef("%v is retired while in use", l)
 		}
-		w.after(0, w.link(conn).closeIfIdle)
+		w.After(0, w.link(conn).closeIfIdle)
 	}
 	if fx.Refresh {
 		w.requestRefresh()
 	}
 	for _, backoff := range fx.Backoffs {
 		w.reach(pathAskedBackoff)
-		w.after(w.upTo(w.plan.rtt/4), func() {
-			w.engine.SetBackoff(backoff, w.plan.backoff, w.now())
+		w.After(w.upTo(w.plan.rtt/4), func() {
+			w.engine.SetBackoff(backoff, w.plan.backoff, w.Now())
 			w.collect()
 		})
 	}
@@ -141,10 +144,10 @@ func (w *world) collect() {
 
 func (w *world) resetTimer(due time.Time) {
 	w.tickAt = due
-	w.at(due, func() {
+	w.At(due, func() {
 		if w.tickAt.Equal(due) {
 			w.tickAt = time.Time{}
-			w.engine.Tick(w.now())
+			w.engine.Tick(w.Now())
 			w.collect()
 		}
 	})
@@ -155,7 +158,7 @@ func (w *world) roundTrips(n int) time.Duration { return w.upTo(time.Duration(n)
 
 func (w *world) tracef(format string, args ...any) {
 	if w.trace != nil {
-		fmt.Fprintf(w.trace, "%11.3fms  %s\n", w.elapsed.Seconds()*1000, fmt.Sprintf(format, args...))
+		fmt.Fprintf(w.trace, "%11.3fms  %s\n", w.Elapsed.Seconds()*1000, fmt.Sprintf(format, args...))
 	}
 }
 

@@ -72,10 +72,16 @@ func (p *Partition[M]) expire() {
 		case timeout == 0 || e.now.Sub(b.accepted) < timeout:
 			p.watchDeadline(b)
 			return
-		case b.cause != nil:
-			p.fail(b, fmt.Errorf("%w; the last error was: %w", ErrDeliveryTimeout, b.cause))
 		default:
-			p.fail(b, ErrDeliveryTimeout)
+			p.failLate(b)
 		}
+	}
+}
+
+func (p *Partition[M]) failLate(b *batch[M]) {
+	if b.cause == nil {
+		p.fail(b, ErrDeliveryTimeout)
+	} else {
+		p.fail(b, fmt.Errorf("%w; the last error was: %w", ErrDeliveryTimeout, b.cause))
 	}
 }

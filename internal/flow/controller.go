@@ -1,52 +1,116 @@
-// Package flow decides when a connection sends its next request, and how many
-// connections a broker gets. It sees only numbers: no partition, batch or error.
 package flow
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Controller is the flow control of one connection.
 type Controller interface {
-	// CanSend reports whether a request may leave now; full says that a full batch
-	// is waiting. If not, it returns when one may, or zero if that takes a response.
-	CanSend(inFlight int, full bool, now time.Time) (ok bool, at time.Time)
-	// OnSent notes a request. lastRecord is when the producer last accepted a record.
-	OnSent(batches, records int, lastRecord, now time.Time) Token
-	// OnResponse takes a request's round trip. inFlight still counts that request.
-	OnResponse(t Token, rtt time.Duration, inFlight int, full bool, now time.Time)
-	// OnLoss notes that the connection failed with requests on it.
-	OnLoss()
-	Snapshot() Snapshot
+	// CanSend says what holds the next request back, if anything, and until when.
+	// That time is zero if only a response can end the wait.
+	CanSend(q Queue, now time.Time) (Hold, time.Time)
+	// OnSent notes a request. q counts it as in flight.
+	OnSent(q Queue, now time.Time) Token
+	OnResponse(t Token, now time.Time)
+	// OnThrottle notes that the broker is enforcing a quota.
+	OnThrottle(now time.Time)
+	// OnLoss notes that the connection failed, with its oldest request unanswered.
+	OnLoss(oldest Token, now time.Time)
+	// OnShared notes that the broker has got more connections. Until its responses
+	// show otherwise, each has a share of the link that one of them measured before.
+	OnShared(before Snapshot, share float64)
+	// Drain returns how long bytes that were written now would take to be answered.
+	Drain(bytes int) time.Duration
+	Snapshot(now time.Time) Snapshot
 }
 
-// Token is what a [Controller] needs back with a request's response.
+// Queue is what a connection has in flight, and what waits for it.
+type Queue struct {
+	// Requests and Bytes are in flight.
+	Requests, Bytes int
+	// Records are in flight or waiting, over all of the broker's connections.
+	Records int
+	// Batches are in flight or waiting, counting one waiting batch for each partition.
+	Batches int
+	// NextBytes is the size of the first batch in line.
+	NextBytes int
+	// Full says that a batch is waiting which can take no more records.
+	Full bool
+	// IdlePartition says that a partition is waiting which has nothing in flight.
+	IdlePartition bool
+	// SendersWait says that no further record is to be expected before a result.
+	SendersWait bool
+}
+
+// Hold is what keeps a request from leaving.
+type Hold uint8
+
+// The holds.
+const (
+	HoldNone   Hold = iota
+	HoldLink        // enough bytes are in flight
+	HoldBroker      // more requests would queue at the broker
+	HoldPrice       // it is not yet worth its price
+)
+
+// Token is what a [Controller] needs back with a request's end.
 type Token struct {
-	// Coalesced says that the request was held back on an idle connection.
-	Coalesced bool
-	round     int
+	sentAt   time.Time
+	bytes    int  // in flight once it was sent
+	requests int  // likewise
+	full     bool // a full batch was left waiting
+	round    int
 }
 
 // Snapshot is where a [Controller] stands.
 type Snapshot struct {
+	// Window is how many requests like the latest may be in flight.
 	Window  int
 	BaseRTT time.Duration
+	// MaxBytes is the most that may be in flight, unless it is a single batch.
+	MaxBytes int
+	// Prefer is the preference in force, which under a quota or overload is LowCost.
+	Prefer Prefer
+	// Halve asks for only half of the waiting partitions in a request on an idle
+	// connection, so that the others travel while that one is served.
+	Halve bool
+	// Throttled says that a quota has been met in the last few minutes.
+	Throttled bool
+
+	link link
 }
 
-// Fixed is a [Controller] with a window that never changes, and no pace.
+// Fixed is a [Controller] with a window that never changes, and no other limit.
 type Fixed int
 
 // CanSend implements [Controller].
-func (f Fixed) CanSend(inFlight int, _ bool, _ time.Time) (bool, time.Time) {
-	return inFlight < int(f), time.Time{}
+func (f Fixed) CanSend(q Queue, _ time.Time) (Hold, time.Time) {
+	if q.Requests >= int(f) {
+		return HoldBroker, time.Time{}
+	}
+	return HoldNone, time.Time{}
 }
 
 // OnSent implements [Controller].
-func (Fixed) OnSent(_, _ int, _, _ time.Time) Token { return Token{} }
+func (Fixed) OnSent(Queue, time.Time) Token { return Token{} }
 
 // OnResponse implements [Controller].
-func (Fixed) OnResponse(Token, time.Duration, int, bool, time.Time) {}
+func (Fixed) OnResponse(Token, time.Time) {}
+
+// OnThrottle implements [Controller].
+func (Fixed) OnThrottle(time.Time) {}
 
 // OnLoss implements [Controller].
-func (Fixed) OnLoss() {}
+func (Fixed) OnLoss(Token, time.Time) {}
+
+// OnShared implements [Controller].
+func (Fixed) OnShared(Snapshot, float64) {}
+
+// Drain implements [Controller].
+func (Fixed) Drain(int) time.Duration { return 0 }
 
 // Snapshot implements [Controller].
-func (f Fixed) Snapshot() Snapshot { return Snapshot{Window: int(f)} }
+func (f Fixed) Snapshot(time.Time) Snapshot {
+	return Snapshot{Window: int(f), MaxBytes: math.MaxInt, Prefer: LowLatency}
+}

@@ -3,8 +3,8 @@ package flow
 import "time"
 
 const (
-	// A load is measured over at least this long, this many round trips, and this
-	// many answers for each connection.
+	// A sample covers at least this long, this many round trips, and this many
+	// responses for each connection.
 	minSampleSpan       = 200 * time.Millisecond
 	sampleRoundTrips    = 4
 	minResponsesPerConn = 2
@@ -14,77 +14,77 @@ const (
 type Sample struct {
 	Span       time.Duration
 	Responses  int
-	Backlogged int // answers that found full batches queued
-	Coalesced  int // answers to requests that had waited for a rest
+	Backlogged int // responses that found full batches queued
+	Priced     int // responses to requests that had waited for their price
 	Bytes      int
 	Records    int
-	// waiting and travelling are sums over the records, before and after the send.
+	// Waiting and Travelling are sums over the records, before and after the send.
 	Waiting, Travelling time.Duration
 }
 
-func (l *Sample) add(other Sample) {
-	l.Span += other.Span
-	l.Responses += other.Responses
-	l.Backlogged += other.Backlogged
-	l.Coalesced += other.Coalesced
-	l.Bytes += other.Bytes
-	l.Records += other.Records
-	l.Waiting += other.Waiting
-	l.Travelling += other.Travelling
+func (s *Sample) add(other Sample) {
+	s.Span += other.Span
+	s.Responses += other.Responses
+	s.Backlogged += other.Backlogged
+	s.Priced += other.Priced
+	s.Bytes += other.Bytes
+	s.Records += other.Records
+	s.Waiting += other.Waiting
+	s.Travelling += other.Travelling
 }
 
-func (l Sample) bytesPerSecond() float64 { return float64(l.Bytes) / max(l.Span.Seconds(), 1e-9) }
+func (s Sample) bytesPerSecond() float64 { return float64(s.Bytes) / max(s.Span.Seconds(), 1e-9) }
 
-func (l Sample) mean(sum time.Duration) time.Duration { return sum / time.Duration(max(l.Records, 1)) }
+func (s Sample) mean(sum time.Duration) time.Duration { return sum / time.Duration(max(s.Records, 1)) }
 
 // RoundTrip is the mean over the records.
-func (l Sample) RoundTrip() time.Duration { return l.mean(l.Travelling) }
-func (l Sample) latency() time.Duration   { return l.mean(l.Waiting + l.Travelling) }
+func (s Sample) RoundTrip() time.Duration { return s.mean(s.Travelling) }
 
-// IsBacklog reports whether full batches stayed queued nearly throughout.
-func (l Sample) IsBacklog() bool { return l.Responses > 0 && 4*l.Backlogged >= 3*l.Responses }
+// IsBacklog reports whether full batches were queued at three responses in four.
+func (s Sample) IsBacklog() bool { return s.Responses > 0 && 4*s.Backlogged >= 3*s.Responses }
 
-// WaitsAsBehindWindow reports whether records wait as long as they do behind so small
-// a window. A window of one is all that a broker allows whose service time
-// dominates. A wait beyond the round trip, or for a rest, has other causes.
-func (l Sample) WaitsAsBehindWindow(window int) bool {
-	wait := l.mean(l.Waiting)
-	return wait > max(MinGap, l.RoundTrip()/time.Duration(2*window+1)) && wait < l.RoundTrip() && 4*l.Coalesced < l.Responses
+// IsPriced reports whether one request in four had waited for its price.
+func (s Sample) IsPriced() bool { return s.Responses > 0 && 4*s.Priced >= s.Responses }
+
+// IsSaturated reports whether records wait at least as long as behind a window of
+// two, which is about rtt/5 on average, for another reason than their price.
+func (s Sample) IsSaturated() bool {
+	return s.mean(s.Waiting) > max(MinGap, s.RoundTrip()/5) && !s.IsPriced()
 }
 
-// Sampler cuts a broker's answers into loads. Each begins and ends with an answer,
-// so that a few large requests still give a true rate.
+// Sampler cuts a broker's responses into samples. Each begins and ends with a
+// response, so that a few large requests still give a true rate.
 type Sampler struct {
-	began        time.Time // zero until an answer starts the next load
+	began        time.Time // zero until a response starts the next sample
 	current      Sample
 	latest       Sample
 	lastResponse time.Time
 }
 
-// Record takes one answer, and reports whether that has completed latest.
-func (g *Sampler) Record(answer Sample, baseRTT time.Duration, lanes int, now time.Time) (completed bool) {
-	g.lastResponse = now
-	if g.began.IsZero() {
-		g.began = now
+// Record takes one response, and reports whether that has completed a sample.
+func (s *Sampler) Record(response Sample, baseRTT time.Duration, conns int, now time.Time) (completed bool) {
+	s.lastResponse = now
+	if s.began.IsZero() {
+		s.began = now
 		return false
 	}
-	g.current.add(answer)
-	g.current.Span = now.Sub(g.began)
-	if g.current.Span < max(minSampleSpan, sampleRoundTrips*baseRTT) || g.current.Responses < minResponsesPerConn*lanes {
+	s.current.add(response)
+	s.current.Span = now.Sub(s.began)
+	if s.current.Span < max(minSampleSpan, sampleRoundTrips*baseRTT) || s.current.Responses < minResponsesPerConn*conns {
 		return false
 	}
-	g.latest, g.current, g.began = g.current, Sample{}, now
+	s.latest, s.current, s.began = s.current, Sample{}, now
 	return true
 }
 
 // Restart drops a sample that something has disturbed.
-func (g *Sampler) Restart() { g.began, g.current = time.Time{}, Sample{} }
+func (s *Sampler) Restart() { s.began, s.current = time.Time{}, Sample{} }
 
 // Latest returns the last sample that was completed.
-func (g *Sampler) Latest() Sample { return g.latest }
+func (s *Sampler) Latest() Sample { return s.latest }
 
 // Began returns the start of the sample under way.
-func (g *Sampler) Began() time.Time { return g.began }
+func (s *Sampler) Began() time.Time { return s.began }
 
 // LastResponse returns the time of the latest response.
-func (g *Sampler) LastResponse() time.Time { return g.lastResponse }
+func (s *Sampler) LastResponse() time.Time { return s.lastResponse }

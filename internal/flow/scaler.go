@@ -3,17 +3,14 @@ package flow
 import "time"
 
 const (
-	// widenBy is the factor of one step. Moving a partition means draining it, so
+	// scaleFactor is the size of one step. Moving a partition means draining it, so
 	// few large steps beat many small ones.
 	scaleFactor = 4
-	// widenAfter is how long one width must have been the limit.
-	growAfter  = 500 * time.Millisecond
-	longSample = 2 * growAfter
-	// Latency varies more than throughput, and a broker that is short of CPU looks
-	// slow for moments. More connections would only add to its load.
-	growForLatencyAfter = 2 * time.Second
-	// A trial lasts this many loads. The first, in which TCP and the windows are
-	// still opening, counts only if it is a clear gain.
+	// growAfter is how long full batches must have stayed queued.
+	growAfter = 500 * time.Millisecond
+	// A trial lasts this many samples. It is kept at once if throughput rises by
+	// clearGain, or at its end if that of all but the first, in which TCP is still
+	// speeding up, has risen by fairGain, which is above a sample's noise.
 	trialSamples = 4
 	clearGain    = 1.6
 	fairGain     = 1.18
@@ -21,125 +18,100 @@ const (
 	// between these bounds.
 	minHoldoff = 10 * time.Second
 	maxHoldoff = 10 * time.Minute
-	// narrowAfter is how long a step must have been needless to be taken back.
+	// shrinkAfter is how long a step must have been needless to be taken back.
 	shrinkAfter = 30 * time.Second
 )
 
 // Scaler decides how many connections a broker gets. Depth hides the network,
 // but only more connections hide the broker's service time and its TCP window.
-// Whether they will is not known beforehand, so each step is a trial.
+// Whether they will is not known beforehand, so each step is a trial. It acts
+// only on a backlog: a light load never gets more connections than from sarama.
 type Scaler struct {
-	kept []step
+	kept     []step
+	neededAt time.Time // when the load last needed the latest of them
 
-	saturatedFor time.Duration
-	best         Sample // of those under pressure
+	backlogFor time.Duration
+	best       float64 // bytes a second, during that backlog
 
 	trial        *step
 	trialSamples int
 	trialResult  Sample
 	holdoff      time.Duration
 	notBefore    time.Time
-
-	neededAt time.Time // the last time that the latest step was
 }
 
-// step is one widening, with the load that the width before it could bear.
+// step is one rise in the number of connections.
 type step struct {
 	from   int
-	before Sample
+	before float64 // the bytes a second that those carried
 }
 
-// gain is in throughput under a backlog, and otherwise in latency.
-func (s step) gain(after Sample) float64 {
-	if s.before.IsBacklog() {
-		return after.bytesPerSecond() / s.before.bytesPerSecond()
-	}
-	return float64(s.before.latency()) / float64(max(after.latency(), 1))
-}
-
-func (s step) isNeededFor(l Sample) bool {
-	brokerRecovered := !s.before.IsBacklog() && !l.IsBacklog() && 2*l.RoundTrip() < s.before.RoundTrip()
-	return 2*l.bytesPerSecond() > s.before.bytesPerSecond() && !brokerRecovered
-}
-
-// Observe takes a load measured at the given width, and returns the width to have.
-// usable says how many connections could be given work.
-func (w *Scaler) Observe(l Sample, saturated bool, conns int, usable func() int, now time.Time) int {
-	if w.trial != nil {
-		if conns = w.observeTrial(l, conns, now); w.trial != nil || now.Before(w.notBefore) {
+// Observe takes a sample from so many connections, and returns how many to have.
+// usable says how many could be given work.
+func (s *Scaler) Observe(sample Sample, conns int, usable func() int, now time.Time) int {
+	if s.trial != nil {
+		if conns = s.observeTrial(sample, conns, now); s.trial != nil || now.Before(s.notBefore) {
 			return conns
 		}
 	}
-	if n := len(w.kept); n > 0 && (saturated || w.kept[n-1].isNeededFor(l)) {
-		w.neededAt = now
+	rate := sample.bytesPerSecond()
+	if n := len(s.kept); n > 0 && (sample.IsBacklog() || rate > s.kept[n-1].before/2) {
+		s.neededAt = now
 	}
-	if !saturated || now.Before(w.notBefore) {
-		w.saturatedFor, w.best = 0, Sample{}
+	if !sample.IsBacklog() || now.Before(s.notBefore) {
+		s.backlogFor, s.best = 0, 0
 		return conns
 	}
 
-	if w.saturatedFor == 0 || l.IsBacklog() != w.best.IsBacklog() || (step{before: w.best}).gain(l) > 1 {
-		w.best = l
-	}
-	// One load, unless it is a long one, may show no more than a window that is still opening.
-	first := w.saturatedFor == 0
-	if w.saturatedFor += l.Span; w.saturatedFor < growDelayFor(l) || first && (l.Span < longSample || !l.IsBacklog()) {
+	// One sample, unless it is a long one, may show no more than a window that is still opening.
+	short := s.backlogFor == 0 && sample.Span < 2*growAfter
+	s.backlogFor, s.best = s.backlogFor+sample.Span, max(s.best, rate)
+	if s.backlogFor < growAfter || short {
 		return conns
 	}
-	w.saturatedFor = 0
-	wider := min(scaleFactor*conns, usable())
-	if wider <= conns {
-		return conns
+	more := min(scaleFactor*conns, usable())
+	if more > conns {
+		s.trial, s.trialSamples, s.trialResult, s.neededAt = &step{from: conns, before: s.best}, 0, Sample{}, now
 	}
-	w.trial, w.trialSamples, w.trialResult = &step{from: conns, before: w.best}, 0, Sample{}
-	return wider
+	s.backlogFor, s.best = 0, 0
+	return max(more, conns)
 }
 
-func growDelayFor(l Sample) time.Duration {
-	if l.IsBacklog() {
-		return growAfter
+func (s *Scaler) observeTrial(sample Sample, conns int, now time.Time) int {
+	if s.trialSamples++; s.trialSamples > 1 {
+		s.trialResult.add(sample)
 	}
-	return growForLatencyAfter
-}
-
-func (w *Scaler) observeTrial(l Sample, conns int, now time.Time) int {
-	if w.trialSamples++; w.trialSamples > 1 {
-		w.trialResult.add(l)
-	}
-	over := w.trialSamples == trialSamples
+	over := s.trialSamples == trialSamples
 	switch {
-	case w.trial.gain(l) >= clearGain, over && w.trial.gain(w.trialResult) >= fairGain:
-		w.kept, w.trial = append(w.kept, *w.trial), nil
-		w.holdoff, w.neededAt = 0, now
+	case sample.bytesPerSecond() >= clearGain*s.trial.before, over && s.trialResult.bytesPerSecond() >= fairGain*s.trial.before:
+		s.kept, s.trial = append(s.kept, *s.trial), nil
+		s.holdoff, s.neededAt = 0, now
 	case over:
-		return w.GiveUp(now)
+		return s.GiveUp(now)
 	}
 	return conns
 }
 
-// GiveUp ends the trial, or else the latest step, and returns the width before it.
-func (w *Scaler) GiveUp(now time.Time) int {
-	w.holdoff = min(max(2*w.holdoff, minHoldoff), maxHoldoff)
-	w.notBefore = now.Add(w.holdoff)
-	return w.Shrink(now)
+// GiveUp is [Scaler.Shrink] that also puts off the next trial.
+func (s *Scaler) GiveUp(now time.Time) int {
+	s.holdoff = min(max(2*s.holdoff, minHoldoff), maxHoldoff)
+	s.notBefore = now.Add(s.holdoff)
+	return s.Shrink(now)
 }
 
 // Shrink takes back the trial or the latest step, and returns the connections before it.
-func (w *Scaler) Shrink(now time.Time) (conns int) {
-	w.saturatedFor, w.neededAt = 0, now
-	switch n := len(w.kept); {
-	case w.trial != nil:
-		conns, w.trial = w.trial.from, nil
+func (s *Scaler) Shrink(now time.Time) (conns int) {
+	s.backlogFor, s.best, s.neededAt = 0, 0, now
+	switch n := len(s.kept); {
+	case s.trial != nil:
+		conns, s.trial = s.trial.from, nil
 	case n > 0:
-		conns, w.kept = w.kept[n-1].from, w.kept[:n-1]
+		conns, s.kept = s.kept[n-1].from, s.kept[:n-1]
 	default:
 		conns = 1
 	}
 	return conns
 }
 
-// OnGrown notes that more connections are wanted from now on.
-func (w *Scaler) OnGrown(now time.Time) { w.neededAt = now }
-
 // ShrinkAt returns when [Scaler.Shrink] is due, unless the load needs the latest step again.
-func (w *Scaler) ShrinkAt() time.Time { return w.neededAt.Add(shrinkAfter) }
+func (s *Scaler) ShrinkAt() time.Time { return s.neededAt.Add(shrinkAfter) }

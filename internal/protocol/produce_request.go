@@ -125,5 +125,6 @@ func (e *ProduceEncoder) appendBatch(scratch *Buffer, b *Batch) BatchSize {
 	scratch.Bytes = w.End(recordbatch.Producer{
 		ID: b.Header.ID, Epoch: b.Header.Epoch, Sequence: b.Header.Sequence, Transactional: e.txnID != nil,
 	})
-	return BatchSize{Bytes: len(scratch.Bytes) - start, RatioPercent: ratio}
+	b.Stored = len(scratch.Bytes) - start
+	return BatchSize{Bytes: b.Stored, RatioPercent: ratio}
 }

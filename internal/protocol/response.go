@@ -56,13 +56,14 @@ func skipTags(b []byte) (rest []byte, ok bool) {
 	return b, ok
 }
 
-// Throttle returns how long the broker wants silence after this response.
-// Older versions report a time that the broker has already made us wait.
+// Throttle returns how long the broker wants silence after this response. From
+// Kafka 2.0 on it answers at once and then mutes the connection, whatever the
+// request's version. An older one has made us wait already, but may not have been
+// asked for its versions, so we wait in any case, as sarama does.
 func Throttle(response kmsg.Response) time.Duration {
 	if throttled, ok := response.(kmsg.ThrottleResponse); ok {
-		if millis, afterResponse := throttled.Throttle(); afterResponse {
-			return time.Duration(max(millis, 0)) * time.Millisecond
-		}
+		millis, _ := throttled.Throttle()
+		return time.Duration(max(millis, 0)) * time.Millisecond
 	}
 	return 0
 }

@@ -1,0 +1,149 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/flow"
+)
+
+// This file puts the engine's state into the numbers that package flow decides by.
+
+// mayWrite reports whether the connection may begin a request now. If not, it
+// returns when to ask again, or zero if it will be woken.
+func (c *Conn[M]) mayWrite() (bool, time.Time) {
+	e, b := c.engine, c.broker
+	c.dueAt = time.Time{}
+	switch {
+	case b.throttledUntil.After(e.now):
+		return false, b.throttledUntil
+	case c.inFlight >= e.opts.MaxInFlight:
+		return false, time.Time{}
+	}
+	first := c.firstDue(e.now)
+	if first == nil {
+		c.priced = true
+		return false, c.dueAt
+	}
+
+	q := c.queue()
+	q.NextBytes = first.upcoming().size
+	hold, at := c.flow.CanSend(q, e.now)
+	if hold == flow.HoldNone && !q.Full {
+		if at = b.sharedPace(c); at.After(e.now) {
+			hold = flow.HoldBroker
+		}
+	}
+	if hold == flow.HoldNone {
+		if at = c.reserveSlot(); at.After(e.now) {
+			hold = flow.HoldPrice
+		}
+	}
+	if hold == flow.HoldPrice {
+		// The price falls with the square root of the records.
+		c.priced, b.repriceAt = true, 4*b.senders.Records()
+	}
+	return hold == flow.HoldNone, at
+}
+
+func (c *Conn[M]) queue() flow.Queue {
+	b := c.broker
+	return flow.Queue{
+		Requests: c.inFlight, Bytes: c.bytesInFlight, Records: b.senders.Records() / b.active,
+		Batches:       c.batchesInFlight + c.ready[demandIdle] + c.ready[demandPipelined],
+		Full:          c.isBacklogged() || c.ready[demandResend] > 0,
+		IdlePartition: c.ready[demandIdle] > 0,
+		SendersWait:   b.sendersWait || c.engine.flushing,
+	}
+}
+
+func (c *Conn[M]) isBacklogged() bool { return c.ready[demandFull] > 0 || c.overfull && c.first != nil }
+
+// reserveSlot returns when Options.MaxRequestRate lets the connection send.
+// Connections are served in the order in which they asked.
+func (c *Conn[M]) reserveSlot() time.Time {
+	e := c.engine
+	if rate := e.opts.MaxRequestRate; rate > 0 && c.slot.IsZero() {
+		if c.slot = e.nextSlot; c.slot.Before(e.now) {
+			c.slot = e.now
+		}
+		e.nextSlot = c.slot.Add(time.Second / time.Duration(rate))
+	}
+	return c.slot
+}
+
+// sharedPace is when the next partial request may leave on any of a Relaxed
+// broker's connections. Without it they would all send together, and then all wait.
+func (b *broker[M]) sharedPace(c *Conn[M]) time.Time {
+	if !b.engine.opts.Relaxed || b.active == 1 || b.inFlight == 0 {
+		return time.Time{}
+	}
+	s := c.flow.Snapshot(b.engine.now)
+	return b.lastSend.Add(max(s.BaseRTT/time.Duration(b.active*s.Window), flow.MinGap))
+}
+
+// countRecords follows the records that the partition holds.
+func (p *Partition[M]) countRecords(records int) {
+	p.records += records
+	if p.conn == nil {
+		return
+	}
+	b := p.conn.broker
+	b.sendersWait = b.senders.Add(records) && records > 0
+	if records > 0 && (b.sendersWait || b.senders.Records() == b.repriceAt) {
+		b.wakeForDemand()
+	}
+}
+
+func (b *broker[M]) wakeForDemand() {
+	for _, c := range b.conns[:b.active] {
+		if c.first != nil {
+			c.wake()
+		}
+	}
+}
+
+// priceNextBatch sets when the partition may follow the batch just taken with a
+// partial one, if that is still in flight then.
+func (p *Partition[M]) priceNextBatch(s *flow.Snapshot) {
+	now := p.engine.now
+	switch p.nextBatchAt = now; s.Prefer {
+	case flow.LowLatency:
+	case flow.LowCost:
+		p.nextBatchAt = never
+	case flow.Balanced:
+		// The unacked batches hold at least a round trip's records.
+		unacked, bytes, records := p.stream.Unacked(), 0, 0
+		for _, b := range unacked {
+			bytes, records = bytes+b.size-batchOverhead, records+b.count
+		}
+		share := float64(s.BaseRTT) / float64(max(s.BaseRTT, now.Sub(unacked[0].accepted), 1))
+		p.nextBatchAt = now.Add(p.topic.price.Gap(share*float64(bytes), share*float64(records), s.BaseRTT, now))
+	}
+}
+
+// isTooLate reports whether b would expire before its response, with so many
+// bytes in flight. If even a fresh batch would, only sending can show otherwise.
+func (c *Conn[M]) isTooLate(b *batch[M], bytes int) bool {
+	timeout := c.engine.opts.DeliveryTimeout
+	if timeout == 0 {
+		return false
+	}
+	drain := c.flow.Drain(bytes)
+	return drain < timeout && c.engine.now.Sub(b.accepted)+drain > timeout
+}
+
+// waitedLong reports whether a request has taken longer than flow control intends.
+func (r *Request[M]) waitedLong() bool {
+	e := r.conn.engine
+	return e.now.Sub(r.sentAt) > e.opts.RequestTimeout/flow.TimeoutShare
+}
+
+// wasBehindBacklog reports whether a lost request had spent much of its time
+// behind our own: those before it, or those on the broker's other connections.
+// It takes progress since the last loss, so a silent broker still uses up retries.
+func (r *Request[M]) wasBehindBacklog() bool {
+	e, lastAck := r.conn.engine, r.conn.broker.sampler.LastResponse()
+	horizon := e.opts.RequestTimeout / flow.TimeoutShare
+	shared := r.shared || r.conn.broker.active > 1
+	return r.waitedLong() && lastAck.After(r.conn.lostAt) && (shared || lastAck.Sub(r.sentAt) > horizon)
+}

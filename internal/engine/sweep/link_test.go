@@ -1,0 +1,68 @@
+package sweep
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+)
+
+// queued has so many records of 1 KB handed over within a second.
+func queued(records int) func(*mix) {
+	return func(m *mix) { m.rate, m.recordBytes, m.warmUp, m.length = float64(records), 1000, 0, time.Second }
+}
+
+// withoutRetries makes any retry that is counted show as a failure.
+func withoutRetries(requestTimeout time.Duration) func(*mix) {
+	return func(m *mix) {
+		m.adjustOptions = func(o *engine.Options) { o.RequestTimeout, o.Retries = requestTimeout, 0 }
+	}
+}
+
+func TestABacklogBehindANarrowLinkWaitsInTheBuffer(t *testing.T) {
+	o := runOurs(benchmarkMix(queued(20_000), withoutRetries(requestTimeout), func(m *mix) { m.bandwidth = 100e3 }))
+	assert.Zero(t, o.failed)
+	assert.Less(t, o.sentBytes, 20_200_000)
+	assert.Less(t, o.p99(), 210*time.Second)
+}
+
+func TestALinkThatDropsTwentyfoldFailsNoRecord(t *testing.T) {
+	for drop := 200 * ms; drop < 4*time.Second; drop += 300 * ms {
+		o := start(benchmarkMix(queued(60_000), withoutRetries(5*time.Second), func(m *mix) { m.bandwidth = 10e6 }))
+		o.After(drop, func() { o.bandwidth /= 20 })
+		assert.Zero(t, o.run().failed, "a drop after %v", drop)
+		assert.Less(t, o.outcome.sentBytes, 70_000_000, "a drop after %v", drop)
+	}
+}
+
+func TestASilentBrokerStillUsesUpRetries(t *testing.T) {
+	o := start(benchmarkMix(queued(5000), withoutRetries(5*time.Second)))
+	o.After(500*ms, func() { o.replication = time.Hour })
+	assert.Positive(t, o.run().failed)
+	assert.Zero(t, o.pending)
+	assert.Less(t, o.Elapsed, time.Hour)
+}
+
+func TestWhatCannotBeAnsweredInTimeFailsUnsent(t *testing.T) {
+	for _, bandwidth := range []float64{100e3, 1e6, 5e6} {
+		m := benchmarkMix(func(m *mix) {
+			m.bandwidth, m.rate, m.recordBytes, m.warmUp, m.length = bandwidth, 1.5*bandwidth/1000, 1000, 0, time.Minute
+			m.adjustOptions = func(o *engine.Options) { o.DeliveryTimeout = 5 * time.Second }
+		})
+		o := runOurs(m)
+		assert.Greater(t, m.perSecond(o.latencies.total*m.recordBytes), 0.95*bandwidth, &m)
+		assert.Less(t, m.perSecond(o.unknown), 0.05*m.rate, &m)
+	}
+}
+
+func TestABrokersPauseFailsNothingEarly(t *testing.T) {
+	for pause := 100 * ms; pause < 900*ms; pause += 100 * ms {
+		o := start(benchmarkMix(func(m *mix) {
+			m.warmUp, m.length, m.adjustOptions = 0, 3*time.Second, func(o *engine.Options) { o.DeliveryTimeout = time.Second }
+		}))
+		o.After(time.Second, func() { o.cores = [brokerCores]time.Duration{o.Elapsed + pause, o.Elapsed + pause} })
+		assert.Zero(t, o.run().failed, "a pause of %v", pause)
+	}
+}

@@ -1,0 +1,82 @@
+package flow
+
+import "time"
+
+// Prefer is what latency may cost.
+type Prefer uint8
+
+// The preferences.
+const (
+	Balanced   Prefer = iota // requests and batches are priced
+	LowLatency               // neither is
+	LowCost                  // no more of either than sarama sends
+)
+
+// Params are a controller's settings.
+type Params struct {
+	Prefer Prefer
+	// MaxInFlight is the ceiling of the window, in requests.
+	MaxInFlight int
+	// OpenRequests is how many requests sarama would keep in flight.
+	OpenRequests int
+	// RequestBytes is the size of a full request.
+	RequestBytes int
+	// RequestTimeout is the time within which a request has to be answered, and
+	// DeliveryTimeout, unless zero, the same for a record.
+	RequestTimeout, DeliveryTimeout time.Duration
+}
+
+const (
+	// requestPrice is the waiting, summed over records, that one request is worth.
+	// A gap g makes rate*g/2 records wait at any time, for 1/g requests a second,
+	// so the cheapest gap is sqrt(2*requestPrice/rate): 4.5 ms at 5,000 a second.
+	// On Kafka, shorter gaps than that cost far more broker CPU than they save time.
+	requestPrice = 50 * time.Millisecond
+	// minPricedRequests, per round trip, keeps a thin stream's gap within a quarter of it.
+	minPricedRequests = 4
+	// MinGap is about the least that a timer can wait.
+	MinGap = time.Millisecond
+
+	// storedBound is the aim for stored bytes, as a multiple of sarama's. It lies
+	// below the promised 1.5 by the error of the estimate.
+	storedBound = 1.4
+	// sizeMemory is how long a measured stored size stands, since data changes.
+	sizeMemory = time.Minute
+
+	// quotaMemory is how long a throttle keeps a connection at LowCost. Kafka
+	// averages use over 11 s, so a throttle comes far too late to steer by.
+	quotaMemory = 5 * time.Minute
+
+	// maxQueued is how many of our requests may wait at the broker throughout a round.
+	maxQueued = 0.25
+	// gapStep is the factor between the gap after a cut and the broker's time for a
+	// request, so that a queue drains.
+	gapStep = 1.25
+	// probeStep is the share by which the first probe after a cut raises the request
+	// rate. Each further one adds as much, up to doubling, as at the start.
+	probeStep = 0.05
+	// probeRounds is how long a probe's queue may take to show.
+	probeRounds = 4
+	// minRoundResponses is the fewest round trips whose least is not mere chance.
+	minRoundResponses = 4
+	// The rounds between a cut and the next probe quadruple between these bounds. A
+	// failed probe costs a few slow rounds, which then stay out of the 99th percentile.
+	minHoldoffRounds, maxHoldoffRounds = 4, 1024
+	// denseRecords is the mean number of records in a batch from which next to no
+	// partition (e^-8) misses a request, so that one request can serve them all.
+	denseRecords = 8
+	// loadedRTT is the multiple of the least round trip from which a link counts as loaded.
+	loadedRTT = 1.1
+	// minRTTMemory is how long the least round trip stands, since routes change.
+	minRTTMemory = 30 * time.Second
+
+	// linkGain is the bytes in flight as a multiple of delivery rate times base round
+	// trip. It is also the growth per round trip while the link has room.
+	linkGain = 3
+	// TimeoutShare is the part of a timeout within which the bytes in flight are to
+	// clear, so that a link can slow down by that factor before a request expires.
+	TimeoutShare = 4
+	// drainMargin covers a delivery rate that halves, since a late response would
+	// leave a record's outcome unknown.
+	drainMargin = 2
+)
