@@ -50,6 +50,7 @@ func (w *world) noteSetback(p wireBatch, code kafkamodel.Code) {
 		})
 	case kafkamodel.DuplicateSequenceNumber:
 		p.stream.eachPending(func(r *record) { r.setbacks.stalls = 0 })
+		w.noteRefusedSequence(p)
 	case kafkamodel.ConcurrentTransactions:
 		for _, r := range p.records {
 			r.setbacks.waits++
@@ -59,18 +60,22 @@ func (w *world) noteSetback(p wireBatch, code kafkamodel.Code) {
 		}
 	case kafkamodel.OutOfOrderSequenceNumber, kafkamodel.UnknownProducerID, kafkamodel.InvalidProducerEpoch,
 		kafkamodel.InvalidProducerIDMapping, kafkamodel.ProducerFenced:
-		// The first refusal of an epoch's start is met with a new producer ID, and the second with none if that is allowed.
-		if h := &p.stream.history; p.batch.Sequence == 0 {
-			if h.startRefused && w.plan.options.Sequencing == engine.SequenceAlways {
-				p.stream.noteMissedAttempt()
-				w.noteFailureWhenClosing(p.stream)
-			}
-			h.startRefused = true
-		}
+		w.noteRefusedSequence(p)
 	case kafkamodel.MessageTooLarge, kafkamodel.InvalidRecord, kafkamodel.UnsupportedForMessageFormat, kafkamodel.PolicyViolation,
 		kafkamodel.TopicAuthorizationFailed, kafkamodel.UnknownServerError:
 	default:
 		w.noteFailedAttempt(p)
+	}
+}
+
+func (w *world) noteRefusedSequence(p wireBatch) {
+	// The first refusal of an epoch's start is met with a new producer ID, and the second with none if that is allowed.
+	if h := &p.stream.history; p.batch.Sequence == 0 {
+		if h.startRefused && w.plan.options.Sequencing == engine.SequenceAlways {
+			p.stream.noteMissedAttempt()
+			w.noteFailureWhenClosing(p.stream)
+		}
+		h.startRefused = true
 	}
 }
 
