@@ -85,7 +85,8 @@ func (r *Request[M]) fill() {
 	r.Batches = make([]RequestBatch[M], 0, max(partial, 1))
 	var late []*Partition[M]
 	c.overfull = false
-	for p, next := c.first, c.first; p != nil && !c.overfull && len(r.Batches) < maxBatches; p = next {
+	var next *Partition[M]
+	for p := c.first; p != nil && !c.overfull && len(r.Batches) < maxBatches; p = next {
 		if next = p.next; !p.isDue(r.sentAt) {
 			continue
 		}

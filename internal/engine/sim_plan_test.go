@@ -257,7 +257,7 @@ func (p *plan) chooseOptions(d dice) {
 		MaxInFlight:       pick(d, 1, 5, 12, 32, 32, 32),
 		Prefer:            pick(d, flow.Balanced, flow.LowLatency, flow.LowLatency, flow.LowCost),
 		OpenRequests:      pick(d, 1, 5),
-		RequestTimeout:    p.rtt * pick[time.Duration](d, 16, 400, 400),
+		RequestTimeout:    pick(d, 16*p.rtt, 400*p.rtt, 400*p.rtt),
 		MaxBatchBytes:     recordSize * pick(d, 2, 2, 3, 4, 9),
 		MaxRequestBytes:   recordSize * pick(d, 4, 20, 10000),
 		MaxRequestRecords: pick(d, 0, 0, 0, 1, 5),

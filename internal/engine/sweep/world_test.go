@@ -65,7 +65,10 @@ func newWorld(m mix, newProducer func(*world) producer) *world {
 
 // run goes on until every record has its result.
 func (w *world) run() *outcome {
-	for (w.Elapsed < w.warmUp+w.length || w.pending > 0) && w.Step() {
+	for w.Elapsed < w.warmUp+w.length || w.pending > 0 {
+		if !w.Step() {
+			break
+		}
 	}
 	w.outcome.failed += w.pending
 	w.outcome.connections = w.dials
