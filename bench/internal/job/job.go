@@ -31,6 +31,15 @@ const (
 // InGo reports whether the library is written in Go.
 func (l Library) InGo() bool { return l != Librdkafka && l != Java }
 
+// Mode names a value of saramapipe's Config.Prefer. The empty one is Balanced.
+type Mode string
+
+// The modes beside the default.
+const (
+	LowLatency Mode = "low-latency"
+	LowCost    Mode = "low-cost"
+)
+
 // Content is what records hold, which also decides who partitions them.
 type Content string
 
@@ -59,6 +68,8 @@ type Settings struct {
 	OpenRequests int
 	Relaxed      bool
 	Core         bool // saramapipe's Producer, in place of its AsyncProducer
+	Prefer       Mode
+	Sticky       bool // partition with saramapipe.NewStickyPartitioner
 	// Baseline gives the job to the worker of another version of saramapipe.
 	Baseline bool `json:"-"`
 }

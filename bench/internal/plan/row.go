@@ -48,6 +48,12 @@ func (c Client) at(version string) Client {
 	return c
 }
 
+// in returns the client in another mode.
+func (c Client) in(mode job.Mode) Client {
+	c.Name, c.Prefer = c.Name+"-"+string(mode), mode
+	return c
+}
+
 // Phase is a stretch of a run. The warm-up has the first one's conditions.
 type Phase struct {
 	Name   string

@@ -22,6 +22,9 @@ var (
 	Java       = Client{"java", job.Settings{Library: job.Java}}
 
 	oursCore             = Client{"saramapipe-core", job.Settings{Library: job.Saramapipe, Core: true}}
+	oursSticky           = Client{"saramapipe-sticky", job.Settings{Library: job.Saramapipe, Sticky: true}}
+	oursLowLatency       = Ours.in(job.LowLatency)
+	oursLowCost          = Ours.in(job.LowCost)
 	oursRelaxed          = Client{"saramapipe-relaxed", job.Settings{Library: job.Saramapipe, Relaxed: true}}
 	saramaIdempotent     = Client{"sarama-idempotent", job.Settings{Library: job.Sarama, Idempotent: true, OpenRequests: 1}}
 	franz                = Client{"franz-go", job.Settings{Library: job.FranzGo}}
@@ -48,7 +51,7 @@ func Rows() []Row {
 		rows = append(rows, latency(roundTrip, 1), latency(roundTrip, 12))
 	}
 	return append(rows,
-		keyedJSON(job.Zstd), keyedJSON(job.LZ4),
+		keyedJSON(job.Zstd), keyedJSON(job.LZ4), stickyJSON(job.Zstd), stickyJSON(job.LZ4),
 		fleet(), requestQuota(), byteQuota(), narrowBacklog(), narrowDrop(), narrowOverload(),
 		tunedSarama(), optional(slowBroker(1)), optional(slowBroker(12)), optional(jump()), optional(jitter()), optional(narrow()),
 		optional(loopback(1)), loopback(12), callers(), bulkProxied(),
@@ -108,12 +111,16 @@ func (t Target) of(client Client) Target {
 	return t
 }
 
-// noWorse holds the row's first client to the Release.
-func noWorse(row Row, figure Figure) Row {
+// noWorse holds the row's first client to the Release, also in the given modes.
+func noWorse(row Row, figure Figure, modes ...job.Mode) Row {
 	target := Target{Figure: figure, WithinNoise: true, Text: fmt.Sprintf("%s within noise of the baseline's", figure)}
 	ours := row.Clients[0]
 	added := []Client{ours.at(Release)}
 	row.Targets = append(row.Targets, target)
+	for _, mode := range modes {
+		added = append(added, ours.in(mode))
+		row.Targets = append(row.Targets, target.of(ours.in(mode)))
+	}
 	row.Clients = slices.Insert(row.Clients, 1, added...)
 	return row
 }
@@ -126,9 +133,10 @@ func latency(roundTrip time.Duration, partitions int32) Row {
 		Target{Figure: RequestRate, Limit: 250, Text: "at most 250 requests/s"})
 	switch {
 	case roundTrip == 70*ms && partitions == 12:
-		row.Clients, row.Once = []Client{Ours, Sarama, franz, Java}, []Client{Sarama, Java}
+		row.Clients, row.Once = []Client{Ours, oursLowLatency, Sarama, franz, Java}, []Client{Sarama, Java}
 		row.Targets = append(row.Targets,
-			Target{Figure: BrokerCPU, Limit: 1.25, Rivals: onlyFranz, Text: "broker CPU per record at most 1.25 times that under franz-go"})
+			Target{Figure: BrokerCPU, Limit: 1.25, Rivals: onlyFranz, Text: "broker CPU per record at most 1.25 times that under franz-go"},
+			nearRoundTrip(roundTrip, 4).of(oursLowLatency))
 	case roundTrip > 20*ms:
 		row.Once = []Client{Sarama, franz, Java}
 	default: // Java's linger of 5 ms comes close
@@ -236,7 +244,7 @@ func bulk(name, setting string, partitions int32, ours Client, timesBest float64
 		Runs:    3,
 		Once:    peers,
 		Targets: []Target{{Figure: RecordRate, Limit: timesBest, Rivals: anyPeer, Text: fmt.Sprint(timesBest, " times the best peer's rate")}},
-	}, RecordRate)
+	}, RecordRate, job.LowLatency, job.LowCost)
 }
 
 func bulkProxied() Row {

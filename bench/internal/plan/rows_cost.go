@@ -21,12 +21,20 @@ func compressed(name string, content job.Content, codec job.Codec, targets ...Ta
 
 func keyedJSON(codec job.Codec) Row {
 	row := compressed("json-"+string(codec), job.KeyedJSON, codec,
-		ofSarama(StoredBytes, 1.5), ofSarama(P99, 0.75))
-	row.Clients = []Client{Ours, Sarama}
+		ofSarama(StoredBytes, 1.5), ofSarama(P99, 0.75),
+		ofSarama(StoredBytes, 1.1).of(oursLowCost), ofSarama(RequestRate, 1.05).of(oursLowCost), ofSarama(P99, 1.05).of(oursLowCost))
+	row.Clients, row.Once = []Client{Ours, oursLowLatency, oursLowCost, Sarama}, []Client{oursLowLatency}
 	if codec == job.Zstd {
 		row.Clients, row.Once = append(row.Clients, franz, librdkafka, Java), append(row.Once, franz, librdkafka, Java)
 		row.Caption = fmt.Sprintf("5,000 records/s of %d B keyed JSON, zstd, 12 partitions", load.EventSize)
 	}
+	return row
+}
+
+// stickyJSON leaves sarama its default partitioner.
+func stickyJSON(codec job.Codec) Row {
+	row := compressed("json-"+string(codec)+"-sticky", job.KeylessJSON, codec, ofSarama(StoredBytes, 1.15), nearRoundTrip(70*ms, 6))
+	row.Clients, row.Once = []Client{oursSticky, Sarama}, []Client{Sarama}
 	return row
 }
 

@@ -94,6 +94,8 @@ func TestVerdicts(t *testing.T) {
 			verdict{missed, "160.0 ms, 2.00 × sarama (80.0 ms); without java"}},
 		"a lower bound meets nothing": {"latency-70ms-12p", 0, 100, []Series{behind},
 			verdict{missed, "50.0 ms, 0.71 round trips; the limit is 83.0 ms"}},
+		"another client than the first": {"latency-70ms-12p", 4, 100, []Series{series("saramapipe-low-latency", 77)},
+			verdict{met, "77.0 ms, 1.10 round trips; the limit is 81.0 ms"}},
 		"a cost": {"latency-70ms-12p", 3, 40_000, []Series{series("saramapipe", 60_000)},
 			verdict{missed, "60.0 µs, 1.50 × franz-go (40.0 µs)"}},
 		"a cost that was not measured": {"latency-70ms-12p", 3, 40_000, []Series{costless(series("saramapipe", 1))},

@@ -62,7 +62,10 @@ func saramaConfig(j job.Job) *sarama.Config {
 	conf.Net.ReadTimeout = cmp.Or(j.SocketTimeout, conf.Net.ReadTimeout)
 	conf.Net.WriteTimeout = cmp.Or(j.SocketTimeout, conf.Net.WriteTimeout)
 	conf.ClientID = cmp.Or(j.ClientID, conf.ClientID)
-	if j.Content == job.Noise {
+	switch {
+	case j.Sticky:
+		conf.Producer.Partitioner = saramapipe.NewStickyPartitioner
+	case j.Content == job.Noise:
 		conf.Producer.Partitioner = sarama.NewManualPartitioner
 	}
 	if j.Linger != nil {
@@ -79,6 +82,12 @@ func newProducer(j job.Job, conf *sarama.Config, done func(*sarama.ProducerMessa
 	pipe := saramapipe.Config{Enable: true, DeliveryTimeout: j.DeliveryTimeout}
 	if j.Relaxed {
 		pipe.Ordering = saramapipe.Relaxed
+	}
+	switch j.Prefer {
+	case job.LowLatency:
+		pipe.Prefer = saramapipe.LowLatency
+	case job.LowCost:
+		pipe.Prefer = saramapipe.LowCost
 	}
 	if j.Library == job.Saramapipe {
 		newSync, newAsync = pipe.NewSyncProducer, pipe.NewAsyncProducer
