@@ -203,14 +203,28 @@ func TestStickySharesAreEven(t *testing.T) {
 	}
 }
 
-func TestStickyFillsOneBatchForEachRequest(t *testing.T) {
+// Batches that wait for their price are large, and others then have one record.
+func TestStickySharesAreEvenWhenBatchesAreHeld(t *testing.T) {
+	for _, prefer := range []saramapipe.Preference{saramapipe.Balanced, saramapipe.LowCost} {
+		inBubble(t, func(f *fixture) {
+			c := newStickyCluster(f, 4, equalBrokers(3)...)
+			f.pipe.Prefer, f.conf.Producer.Compression = prefer, sarama.CompressionLZ4
+			assertEven(f, c.stream(c.producer(f.client()), 1000, time.Minute).records)
+		})
+	}
+}
+
+func TestStickyFillsOneBatchForEachRequestAndNoneIsHeld(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		c := newStickyCluster(f, 12, stickyRoundTrip)
+		f.conf.Producer.Compression = sarama.CompressionZSTD
 		producer := c.producer(f.client())
 		c.stream(producer, 5000, time.Second)
 		s := c.stream(producer, 5000, 2*time.Second)
 		assert.InEpsilon(f, s.requests, s.batches, 0.05)
-		assert.Greater(f, 10_000/s.batches, 5)
+		assert.Greater(f, 10_000/s.batches, 20)
+		gap := 2 * time.Second / time.Duration(s.requests)
+		assert.Less(f, s.Latencies.Percentile(99), stickyRoundTrip+3*gap/2)
 	})
 }
 

@@ -10,6 +10,9 @@ type QueueState struct {
 	// been taken for a request, and Opened is when that batch got its first.
 	Room   int
 	Opened time.Time
+	// HeldUntil, unless zero, is how long a new batch that is not full may have to wait
+	// for its price.
+	HeldUntil time.Time
 	// Oldest is when the oldest record without a result was accepted, or zero.
 	Oldest time.Time
 	// Latency is what its latest written batch took from its first record, or zero.
@@ -29,6 +32,9 @@ func (e *Engine[M]) QueueState(name string, index int32) QueueState {
 		return state
 	}
 	state.Latency = p.latency
+	if p.stream.InFlight() > 0 {
+		state.HeldUntil = p.nextBatchAt
+	}
 	if b := p.oldest(); b != nil {
 		state.Oldest = b.accepted
 	}

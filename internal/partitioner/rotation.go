@@ -17,7 +17,10 @@ const (
 	lateFactor = 2
 	graceTime  = 10 * time.Millisecond
 	// tolerance is how far a partition's load may be from the mean before that is made up for.
-	tolerance = 0.03
+	tolerance = 0.02
+	// slackTurns is how many batches may lie between two loads on top of that. While
+	// loads are small, making up for each batch would hold records back.
+	slackTurns = 8
 	// loadMemory is the time in which a load fades to 1/e.
 	loadMemory = 30 * time.Second
 	// surveyGap is the least time between two readings of all queues.
@@ -43,9 +46,11 @@ type rotation struct {
 	current   int // in ring
 	turnStart time.Time
 	turnBytes int
+	usualTurn float64 // bytes, over about the last round
 
 	surveyed  time.Time
 	lateAfter time.Duration
+	leastLoad float64 // of the partitions that held no late record
 }
 
 type member struct {
@@ -112,6 +117,7 @@ func (r *rotation) addLoad(m *member, load float64) {
 func (r *rotation) endTurn() {
 	m := &r.ring[r.current]
 	r.addLoad(m, float64(r.turnBytes)*m.slowness)
+	r.usualTurn += (float64(r.turnBytes) - r.usualTurn) / float64(len(r.ring))
 	r.turnBytes = 0
 }
 
@@ -123,31 +129,50 @@ func (r *rotation) nextTurn(now time.Time, state queues) {
 	r.current, r.turnStart = r.next(now, state), now
 }
 
-// next returns the first partition in the ring that is neither stalled nor ahead of
-// the mean. That is the current one only if it is behind. If there is none, it is the
-// least loaded of those that are not stalled, or else simply the next.
+func (r *rotation) isLate(queue engine.QueueState, now time.Time) bool {
+	return !queue.Oldest.IsZero() && now.Sub(queue.Oldest) > r.lateAfter
+}
+
+// next returns the first partition in the ring that is not ahead of the mean and could
+// send at once. It begins with the current one only if that is behind. Failing that it
+// returns the best candidate, and if all hold late records, simply the next.
 func (r *rotation) next(now time.Time, state queues) int {
-	mean, best := r.meanLoad(), -1
-	first := r.current + 1
+	mean, first := r.meanLoad(), r.current+1
+	limit := (1+2*tolerance)*r.leastLoad + slackTurns*r.usualTurn
+	best, found := candidate{index: first % len(r.ring)}, false
 	if r.ring[r.current].load < (1-tolerance)*mean {
 		first = r.current
 	}
 	for step := range r.ring {
 		i := (first + step) % len(r.ring)
-		m := &r.ring[i]
-		switch queue := state(m.partition); {
-		case !queue.Oldest.IsZero() && now.Sub(queue.Oldest) > r.lateAfter:
+		m, queue := &r.ring[i], state(r.ring[i].partition)
+		if r.isLate(queue, now) {
 			r.addLoad(m, max(mean-m.load, 0))
-		case m.load <= (1+tolerance)*mean:
+			continue
+		}
+		c := candidate{index: i, excess: max(m.load-limit, 0), held: max(queue.HeldUntil.Sub(now), 0), load: m.load}
+		if c.excess == 0 && c.held == 0 && c.load <= (1+tolerance)*mean {
 			return i
-		case best < 0 || m.load < r.ring[best].load:
-			best = i
+		}
+		if !found || c.isBetter(best) {
+			best, found = c, true
 		}
 	}
-	if best < 0 {
-		return (r.current + 1) % len(r.ring)
-	}
-	return best
+	return best.index
+}
+
+// candidate is a partition that could have the next turn.
+type candidate struct {
+	index int
+	// excess is its load beyond (1 + 2*tolerance) * least load + slackTurns * usual turn.
+	excess float64
+	held   time.Duration
+	load   float64
+}
+
+// isBetter puts latency before even loads, until they have parted too far.
+func (c candidate) isBetter(than candidate) bool {
+	return cmp.Or(cmp.Compare(c.excess, than.excess), cmp.Compare(c.held, than.held), cmp.Compare(c.load, than.load)) < 0
 }
 
 // survey fades the loads, orders the ring, and compares the brokers. A broker is
@@ -159,12 +184,15 @@ func (r *rotation) survey(now time.Time, state queues) {
 	if !r.surveyed.IsZero() {
 		fade = math.Exp(-float64(now.Sub(r.surveyed)) / float64(loadMemory))
 	}
-	r.surveyed, r.totalLoad = now, 0
+	r.surveyed, r.totalLoad, r.leastLoad = now, 0, math.Inf(1)
 	for i := range r.ring {
 		m := &r.ring[i]
 		queue := state(m.partition)
 		m.broker, m.load = queue.Broker, m.load*fade
 		r.totalLoad += m.load
+		if !r.isLate(queue, now) {
+			r.leastLoad = min(r.leastLoad, m.load)
+		}
 		if s := latencies[m.broker]; queue.Latency > 0 {
 			latencies[m.broker] = span{min(cmp.Or(s.least, queue.Latency), queue.Latency), max(s.most, queue.Latency)}
 		}
