@@ -80,9 +80,7 @@ func parseArguments(args []string) (command string, o options) {
 	flags.StringVar(&o.page, "page", "RESULTS.md", "the `file` that report writes the tables to")
 	flags.StringVar(&o.chart, "chart", filepath.Join("..", "docs", "performance.svg"), "the `file` that report writes the chart to")
 	flags.Func("baseline", "run saramapipe as it is in this git `revision` or checkout in every row (default "+plan.Release+", in the rows that have a target against it)", func(version string) error {
-		if version != plan.Release {
-			o.baseline, o.Baseline = version, filepath.Base(version)
-		}
+		o.baseline, o.Baseline = version, filepath.Base(version)
 		return nil
 	})
 	flags.StringVar(&o.kafkaVersion, "kafka", kafkatest.DefaultVersion, "`version` of Apache Kafka and its Java client")

@@ -143,7 +143,7 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 	}
 	rtt := now.Sub(r.sentAt)
 	r.sample.Responses, r.sample.Travelling = 1, rtt*time.Duration(r.sample.Records)
-	if c.isBacklogged() {
+	if c.ready[demandFull] > 0 || c.isBacklogged() && r.sample.Bytes >= len(r.Batches)*flow.LargeBatchBytes {
 		r.sample.Backlogged = 1
 	}
 	c.flow.OnResponse(r.token, now)

@@ -29,6 +29,7 @@ type congestion struct {
 	state   congestionState
 	gap     time.Duration
 	baseRTT time.Duration // the least since the last cut
+	queued  bool          // the latest round showed a queue
 	limited bool          // the gap has held a request back in this round
 
 	// limit is the gap that the last failed probe ended in, or zero once a later one
@@ -46,21 +47,27 @@ func (c *congestion) endRound(r *round, jitter time.Duration) {
 		c.baseRTT = r.lone.least
 	}
 	spacing, gap := r.spacing(), min(c.gap, r.least())
+	queuedBefore := c.queued
+	tolerated := max(scale(spacing, maxQueued), scale(c.baseRTT, loadedRTT-1))
+	c.queued = c.state != draining && r.queueing(c.baseRTT+jitter) > tolerated
+	// A queue that the last probe began shows only at the end of this round.
+	mayProbe := c.limited && r.last <= c.baseRTT+2*jitter+tolerated
 	switch {
 	case c.state == draining && spacing > c.gap:
 		c.gap = scale(spacing, gapStep)
 	case c.state == draining:
 		c.state, c.baseRTT = holding, r.least()
-	case r.queueing(c.baseRTT+jitter) > scale(spacing, maxQueued):
+	case c.queued && !queuedBefore: // It may be no more than a pause of the broker.
+	case c.queued:
 		c.gap = scale(max(spacing, gap), gapStep)
 		if c.state == probing {
 			c.holdoff = min(max(4*c.holdoff, minHoldoffRounds), maxHoldoffRounds)
 			c.limit, c.wait, c.step = c.gap, c.holdoff, 0
 		}
 		c.state = draining
-	case c.limited && c.gap > c.limit:
+	case mayProbe && c.gap > c.limit:
 		c.state, c.gap, c.unproven = probing, max(gap/2, c.limit), probeRounds
-	case c.limited && c.wait == 0:
+	case mayProbe && c.wait == 0:
 		c.step, c.unproven = min(c.step+probeStep, 1), probeRounds
 		if c.state, c.gap = probing, scale(gap, 1/(1+c.step)); c.gap < c.limit/2 {
 			c.limit, c.holdoff, c.step = 0, 0, 0

@@ -15,7 +15,8 @@ type Pacer struct {
 
 	lastRTT time.Duration
 	jitter  time.Duration // the mean difference between successive round trips
-	meanRTT time.Duration // of the latest round
+	// meanRTT is the lower of the last two rounds' means, so that one pause does not count.
+	meanRTT, lastMeanRTT time.Duration
 
 	lastSend  time.Time
 	gap       time.Duration // the latest that a request had to keep
@@ -78,7 +79,7 @@ func (p *Pacer) CanSend(q Queue, now time.Time) (Hold, time.Time) {
 // isOverloaded reports whether requests spend more time being queued, transmitted
 // and served than travelling. Pipelining hides only the travelling, and each extra
 // batch would add to the rest.
-func (p *Pacer) isOverloaded() bool { return p.meanRTT > 2*p.link.minRTT }
+func (p *Pacer) isOverloaded() bool { return max(p.meanRTT, p.lastRTT) > 2*p.link.minRTT }
 
 // window is the requests that the gap keeps in flight, and one to spare. It bounds
 // what can queue up before a round shows it.
@@ -133,7 +134,7 @@ func (p *Pacer) OnResponse(t Token, now time.Time) {
 func (p *Pacer) endRound() {
 	r, gap := &p.round, p.congestion.gap
 	p.congestion.endRound(r, p.jitter)
-	p.meanRTT = r.mean()
+	p.meanRTT, p.lastMeanRTT = min(r.mean(), cmp.Or(p.lastMeanRTT, r.mean())), r.mean()
 	if p.meanRTT > scale(p.link.minRTT, loadedRTT) {
 		p.lowCostWindow = min(p.lowCostWindow+1, p.params.OpenRequests)
 	} else {
@@ -167,7 +168,7 @@ func (p *Pacer) Drain(bytes int) time.Duration { return p.link.drain(bytes) }
 func (p *Pacer) Snapshot(now time.Time) Snapshot {
 	s := Snapshot{Window: p.window(), BaseRTT: p.congestion.baseRTT, MaxBytes: p.maxBytes(), Prefer: p.prefer(now), Throttled: now.Before(p.quotaUntil), link: p.link}
 	if p.isOverloaded() {
-		s.Prefer, s.Halve = LowCost, p.params.OpenRequests > 1
+		s.Prefer, s.Halve = LowCost, p.params.OpenRequests > 1 && p.meanRTT > 2*p.link.minRTT
 	}
 	if p.fullBytes > 0 {
 		s.Window = min(max(s.MaxBytes/p.fullBytes, 1), p.params.MaxInFlight)

@@ -65,7 +65,7 @@ const (
 	// denseRecords is the mean number of records in a batch from which next to no
 	// partition (e^-8) misses a request, so that one request can serve them all.
 	denseRecords = 8
-	// loadedRTT is the multiple of the least round trip from which a link counts as loaded.
+	// loadedRTT is the multiple of the least round trip from which a delay counts at all.
 	loadedRTT = 1.1
 	// minRTTMemory is how long the least round trip stands, since routes change.
 	minRTTMemory = 30 * time.Second

@@ -9,6 +9,7 @@ import (
 type round struct {
 	id    int
 	began time.Time
+	last  time.Duration // the latest round trip
 	// A lone request left while none was in flight, and so waited for none of ours.
 	lone, pipelined roundTrips
 	inFlight        int // summed over the pipelined requests
@@ -30,7 +31,7 @@ func (r *round) add(t Token, rtt, baseRTT time.Duration, now time.Time) bool {
 	if r.began.IsZero() {
 		r.began = now
 	}
-	if t.requests == 1 {
+	if r.last = rtt; t.requests == 1 {
 		r.lone.add(rtt)
 	} else {
 		r.pipelined.add(rtt)

@@ -3,6 +3,10 @@ package flow
 import "time"
 
 const (
+	// LargeBatchBytes is the mean size from which the batches of full requests count as
+	// a backlog though none is full; it is Java's batch.size. Smaller ones cost a broker
+	// by their number, and more connections would only make more of them.
+	LargeBatchBytes = 16 << 10
 	// scaleFactor is the size of one step. Moving a partition means draining it, so
 	// few large steps beat many small ones.
 	scaleFactor = 4

@@ -99,10 +99,11 @@ func newMix(seed uint64) (m mix, constrain func(*mix, *outcome)) {
 		m.burst = between(d, 2, 500)
 	}
 
-	trip += time.Duration(m.producers) * (m.perRequest + m.perBatch) / brokerCores
+	batches := max(min(m.producers*m.partitions, int(m.rate*trip.Seconds())), m.producers)
+	trip += (time.Duration(m.producers)*m.perRequest + time.Duration(batches)*m.perBatch) / brokerCores
 	// Long enough for a 99th percentile, unless that takes too many records.
 	enough := seconds(float64(max(2000, 200*m.burst, 100*m.producers)) / m.rate)
-	m.length = max(min(300*trip, seconds(150_000/m.rate)), 20*trip, enough)
+	m.length = max(min(300*trip, seconds(150_000/m.rate)), 12*trip, enough)
 	m.warmUp = m.length / 2
 
 	headroom, narrow, quota := between(d, 1.15, 5), d.percent(25), d.IntN(12)

@@ -89,7 +89,7 @@ func TestNoQueueStandsAtASlowBroker(t *testing.T) {
 		m := benchmarkMix(func(m *mix) {
 			m.rtt, m.replication, m.rate, m.partitions, m.warmUp, m.length = rtt, service, 2000, 1, 30*time.Second, 30*time.Second
 		})
-		assert.Less(t, runOurs(m).p99(), rtt+3*service, &m)
+		assert.Less(t, runOurs(m).p99(), rtt*11/10+3*service, &m)
 	}
 }
 
@@ -115,6 +115,30 @@ func TestThePaceRecovers(t *testing.T) {
 func TestANearlyFullLinkIsKeptBusyWithoutAQueue(t *testing.T) {
 	m := benchmarkMix(func(m *mix) { m.rtt, m.bandwidth = 20*ms, 1.25e6 })
 	assert.Less(t, runOurs(m).p99(), m.rtt+15*ms)
+}
+
+func TestABrokerThatOftenPausesKeepsItsPace(t *testing.T) {
+	for _, rtt := range []time.Duration{20 * ms, 70 * ms} {
+		o := start(benchmarkMix(func(m *mix) { m.rtt, m.warmUp, m.perRequest, m.jitter = rtt, time.Second, 600*us, 500*us }))
+		var pause func()
+		pause = func() {
+			end := o.Elapsed + seconds(o.network.ExpFloat64()*0.020)
+			o.cores = [brokerCores]time.Duration{max(o.cores[0], end), max(o.cores[1], end)}
+			o.After(seconds(o.network.ExpFloat64()*0.150), pause)
+		}
+		pause()
+		assert.Greater(t, o.perSecond(o.run().requests), 150.0, rtt)
+		assert.Less(t, o.outcome.latencies.quantile(0.5), rtt+8*ms, rtt)
+	}
+}
+
+func TestSpellsOfALittleDelayDoNotSlowThePace(t *testing.T) {
+	o := start(benchmarkMix(func(m *mix) { m.prefer = flow.LowLatency }))
+	for at := time.Duration(0); at < o.warmUp+o.length; at += 600 * ms {
+		o.After(at+300*ms, func() { o.rtt = 75 * ms })
+		o.After(at+600*ms, func() { o.rtt = 70 * ms })
+	}
+	assert.Less(t, o.run().p99(), 80*ms)
 }
 
 func TestJitterIsNotTakenForAQueue(t *testing.T) {

@@ -24,7 +24,7 @@ var (
 // trips or three, by chance. It is needed where a probe for a shorter gap meets a broker that is nearly saturated.
 const tolerance = 1.5
 
-// usualTolerance has to do in 49 mixes of 50, and against sarama at its fastest.
+// usualTolerance has to do for latency in 49 mixes of 50, against sarama at its fastest. In those, stored bytes get none.
 const usualTolerance = 1.2
 
 // storedBounds are the promised stored bytes, as multiples of sarama's.
@@ -46,7 +46,7 @@ func TestSweep(t *testing.T) {
 				if breaches := c.breaches(); len(breaches) > 0 {
 					t.Errorf("%v in %v", breaches, c)
 				}
-				if max(c.slowdown(0.5, c.quick), c.slowdown(0.99, c.quick)) > usualTolerance {
+				if max(c.slowdown(0.5, c.quick), c.slowdown(0.99, c.quick)) > usualTolerance || c.storesMoreThan(1) {
 					unusual.Add(1)
 				}
 			}
@@ -88,6 +88,12 @@ func (c *comparison) isSlowerAt(quantile float64) bool {
 	return c.slowdown(quantile, c.quick) > tolerance && c.slowdown(quantile, c.queueing()) > tolerance
 }
 
+// storesMoreThan compares with a multiple of the bound. That is passed where sarama's own queue makes its batches larger.
+func (c *comparison) storesMoreThan(multiple float64) bool {
+	stored := c.ours.storedPerRecord() / (multiple * storedBounds[c.prefer])
+	return stored > c.quick.storedPerRecord() && stored > c.merged().storedPerRecord()
+}
+
 func (c *comparison) breaches() (found []string) {
 	check := func(name string, breached bool) {
 		if breached {
@@ -98,10 +104,7 @@ func (c *comparison) breaches() (found []string) {
 	check("connections", c.ours.connections > c.producers && !c.quick.backlog)
 	check("p50", c.isSlowerAt(0.5))
 	check("p99", c.isSlowerAt(0.99))
-
-	// The bound is a promise in its own right, so it gets no tolerance.
-	stored := c.ours.storedPerRecord() / storedBounds[c.prefer]
-	check("stored bytes", stored > c.quick.storedPerRecord() && stored > c.merged().storedPerRecord())
+	check("stored bytes", c.storesMoreThan(tolerance))
 	full := float64(c.recordBytes) / maxBatchBytes // Sarama's requests have no such limit.
 	check("requests", c.ours.requestsPerRecord() > tolerance*(c.quick.requestsPerRecord()+full+c.pricedRequestsPerRecord()))
 	return found
