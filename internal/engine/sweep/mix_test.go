@@ -104,7 +104,7 @@ func newMix(seed uint64) (m mix, constrain func(*mix, *outcome)) {
 	// Long enough for a 99th percentile, unless that takes too many records.
 	enough := seconds(float64(max(2000, 200*m.burst, 100*m.producers)) / m.rate)
 	m.length = max(min(300*trip, seconds(150_000/m.rate)), 12*trip, enough)
-	m.warmUp = m.length / 2
+	m.warmUp = max(m.length/2, 10*trip)
 
 	headroom, narrow, quota := between(d, 1.15, 5), d.percent(25), d.IntN(12)
 	if quota < 2 && m.rate < 10_000 {
