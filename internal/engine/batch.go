@@ -65,6 +65,7 @@ type batch[M any] struct {
 	sharing   bool  // it pays for the failures of the batches before it
 	paidUntil int   // the partition's count of backoffs, once it has paid for the failures before the next
 	waits     int   // attempts that drew CONCURRENT_TRANSACTIONS
+	excused   int   // attempts that were lost behind our own backlog, and cost no retry
 	cause     error // the latest failure, which a result would carry
 }
 

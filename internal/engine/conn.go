@@ -24,6 +24,7 @@ type Conn[M any] struct {
 	lostAt                         time.Time
 	lostToBacklog                  bool  // and that was for being behind our own requests
 	silence                        error // or for the broker's long silence, with this error
+	unmeasured                     bool  // no response has come since lostAt
 	priced                         bool  // the next request has waited for its price
 	overfull                       bool  // the last request could not hold all that was ready
 	// connected is set by the first call of Next after a dial.

@@ -123,9 +123,10 @@ func (p *Partition[M]) priceNextBatch(s *flow.Snapshot) {
 
 // isTooLate reports whether b would expire before its response, with so many
 // bytes in flight. If even a fresh batch would, only sending can show otherwise.
+// So it is after a loss, which shows that the broker was silent and not how slow it is.
 func (c *Conn[M]) isTooLate(b *batch[M], bytes int) bool {
 	timeout := c.engine.opts.DeliveryTimeout
-	if timeout == 0 {
+	if timeout == 0 || c.unmeasured {
 		return false
 	}
 	drain := c.flow.Drain(bytes)

@@ -65,6 +65,9 @@ func (e *Engine[M]) Partition(name string, index int32) *Partition[M] {
 // advance makes whatever transition is due and updates the partition's place in
 // its ready queue. Every event that touches a partition ends with it.
 func (p *Partition[M]) advance() {
+	if p.sizeTrial != nil && !p.sizeTrial.InFlight() {
+		p.sizeTrial = nil
+	}
 	if p.stream.InFlight() == 0 {
 		p.backOffIfFailed()
 		p.advanceStream()

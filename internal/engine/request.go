@@ -146,6 +146,7 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 	if c.ready[demandFull] > 0 || c.isBacklogged() && r.sample.Bytes >= len(r.Batches)*flow.LargeBatchBytes {
 		r.sample.Backlogged = 1
 	}
+	c.unmeasured = false
 	c.flow.OnResponse(r.token, now)
 	for i := range r.Batches {
 		p, response := r.Batches[i].owner, &responses[i]
@@ -180,25 +181,31 @@ func (e *Engine[M]) OnLost(r *Request[M], cause error, maybeWritten bool, now ti
 	c := r.conn
 	if !c.lost {
 		c.lost, c.lostToBacklog, c.lostAt = true, r.wasBehindBacklog(), now
+		c.unmeasured = true
 		c.flow.OnLoss(r.token, now)
 		if r.waitedLong() && !c.lostToBacklog {
 			c.silence = cause
 		}
 	}
 	c.broker.sampler.Restart()
+	response := PartitionResponse{Err: cause}
+	class := errcode.Class{Action: errcode.Retry, MaybeWritten: maybeWritten, Refresh: errcode.RefreshIfRepeated}
 	if c.lostToBacklog {
-		r.endUncounted(cause, maybeWritten)
-		return
+		r.endBehindBacklog(response, class)
+	} else {
+		r.endAlike(response, class)
 	}
-	r.endAlike(PartitionResponse{Err: cause},
-		errcode.Class{Action: errcode.Retry, MaybeWritten: maybeWritten, Refresh: errcode.RefreshIfRepeated})
 }
 
-// endUncounted ends a request without a retry being counted.
-func (r *Request[M]) endUncounted(cause error, maybeWritten bool) {
+// endBehindBacklog ends a lost request, and counts no retry for the batches that are excused.
+func (r *Request[M]) endBehindBacklog(response PartitionResponse, class errcode.Class) {
 	for _, a := range r.Batches {
-		a.batch.cause = cause
-		a.owner.stream.OnError(a.batch, maybeWritten)
+		if !a.owner.excuse(a.batch) {
+			a.owner.endAttempt(a.batch, &response, class)
+			continue
+		}
+		a.batch.cause = response.Err
+		a.owner.stream.OnError(a.batch, class.MaybeWritten)
 		a.owner.advance()
 	}
 	r.end()

@@ -45,9 +45,6 @@ func (p *Partition[M]) endAttempt(b *batch[M], response *PartitionResponse, clas
 	if class.Action != errcode.OutOfOrder || b.cause == nil {
 		b.cause = response.Err
 	}
-	if b == p.sizeTrial {
-		p.sizeTrial = nil
-	}
 	switch class.Action {
 	case errcode.Accept:
 		p.onAck(b, response)

@@ -13,7 +13,7 @@ type retryState struct {
 	cause   error           // the latest of them
 	streak  int             // backoffs since the last acknowledgement
 	charge  bool            // one of them costs a retry
-	missed  bool            // batches have paid for missed attempts since then
+	missed  bool            // batches have missed or excused attempts since then
 
 	backingOff   bool
 	backoffs     int       // counts them
@@ -40,6 +40,19 @@ func (p *Partition[M]) countRetry(b *batch[M], refresh errcode.Refresh) {
 	if b.spentRetries() > p.engine.opts.Retries {
 		p.fail(b, b.cause)
 	}
+}
+
+// excuse reports whether an attempt of b that was lost behind our own backlog costs no
+// retry. That holds for one budget without progress, since a partition that is silent while
+// others are served looks the same. Without retries, it must not risk a duplicate either.
+func (p *Partition[M]) excuse(b *batch[M]) bool {
+	limit := p.engine.opts.Retries
+	if p.stream.Sequenced() {
+		limit = max(limit, 1)
+	}
+	b.excused++
+	p.retry.missed = true
+	return b.excused <= limit
 }
 
 // shareBudget makes all that is queued at the first of a run of failures pay for each
@@ -179,7 +192,7 @@ func (p *Partition[M]) noteProgress() {
 	if t := &p.retry; t.streak > 0 || t.missed {
 		t.streak, t.missed, t.charge = 0, false, false
 		for _, b := range p.batches() {
-			b.missed, b.sharing = 0, false
+			b.missed, b.excused, b.sharing = 0, 0, false
 		}
 	}
 }

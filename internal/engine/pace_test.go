@@ -1,0 +1,88 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+)
+
+const requestTimeout = 30 * time.Second
+
+func timesOut(o *engine.Options) { o.RequestTimeout = requestTimeout }
+
+func neverSequenced(o *engine.Options) { o.Sequencing = engine.SequenceNever }
+
+// newBusyScript has two connections, and one record acknowledged at offset 0.
+func newBusyScript(t *testing.T, adjust ...func(*engine.Options)) *script {
+	t.Helper()
+	return newWarmScript(t, append(adjust, timesOut, func(o *engine.Options) { o.Conns = 2 })...)
+}
+
+// expireBesideTraffic lets the requests in flight expire, while the broker serves
+// partition 1 on the other connection.
+func (s *script) expireBesideTraffic() {
+	s.t.Helper()
+	s.wait(requestTimeout)
+	conn, requests, results := s.conn, s.requests, s.results
+	s.requests, s.results = nil, nil
+	s.appendTo(s.Partition("a", 1), "x")
+	require.NotSame(s.t, conn, s.conn)
+	s.sends("x")
+	s.ack(0)
+	s.reports("x@0")
+	s.conn, s.requests, s.results = conn, requests, results
+	s.cut()
+}
+
+func TestASilentPartitionUsesUpItsRetriesWhileAnotherIsServed(t *testing.T) {
+	s := newBusyScript(t, retries(2))
+	s.append("a")
+	for range 5 { // Two timeouts are put down to our own backlog.
+		s.reports("")
+		s.sends("a")
+		s.expireBesideTraffic()
+	}
+	s.reports("a?")
+}
+
+func TestWithoutRetriesOnlyASequencedBatchIsResentAfterABacklog(t *testing.T) {
+	s := newBusyScript(t, retries(0))
+	s.stream("a")
+	s.expireBesideTraffic()
+	s.sends("a")
+
+	s = newBusyScript(t, retries(0), neverSequenced)
+	s.stream("a")
+	s.expireBesideTraffic()
+	s.sends("")
+	s.reports("a?")
+}
+
+func TestAPartitionGoesOnAfterASizeTrialIsLostBehindABacklog(t *testing.T) {
+	s := newBusyScript(t, neverSequenced)
+	s.stream("a")
+	s.refuse(kafkamodel.MessageTooLarge)
+	s.reports("a!")
+	s.stream("b")
+	s.expireBesideTraffic()
+	s.sends("b")
+}
+
+func TestASilenceDoesNotShortenDeliveryTimeout(t *testing.T) {
+	s := newScript(t, timesOut, retries(100), func(o *engine.Options) { o.DeliveryTimeout = 4 * requestTimeout })
+	s.setProducerID()
+	s.append("a")
+	for range 2 {
+		s.sends("a")
+		s.wait(requestTimeout)
+		s.cut()
+	}
+	s.sends("a")
+	s.ack(0)
+	assert.Equal(t, []string{"a@0"}, s.results)
+}
