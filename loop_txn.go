@@ -48,10 +48,17 @@ func (l *loop) enableTxn(protocol txn.Protocol, id engine.ProducerID) {
 	l.settleLocked(now)
 }
 
-func (l *loop) txnStatus() sarama.ProducerTxnStatusFlag {
+// txnStatus also reports whether the coordinator has yet to confirm the status.
+func (l *loop) txnStatus() (_ sarama.ProducerTxnStatusFlag, inDoubt bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.txn.Status()
+	return l.txn.Status(), l.txn.StatusInDoubt()
+}
+
+func (l *loop) needsRecovery() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.txn.NeedsRecovery()
 }
 
 func (l *loop) needsEpoch() bool {

@@ -3,6 +3,7 @@ package saramapipe
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/IBM/sarama"
 
@@ -21,10 +22,14 @@ func (p *Producer) IsTransactional() bool { return p.transactor != nil }
 // TxnStatus says where the transaction stands, with sarama's flags. After
 // ProducerTxnFlagAbortableError call AbortTxn; after ProducerTxnFlagFatalError,
 // such as when another producer has taken the transactional ID, shut down.
+//
+// It returns at once, except the first time after a broker has refused the epoch.
+// Only the coordinator knows whether the transaction has timed out or the ID has
+// been taken, so it asks, and waits for up to RequestTimeout.
 func (p *Producer) TxnStatus() sarama.ProducerTxnStatusFlag {
 	switch {
 	case p.transactor != nil:
-		return p.loop.txnStatus()
+		return p.transactor.status(p.settings.RequestTimeout)
 	case p.settings.sarama.Producer.Idempotent:
 		return sarama.ProducerTxnFlagReady
 	}
@@ -156,6 +161,25 @@ func (t *transactor) close() {
 	t.coordinator.Close()
 }
 
+// status says abortable if the coordinator does not respond in time. An abort then asks again.
+func (t *transactor) status(timeout time.Duration) sarama.ProducerTxnStatusFlag {
+	status, inDoubt := t.loop.txnStatus()
+	if !inDoubt {
+		return status
+	}
+	ctx, cancel := context.WithTimeout(t.ctx, timeout)
+	defer cancel()
+	if t.requests.Lock(ctx) != nil {
+		return status
+	}
+	defer t.requests.Unlock()
+	if _, inDoubt = t.loop.txnStatus(); inDoubt {
+		_ = t.apply(t.coordinator.Recover(ctx)) // The status is all that is asked for.
+	}
+	status, _ = t.loop.txnStatus()
+	return status
+}
+
 func (t *transactor) begin(ctx context.Context) error {
 	if err := t.bumpEpochIfNeeded(ctx); err != nil {
 		return err
@@ -226,8 +250,11 @@ func (t *transactor) sendEnd(ctx context.Context, commit bool) error {
 		}
 	}
 	needsEndTxn, err := t.loop.decideTxn()
-	if err == nil && needsEndTxn {
+	if err == nil && needsEndTxn && !t.loop.needsRecovery() {
 		err = t.apply(t.coordinator.EndTxn(ctx, commit))
+	}
+	if t.loop.needsRecovery() { // That EndTxn may have been the first to be refused.
+		err = t.apply(t.coordinator.Recover(ctx))
 	}
 	if err == nil {
 		t.loop.txnEnded()

@@ -46,6 +46,8 @@ func (b *Broker) coordinate(request kmsg.Request, refusal sarama.KError) kmsg.Re
 		}
 		return response
 
+	case *kmsg.DescribeTransactionsRequest:
+		return kmsg.NewPtrDescribeTransactionsResponse() // It keeps no state to describe.
 	case *kmsg.EndTxnRequest:
 		return &kmsg.EndTxnResponse{ErrorCode: code, ProducerID: request.ProducerID, ProducerEpoch: request.ProducerEpoch}
 	}

@@ -178,7 +178,7 @@ func (p *Producer) deliver() {
 	for len(p.results) > 0 && p.holds == 0 {
 		r := p.results[0]
 		if r.err != nil && p.IsTransactional() {
-			p.state.MessageFailed(r.err)
+			p.failTxn(r.err)
 		}
 		p.runCallback(r)
 	}

@@ -2,6 +2,7 @@ package mocks
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/IBM/sarama"
@@ -20,6 +21,14 @@ type transactions struct {
 type groupPartition struct {
 	group string
 	txn.Partition
+}
+
+// failTxn has no coordinator to ask whether a fenced producer has merely timed out.
+func (t *transactions) failTxn(err error) {
+	if errors.Is(err, sarama.ErrProducerFenced) {
+		t.state.Fatal(err)
+	}
+	t.state.MessageFailed(err)
 }
 
 // ExpectCommitAndFail fails the next commit with err. The status is then fatal
@@ -91,7 +100,7 @@ func (p *Producer) endTxn(ctx context.Context, commit bool) error {
 	}
 	return p.transact(ctx, func() error {
 		if commit && p.state.Failure() == nil && len(p.commitFailures) > 0 {
-			p.state.MessageFailed(p.commitFailures[0])
+			p.failTxn(p.commitFailures[0])
 			p.commitFailures = p.commitFailures[1:]
 		}
 		if err := p.state.Decide(); err != nil {

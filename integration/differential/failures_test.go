@@ -163,6 +163,18 @@ var failurePrograms = []program{
 		differs: []difference{{"Duplicate sequence", "result", fmt.Sprint("[ok 0 ", untouched), "[ok 0 0"}},
 	},
 	{
+		name: "an idempotent producer's batch fails for good",
+		run: func(s *side) {
+			s.idempotent()
+			s.on(kmsg.Produce, inTurn(mocks.Reply{Err: sarama.ErrTopicAuthorizationFailed}))
+			p := s.sync()
+			s.send("first", p, s.message("a"))
+			s.send("second", p, s.message("b"))
+			s.note("the next epoch", s.batches()[1].ProducerEpoch)
+		},
+		differs: []difference{{"Epoch after a failure", "the next epoch", "[1]", "[0]"}},
+	},
+	{
 		name: "a response leaves the partition out",
 		run: func(s *side) {
 			empty := mocks.Reply{Response: kmsg.NewPtrProduceResponse()}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -72,6 +73,25 @@ func commitAbortAndRecover(version sarama.KafkaVersion) func(*side) {
 		s.sendStep("send b", p, "b")
 		s.step("commit b", p, p.CommitTxn())
 		s.noteCommitted("b")
+	}
+}
+
+// leaveOut has the first response to one API list no partition.
+func leaveOut(key kmsg.Key) func(*side) {
+	return func(s *side) {
+		s.transactional()
+		s.conf.Producer.Transaction.Retry.Backoff = time.Millisecond
+		var attempts atomic.Int64
+		s.on(key, func(n int) mocks.Reply {
+			attempts.Add(1)
+			return inTurn(mocks.Reply{Response: key.Response()})(n)
+		})
+		p := s.sync()
+		s.step("begin", p, p.BeginTxn())
+		s.step("offsets", p, p.AddMessageToTxn(&sarama.ConsumerMessage{Topic: "in"}, "g", nil))
+		s.sendStep("send", p, "a")
+		s.step("commit", p, p.CommitTxn())
+		s.note("attempts", attempts.Load())
 	}
 }
 
@@ -228,6 +248,24 @@ var transactionPrograms = []program{
 			{"Failed epoch renewal", "begin again", "Initializing", "[ok"},
 		},
 	},
+	{name: "an AddPartitionsToTxn response leaves the partition out", shows: "attempts:[2]", run: leaveOut(kmsg.AddPartitionsToTxn)},
+	{
+		name:    "a TxnOffsetCommit response leaves the partition out",
+		run:     leaveOut(kmsg.TxnOffsetCommit),
+		differs: []difference{{"Incomplete response", "attempts", "[1]", "[2]"}},
+	},
+	{
+		name: "a transaction's batch is out of order",
+		run: func(s *side) {
+			s.transactional()
+			s.on(kmsg.Produce, always(mocks.Reply{Err: sarama.ErrOutOfOrderSequenceNumber}))
+			p := s.sync()
+			s.step("begin", p, p.BeginTxn())
+			s.sendStep("send", p, "a")
+			s.note("attempts", len(s.produces()))
+		},
+		differs: []difference{{"Out of order in a transaction", "attempts", "[1]", "[2]"}},
+	},
 	{
 		name: "a coordinator's response is lost",
 		run: func(s *side) {
@@ -295,6 +333,11 @@ func refusalPrograms() (programs []program) {
 			}}
 			if key == kmsg.TxnOffsetCommit && code == sarama.ErrUnknownProducerID {
 				p.differs = []difference{{"Unknown producer ID", "commit", "Fatal", "Abortable"}, {"Unknown producer ID", "abort", "Fatal", "ok"}}
+			}
+			if key == kmsg.Produce && code == sarama.ErrInvalidProducerEpoch { // The mock broker renews no epoch.
+				p.differs = []difference{
+					{"Refused epoch", "send", "Abortable", "Fatal"}, {"Refused epoch", "commit", "Abortable", "Fatal"}, {"Refused epoch", "abort", "ok", "Fatal"},
+				}
 			}
 			programs = append(programs, p)
 		}

@@ -74,6 +74,8 @@ type call struct {
 	request func() (kmsg.Request, error)
 	// code reads a response's error code.
 	code func(kmsg.Response) sarama.KError
+	// complete, if set, tells whether a response without an error covers all that was asked.
+	complete func(kmsg.Response) bool
 	// exhausted, if set, is wrapped around the last code when retries run out.
 	exhausted error
 }
@@ -100,6 +102,9 @@ func (c *Client) do(ctx context.Context, call call) (response kmsg.Response, out
 
 		switch {
 		case err == nil && code == sarama.ErrNoError:
+			if call.complete != nil && !call.complete(response) {
+				return retry.Again, sarama.Wrap(call.exhausted, sarama.ErrIncompleteResponse)
+			}
 			return retry.Stop, nil
 		case ctx.Err() != nil:
 			return retry.Stop, context.Cause(ctx)

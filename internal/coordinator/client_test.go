@@ -28,14 +28,16 @@ type fixture struct {
 
 	// script has the outcomes of the next requests but FindCoordinator: an error code,
 	// or any other error for no response. Later ones succeed.
-	script   []error
-	requests []kmsg.Request
-	found    []string // the keys of FindCoordinator
-	epoch    int16
-	features []kmsg.ApiVersionsResponseFinalizedFeature
+	script    []error
+	requests  []kmsg.Request
+	found     []string // the keys of FindCoordinator
+	epoch     int16
+	described kmsg.DescribeTransactionsResponseTransactionState
+	features  []kmsg.ApiVersionsResponseFinalizedFeature
 }
 
-func (f *fixture) Close() {}
+func (f *fixture) Close()               {}
+func (f *fixture) WrittenAt() time.Time { return time.Time{} }
 
 func (f *fixture) Do(_ context.Context, request kmsg.Request) (kmsg.Response, error) {
 	response := request.ResponseKind()
@@ -56,12 +58,21 @@ func (f *fixture) Do(_ context.Context, request kmsg.Request) (kmsg.Response, er
 	switch r := response.(type) {
 	case *kmsg.ApiVersionsResponse:
 		r.FinalizedFeatures = f.features
+		for _, key := range []kmsg.Key{kmsg.Produce, kmsg.EndTxn, kmsg.TxnOffsetCommit} {
+			r.ApiKeys = append(r.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: key.Request().MaxVersion()})
+		}
 	case *kmsg.InitProducerIDResponse:
 		r.ErrorCode, r.ProducerID, r.ProducerEpoch = int16(code), 7, f.epoch
+	case *kmsg.DescribeTransactionsResponse:
+		r.TransactionStates = append(r.TransactionStates, f.described)
 	case *kmsg.EndTxnResponse:
 		r.ErrorCode, r.ProducerID, r.ProducerEpoch = int16(code), 7, f.epoch
 	case *kmsg.AddPartitionsToTxnResponse:
-		r.Topics = []kmsg.AddPartitionsToTxnResponseTopic{{Partitions: []kmsg.AddPartitionsToTxnResponseTopicPartition{{}, {ErrorCode: int16(code)}}}}
+		for _, topic := range request.(*kmsg.AddPartitionsToTxnRequest).Topics {
+			r.Topics = append(r.Topics, kmsg.AddPartitionsToTxnResponseTopic{
+				Topic: topic.Topic, Partitions: []kmsg.AddPartitionsToTxnResponseTopicPartition{{ErrorCode: int16(code)}, {Partition: 1}},
+			})
+		}
 	}
 	return response, nil
 }
@@ -158,6 +169,16 @@ func TestRetriesThatRunOutAreNoRefusal(t *testing.T) {
 	})
 }
 
+func TestAPartitionThatIsNeverListedIsNotAdded(t *testing.T) {
+	explicit(t, func(f *fixture) {
+		outcome := f.client.AddPartitionsToTxn(f.Context(), []txn.Partition{{Topic: "a"}, {Topic: "a", Index: 2}},
+			func() ([]txn.Partition, error) { return nil, nil })
+		require.ErrorIs(f, outcome.Err, sarama.ErrAddPartitionsToTxn)
+		require.ErrorIs(f, outcome.Err, sarama.ErrIncompleteResponse)
+		require.Zero(f, outcome.Refused)
+	})
+}
+
 func TestOffsetsGoToTheirGroupsCoordinator(t *testing.T) {
 	explicit(t, func(f *fixture) {
 		for _, group := range []string{"g", "g", "h"} {
@@ -166,4 +187,25 @@ func TestOffsetsGoToTheirGroupsCoordinator(t *testing.T) {
 		}
 		require.Equal(f, []string{"g", "h"}, f.found)
 	})
+}
+
+func TestARecoveryRenewsTheEpochOnlyAfterATimeout(t *testing.T) {
+	for name, c := range map[string]struct {
+		state            string
+		described, given int16
+		requests         int
+		want             sarama.KError
+	}{
+		"a timeout":                 {"CompleteAbort", 1, 1, 2, sarama.ErrNoError},
+		"a successor":               {"Empty", 1, 1, 1, sarama.ErrProducerFenced},
+		"a successor's abort":       {"CompleteAbort", 2, 1, 1, sarama.ErrProducerFenced},
+		"a successor comes between": {"CompleteAbort", 1, 3, 2, sarama.ErrProducerFenced},
+	} {
+		explicit(t, func(f *fixture) {
+			f.described = kmsg.DescribeTransactionsResponseTransactionState{State: c.state, ProducerID: 7, ProducerEpoch: c.described}
+			f.epoch = c.given
+			require.Equal(f, c.want, f.client.Recover(f.Context()).Refused, name)
+			require.Len(f, f.requests, c.requests, name)
+		})
+	}
 }

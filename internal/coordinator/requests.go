@@ -37,13 +37,17 @@ func (c *Client) Init(ctx context.Context) (txn.Protocol, error) {
 		code: func(kmsg.Response) sarama.KError { return sarama.ErrNoError }, // An error lists no features.
 	})
 	c.protocol = txn.Explicit
-	if outcome.Err == nil && slices.ContainsFunc(response.(*kmsg.ApiVersionsResponse).FinalizedFeatures,
-		func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
-			return f.Name == "transaction.version" && f.MaxVersionLevel >= 2
-		}) {
+	if outcome.Err == nil && offersImplicit(response.(*kmsg.ApiVersionsResponse)) {
 		c.protocol = txn.Implicit
 	}
 	return c.protocol, outcome.Err
+}
+
+func offersImplicit(response *kmsg.ApiVersionsResponse) bool {
+	return protocol.VersionsIn(response).AllowImplicitTxn() &&
+		slices.ContainsFunc(response.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
+			return f.Name == "transaction.version" && f.MaxVersionLevel >= 2
+		})
 }
 
 // InitProducerID gets the next epoch.
@@ -93,7 +97,8 @@ func (c *Client) AddPartitionsToTxn(ctx context.Context, partitions []txn.Partit
 			partitions = append(partitions, added...)
 			return c.addPartitionsToTxnRequest(partitions), err
 		},
-		code:      addPartitionsToTxnCode,
+		code:      func(r kmsg.Response) sarama.KError { return addPartitionsToTxnCodes(r).worst() },
+		complete:  func(r kmsg.Response) bool { return addPartitionsToTxnCodes(r).cover(partitions) },
 		exhausted: sarama.ErrAddPartitionsToTxn,
 	})
 	outcome.Partitions = partitions
@@ -115,14 +120,13 @@ func (c *Client) addPartitionsToTxnRequest(partitions []txn.Partition) *kmsg.Add
 	return request
 }
 
-func addPartitionsToTxnCode(response kmsg.Response) sarama.KError {
-	var codes []sarama.KError
+func addPartitionsToTxnCodes(response kmsg.Response) (codes partitionCodes) {
 	for _, topic := range response.(*kmsg.AddPartitionsToTxnResponse).Topics {
 		for _, partition := range topic.Partitions {
-			codes = append(codes, sarama.KError(partition.ErrorCode))
+			codes.add(topic.Topic, partition.Partition, partition.ErrorCode)
 		}
 	}
-	return txn.WorstCode(codes)
+	return codes
 }
 
 // AddOffsetsToTxn adds a consumer group to the transaction. [txn.Implicit] does
@@ -143,11 +147,13 @@ func (c *Client) AddOffsetsToTxn(ctx context.Context, group string) txn.Outcome 
 
 // TxnOffsetCommit sends offsets to their group's coordinator.
 func (c *Client) TxnOffsetCommit(ctx context.Context, offsets txn.Offsets) txn.Outcome {
+	partitions := slices.Collect(maps.Keys(offsets.ByPartition))
 	_, outcome := c.do(ctx, call{
 		kind:      txn.TxnOffsetCommit,
 		group:     &offsets.Group.GroupID,
 		request:   func() (kmsg.Request, error) { return c.txnOffsetCommitRequest(offsets), nil },
-		code:      txnOffsetCommitCode,
+		code:      func(r kmsg.Response) sarama.KError { return txnOffsetCommitCodes(r).worst() },
+		complete:  func(r kmsg.Response) bool { return txnOffsetCommitCodes(r).cover(partitions) },
 		exhausted: sarama.ErrTxnOffsetCommit,
 	})
 	return outcome
@@ -173,14 +179,13 @@ func (c *Client) txnOffsetCommitRequest(offsets txn.Offsets) *kmsg.TxnOffsetComm
 	return request
 }
 
-func txnOffsetCommitCode(response kmsg.Response) sarama.KError {
-	var codes []sarama.KError
+func txnOffsetCommitCodes(response kmsg.Response) (codes partitionCodes) {
 	for _, topic := range response.(*kmsg.TxnOffsetCommitResponse).Topics {
 		for _, partition := range topic.Partitions {
-			codes = append(codes, sarama.KError(partition.ErrorCode))
+			codes.add(topic.Topic, partition.Partition, partition.ErrorCode)
 		}
 	}
-	return txn.WorstCode(codes)
+	return codes
 }
 
 // EndTxn commits or aborts.
@@ -222,6 +227,26 @@ func (c *Client) versionFor(ceilings protocol.Ceilings, implicit int16) int16 {
 		return implicit
 	}
 	return c.version(ceilings)
+}
+
+// partitionCodes is what a response says about each partition that it lists.
+type partitionCodes struct {
+	listed map[txn.Partition]bool
+	codes  []sarama.KError
+}
+
+func (c *partitionCodes) add(topic string, index int32, code int16) {
+	if c.listed == nil {
+		c.listed = map[txn.Partition]bool{}
+	}
+	c.listed[txn.Partition{Topic: topic, Index: index}] = true
+	c.codes = append(c.codes, sarama.KError(code))
+}
+
+func (c partitionCodes) worst() sarama.KError { return txn.WorstCode(c.codes) }
+
+func (c partitionCodes) cover(partitions []txn.Partition) bool {
+	return !slices.ContainsFunc(partitions, func(p txn.Partition) bool { return !c.listed[p] })
 }
 
 // byTopic sorts partitions and cuts them into one run for each topic.

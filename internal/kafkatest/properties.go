@@ -63,6 +63,9 @@ func brokerProperties(self endpoints, layout []endpoints, dataDir, zooKeeper str
 		"transaction.state.log.min.isr":            majority,
 		"transaction.state.log.num.partitions":     "1",
 
+		// A transaction is aborted soon after its timeout, and not up to 10 s later.
+		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
+
 		// Topics appear, and leaders move, only when a test says so.
 		"auto.create.topics.enable":    "false",
 		"auto.leader.rebalance.enable": "false",

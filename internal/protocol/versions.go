@@ -61,6 +61,14 @@ func (v Versions) Fit(request kmsg.Request) error {
 	return nil
 }
 
+// AllowImplicitTxn reports whether every request of transaction.version 2 can be sent.
+// A proxy may pass the cluster's feature on, and still cap one of them.
+func (v Versions) AllowImplicitTxn() bool {
+	return v[kmsg.Produce.Int16()].newest >= firstImplicitProduce &&
+		v[kmsg.EndTxn.Int16()].newest >= FirstImplicitEndTxn &&
+		v[kmsg.TxnOffsetCommit.Int16()].newest >= FirstImplicitTxnOffsetCommit
+}
+
 // SetDefaultVersion raises the ceiling of a request on which none was set.
 func SetDefaultVersion(request kmsg.Request) {
 	switch {

@@ -1,7 +1,6 @@
 package txn
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/IBM/sarama"
@@ -10,10 +9,8 @@ import (
 )
 
 // failsProducer reports whether a record's error rules out any further transaction.
-func failsProducer(err error) bool {
-	code, _ := errors.AsType[sarama.KError](err)
+func failsProducer(code sarama.KError) bool {
 	return slices.Contains([]sarama.KError{
-		sarama.ErrProducerFenced,                     // PRODUCER_FENCED
 		sarama.ErrInvalidProducerIDMapping,           // INVALID_PRODUCER_ID_MAPPING
 		sarama.ErrTransactionalIDAuthorizationFailed, // TRANSACTIONAL_ID_AUTHORIZATION_FAILED
 		sarama.ErrClusterAuthorizationFailed,         // CLUSTER_AUTHORIZATION_FAILED

@@ -16,6 +16,9 @@ const (
 	AddOffsetsToTxn
 	TxnOffsetCommit
 	EndTxn
+	// Recover asks whether the producer still owns its ID, after its epoch was refused.
+	// A success leaves the transaction aborted.
+	Recover
 )
 
 // Outcome is how a request has ended, over all of its attempts.
@@ -38,6 +41,9 @@ type Outcome struct {
 
 // Apply takes in an outcome, and returns its error if that matters.
 func (s *State) Apply(o Outcome) error {
+	if o.Request == Recover {
+		return s.applyRecovery(o)
+	}
 	// A coordinator recognises the repeat of an InitProducerId. Any other late request
 	// could act on the next transaction.
 	s.unanswered = s.unanswered || o.Unanswered && o.Request != InitProducerID
@@ -57,6 +63,8 @@ func (s *State) Apply(o Outcome) error {
 	case o.Refused == sarama.ErrNoError:
 	case o.Request == InitProducerID:
 		s.Fatal(o.Refused)
+	case s.showsStaleEpoch(o):
+		s.epochRefused(o.Refused)
 	default:
 		if o.Request == EndTxn && s.status == aborting {
 			s.Fatal(o.Refused) // A refused abort has no remedy.
@@ -67,6 +75,18 @@ func (s *State) Apply(o Outcome) error {
 		s.MessageFailed(o.Err) // The records that wait for it cannot be sent.
 	}
 	return o.Err
+}
+
+// showsStaleEpoch reports whether a refusal leaves it to a [Recover] request to decide.
+func (s *State) showsStaleEpoch(o Outcome) bool {
+	switch {
+	case s.Protocol != Implicit || o.Request != EndTxn:
+		return meansStaleEpoch(o.Refused)
+	case s.status == aborting:
+		return false // Under Implicit, this was that request.
+	}
+	// The coordinator takes the commit for a repeat of its own abort, with the wrong result.
+	return o.Refused == sarama.ErrInvalidTxnState
 }
 
 // nothingToAbort reports whether err, from an abort, is an INVALID_TXN_STATE which

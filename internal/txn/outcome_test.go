@@ -24,7 +24,7 @@ func TestWhatAFailedRequestMeansForTheTransaction(t *testing.T) {
 	}{
 		"a topic is not authorized": {true, refusal(txn.AddPartitionsToTxn, sarama.ErrTopicAuthorizationFailed), abortable},
 		"no partition was added":    {true, txn.Outcome{Request: txn.AddPartitionsToTxn, Err: io.EOF}, abortable},
-		"fenced":                    {true, refusal(txn.TxnOffsetCommit, sarama.ErrProducerFenced), fatal},
+		"the ID is unknown":         {true, refusal(txn.TxnOffsetCommit, sarama.ErrInvalidProducerIDMapping), fatal},
 		"a commit may be repeated":  {true, txn.Outcome{Request: txn.EndTxn, Err: io.EOF}, committing},
 		"a commit is refused":       {true, refusal(txn.EndTxn, sarama.ErrTransactionAbortable), abortable},
 		"an abort is refused":       {false, refusal(txn.EndTxn, sarama.ErrTransactionAbortable), fatal},
@@ -60,5 +60,38 @@ func TestARequestThatMayYetArriveCallsForANewEpoch(t *testing.T) {
 		require.NoError(t, s.Apply(c.outcome))
 		s.Ended()
 		require.Equal(t, c.want, s.NeedsEpoch(), "%+v", c.outcome)
+	}
+}
+
+func TestARefusedEpochIsSettledByARecovery(t *testing.T) {
+	const fenced = sarama.ErrProducerFenced
+	s := begun(t)
+	s.MessageFailed(sarama.ErrInvalidProducerEpoch)
+	require.True(t, s.StatusInDoubt())
+	require.Error(t, s.Apply(txn.Outcome{Request: txn.Recover, Err: io.EOF}))
+	require.False(t, s.StatusInDoubt(), "a status waits only once")
+	require.NoError(t, s.Close(false))
+	require.True(t, s.NeedsRecovery())
+	require.NoError(t, s.Apply(txn.Outcome{Request: txn.Recover}))
+	s.MessageFailed(sarama.ErrInvalidProducerEpoch) // a batch that was still in flight
+	require.False(t, s.NeedsRecovery())
+	s.Ended()
+	require.True(t, s.NeedsEpoch())
+
+	s = begun(t)
+	s.MessageFailed(fenced)
+	require.Equal(t, fenced, s.Apply(refusal(txn.Recover, fenced)))
+	require.NotZero(t, s.Status()&sarama.ProducerTxnFlagFatalError)
+}
+
+func TestARefusedEpochIsFatalWhereNoRecoveryIsSafe(t *testing.T) {
+	for protocol, inDoubt := range map[txn.Protocol]bool{txn.FixedEpoch: false, txn.Explicit: true} {
+		s := txn.New(protocol)
+		require.NoError(t, s.Begin())
+		require.NoError(t, s.Close(true))
+		outcome := refusal(txn.EndTxn, sarama.ErrProducerFenced)
+		outcome.MayHaveCommitted = inDoubt
+		require.Error(t, s.Apply(outcome))
+		require.NotZero(t, s.Status()&sarama.ProducerTxnFlagFatalError)
 	}
 }

@@ -63,6 +63,9 @@ type transaction struct {
 	mayBeOpen, isOpen bool
 	decided           bool // it is too late for a refused message to matter
 	commitInDoubt     bool
+
+	recovery  recovery
+	staleCode sarama.KError // what made a recovery due
 }
 
 // New returns the state of a producer that has its producer ID.
@@ -114,9 +117,12 @@ func (s *State) TakePartitions() (partitions []Partition) {
 
 // MessageFailed notes a result. Any failure keeps the transaction from committing.
 func (s *State) MessageFailed(err error) {
-	if failsProducer(err) {
+	switch code, _ := errors.AsType[sarama.KError](err); {
+	case meansStaleEpoch(code):
+		s.epochRefused(code)
+	case failsProducer(code):
 		s.Fatal(err)
-	} else {
+	default:
 		s.abortable(err)
 	}
 }
