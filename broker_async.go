@@ -74,6 +74,8 @@ type endpoint struct {
 	address func(context.Context) (string, error)
 	// verify, if set, may refuse a new connection before it becomes ready.
 	verify cluster.Verify
+	// onWrite, if set, is told of each write to a socket.
+	onWrite func()
 }
 
 // AsyncBroker is one pipelined connection to one broker. It writes requests
@@ -316,8 +318,9 @@ func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err erro
 	if address, err = b.endpoint.address(ctx); err != nil {
 		return address, false, err
 	}
-	sock, err := socket.Dial(ctx, address, b.settings.sarama,
-		socket.Options{SendBufferBytes: b.settings.SendBufferBytes, TLSTimeout: b.settings.RequestTimeout})
+	sock, err := socket.Dial(ctx, address, b.settings.sarama, socket.Options{
+		SendBufferBytes: b.settings.SendBufferBytes, TLSTimeout: b.settings.RequestTimeout, OnWrite: b.endpoint.onWrite,
+	})
 	if err != nil {
 		// A dial that we cut short knows only that it was cancelled.
 		return address, false, cmp.Or(context.Cause(ctx), err)

@@ -94,7 +94,7 @@ type Config struct {
 
 	// IdleTimeout is how long an unused connection stays open. Keep it below
 	// the idle limit of the broker and of any load balancer on the way. The
-	// default is 5 minutes.
+	// default is 3 minutes.
 	IdleTimeout time.Duration
 
 	// ReconnectBackoff is the pause before a broker is dialled again. It doubles
@@ -148,7 +148,7 @@ func (c Config) resolve(conf *sarama.Config) (*settings, error) {
 	c.MaxInFlight = cmp.Or(c.MaxInFlight, 32)
 	c.RequestTimeout = cmp.Or(c.RequestTimeout, conf.Net.ReadTimeout)
 	c.MaxBufferedBytes = cmp.Or(c.MaxBufferedBytes, 64<<20)
-	c.IdleTimeout = cmp.Or(c.IdleTimeout, 5*time.Minute)
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, 3*time.Minute)
 	c.MaxReconnectBackoff = cmp.Or(c.MaxReconnectBackoff, max(time.Second, c.ReconnectBackoff))
 	c.ReconnectBackoff = cmp.Or(c.ReconnectBackoff, min(50*time.Millisecond, c.MaxReconnectBackoff))
 
@@ -217,7 +217,10 @@ func (c Config) resolveForProducer(conf *sarama.Config) (*settings, error) {
 
 const (
 	// targetRequestBytes keeps one request from occupying a narrow link until it expires.
-	targetRequestBytes = 1 << 20
+	// It is short of 1 MiB because Event Hubs hangs up above 1,046,528 bytes.
+	targetRequestBytes = 1_000_000
+	// defaultMaxMessageBytes is sarama's.
+	defaultMaxMessageBytes = 1 << 20
 	// requestMargin is what sarama keeps free below MaxRequestSize.
 	requestMargin = 10 << 10
 	// maxAdaptiveConnections is the ceiling for each broker unless Connections is set.
@@ -228,6 +231,12 @@ const (
 func (s *settings) engineOptions() engine.Options {
 	producer := s.sarama.Producer
 	requestLimit := int(sarama.MaxRequestSize) - requestMargin
+
+	// Only a user who has raised MaxMessageBytes wants batches beyond a request's size.
+	batchLimit := producer.MaxMessageBytes
+	if batchLimit <= defaultMaxMessageBytes {
+		batchLimit = min(batchLimit, targetRequestBytes)
+	}
 
 	sequencing := engine.SequenceIfPossible
 	if producer.Idempotent {
@@ -248,7 +257,7 @@ func (s *settings) engineOptions() engine.Options {
 		MaxRequestRate: s.MaxRequestRate,
 		RequestTimeout: min(s.RequestTimeout, s.sarama.Net.WriteTimeout),
 
-		MaxBatchBytes:     min(producer.MaxMessageBytes, requestLimit),
+		MaxBatchBytes:     min(batchLimit, requestLimit),
 		Compressed:        producer.Compression != sarama.CompressionNone,
 		MaxRequestBytes:   min(targetRequestBytes, requestLimit),
 		MaxRequestRecords: producer.Flush.MaxMessages,

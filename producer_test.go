@@ -287,7 +287,7 @@ func TestAMissingProducerIDDelaysTheFirstSendByASecondAtMost(t *testing.T) {
 	}{
 		"refused": {mocks.Reply{Err: sarama.ErrClusterAuthorizationFailed}, 0},
 		"ignored": {mocks.Reply{Drop: true}, time.Second},
-		"hung up": {mocks.Reply{Drop: true, HangUp: true}, time.Second},
+		"hung up": {mocks.Reply{Drop: true, HangUp: true}, 75 * time.Millisecond}, // two backoffs
 		"loading": {mocks.Reply{Err: sarama.ErrOffsetsLoadInProgress}, time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -296,11 +296,11 @@ func TestAMissingProducerIDDelaysTheFirstSendByASecondAtMost(t *testing.T) {
 				start := time.Now()
 				p := f.producer()
 				require.NoError(f, <-f.send(p, numbered(0)))
-				require.Equal(f, c.wait, time.Since(start))
+				require.InDelta(f, c.wait, time.Since(start), float64(15*time.Millisecond), "within their jitter")
 				require.False(f, p.Stats().Numbered)
 
 				f.broker.Script(nil)
-				time.Sleep(2 * time.Minute)
+				time.Sleep(3 * time.Minute)
 				require.True(f, p.Stats().Numbered)
 				require.NoError(f, <-f.send(p, numbered(1)))
 				f.requireLog(2)

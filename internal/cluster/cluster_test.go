@@ -53,6 +53,8 @@ func (c *fakeConn) Do(ctx context.Context, request kmsg.Request) (kmsg.Response,
 	return nil, io.ErrClosedPipe
 }
 
+func (c *fakeConn) WrittenAt() time.Time { return time.Time{} }
+
 func (c *fakeConn) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -17,6 +17,9 @@ type Conn interface {
 	// Do waits for a response until ctx ends or the Conn is closed. The request's
 	// version is a ceiling.
 	Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error)
+	// WrittenAt returns when a socket was last written to, for a handshake or for a
+	// request, or zero. It may be called during Do.
+	WrittenAt() time.Time
 	Close()
 }
 
@@ -39,7 +42,8 @@ type Config struct {
 	Log            logging.Logger
 }
 
-// baseHedgeDelay is how long a broker has to answer before another is asked too.
+// baseHedgeDelay is how long a broker may be silent before another is asked too. The
+// dial, each step of a login and the request each have that long.
 const baseHedgeDelay = 300 * time.Millisecond
 
 // Hedge sends a request to one broker after another, without giving up on the
@@ -48,6 +52,8 @@ const baseHedgeDelay = 300 * time.Millisecond
 type Hedge struct {
 	conf   Config
 	verify Verify
+	// isFinal, if set, tells the errors that every broker would give.
+	isFinal func(error) bool
 
 	// Of the latest good response:
 	conn    Conn // is asked first next time; nil after Close
@@ -59,9 +65,18 @@ type Hedge struct {
 type hedgedAttempt struct {
 	conn     Conn
 	address  string
-	took     time.Duration
+	began    time.Time
+	took     time.Duration // from the request's write
 	response kmsg.Response
 	err      error
+}
+
+// waited returns for how long the broker has owed its next step.
+func (a *hedgedAttempt) waited() time.Duration {
+	if written := a.conn.WrittenAt(); written.After(a.began) {
+		return time.Since(written)
+	}
+	return time.Since(a.began)
 }
 
 // NewHedge returns a Hedge that asks only brokers of the directory's cluster.
@@ -95,11 +110,11 @@ func (h *Hedge) Do(
 		running.Wait()
 	}()
 	start := func(conn Conn, address string) {
-		a, request, began := &hedgedAttempt{conn: conn, address: address}, newRequest(), time.Now()
+		a, request := &hedgedAttempt{conn: conn, address: address, began: time.Now()}, newRequest()
 		attempts = append(attempts, a)
 		running.Go(func() {
 			a.response, a.err = conn.Do(ctx, request)
-			a.took = time.Since(began)
+			a.took = a.waited()
 			ended <- a
 		})
 	}
@@ -117,25 +132,43 @@ func (h *Hedge) Do(
 			return nil, sarama.Wrap(sarama.ErrOutOfBrokers, causes...)
 		}
 
-		var askAnother <-chan time.Time
-		if len(untried) > 0 {
-			askAnother = time.After(h.delay())
+		a := h.await(ctx, ended, attempts[len(attempts)-1], len(untried) > 0)
+		if a != nil && a.err == nil && accept != nil {
+			a.err = accept(a.address, a.response)
+		}
+		switch {
+		case a != nil && a.err == nil:
+			winner, h.conn, h.address, h.took = a, a.conn, a.address, a.took
+			return a.response, nil
+		case ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		case a == nil:
+		case h.isFinal != nil && h.isFinal(a.err):
+			return nil, a.err
+		default:
+			causes = append(causes, a.err)
+		}
+	}
+}
+
+// await returns the next attempt to end. It returns nil if ctx ends first, or if there
+// is another broker to ask and the latest has been silent for too long.
+func (h *Hedge) await(ctx context.Context, ended <-chan *hedgedAttempt, latest *hedgedAttempt, another bool) *hedgedAttempt {
+	for {
+		var due <-chan time.Time
+		if another {
+			left := h.delay() - latest.waited()
+			if left <= 0 {
+				return nil
+			}
+			due = time.After(left)
 		}
 		select {
 		case a := <-ended:
-			if a.err == nil && accept != nil {
-				a.err = accept(a.address, a.response)
-			}
-			if a.err == nil {
-				winner, h.conn, h.address, h.took = a, a.conn, a.address, a.took
-				return a.response, nil
-			}
-			causes = append(causes, a.err)
-		case <-askAnother:
+			return a
 		case <-ctx.Done():
-		}
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
+			return nil
+		case <-due:
 		}
 	}
 }

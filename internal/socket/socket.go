@@ -30,6 +30,8 @@ type Options struct {
 	SendBufferBytes int
 	// TLSTimeout bounds the TLS handshake.
 	TLSTimeout time.Duration
+	// OnWrite, if set, is called before each write, those of TLS included.
+	OnWrite func()
 }
 
 // Dial connects as sarama would under conf.Net, and completes TLS.
@@ -39,8 +41,11 @@ func Dial(ctx context.Context, address string, conf *sarama.Config, opts Options
 		return nil, err
 	}
 	sock := &Socket{Conn: raw, raw: raw, Address: address}
+	if opts.OnWrite != nil {
+		sock.Conn = notifyingConn{raw, opts.OnWrite}
+	}
 	if err = tune(raw, opts.SendBufferBytes); err == nil && conf.Net.TLS.Enable {
-		secured := tls.Client(raw, tlsConfigFor(address, conf.Net.TLS.Config))
+		secured := tls.Client(sock.Conn, tlsConfigFor(address, conf.Net.TLS.Config))
 		sock.Conn = secured
 		ctx, cancel := context.WithTimeout(ctx, opts.TLSTimeout)
 		defer cancel()
@@ -53,6 +58,16 @@ func Dial(ctx context.Context, address string, conf *sarama.Config, opts Options
 		return nil, err
 	}
 	return sock, nil
+}
+
+type notifyingConn struct {
+	net.Conn
+	onWrite func()
+}
+
+func (c notifyingConn) Write(p []byte) (int, error) {
+	c.onWrite()
+	return c.Conn.Write(p)
 }
 
 // DialRaw connects, through Net.Proxy if that is enabled, and does no more.
