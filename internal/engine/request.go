@@ -146,7 +146,8 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 	if c.ready[demandFull] > 0 || c.isBacklogged() && r.sample.Bytes >= len(r.Batches)*flow.LargeBatchBytes {
 		r.sample.Backlogged = 1
 	}
-	c.unmeasured = false
+	// REQUEST_TIMED_OUT comes after Producer.Timeout, which says nothing of the link.
+	c.unmeasured = slices.ContainsFunc(responses, func(r PartitionResponse) bool { return r.Code == errcode.RequestTimedOut })
 	c.flow.OnResponse(r.token, now)
 	for i := range r.Batches {
 		p, response := r.Batches[i].owner, &responses[i]
