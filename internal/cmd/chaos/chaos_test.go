@@ -13,11 +13,11 @@ import (
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
-// firstDecks returns each lane's first deal of its kinds.
+// firstDecks returns each track's first deal of its kinds.
 func firstDecks(seed uint64) (faults []fault) {
-	for _, lane := range lanes {
-		want := len(faults) + len(lane.kinds)
-		for f := range lane.faults(rand.New(rand.NewPCG(seed, 0))) {
+	for _, track := range tracks {
+		want := len(faults) + len(track.kinds)
+		for f := range track.faults(rand.New(rand.NewPCG(seed, 0))) {
 			if faults = append(faults, f); len(faults) == want {
 				break
 			}

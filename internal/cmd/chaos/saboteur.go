@@ -15,7 +15,7 @@ import (
 
 const partitionsPerElection = 4
 
-// saboteur inflicts faults, and repairs each before its lane goes on.
+// saboteur inflicts faults, and repairs each before its track goes on.
 type saboteur struct {
 	cluster *kafkatest.Cluster
 	link    *faultnet.Link
@@ -24,20 +24,20 @@ type saboteur struct {
 
 // run returns once progress has seen enough and the cluster is whole again.
 func (s saboteur) run(ctx context.Context, seed uint64, progress *progress) error {
-	errs := make([]error, len(lanes))
+	errs := make([]error, len(tracks))
 	var running sync.WaitGroup
-	for i, lane := range lanes {
+	for i, track := range tracks {
 		running.Go(func() {
-			defer progress.finish() // an error here ends the other lanes too
-			errs[i] = s.runLane(ctx, lane, rand.New(rand.NewPCG(seed, uint64(i))), progress)
+			defer progress.finish() // an error here ends the other tracks too
+			errs[i] = s.runTrack(ctx, track, rand.New(rand.NewPCG(seed, uint64(i))), progress)
 		})
 	}
 	running.Wait()
 	return errors.Join(errs...)
 }
 
-func (s saboteur) runLane(ctx context.Context, lane lane, random *rand.Rand, progress *progress) error {
-	for f := range lane.faults(random) {
+func (s saboteur) runTrack(ctx context.Context, track track, random *rand.Rand, progress *progress) error {
+	for f := range track.faults(random) {
 		if !wait(progress.enough, f.gap) {
 			break
 		}

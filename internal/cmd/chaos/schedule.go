@@ -20,15 +20,15 @@ const (
 
 var faultKinds = []faultKind{kill, restart, pause, election, cut, silence}
 
-// lane is a series of faults that happen one at a time. Lanes run side by side,
+// track is a series of faults that happen one at a time. Tracks run side by side,
 // so connections also break while a node is down.
-type lane struct {
+type track struct {
 	kinds       []faultKind
 	gap, length span
 }
 
-// All faults of nodes share a lane, which keeps two of the three up.
-var lanes = []lane{
+// All faults of nodes share a track, which keeps two of the three up.
+var tracks = []track{
 	{[]faultKind{kill, restart, pause, election}, span{500 * time.Millisecond, 2 * time.Second}, span{500 * time.Millisecond, 6 * time.Second}},
 	{[]faultKind{cut, silence}, span{time.Second, 7 * time.Second}, span{200 * time.Millisecond, 3 * time.Second}},
 }
@@ -39,7 +39,7 @@ func (s span) draw(random *rand.Rand) time.Duration {
 	return (s.least + time.Duration(random.Int64N(int64(s.most-s.least)))).Round(time.Millisecond)
 }
 
-// fault is one step of a lane.
+// fault is one step of a track.
 type fault struct {
 	kind   faultKind
 	gap    time.Duration // of calm before it
@@ -47,9 +47,9 @@ type fault struct {
 	target int           // picks among the possible victims, modulo their number
 }
 
-// faults deals the lane's kinds like a deck of cards, so that a short run has
+// faults deals the track's kinds like a deck of cards, so that a short run has
 // them all.
-func (l lane) faults(random *rand.Rand) iter.Seq[fault] {
+func (l track) faults(random *rand.Rand) iter.Seq[fault] {
 	return func(yield func(fault) bool) {
 		deck := slices.Clone(l.kinds)
 		for {

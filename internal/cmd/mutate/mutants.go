@@ -161,7 +161,7 @@ var mutants = []mutant{
 	{"retries: a failed dial or lookup spends them all", []edit{
 		{retry, "b.missed++; b.spentRetries() > p.engine.opts.Retries", "p.engine.opts.Retries < 1000"}}},
 	{"retries: progress forgives nothing", []edit{
-		{retry, "b.missed, b.sharing = 0, false", "b.sharing = false"}}},
+		{retry, "b.missed, b.excused, b.sharing = 0, 0, false", "b.excused, b.sharing = 0, false"}}},
 	{"retries: a backoff that was asked for never ends", []edit{
 		{retry, "e.effects.Backoffs = append(e.effects.Backoffs, backoff)", ""}}},
 
@@ -177,7 +177,7 @@ var mutants = []mutant{
 	{"transactions: waiting for the coordinator costs a retry", []edit{
 		{transaction, "code != errcode.ConcurrentTransactions ||", "true ||"}}},
 	{"transactions: a failed record does not prevent the commit", []edit{
-		{txnState, "} else {\n\t\ts.abortable(err)", "} else {"}}},
+		{txnState, "s.Fatal(err)\n\tdefault:\n\t\ts.abortable(err)", "s.Fatal(err)\ndefault:"}}},
 	{"transactions: an unanswered EndTxn is not fenced", []edit{
 		{txnState, "(s.sequenceGap || s.unanswered)", "s.sequenceGap"}}},
 
