@@ -32,13 +32,14 @@ type script struct {
 	t   *testing.T
 	now time.Time
 
-	partition *engine.Partition[string]
-	conn      *engine.Conn[string] // the last one woken
-	requests  []*engine.Request[string]
-	results   []string
-	tickAt    time.Time
-	wantsID   bool
-	effects   engine.Effects[string]
+	sequencing engine.Sequencing
+	partition  *engine.Partition[string]
+	conn       *engine.Conn[string] // the last one woken
+	requests   []*engine.Request[string]
+	results    []string
+	tickAt     time.Time
+	wantsID    bool
+	effects    engine.Effects[string]
 
 	topicID [16]byte
 	leader  engine.Leader
@@ -56,7 +57,7 @@ func newScript(t *testing.T, adjust ...func(*engine.Options)) *script {
 	for _, f := range adjust {
 		f(&options)
 	}
-	s := &script{Engine: engine.New[string](options), t: t, now: timeline.Start, topicID: [16]byte{1}}
+	s := &script{Engine: engine.New[string](options), t: t, sequencing: options.Sequencing, now: timeline.Start, topicID: [16]byte{1}}
 	s.partition = s.Partition("a", 0)
 	s.refresh()
 	return s
@@ -66,7 +67,9 @@ func newScript(t *testing.T, adjust ...func(*engine.Options)) *script {
 func newWarmScript(t *testing.T, adjust ...func(*engine.Options)) *script {
 	t.Helper()
 	s := newScript(t, adjust...)
-	s.setProducerID()
+	if s.sequencing != engine.SequenceNever {
+		s.setProducerID()
+	}
 	s.SetFlushing(true, s.now)
 	s.append("w")
 	s.SetFlushing(false, s.now)

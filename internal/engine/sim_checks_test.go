@@ -172,6 +172,9 @@ func (w *world) checkFailure(r *record) {
 		w.violatef("%v failed for no good reason: %v", r, result.err)
 	}
 	if result.maybeWritten {
+		if s.history.abandonedUnder != r.header.ProducerID {
+			s.history.abandoned = 0 // Withdrawn records come again in a later epoch, with lower IDs.
+		}
 		s.history.abandoned = max(s.history.abandoned, r.ID+1)
 		s.history.abandonedUnder = r.header.ProducerID
 	}
