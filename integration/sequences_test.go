@@ -82,7 +82,7 @@ func TestMaybeWrittenBatchKeepsItsSequenceThroughAnotherPartitionsFailure(t *tes
 		failed int
 	}{
 		"a retry":     {sarama.ErrNotEnoughReplicas, 0},
-		"a new epoch": {sarama.ErrInvalidRecord, 1},
+		"a new epoch": {sarama.ErrTopicAuthorizationFailed, 1},
 	} {
 		parallelSetups(t, name, func(t *testing.T, s setup) {
 			if test.failed > 0 {

@@ -80,7 +80,7 @@ func TestTxnStatusSaysWhetherAnAbortWillWork(t *testing.T) {
 func TestAnAbortAfterTheTimeoutWorksIfTheCoordinatorAllows(t *testing.T) {
 	t.Parallel()
 	harness.NeedsKafka(t)
-	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+	underBothProtocols(t, 1, func(_ *testing.T, f *txnFixture) {
 		f.Conf.Producer.Transaction.Timeout = txnTimeout
 		f.start()
 		f.begin()
