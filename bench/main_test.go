@@ -20,8 +20,8 @@ func TestMiscount(t *testing.T) {
 
 func TestOnlyPlannedRunsAreSavedUnasked(t *testing.T) {
 	for want, commandLines := range map[string][][]string{
-		defaultResults: {{}, {"-rows", "bulk"}, {"-baseline", plan.Release}},
-		"":             {{"-clients", "sarama"}, {"-runs", "1"}, {"-duration", "1s"}, {"-profile", "p"}, {"-baseline", "v1"}, {"-broker-warm-up", "1s"}},
+		defaultResults: {{}, {"-rows", "bulk"}},
+		"":             {{"-clients", "sarama"}, {"-runs", "1"}, {"-duration", "1s"}, {"-profile", "p"}, {"-baseline", plan.Release}, {"-broker-warm-up", "1s"}},
 		"mine.json":    {{"-results", "mine.json"}, {"run", "-runs", "1", "-results", "mine.json"}},
 	} {
 		for _, args := range commandLines {
