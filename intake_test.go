@@ -77,7 +77,7 @@ func TestPartitionersSeeTheClientsLatestList(t *testing.T) {
 		require.NoError(f, <-f.send(p, numbered(0)))
 
 		f.broker.SetPartitions(topic, 3)
-		time.Sleep(time.Millisecond)
+		time.Sleep(10 * time.Millisecond) // for which the lists are taken to hold
 		require.NoError(f, client.RefreshMetadata(topic))
 		for range 3 {
 			f.send(p, numbered(0))

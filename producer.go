@@ -97,7 +97,7 @@ func newProducer(s *settings, client *saramaclient.Client, seeds []string) (*Pro
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 	p.router = partitioner.NewRouter(partitioner.Config{
-		Client:          client,
+		Source:          client,
 		NewPartitioner:  s.sarama.Producer.Partitioner,
 		DeliveryTimeout: s.DeliveryTimeout,
 		Emit:            p.enqueue,

@@ -17,9 +17,15 @@ import (
 	"github.com/saramapipe/saramapipe/internal/message"
 )
 
-// Client supplies the partition lists. Its first three methods are sarama.Client's,
-// and may block for seconds.
-type Client interface {
+// Source supplies the partition lists.
+type Source interface {
+	// Version changes whenever what Known returns may have, and is 0 while it knows
+	// nothing. It is called for every record.
+	Version(now time.Time) uint64
+	// Known returns the lists at hand, which are never changed. It does not block.
+	Known(topic string) (all, writable []int32)
+
+	// These three do what sarama.Client's do, and may block for seconds.
 	Partitions(topic string) ([]int32, error)
 	WritablePartitions(topic string) ([]int32, error)
 	RefreshMetadata(topics ...string) error
@@ -29,7 +35,7 @@ type Client interface {
 
 // Config is the fixed settings of a [Router].
 type Config struct {
-	Client         Client
+	Source         Source
 	NewPartitioner sarama.PartitionerConstructor
 	// DeliveryTimeout, unless 0, bounds a record's wait from its acceptance.
 	DeliveryTimeout time.Duration

@@ -25,6 +25,7 @@ type fixture struct {
 	delay      time.Duration // of each lookup
 	partitions []int32       // of which the first has no leader
 	added      []int32       // by the next refresh
+	known      []int32       // without a lookup; it only grows
 	refreshes  int
 	failing    int  // lookups that are yet to fail
 	leaderless bool // no partition is writable, which takes the client a minute to say
@@ -37,6 +38,18 @@ type emitted struct {
 }
 
 func (f *fixture) Go(call func()) { go call() }
+
+func (f *fixture) Version(time.Time) uint64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return uint64(len(f.known))
+}
+
+func (f *fixture) Known(string) (all, writable []int32) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.known, f.known[1:]
+}
 
 func (f *fixture) Partitions(topic string) ([]int32, error) {
 	f.mu.Lock()
@@ -70,6 +83,7 @@ func (f *fixture) RefreshMetadata(...string) error {
 	defer f.mu.Unlock()
 	f.refreshes++
 	f.partitions, f.added = append(f.partitions, f.added...), nil
+	f.known = f.partitions
 	return nil
 }
 
@@ -78,7 +92,7 @@ func inBubble(t *testing.T, constructor sarama.PartitionerConstructor, test func
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{T: t, emitted: make(chan emitted, 100), partitions: []int32{0, 1, 2}}
 		f.router = partitioner.NewRouter(partitioner.Config{
-			Client: f, NewPartitioner: constructor, DeliveryTimeout: time.Minute,
+			Source: f, NewPartitioner: constructor, DeliveryTimeout: time.Minute,
 			Emit: f.emit,
 		})
 		test(f)
@@ -113,19 +127,27 @@ func TestRecordsWaitInOrderWithoutTheirSender(t *testing.T) {
 	})
 }
 
-func TestASlowClientHoldsASenderOnceForTwoMilliseconds(t *testing.T) {
+func TestAWaitForALookupEndsAtDeliveryTimeout(t *testing.T) {
 	inBubble(t, sarama.NewManualPartitioner, func(f *fixture) {
 		f.delay = time.Hour
 		f.route("a", 0, 0)
 		require.Equal(f, engine.ErrDeliveryTimeout, (<-f.emitted).err)
-		time.Sleep(time.Hour)
+	})
+}
 
-		start := time.Now()
-		f.route("a", 1, 0)
-		f.route("a", 2, 2)
-		require.Equal(f, emitted{1, 0, nil}, <-f.emitted)
-		require.Equal(f, emitted{2, 2, nil}, <-f.emitted)
-		require.Equal(f, 2*time.Millisecond, time.Since(start))
+func TestKnownListsNeedNoLookupHoweverOldAndAreFollowed(t *testing.T) {
+	inBubble(t, sarama.NewRoundRobinPartitioner, func(f *fixture) {
+		f.failing, f.known = 1, []int32{0, 1}
+		for id := range 3 {
+			f.route("a", id, 0)
+			require.Len(f, f.emitted, 1)
+			require.Equal(f, emitted{id, 1, nil}, <-f.emitted)
+			time.Sleep(time.Hour)
+		}
+		f.known = []int32{0, 1, 2}
+		f.route("a", 3, 0)
+		require.Equal(f, emitted{3, 2, nil}, <-f.emitted)
+		require.Equal(f, 1, f.failing, "no lookup has used the failure up")
 	})
 }
 

@@ -35,6 +35,7 @@ type topic struct {
 	mu            sync.Mutex
 	partitioner   sarama.Partitioner
 	all, writable list
+	version       uint64 // the source's, when they were taken
 	waiting       []waitingRecord
 	expiry        *time.Timer
 	breaker       lookupBreaker
@@ -51,7 +52,7 @@ type waitingRecord struct {
 func newTopic(conf *Config, stopped *atomic.Bool, name string) *topic {
 	return &topic{
 		conf: conf, stopped: stopped, name: name,
-		all: list{read: conf.Client.Partitions}, writable: list{read: conf.Client.WritablePartitions},
+		all: list{lookUp: conf.Source.Partitions}, writable: list{lookUp: conf.Source.WritablePartitions},
 	}
 }
 
@@ -68,7 +69,7 @@ func (t *topic) route(r *message.Record, now time.Time) (open Choice, queued boo
 	}
 	choice := int32(notChosen)
 	if len(t.waiting) == 0 {
-		t.freshen(l, now)
+		t.follow(now)
 		if open, err := t.choose(r.Message.Source, l, &choice); err != errNeedsLookup { //nolint:errorlint // never wrapped
 			return open, false, err
 		}
@@ -101,7 +102,7 @@ func (t *topic) listFor(msg *sarama.ProducerMessage) (_ *list, err error) {
 // it leaves that open.
 func (t *topic) choose(msg *sarama.ProducerMessage, l *list, choice *int32) (open Choice, err error) {
 	defer panics.AsError("the Partitioner", &err)
-	partitions := l.latest.partitions
+	partitions := l.partitions
 	count := int32(len(partitions))
 	if count == 0 {
 		return open, errNeedsLookup
@@ -138,26 +139,25 @@ func requiresConsistency(partitioner sarama.Partitioner, msg *sarama.ProducerMes
 
 // lookupEnded emits the records that a lookup of l has settled. As in sarama, one that
 // finds nothing fails only the oldest record, and the next gets a lookup of its own.
-// That may well succeed: the client keeps what it learned in spite of an error.
-func (t *topic) lookupEnded(l *list) {
-	switch now := time.Now(); {
-	case len(l.latest.partitions) > 0:
+// That may well succeed: the source keeps what it learned in spite of an error.
+func (t *topic) lookupEnded(l *list, found bool, err error, now time.Time) {
+	switch {
+	case found:
 		t.breaker.succeeded()
 	case len(t.waiting) > 0 && t.waiting[0].list == l:
-		if l.latest.err != nil {
+		if err != nil {
 			t.breaker.failed(now)
 		}
-		t.emitFirst(Choice{}, cmp.Or[error](l.latest.err, sarama.ErrLeaderNotAvailable))
+		t.emitFirst(Choice{}, cmp.Or[error](err, sarama.ErrLeaderNotAvailable))
 		for len(t.waiting) > 0 && t.breaker.isOpen(now) {
 			t.emitFirst(Choice{}, breaker.ErrBreakerOpen)
 		}
 	}
 	for len(t.waiting) > 0 {
 		first := &t.waiting[0]
-		t.freshen(first.list, first.accepted)
 		open, err := t.choose(first.record.Message.Source, first.list, &first.choice)
 		if err == errNeedsLookup { //nolint:errorlint // never wrapped
-			t.startLookup(first.list, first.choice != notChosen && len(first.list.latest.partitions) > 0)
+			t.startLookup(first.list, first.choice != notChosen && len(first.list.partitions) > 0)
 			return
 		}
 		t.emitFirst(open, err)

@@ -26,6 +26,7 @@ type Client struct {
 	calls syncx.Group // the goroutines that may be blocked in it
 
 	setSeeds func([]string) // see WatchSeeds
+	lists    listCache
 
 	mu         sync.Mutex // guards the fields below
 	topics     map[string]struct{}
