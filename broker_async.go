@@ -37,20 +37,6 @@ const (
 	StateReady
 )
 
-// String returns the state's name in lower case.
-func (s ConnectionState) String() string {
-	switch s {
-	case StateConnecting:
-		return "connecting"
-	case StateHandshaking:
-		return "handshaking"
-	case StateReady:
-		return "ready"
-	default:
-		return "disconnected"
-	}
-}
-
 // requestSource is where an AsyncBroker's writer pulls its requests from. Only
 // the writer calls it.
 type requestSource interface {
@@ -246,6 +232,7 @@ func (b *AsyncBroker) Ready() bool {
 func (b *AsyncBroker) Close() error {
 	b.stop()
 	b.settings.metrics.Close()
+	<-b.settings.log.Flush()
 	return nil
 }
 
@@ -286,7 +273,7 @@ func (b *AsyncBroker) run() {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			b.timeouts.Add(1)
 		}
-		b.settings.log.Printf("the connection to %s failed: %v", address, err)
+		logLostConnection(b.settings.log, b.endpoint.id, address, wasReady, err)
 		if !syncx.Sleep(b.ctx, backoff.Next()) {
 			return
 		}

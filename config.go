@@ -3,6 +3,7 @@ package saramapipe
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -50,7 +51,8 @@ var flowPreferences = [...]flow.Prefer{Balanced: flow.Balanced, LowLatency: flow
 // signatures of sarama's functions of the same names.
 type Config struct {
 	// Enable turns pipelining on. Without it, the four sarama-style
-	// constructors return sarama's own producers and no other field is read.
+	// constructors return sarama's own producers, and log which of the other
+	// settings are set and so have no effect.
 	Enable bool
 
 	// MaxInFlight is the most requests that may await an answer on one
@@ -114,6 +116,15 @@ type Config struct {
 	// clusters that bill or ration them. It holds back full batches too, and a request
 	// carries about 1 MB at most. By default there is no limit.
 	MaxRequestRate int
+
+	// Logger gets the producer's retries, throttles, fallbacks, lost connections and
+	// failed messages, with repeats folded. Its handler runs on a goroutine of its
+	// own, and may do anything but wait for Shutdown or Close. By default the lines go
+	// to sarama.Logger and sarama.DebugLogger.
+	Logger *slog.Logger `json:"-" yaml:"-" toml:"-" xml:"-"`
+
+	// Hooks are called as the producer works. By default there are none.
+	Hooks *Hooks `json:"-" yaml:"-" toml:"-" xml:"-"`
 }
 
 // Ceilings that keep a mistyped setting from exhausting memory or sockets.
@@ -139,31 +150,31 @@ type settings struct {
 
 // resolve checks what a connection needs of both configs.
 func (c Config) resolve(conf *sarama.Config) (*settings, error) {
-	if err := c.validate(); err != nil {
+	if err := c.Validate(); err != nil {
 		return nil, err
 	}
 	if conf.Net.Proxy.Enable && conf.Net.Proxy.Dialer == nil {
 		return nil, configError("Net.Proxy.Enable needs a Net.Proxy.Dialer")
 	}
-	c.MaxInFlight = cmp.Or(c.MaxInFlight, 32)
+	c = c.withDefaults()
 	c.RequestTimeout = cmp.Or(c.RequestTimeout, conf.Net.ReadTimeout)
+	return &settings{Config: c, sarama: conf, log: logging.New(c.Logger), metrics: metrics.NewRegistry(conf.MetricRegistry)}, nil
+}
+
+// withDefaults fills in the defaults that do not come from sarama's config.
+func (c Config) withDefaults() Config {
+	c.MaxInFlight = cmp.Or(c.MaxInFlight, 32)
 	c.MaxBufferedBytes = cmp.Or(c.MaxBufferedBytes, 64<<20)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 3*time.Minute)
 	c.MaxReconnectBackoff = cmp.Or(c.MaxReconnectBackoff, max(time.Second, c.ReconnectBackoff))
 	c.ReconnectBackoff = cmp.Or(c.ReconnectBackoff, min(50*time.Millisecond, c.MaxReconnectBackoff))
-
-	switch {
-	case c.MaxPartitionBytes > c.MaxBufferedBytes:
-		return nil, configError("MaxPartitionBytes (%d) must not exceed MaxBufferedBytes (%d)",
-			c.MaxPartitionBytes, c.MaxBufferedBytes)
-	case c.ReconnectBackoff > c.MaxReconnectBackoff:
-		return nil, configError("ReconnectBackoff (%v) must not exceed MaxReconnectBackoff (%v)",
-			c.ReconnectBackoff, c.MaxReconnectBackoff)
-	}
-	return &settings{Config: c, sarama: conf, metrics: metrics.NewRegistry(conf.MetricRegistry)}, nil
+	return c
 }
 
-func (c Config) validate() error {
+// Validate returns a sarama.ConfigurationError that names the first setting which is
+// out of range or contradicts another, whether or not Enable is set. The constructors
+// call it, and also refuse what contradicts their sarama.Config.
+func (c Config) Validate() error {
 	err := cmp.Or(
 		notNegative("MaxInFlight", c.MaxInFlight),
 		notNegative("Connections", c.Connections),
@@ -177,7 +188,7 @@ func (c Config) validate() error {
 		notNegative("SendBufferBytes", c.SendBufferBytes),
 		notNegative("MaxRequestRate", c.MaxRequestRate),
 	)
-	switch {
+	switch c = c.withDefaults(); {
 	case err != nil:
 		return err
 	case c.MaxInFlight > maxInFlightLimit:
@@ -188,6 +199,12 @@ func (c Config) validate() error {
 		return configError("Ordering must be Strict or Relaxed, not %d", c.Ordering)
 	case c.Prefer < Balanced || c.Prefer > LowCost:
 		return configError("Prefer must be Balanced, LowLatency or LowCost, not %d", c.Prefer)
+	case c.MaxPartitionBytes > c.MaxBufferedBytes:
+		return configError("MaxPartitionBytes (%d) must not exceed MaxBufferedBytes (%d)",
+			c.MaxPartitionBytes, c.MaxBufferedBytes)
+	case c.ReconnectBackoff > c.MaxReconnectBackoff:
+		return configError("ReconnectBackoff (%v) must not exceed MaxReconnectBackoff (%v)",
+			c.ReconnectBackoff, c.MaxReconnectBackoff)
 	}
 	return nil
 }
@@ -289,16 +306,6 @@ func fixedBackoff(policy retry.Policy) func(int) time.Duration {
 // canPipeline reports whether the protocol has record batches, and with them
 // sequence numbers.
 func canPipeline(conf *sarama.Config) bool { return conf.Version.IsAtLeast(sarama.V0_11_0_0) }
-
-// handsToSarama reports whether the sarama-style constructors return sarama's
-// own producer. conf may be nil.
-func (c Config) handsToSarama(conf *sarama.Config) bool {
-	if c.Enable && conf != nil && !canPipeline(conf) {
-		logging.Logger{}.Printf("Version %v is below 0.11, so sarama's own producer is used, without pipelining", conf.Version)
-		return true
-	}
-	return !c.Enable
-}
 
 func checkClient(client sarama.Client) error {
 	switch {

@@ -32,7 +32,7 @@ func (f *fixture) requireRefusal(want string) {
 
 func TestEveryNegativeSettingIsRefusedByName(t *testing.T) {
 	for field := range reflect.TypeFor[saramapipe.Config]().Fields() {
-		if field.Type.Kind() == reflect.Bool {
+		if field.Type.Kind() == reflect.Bool || field.Type.Kind() == reflect.Pointer {
 			continue
 		}
 		t.Run(field.Name, func(t *testing.T) {

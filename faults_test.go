@@ -70,7 +70,9 @@ func TestFlushDoesNotWaitForTheCallbackOfALaterMessage(t *testing.T) {
 
 func TestStatsNameWhatLimitsABroker(t *testing.T) {
 	for limit, setUp := range map[saramapipe.Limit]func(*fixture) mocks.Reply{
-		saramapipe.LimitNone: func(*fixture) mocks.Reply { return mocks.Reply{Delay: 20 * time.Millisecond} },
+		saramapipe.LimitNone:  func(*fixture) mocks.Reply { return mocks.Reply{Delay: time.Millisecond} },
+		saramapipe.LimitPrice: func(*fixture) mocks.Reply { return mocks.Reply{Delay: 20 * time.Millisecond} },
+		saramapipe.LimitRetry: func(*fixture) mocks.Reply { return mocks.Reply{Err: sarama.ErrNotEnoughReplicas} },
 		saramapipe.LimitWindow: func(f *fixture) mocks.Reply {
 			f.pipe.MaxInFlight, f.conf.Producer.Flush.MaxMessages = 4, 1
 			return mocks.Reply{Delay: 20 * time.Millisecond}

@@ -1,7 +1,6 @@
 package saramapipe
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -32,8 +31,8 @@ type (
 // effects. Its methods are in this file, loop_network.go and loop_txn.go.
 //
 // Only those methods take mu, and each unlocks it by a defer on the next line. The
-// ones named ...Locked expect it held. Nothing under mu blocks, does I/O, logs or
-// runs the user's code.
+// ones named ...Locked expect it held. Nothing under mu blocks, does I/O or runs
+// the user's code. Log lines are only queued.
 //
 // Locks are taken in this order, and docs/architecture.md lists them all:
 //
@@ -43,6 +42,7 @@ type (
 type loop struct {
 	settings  *settings
 	directory *cluster.Directory
+	observer  *observer
 
 	// These wake the goroutines that do what the loop must not.
 	resultsReady, metadataWanted, producerIDWanted, addPartitionsWanted syncx.Signal
@@ -58,8 +58,6 @@ type loop struct {
 	flushers int            // callers who wait for results, and so end the linger
 	closed   bool           // takes no more messages
 	offline  bool           // opens no more connections
-	// unsequenced says that some batch has gone without the producer ID that it wanted.
-	unsequenced bool
 
 	txn *txn.State // nil without a transactional ID
 	// unsentFailed says that the failed transaction's unsent records have been failed.
@@ -72,6 +70,7 @@ func newLoop(s *settings, opts engine.Options, directory *cluster.Directory) *lo
 	l := &loop{
 		settings:            s,
 		directory:           directory,
+		observer:            newObserver(s),
 		resultsReady:        syncx.NewSignal(),
 		metadataWanted:      syncx.NewSignal(),
 		producerIDWanted:    syncx.NewSignal(),
@@ -98,10 +97,7 @@ func (l *loop) runEffectsLocked() {
 	fx := &l.effects
 	l.engine.Collect(fx)
 
-	if fx.Unsequenced && !l.unsequenced {
-		l.unsequenced = true
-		l.resultsReady.Notify() // The deliverer logs it.
-	}
+	l.observer.effects(fx)
 	if len(fx.Results) > 0 {
 		l.reportLocked(fx.Results...)
 		clear(fx.Results)
@@ -222,11 +218,11 @@ func (l *loop) append(r *message.Record, accepted time.Time, open partitioner.Ch
 }
 
 // takeResults returns the queued results, and keeps spare for the next ones.
-func (l *loop) takeResults(spare []engineResult) (results []engineResult, unsequenced bool) {
+func (l *loop) takeResults(spare []engineResult) (results []engineResult) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	results, l.results = l.results, spare[:0]
-	return results, l.unsequenced
+	return results
 }
 
 // release frees what delivered messages have held.
@@ -301,35 +297,4 @@ func (l *loop) goOffline() []*produceConn {
 	l.offline = true
 	l.timer.Stop()
 	return slices.Collect(maps.Values(l.conns))
-}
-
-// bufferLimitWindow is how long a full buffer counts as the limit.
-const bufferLimitWindow = time.Second
-
-func (l *loop) stats() Stats {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now, counters := time.Now(), l.engine.Counters()
-	stats := Stats{
-		BufferedMessages: l.buffer.Messages(),
-		BufferedBytes:    l.buffer.Bytes(),
-		Numbered:         l.engine.Sequenced(),
-		Retries:          counters.Retries,
-		EpochBumps:       counters.EpochBumps,
-	}
-	bufferFull := !l.buffer.HasRoom() || now.Sub(l.lastFull) < bufferLimitWindow
-	conns := slices.SortedFunc(maps.Keys(l.conns), func(a, b *engineConn) int {
-		return cmp.Or(cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.Index, b.Index))
-	})
-	for i, conn := range conns {
-		if i == 0 || conns[i-1].Broker != conn.Broker {
-			stats.Brokers = append(stats.Brokers, BrokerStats{Broker: conn.Broker, Limit: limitOf(conn.Limit(now), bufferFull)})
-		}
-		s, broker := conn.Stats(), l.conns[conn].broker
-		stats.Connections = append(stats.Connections, ConnectionStats{
-			Broker: conn.Broker, State: broker.State(), Window: s.Window, InFlight: s.InFlight, BaseRTT: s.BaseRTT,
-			Reconnects: broker.failures.Load(), Timeouts: broker.timeouts.Load(),
-		})
-	}
-	return stats
 }

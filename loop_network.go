@@ -1,7 +1,6 @@
 package saramapipe
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -134,7 +133,7 @@ func (l *loop) ApplyMetadata(metadata cluster.Metadata) {
 	moved := l.directory.Update(metadata.Response)
 	for conn, c := range l.conns {
 		if metadata.Replaced || slices.Contains(moved, conn.Broker) {
-			c.broker.reconnect(fmt.Errorf("saramapipe: broker %d has moved", conn.Broker))
+			c.broker.reconnect(brokerMovedError(conn.Broker))
 		}
 	}
 	if metadata.Replaced {
@@ -163,6 +162,7 @@ func (l *loop) ProducerIDFailed(cause error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
+	l.observer.producerIDErr = cause
 	l.engine.ProducerIDFailed(cause, now)
 	l.settleLocked(now)
 }

@@ -121,6 +121,7 @@ func newProducer(s *settings, client *saramaclient.Client, seeds []string) (*Pro
 	if err != nil {
 		p.disconnect()
 		client.Release()
+		<-s.log.Flush()
 		return nil, err
 	}
 

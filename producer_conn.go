@@ -62,18 +62,21 @@ func (c *produceConn) next() (*call, time.Time) {
 	scratch := protocol.GetBuffer()
 	produce, sizes := c.encoder.Encode(request.Batches, scratch)
 	c.metrics.RequestEncoded(sizes)
+	info := c.loop.observer.requestEncoded(c.engineConn, request)
 	c.loop.onEncoded(request)
 
 	next := &call{request: produce, scratch: scratch, transient: true}
-	next.done = func(response kmsg.Response, err error) { c.requestDone(request, next, response, err) }
+	next.done = func(response kmsg.Response, err error) { c.requestDone(request, next, info, response, err) }
 	return next, time.Time{}
 }
 
-func (c *produceConn) requestDone(request *engineRequest, sent *call, response kmsg.Response, err error) {
+func (c *produceConn) requestDone(request *engineRequest, sent *call, info *RequestInfo, response kmsg.Response, err error) {
 	switch {
 	case err != nil:
+		c.loop.observer.requestEnded(info, err)
 		c.loop.onLost(request, err, sent.maybeWritten)
 	case response == nil:
+		c.loop.observer.requestEnded(info, nil)
 		c.loop.onWritten(request)
 	default:
 		partitions := c.decoder.Decode(request.Batches, response.(*kmsg.ProduceResponse))
@@ -84,6 +87,7 @@ func (c *produceConn) requestDone(request *engineRequest, sent *call, response k
 				partitions[i].NotAtomic = true
 			}
 		}
+		c.loop.observer.requestAnswered(c.engineConn, info, partitions, protocol.Throttle(response))
 		c.loop.onResponse(request, partitions, protocol.Throttle(response))
 	}
 }

@@ -45,18 +45,13 @@ func (d *deliverer) close() {
 func (d *deliverer) run() {
 	defer close(d.stopped)
 	var results []engineResult
-	var unsequenced, warned bool
 	for {
 		select {
 		case <-d.loop.resultsReady:
 		case <-d.stop:
 			return
 		}
-		if results, unsequenced = d.loop.takeResults(results); unsequenced && !warned {
-			warned = true
-			d.settings.log.Printf("the cluster has given no producer ID, or refuses numbered batches; " +
-				"meanwhile each partition sends one batch at a time, and a retry can duplicate it")
-		}
+		results = d.loop.takeResults(results)
 		for i := range results {
 			d.deliver(&results[i])
 		}
@@ -66,10 +61,8 @@ func (d *deliverer) run() {
 }
 
 func (d *deliverer) deliver(result *engineResult) {
-	err := result.Err
-	if result.MaybeWritten {
-		err = &outcomeUnknownError{err}
-	}
+	err := resultError(result)
+	d.loop.observer.result(result)
 	// Without acks, sarama leaves the message as it was.
 	acknowledged := err == nil && d.settings.sarama.Producer.RequiredAcks != sarama.NoResponse
 	u := &d.unreleased
@@ -90,8 +83,6 @@ func (d *deliverer) deliver(result *engineResult) {
 		}
 		if m.Done != nil {
 			panics.Handle(func() { m.Done(m.Source, err) })
-		} else if err != nil {
-			d.settings.log.Printf("a message for topic %s failed: %v", m.Source.Topic, err)
 		}
 		u.group, u.messages, u.bytes = m.Group, u.messages+1, u.bytes+result.Records[i].Cost
 	}

@@ -208,7 +208,7 @@ func (t *transactor) end(ctx context.Context, commit bool) error {
 	}
 	if err != nil {
 		if inDoubt := t.loop.endTxnFailed(err); inDoubt {
-			return &outcomeUnknownError{err}
+			return &outcomeUnknownError{cause: err}
 		}
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/metrics"
 )
 
@@ -32,15 +31,50 @@ type Stats struct {
 	// refuses it. Otherwise a retry can duplicate a batch, and a [Strict] partition
 	// sends one at a time.
 	Numbered bool
+	// Succeeded and Failed count the messages that have been reported. Unknown counts
+	// those of the failed ones that may be in the log; see [ErrOutcomeUnknown].
+	Succeeded, Failed, Unknown int64
+	// Requests counts the Produce requests. Batches counts the batches in them, and
+	// SentBytes is their size after compression. All three include retries.
+	Requests, Batches, SentBytes int64
+	// Throttles counts the Produce responses that asked for a pause.
+	Throttles int64
 	// Retries counts the batches that were sent again.
 	Retries int64
 	// EpochBumps counts the times that a partition restarted its sequence
 	// numbers, after a failed batch left a gap or a broker lost records.
 	EpochBumps int64
-	// Brokers lists the brokers that records have been sent to, by ID.
+	// Brokers lists the brokers that records have been sent to, by ID. While
+	// records wait for their partition to have a leader, broker -1 comes last.
 	Brokers []BrokerStats
 	// Connections lists the produce connections, by broker.
 	Connections []ConnectionStats
+	// Troubled lists the partitions that are failing or slowed down, by topic and number.
+	Troubled []PartitionStats
+}
+
+// PartitionStats is a snapshot of a partition in trouble. It is listed from a failure
+// until a batch is acknowledged, or until it has had no messages or failures for a
+// minute, and for as long as Unnumbered or OldTimestamps holds.
+type PartitionStats struct {
+	Topic     string
+	Partition int32
+	// Broker is the ID of its leader, or -1 if it has none.
+	Broker int32
+	// Messages are queued or in flight.
+	Messages int
+	// Err is its latest failure, or nil if a batch has been acknowledged since. Reason
+	// is the text of Err, with the broker's own message.
+	Err    error `json:"-"`
+	Reason string
+	// Since is the time of the first failure of this run.
+	Since time.Time `json:",omitzero"`
+	// Unnumbered says that the broker refuses its sequence numbers, so that it sends one
+	// batch at a time and a retry can duplicate it.
+	Unnumbered bool
+	// OldTimestamps says that it has been given a message over an hour old, and so keeps
+	// to five batches in flight.
+	OldTimestamps bool
 }
 
 // BrokerStats is a snapshot of the traffic to one broker.
@@ -70,23 +104,12 @@ const (
 	LimitBuffer
 	// LimitThrottle means that the broker is enforcing a quota.
 	LimitThrottle
+	// LimitRetry means that records wait for another attempt. [Stats.Troubled] says why.
+	LimitRetry
+	// LimitPrice means that records are held back to save requests or stored bytes, as
+	// Prefer or MaxRequestRate asks. It is usual for a steady stream.
+	LimitPrice
 )
-
-// String returns "none", "window", "broker", "buffer" or "throttle".
-func (l Limit) String() string {
-	switch l {
-	case LimitWindow:
-		return "window"
-	case LimitBroker:
-		return "broker"
-	case LimitBuffer:
-		return "buffer"
-	case LimitThrottle:
-		return "throttle"
-	default:
-		return "none"
-	}
-}
 
 // ConnectionStats is a snapshot of one produce connection.
 type ConnectionStats struct {
@@ -108,23 +131,6 @@ type ConnectionStats struct {
 
 // Stats returns a snapshot of the producer.
 func (p *Producer) Stats() Stats { return p.loop.stats() }
-
-// limitOf adds the buffer, of which the engine knows nothing, to the engine's limits.
-func limitOf(limit engine.Limit, bufferFull bool) Limit {
-	switch limit {
-	case engine.LimitWindow:
-		return LimitWindow
-	case engine.LimitBroker:
-		return LimitBroker
-	case engine.LimitThrottle:
-		return LimitThrottle
-	case engine.LimitNone:
-	}
-	if bufferFull {
-		return LimitBuffer
-	}
-	return LimitNone
-}
 
 // metricsSnapshot returns the part of the stats that is published as metrics.
 func (p *Producer) metricsSnapshot() metrics.Snapshot {

@@ -62,6 +62,7 @@ var limitAdvice = map[saramapipe.Limit]string{
 	saramapipe.LimitBroker:   "records waited for the broker, its replication or the network",
 	saramapipe.LimitBuffer:   "its buffer was full; raise MaxBufferedBytes",
 	saramapipe.LimitThrottle: "the broker enforced a quota",
+	saramapipe.LimitRetry:    "records waited for retries",
 }
 
 // limits describes what held the producers back, broker by broker.

@@ -4,6 +4,7 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -118,8 +119,13 @@ func (d *Directory) Learn(id int32, endpoints []kmsg.ProduceResponseBroker) bool
 	return known
 }
 
+// ErrWrongCluster is matched by the refusal of an address that has passed to another cluster.
+var ErrWrongCluster = errors.New("saramapipe: the address belongs to another cluster")
+
 // foreignClusterError refuses an address that has passed to another cluster.
 type foreignClusterError struct{ address, ours, theirs string }
+
+func (e *foreignClusterError) Is(target error) bool { return target == ErrWrongCluster }
 
 func (e *foreignClusterError) Error() string {
 	return fmt.Sprintf("saramapipe: %s belongs to cluster %s, not to %s", e.address, e.theirs, e.ours)

@@ -28,7 +28,8 @@ const (
 	minSwitchGap = time.Second
 )
 
-var errNoBrokers = errors.New("saramapipe: a Metadata response lists no brokers")
+// ErrNoBrokers refuses a Metadata response that leads nowhere.
+var ErrNoBrokers = errors.New("saramapipe: a Metadata response lists no brokers")
 
 // MetadataSink says which topics need leaders, and takes them.
 type MetadataSink interface {
@@ -167,7 +168,7 @@ func (r *Refresher) fetch(ctx context.Context, refresh engine.Refresh) (metadata
 		func(address string, response kmsg.Response) error {
 			metadata := response.(*kmsg.MetadataResponse)
 			if len(metadata.Brokers) == 0 {
-				return errNoBrokers
+				return ErrNoBrokers
 			}
 			err := r.Directory.checkMember(address, metadata)
 			if err != nil && r.Directory.isSeed(address) {

@@ -43,6 +43,8 @@ type Result[M any] struct {
 	Offset int64
 	// AppendTime is the broker's timestamp in milliseconds, or -1 if it set none.
 	AppendTime int64
+	// Origin is set for records that have failed in their partition's queue.
+	Origin *Origin
 }
 
 // A batch stays in its partition from its first record until its result.
@@ -157,6 +159,7 @@ func (p *Partition[M]) release(result Result[M]) {
 		p.cost -= result.Records[i].Cost
 	}
 	p.countRecords(-len(result.Records))
+	p.observeResult(&result)
 	p.engine.report(result)
 }
 

@@ -15,7 +15,8 @@ import (
 // fallbackTime is how long a partition goes without sequences before it tries them again.
 const fallbackTime = 5 * time.Minute
 
-var errIDRefused = errors.New("saramapipe: the broker refuses even a new producer ID")
+// ErrIDRefused fails the records of an idempotent producer whose broker takes no sequences.
+var ErrIDRefused = errors.New("saramapipe: the broker refuses even a new producer ID")
 
 type fallback struct {
 	startRefused bool      // the broker has refused the start of an epoch, and acknowledged nothing since
@@ -42,7 +43,7 @@ func (p *Partition[M]) onStartRefused(ended ProducerID) (replaceID bool) {
 	case p.oldest() != nil:
 		// A new ID was refused too. Counting a retry bounds the loop.
 		oldest := p.oldest()
-		oldest.cause = cmp.Or(oldest.cause, errIDRefused)
+		oldest.cause = cmp.Or(oldest.cause, ErrIDRefused)
 		p.countRetry(oldest, errcode.RefreshNever)
 		p.backOffIfFailed()
 	}

@@ -12,7 +12,8 @@ import (
 // put down to lagging brokers. More mean that the cluster has gone back in time.
 const maxStaleResponses = 10
 
-var errStaleMetadata = errors.New("saramapipe: metadata keeps naming an outdated leader")
+// ErrStaleMetadata fails records that have waited for a leader which is not outdated.
+var ErrStaleMetadata = errors.New("saramapipe: metadata keeps naming an outdated leader")
 
 // Leader names the broker that leads a partition, or says why none does.
 type Leader struct {
@@ -196,7 +197,7 @@ func (p *Partition[M]) applyMetadata(metadata TopicMetadata, refreshID int) {
 		}
 	case p.isStale(leader):
 		if awaited {
-			p.learnedNothing(errStaleMetadata)
+			p.learnedNothing(ErrStaleMetadata)
 		}
 	default:
 		p.route.failedLookups = 0
@@ -246,6 +247,8 @@ func (p *Partition[M]) lookupFailed(cause error) {
 	if attempt >= opts.LookupRetries {
 		attempt, p.route.failedLookups = 0, 0
 		p.countMissedAttempt(cause)
+	} else {
+		p.observeRetry(cause)
 	}
 	if p.oldest() != nil {
 		p.backoff(Backoff[M]{Lookup: true, Retry: attempt}, true)

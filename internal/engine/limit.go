@@ -2,6 +2,8 @@ package engine
 
 import (
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
 // Limit is what keeps a broker's records from going faster.
@@ -13,31 +15,73 @@ const (
 	LimitWindow                // they wait for MaxInFlight
 	LimitBroker                // they wait for the broker or the link
 	LimitThrottle              // they wait for a quota
+	LimitPrice                 // they wait until a request or a batch is worth its price
+	LimitRetry                 // they wait for another attempt
 )
 
 // limitMemory is how long a finding stands without a new one.
 const limitMemory = 2 * time.Second
 
-// Limit says what holds back the broker that c leads to.
-func (c *Conn[M]) Limit(now time.Time) Limit {
-	b, recent := c.broker, c.broker.sampler.Latest()
-	busy, atCeiling, baseRTT := false, false, time.Duration(0)
+// Limits says what holds back each broker's records, by its ID. Those that wait for a
+// leader are under -1.
+func (e *Engine[M]) Limits(now time.Time) map[int32]Limit {
+	limits := make(map[int32]Limit, len(e.brokerList))
+	for _, p := range e.partitions {
+		if limit := p.limit(now); limit > limits[p.route.Broker] {
+			limits[p.route.Broker] = limit
+		}
+	}
+	for _, b := range e.brokerList {
+		id := b.conns[0].Broker
+		limits[id] = b.limit(limits[id], now)
+	}
+	return limits
+}
+
+func (p *Partition[M]) limit(now time.Time) Limit {
+	switch t := &p.trouble; {
+	case t.retrying && p.records > 0, now.Sub(t.retriedAt) < limitMemory:
+		return LimitRetry
+	case len(p.unsent) == 0 || p.conn == nil || !p.lingerDone:
+		return LimitNone
+	case p.queuedAs != demandNone && p.conn.priced, p.stream.InFlight() > 0 && !p.unsent[0].sealed && p.nextBatchAt.After(now):
+		return LimitPrice
+	}
+	return LimitNone
+}
+
+// limit weighs the broker's latest sample against what its partitions wait for at present.
+func (b *broker[M]) limit(ofPartitions Limit, now time.Time) Limit {
+	opts, recent := &b.engine.opts, b.sampler.Latest()
+	busy, atCeiling, throttled, baseRTT := false, false, false, time.Duration(0)
 	for _, conn := range b.conns[:b.active] {
 		s := conn.flow.Snapshot(now)
 		busy = busy || conn.inFlight > 0 || conn.Wanted()
-		atCeiling = atCeiling || s.Window == c.engine.opts.MaxInFlight
+		atCeiling = atCeiling || s.Window == opts.MaxInFlight
+		throttled = throttled || s.Throttled
 		baseRTT = max(baseRTT, s.BaseRTT)
 	}
 	quiet := now.Sub(b.sampler.LastResponse()) > max(limitMemory, 2*recent.RoundTrip())
-	waited := recent.IsBacklog() || recent.IsSaturated() && c.engine.opts.Linger == Linger{}
+	waited := recent.IsBacklog() || recent.IsSaturated() && opts.Linger == Linger{}
+	unqueued := recent.RoundTrip() < 2*baseRTT
 	switch {
-	case now.Sub(b.throttledUntil) < limitMemory, busy && c.flow.Snapshot(now).Throttled:
+	case now.Sub(b.throttledUntil) < limitMemory:
+		return LimitThrottle
+	case ofPartitions == LimitRetry:
+		return LimitRetry
+	case busy && throttled:
 		return LimitThrottle
 	case quiet && busy && now.Sub(b.busySince) > limitMemory:
 		return LimitBroker
-	case quiet || !waited:
-		return LimitNone
-	case atCeiling && recent.RoundTrip() < 2*baseRTT:
+	case quiet:
+		return ofPartitions
+	case recent.IsPriced():
+		return LimitPrice
+	case !waited:
+		return ofPartitions
+	case opts.Prefer == flow.LowCost && unqueued && !recent.IsBacklog():
+		return LimitPrice // A partial batch waits for the one before it.
+	case atCeiling && unqueued:
 		return LimitWindow
 	}
 	return LimitBroker

@@ -31,6 +31,8 @@ type Partition[M any] struct {
 	route route
 	retry retryState
 
+	trouble trouble
+
 	conn        *Conn[M] // changes only while nothing is in flight
 	nextConn    *Conn[M] // set while it drains in order to move
 	awaitingTxn bool

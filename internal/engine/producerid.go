@@ -136,6 +136,7 @@ func (p *Partition[M]) bumpEpoch() {
 	p.requeue()
 
 	e.counters.EpochBumps++
+	p.emit(EventEpochBump)
 	source := &e.producerID
 	switch next, ok := ended.Bump(); {
 	case source.state != producerIDKnown || source.current.ID != ended.ID:

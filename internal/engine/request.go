@@ -206,6 +206,7 @@ func (r *Request[M]) endBehindBacklog(response PartitionResponse, class errcode.
 			continue
 		}
 		a.batch.cause = response.Err
+		a.owner.observeRetry(response.Err)
 		a.owner.stream.OnError(a.batch, class.MaybeWritten)
 		a.owner.advance()
 	}

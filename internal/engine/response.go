@@ -10,6 +10,8 @@ type PartitionResponse struct {
 	// Code is Kafka's error code, and Err what a result should carry for it.
 	Code errcode.Code
 	Err  error
+	// Message is the broker's own explanation of Code, if it gave one.
+	Message string
 	// Offset and AppendTime are -1 where the broker gave none.
 	Offset     int64
 	AppendTime int64
@@ -45,6 +47,7 @@ func (p *Partition[M]) endAttempt(b *batch[M], response *PartitionResponse, clas
 	if class.Action != errcode.OutOfOrder || b.cause == nil {
 		b.cause = response.Err
 	}
+	p.observeResponse(response, class)
 	switch class.Action {
 	case errcode.Accept:
 		p.onAck(b, response)
@@ -59,6 +62,7 @@ func (p *Partition[M]) endAttempt(b *batch[M], response *PartitionResponse, clas
 	default:
 		p.onError(b, response, class)
 	}
+	p.observeOutcome(b, class)
 	p.advance()
 }
 

@@ -100,6 +100,7 @@ func (p *Partition[M]) countMissedAttempt(cause error) {
 	for _, b := range p.batches() {
 		p.countMissed(b, cause)
 	}
+	p.observeRetry(cause)
 }
 
 func (p *Partition[M]) noteFailure(cause error, refresh errcode.Refresh) {

@@ -35,7 +35,7 @@ func (i *Interceptors) Run(msg *sarama.ProducerMessage) {
 func (i *Interceptors) runOne(interceptor sarama.ProducerInterceptor, msg *sarama.ProducerMessage) {
 	defer func() {
 		if r := recover(); r != nil {
-			i.log.Printf("the interceptor %T panicked: %v", interceptor, r)
+			i.log.AsSarama().Printf("the interceptor %T panicked: %v", interceptor, r)
 		}
 	}()
 	interceptor.OnSend(msg)

@@ -101,6 +101,9 @@ func (s *Stream[B]) LastAck() time.Time { return s.lastAck }
 // Sequenced reports whether the stream has taken up a producer ID.
 func (s *Stream[B]) Sequenced() bool { return s.sequences.active }
 
+// SentOld reports whether the stream has sent old timestamps, and so keeps to five batches.
+func (s *Stream[B]) SentOld() bool { return s.sentOld }
+
 // Confirming reports whether the stream waits for [Stream.EndEpoch].
 func (s *Stream[B]) Confirming() bool { return s.state == confirming }
 

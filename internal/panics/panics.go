@@ -2,10 +2,14 @@
 package panics
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/IBM/sarama"
 )
+
+// ErrPanicked is matched by the errors of [AsError], whose text it is a part of.
+var ErrPanicked = errors.New("panicked")
 
 // Handle runs f. A panic goes to sarama.PanicHandler if there is one, and
 // otherwise takes its course.
@@ -24,7 +28,7 @@ func Handle(f func()) {
 // still gets its result. source names the code that was running.
 func AsError(source string, err *error) {
 	if r := recover(); r != nil {
-		*err = fmt.Errorf("saramapipe: %s panicked: %v", source, r)
+		*err = fmt.Errorf("saramapipe: %s %w: %v", source, ErrPanicked, r)
 		if handler := sarama.PanicHandler; handler != nil {
 			handler(r)
 		}

@@ -91,6 +91,7 @@ func (d *ProduceDecoder) translate(p *kmsg.ProduceResponseTopicPartition, respon
 		return engine.PartitionResponse{Offset: max(p.BaseOffset, -1), AppendTime: max(p.LogAppendTime, -1)}
 	}
 	failure := engine.PartitionResponse{Code: errcode.Code(p.ErrorCode), Err: sarama.KError(p.ErrorCode), Offset: -1, AppendTime: -1}
+	failure.Message = brokerMessage(p)
 	for _, invalid := range p.ErrorRecords {
 		failure.InvalidRecords = append(failure.InvalidRecords, invalid.RelativeOffset)
 	}

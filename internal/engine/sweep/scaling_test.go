@@ -21,7 +21,7 @@ func (m *mix) connectionsWorth(o *outcome) float64 {
 // limitAt returns what the engine will name as the limit at the given time.
 func (o *ours) limitAt(at time.Duration) *engine.Limit {
 	limit := new(engine.Limit)
-	o.After(at, func() { *limit = o.conns[0].state.Limit(o.Now()) })
+	o.After(at, func() { *limit = o.engine.Limits(o.Now())[o.conns[0].state.Broker] })
 	return limit
 }
 
@@ -60,7 +60,7 @@ func TestALightLoadGoesBackToOneConnection(t *testing.T) {
 	limit := o.limitAt(o.length)
 	assert.Equal(t, 12, o.run().connections)
 	assert.Equal(t, 1, o.openConns())
-	assert.Equal(t, engine.LimitNone, *limit)
+	assert.Equal(t, engine.LimitPrice, *limit)
 }
 
 func TestAThrottledProducerKeepsOneConnection(t *testing.T) {
@@ -80,7 +80,8 @@ func TestABrokerThatLimitsConnectionsFailsNoRecord(t *testing.T) {
 
 func TestTheLimitOfAStream(t *testing.T) {
 	for want, adjust := range map[engine.Limit]func(*mix){
-		engine.LimitNone:   func(*mix) {},
+		engine.LimitNone:   func(m *mix) { m.rate = 5 },
+		engine.LimitPrice:  func(*mix) {},
 		engine.LimitWindow: func(m *mix) { m.partitions, m.adjustOptions = 1, func(o *engine.Options) { o.MaxInFlight = 2 } },
 		engine.LimitBroker: func(m *mix) { m.rtt, m.replication = ms, 8*ms },
 	} {

@@ -1,0 +1,100 @@
+package saramapipe
+
+import (
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// This file is the text forms of the enums. They are read from a name or a number.
+// None has MarshalText, which would turn the numbers in users' JSON into names.
+
+// enum is the names of a type's values, from 0.
+type enum[T ~int] struct {
+	what  string
+	names []string
+}
+
+var (
+	orderingNames   = enum[Ordering]{"Ordering", []string{"strict", "relaxed"}}
+	preferenceNames = enum[Preference]{"Prefer", []string{"balanced", "low-latency", "low-cost"}}
+	limitNames      = enum[Limit]{"Limit", []string{"none", "window", "broker", "buffer", "throttle", "retry", "price"}}
+	stateNames      = enum[ConnectionState]{"State", []string{"disconnected", "connecting", "handshaking", "ready"}}
+)
+
+func (e enum[T]) name(value T, otherwise string) string {
+	if value < 0 || int(value) >= len(e.names) {
+		return otherwise
+	}
+	return e.names[value]
+}
+
+var separators = strings.NewReplacer("-", "", "_", "", " ", "")
+
+// readText leaves it to [Config.Validate] to refuse a number that has no name.
+func (e enum[T]) readText(value *T, text string) error {
+	text = strings.TrimSpace(text)
+	n, err := strconv.Atoi(text)
+	if err != nil && text != "" {
+		bare := separators.Replace(text)
+		if n = slices.IndexFunc(e.names, func(name string) bool { return strings.EqualFold(separators.Replace(name), bare) }); n < 0 {
+			return configError("%s must be one of %s, not %.40q", e.what, strings.Join(e.names, ", "), text)
+		}
+	}
+	*value = T(n)
+	return nil
+}
+
+// readJSON is needed because encoding/json gives a type with UnmarshalText no numbers.
+func (e enum[T]) readJSON(value *T, data []byte) error {
+	text := new(string)
+	if json.Unmarshal(data, &text) != nil {
+		return e.readText(value, string(data))
+	}
+	if text == nil {
+		return nil
+	}
+	return e.readText(value, *text)
+}
+
+// String returns "strict" or "relaxed".
+func (o Ordering) String() string { return orderingNames.name(o, strconv.Itoa(int(o))) }
+
+// UnmarshalText reads a name as String gives it, or a number. Case, hyphens and
+// underscores do not count, and an empty text is the default.
+func (o *Ordering) UnmarshalText(text []byte) error { return orderingNames.readText(o, string(text)) }
+
+// UnmarshalJSON reads a number, or a string as UnmarshalText does.
+func (o *Ordering) UnmarshalJSON(data []byte) error { return orderingNames.readJSON(o, data) }
+
+// String returns "balanced", "low-latency" or "low-cost".
+func (p Preference) String() string { return preferenceNames.name(p, strconv.Itoa(int(p))) }
+
+// UnmarshalText reads a name or a number, in the same way as [Ordering.UnmarshalText].
+func (p *Preference) UnmarshalText(text []byte) error {
+	return preferenceNames.readText(p, string(text))
+}
+
+// UnmarshalJSON reads a number, or a string as UnmarshalText does.
+func (p *Preference) UnmarshalJSON(data []byte) error { return preferenceNames.readJSON(p, data) }
+
+// String returns "none", "window", "broker", "buffer", "throttle", "retry" or "price".
+func (l Limit) String() string { return limitNames.name(l, "none") }
+
+// UnmarshalText reads a name or a number, in the same way as [Ordering.UnmarshalText].
+func (l *Limit) UnmarshalText(text []byte) error { return limitNames.readText(l, string(text)) }
+
+// UnmarshalJSON reads a number, or a string as UnmarshalText does.
+func (l *Limit) UnmarshalJSON(data []byte) error { return limitNames.readJSON(l, data) }
+
+// String returns the state's name in lower case.
+func (s ConnectionState) String() string { return stateNames.name(s, "disconnected") }
+
+// UnmarshalText reads a name or a number, in the same way as [Ordering.UnmarshalText].
+func (s *ConnectionState) UnmarshalText(text []byte) error {
+	return stateNames.readText(s, string(text))
+}
+
+// UnmarshalJSON reads a number, or a string as UnmarshalText does.
+func (s *ConnectionState) UnmarshalJSON(data []byte) error { return stateNames.readJSON(s, data) }

@@ -1,0 +1,83 @@
+package saramapipe
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+)
+
+const (
+	// bufferLimitWindow is how long a full buffer counts as the limit.
+	bufferLimitWindow = time.Second
+	// noLeader is the broker of a partition that has none.
+	noLeader = -1
+)
+
+var engineLimits = [...]Limit{
+	engine.LimitNone: LimitNone, engine.LimitWindow: LimitWindow, engine.LimitBroker: LimitBroker,
+	engine.LimitThrottle: LimitThrottle, engine.LimitPrice: LimitPrice, engine.LimitRetry: LimitRetry,
+}
+
+func (l *loop) stats() Stats {
+	stats, troubles := l.snapshot()
+	l.observer.addCounts(&stats)
+	for _, t := range troubles {
+		partition := PartitionStats{
+			Topic: t.Topic, Partition: t.Partition, Broker: t.Broker, Messages: t.Records,
+			Err: t.Err, Since: t.Since, Unnumbered: t.Unsequenced, OldTimestamps: t.OldTimestamps,
+		}
+		if t.Err != nil {
+			partition.Reason = t.Err.Error() + quoteBroker(t.BrokerMessage)
+		}
+		stats.Troubled = append(stats.Troubled, partition)
+	}
+	slices.SortFunc(stats.Troubled, func(a, b PartitionStats) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
+	return stats
+}
+
+// snapshot is the part of stats that needs the lock.
+func (l *loop) snapshot() (Stats, []engine.Health) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now, counters := time.Now(), l.engine.Counters()
+	stats := Stats{
+		BufferedMessages: l.buffer.Messages(),
+		BufferedBytes:    l.buffer.Bytes(),
+		Numbered:         l.engine.Sequenced(),
+		Retries:          counters.Retries,
+		EpochBumps:       counters.EpochBumps,
+	}
+	limits := l.engine.Limits(now)
+	bufferFull := !l.buffer.HasRoom() || now.Sub(l.lastFull) < bufferLimitWindow
+	conns := slices.SortedFunc(maps.Keys(l.conns), func(a, b *engineConn) int {
+		return cmp.Or(cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.Index, b.Index))
+	})
+	for i, conn := range conns {
+		if i == 0 || conns[i-1].Broker != conn.Broker {
+			stats.Brokers = append(stats.Brokers, BrokerStats{Broker: conn.Broker, Limit: l.limitOf(limits[conn.Broker], bufferFull)})
+		}
+		s, broker := conn.Stats(), l.conns[conn].broker
+		stats.Connections = append(stats.Connections, ConnectionStats{
+			Broker: conn.Broker, State: broker.State(), Window: s.Window, InFlight: s.InFlight, BaseRTT: s.BaseRTT,
+			Reconnects: broker.failures.Load(), Timeouts: broker.timeouts.Load(),
+		})
+	}
+	if limits[noLeader] == engine.LimitRetry {
+		stats.Brokers = append(stats.Brokers, BrokerStats{Broker: noLeader, Limit: LimitRetry})
+	}
+	return stats, l.engine.Troubles(now)
+}
+
+// limitOf adds the buffer, of which the engine knows nothing, to the engine's limits.
+// Of the prices, only MaxRequestRate can be what fills it.
+func (l *loop) limitOf(limit engine.Limit, bufferFull bool) Limit {
+	if bufferFull && (limit == engine.LimitNone || limit == engine.LimitPrice && l.settings.MaxRequestRate == 0) {
+		return LimitBuffer
+	}
+	return engineLimits[limit]
+}

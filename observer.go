@@ -1,0 +1,172 @@
+package saramapipe
+
+import (
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/logging"
+	"github.com/saramapipe/saramapipe/internal/message"
+	"github.com/saramapipe/saramapipe/internal/metrics"
+	"github.com/saramapipe/saramapipe/internal/panics"
+)
+
+// observer turns what a producer does into counts, log lines and calls of the user's hooks.
+type observer struct {
+	log   logging.Logger
+	hooks Hooks
+
+	succeeded, failed, unknown              atomic.Int64
+	requests, batches, sentBytes, throttles atomic.Int64
+
+	// The loop's lock guards these.
+	producerIDErr     error // the latest failure of InitProducerId
+	unsequencedLogged bool
+}
+
+func newObserver(s *settings) *observer {
+	o := &observer{log: s.log}
+	if s.Hooks != nil {
+		o.hooks = *s.Hooks
+	}
+	return o
+}
+
+func (o *observer) addCounts(stats *Stats) {
+	// In this order, so that Unknown is never above Failed.
+	stats.Unknown, stats.Failed, stats.Succeeded = o.unknown.Load(), o.failed.Load(), o.succeeded.Load()
+	stats.Requests, stats.Batches, stats.SentBytes = o.requests.Load(), o.batches.Load(), o.sentBytes.Load()
+	stats.Throttles = o.throttles.Load()
+}
+
+var eventLines = [...]struct {
+	level slog.Level
+	text  string
+}{
+	engine.EventRetry:         {slog.LevelWarn, "retrying"},
+	engine.EventRecovered:     {slog.LevelInfo, "the partition takes messages again"},
+	engine.EventEpochBump:     {slog.LevelWarn, "restarting the partition's sequence numbers"},
+	engine.EventUnsequenced:   {slog.LevelWarn, "the broker refuses numbered batches for this partition"},
+	engine.EventOldTimestamps: {slog.LevelInfo, "a message was over an hour old, so the partition keeps to five batches in flight"},
+}
+
+// effects runs under the loop's lock.
+func (o *observer) effects(fx *engine.Effects[message.Message]) {
+	for i := range fx.Events {
+		event := &fx.Events[i]
+		attrs := append(brokerAttr(event.Broker), logging.Topic(event.Topic), logging.Partition(event.Partition))
+		if event.Kind == engine.EventRecovered {
+			attrs = append(attrs, slog.Duration("after", time.Since(event.Since).Round(time.Millisecond)))
+		} else {
+			attrs = appendCause(attrs, event.Err, event.BrokerMessage)
+		}
+		o.log.Log(eventLines[event.Kind].level, eventLines[event.Kind].text, attrs...)
+	}
+	if fx.Unsequenced && !o.unsequencedLogged {
+		o.unsequencedLogged = true
+		o.log.Log(slog.LevelWarn, "the cluster has given no producer ID, or refuses numbered batches; "+
+			"meanwhile each partition sends one batch at a time, and a retry can duplicate it", appendCause(nil, o.producerIDErr, "")...)
+	}
+}
+
+// result comes before the callbacks of its records.
+func (o *observer) result(result *engineResult) {
+	count := int64(len(result.Records))
+	if result.Err == nil {
+		o.succeeded.Add(count)
+		return
+	}
+	o.failed.Add(count)
+	text := "messages failed"
+	if result.MaybeWritten {
+		o.unknown.Add(count)
+		text = "messages failed, but may be in the log"
+	}
+	msg, brokerMessage := result.Records[0].Message.Source, ""
+	attrs := []slog.Attr{logging.Topic(msg.Topic)}
+	if origin := result.Origin; origin != nil { // Otherwise it may not have been given a partition.
+		attrs, brokerMessage = append(brokerAttr(origin.Broker), attrs[0], logging.Partition(msg.Partition)), origin.BrokerMessage
+	}
+	o.log.Log(slog.LevelError, text, appendCause(append(attrs, slog.Int64("messages", count)), result.Err, brokerMessage)...)
+}
+
+// requestEncoded returns what the request's end needs for the hook, or nil without one.
+func (o *observer) requestEncoded(conn *engineConn, request *engineRequest) *RequestInfo {
+	bytes := 0
+	for i := range request.Batches {
+		bytes += request.Batches[i].Stored
+	}
+	o.requests.Add(1)
+	o.batches.Add(int64(len(request.Batches)))
+	o.sentBytes.Add(int64(bytes))
+	if o.hooks.OnRequest == nil {
+		return nil
+	}
+	info := &RequestInfo{Broker: conn.Broker, Start: time.Now(), Batches: make([]BatchInfo, len(request.Batches))}
+	for i := range request.Batches {
+		b := &request.Batches[i]
+		info.Batches[i] = BatchInfo{Topic: b.Topic, Partition: b.Partition, Messages: len(b.Records), Bytes: b.Stored}
+	}
+	return info
+}
+
+func (o *observer) requestAnswered(conn *engineConn, info *RequestInfo, partitions []engine.PartitionResponse, throttle time.Duration) {
+	if throttle > 0 {
+		o.throttles.Add(1)
+		o.log.Log(slog.LevelWarn, "throttled by a quota", logging.Broker(conn.Broker), slog.Duration("pause", throttle))
+	}
+	if info == nil {
+		return
+	}
+	info.Throttle = throttle
+	for i := range partitions {
+		info.Batches[i].Err, info.Batches[i].BrokerMessage = partitions[i].Err, partitions[i].Message
+	}
+	o.requestEnded(info, nil)
+}
+
+func (o *observer) requestEnded(info *RequestInfo, err error) {
+	if info == nil {
+		return
+	}
+	info.Duration, info.Err = time.Since(info.Start), err
+	if err != nil {
+		for i := range info.Batches {
+			info.Batches[i].Err = err
+		}
+	}
+	panics.Handle(func() { o.hooks.OnRequest(*info) })
+}
+
+func logLostConnection(log logging.Logger, broker int32, address string, wasReady bool, cause error) {
+	text := "connecting failed"
+	if wasReady {
+		text = "the connection failed"
+	}
+	log.Log(slog.LevelWarn, text, appendCause(append(brokerAttr(broker), logging.Address(address)), cause, "")...)
+}
+
+// brokerAttr is empty for a broker that is not known.
+func brokerAttr(id int32) []slog.Attr {
+	if id == metrics.NoBroker {
+		return nil
+	}
+	return []slog.Attr{logging.Broker(id)}
+}
+
+func appendCause(attrs []slog.Attr, cause error, brokerMessage string) []slog.Attr {
+	if cause != nil {
+		attrs = append(attrs, logging.Err(cause))
+	}
+	if code, ok := errors.AsType[sarama.KError](cause); ok {
+		attrs = append(attrs, slog.Int("code", int(code)))
+	}
+	if brokerMessage != "" {
+		attrs = append(attrs, slog.String("broker_message", brokerMessage))
+	}
+	return attrs
+}
