@@ -11,11 +11,16 @@ import (
 
 func TestMiscount(t *testing.T) {
 	drained, abandoned := job.Outcome{Sent: 10, Acked: 10}, job.Outcome{Sent: 10, Acked: 7}
-	assert.Empty(t, miscount(drained, 10))
-	assert.Empty(t, miscount(abandoned, 8))
-	assert.Equal(t, "the broker has 9 records, but 10 were sent and 10 acknowledged", miscount(drained, 9))
-	assert.NotEmpty(t, miscount(drained, 11))
-	assert.NotEmpty(t, miscount(abandoned, 6))
+	assert.Empty(t, miscount(job.Load{}, drained, 10))
+	assert.Empty(t, miscount(job.Load{}, abandoned, 8))
+	assert.Equal(t, "the broker has 9 records, but 10 were sent and 10 acknowledged", miscount(job.Load{}, drained, 9))
+	assert.NotEmpty(t, miscount(job.Load{}, drained, 11))
+	assert.NotEmpty(t, miscount(job.Load{}, abandoned, 6))
+
+	twoTransactions := job.Load{Partitions: 3, Group: 5, Transactional: true}
+	for logged, sound := range map[int64]bool{12: false, 13: true, 16: true, 17: false} {
+		assert.Equal(t, sound, miscount(twoTransactions, drained, logged) == "", logged)
+	}
 }
 
 func TestOnlyPlannedRunsAreSavedUnasked(t *testing.T) {

@@ -24,6 +24,11 @@ func (l *lab) measure(ctx context.Context, planned plan.Row, upcoming []plan.Row
 	if err := l.prepareKafka(ctx, planned.Broker, upcoming); err != nil {
 		return row, err
 	}
+	if planned.TxnProtocol != 0 {
+		if skipped, err := l.offerTxnProtocol(ctx, planned.TxnProtocol); skipped != "" || err != nil {
+			return report.Row{Skipped: skipped}, err
+		}
+	}
 	topic := l.newTopic(planned)
 	defer func() { err = errors.Join(err, topic.drop(ctx)) }()
 	if err := topic.ensure(ctx); err != nil {
@@ -154,22 +159,27 @@ func (l *lab) runOnce(ctx context.Context, planned plan.Row, client plan.Client,
 		return job.Outcome{}, err
 	}
 	if outcome.Error == "" {
-		outcome.Error = miscount(outcome, after.records-before.records)
+		outcome.Error = miscount(load, outcome, after.records-before.records)
 		outcome.Cost = meter.cost(after, servedRate(load, outcome))
 		if route.proxy != nil {
 			outcome.LinkShare, outcome.SentRatio = linkUse(load, outcome, planned.LastPhase().Bandwidth, route.proxy.Stats().ProduceBytes)
 		}
 	}
 	if outcome.Error != "" || outcome.Acked != outcome.Sent || j.Rate == 0 && j.Callers == 0 {
-		// Late records would count for the next run, and a flood's fill the memory.
+		// Late records and commit markers would count for the next run, and a flood's fill the memory.
 		err = topic.drop(ctx)
 	}
 	return outcome, err
 }
 
 // miscount says what is wrong with the number of records that a run added to the log.
-func miscount(o job.Outcome, logged int64) string {
-	if logged < o.Acked || logged > o.Sent {
+// The markers of the last transaction may still be on their way.
+func miscount(load job.Load, o job.Outcome, logged int64) string {
+	markers := int64(load.Markers())
+	if markers > 0 {
+		logged -= (o.Sent/int64(load.Group) - 1) * markers
+	}
+	if logged < o.Acked || logged > o.Sent+markers {
 		return fmt.Sprintf("the broker has %d records, but %d were sent and %d acknowledged", logged, o.Sent, o.Acked)
 	}
 	return ""

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/bench/internal/plan"
 	"github.com/saramapipe/saramapipe/bench/internal/sink"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
@@ -28,7 +29,7 @@ type logSize struct{ records, bytes int64 }
 
 func (l *lab) newTopic(planned plan.Row) topic {
 	if planned.Broker == plan.Sink {
-		return &sinkTopic{partitions: planned.Load.Partitions}
+		return &sinkTopic{load: planned.Load, nodes: max(planned.SinkNodes, 1)}
 	}
 	return &kafkaTopic{kafka: l.kafka, partitions: planned.Load.Partitions}
 }
@@ -105,28 +106,29 @@ func (t *kafkaTopic) drop(ctx context.Context) error {
 }
 
 type sinkTopic struct {
-	partitions int32
-	broker     *sink.Broker
+	load    job.Load
+	nodes   int
+	cluster *sink.Cluster
 }
 
 func (t *sinkTopic) name() string      { return sink.Topic }
-func (t *sinkTopic) brokers() []string { return []string{t.broker.Addr().String()} }
+func (t *sinkTopic) brokers() []string { return t.cluster.Seeds() }
 
 func (t *sinkTopic) ensure(context.Context) (err error) {
-	if t.broker == nil {
-		t.broker, err = sink.Start(t.partitions)
+	if t.cluster == nil {
+		t.cluster, err = sink.Start(t.load, t.nodes)
 	}
 	return err
 }
 
 func (t *sinkTopic) size(context.Context) (logSize, error) {
-	return logSize{records: t.broker.Records()}, nil
+	return logSize{records: t.cluster.Records()}, nil
 }
 
 func (t *sinkTopic) drop(context.Context) error {
-	if t.broker != nil {
-		t.broker.Close()
-		t.broker = nil
+	if t.cluster != nil {
+		t.cluster.Close()
+		t.cluster = nil
 	}
 	return nil
 }

@@ -135,13 +135,13 @@ func (w *workers) startJVM(ctx context.Context) error {
 	}
 
 	fmt.Fprintln(os.Stderr, "  warming the Java client for", 2*jvmWarmUp)
-	broker, err := sink.Start(flood.Partitions)
+	cluster, err := sink.Start(flood, 1)
 	if err != nil {
 		return err
 	}
-	defer broker.Close()
+	defer cluster.Close()
 	for _, load := range []job.Load{flood, paced} {
-		if _, err := w.jvm.do(ctx, job.Job{Load: load, Brokers: []string{broker.Addr().String()}, Topic: sink.Topic}, func() {}); err != nil {
+		if _, err := w.jvm.do(ctx, job.Job{Load: load, Brokers: cluster.Seeds(), Topic: sink.Topic}, func() {}); err != nil {
 			return errors.Join(errors.New("in its warm-up"), err)
 		}
 	}

@@ -5,6 +5,7 @@
 package job
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/load"
@@ -72,14 +73,18 @@ type Settings struct {
 	Sticky       bool // partition with saramapipe.NewStickyPartitioner
 	// Baseline gives the job to the worker of another version of saramapipe.
 	Baseline bool `json:"-"`
+	// OneTopic puts the partitions of all the row's topics into one.
+	OneTopic bool `json:"-"`
 }
 
 // Load is what a worker sends.
 type Load struct {
-	Partitions int32
-	Size       int // bytes in each value; for JSON, about that many
-	Content    Content
-	Codec      Codec
+	Partitions int32 // of each topic
+	// Topics, if set, is the number of topics, which take the records in turn. It is only for sarama and saramapipe.
+	Topics  int32
+	Size    int // bytes in each value; for JSON, about that many
+	Content Content
+	Codec   Codec
 	// Producers, if set, is the number of clients that share the Rate.
 	Producers int
 	// Queued, if set, is how many records are kept without a result until the
@@ -91,6 +96,10 @@ type Load struct {
 	// Callers is the number of goroutines that each wait for one record's result
 	// before they send the next. At zero the client's asynchronous API is used.
 	Callers int
+	// Group, if set, is how many records one caller sends together, before it waits for
+	// their results: in a transaction if Transactional, and otherwise by SendMessages.
+	Group         int
+	Transactional bool
 	// RequestBytes, if set, caps the requests of the clients that would
 	// otherwise put a full batch of every partition into one.
 	RequestBytes int
@@ -101,6 +110,17 @@ type Load struct {
 
 	WarmUp time.Duration
 	Phases []time.Duration // measured one after another
+}
+
+// AllPartitions counts those of all topics.
+func (l Load) AllPartitions() int32 { return l.Partitions * max(l.Topics, 1) }
+
+// Markers returns how many offsets the end of each Group takes in the log.
+func (l Load) Markers() int {
+	if !l.Transactional {
+		return 0
+	}
+	return min(l.Group, int(l.AllPartitions()))
 }
 
 // Measured is the length of all phases.
@@ -122,7 +142,7 @@ func (l Load) Window() (from, length time.Duration) {
 }
 
 // Floods reports whether records are sent as fast as the client takes them.
-func (l Load) Floods() bool { return l.Rate == 0 && l.Callers == 0 && l.Queued == 0 }
+func (l Load) Floods() bool { return l.Rate == 0 && l.Callers == 0 && l.Queued == 0 && l.Group == 0 }
 
 // CountsFailures reports whether a failed record is a figure of the run, and not its end.
 func (l Load) CountsFailures() bool { return l.Queued > 0 || l.DeliveryTimeout > 0 }
@@ -149,6 +169,8 @@ func (l Load) Backlog() int {
 	switch {
 	case l.Callers > 0:
 		return l.Callers
+	case l.Group > 0:
+		return l.Group
 	case l.Queued > 0:
 		return l.Queued
 	case l.Rate > 0:
@@ -178,6 +200,23 @@ type Job struct {
 	Profile string // a file for a CPU profile of the measured time
 	// Given is the load's Records, for a worker that cannot make them.
 	Given []load.Record `json:",omitempty"`
+}
+
+// TopicNames returns the job's topics.
+func (j Job) TopicNames() []string {
+	if j.Topics == 0 {
+		return []string{j.Topic}
+	}
+	return NumberedTopics(j.Topic, j.Topics)
+}
+
+// NumberedTopics returns the names of a load's Topics.
+func NumberedTopics(prefix string, count int32) []string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = fmt.Sprint(prefix, "-", i)
+	}
+	return names
 }
 
 // Latency describes the records that fell due in one phase, in milliseconds

@@ -23,14 +23,16 @@ func TestRowsAreWellFormed(t *testing.T) {
 		for _, client := range row.Clients {
 			load := row.LoadFor(client)
 			assert.Equal(t, row.Load.WarmUp, load.WarmUp, "%s: %s", row.Name, client.Name)
-			if load.ClientID != "" || load.SocketTimeout > 0 || load.Queued > 0 {
+			if load.ClientID != "" || load.SocketTimeout > 0 || load.Queued > 0 || load.Topics > 0 || load.Group > 0 && !load.Transactional {
 				assert.Contains(t, []job.Library{job.Saramapipe, job.Sarama}, client.Library, "%s: its worker would ignore the load", row.Name)
 			}
 			assert.True(t, load.DeliveryTimeout == 0 || client.Core, "%s: only the core Producer tells an unknown outcome", row.Name)
 		}
+		assert.True(t, row.Load.Topics == 0 || row.Broker == Sink, "%s: only the sink has several topics", row.Name)
 		assert.Subset(t, row.Clients, row.Once, row.Name)
 		for _, target := range row.Targets {
 			assert.Contains(t, row.Clients, cmp.Or(target.Client, row.Clients[0]), "%s: %s", row.Name, target.Text)
+			assert.True(t, target.Against == Client{} || slices.Contains(row.Clients, target.Against), row.Name)
 			for _, library := range target.Rivals {
 				assert.True(t, slices.ContainsFunc(row.Clients, func(c Client) bool { return c.Library == library }), "%s lacks %s", row.Name, library)
 			}
@@ -55,6 +57,12 @@ func TestABacklogIsWhatTheLinkCarriesInTheLastPhase(t *testing.T) {
 	assert.Equal(t, 10_000, load.Queued)
 	from, length := load.Window()
 	assert.Equal(t, []time.Duration{row.Phases[0].Length, row.Phases[1].Length}, []time.Duration{from, length})
+}
+
+func TestOneTopicHasThePartitionsOfAll(t *testing.T) {
+	row := width(200, 6, 3)
+	wide, one := row.LoadFor(row.Clients[0]), row.LoadFor(row.Clients[1])
+	assert.Equal(t, []int32{200, 6, 0, 1200}, []int32{wide.Topics, wide.Partitions, one.Topics, one.Partitions})
 }
 
 func TestSelection(t *testing.T) {

@@ -71,6 +71,9 @@ type Quota struct {
 type Row struct {
 	Name, Title string
 	Broker      Broker
+	SinkNodes   int // the Sink's brokers, if more than one
+	// TxnProtocol, if set, is the protocol of transactions that the broker offers: 1 or 2.
+	TxnProtocol int16
 	Path        Path
 	Load        job.Load // without its phases
 	Phases      []Phase
@@ -117,6 +120,9 @@ func (r Row) LoadFor(c Client) job.Load {
 	if last := r.LastPhase(); r.Backlog {
 		load.Queued = max(int(last.Length.Seconds()*float64(last.Bandwidth))/load.Size, 1)
 	}
+	if c.OneTopic {
+		load.Partitions, load.Topics = load.AllPartitions(), 0
+	}
 	if c.Library == job.Saramapipe {
 		load.RequestBytes = 0
 	}
@@ -143,6 +149,9 @@ func (r Row) Estimate() time.Duration {
 	overhead := 100*time.Millisecond + 8*r.RoundTrip() + r.Load.DeliveryTimeout // connecting, priming and the last results
 	if !r.Backlog && r.Load.Floods() && r.Broker != Sink {
 		overhead += r.Load.DrainTimeout() + 400*time.Millisecond // a new topic
+	}
+	if r.Load.Transactional {
+		overhead += 15*r.RoundTrip() + 400*time.Millisecond // the first transaction, the last of each stretch, and a new topic
 	}
 	if r.Load.RequestBytes > 0 {
 		overhead += 700 * time.Millisecond // the waits for a burst

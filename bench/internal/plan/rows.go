@@ -54,12 +54,13 @@ func Rows() []Row {
 		keyedJSON(job.Zstd), keyedJSON(job.LZ4), stickyJSON(job.Zstd), stickyJSON(job.LZ4),
 		fleet(), requestQuota(), byteQuota(), narrowBacklog(), narrowDrop(), narrowOverload(),
 		tunedSarama(), optional(slowBroker(1)), optional(slowBroker(12)), optional(jump()), optional(jitter()), optional(narrow()),
-		optional(loopback(1)), loopback(12), callers(), bulkProxied(),
+		optional(loopback(1)), loopback(12), callers(), transactions(1), transactions(2), bulkProxied(),
 		bulkPackets("packets-12p", "12 partitions, default broker buffers", OneNode, 12, Ours, 6),
 		bulkPackets("packets-1p-relaxed", "1 partition, Relaxed, default broker buffers", OneNode, 1, oursRelaxed, 8),
 		bulkPackets("packets-12p-tuned", "12 partitions, broker buffers at -1", TunedBuffers, 12, Ours, 3.5),
 		replicated(20*ms), replicated(70*ms),
-		cpuCore(12), cpuCore(1000), cpuAsync(12), cpuAsync(1000),
+		cpuCore(12), cpuCore(1000), cpuAsync(12), cpuAsync(1000), sendMessages(),
+		width(1000, 1, 3), width(200, 6, 3), width(50, 100, 100),
 	)
 }
 
@@ -294,4 +295,36 @@ func cpuCore(partitions int32) Row {
 func cpuAsync(partitions int32) Row {
 	return cpu("cpu-async", "`AsyncProducer`", partitions, []Client{Ours, Sarama},
 		Target{Figure: RecordRate, Limit: 3, Rivals: onlySarama, Text: "3 times sarama's rate"})
+}
+
+func sendMessages() Row {
+	row := cpu("cpu-sendmessages", "`SendMessages` of 1,000 records", 12, []Client{Ours, Sarama}, ofSarama(CPU, 0.4))
+	row.Load.Group = 1000
+	return row
+}
+
+// width deals the records to the topics in turn, so that no two in a row share one.
+func width(topics, partitions int32, brokers int) Row {
+	oneTopic := Client{"saramapipe-one-topic", job.Settings{Library: job.Saramapipe, OneTopic: true}}
+	row := cpu(fmt.Sprintf("width-%dt", topics), "`AsyncProducer`", partitions, []Client{Ours, oneTopic, Sarama},
+		Target{Figure: RecordRate, Limit: 2, Rivals: onlySarama, Text: "twice sarama's rate"},
+		Target{Figure: CPU, Limit: 1.5, Against: oneTopic, Text: "CPU per record at most 1.5 times that on one topic of as many partitions"})
+	row.Title = fmt.Sprintf("100 B, no delay, %d brokers that discard, %d topics of %s, `AsyncProducer`", brokers, topics, partitionsText(partitions))
+	row.Load.Topics, row.SinkNodes = topics, brokers
+	return row
+}
+
+// transactions has one caller commit one after another. sarama and librdkafka
+// keep to the first protocol whichever the broker offers.
+func transactions(protocol int16) Row {
+	return Row{
+		Name:        fmt.Sprint("transactions-v", protocol),
+		Title:       fmt.Sprintf("Transactions of 100 records of 200 B, 70 ms, 12 partitions, `transaction.version` %d", protocol),
+		TxnProtocol: protocol,
+		Load:        job.Load{Partitions: 12, Size: 200, Group: 100, Transactional: true, WarmUp: 500 * ms},
+		Phases:      []Phase{{Length: 3 * time.Second, Conditions: faultnet.Conditions{RoundTrip: 70 * ms}}},
+		Clients:     []Client{Ours, Sarama, franz, librdkafkaIdempotent, Java},
+		Runs:        3,
+		Targets:     []Target{{Figure: RecordRate, Limit: 1, Rivals: anyPeer, Text: "as many a second as the best peer"}},
+	}
 }

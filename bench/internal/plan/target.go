@@ -80,6 +80,8 @@ type Target struct {
 	Strict bool
 	// Rivals are the libraries to compare with.
 	Rivals []job.Library
+	// Against is another client of ours to compare with, in place of rivals.
+	Against Client
 	// WithinNoise compares with the row's baseline, in place of a limit and rivals.
 	WithinNoise bool
 	// Text states the target.

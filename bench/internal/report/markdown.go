@@ -140,7 +140,7 @@ func columns(planned plan.Row) []column {
 		all = append(all, figureColumn("throttled responses", plan.Throttles, planned))
 	}
 	all = append(all, column{"requests/s", func(s Series) string { return number(s.spread(plan.RequestRate.Of).median) }})
-	if planned.Broker == plan.Sink {
+	if planned.Broker == plan.Sink || planned.Load.Transactional { // whose markers would count as records
 		return all
 	}
 	return append(all, figureColumn("stored, B", plan.StoredBytes, planned), figureColumn("broker CPU, µs", plan.BrokerCPU, planned))

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/bench/internal/plan"
 )
 
@@ -41,7 +40,7 @@ func judge(target plan.Target, planned plan.Row, row Row) verdict {
 	if target.WithinNoise {
 		return judgeNoise(target.Figure, planned, row, ours)
 	}
-	if len(target.Rivals) == 0 {
+	if len(target.Rivals) == 0 && target.Against.Name == "" {
 		if roundTrip := millis(planned.RoundTrip()); target.Figure == plan.P99 && roundTrip > 0 {
 			evidence += fmt.Sprintf(", %.2f round trips", value/roundTrip)
 		}
@@ -107,7 +106,7 @@ type rival struct {
 // rank returns the target's rivals, best first, and the names of those without a result.
 func rank(target plan.Target, planned plan.Row, row Row) (rivals []rival, absent []string) {
 	for _, client := range planned.Clients {
-		if client.Library == job.Saramapipe || !slices.Contains(target.Rivals, client.Library) {
+		if client != target.Against && !slices.Contains(target.Rivals, client.Library) {
 			continue
 		}
 		if s := row.series(client.Name); s.has(target.Figure) {
@@ -155,6 +154,8 @@ func rateUnit(planned plan.Row) (float64, string) {
 	switch {
 	case planned.Broker == plan.Sink:
 		return 1e-6, "M records/s"
+	case planned.Load.Transactional:
+		return 1 / float64(planned.Load.Group), "transactions/s"
 	case planned.Load.Callers > 0:
 		return 1, "records/s"
 	}

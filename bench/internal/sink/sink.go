@@ -1,4 +1,4 @@
-// Package sink is a broker that counts records and discards them, so that a
+// Package sink is a cluster that counts records and discards them, so that a
 // client is the only limit.
 package sink
 
@@ -7,23 +7,23 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/internal/serverwire"
 )
 
-// Topic is the broker's only topic.
+// Topic holds all of a cluster's partitions. Its numbered topics share out the same ones.
 const Topic = "sink"
 
-const (
-	brokerID = 1
-	// recordCountAt is where a record batch says how many records it holds.
-	recordCountAt = 57
-)
+// recordCountAt is where a record batch says how many records it holds.
+const recordCountAt = 57
 
 var versions = []kmsg.ApiVersionsResponseApiKey{
 	{ApiKey: kmsg.Produce.Int16(), MaxVersion: 11},
@@ -33,31 +33,64 @@ var versions = []kmsg.ApiVersionsResponseApiKey{
 	{ApiKey: kmsg.InitProducerID.Int16(), MaxVersion: 4},
 }
 
-// Broker is a running sink.
-type Broker struct {
-	*serverwire.Server
-	ends []atomic.Int64 // by partition
+// Cluster is a running sink.
+type Cluster struct {
+	brokers []*serverwire.Server // by ID
+	topics  map[string]topic
+	ends    []atomic.Int64 // by partition of Topic
+	started chan struct{}
 }
 
-// Start starts a broker on loopback.
-func Start(partitions int32) (_ *Broker, err error) {
-	b := &Broker{ends: make([]atomic.Int64, partitions)}
-	if b.Server, err = serverwire.Listen(b.serve); err != nil {
-		return nil, err
+// topic is a range of the cluster's partitions.
+type topic struct{ first, count int32 }
+
+// Start starts brokers on loopback, which lead the load's partitions in turn.
+func Start(load job.Load, brokers int) (*Cluster, error) {
+	c := &Cluster{
+		topics:  map[string]topic{Topic: {count: load.AllPartitions()}},
+		ends:    make([]atomic.Int64, load.AllPartitions()),
+		started: make(chan struct{}),
 	}
-	return b, nil
+	for i, name := range job.NumberedTopics(Topic, load.Topics) {
+		c.topics[name] = topic{first: int32(i) * load.Partitions, count: load.Partitions}
+	}
+	for range brokers {
+		server, err := serverwire.Listen(c.serve)
+		if err != nil {
+			c.Close()
+			return nil, err
+		}
+		c.brokers = append(c.brokers, server)
+	}
+	close(c.started)
+	return c, nil
+}
+
+// Seeds returns the address of the first broker.
+func (c *Cluster) Seeds() []string { return []string{c.brokers[0].Addr().String()} }
+
+// Close stops every broker.
+func (c *Cluster) Close() {
+	for _, broker := range c.brokers {
+		broker.Close()
+	}
 }
 
 // Records returns how many records have arrived.
-func (b *Broker) Records() int64 {
+func (c *Cluster) Records() int64 {
 	var sum int64
-	for i := range b.ends {
-		sum += b.ends[i].Load()
+	for i := range c.ends {
+		sum += c.ends[i].Load()
 	}
 	return sum
 }
 
-func (b *Broker) serve(_ context.Context, conn net.Conn) {
+func (c *Cluster) serve(ctx context.Context, conn net.Conn) {
+	select {
+	case <-c.started:
+	case <-ctx.Done():
+		return
+	}
 	reader := bufio.NewReader(conn)
 	var in, out []byte
 	for {
@@ -69,7 +102,7 @@ func (b *Broker) serve(_ context.Context, conn net.Conn) {
 		if err != nil {
 			return
 		}
-		answer, err := b.answer(request, conn.LocalAddr().(*net.TCPAddr))
+		answer, err := c.answer(request)
 		if err != nil {
 			return
 		}
@@ -92,7 +125,7 @@ func parse(frame []byte) (serverwire.Header, kmsg.Request, error) {
 	return header, request, err
 }
 
-func (b *Broker) answer(request kmsg.Request, self *net.TCPAddr) (kmsg.Response, error) {
+func (c *Cluster) answer(request kmsg.Request) (kmsg.Response, error) {
 	switch answer := request.ResponseKind().(type) {
 	case *kmsg.ApiVersionsResponse:
 		if answer.ApiKeys = versions; answer.Version > 4 {
@@ -103,33 +136,56 @@ func (b *Broker) answer(request kmsg.Request, self *net.TCPAddr) (kmsg.Response,
 		answer.ProducerID = 1
 		return answer, nil
 	case *kmsg.MetadataResponse:
-		answer.Brokers = []kmsg.MetadataResponseBroker{{NodeID: brokerID, Host: self.IP.String(), Port: int32(self.Port)}}
-		answer.ControllerID = brokerID
-		topic := kmsg.MetadataResponseTopic{Topic: new(Topic), TopicID: [16]byte{1}}
-		replicas := []int32{brokerID}
-		for partition := range int32(len(b.ends)) {
-			topic.Partitions = append(topic.Partitions,
-				kmsg.MetadataResponseTopicPartition{Partition: partition, Leader: brokerID, Replicas: replicas, ISR: replicas})
-		}
-		answer.Topics = []kmsg.MetadataResponseTopic{topic}
+		c.describe(request.(*kmsg.MetadataRequest), answer)
 		return answer, nil
 	case *kmsg.ProduceResponse:
-		return answer, b.discard(request.(*kmsg.ProduceRequest), answer)
+		return answer, c.discard(request.(*kmsg.ProduceRequest), answer)
 	default:
 		return nil, fmt.Errorf("%s is not served", kmsg.NameForKey(request.Key()))
 	}
 }
 
-func (b *Broker) discard(request *kmsg.ProduceRequest, answer *kmsg.ProduceResponse) error {
+func (c *Cluster) describe(request *kmsg.MetadataRequest, answer *kmsg.MetadataResponse) {
+	for id, broker := range c.brokers {
+		addr := broker.Addr()
+		answer.Brokers = append(answer.Brokers, kmsg.MetadataResponseBroker{NodeID: int32(id), Host: addr.IP.String(), Port: int32(addr.Port)})
+	}
+	var names []string
+	if request.Topics == nil {
+		names = slices.Sorted(maps.Keys(c.topics))
+	}
+	for _, wanted := range request.Topics {
+		if wanted.Topic != nil {
+			names = append(names, *wanted.Topic)
+		}
+	}
+	for _, name := range names {
+		t, known := c.topics[name]
+		described := kmsg.MetadataResponseTopic{Topic: &name, TopicID: [16]byte{1}}
+		binary.BigEndian.PutUint64(described.TopicID[8:], uint64(t.first)<<32|uint64(t.count))
+		if !known {
+			described.ErrorCode = kerr.UnknownTopicOrPartition.Code
+		}
+		for partition := range t.count {
+			replicas := []int32{(t.first + partition) % int32(len(c.brokers))}
+			described.Partitions = append(described.Partitions,
+				kmsg.MetadataResponseTopicPartition{Partition: partition, Leader: replicas[0], Replicas: replicas, ISR: replicas})
+		}
+		answer.Topics = append(answer.Topics, described)
+	}
+}
+
+func (c *Cluster) discard(request *kmsg.ProduceRequest, answer *kmsg.ProduceResponse) error {
 	for _, topic := range request.Topics {
+		t := c.topics[topic.Topic]
 		results := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
 		for i, batch := range topic.Partitions {
-			if batch.Partition < 0 || int(batch.Partition) >= len(b.ends) || len(batch.Records) < recordCountAt+4 {
-				return fmt.Errorf("a bad batch for partition %d", batch.Partition)
+			if batch.Partition < 0 || batch.Partition >= t.count || len(batch.Records) < recordCountAt+4 {
+				return fmt.Errorf("a bad batch for partition %d of %s", batch.Partition, topic.Topic)
 			}
 			count := int64(binary.BigEndian.Uint32(batch.Records[recordCountAt:]))
 			results[i].Default()
-			results[i].Partition, results[i].BaseOffset = batch.Partition, b.ends[batch.Partition].Add(count)-count
+			results[i].Partition, results[i].BaseOffset = batch.Partition, c.ends[t.first+batch.Partition].Add(count)-count
 		}
 		answer.Topics = append(answer.Topics, kmsg.ProduceResponseTopic{Topic: topic.Topic, Partitions: results})
 	}

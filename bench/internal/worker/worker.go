@@ -24,7 +24,7 @@ const stallTimeout = 20 * time.Second
 // each slot and the load allocates nothing.
 type Client interface {
 	// Send sends the slot's record. With Callers it waits for the result. The
-	// partition counts only for noise.
+	// partition counts only for noise. With Topics, it is topic + Topics * partition.
 	Send(slot int, partition int32)
 	// Requests returns how many requests had been sent by the time it returns.
 	Requests() (int64, time.Time)
@@ -90,12 +90,18 @@ func perform(j job.Job, connect Connect, started func()) (outcome job.Outcome, e
 	if r.client, err = connect(j, j.Records(), r.done); err != nil {
 		return job.Outcome{}, err
 	}
-	if err := r.prime(); err != nil {
+	prime := r.prime
+	if j.Group > 0 {
+		prime = r.sendGroup
+	}
+	if err := prime(); err != nil {
 		return job.Outcome{}, err
 	}
 	r.counting.Store(j.CountsFailures())
 	started()
 	switch {
+	case j.Group > 0:
+		outcome, err = r.groups()
 	case j.Queued > 0:
 		outcome, err = r.drain()
 	case j.Rate > 0:
@@ -116,7 +122,7 @@ func perform(j job.Job, connect Connect, started func()) (outcome job.Outcome, e
 // prime has each producer send a record for each partition, so that connecting
 // leaves no backlog for the warm-up to clear.
 func (r *run) prime() error {
-	count := min(int(r.Partitions)*max(r.Producers, 1), len(r.busy))
+	count := min(int(r.AllPartitions())*max(r.Producers, 1), len(r.busy))
 	var senders sync.WaitGroup
 	for slot := range count {
 		senders.Go(func() { r.send(slot, slot) })
@@ -148,7 +154,7 @@ func (r *run) send(slot, record int) {
 	if r.Producers > 0 {
 		record /= r.Producers // so that each of them takes every partition in turn
 	}
-	r.client.Send(slot, int32(record%int(r.Partitions)))
+	r.client.Send(slot, int32(record%int(r.AllPartitions())))
 }
 
 func (r *run) done(slot int, err error) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"sync/atomic"
 	"time"
 
@@ -50,6 +51,9 @@ func connectFranz(j job.Job, records []load.Record, done worker.Done) (_ worker.
 	if j.RequestBytes > 0 {
 		options = append(options, kgo.BrokerMaxWriteBytes(int32(j.RequestBytes)))
 	}
+	if j.Transactional {
+		options = append(options, kgo.TransactionalID(rand.Text()))
+	}
 	c.client, err = kgo.NewClient(options...)
 	return c, err
 }
@@ -62,6 +66,15 @@ func (c *franzClient) Send(slot int, partition int32) {
 		return
 	}
 	c.client.Produce(context.Background(), &s.record, s.done)
+}
+
+func (c *franzClient) BeginGroup() error { return c.client.BeginTransaction() }
+
+func (c *franzClient) EndGroup() error {
+	if err := c.client.Flush(context.Background()); err != nil {
+		return err
+	}
+	return c.client.EndTransaction(context.Background(), kgo.TryCommit)
 }
 
 // OnBrokerWrite implements kgo.HookBrokerWrite.

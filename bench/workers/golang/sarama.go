@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
@@ -21,10 +22,16 @@ var saramaCodecs = map[job.Codec]sarama.CompressionCodec{job.Zstd: sarama.Compre
 
 // saramaClient drives sarama and saramapipe, which share their types.
 type saramaClient struct {
-	topic    string
+	saramaAPI
+	topics   []string
 	slots    []saramaSlot
-	produce  func(*sarama.ProducerMessage)
 	registry metrics.Registry
+}
+
+// saramaAPI is the calls that a job makes on its kind of producer. begin and end are set for a Group.
+type saramaAPI struct {
+	produce    func(*sarama.ProducerMessage)
+	begin, end func() error
 }
 
 type saramaSlot struct {
@@ -35,14 +42,14 @@ type saramaSlot struct {
 
 func connectSarama(j job.Job, records []load.Record, done worker.Done) (_ worker.Client, err error) {
 	conf := saramaConfig(j)
-	c := &saramaClient{topic: j.Topic, slots: make([]saramaSlot, len(records)), registry: conf.MetricRegistry}
+	c := &saramaClient{topics: j.TopicNames(), slots: make([]saramaSlot, len(records)), registry: conf.MetricRegistry}
 	for i, record := range records {
 		c.slots[i] = saramaSlot{index: i, value: sarama.ByteEncoder(record.Value)}
 		if record.Key != nil {
 			c.slots[i].key = sarama.ByteEncoder(record.Key)
 		}
 	}
-	c.produce, err = newProducer(j, conf, func(msg *sarama.ProducerMessage, err error) {
+	c.saramaAPI, err = newProducer(j, conf, func(msg *sarama.ProducerMessage, err error) {
 		if err != nil && errors.Is(err, saramapipe.ErrOutcomeUnknown) {
 			err = fmt.Errorf("%w: %w", worker.ErrUnknown, err)
 		}
@@ -71,13 +78,17 @@ func saramaConfig(j job.Job) *sarama.Config {
 	if j.Linger != nil {
 		conf.Producer.Flush.Frequency = *j.Linger
 	}
+	if j.Transactional {
+		conf.Version = sarama.V4_0_0_0 // the first with both protocols, of which the broker offers one
+		conf.Producer.Transaction.ID, conf.Producer.Idempotent, conf.Net.MaxOpenRequests = rand.Text(), true, 1
+	}
 	if j.RequestBytes > 0 {
 		sarama.MaxRequestSize = int32(j.RequestBytes)
 	}
 	return conf
 }
 
-func newProducer(j job.Job, conf *sarama.Config, done func(*sarama.ProducerMessage, error)) (func(*sarama.ProducerMessage), error) {
+func newProducer(j job.Job, conf *sarama.Config, done func(*sarama.ProducerMessage, error)) (saramaAPI, error) {
 	newSync, newAsync := sarama.NewSyncProducer, sarama.NewAsyncProducer
 	pipe := saramapipe.Config{Enable: true, DeliveryTimeout: j.DeliveryTimeout}
 	if j.Relaxed {
@@ -96,21 +107,24 @@ func newProducer(j job.Job, conf *sarama.Config, done func(*sarama.ProducerMessa
 	switch {
 	case j.Core:
 		producer, err := pipe.NewProducer(j.Brokers, conf)
-		return func(msg *sarama.ProducerMessage) {
+		return saramaAPI{produce: func(msg *sarama.ProducerMessage) {
 			if err := producer.Produce(context.Background(), msg, done); err != nil {
 				done(msg, err)
 			}
-		}, err
+		}}, err
 	case j.Callers > 0:
 		producer, err := newSync(j.Brokers, conf)
-		return func(msg *sarama.ProducerMessage) {
+		return saramaAPI{produce: func(msg *sarama.ProducerMessage) {
 			_, _, err := producer.SendMessage(msg)
 			done(msg, err)
-		}, err
+		}}, err
+	case j.Group > 0 && !j.Transactional:
+		producer, err := newSync(j.Brokers, conf)
+		return sendMessagesAPI(producer, done), err
 	}
 	producer, err := newAsync(j.Brokers, conf)
 	if err != nil {
-		return nil, err
+		return saramaAPI{}, err
 	}
 	go func() {
 		for msg := range producer.Successes() {
@@ -122,12 +136,34 @@ func newProducer(j job.Job, conf *sarama.Config, done func(*sarama.ProducerMessa
 			done(failure.Msg, failure.Err)
 		}
 	}()
-	return func(msg *sarama.ProducerMessage) { producer.Input() <- msg }, nil
+	return saramaAPI{func(msg *sarama.ProducerMessage) { producer.Input() <- msg }, producer.BeginTxn, producer.CommitTxn}, nil
 }
 
+// sendMessagesAPI collects a group, and sends it at its end.
+func sendMessagesAPI(producer sarama.SyncProducer, done func(*sarama.ProducerMessage, error)) saramaAPI {
+	var group []*sarama.ProducerMessage
+	return saramaAPI{
+		begin: func() error {
+			group = group[:0]
+			return nil
+		},
+		produce: func(msg *sarama.ProducerMessage) { group = append(group, msg) },
+		end: func() error {
+			err := producer.SendMessages(group)
+			for _, msg := range group {
+				done(msg, err)
+			}
+			return err
+		},
+	}
+}
+
+func (c *saramaClient) BeginGroup() error { return c.begin() }
+func (c *saramaClient) EndGroup() error   { return c.end() }
+
 func (c *saramaClient) Send(slot int, partition int32) {
-	s := &c.slots[slot]
-	s.message = sarama.ProducerMessage{Topic: c.topic, Partition: partition, Key: s.key, Value: s.value, Metadata: s}
+	s, topics := &c.slots[slot], int32(len(c.topics))
+	s.message = sarama.ProducerMessage{Topic: c.topics[partition%topics], Partition: partition / topics, Key: s.key, Value: s.value, Metadata: s}
 	c.produce(&s.message)
 }
 

@@ -8,9 +8,11 @@ import java.io.InputStreamReader;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.UUID;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.concurrent.atomic.AtomicReference;
@@ -53,7 +55,7 @@ public class Worker {
     }
 
     final String topic;
-    final int partitions, rate;
+    final int partitions, rate, transactionRecords;
     final long warmUp;
     final List<Long> phases = new ArrayList<>();
     final boolean noise;
@@ -69,6 +71,7 @@ public class Worker {
         topic = job.get("Topic").asText();
         partitions = job.get("Partitions").asInt();
         rate = job.get("Rate").asInt();
+        transactionRecords = job.get("Transactional").asBoolean() ? job.get("Group").asInt() : 0;
         warmUp = job.get("WarmUp").asLong();
         job.get("Phases").forEach(phase -> phases.add(phase.asLong()));
         JsonNode given = job.path("Given");
@@ -87,15 +90,18 @@ public class Worker {
         String codec = job.get("Codec").asText();
         var brokers = new ArrayList<String>();
         job.get("Brokers").forEach(broker -> brokers.add(broker.asText()));
-        producer = new KafkaProducer<>(Map.<String, Object>of(
+        var settings = new HashMap<>(Map.<String, Object>of(
                 "bootstrap.servers", brokers,
                 "acks", "all",
                 "batch.size", batchBytes,
                 "compression.type", codec.isEmpty() ? "none" : codec,
                 // Every batch reserves the whole limit, however little it holds.
                 "buffer.memory", 256L << 20,
-                "send.buffer.bytes", -1), // tuned by the OS, as for the other clients
-                new ByteArraySerializer(), new ByteArraySerializer());
+                "send.buffer.bytes", -1)); // tuned by the OS, as for the other clients
+        if (transactionRecords > 0) {
+            settings.put("transactional.id", UUID.randomUUID().toString());
+        }
+        producer = new KafkaProducer<>(settings, new ByteArraySerializer(), new ByteArraySerializer());
         requests = producer.metrics().values().stream()
                 .filter(m -> m.metricName().name().equals("request-total") && m.metricName().group().equals("producer-metrics"))
                 .findFirst().orElseThrow();
@@ -103,12 +109,14 @@ public class Worker {
 
     ObjectNode perform() throws Exception {
         try {
-            for (int partition = 0; partition < partitions; partition++) {
-                send(partition, null);
-            }
-            require(() -> acked.get() == partitions);
+            prime();
             System.out.println("started");
-            if (rate > 0) {
+            if (transactionRecords > 0) {
+                transactFor(warmUp);
+                Usage from = usage();
+                transactFor(measured());
+                report(from, usage());
+            } else if (rate > 0) {
                 pace();
             } else {
                 flood();
@@ -121,6 +129,33 @@ public class Worker {
             producer.close(Duration.ZERO);
         }
         return outcome.put("Acked", acked.get()).put("Sent", sent.get());
+    }
+
+    void prime() throws Exception {
+        if (transactionRecords > 0) {
+            producer.initTransactions();
+            transact();
+            return;
+        }
+        for (int partition = 0; partition < partitions; partition++) {
+            send(partition, null);
+        }
+        require(() -> acked.get() == partitions);
+    }
+
+    void transactFor(long length) throws Exception {
+        for (long start = System.nanoTime(); System.nanoTime() - start < length; ) {
+            transact();
+        }
+    }
+
+    void transact() throws Exception {
+        producer.beginTransaction();
+        for (int record = 0; record < transactionRecords; record++) {
+            send(record, null);
+        }
+        producer.commitTransaction();
+        require(() -> acked.get() == sent.get());
     }
 
     void send(int record, AtomicLongArray ackedAt) {

@@ -4,6 +4,8 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"crypto/rand"
 	"encoding/json"
 	"strings"
 	"sync"
@@ -31,7 +33,7 @@ type client struct {
 }
 
 func connect(j job.Job, records []load.Record, done worker.Done) (worker.Client, error) {
-	producer, err := kafka.NewProducer(&kafka.ConfigMap{
+	conf := kafka.ConfigMap{
 		"bootstrap.servers":         strings.Join(j.Brokers, ","),
 		"acks":                      "all",
 		"batch.size":                job.BatchBytes,
@@ -42,14 +44,24 @@ func connect(j job.Job, records []load.Record, done worker.Done) (worker.Client,
 		"go.delivery.report.fields": "none",
 		"go.events.channel.size":    len(records),
 		"go.produce.channel.size":   1,
-	})
+	}
+	if j.Transactional {
+		conf["transactional.id"], conf["enable.idempotence"] = rand.Text(), true
+	}
+	producer, err := kafka.NewProducer(&conf)
 	if err != nil {
 		return nil, err
 	}
 	c := &client{producer: producer, topic: j.Topic, records: records, manual: j.Content == job.Noise, done: done, requestsAt: time.Now()}
 	go c.readEvents()
-	return c, nil
+	if j.Transactional {
+		err = producer.InitTransactions(context.Background())
+	}
+	return c, err
 }
+
+func (c *client) BeginGroup() error { return c.producer.BeginTransaction() }
+func (c *client) EndGroup() error   { return c.producer.CommitTransaction(context.Background()) }
 
 func (c *client) readEvents() {
 	for event := range c.producer.Events() {
