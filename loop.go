@@ -167,24 +167,62 @@ func (l *loop) setBackoff(backoff engineBackoff, length time.Duration) {
 	l.settleLocked(now)
 }
 
-// admit charges a record to the buffer, and then it must be passed to append. If
-// the buffer is full, admit instead returns a channel that says when to try again.
-func (l *loop) admit(r *message.Record) (room <-chan struct{}, err error) {
+// admit charges a record to the buffer, and then it must be passed to append. If the
+// buffer is full, admit instead returns ErrBufferFull or, with wait, a place in line.
+// Either way it ends the linger, since lingering records may be all that fills it.
+func (l *loop) admit(r *message.Record, wait bool) (waiter *buffer.Waiter, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	err = l.refusalLocked()
+	if err == nil && l.buffer.HasRoom() {
+		r.Message.Group = l.buffer.Add(r.Cost)
+		return nil, nil
+	}
+	now := time.Now()
+	switch {
+	case err != nil:
+	case wait:
+		l.lastFull, waiter = now, l.buffer.Wait(r.Cost)
+	default:
+		l.lastFull, err = now, ErrBufferFull
+		l.engine.EndLinger(now)
+	}
+	l.updateFlushingLocked(now)
+	return waiter, err
+}
+
+// refusalLocked returns why no message is taken now, or nil. A transaction that is
+// being committed fails by that refusal.
+func (l *loop) refusalLocked() error {
 	switch {
 	case l.closed:
-		return nil, sarama.ErrShuttingDown
+		return sarama.ErrShuttingDown
 	case l.txn != nil && !l.txn.IsOpen():
 		l.txn.MessageRefused()
-		l.settleLocked(time.Now())
-		return nil, sarama.ErrTransactionNotReady
-	case !l.buffer.HasRoom():
-		l.lastFull = time.Now()
-		return l.buffer.WhenRoom(), nil
+		return sarama.ErrTransactionNotReady
 	}
-	r.Message.Group = l.buffer.Add(r.Cost)
-	return nil, nil
+	return nil
+}
+
+// serveWaitersLocked follows each event that may have made room, or closed the producer.
+func (l *loop) serveWaitersLocked() {
+	if l.buffer.Waiting() == 0 || !l.buffer.HasRoom() && !l.closed {
+		return
+	}
+	if err := l.refusalLocked(); err != nil {
+		l.buffer.RefuseWaiters(err)
+	}
+	l.buffer.AdmitWaiters()
+	l.lastFull = time.Now()
+	l.updateFlushingLocked(l.lastFull)
+}
+
+// stopWaiting takes a sender out of the line, unless its turn has just come.
+func (l *loop) stopWaiting(waiter *buffer.Waiter, cause error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.buffer.Refuse(waiter, cause)
+	l.updateFlushingLocked(time.Now())
 }
 
 // adjustCost corrects what admit has charged for a record.
@@ -192,6 +230,7 @@ func (l *loop) adjustCost(delta int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.buffer.Adjust(delta)
+	l.serveWaitersLocked()
 }
 
 // append hands an admitted record to the engine, or reports its failure.
@@ -233,6 +272,7 @@ func (l *loop) release(d *delivered) {
 	for _, records := range d.slices {
 		l.engine.Recycle(records)
 	}
+	l.serveWaitersLocked()
 }
 
 // whenDelivered returns a channel that is closed once the callbacks of all messages
@@ -257,9 +297,13 @@ func (l *loop) endFlush() {
 }
 
 func (l *loop) addFlushersLocked(delta int) {
-	now := time.Now()
 	l.flushers += delta
-	l.engine.SetFlushing(l.flushers > 0, now)
+	l.updateFlushingLocked(time.Now())
+}
+
+// updateFlushingLocked suspends the linger while anyone waits for results or for room.
+func (l *loop) updateFlushingLocked(now time.Time) {
+	l.engine.SetFlushing(l.flushers+l.buffer.Waiting() > 0, now)
 	l.settleLocked(now)
 }
 
@@ -277,7 +321,7 @@ func (l *loop) stopAdmitting() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
-	l.buffer.WakeSenders()
+	l.serveWaitersLocked()
 }
 
 // abort fails every record, present and future.

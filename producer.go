@@ -167,20 +167,8 @@ func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, don
 	}
 	r := message.Record{Message: message.Message{Source: msg, Done: done}, Cost: message.Overhead}
 	failure := message.Measure(&r)
-	for {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		room, err := p.loop.admit(&r)
-		if err != nil {
-			return err
-		}
-		if room == nil {
-			break
-		}
-		if p.awaitRoom(ctx, room, wait); !wait {
-			return ErrBufferFull
-		}
+	if err := p.admit(ctx, &r, wait); err != nil {
+		return err
 	}
 
 	// From here on the message is owed a result, so a failure goes to its callback.
@@ -202,17 +190,19 @@ func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, don
 	return nil
 }
 
-// awaitRoom ends the linger even if it may not wait, since lingering records may
-// be all that fills the buffer.
-func (p *Producer) awaitRoom(ctx context.Context, room <-chan struct{}, wait bool) {
-	p.loop.beginFlush()
-	defer p.loop.endFlush()
-	if wait {
-		select {
-		case <-room:
-		case <-ctx.Done():
-		}
+func (p *Producer) admit(ctx context.Context, r *message.Record, wait bool) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
+	waiter, err := p.loop.admit(r, wait)
+	if waiter == nil {
+		return err
+	}
+	if err := syncx.Await(ctx, waiter.Done); err != nil {
+		p.loop.stopWaiting(waiter, err)
+	}
+	r.Message.Group = waiter.Group
+	return waiter.Err
 }
 
 // intercept measures the record again, since interceptors may change its size.

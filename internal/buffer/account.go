@@ -1,6 +1,8 @@
 // Package buffer keeps the account behind MaxBufferedBytes and Flush.
 package buffer
 
+import "container/list"
+
 // Account counts each message from its acceptance until its callback has
 // returned. Freeing its bytes any earlier would let a slow reader of results
 // grow memory without bound. An Account is not safe for concurrent use.
@@ -8,8 +10,7 @@ type Account struct {
 	limit    int
 	bytes    int
 	messages int
-	// room is closed when there is room again. It is nil while nobody waits.
-	room chan struct{}
+	waiters  list.List // of *Waiter, oldest first
 	// groups is oldest first. New messages join the last one.
 	groups []*FlushGroup
 }
@@ -59,25 +60,6 @@ func (a *Account) notify() {
 	for len(a.groups) > 1 && a.groups[0].pending == 0 {
 		close(a.groups[0].delivered)
 		a.groups = a.groups[1:]
-	}
-	if a.HasRoom() {
-		a.WakeSenders()
-	}
-}
-
-// WhenRoom returns a channel that is closed when a sender should try again.
-func (a *Account) WhenRoom() <-chan struct{} {
-	if a.room == nil {
-		a.room = make(chan struct{})
-	}
-	return a.room
-}
-
-// WakeSenders closes the channel of [Account.WhenRoom], with or without room.
-func (a *Account) WakeSenders() {
-	if a.room != nil {
-		close(a.room)
-		a.room = nil
 	}
 }
 

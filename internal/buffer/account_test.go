@@ -1,6 +1,7 @@
 package buffer_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,20 +19,32 @@ func TestTheMessageThatCrossesTheLimitIsLetIn(t *testing.T) {
 	require.False(t, a.HasRoom())
 	require.Equal(t, []int{2, 499}, []int{a.Messages(), a.Bytes()})
 
-	room := a.WhenRoom()
 	a.Remove(group, 1, 99)
-	require.False(t, syncx.IsClosed(room), "it is still full")
+	require.False(t, a.HasRoom())
 	a.Remove(group, 1, 400)
-	require.True(t, syncx.IsClosed(room))
+	require.True(t, a.HasRoom())
 }
 
-func TestSendersCanBeWokenWithoutRoom(t *testing.T) {
-	a := buffer.NewAccount(1)
-	a.Add(1)
-	room := a.WhenRoom()
-	a.WakeSenders()
-	require.True(t, syncx.IsClosed(room))
-	require.False(t, syncx.IsClosed(a.WhenRoom()))
+func TestOnlyAsManyWaitersWakeAsFit(t *testing.T) {
+	a := buffer.NewAccount(100)
+	group := a.Add(100)
+	line := []*buffer.Waiter{a.Wait(60), a.Wait(60), a.Wait(60), a.Wait(60)}
+	a.Refuse(line[1], context.Canceled)
+	a.AdmitWaiters()
+	require.Equal(t, 3, a.Waiting(), "it is still full")
+
+	a.Remove(group, 1, 100)
+	a.AdmitWaiters()
+	require.Equal(t, []int{1, 2, 120}, []int{a.Waiting(), a.Messages(), a.Bytes()})
+	require.False(t, syncx.IsClosed(line[3].Done))
+
+	a.Refuse(line[0], context.Canceled) // too late
+	a.RefuseWaiters(context.DeadlineExceeded)
+	for i, want := range []error{nil, context.Canceled, nil, context.DeadlineExceeded} {
+		require.True(t, syncx.IsClosed(line[i].Done))
+		require.Equal(t, want, line[i].Err)
+		require.Equal(t, want == nil, line[i].Group != nil)
+	}
 }
 
 func TestAFlushWaitsForAllEarlierMessagesAndNoLaterOne(t *testing.T) {

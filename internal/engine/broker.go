@@ -16,6 +16,7 @@ type broker[M any] struct {
 	busySince      time.Time // when it was last given something to do after having nothing
 	throttledUntil time.Time
 	linger         lingerState[M]
+	lingerListed   bool // in Engine.lingering
 
 	senders     flow.Senders
 	sendersWait bool // the latest record has brought their count back to its peak

@@ -73,6 +73,7 @@ type Engine[M any] struct {
 	refreshID  int         // the number of the next refresh
 	timers     timers
 	pool       pool[M]
+	lingering  lingering[M]
 	lastTopic  *topic[M] // saves most records a lookup
 
 	fallenBack int // partitions that take only unsequenced batches

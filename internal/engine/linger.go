@@ -17,6 +17,12 @@ type lingerState[M any] struct {
 	partitions     []*Partition[M]
 }
 
+// lingering lists where records linger, so that ending that takes no search.
+type lingering[M any] struct {
+	brokers    []*broker[M]
+	leaderless []*Partition[M]
+}
+
 // SetFlushing suspends or restores lingering and the price of a request, for while someone waits on the results.
 func (e *Engine[M]) SetFlushing(on bool, now time.Time) {
 	e.now = now
@@ -26,16 +32,24 @@ func (e *Engine[M]) SetFlushing(on bool, now time.Time) {
 	if e.flushing = on; !on {
 		return
 	}
+	e.EndLinger(now)
 	for _, b := range e.brokerList {
-		b.endLinger()
 		b.wakeForDemand()
 	}
-	if e.opts.Linger == (Linger{}) {
-		return
-	}
-	for _, p := range e.partitions { // Those without a leader linger nowhere.
-		p.lingerDone = true
+}
+
+// EndLinger releases the records that linger now. It visits only their partitions.
+func (e *Engine[M]) EndLinger(now time.Time) {
+	e.now = now
+	for l := &e.lingering; len(l.leaderless) > 0; {
+		p := pop(&l.leaderless)
+		p.lingersLeaderless, p.lingerDone = false, true
 		p.advance()
+	}
+	for l := &e.lingering; len(l.brokers) > 0; {
+		b := pop(&l.brokers)
+		b.lingerListed = false
+		b.endLinger()
 	}
 }
 
@@ -49,11 +63,17 @@ func (p *Partition[M]) linger(records, bytes int, filled bool) {
 	}
 	if p.conn == nil {
 		p.lingerDone = p.lingerDone || filled
+		if !p.lingersLeaderless {
+			p.lingersLeaderless, e.lingering.leaderless = true, append(e.lingering.leaderless, p)
+		}
 		return
 	}
 
 	b := p.conn.broker
 	state := &b.linger
+	if !b.lingerListed {
+		b.lingerListed, e.lingering.brokers = true, append(e.lingering.brokers, b)
+	}
 	if p.lingeringAt != b {
 		p.lingeringAt = b
 		state.bytes += batchOverhead
@@ -97,7 +117,7 @@ func (b *broker[M]) endLinger() {
 }
 
 func (e *Engine[M]) endLingersIfDue() {
-	for _, b := range e.brokerList {
+	for _, b := range e.lingering.brokers {
 		switch deadline := b.linger.deadline; {
 		case deadline.IsZero():
 		case deadline.After(e.now):

@@ -60,6 +60,24 @@ func TestFlushingSuspendsTheLinger(t *testing.T) {
 	s.sends("")
 }
 
+func TestEndLingerReleasesWhatLingersOnly(t *testing.T) {
+	s := newWarmScript(t, bigBatches, lingering(engine.Linger{Time: time.Hour}))
+	for _, record := range []string{"a", "b"} {
+		s.append(record)
+		s.sends("")
+		s.EndLinger(s.now)
+		s.sends(record)
+	}
+}
+
+func TestEndLingerReachesRecordsWithoutALeader(t *testing.T) {
+	s := newWarmScript(t, bigBatches, lingering(engine.Linger{Time: time.Hour}))
+	s.appendTo(s.Partition("new", 0), "a")
+	s.EndLinger(s.now)
+	s.refresh()
+	s.sends("a")
+}
+
 func TestResendsDoNotLinger(t *testing.T) {
 	s := newWarmScript(t, bigBatches, lingering(engine.Linger{Records: 2}))
 	s.append("ab")

@@ -33,11 +33,12 @@ type Partition[M any] struct {
 
 	trouble trouble
 
-	conn        *Conn[M] // changes only while nothing is in flight
-	nextConn    *Conn[M] // set while it drains in order to move
-	awaitingTxn bool
-	lingerDone  bool       // for everything in unsent
-	lingeringAt *broker[M] // the broker whose next trigger will end its linger
+	conn              *Conn[M] // changes only while nothing is in flight
+	nextConn          *Conn[M] // set while it drains in order to move
+	awaitingTxn       bool
+	lingerDone        bool       // for everything in unsent
+	lingeringAt       *broker[M] // the broker whose next trigger will end its linger
+	lingersLeaderless bool       // it is listed as such in Engine.lingering
 
 	// Its place in its connection's ready queue.
 	queuedAs   demand

@@ -1,0 +1,66 @@
+package saramapipe_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/mocks"
+)
+
+// joinLine calls Produce on a goroutine, and returns once that has come to rest.
+func joinLine(ctx context.Context, p *saramapipe.Producer, msg *sarama.ProducerMessage) <-chan error {
+	returned := make(chan error, 1)
+	go func() { returned <- p.Produce(ctx, msg, nil) }()
+	synctest.Wait()
+	return returned
+}
+
+func TestSendersGetRoomInTheOrderInWhichTheyCame(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.pipe.MaxBufferedBytes = 1
+		f.conf.Producer.Flush.Frequency = time.Hour
+		f.on(kmsg.Produce, always(mocks.Reply{Delay: time.Second}))
+		p, start := f.producer(), time.Now()
+		impatient, giveUp := context.WithCancel(f.Context())
+		var last, cancelled <-chan error
+		for i := range 50 {
+			if last = joinLine(f.Context(), p, numbered(i)); i == 10 {
+				cancelled = joinLine(impatient, p, numbered(-1))
+			}
+		}
+		giveUp()
+		require.ErrorIs(f, <-cancelled, context.Canceled)
+		require.NoError(f, <-last)
+		require.Less(f, time.Since(start), time.Minute, "nothing lingers while a sender waits")
+
+		time.Sleep(time.Minute)
+		f.requireLog(49) // The last one lingers, since nobody waits any more.
+		require.NoError(f, p.Flush(f.Context()))
+		f.requireLog(50)
+		require.Zero(f, p.Stats().BufferedBytes)
+	})
+}
+
+func TestAnInterceptorThatShrinksAMessageMakesRoom(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.pipe.MaxBufferedBytes = 10_000
+		f.conf.Producer.Interceptors = []sarama.ProducerInterceptor{interceptorFunc(func(msg *sarama.ProducerMessage) {
+			if msg.Key != nil {
+				time.Sleep(time.Second)
+				msg.Key = nil
+			}
+		})}
+		f.on(kmsg.Produce, always(mocks.Reply{Delay: 10 * time.Second}))
+		p, start := f.producer(), time.Now()
+		joinLine(f.Context(), p, &sarama.ProducerMessage{Topic: topic, Key: make(sarama.ByteEncoder, 10_000)})
+		require.NoError(f, <-joinLine(f.Context(), p, numbered(0)))
+		require.Equal(f, time.Second, time.Since(start))
+	})
+}
