@@ -101,7 +101,8 @@ type Config struct {
 
 	// ReconnectBackoff is the pause before a broker is dialled again. It doubles
 	// with each failure up to MaxReconnectBackoff, and varies by a fifth either
-	// way. The defaults are 50 ms and 1 s.
+	// way. The defaults are 50 ms and 1 s. If both are left zero, a producer dials
+	// for each retry, as sarama does, so that Producer.Retry sets the pace.
 	ReconnectBackoff    time.Duration
 	MaxReconnectBackoff time.Duration
 
@@ -211,6 +212,12 @@ func (c Config) Validate() error {
 
 // resolveForProducer also checks what producing needs.
 func (c Config) resolveForProducer(conf *sarama.Config) (*settings, error) {
+	if c.ReconnectBackoff == 0 && c.MaxReconnectBackoff == 0 {
+		// Retry backoffs space the dials, except those of a Relaxed connection that others stand in for.
+		if c.MaxReconnectBackoff = retry.ShortPause; c.Ordering == Relaxed {
+			c.MaxReconnectBackoff = retry.PauseLimit(conf.Producer.Retry.Backoff, conf.Producer.Retry.BackoffFunc)
+		}
+	}
 	s, err := c.resolve(conf)
 	switch {
 	case err != nil:

@@ -110,7 +110,7 @@ func (l *loop) MarkAllStale() {
 func (l *loop) BeginRefresh() engine.Refresh {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	refresh := l.engine.BeginRefresh()
+	refresh := l.engine.BeginRefresh(time.Now())
 	l.settleLocked(time.Now())
 	return refresh
 }

@@ -82,7 +82,7 @@ func TestMaybeWrittenBatchKeepsItsSequenceThroughAnotherPartitionsFailure(t *tes
 		failed int
 	}{
 		"a retry":     {sarama.ErrNotEnoughReplicas, 0},
-		"a new epoch": {sarama.ErrTopicAuthorizationFailed, 1},
+		"a new epoch": {sarama.ErrUnknown, 1},
 	} {
 		parallelSetups(t, name, func(t *testing.T, s setup) {
 			if test.failed > 0 {
@@ -102,7 +102,7 @@ func TestMaybeWrittenBatchKeepsItsSequenceThroughAnotherPartitionsFailure(t *tes
 
 			f.refuse(test.code, toPartition(0), first(1))
 			refused := f.sendBehindFullWindow(0)
-			f.failUnwritten(test.code, refused[:test.failed]...)
+			f.failMaybeWritten(test.code, refused[:test.failed]...)
 			f.succeed(refused[test.failed:]...)
 			assert.NotEmpty(t, f.attempts(answeredWith(sarama.ErrOutOfOrderSequenceNumber)))
 
@@ -124,9 +124,9 @@ func TestIdlePartitionCarriesOnAfterAnothersNewEpoch(t *testing.T) {
 		before := f.attempts()[0].producerEpoch()
 		f.forgetAttempts()
 
-		f.refuse(sarama.ErrTopicAuthorizationFailed, first(1))
+		f.refuse(sarama.ErrUnknown, first(1))
 		deliveries := f.sendBehindFullWindow(0)
-		f.failUnwritten(sarama.ErrTopicAuthorizationFailed, deliveries[0])
+		f.failMaybeWritten(sarama.ErrUnknown, deliveries[0])
 		f.succeed(deliveries[1:]...)
 		f.succeed(f.spread(2, 20)...)
 
@@ -183,9 +183,9 @@ func TestExhaustedEpochIsFollowedByANewProducerID(t *testing.T) {
 		f.startWithWindow(window)
 		lastEpoch.lift()
 
-		f.refuse(sarama.ErrTopicAuthorizationFailed, first(1))
+		f.refuse(sarama.ErrUnknown, first(1))
 		deliveries := f.sendBehindFullWindow(window)
-		f.failUnwritten(sarama.ErrTopicAuthorizationFailed, deliveries[0])
+		f.failMaybeWritten(sarama.ErrUnknown, deliveries[0])
 		f.succeed(deliveries[1:]...)
 
 		epochs := distinct(f.attempts(), attempt.producerEpoch)

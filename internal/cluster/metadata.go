@@ -17,7 +17,7 @@ import (
 
 const (
 	// Refreshes that follow each other without a break are spaced by delays that
-	// double between these bounds.
+	// double between these bounds, but never outlast the backoff of a retry.
 	minRefreshGap = 10 * time.Millisecond
 	maxRefreshGap = 100 * time.Millisecond
 	// replacedAfter is how many refreshes in a row must find only a foreign
@@ -86,7 +86,8 @@ func (r *Refresher) Run(ctx context.Context) {
 		defer ticker.Stop()
 		tick = ticker.C
 	}
-	gaps := retry.NewExponential(minRefreshGap, maxRefreshGap)
+	longestGap := min(maxRefreshGap, retry.PauseLimit(r.Sarama.Producer.Retry.Backoff, r.Sarama.Producer.Retry.BackoffFunc))
+	gaps := retry.NewExponential(min(minRefreshGap, longestGap), longestGap)
 	for {
 		if len(r.Wanted) == 0 {
 			gaps.Reset()

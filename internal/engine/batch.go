@@ -64,6 +64,7 @@ type batch[M any] struct {
 
 	failures  int   // its own attempts that failed
 	missed    int   // attempts that failed behind another batch, or that it did not get
+	lookups   int   // lookups that found no leader for it, each with its retries
 	sharing   bool  // it pays for the failures of the batches before it
 	paidUntil int   // the partition's count of backoffs, once it has paid for the failures before the next
 	waits     int   // attempts that drew CONCURRENT_TRANSACTIONS

@@ -153,8 +153,7 @@ func (e *Engine[M]) OnUnreachable(c *Conn[M], cause error, now time.Time) {
 		ready = append(ready, p)
 	}
 	for _, p := range ready {
-		p.countMissedAttempt(cause)
-		p.noteFailure(cause, errcode.RefreshAlways)
+		p.onUnreachable(cause)
 		p.advance()
 	}
 }

@@ -48,14 +48,12 @@ func TestABrokerThatTakesOnlyIssuedEpochsKeepsItsSequences(t *testing.T) {
 	s := newWarmScript(t, retries(0))
 	for id := int64(8); id < 11; id++ {
 		s.stream("ab")
-		s.refuse(forbidden, outOfOrder)
-		s.refusedPass("b", "")
-		s.refresh()
+		s.refuse(kafkamodel.UnknownServerError, outOfOrder)
 		s.sends("b")
 		s.refuse(kafkamodel.InvalidProducerIDMapping)
 		assert.Equal(t, s.grant(id), s.sends("b"))
 		s.ack(0)
-		s.reports("a! b@0")
+		s.reports("a? b@0")
 	}
 }
 

@@ -52,6 +52,9 @@ type topic[M any] struct {
 	byIndex    map[int32]*Partition[M]
 	partitions []*Partition[M]
 	stale      bool
+	refreshing int           // the refresh under way that covers it, or 0
+	askedAt    time.Time     // when the latest began
+	lookupTook time.Duration // by the latest that was answered
 	sizeLimit  sizeLimit
 	price      flow.BatchPrice
 }
@@ -61,7 +64,7 @@ type route struct {
 	Leader
 	highestEpoch   int32 // above Epoch if we have gone back to an older leader
 	awaitedRefresh int   // if not 0, nothing is sent until this refresh has ended
-	failedLookups  int
+	outage         outage
 	staleResponses int
 }
 
@@ -97,6 +100,16 @@ func (p *Partition[M]) awaitRefresh() {
 	p.route.awaitedRefresh = p.engine.refreshID
 }
 
+// joinRefresh is awaitRefresh, but makes do with a refresh that is under way. Only a
+// later one can confirm the leader that has refused a pass.
+func (p *Partition[M]) joinRefresh() {
+	if p.topic.refreshing == 0 || p.stream.Confirming() {
+		p.awaitRefresh()
+	} else {
+		p.route.awaitedRefresh = p.topic.refreshing
+	}
+}
+
 // MarkAllStale makes the next refresh cover every topic in use.
 func (e *Engine[M]) MarkAllStale() {
 	for _, t := range e.topicList {
@@ -107,14 +120,14 @@ func (e *Engine[M]) MarkAllStale() {
 // BeginRefresh returns the topics to ask about. Unless there are none, the
 // caller ends it with [Engine.Refreshed] or [Engine.RefreshFailed] before it
 // begins another.
-func (e *Engine[M]) BeginRefresh() Refresh {
+func (e *Engine[M]) BeginRefresh(now time.Time) Refresh {
 	r := Refresh{id: e.refreshID, Idle: !slices.ContainsFunc(e.stale, (*topic[M]).hasRecords)}
 	var later []*topic[M]
 	for _, t := range e.stale {
 		if t.stale = !r.Idle && !t.hasRecords(); t.stale {
 			later = append(later, t)
 		} else {
-			r.Topics = append(r.Topics, t.name)
+			r.Topics, t.refreshing, t.askedAt = append(r.Topics, t.name), r.id, now
 		}
 	}
 	e.stale, e.effects.Refresh = later, len(later) > 0
@@ -131,7 +144,7 @@ func (e *Engine[M]) Refreshed(r Refresh, topics []TopicMetadata, now time.Time) 
 		if recreated {
 			t.id, t.sizeLimit = metadata.ID, sizeLimit{}
 		}
-		t.leaders = metadata.Leaders
+		t.leaders, t.refreshing, t.lookupTook = metadata.Leaders, 0, now.Sub(t.askedAt)
 		for _, p := range t.partitions {
 			if recreated {
 				p.forgetLog()
@@ -146,8 +159,10 @@ func (e *Engine[M]) Refreshed(r Refresh, topics []TopicMetadata, now time.Time) 
 func (e *Engine[M]) RefreshFailed(r Refresh, cause error, now time.Time) {
 	e.now = now
 	for _, name := range r.Topics {
-		for _, p := range e.topics[name].partitions {
-			if p.endWait(r.id) {
+		t := e.topics[name]
+		t.refreshing = 0
+		for _, p := range t.partitions {
+			if p.route.outage.unanswered = true; p.endWait(r.id) {
 				p.learnedNothing(cause)
 				p.advance()
 			}
@@ -187,6 +202,7 @@ func (p *Partition[M]) applyMetadata(metadata TopicMetadata, refreshID int) {
 		leader.Err = metadata.Missing
 	}
 	awaited := p.endWait(refreshID)
+	p.retry.lookedUp, p.route.outage.unanswered = true, false
 	switch {
 	case leader.Err != nil:
 		p.setLeader(Leader{Broker: noLeader.Broker, Epoch: p.route.Epoch})
@@ -200,7 +216,7 @@ func (p *Partition[M]) applyMetadata(metadata TopicMetadata, refreshID int) {
 			p.learnedNothing(ErrStaleMetadata)
 		}
 	default:
-		p.route.failedLookups = 0
+		p.route.outage = outage{}
 		p.setLeader(leader)
 		if awaited && p.stream.Confirming() {
 			p.bumpEpoch()
@@ -237,24 +253,6 @@ func (p *Partition[M]) learnedNothing(cause error) {
 	}
 }
 
-func (p *Partition[M]) lookupFailed(cause error) {
-	if p.stream.InFlight() > 0 {
-		return // advance asks again once the partition has drained.
-	}
-	opts := &p.engine.opts
-	attempt := p.route.failedLookups
-	p.route.failedLookups++
-	if attempt >= opts.LookupRetries {
-		attempt, p.route.failedLookups = 0, 0
-		p.countMissedAttempt(cause)
-	} else {
-		p.observeRetry(cause)
-	}
-	if p.oldest() != nil {
-		p.backoff(Backoff[M]{Lookup: true, Retry: attempt}, true)
-	}
-}
-
 func (p *Partition[M]) setLeader(leader Leader) {
 	if leader.Broker != p.route.Broker || leader.Epoch != p.route.Epoch {
 		p.stream.OnNewLeader()
@@ -282,6 +280,6 @@ func (p *Partition[M]) followLeader() {
 		p.retry.backingOff, p.route.awaitedRefresh = false, 0
 		p.lingerAfterMove()
 	case p.oldest() != nil && !p.retry.backingOff && p.route.awaitedRefresh == 0:
-		p.awaitRefresh()
+		p.joinRefresh()
 	}
 }

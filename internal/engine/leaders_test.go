@@ -52,7 +52,7 @@ func TestRecordsWithoutALeaderFailAfterTheirLookups(t *testing.T) {
 func TestAPermanentMetadataErrorFailsRecordsAtOnce(t *testing.T) {
 	s := newWarmScript(t)
 	s.appendTo(s.Partition("b", 0), "xy")
-	s.Refreshed(s.BeginRefresh(), []engine.TopicMetadata{{Missing: errUnknownTopic, Permanent: true}}, s.now)
+	s.Refreshed(s.BeginRefresh(s.now), []engine.TopicMetadata{{Missing: errUnknownTopic, Permanent: true}}, s.now)
 	s.collect()
 	s.reports("x! y!")
 }
@@ -81,7 +81,7 @@ func TestTheRecordAfterAFailureWaitsForTheNewLeader(t *testing.T) {
 			s.sends("")
 
 			s.leader = engine.Leader{Broker: 1, Epoch: 1}
-			s.endRefresh(s.BeginRefresh())
+			s.endRefresh(s.BeginRefresh(s.now))
 			s.sends("b")
 			assert.Equal(t, int32(1), s.conn.Broker)
 		})
@@ -92,12 +92,12 @@ func TestWithoutRetriesMetadataThatLagsIsAskedForAgain(t *testing.T) {
 	s := newWarmScript(t, retries(0))
 	s.stream("a")
 	s.refuse(kafkamodel.NotLeaderOrFollower)
-	s.endRefresh(s.BeginRefresh())
+	s.endRefresh(s.BeginRefresh(s.now))
 	s.append("b")
 	s.wait(backoff)
 	s.sends("")
 
 	s.leader = engine.Leader{Broker: 1, Epoch: 1}
-	s.endRefresh(s.BeginRefresh())
+	s.endRefresh(s.BeginRefresh(s.now))
 	s.sends("b")
 }

@@ -42,12 +42,12 @@ func TestTheFirstBatchGoesAloneThroughItsRetries(t *testing.T) {
 	s.recover()
 	s.sends("a")
 	s.ack(0)
-	s.sends("b")
+	s.sends("b c")
 	s.ack(1)
 	s.reports("a@0 b@1")
 }
 
-func TestAPassWaitsForTheDrainAndSendsNothingNew(t *testing.T) {
+func TestAPassWaitsForTheDrainAndNewBatchesForItsSuccess(t *testing.T) {
 	s := newWarmScript(t)
 	first := s.stream("abc")
 	s.refuse(notWritten, outOfOrder)
@@ -59,13 +59,46 @@ func TestAPassWaitsForTheDrainAndSendsNothingNew(t *testing.T) {
 	s.recover()
 	again := s.sends("a")
 	s.ack(1)
-	assert.Equal(t, first, append(again, s.sends("b c")...))
+	assert.Equal(t, first, append(again, s.sends("b c d")[:2]...))
+	s.ack(2, 3)
+	s.reports("a@1 b@2 c@3")
+	assert.Equal(t, engine.Counters{Retries: 3}, s.Counters())
+}
+
+func TestNothingNewFollowsAPassThatWasOutOfOrder(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("abc")
+	s.cut()
+	s.append("de")
+	s.sends("a")
+	s.refuse(outOfOrder)
+	s.sends("b c")
 	s.ack(2)
 	s.sends("")
 	s.ack(3)
 	s.sends("d")
-	s.reports("a@1 b@2 c@3")
-	assert.Equal(t, engine.Counters{Retries: 3}, s.Counters())
+}
+
+func TestWhatFollowsABatchThatFailedForGoodGoesAtOnce(t *testing.T) {
+	for name, c := range map[string]struct {
+		code kafkamodel.Code
+		want engine.BatchHeader
+	}{
+		"under its sequences if it is not written": {forbidden, batchHeader(0, 1)},
+		"under the next epoch if it may be":        {kafkamodel.UnknownServerError, batchHeader(1, 0)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for behind, codes := range map[string][]kafkamodel.Code{"": {c.code}, "bc": {c.code, outOfOrder, outOfOrder}} {
+				s := newWarmScript(t)
+				s.stream("a" + behind)
+				s.refuse(codes...)
+				s.append("bc"[len(behind):])
+				assert.Equal(t, []engine.BatchHeader{c.want}, s.sends("b"))
+				s.ack(1)
+				s.sends("c")
+			}
+		})
+	}
 }
 
 func TestTheWindowPacesAPassButDoesNotEndIt(t *testing.T) {
@@ -153,11 +186,10 @@ func TestOldTimestampsKeepToFiveBatchesForGood(t *testing.T) {
 
 func TestTheEpochIsBumpedAfterARefusedPassAndAConfirmation(t *testing.T) {
 	s := newWarmScript(t, retries(0))
-	s.stream("abc")
-	s.refuse(forbidden, outOfOrder, outOfOrder)
-	s.reports("a!")
+	s.stream("bc")
+	s.refuse(outOfOrder, outOfOrder)
 	s.MarkAllStale()
-	begunTooEarly := s.BeginRefresh()
+	begunTooEarly := s.BeginRefresh(s.now)
 	s.refusedPass("b", "c")
 	s.endRefresh(begunTooEarly)
 	s.sends("")

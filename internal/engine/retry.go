@@ -6,19 +6,29 @@ import (
 	"github.com/saramapipe/saramapipe/internal/errcode"
 )
 
+// budgetSteps bounds how many batches a retry budget cuts a queue into. A record may
+// wait for 1/budgetSteps of a long budget before its own begins.
+const budgetSteps = 16
+
 // retryState is what a partition's failures have to say about its next attempt.
 type retryState struct {
 	pending bool            // something failed, and the backoff for it has not begun
 	refresh errcode.Refresh // the strongest wish for metadata among those failures
+	since   time.Time       // the first of them
 	cause   error           // the latest of them
 	streak  int             // backoffs since the last acknowledgement
 	charge  bool            // one of them costs a retry
 	missed  bool            // batches have missed or excused attempts since then
 
+	redial   bool    // the pending failure is a dial, and the next need not wait for a lookup
+	owed     float64 // the part of a retry that failed dials have cost, and batches have not paid
+	lookedUp bool    // metadata has come since they last paid
+
 	backingOff   bool
-	backoffs     int       // counts them
-	resumeAt     time.Time // zero until the backoff has its length
-	refreshAfter bool      // ask for metadata when the backoff ends, and wait for it
+	backoffs     int           // counts them
+	resumeAt     time.Time     // zero until the backoff has its length
+	length       time.Duration // of the latest backoff before a batch
+	refreshAfter bool          // ask for metadata when the backoff ends, and wait for it
 }
 
 // countRetry makes b pay for a failed attempt. What a batch pays while another is
@@ -55,17 +65,21 @@ func (p *Partition[M]) excuse(b *batch[M]) bool {
 	return b.excused <= limit
 }
 
-// shareBudget makes all that is queued at the first of a run of failures pay for each
-// of them, so that a partition without progress holds its records for one budget and
-// not for one a batch. As in sarama, later records wait for a run of their own, and
-// without retries every batch gets its one attempt.
+// shareBudget makes all that is queued pay for a failure, as in sarama, so that a
+// partition without progress holds each record for one budget, however many batches are
+// ahead of it. Without retries every batch gets its one attempt.
 func (p *Partition[M]) shareBudget() {
-	t, oldest := &p.retry, p.oldest()
-	if t.charge || oldest == nil || p.engine.opts.Retries == 0 {
-		return
+	if t := &p.retry; !t.charge && p.engine.opts.Retries > 0 {
+		t.charge = true
+		p.enrol(t.streak)
 	}
-	t.charge, t.missed = true, true
-	if !oldest.sharing {
+}
+
+// enrol starts the budget of what has been queued lately, at the nth failure in a row.
+// It seals the batches, so that later records do not inherit what these pay.
+func (p *Partition[M]) enrol(n int) {
+	p.retry.missed = true
+	if oldest := p.oldest(); oldest != nil && (!oldest.sharing || n%(1+p.engine.opts.Retries/budgetSteps) == 0) {
 		for _, b := range p.batches() {
 			b.sharing, b.sealed = true, true
 		}
@@ -90,13 +104,9 @@ func (p *Partition[M]) countMissed(b *batch[M], cause error) {
 }
 
 // countMissedAttempt makes every batch pay for a chance to send that did not come, because
-// there was no leader or no connection. Nothing may be in flight.
+// there was no connection or no producer ID. Nothing may be in flight.
 func (p *Partition[M]) countMissedAttempt(cause error) {
-	p.retry.missed = true
-	if len(p.unsent) > 0 {
-		// New records would otherwise renew this batch's retries for ever.
-		p.unsent[0].sealed = true
-	}
+	p.enrol(p.retry.streak)
 	for _, b := range p.batches() {
 		p.countMissed(b, cause)
 	}
@@ -105,10 +115,14 @@ func (p *Partition[M]) countMissedAttempt(cause error) {
 
 func (p *Partition[M]) noteFailure(cause error, refresh errcode.Refresh) {
 	t := &p.retry
-	t.pending, t.cause, t.refresh = true, cause, max(t.refresh, refresh)
-	if refresh != errcode.RefreshNever {
+	if !t.pending {
+		t.since = p.engine.now
+	}
+	// A new leader ends the first backoff early. Later ones end with a lookup anyway.
+	if t.streak == 0 && t.refresh == errcode.RefreshNever && refresh != errcode.RefreshNever {
 		p.engine.markStale(p.topic)
 	}
+	t.pending, t.cause, t.refresh = true, cause, max(t.refresh, refresh)
 }
 
 // backOffIfFailed starts one backoff for all that has failed since the last one.
@@ -118,24 +132,27 @@ func (p *Partition[M]) backOffIfFailed() {
 		return
 	}
 	t.streak++
-	refreshAfter := t.refresh == errcode.RefreshAlways || t.refresh == errcode.RefreshIfRepeated && t.streak > 1
 	staleLeader := t.refresh != errcode.RefreshNever
+	// Unless it is idempotent, sarama looks the leader up before every retry, whatever the
+	// error. Without those lookups the same budget would ride out a shorter outage.
+	repeatLookups := staleLeader || e.opts.Sequencing != SequenceAlways
+	refreshAfter := t.refresh == errcode.RefreshAlways || repeatLookups && t.streak > 1 && !t.redial
 	if t.charge {
 		p.chargeQueue()
 	}
-	t.pending, t.charge, t.refresh = false, false, errcode.RefreshNever
+	t.pending, t.charge, t.redial, t.refresh = false, false, false, errcode.RefreshNever
 
 	if e.closing && t.streak-1 > e.opts.Retries {
 		p.failAll(t.cause)
 	}
 	switch oldest := p.oldest(); {
 	case oldest != nil:
-		p.backoff(Backoff[M]{Retry: max(oldest.spentRetries(), 1)}, refreshAfter)
-	case refreshAfter && e.opts.Retries == 0:
+		p.backoff(Backoff[M]{Retry: max(oldest.spentRetries(), 1), from: t.since}, refreshAfter)
+	case staleLeader && refreshAfter && e.opts.Retries == 0:
 		// The next record has one attempt, so give an election time to show.
-		p.backoff(Backoff[M]{Retry: 1}, true)
+		p.backoff(Backoff[M]{Retry: 1, from: t.since}, true)
 	case staleLeader:
-		p.awaitRefresh()
+		p.joinRefresh()
 	}
 }
 
@@ -147,6 +164,7 @@ type Backoff[M any] struct {
 
 	partition *Partition[M]
 	serial    int
+	from      time.Time // the failure, so that draining adds nothing to the wait
 }
 
 func (p *Partition[M]) backoff(backoff Backoff[M], refreshAfter bool) {
@@ -165,11 +183,13 @@ func (p *Partition[M]) backoff(backoff Backoff[M], refreshAfter bool) {
 	}
 }
 
-// SetBackoff gives a backoff its length, counted from now.
+// SetBackoff gives a backoff its length.
 func (e *Engine[M]) SetBackoff(backoff Backoff[M], length time.Duration, now time.Time) {
 	e.now = now
 	if t := &backoff.partition.retry; t.backingOff && t.backoffs == backoff.serial {
-		t.resumeAt = now.Add(length)
+		if t.resumeAt = backoff.from.Add(length); !backoff.Lookup {
+			t.length = length
+		}
 		e.scanBy(t.resumeAt)
 	}
 }
@@ -183,7 +203,7 @@ func (p *Partition[M]) resumeIfDue() {
 	default:
 		t.backingOff = false
 		if t.refreshAfter {
-			p.awaitRefresh()
+			p.joinRefresh()
 		}
 	}
 }
@@ -191,10 +211,12 @@ func (p *Partition[M]) resumeIfDue() {
 // noteProgress forgives what the batches paid for the failures of others.
 func (p *Partition[M]) noteProgress() {
 	if t := &p.retry; t.streak > 0 || t.missed {
-		t.streak, t.missed, t.charge = 0, false, false
+		t.streak, t.owed, t.missed, t.charge = 0, 0, false, false
 		for _, b := range p.batches() {
 			b.missed, b.excused, b.sharing = 0, 0, false
+			b.lookups = 0
 		}
+		p.mergeUnsent()
 	}
 }
 

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -22,11 +23,52 @@ func TestTheQueueSharesTheBudgetOfItsOldestBatch(t *testing.T) {
 	s.refuse(notWritten)
 	s.reports("a! b! c!")
 
-	// What came after the first failure has paid nothing.
-	s.wait(backoff)
+	// What came after the first failure has paid for the second, as in sarama.
+	s.append("e")
+	s.recover()
 	s.sends("d")
 	s.refuse(notWritten)
-	s.reports("")
+	s.reports("d!")
+}
+
+func TestABackoffRunsWhileThePartitionDrains(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("ab")
+	s.refuse(notWritten)
+	s.wait(backoff - ms)
+	s.refuse(outOfOrder)
+	s.sends("")
+	s.wait(ms)
+	s.sends("a")
+}
+
+func TestRepeatedRetriesLookTheLeaderUpUnlessIdempotent(t *testing.T) {
+	for sequencing, atOnce := range map[engine.Sequencing]string{engine.SequenceIfPossible: "", engine.SequenceAlways: "a"} {
+		s := newWarmScript(t, func(o *engine.Options) { o.Sequencing = sequencing })
+		s.append("a")
+		for range 2 {
+			s.sends("a")
+			s.refuse(notWritten)
+			s.wait(backoff)
+		}
+		s.sends(atOnce)
+	}
+}
+
+func TestBatchesThatAnOutageHasSealedAreJoinedAfterIt(t *testing.T) {
+	s := newWarmScript(t, retries(10), bigBatches, func(o *engine.Options) { o.Sequencing, o.MaxRequestRecords = engine.SequenceNever, 3 })
+	s.append("a")
+	for _, record := range "bcde" {
+		s.sends("a")
+		s.append(string(record))
+		s.refuse(notWritten)
+		s.recover()
+	}
+	s.sends("a")
+	s.ack(1)
+	s.sends("bcd")
+	s.ack(2)
+	s.sends("e")
 }
 
 func TestEveryBatchOnALostConnectionPays(t *testing.T) {
@@ -71,6 +113,53 @@ func TestTheWholeQueuePaysForAFailedDial(t *testing.T) {
 	s.failDial()
 	s.reports("a! b!")
 	s.sends("c")
+}
+
+func TestFailedDialsSpendTheBudgetNoFasterThanLookupsAllow(t *testing.T) {
+	s := newWarmScript(t, retries(2))
+	s.append("a")
+	dials := 0
+	for ; len(s.results) == 0; dials++ {
+		s.OnUnreachable(s.conn, errDialFailed, s.now)
+		s.collect()
+		refresh := s.BeginRefresh(s.now)
+		s.wait(backoff)
+		s.endRefresh(refresh)
+	}
+	assert.InDelta(t, 1+2*4, dials, 2, "a retry lasts a backoff and three lookups")
+}
+
+// failLookups has each lookup find no leader, and returns how many records each has failed.
+func (s *script) failLookups(lookups int) (failed []int) {
+	s.leader = engine.Leader{Err: errUnknownTopic}
+	for range lookups {
+		s.results = nil
+		s.recover()
+		failed = append(failed, len(strings.ReplaceAll(strings.Join(s.results, ""), "!", "")))
+	}
+	return failed
+}
+
+func TestWithoutALeaderRecordsFailNoFasterThanInSarama(t *testing.T) {
+	s := newWarmScript(t, retries(0), bigBatches)
+	s.append(strings.Repeat("a", 150))
+	s.failLookups(1) // Nobody has waited for this one.
+	assert.Equal(t, []int{1, 1, 1 + int(10*time.Second/backoff), 0}, s.failLookups(4))
+
+	s.BeginClose()
+	assert.Equal(t, []int{47}, s.failLookups(1))
+}
+
+func TestRecordsThatOutliveAnElectionHaveTheirRetries(t *testing.T) {
+	s := newWarmScript(t, retries(1))
+	s.append("abcd")
+	assert.Equal(t, []int{0, 0, 2}, s.failLookups(3))
+	s.leader = engine.Leader{Broker: 1, Epoch: 1}
+	s.recover()
+	s.results = nil
+	s.sends("c")
+	s.refuse(notWritten)
+	s.reports("")
 }
 
 func TestASuccessForgivesFailedDials(t *testing.T) {

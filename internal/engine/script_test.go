@@ -133,7 +133,7 @@ func (s *script) appendTo(p *engine.Partition[string], letters string) {
 
 func (s *script) refresh() {
 	s.MarkAllStale()
-	s.endRefresh(s.BeginRefresh())
+	s.endRefresh(s.BeginRefresh(s.now))
 }
 
 // endRefresh reports the script's leader for partitions 0 and 1, and broker 9 for partition 2.

@@ -113,7 +113,7 @@ func (w *world) requestRefresh() {
 func (w *world) beginRefresh() {
 	c := &w.control
 	c.refreshWanted = false
-	refresh := w.engine.BeginRefresh()
+	refresh := w.engine.BeginRefresh(w.Now())
 	if len(refresh.Topics) == 0 {
 		c.refreshing = false
 		return

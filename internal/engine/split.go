@@ -155,6 +155,12 @@ func (p *Partition[M]) cut() {
 	b := p.unsent[0]
 	n := p.sendable(b)
 	b.halve = false
+	p.cutAt(n)
+}
+
+// cutAt makes a batch of the first n records of the next new one, and returns it.
+func (p *Partition[M]) cutAt(n int) *batch[M] {
+	b := p.unsent[0]
 	head := *b
 	head.sealed = true
 	head.reset(slices.Clone(b.records[:n]))
@@ -166,6 +172,7 @@ func (p *Partition[M]) cut() {
 		b.maxTimestamp = maxTimestamp(b.records, b.maxTimestamp)
 	}
 	p.unsent = slices.Insert(p.unsent, 0, &head)
+	return &head
 }
 
 // reset leaves b with its history and some of its records.

@@ -19,7 +19,8 @@
 //  2. After a failure the stream drains, and runs a resend pass: on one
 //     connection, every unacked batch again, unchanged and in order, and nothing
 //     new. The oldest goes alone. Any error but OUT_OF_ORDER_SEQUENCE_NUMBER voids
-//     the pass. Passes repeat while a batch is unacked.
+//     the pass. Passes repeat while a batch is unacked. One that has drawn only
+//     successes has done the work of step 1, and new batches follow its last resend.
 //  3. OUT_OF_ORDER_SEQUENCE_NUMBER settles nothing: it is a gap, or a duplicate
 //     that the broker has forgotten. DUPLICATE_SEQUENCE_NUMBER is a success only
 //     for a maybe-written batch whose sequences no other batch has had. Otherwise
@@ -30,11 +31,14 @@
 //     the stream has never sent old timestamps. Otherwise they fail, and are never
 //     resent.
 //  5. A batch that the caller gives up fails alone; the others keep their
-//     sequences.
+//     sequences while any of them is maybe written. Otherwise a pass has nothing to
+//     find out, and the gap is closed at once: by step 7, or by step 6 if the batch
+//     that failed is maybe written.
 //  6. The epoch is bumped only after a whole pass of
 //     OUT_OF_ORDER_SEQUENCE_NUMBER from a leader that fresh metadata confirms, or
-//     when the broker refuses the producer ID or epoch. The unacked batches then get
-//     new sequences, except for those that the proof below does not cover.
+//     when the broker refuses the producer ID or epoch, or as step 5 says. The unacked
+//     batches then get new sequences, except for those that the proof below does not
+//     cover.
 //  7. A batch that is refused for its records or its size, and is not maybe
 //     written, is withdrawn: no pass sends it, and the caller may change it. If the
 //     stream has drained with that batch first in line and nothing behind it maybe

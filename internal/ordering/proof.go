@@ -58,6 +58,13 @@ func (s *Stream[B]) mayRewind() bool {
 	return gap.open && !s.skipsSequences && s.sequences.abandoned <= gap.sequence && !slices.ContainsFunc(s.unacked, holdsItsSequence)
 }
 
+// mayBumpAtOnce reports whether a pass would only run into the sequences of a batch that
+// was given up, and has nothing to find out: no unacked batch can be in the log.
+func (s *Stream[B]) mayBumpAtOnce() bool {
+	return s.mode != Transactional && s.sequences.active && s.sequences.acked < s.sequences.abandoned &&
+		!slices.ContainsFunc(s.unacked, func(b B) bool { return b.entry().maybeWritten })
+}
+
 // MayBeDuplicate reports whether DUPLICATE_SEQUENCE_NUMBER shows b to be written.
 // Otherwise the broker has spent b's sequences on a batch that it refused.
 func (s *Stream[B]) MayBeDuplicate(b B) bool {

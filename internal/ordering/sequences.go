@@ -42,7 +42,7 @@ type sequenceState struct {
 	reused       int64 // the end of the sequences that a rewind has given out again
 }
 
-// gap is the start of the first batch that was refused for its records.
+// gap is the start of the first batch that was withdrawn, or given up unwritten.
 type gap struct {
 	open     bool
 	sequence int64
@@ -67,6 +67,9 @@ func (s *sequenceState) openGap(sequence int64) {
 		s.gap = gap{open: true, sequence: sequence}
 	}
 }
+
+// hasHole reports whether the broker may wait for sequences that will never come.
+func (s *sequenceState) hasHole() bool { return s.gap.open || s.abandoned > s.acked }
 
 func (s *sequenceState) rewind() {
 	s.reused, s.next, s.gap = max(s.reused, s.next), s.gap.sequence, gap{}

@@ -70,6 +70,7 @@ type Stream[B Batch] struct {
 
 	pass        int  // counts resend passes
 	passRefused bool // every response of this pass was OUT_OF_ORDER_SEQUENCE_NUMBER
+	passClean   bool // none was
 	sentOld     bool
 	// skipsSequences says that the broker has counted a batch which it refused.
 	skipsSequences bool
@@ -160,7 +161,18 @@ func (s *Stream[B]) NextResend() (next B, ok bool) {
 // Resend notes another attempt of the batch that [Stream.NextResend] returned.
 func (s *Stream[B]) Resend(b B, now time.Time) BatchHeader {
 	b.entry().pass = s.pass
-	return s.attempt(b, now)
+	header := s.attempt(b, now)
+	s.streamIfRecovered()
+	return header
+}
+
+// streamIfRecovered ends a pass that has had only successes and has nothing left to send.
+// The first shows that the broker has state, as that of a probe would.
+func (s *Stream[B]) streamIfRecovered() {
+	if s.state == resendingOthers && s.passClean && !s.sequences.hasHole() &&
+		!slices.ContainsFunc(s.unacked, func(b B) bool { return !b.entry().inFlight }) {
+		s.state = streaming
+	}
 }
 
 func (s *Stream[B]) attempt(b B, now time.Time) BatchHeader {
@@ -192,6 +204,7 @@ func (s *Stream[B]) OnAck(b B, offset int64, now time.Time) (earlier []Result[B]
 	case s.state == probing && s.sequences.active:
 		s.state = streaming
 	}
+	s.streamIfRecovered()
 	return earlier
 }
 
@@ -199,6 +212,7 @@ func (s *Stream[B]) OnAck(b B, offset int64, now time.Time) (earlier []Result[B]
 func (s *Stream[B]) OnOutOfOrder(b B) {
 	s.endAttempt(b)
 	s.sequences.startRefused = s.sequences.startRefused || b.entry().sequence == 0
+	s.passClean = false
 	switch s.state {
 	case resendingOldest:
 		s.state = resendingOthers
@@ -292,6 +306,8 @@ func (s *Stream[B]) Abandon(b B) Result[B] {
 	maybeWritten := b.entry().maybeWritten || b.entry().inFlight
 	if maybeWritten {
 		s.sequences.abandoned = max(s.sequences.abandoned, endOf(b))
+	} else if s.mode != Transactional && slices.Contains(s.unacked, b) {
+		s.sequences.openGap(b.entry().sequence)
 	}
 	s.remove(b)
 	return Result[B]{Batch: b, Offset: -1, MaybeWritten: maybeWritten}
@@ -329,6 +345,8 @@ func (s *Stream[B]) Advance() Need {
 	case s.state == probing || s.state == streaming:
 	case s.mayRewind():
 		return NeedRequeue
+	case s.mayBumpAtOnce():
+		return NeedEpoch
 	case len(s.unacked) == 0:
 		s.state = probing
 	case !s.sequences.active:
@@ -349,7 +367,7 @@ func (s *Stream[B]) Advance() Need {
 
 func (s *Stream[B]) beginPass() {
 	s.pass++
-	s.passRefused = true
+	s.passRefused, s.passClean = true, true
 	s.state = resendingOldest
 }
 

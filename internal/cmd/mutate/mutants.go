@@ -118,6 +118,8 @@ var mutants = []mutant{
 		{proof, abandonedSince, "s.sequences.abandoned > 0"}}},
 	{"step 6: maybe-written batches of a fenced producer are resequenced", []edit{
 		{proof, "s.sequences.fenced || ", ""}}},
+	{"step 6: the epoch is bumped at once although a batch is maybe written", []edit{
+		{proof, "func(b B) bool { return b.entry().maybeWritten })", "func(B) bool { return false })"}}},
 	{"step 6: resequencing keeps the epoch", []edit{
 		{"ordering/sequences.go", "id.Epoch + 1", "id.Epoch"}}},
 

@@ -69,7 +69,7 @@ func (o *ours) refresh() {
 	for i := range int32(len(o.partitions)) {
 		leaders[i] = engine.Leader{}
 	}
-	if r := o.engine.BeginRefresh(); len(r.Topics) > 0 {
+	if r := o.engine.BeginRefresh(o.Now()); len(r.Topics) > 0 {
 		o.engine.Refreshed(r, []engine.TopicMetadata{{Leaders: leaders}}, o.Now())
 	}
 	o.collect()
