@@ -23,12 +23,17 @@ type call struct {
 	transient bool
 	// maxBytes, if set, fails a request whose frame is larger.
 	maxBytes int
+	// release, if set, makes the call an upload, whose last byte waits until release
+	// agrees. Otherwise that returns when to ask again, unless the writer is woken first.
+	release func() (released bool, askAgain time.Time)
 
 	id       int32
 	deadline time.Time
 	metrics  metrics.Request
 	versions protocol.Versions // of the connection that carried it
-	// maybeWritten is false while no byte of the request has reached the socket.
+	// handshakeRTT is that connection's too, and 0 before its first response.
+	handshakeRTT time.Duration
+	// maybeWritten is false while the broker cannot have the whole request.
 	maybeWritten bool
 	// response and frame are set while a response waits for the older ones.
 	response kmsg.Response
@@ -84,12 +89,15 @@ func (q *inflightQueue) drained() bool {
 	return !q.draining
 }
 
-// register gives c its correlation ID. It comes before the write, since the
-// response can be back before that returns. The caller has checked for room.
+// register counts c as in flight, and gives it its correlation ID unless it is an upload,
+// which has one. It comes before the write, since the response can be back before that
+// returns. The caller has checked for room.
 func (q *inflightQueue) register(c *call, now time.Time, limits timeouts) (id int32) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	c.id = q.ids.take()
+	if c.release == nil {
+		c.id = q.ids.take()
+	}
 	q.startClocks(c, now, limits)
 	if c.expectsResponse() {
 		q.ring[(q.head+q.count)%len(q.ring)] = c
@@ -97,6 +105,14 @@ func (q *inflightQueue) register(c *call, now time.Time, limits timeouts) (id in
 	} else {
 		q.sentWithoutAcks = true
 	}
+	return c.id
+}
+
+// beginUpload gives c its correlation ID, and starts the clock of its write alone.
+func (q *inflightQueue) beginUpload(c *call, now time.Time, limits timeouts) (id int32) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	c.id, q.writeDeadline = q.ids.take(), now.Add(limits.write)
 	return c.id
 }
 

@@ -54,6 +54,16 @@ func (l *loop) onEncoded(request *engineRequest) {
 	l.settleLocked(now)
 }
 
+// releaseUpload reports whether to send an upload's last byte now, or else when to ask again.
+func (l *loop) releaseUpload(request *engineRequest) (bool, time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	released, askAgain := l.engine.Release(request, now)
+	l.settleLocked(now)
+	return released, askAgain
+}
+
 func (l *loop) onResponse(request *engineRequest, partitions []engine.PartitionResponse, throttle time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

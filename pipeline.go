@@ -42,12 +42,17 @@ type pipeline struct {
 	wake      syncx.Signal // wakes the writer
 	// handshake is set while one runs, and then gets every frame.
 	handshake atomic.Pointer[handshake.Handshake]
+	// handshakeRTT is the time from the start to the first frame, which bounds the link's round trip.
+	handshakeRTT atomic.Int64
+	startedAt    time.Time
 
 	// Only the writer uses these.
 	session     handshake.Session
 	renewedAt   time.Time
 	sessionUsed bool // a request has been written since the last handshake
 	served      bool // the write loop has taken a request
+	// lastUpload is how long the latest request was held, if it was an upload.
+	lastUpload time.Duration
 
 	// outer ends when the AsyncBroker hangs up.
 	outer context.Context
@@ -68,6 +73,7 @@ func startPipeline(ctx context.Context, sock *socket.Socket, s *settings, m *met
 		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(s.sarama.ClientID)),
 		inFlight:  inflightQueue{ring: make([]*call, s.MaxInFlight)},
 		wake:      wake,
+		startedAt: time.Now(),
 	}
 	p.ctx, p.fail = context.WithCancelCause(ctx)
 	p.helpers.Go(func() { p.fail(p.readLoop()) })
@@ -121,7 +127,11 @@ func (p *pipeline) writeLoop(source requestSource) error {
 		case count < len(p.inFlight.ring):
 			var c *call
 			if c, askAgain = source.next(); c != nil {
-				p.write(c)
+				if c.release == nil {
+					p.write(c)
+				} else {
+					p.upload(c, timer)
+				}
 				lastBusy, p.sessionUsed, p.served = now, true, true
 				continue
 			}
@@ -135,18 +145,22 @@ func (p *pipeline) writeLoop(source requestSource) error {
 				return errIdle
 			}
 		}
-		pause := time.Until(askAgain)
-		if pause <= 0 {
-			continue
-		}
-		timer.Reset(pause)
-		select {
-		case <-p.wake:
-		case <-timer.C:
-		case <-p.ctx.Done():
-		}
+		p.pause(timer, time.Until(askAgain))
 	}
 	return context.Cause(p.ctx)
+}
+
+// pause waits for so long, unless the writer is woken or the connection fails first.
+func (p *pipeline) pause(timer *time.Timer, length time.Duration) {
+	if length <= 0 {
+		return
+	}
+	timer.Reset(length)
+	select {
+	case <-p.wake:
+	case <-timer.C:
+	case <-p.ctx.Done():
+	}
 }
 
 // write sends one request as one whole frame.
@@ -157,16 +171,23 @@ func (p *pipeline) write(c *call) {
 		c.finish(err)
 		return
 	}
+	p.lastUpload = 0
+	p.send(c, frame.Bytes, 0)
+}
 
+// send puts c in flight by writing its frame, or the rest that follows so many uploaded bytes.
+func (p *pipeline) send(c *call, frame []byte, uploaded int) {
 	// Once it is registered, the reader may finish c at any moment.
 	awaited, usable := c.expectsResponse(), p.ctx.Err() == nil
 	key, now := c.request.Key(), time.Now()
 	c.maybeWritten, c.metrics = usable, p.metrics.RequestBegan(now)
-	setCorrelationID(frame.Bytes, p.inFlight.register(c, now, p.timeouts))
+	if id := p.inFlight.register(c, now, p.timeouts); uploaded == 0 {
+		setCorrelationID(frame, id)
+	}
 	written := false
 	if usable {
-		n, err := p.socket.Write(frame.Bytes)
-		p.metrics.RequestWritten(key, n)
+		n, err := p.socket.Write(frame)
+		p.metrics.RequestWritten(key, uploaded+n)
 		if written = err == nil; !written {
 			p.fail(err)
 		}
@@ -186,7 +207,7 @@ func (p *pipeline) encode(c *call, frame *protocol.Buffer) error {
 	if c.scratch != nil {
 		defer c.scratch.Release()
 	}
-	c.versions = p.session.Versions
+	c.versions, c.handshakeRTT = p.session.Versions, time.Duration(p.handshakeRTT.Load())
 	if err := c.versions.Fit(c.request); err != nil {
 		return err
 	}
@@ -235,9 +256,9 @@ func (p *pipeline) runHandshake() (err error) {
 }
 
 // renewalDue is false until the session has carried a request, so that even the
-// shortest one makes progress.
+// shortest one makes progress. It leaves time for an upload twice as long as the last.
 func (p *pipeline) renewalDue(now time.Time) bool {
-	return p.sessionUsed && !p.session.RenewAt.IsZero() && !now.Before(p.session.RenewAt)
+	return p.sessionUsed && !p.session.RenewAt.IsZero() && !now.Add(2*p.lastUpload).Before(p.session.RenewAt)
 }
 
 // renewSession authenticates again on the same connection (KIP-368).
@@ -262,6 +283,9 @@ func (p *pipeline) readLoop() error {
 		// Whether a frame is for a handshake can be told only once it has begun.
 		if _, err := r.Peek(1); err != nil {
 			return err
+		}
+		if p.handshakeRTT.Load() == 0 {
+			p.handshakeRTT.Store(int64(time.Since(p.startedAt)))
 		}
 		if err := p.readFrame(r); err != nil {
 			return err

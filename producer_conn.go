@@ -67,6 +67,9 @@ func (c *produceConn) next() (*call, time.Time) {
 
 	next := &call{request: produce, scratch: scratch, transient: true}
 	next.done = func(response kmsg.Response, err error) { c.requestDone(request, next, info, response, err) }
+	if request.Upload {
+		next.release = func() (bool, time.Time) { return c.loop.releaseUpload(request) }
+	}
 	return next, time.Time{}
 }
 
@@ -88,6 +91,7 @@ func (c *produceConn) requestDone(request *engineRequest, sent *call, info *Requ
 			}
 		}
 		c.loop.observer.requestAnswered(c.engineConn, info, partitions, protocol.Throttle(response))
+		request.HandshakeRTT = sent.handshakeRTT
 		c.loop.onResponse(request, partitions, protocol.Throttle(response))
 	}
 }

@@ -62,6 +62,9 @@ type batch[M any] struct {
 	halve        bool // it holds an invalid record, which the broker has not named
 	pinned       bool // a writer is reading its records
 
+	upload  *upload[M] // while a spare connection holds it, or its writer reads it
+	uploads int        // counts them
+
 	failures  int   // its own attempts that failed
 	missed    int   // attempts that failed behind another batch, or that it did not get
 	lookups   int   // lookups that found no leader for it, each with its retries
@@ -148,6 +151,10 @@ func (p *Partition[M]) finish(b *batch[M], result Result[M]) {
 		p.latency = p.engine.now.Sub(b.accepted)
 	}
 	result.Records, b.records = b.records, nil
+	if b.pinned { // Only an upload's batch can end under its writer.
+		b.upload.failure = result
+		return
+	}
 	p.release(result)
 	if !b.InFlight() { // Otherwise a request still refers to it.
 		p.engine.pool.putBatch(b)

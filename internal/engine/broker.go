@@ -28,6 +28,10 @@ type broker[M any] struct {
 	moving         int // partitions that are draining for another connection
 	sampler        flow.Sampler
 	scaler         flow.Scaler
+	roundTrips     roundTrips
+
+	spares    int             // connections that take uploads
+	uploaders []*Partition[M] // those that have a batch for them
 }
 
 func (e *Engine[M]) broker(id int32) *broker[M] {
@@ -38,7 +42,7 @@ func (e *Engine[M]) broker(id int32) *broker[M] {
 	if e.opts.Scale {
 		b.active = 1
 	}
-	b.target = b.active
+	b.target, b.scaler = b.active, flow.Scaler{Base: b.active, Fixed: !e.opts.Scale, Timeout: e.opts.RequestTimeout}
 	shared := new(readyQueue[M])
 	for i := range e.opts.Conns {
 		c := &Conn[M]{Broker: id, Index: i, engine: e, broker: b, readyQueue: shared, flow: flow.NewPacer(e.opts.flowParams())}
@@ -62,27 +66,6 @@ func (b *broker[M]) assignConn() *Conn[M] {
 	return b.conns[(b.assigned-1)%b.active]
 }
 
-// measure takes the share of an acknowledged request in the broker's sample.
-func (b *broker[M]) measure(response flow.Sample, baseRTT time.Duration) {
-	e, since := b.engine, b.sampler.Began()
-	if !b.sampler.Record(response, baseRTT, b.active, e.now) || !e.opts.Scale || b.target != b.active || b.moving > 0 {
-		return
-	}
-	sample := b.sampler.Latest()
-	usable := func() int {
-		if b.conns[0].flow.Snapshot(e.now).Throttled {
-			return 1
-		}
-		// If the connections share a narrow link, the round trip grows with their number.
-		affordable := int(time.Duration(b.active) * e.opts.RequestTimeout / 2 / max(sample.RoundTrip(), 1))
-		if e.opts.Relaxed {
-			return min(len(b.conns), affordable)
-		}
-		return min(len(b.conns), affordable, len(b.partitions(since, true)))
-	}
-	b.aimFor(b.scaler.Observe(sample, b.active, usable, e.now))
-}
-
 // partitions returns the broker's partitions that have, or have not, been in use since a time.
 func (b *broker[M]) partitions(since time.Time, busy bool) (found []*Partition[M]) {
 	for _, p := range b.engine.partitions {
@@ -93,18 +76,22 @@ func (b *broker[M]) partitions(since time.Time, busy bool) (found []*Partition[M
 	return found
 }
 
-func (b *broker[M]) aimFor(target int) {
-	if target == b.target {
+func (b *broker[M]) aimFor(width flow.Width) {
+	if width == b.width() {
 		return
 	}
-	if b.target = target; target > b.active {
-		b.engine.tickBy(b.scaler.ShrinkAt())
-		for _, c := range b.conns[b.active:target] {
+	if b.target = width.Conns; b.target > b.active {
+		for _, c := range b.conns[b.active:b.target] {
 			c.wake()
 		}
 	}
+	if b.setSpares(width.Spares); b.isWidened() {
+		b.engine.tickBy(b.scaler.ExpiresAt())
+	}
 	b.reachTarget()
 }
+
+func (b *broker[M]) isWidened() bool { return b.target > b.scaler.Base || b.spares > 0 }
 
 // reachTarget shares the partitions out anew, as soon as the connections are there.
 func (b *broker[M]) reachTarget() {
@@ -137,23 +124,20 @@ func (b *broker[M]) reachTarget() {
 
 // shrinkTo gives up the connections from index on, and waits before it tries them again.
 func (b *broker[M]) shrinkTo(index int) {
-	target := b.target
-	for target > index {
-		target = b.scaler.GiveUp(b.engine.now)
+	width := b.width()
+	for width.Conns+width.Spares > max(index, b.scaler.Base) {
+		width = b.scaler.GiveUp(b.engine.now)
 	}
-	b.aimFor(target)
+	b.aimFor(width)
 }
 
 func (e *Engine[M]) shrinkIfDue() {
-	if !e.opts.Scale {
-		return
-	}
 	for _, b := range e.brokerList {
-		if b.target > 1 && !b.scaler.ShrinkAt().After(e.now) {
-			b.aimFor(b.scaler.Shrink(e.now))
+		if b.isWidened() && !b.scaler.ExpiresAt().After(e.now) {
+			b.aimFor(b.scaler.Expire(e.now))
 		}
-		if b.target > 1 {
-			e.tickBy(b.scaler.ShrinkAt())
+		if b.isWidened() {
+			e.tickBy(b.scaler.ExpiresAt())
 		}
 	}
 }
@@ -191,10 +175,13 @@ func (p *Partition[M]) setConn(c *Conn[M]) {
 		old.setDemand(p, demandNone)
 		old.members--
 		old.broker.senders.Add(-p.records)
-		old.closeIfUnused()
+		if old.closeIfUnused(); old.wantsUpload() {
+			old.wake()
+		}
 	}
 	if p.conn = c; c != nil {
 		c.members++
 		c.broker.senders.Add(p.records)
+		c.takeBackUpload()
 	}
 }

@@ -31,6 +31,11 @@ type Conn[M any] struct {
 	connected bool
 	members   int // partitions that are assigned to it
 
+	spare        bool // it takes uploads while it has no members
+	upload       *upload[M]
+	lastResponse time.Time
+	heldUp       bool // the latest request to be answered took several round trips
+
 	*readyQueue[M]
 }
 
@@ -52,7 +57,7 @@ func (c *Conn[M]) Stats() ConnStats {
 
 // Wanted reports whether there is anything to connect for.
 func (c *Conn[M]) Wanted() bool {
-	if c.isJoining() && !c.connected {
+	if c.isJoining() && !c.connected || c.wantsUpload() {
 		return true
 	}
 	return c.first != nil && !c.isUnused()
@@ -67,7 +72,7 @@ func (c *Conn[M]) isUnused() bool { return c.Index >= c.broker.active && c.membe
 func (c *Conn[M]) isWorking() bool { return c.inFlight > 0 || c.connected && !c.isUnused() }
 
 func (c *Conn[M]) closeIfUnused() {
-	if c.connected && c.isUnused() && !c.isJoining() && c.inFlight == 0 {
+	if c.connected && c.isUnused() && !c.isJoining() && c.inFlight == 0 && !c.spare && c.upload == nil {
 		c.connected = false
 		c.engine.effects.Close = append(c.engine.effects.Close, c)
 	}
@@ -135,7 +140,7 @@ func (e *Engine[M]) OnDisconnected(c *Conn[M], idle bool, now time.Time) {
 func (e *Engine[M]) OnUnreachable(c *Conn[M], cause error, now time.Time) {
 	e.now = now
 	c.connected = false
-	if e.opts.Scale && c.Index > 0 {
+	if e.opts.Scale && c.Index > 0 || c.isSpare() {
 		// The broker may limit connections. If it is down, the first one will tell.
 		c.broker.shrinkTo(c.Index)
 		for _, p := range e.partitions {

@@ -26,7 +26,7 @@ type Effects[M any] struct {
 	Results []Result[M]
 	// Wake lists connections on which [Engine.Next] may now have a request.
 	Wake []*Conn[M]
-	// Close lists connections that are no longer needed.
+	// Close lists connections that are no longer needed, or whose upload is taken back.
 	Close []*Conn[M]
 	// Backoffs wait to be given their length by [Engine.SetBackoff].
 	Backoffs []Backoff[M]
@@ -49,6 +49,9 @@ type Counters struct {
 	Retries int64
 	// EpochBumps counts the times that a partition started its sequences afresh.
 	EpochBumps int64
+	// UploadsReleased and UploadsTakenBack count the batches that went ahead on spare
+	// connections, by their end.
+	UploadsReleased, UploadsTakenBack int64
 }
 
 // Engine is the state of one producer. M is the caller's message, which the
@@ -128,7 +131,7 @@ func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Tim
 		p.countRecords(1)
 		p.linger(1, r.Size, filled)
 		// Most records join a batch that is ready anyway, which changes nothing.
-		if p.queuedAs == demandNone || filled || len(p.unsent) != batches || p.needsCut() {
+		if p.queuedAs == demandNone && len(p.uploads.held) == 0 || filled || len(p.unsent) != batches || p.needsCut() {
 			p.advance()
 		}
 	}

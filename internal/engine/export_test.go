@@ -20,7 +20,13 @@ func (c *Conn[M]) SetFlow(controller flow.Controller) { c.flow = controller }
 // SetConns takes the scaler's place, whose trials outlast a simulated run.
 func (c *Conn[M]) SetConns(conns int, now time.Time) {
 	c.engine.now = now
-	c.broker.aimFor(conns)
+	c.broker.aimFor(flow.Width{Conns: conns})
+}
+
+// SetSpares does the same for uploads.
+func (c *Conn[M]) SetSpares(spares int, now time.Time) {
+	c.engine.now = now
+	c.broker.aimFor(flow.Width{Conns: c.broker.scaler.Base, Spares: spares})
 }
 
 // Conns is the number of connections in use to c's broker.
@@ -28,3 +34,7 @@ func (c *Conn[M]) Conns() int { return c.broker.active }
 
 // IsEmpty is the opposite of [Engine.HasEffects].
 func (fx *Effects[M]) IsEmpty() bool { return fx.isEmpty() }
+
+// Leader and TopicID are where the partition would send now.
+func (p *Partition[M]) Leader() int32     { return p.route.Broker }
+func (p *Partition[M]) TopicID() [16]byte { return p.topic.id }

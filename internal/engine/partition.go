@@ -32,6 +32,7 @@ type Partition[M any] struct {
 	retry retryState
 
 	trouble trouble
+	uploads uploadState[M]
 
 	conn              *Conn[M] // changes only while nothing is in flight
 	nextConn          *Conn[M] // set while it drains in order to move
@@ -85,6 +86,7 @@ func (p *Partition[M]) advance() {
 	} else if p.needsCut() {
 		p.cut()
 	}
+	p.advanceUploads()
 	if p.conn != nil {
 		p.conn.setDemand(p, p.demand())
 	}
@@ -117,7 +119,7 @@ func (p *Partition[M]) demand() demand {
 	switch _, resend := p.stream.NextResend(); {
 	case resend:
 		return demandResend
-	case !p.maySendNew():
+	case !p.maySendNew() || p.waitsForUpload():
 		return demandNone
 	case p.unsent[0].sealed:
 		return demandFull
@@ -130,7 +132,7 @@ func (p *Partition[M]) demand() demand {
 }
 
 func (p *Partition[M]) maySendNew() bool {
-	return len(p.unsent) > 0 && p.lingerDone && !p.awaitingTxn && p.nextConn == nil && p.sizeTrial == nil &&
+	return len(p.unsent) > 0 && !p.unsent[0].pinned && p.lingerDone && !p.awaitingTxn && p.nextConn == nil && p.sizeTrial == nil &&
 		p.stream.MaySend(p.unsent[0], p.engine.now) && !p.awaitsProducerID()
 }
 
@@ -163,6 +165,10 @@ func (p *Partition[M]) take(b *batch[M]) RequestBatch[M] {
 		e.counters.Retries++
 	}
 	b.sent, b.sealed, b.pinned = true, true, true
+	return p.attempt(b, header)
+}
+
+func (p *Partition[M]) attempt(b *batch[M], header BatchHeader) RequestBatch[M] {
 	return RequestBatch[M]{
 		Topic:     p.topic.name,
 		TopicID:   p.topic.id,

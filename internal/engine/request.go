@@ -16,11 +16,19 @@ import (
 // connection's requests must end in the order in which they began.
 type Request[M any] struct {
 	Batches []RequestBatch[M]
-	conn    *Conn[M]
-	sentAt  time.Time
-	shared  bool // the broker had other connections in use
-	token   flow.Token
-	sample  flow.Sample
+	// Upload says to write all but the last byte, and then to ask [Engine.Release].
+	// Until that agrees, the connection carries nothing else.
+	Upload bool
+	// HandshakeRTT, which the caller may set before [Engine.OnResponse], is the round
+	// trip that the connection's handshake has shown.
+	HandshakeRTT time.Duration
+
+	upload *upload[M] // until the release
+	conn   *Conn[M]
+	sentAt time.Time
+	shared bool // the broker had other connections in use
+	token  flow.Token
+	sample flow.Sample
 }
 
 // RequestBatch is one attempt of a batch.
@@ -47,12 +55,15 @@ func (e *Engine[M]) Next(c *Conn[M], now time.Time) (*Request[M], time.Time) {
 		c.connected = true
 		b.reachTarget()
 	}
-	for c.first != nil && !c.isUnused() {
+	if c.wantsUpload() {
+		return c.beginUpload()
+	}
+	for c.first != nil && !c.isUnused() && !c.isFilled() {
 		if ok, at := c.mayWrite(); !ok {
 			return nil, at
 		}
 		// A request stays empty if all that was due was too late.
-		r := &Request[M]{conn: c, sentAt: now, shared: b.inFlight > c.inFlight || b.active > 1}
+		r := &Request[M]{conn: c, sentAt: now, shared: b.inFlight > c.inFlight || b.active+b.spares > 1}
 		if r.fill(); len(r.Batches) > 0 {
 			r.begin()
 			return r, time.Time{}
@@ -124,6 +135,9 @@ func (e *Engine[M]) OnEncoded(r *Request[M], now time.Time) {
 	for i := range r.Batches {
 		a := &r.Batches[i]
 		a.Records, a.batch.pinned = nil, false
+		if r.upload != nil {
+			r.upload.onEncoded()
+		}
 		a.owner.topic.price.OnEncoded(a.batch.size-batchOverhead, a.Stored, now)
 		a.owner.expire()
 		a.owner.advance()
@@ -143,9 +157,7 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 	}
 	rtt := now.Sub(r.sentAt)
 	r.sample.Responses, r.sample.Travelling = 1, rtt*time.Duration(r.sample.Records)
-	if c.ready[demandFull] > 0 || c.isBacklogged() && r.sample.Bytes >= len(r.Batches)*flow.LargeBatchBytes {
-		r.sample.Backlogged = 1
-	}
+	r.noteTransfer()
 	// REQUEST_TIMED_OUT comes after Producer.Timeout, which says nothing of the link.
 	c.unmeasured = slices.ContainsFunc(responses, func(r PartitionResponse) bool { return r.Code == errcode.RequestTimedOut })
 	c.flow.OnResponse(r.token, now)
@@ -159,13 +171,13 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 	r.end()
 
 	switch {
-	case throttle > 0 && e.opts.Scale:
+	case throttle > 0:
 		b.shrinkTo(1)
 		fallthrough
-	case throttle > 0, slices.ContainsFunc(responses, func(r PartitionResponse) bool { return r.Code != errcode.None }):
+	case slices.ContainsFunc(responses, func(r PartitionResponse) bool { return r.Code != errcode.None }):
 		b.sampler.Restart()
 	default:
-		b.measure(r.sample, c.flow.Snapshot(now).BaseRTT)
+		b.measure(r)
 	}
 }
 
@@ -179,6 +191,10 @@ func (e *Engine[M]) OnWritten(r *Request[M], now time.Time) {
 // byte of it reached the socket.
 func (e *Engine[M]) OnLost(r *Request[M], cause error, maybeWritten bool, now time.Time) {
 	e.now = now
+	if r.upload != nil {
+		r.upload.onLost()
+		return
+	}
 	c := r.conn
 	if !c.lost {
 		c.lost, c.lostToBacklog, c.lostAt = true, r.wasBehindBacklog(), now
@@ -211,9 +227,7 @@ func (r *Request[M]) endBehindBacklog(response PartitionResponse, class errcode.
 		a.owner.advance()
 	}
 	r.end()
-	if r.conn.engine.opts.Scale {
-		r.conn.broker.shrinkTo(1)
-	}
+	r.conn.broker.shrinkTo(1)
 }
 
 func (r *Request[M]) endAlike(response PartitionResponse, class errcode.Class) {

@@ -28,6 +28,9 @@ type link struct {
 	encoding *request   // between Next and OnEncoded
 	awaiting []*request // written and not answered, oldest first
 	askAt    time.Time  // the time that Next last named
+
+	held      *request // an upload, between its write and its release
+	takenBack bool     // the latest upload was
 }
 
 // request is one of the engine's, as the network carries it.
@@ -69,6 +72,8 @@ func (l *link) String() string { return fmt.Sprintf("conn %d.%d", l.conn.Broker,
 func (l *link) pump() {
 	switch {
 	case l.dialing || l.encoding != nil:
+	case l.held != nil:
+		l.askForRelease()
 	case l.socket != nil:
 		l.askForRequest()
 	case l.conn.Wanted():
@@ -98,7 +103,12 @@ func (l *link) askForRequest() {
 	if request != nil {
 		l.encoding = l.beginRequest(request)
 		l.After(l.upTo(l.longestEncoding()), l.write)
-	} else if !askAt.IsZero() && !askAt.Equal(l.askAt) {
+	}
+	l.askAgainAt(askAt)
+}
+
+func (l *link) askAgainAt(askAt time.Time) {
+	if !askAt.IsZero() && !askAt.Equal(l.askAt) {
 		l.At(askAt, func() {
 			if l.askAt.Equal(askAt) {
 				l.askAt = time.Time{}
@@ -128,18 +138,28 @@ func (l *link) beginRequest(r *engine.Request[*record]) *request {
 		}
 		req.batches = append(req.batches, p)
 	}
-	l.tracef("%v sends %v", l, req.batches)
-	l.checkRequest(req)
-	for i := range req.batches {
-		l.noteAttempt(&req.batches[i], r.Batches[i].Header)
+	if r.Upload {
+		l.beginUpload(req)
+	} else {
+		l.tracef("%v sends %v", l, req.batches)
+		l.beginAttempts(req)
 	}
 	return req
+}
+
+func (l *link) beginAttempts(req *request) {
+	l.checkRequest(req)
+	for i := range req.batches {
+		l.noteAttempt(&req.batches[i], req.Batches[i].Header)
+	}
 }
 
 func (l *link) write() {
 	req := l.encoding
 	l.checkUntouched(req)
-	l.encoding = nil
+	if l.encoding = nil; req.Upload {
+		l.hold(req)
+	}
 	for _, p := range req.batches {
 		for _, r := range p.records {
 			r.pinned = false
@@ -148,6 +168,18 @@ func (l *link) write() {
 	l.engine.OnEncoded(req.Request, l.Now())
 	l.collect()
 
+	switch {
+	case req.Upload && l.socket.hungUp:
+		l.tearDown(nil)
+	case req.Upload:
+		l.pump()
+	default:
+		l.send(req)
+	}
+}
+
+// send writes a request's last byte.
+func (l *link) send(req *request) {
 	if l.socket.hungUp {
 		l.tearDown(req)
 		return
@@ -181,6 +213,7 @@ func (l *link) read(responses []kafkamodel.Response, throttle time.Duration) {
 	for _, p := range req.batches {
 		p.stream.proving = false
 	}
+	l.maybeChangeSpares()
 	if l.plan.options.Scale && l.percent(10) {
 		conns := 1 + l.IntN(l.plan.options.Conns)
 		l.tracef("broker %d is to have %d connections", l.broker.id, conns)
@@ -209,6 +242,9 @@ func (l *link) tearDown(unwritten *request) {
 	if unwritten != nil {
 		l.lose(unwritten, false)
 	}
+	if l.held != nil {
+		l.loseUpload()
+	}
 	l.socket, l.awaiting, l.askAt = nil, nil, time.Time{}
 	l.noteDisconnection()
 	l.engine.OnDisconnected(l.conn, false, l.Now())
@@ -227,7 +263,7 @@ func (l *link) lose(req *request, maybeWritten bool) {
 }
 
 func (l *link) closeIfIdle() {
-	if l.socket == nil || l.encoding != nil || len(l.awaiting) > 0 || l.conn.Wanted() {
+	if l.socket == nil || l.encoding != nil || l.held != nil || len(l.awaiting) > 0 || l.conn.Wanted() {
 		return
 	}
 	l.tracef("%v closed as idle", l)

@@ -50,6 +50,13 @@ const (
 	pathFalseDuplicate
 	pathIDReplaced
 	pathFallback
+	pathRelease
+	pathReleaseInTransaction
+	pathReleaseAfterResend
+	pathTakenBack
+	pathTakenBackWhileEncoding
+	pathUploadLost
+	pathStarved
 	pathKinds
 )
 
@@ -100,6 +107,13 @@ var pathNames = [pathKinds]string{
 	pathFalseDuplicate:          "DUPLICATE_SEQUENCE_NUMBER for a batch that is not written",
 	pathIDReplaced:              "a new producer ID after a refused epoch",
 	pathFallback:                "no sequences after a refused producer ID",
+	pathRelease:                 "an upload released",
+	pathReleaseInTransaction:    "an upload released in a transaction",
+	pathReleaseAfterResend:      "an upload released behind a batch that was sent again",
+	pathTakenBack:               "an upload taken back",
+	pathTakenBackWhileEncoding:  "an upload taken back under its writer",
+	pathUploadLost:              "an upload lost with its connection",
+	pathStarved:                 "a request starved by uploads",
 }
 
 func (w *world) reach(p path) { w.reached[p] = true }

@@ -184,6 +184,10 @@ type plan struct {
 	firstSequence int64
 
 	holds, flushes, closes, aborts bool
+
+	uploads       bool
+	uploadMemory  int  // how many uploads fill a broker's memory for requests; 0 if none do
+	shortSessions bool // which often end under an upload
 }
 
 func newPlan(d dice) plan {
@@ -217,6 +221,10 @@ func newPlan(d dice) plan {
 		p.chooseTransactions(d)
 	default:
 		p.chooseProducerID(d)
+	}
+	if p.uploads = p.acks != acksNone && !p.options.Relaxed && d.percent(25); p.uploads {
+		p.options.Conns, p.options.Scale = pick(d, 2, 4, 6), d.percent(75)
+		p.uploadMemory, p.shortSessions = pick(d, 0, 0, 0, 0, 1, 2), d.percent(10)
 	}
 	return p
 }

@@ -76,7 +76,7 @@ func (s *socket) kill() {
 }
 
 func (s *socket) serveNext() {
-	if s.serving || len(s.inbox) == 0 {
+	if s.serving || len(s.inbox) == 0 || s.isStarved() {
 		return
 	}
 	s.serving = true

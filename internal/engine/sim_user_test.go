@@ -21,6 +21,7 @@ type record struct {
 	last              bool // sent after the last fault
 
 	attempts         int
+	uploads          int
 	header           engine.BatchHeader // of its latest attempt
 	holdsSequence    bool               // an attempt under that header may have been written
 	pinned           bool

@@ -111,6 +111,9 @@ func (w *world) collect() {
 		w.After(0, w.link(conn).pump)
 	}
 	for _, conn := range fx.Close {
+		if w.link(conn).takeBack() {
+			continue
+		}
 		w.reach(pathClosedConn)
 		if l := w.link(conn); (len(l.awaiting) > 0 || l.encoding != nil) && !l.socket.hungUp {
 			w.violatef("%v is retired while in use", l)

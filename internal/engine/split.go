@@ -67,7 +67,7 @@ func (p *Partition[M]) failLoneRecord(b *batch[M], response *PartitionResponse, 
 	}
 	// Without compression, no record that is as large needs to be tried.
 	p.unsent = slices.DeleteFunc(p.unsent, func(queued *batch[M]) bool {
-		if queued.size > size && !queued.MaybeWritten() {
+		if queued.size > size && !queued.MaybeWritten() && !queued.pinned {
 			p.failRecords(queued, response.Err, func(i int) bool { return queued.records[i].Size >= size })
 		}
 		return queued.finished()
@@ -146,7 +146,7 @@ func (p *Partition[M]) sendable(b *batch[M]) int {
 }
 
 func (p *Partition[M]) needsCut() bool {
-	return len(p.unsent) > 0 && p.sendable(p.unsent[0]) < p.unsent[0].count
+	return len(p.unsent) > 0 && !p.unsent[0].pinned && p.sendable(p.unsent[0]) < p.unsent[0].count
 }
 
 // cut makes a batch of what may go of the next new one. The remainder stays whole,
@@ -162,7 +162,7 @@ func (p *Partition[M]) cut() {
 func (p *Partition[M]) cutAt(n int) *batch[M] {
 	b := p.unsent[0]
 	head := *b
-	head.sealed = true
+	head.sealed, head.upload = true, nil
 	head.reset(slices.Clone(b.records[:n]))
 
 	clear(b.records[:n])

@@ -17,9 +17,12 @@ type Sample struct {
 	Backlogged int // responses that found full batches queued
 	Priced     int // responses to requests that had waited for their price
 	Bytes      int
+	Uploaded   int // those of the bytes that went ahead on spare connections
 	Records    int
 	// Waiting and Travelling are sums over the records, before and after the send.
 	Waiting, Travelling time.Duration
+	// Busy is a sum over the requests, of the time that each had its connection to itself.
+	Busy time.Duration
 }
 
 func (s *Sample) add(other Sample) {
@@ -28,7 +31,9 @@ func (s *Sample) add(other Sample) {
 	s.Backlogged += other.Backlogged
 	s.Priced += other.Priced
 	s.Bytes += other.Bytes
+	s.Uploaded += other.Uploaded
 	s.Records += other.Records
+	s.Busy += other.Busy
 	s.Waiting += other.Waiting
 	s.Travelling += other.Travelling
 }

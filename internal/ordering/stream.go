@@ -146,6 +146,16 @@ func (s *Stream[B]) Send(b B, offer ProducerID, now time.Time) BatchHeader {
 	return s.attempt(b, now)
 }
 
+// Forecast returns the header that [Stream.Send] would give a new batch after so many
+// other records, if nothing else happened first.
+func (s *Stream[B]) Forecast(ahead int, offer ProducerID) BatchHeader {
+	sequences := s.sequences
+	if !sequences.active && offer != NoProducerID {
+		sequences.active, sequences.id = true, offer
+	}
+	return sequences.header(sequences.next + int64(ahead))
+}
+
 // NextResend returns the batch that a pass may send now, if there is one.
 func (s *Stream[B]) NextResend() (next B, ok bool) {
 	if s.state == resendingOthers || s.state == resendingOldest && s.inFlight == 0 {

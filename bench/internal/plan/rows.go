@@ -55,7 +55,8 @@ func Rows() []Row {
 		fleet(), requestQuota(), byteQuota(), narrowBacklog(), narrowDrop(), narrowOverload(),
 		tunedSarama(), optional(slowBroker(1)), optional(slowBroker(12)), optional(jump()), optional(jitter()), optional(narrow()),
 		optional(loopback(1)), loopback(12), callers(), transactions(1), transactions(2), bulkProxied(),
-		bulkPackets("packets-12p", "12 partitions, default broker buffers", OneNode, 12, Ours, 6),
+		bulkPackets("packets-12p", "12 partitions, default broker buffers", OneNode, 12, Ours, 8),
+		bulkPackets("packets-1p", "1 partition, Strict, default broker buffers", OneNode, 1, Ours, 6),
 		bulkPackets("packets-1p-relaxed", "1 partition, Relaxed, default broker buffers", OneNode, 1, oursRelaxed, 8),
 		bulkPackets("packets-12p-tuned", "12 partitions, broker buffers at -1", TunedBuffers, 12, Ours, 3.5),
 		replicated(20*ms), replicated(70*ms),
@@ -264,7 +265,7 @@ func bulkPackets(name, setting string, broker Broker, partitions int32, ours Cli
 	if broker == OneNode {
 		// At 1.5 MB/s, one request with a full batch of each partition would outlast the run.
 		row.Load.RequestBytes = 1 << 20
-		row.Phases[0].Length = 3 * time.Second
+		row.Phases[0].Length = 10 * time.Second
 	}
 	return row
 }

@@ -13,6 +13,7 @@ const (
 	transaction = "engine/transaction.go"
 	txnState    = "txn/state.go"
 	leaders     = "engine/leaders.go"
+	upload      = "engine/upload.go"
 )
 
 // Texts that several mutants replace.
@@ -199,4 +200,36 @@ var mutants = []mutant{
 		{leaders, "p.stream.Fence()", ""}}},
 	{"a response does not wake its connection", []edit{
 		{"engine/request.go", "if c.Wanted() {", "if false {"}}},
+
+	{"upload: released before the batch ahead is answered", []edit{
+		{upload, "u.batch && p.stream.InFlight() == 0 &&", "u.batch &&"}}},
+	{"upload: released out of turn", []edit{
+		{upload, "p.unsent[0] == u.batch &&", ""}}},
+	{"upload: released while the partition may send nothing new", []edit{
+		{upload, " && p.maySendNew()", " && !u.batch.pinned"}}},
+	{"upload: released while throttled", []edit{
+		{upload, "at := broker.throttledUntil", "at := now"}}},
+	{"upload: released under an outdated sequence or epoch", []edit{
+		{upload, "p.forecast(position) == u.header &&", ""}}},
+	{"upload: released although its batch has lost records", []edit{
+		{upload, " && u.batch.count == u.count", ""}}},
+	{"upload: released to a former leader", []edit{
+		{upload, " && p.route.Broker == u.conn.Broker", ""}}},
+	{"upload: released to a former topic", []edit{
+		{upload, " && p.topic.id == u.topicID", ""}}},
+	{"upload: the next batch does not wait for a released one", []edit{
+		{upload, "p.uploads.released || ", ""}}},
+	{"upload: its acknowledgement counts as a probe", []edit{
+		{upload, "p.stream.OnNewConnection()", ""}}},
+	{"upload: begun behind a request in flight", []edit{
+		{upload, " && c.inFlight == 0", ""}}},
+	{"upload: a lost one costs a retry", []edit{
+		{upload, "u.conn.upload, u.conn.connected = nil, false", "u.conn.upload, u.conn.connected = nil, false\n" +
+			"if !u.takenBack { u.batch.cause = errNoCause; u.partition.countRetry(u.batch, 0) }"}}},
+	{"upload: repeated without end", []edit{
+		{upload, " || b.uploads >= maxUploads", ""}}},
+	{"upload: held although it starves the request that it waits for", []edit{
+		{upload, "broker.onStall()", ""}}},
+	{"upload: its batch gets a result under the writer", []edit{
+		{"engine/batch.go", "if b.pinned {", "if false {"}}},
 }

@@ -40,6 +40,7 @@ type mix struct {
 	bandwidth       float64 // bytes a second for each producer; 0 for no limit
 	tcpWindow       int     // bytes a round trip for each connection; likewise
 	connectionLimit int     // for each producer; likewise
+	coldStarts      bool    // a dial takes round trips, and so does TCP's slow start
 
 	perRequest, perBatch         time.Duration // of the broker's CPU
 	replication                  time.Duration // which holds the connection, but no CPU

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -12,12 +13,16 @@ const (
 	requestOverhead = 100 // bytes: the request's header, and those of TCP and IP
 	brokerCores     = 2
 	encodeTime      = 20 * us // for which a request occupies its writer
+
+	initialWindow  = 14_600 // bytes
+	dialRoundTrips = 3      // TCP, ApiVersions and Metadata
 )
 
 // request is what the network and the broker see of a Produce request.
 type request struct {
 	bytes, batches int
-	answered       func(throttle time.Duration)
+	uploaded       int                          // bytes that went ahead
+	answered       func(throttle time.Duration) // nil for those
 }
 
 // uplink is one producer's way to the broker, which its connections share.
@@ -32,6 +37,8 @@ type socket struct {
 	serving, closed         bool
 	lastArrival, lastAnswer time.Duration
 	unsent                  []*request // only while the bandwidth is limited
+	lastSent                time.Duration
+	sentSinceIdle           int
 }
 
 func (w *world) dial(u *uplink) *socket {
@@ -41,7 +48,7 @@ func (w *world) dial(u *uplink) *socket {
 
 func (s *socket) write(r *request) {
 	r.bytes += requestOverhead
-	if s.measuring() {
+	if s.measuring() && r.answered != nil {
 		s.outcome.requests++
 	}
 	if s.unsent = append(s.unsent, r); len(s.unsent) == 1 {
@@ -57,9 +64,18 @@ func (s *socket) transmit(left int) {
 		done = max(done, s.uplink.freeAt) + seconds(float64(piece)/s.bandwidth)
 		s.uplink.freeAt = done
 	}
-	if s.tcpWindow > 0 {
-		done = max(done, s.Elapsed+time.Duration(piece)*s.rtt/time.Duration(s.tcpWindow))
+	window := s.tcpWindow
+	if s.coldStarts { // The window grows by what is sent, and starts afresh after a retransmission timeout.
+		if s.Elapsed-s.lastSent > s.rtt+200*ms {
+			s.sentSinceIdle = 0
+		}
+		window = min(initialWindow+s.sentSinceIdle, cmp.Or(window, math.MaxInt))
+		piece = min(piece, window)
 	}
+	if window > 0 {
+		done = max(done, s.Elapsed+time.Duration(piece)*s.rtt/time.Duration(window))
+	}
+	s.lastSent, s.sentSinceIdle = done, s.sentSinceIdle+piece
 	s.outcome.sentBytes += piece
 	if done == s.Elapsed {
 		s.transmitted(left - piece)
@@ -79,8 +95,10 @@ func (s *socket) transmitted(left int) {
 	r := s.unsent[0]
 	s.lastArrival = max(s.lastArrival, s.Elapsed+s.oneWay())
 	s.After(s.lastArrival-s.Elapsed, func() {
-		s.inbox = append(s.inbox, r)
-		s.serve()
+		if r.bytes += r.uploaded; r.answered != nil {
+			s.inbox = append(s.inbox, r)
+			s.serve()
+		}
 	})
 	if s.unsent = s.unsent[1:]; len(s.unsent) > 0 {
 		s.transmit(s.unsent[0].bytes)

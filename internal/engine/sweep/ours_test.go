@@ -29,12 +29,14 @@ type ours struct {
 
 type conn struct {
 	*ours
-	state    *engine.Conn[record]
-	socket   *socket
-	busy     bool // dialling or encoding
-	askAt    time.Time
-	inFlight []sentRequest
-	watched  bool
+	state     *engine.Conn[record]
+	socket    *socket
+	busy      bool // dialling or encoding
+	askAt     time.Time
+	inFlight  []sentRequest
+	watched   bool
+	held      *engine.Request[record] // an upload
+	uploading bool                    // from the choice of the latest request, if it was an upload
 }
 
 type sentRequest struct {
@@ -106,7 +108,11 @@ func (o *ours) collect() {
 		}
 	}
 	for _, state := range fx.Close {
-		o.conns[state.Index].socket = nil
+		if c := o.conns[state.Index]; c.held != nil || c.busy && c.uploading {
+			o.After(0, c.takeBack)
+		} else {
+			c.socket = nil
+		}
 	}
 	if fx.Refresh {
 		o.After(o.rtt, o.refresh)
@@ -139,15 +145,29 @@ func (c *conn) pump() {
 	case c.socket == nil && c.connectionLimit > 0 && c.state.Index >= c.connectionLimit:
 		c.engine.OnUnreachable(c.state, os.ErrPermission, c.Now())
 		return
+	case c.socket == nil && c.coldStarts:
+		c.busy, c.uploading = true, false
+		c.After(dialRoundTrips*c.rtt, func() {
+			c.socket, c.busy = c.dial(&c.uplink), false
+			c.pump()
+		})
+		return
 	case c.socket == nil:
 		c.socket = c.dial(&c.uplink)
+	case c.held != nil:
+		c.askForRelease()
+		return
 	}
 	r, askAt := c.engine.Next(c.state, c.Now())
-	switch {
-	case r != nil:
-		c.busy = true
+	if r != nil {
+		c.busy, c.uploading = true, r.Upload
 		c.After(encodeTime, func() { c.write(r) })
-	case !askAt.IsZero() && !askAt.Equal(c.askAt):
+	}
+	c.askAgainAt(askAt)
+}
+
+func (c *conn) askAgainAt(askAt time.Time) {
+	if !askAt.IsZero() && !askAt.Equal(c.askAt) {
 		c.At(askAt, func() {
 			if c.askAt.Equal(askAt) {
 				c.pump()
@@ -164,8 +184,17 @@ func (c *conn) write(r *engine.Request[record]) {
 		bytes += r.Batches[i].Stored
 	}
 	c.engine.OnEncoded(r, c.Now())
+	if r.Upload {
+		c.upload(r, bytes)
+	} else {
+		c.send(r, &request{bytes: bytes, batches: len(r.Batches)})
+	}
+}
+
+func (c *conn) send(r *engine.Request[record], wire *request) {
+	r.HandshakeRTT, wire.answered = c.rtt, c.answered
 	c.inFlight = append(c.inFlight, sentRequest{r, c.Elapsed + c.options.RequestTimeout})
-	c.socket.write(&request{bytes: bytes, batches: len(r.Batches), answered: c.answered})
+	c.socket.write(wire)
 	if c.busy = false; !c.watched {
 		c.watch()
 	}

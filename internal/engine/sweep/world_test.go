@@ -41,6 +41,7 @@ type outcome struct {
 	sentBytes       int
 	failed, unknown int
 	connections     int
+	mostUploads     int  // held at one time
 	backlog         bool // at some time, a full request was waiting for each producer
 }
 

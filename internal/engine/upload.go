@@ -1,0 +1,267 @@
+package engine
+
+import (
+	"slices"
+	"time"
+)
+
+// This file lets one ordered partition pass the TCP window. A broker does nothing with a
+// request until its last byte comes, so the next full batches are uploaded on spare
+// connections without it, and each is released when nothing else is in flight.
+//
+// An upload is a forecast, and no attempt: its batch stays unsent, and the partition's
+// stream knows nothing of it. The release is an ordinary send, which is allowed only if the
+// uploaded bytes are what that send would be now. Otherwise the upload is taken back, by
+// closing its connection.
+
+// maxUploads is how often a batch is uploaded before it goes the usual way, so that
+// connections which never last until the release cannot hold it up for ever.
+const maxUploads = 2
+
+// upload is a batch on a spare connection, from [Engine.Next] until its release or its end.
+type upload[M any] struct {
+	conn      *Conn[M]
+	partition *Partition[M]
+	batch     *batch[M]
+	began     time.Time
+
+	// What its bytes rest on. A sealed batch can only lose records.
+	header  BatchHeader
+	topicID [16]byte
+	count   int
+
+	due       bool // its writer has been woken for the release
+	takenBack bool
+	failure   Result[M] // of a batch that failed while the writer was reading it
+}
+
+// uploadState is a partition's part in uploads.
+type uploadState[M any] struct {
+	held     []*upload[M]
+	released bool       // one is in flight, and so nothing may be on the partition's own connection
+	queuedAt *broker[M] // whose spares it waits for
+}
+
+// isSpare reports whether the connection may take an upload.
+func (c *Conn[M]) isSpare() bool { return c.spare && c.members == 0 }
+
+func (c *Conn[M]) wantsUpload() bool {
+	// Taking an upload back would also end a request that was in flight before it.
+	return c.isSpare() && c.upload == nil && c.inFlight == 0 && len(c.broker.uploaders) > 0
+}
+
+// waitsForUpload reports whether the next new batch is not for the partition's own connection.
+func (p *Partition[M]) waitsForUpload() bool { return p.uploads.released || p.unsent[0].upload != nil }
+
+// forecast returns the header that the unsent batch at a position will get, if those before it go as they are.
+func (p *Partition[M]) forecast(position int) BatchHeader {
+	ahead := 0
+	for _, b := range p.unsent[:position] {
+		ahead += b.count
+	}
+	return p.stream.Forecast(ahead, p.producerIDOnOffer())
+}
+
+// nextToUpload returns the position of the batch that a spare could take, or -1. A
+// partition in any trouble has none, since its forecasts are likely to be wrong.
+func (p *Partition[M]) nextToUpload() int {
+	if p.conn == nil || p.conn.broker.spares == 0 || p.route.Broker != p.conn.Broker || p.retry.backingOff ||
+		len(p.stream.Unacked()) > p.stream.InFlight() || !p.lingerDone || p.awaitingTxn {
+		return -1
+	}
+	for i, b := range p.unsent {
+		switch {
+		case b.upload != nil:
+		case !b.sealed || b.sent || b.uploads >= maxUploads || p.sendable(b) < b.count:
+			return -1
+		default:
+			return i
+		}
+	}
+	return -1
+}
+
+// advanceUploads takes back what can no longer be released, and wakes the spares that have work.
+func (p *Partition[M]) advanceUploads() {
+	state := &p.uploads
+	state.released = state.released && p.stream.InFlight() > 0
+	for i := len(state.held) - 1; i >= 0; i-- {
+		if u := state.held[i]; !u.isValid() {
+			u.takeBack()
+		} else if due := u.isDue(); due != u.due {
+			u.due = due
+			u.conn.wake()
+		}
+	}
+	if p.nextToUpload() < 0 {
+		p.queueForSpare(nil)
+	} else {
+		p.queueForSpare(p.conn.broker)
+	}
+}
+
+func (p *Partition[M]) queueForSpare(b *broker[M]) {
+	old := p.uploads.queuedAt
+	if old == b {
+		return
+	}
+	if old != nil {
+		old.uploaders = slices.DeleteFunc(old.uploaders, func(other *Partition[M]) bool { return other == p })
+	}
+	if p.uploads.queuedAt = b; b == nil {
+		return
+	}
+	b.uploaders = append(b.uploaders, p)
+	for _, c := range b.conns {
+		if c.wantsUpload() {
+			c.wake()
+		}
+	}
+}
+
+// isValid reports whether the uploaded bytes are still what the batch would be sent as, and where.
+func (u *upload[M]) isValid() bool {
+	p := u.partition
+	position := slices.Index(p.unsent, u.batch)
+	return position >= 0 && u.batch.upload == u && u.batch.count == u.count &&
+		p.forecast(position) == u.header && p.topic.id == u.topicID && p.route.Broker == u.conn.Broker
+}
+
+// isDue reports whether a valid upload's turn has come. There is no order across connections,
+// so everything before it must have been answered.
+func (u *upload[M]) isDue() bool {
+	p := u.partition
+	return p.unsent[0] == u.batch && p.stream.InFlight() == 0 && !p.retry.backingOff && p.route.awaitedRefresh == 0 && p.maySendNew()
+}
+
+// beginUpload gives a spare the next batch of the partition that has the fewest uploads.
+func (c *Conn[M]) beginUpload() (*Request[M], time.Time) {
+	e, broker := c.engine, c.broker
+	if broker.throttledUntil.After(e.now) {
+		return nil, broker.throttledUntil
+	}
+	for c.wantsUpload() {
+		p := slices.MinFunc(broker.uploaders, func(a, b *Partition[M]) int { return len(a.uploads.held) - len(b.uploads.held) })
+		position := p.nextToUpload()
+		if p.queueForSpare(nil); position < 0 {
+			continue
+		}
+		b := p.unsent[position]
+		u := &upload[M]{conn: c, partition: p, batch: b, began: e.now, header: p.forecast(position), topicID: p.topic.id, count: b.count}
+		c.upload, p.uploads.held = u, append(p.uploads.held, u)
+		b.upload, b.pinned, b.uploads = u, true, b.uploads+1
+		r := &Request[M]{Upload: true, Batches: []RequestBatch[M]{p.attempt(b, u.header)}, conn: c, upload: u, shared: true}
+		p.advance()
+		return r, time.Time{}
+	}
+	return nil, time.Time{}
+}
+
+// onEncoded follows the writer's last look at the batch.
+func (u *upload[M]) onEncoded() {
+	if u.takenBack {
+		u.batch.upload = nil
+	}
+	if u.failure.Records != nil {
+		u.partition.release(u.failure)
+	}
+}
+
+// Release reports whether to send an upload's last byte now, which makes it a request like
+// any other. If not, it returns the time to ask again, unless [Effects.Wake] comes first. An
+// upload that is taken back is named by [Effects.Close], and then ends with [Engine.OnLost].
+func (e *Engine[M]) Release(r *Request[M], now time.Time) (released bool, askAgain time.Time) {
+	e.now = now
+	u, c := r.upload, r.conn
+	p, broker := u.partition, c.broker
+	if p.advance(); u.takenBack {
+		return false, time.Time{}
+	}
+	askAgain = u.stallsAt()
+	if u.isDue() {
+		at := broker.throttledUntil
+		if !at.After(now) {
+			at = c.reserveSlot()
+		}
+		if !at.After(now) {
+			u.release(r)
+			return true, time.Time{}
+		}
+		if at.Before(askAgain) {
+			return false, at
+		}
+	}
+	if askAgain.After(now) {
+		return false, askAgain
+	}
+	broker.onStall()
+	return false, time.Time{}
+}
+
+func (u *upload[M]) release(r *Request[M]) {
+	p, b := u.partition, u.batch
+	u.end()
+	r.upload, r.sentAt = nil, p.engine.now
+	r.sample.Bytes, r.sample.Uploaded, r.sample.Records, r.sample.Waiting = b.size, b.size, b.count, b.waitingUntil(r.sentAt)
+	p.take(b)
+	b.pinned, p.uploads.released = false, true
+	// Nothing watches a spare on the partition's behalf, so its acknowledgement is no probe for later.
+	p.stream.OnNewConnection()
+	r.begin()
+	p.advance()
+	p.engine.counters.UploadsReleased++
+}
+
+func (u *upload[M]) stallsAt() time.Time {
+	progress := u.began
+	if ack := u.partition.stream.LastAck(); ack.After(progress) {
+		progress = ack
+	}
+	return progress.Add(u.conn.broker.scaler.StallLimit())
+}
+
+// onStall takes back every upload. A broker that bounds the memory for requests
+// (queued.max.request.bytes) may be unable to read the one that they all wait for.
+func (b *broker[M]) onStall() {
+	if b.spares > 0 {
+		b.aimFor(b.scaler.GiveUp(b.engine.now))
+	}
+	for _, c := range b.conns {
+		c.takeBackUpload()
+	}
+}
+
+func (c *Conn[M]) takeBackUpload() {
+	if u := c.upload; u != nil && !u.takenBack {
+		u.takeBack()
+		u.partition.advance()
+	}
+}
+
+// takeBack closes the connection, which stays taken until its writer has noticed.
+func (u *upload[M]) takeBack() {
+	e := u.conn.engine
+	u.end()
+	u.conn.upload, u.takenBack = u, true
+	e.effects.Close = append(e.effects.Close, u.conn)
+	e.counters.UploadsTakenBack++
+}
+
+// onLost ends an upload that was never released. The broker cannot have written it, so
+// it costs the batch nothing.
+func (u *upload[M]) onLost() {
+	if !u.takenBack {
+		u.end()
+		u.conn.engine.counters.UploadsTakenBack++
+	}
+	u.conn.upload, u.conn.connected = nil, false
+	u.partition.advance()
+}
+
+func (u *upload[M]) end() {
+	held := &u.partition.uploads.held
+	*held = slices.DeleteFunc(*held, func(other *upload[M]) bool { return other == u })
+	if u.conn.upload = nil; u.batch.upload == u && !u.batch.pinned {
+		u.batch.upload = nil
+	}
+}
