@@ -17,7 +17,8 @@ type RequestInfo struct {
 	// Broker is the broker's ID.
 	Broker int32
 	// Start is when the request had been encoded. Duration lasts from then until its answer
-	// or failure, or with NoResponse until it was written.
+	// or failure, or with NoResponse until it was written. For a batch that was uploaded
+	// early, it includes the wait for its turn.
 	Start    time.Time
 	Duration time.Duration
 	// Throttle is the pause that the broker asked for.

@@ -51,6 +51,8 @@ func (l *loop) snapshot() (Stats, []engine.Health) {
 		Numbered:         l.engine.Sequenced(),
 		Retries:          counters.Retries,
 		EpochBumps:       counters.EpochBumps,
+		UploadsReleased:  counters.UploadsReleased,
+		UploadsTakenBack: counters.UploadsTakenBack,
 	}
 	limits := l.engine.Limits(now)
 	bufferFull := !l.buffer.HasRoom() || now.Sub(l.lastFull) < bufferLimitWindow

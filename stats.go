@@ -44,6 +44,10 @@ type Stats struct {
 	// EpochBumps counts the times that a partition restarted its sequence
 	// numbers, after a failed batch left a gap or a broker lost records.
 	EpochBumps int64
+	// UploadsReleased counts the batches that went ahead on a spare connection to pass the
+	// TCP window, and were completed in their turn. UploadsTakenBack counts those that were
+	// not, and so were never written.
+	UploadsReleased, UploadsTakenBack int64
 	// Brokers lists the brokers that records have been sent to, by ID. While
 	// records wait for their partition to have a leader, broker -1 comes last.
 	Brokers []BrokerStats

@@ -34,7 +34,7 @@ type Conn[M any] struct {
 	spare        bool // it takes uploads while it has no members
 	upload       *upload[M]
 	lastResponse time.Time
-	heldUp       bool // the latest request to be answered took several round trips
+	heldUpBytes  int // the size of the latest request to be answered, if it took several round trips
 
 	*readyQueue[M]
 }

@@ -37,16 +37,19 @@ func (r *Request[M]) noteTransfer() {
 	rtt := now.Sub(r.sentAt)
 	c.broker.roundTrips.note(r.sample.Bytes-r.sample.Uploaded, rtt, r.HandshakeRTT)
 	r.sample.Busy, c.lastResponse = min(rtt, now.Sub(c.lastResponse)), now
-	if c.heldUp = r.sample.IsHeldUp(c.roundTrip()); r.leftBacklog() {
+	if c.heldUpBytes = 0; r.sample.IsHeldUp(c.roundTrip()) {
+		c.heldUpBytes = r.sample.Bytes
+	}
+	if r.leftBacklog() {
 		r.sample.Backlogged = 1
 	}
 }
 
-// isFilled reports whether the connection is slow, and has one full request passing and one
-// behind it. More would only keep their partitions from other connections for longer. Flow
+// isFilled reports whether the connection is slow, and has one request like the latest passing
+// and one behind it. More would only keep their partitions from other connections for longer. Flow
 // control cannot tell, if every round trip that it has seen was as slow.
 func (c *Conn[M]) isFilled() bool {
-	return c.heldUp && c.inFlight > 1 && 2*c.bytesInFlight > 3*c.engine.opts.MaxRequestBytes
+	return c.heldUpBytes > 0 && c.inFlight > 1 && 2*c.bytesInFlight > 3*c.heldUpBytes
 }
 
 func (b *broker[M]) width() flow.Width { return flow.Width{Conns: b.target, Spares: b.spares} }
@@ -114,7 +117,7 @@ func (p *Partition[M]) hasFullBatch() bool { return len(p.unsent) > 0 && p.unsen
 func (r *Request[M]) leftBacklog() bool {
 	c := r.conn
 	return c.ready[demandFull] > 0 || c.isBacklogged() && r.sample.Bytes >= len(r.Batches)*flow.LargeBatchBytes ||
-		(c.heldUp || c.broker.spares > 0) && slices.ContainsFunc(r.Batches, func(a RequestBatch[M]) bool { return a.owner.hasFullBatch() })
+		(c.heldUpBytes > 0 || c.broker.spares > 0) && slices.ContainsFunc(r.Batches, func(a RequestBatch[M]) bool { return a.owner.hasFullBatch() })
 }
 
 // spareConns returns up to n connections that could be spares. The first never is, since other

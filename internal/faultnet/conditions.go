@@ -23,6 +23,9 @@ type Conditions struct {
 	// Bandwidth is the bytes a second that all connections together can send.
 	// Answers are not limited.
 	Bandwidth int
+	// Window is the bytes that each connection can send in a round trip, as behind a
+	// TCP window. It has no effect without a round trip.
+	Window int
 	// Service is the time that a Produce request takes at the broker, which
 	// serves each connection's requests one at a time.
 	Service time.Duration

@@ -29,6 +29,7 @@ type conn struct {
 	upstream net.Conn
 	proxies  proxies // nil if the link is the client's dialer
 	silent   atomic.Bool
+	window   uplink // this connection's alone
 
 	ended       chan struct{}
 	cut         func() // ends everything at once
@@ -257,8 +258,10 @@ type clientReader struct {
 
 func (r clientReader) Read(into []byte) (int, error) {
 	size := streamSize
-	if r.link.Conditions().Bandwidth > 0 {
+	if conditions := r.link.Conditions(); conditions.Bandwidth > 0 {
 		size = quantum
+	} else if conditions.Window > 0 {
+		size = conditions.Window
 	} else if !r.link.streaming {
 		size = readSize
 	}
@@ -270,6 +273,10 @@ func (r clientReader) Read(into []byte) (int, error) {
 		if bandwidth <= 0 || !r.sleeper.Until(r.link.uplink.reserve(min(unpaid, quantum), bandwidth, time.Now()), r.ended) {
 			break
 		}
+	}
+	if conditions := r.link.Conditions(); conditions.Window > 0 && conditions.RoundTrip > 0 {
+		perSecond := max(int(float64(conditions.Window)/conditions.RoundTrip.Seconds()), 1)
+		r.sleeper.Until(r.window.reserve(n, perSecond, time.Now()), r.ended)
 	}
 	return n, err
 }

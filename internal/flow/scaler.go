@@ -124,7 +124,7 @@ func (s *Scaler) OnResponse(response Sample, b Broker, now time.Time) Width {
 
 // IsHeldUp reports whether one large request had its connection to itself for several round trips.
 func (s Sample) IsHeldUp(roundTrip time.Duration) bool {
-	return s.Bytes >= LargeBatchBytes && roundTrip > 0 && s.Busy >= sampleRoundTrips*roundTrip
+	return s.Bytes >= LargeBatchBytes && roundTrip >= minWindowRoundTrip && s.Busy >= sampleRoundTrips*roundTrip
 }
 
 func (t *trial) add(response Sample, w Width, now time.Time) {

@@ -12,9 +12,9 @@ const (
 	// minWindowBytes is TCP's initial window of ten segments. A connection that carries
 	// less in a round trip is held by its link, which spares would only share.
 	minWindowBytes = 14_600
-	// minUploadRoundTrip is the round trip below which a broker's time to append a full
+	// minWindowRoundTrip is the round trip below which a broker's time to append a full
 	// batch exceeds it, so that a slow request says nothing of the window.
-	minUploadRoundTrip = 2 * time.Millisecond
+	minWindowRoundTrip = 2 * time.Millisecond
 	// spareMargin covers TCP's slow start, which a connection repeats after a pause.
 	spareMargin = 1.5
 	// MaxUploadBytes bounds the uploads that one broker holds for us. It is a third of
@@ -65,7 +65,7 @@ func (t transfer) worth(w Width, partitions int) float64 {
 // they would carry clearly more than a connection for each partition, which holds nothing
 // on the broker.
 func (t transfer) usefulSpares(b Backlog) int {
-	if t.roundTrip < minUploadRoundTrip || float64(b.BatchBytes) < minWindowBytes*max(t.rounds(), 1) {
+	if t.roundTrip < minWindowRoundTrip || float64(b.BatchBytes) < minWindowBytes*max(t.rounds(), 1) {
 		return 0
 	}
 	spares := min(b.Max.Spares, int(math.Ceil(spareMargin*float64(b.Partitions)*(t.rounds()+1))))
