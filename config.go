@@ -62,7 +62,9 @@ type Config struct {
 
 	// Connections fixes the number of produce connections to each broker, among
 	// which its partitions are shared out. By default there is one, and under a
-	// backlog up to 16, for as long as they measurably help.
+	// backlog up to 16, for as long as they measurably help. Under
+	// [Strict], those without a partition can upload a backlog early, which lets one
+	// partition pass the TCP window.
 	Connections int
 
 	// Ordering is [Strict] by default.

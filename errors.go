@@ -60,6 +60,10 @@ var (
 	// ErrBrokerMoved is matched when the last attempt was cut short because its broker
 	// got another address.
 	ErrBrokerMoved = errors.New("saramapipe: the broker has moved")
+
+	// ErrUploadTakenBack is the error in a [RequestInfo] of a batch that was uploaded early
+	// and never completed. It was not written, and no message fails with it.
+	ErrUploadTakenBack = errors.New("saramapipe: the request was taken back before its last byte")
 )
 
 // brokerMovedError is a broker's ID.

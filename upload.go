@@ -2,14 +2,10 @@ package saramapipe
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/protocol"
 )
-
-// errUploadTakenBack ends an upload that was never released. No message fails with it.
-var errUploadTakenBack = errors.New("saramapipe: the request was taken back before its last byte")
 
 // upload writes a request without its last byte, and sends that when the call is released.
 // Until then the broker cannot act on it, no response is due, and the only way to withdraw
@@ -23,7 +19,7 @@ func (p *pipeline) upload(c *call, timer *time.Timer) {
 	}
 	if err != nil {
 		p.fail(err)
-		c.finish(errUploadTakenBack)
+		c.finish(ErrUploadTakenBack)
 		return
 	}
 	p.socket.DiscardOnClose(false)

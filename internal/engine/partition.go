@@ -119,7 +119,7 @@ func (p *Partition[M]) demand() demand {
 	switch _, resend := p.stream.NextResend(); {
 	case resend:
 		return demandResend
-	case !p.maySendNew() || p.waitsForUpload():
+	case !p.maySendNew() || p.unsent[0].upload != nil:
 		return demandNone
 	case p.unsent[0].sealed:
 		return demandFull

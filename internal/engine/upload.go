@@ -38,7 +38,6 @@ type upload[M any] struct {
 // uploadState is a partition's part in uploads.
 type uploadState[M any] struct {
 	held     []*upload[M]
-	released bool       // one is in flight, and so nothing may be on the partition's own connection
 	queuedAt *broker[M] // whose spares it waits for
 }
 
@@ -49,9 +48,6 @@ func (c *Conn[M]) wantsUpload() bool {
 	// Taking an upload back would also end a request that was in flight before it.
 	return c.isSpare() && c.upload == nil && c.inFlight == 0 && len(c.broker.uploaders) > 0
 }
-
-// waitsForUpload reports whether the next new batch is not for the partition's own connection.
-func (p *Partition[M]) waitsForUpload() bool { return p.uploads.released || p.unsent[0].upload != nil }
 
 // forecast returns the header that the unsent batch at a position will get, if those before it go as they are.
 func (p *Partition[M]) forecast(position int) BatchHeader {
@@ -83,10 +79,8 @@ func (p *Partition[M]) nextToUpload() int {
 
 // advanceUploads takes back what can no longer be released, and wakes the spares that have work.
 func (p *Partition[M]) advanceUploads() {
-	state := &p.uploads
-	state.released = state.released && p.stream.InFlight() > 0
-	for i := len(state.held) - 1; i >= 0; i-- {
-		if u := state.held[i]; !u.isValid() {
+	for i := len(p.uploads.held) - 1; i >= 0; i-- {
+		if u := p.uploads.held[i]; !u.isValid() {
 			u.takeBack()
 		} else if due := u.isDue(); due != u.due {
 			u.due = due
@@ -204,8 +198,9 @@ func (u *upload[M]) release(r *Request[M]) {
 	r.upload, r.sentAt = nil, p.engine.now
 	r.sample.Bytes, r.sample.Uploaded, r.sample.Records, r.sample.Waiting = b.size, b.size, b.count, b.waitingUntil(r.sentAt)
 	p.take(b)
-	b.pinned, p.uploads.released = false, true
-	// Nothing watches a spare on the partition's behalf, so its acknowledgement is no probe for later.
+	b.pinned = false
+	// The stream drains, so that nothing follows on another connection. Nor does the
+	// acknowledgement count as a probe, since the partition would not hear of the spare's end.
 	p.stream.OnNewConnection()
 	r.begin()
 	p.advance()

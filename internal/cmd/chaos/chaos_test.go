@@ -53,6 +53,13 @@ func TestFailingRecordsIsNoWayToPass(t *testing.T) {
 	assert.ErrorIs(t, result{audit: audit.Report{Records: 100, Succeeded: 100}, clientErr: errStuck}.err(), errStuck)
 }
 
+func TestARunWithoutUploadsIsNoWayToPass(t *testing.T) {
+	clean := audit.Report{Records: 100, Succeeded: 100}
+	assert.NoError(t, result{audit: clean, bulk: &bulkResult{clean, 50, 5}}.err())
+	assert.ErrorContains(t, result{audit: clean, bulk: &bulkResult{clean, 50, 0}}.err(), "too few")
+	assert.ErrorContains(t, result{audit: clean, bulk: &bulkResult{audit.Report{Records: 100}, 50, 5}}.err(), "bulk: only 0")
+}
+
 func TestEachClientKeepsItsBooks(t *testing.T) {
 	cluster, err := kafkatest.StartEmbedded(1)
 	require.NoError(t, err)

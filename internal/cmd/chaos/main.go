@@ -1,6 +1,7 @@
 // Command chaos produces to three real Kafka nodes over a delayed link while it
 // breaks nodes and connections, and then audits the log. It exits with 1 if a
-// record was lost, duplicated, reordered or left unanswered.
+// record was lost, duplicated, reordered or left unanswered. Beside saramapipe's
+// stream runs a backlog on one partition, which has to meet the faults with uploads.
 //
 // The defaults take about 12 minutes on two cores. For a short run that still
 // has every kind of fault:

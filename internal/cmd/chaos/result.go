@@ -25,15 +25,24 @@ type result struct {
 	failures  map[string]int // by error text
 	elapsed   time.Duration
 	link      faultnet.Stats
-	clientErr error // the client got stuck, or refused a record
+	clientErr error       // the client got stuck, or refused a record
+	bulk      *bulkResult // nil for the other clients
 }
 
 func (r result) err() error {
-	var tooFew error
-	if r.audit.Succeeded == 0 || r.audit.Succeeded*100 < r.audit.Records*minSuccessPercent {
-		tooFew = fmt.Errorf("only %d of %d records succeeded, too few to show anything", r.audit.Succeeded, r.audit.Records)
+	err := errors.Join(r.clientErr, auditErr(r.audit))
+	if r.bulk != nil {
+		return errors.Join(err, r.bulk.err())
 	}
-	return errors.Join(r.clientErr, r.audit.Err(), tooFew)
+	return err
+}
+
+func auditErr(report audit.Report) error {
+	var tooFew error
+	if report.Succeeded == 0 || report.Succeeded*100 < report.Records*minSuccessPercent {
+		tooFew = fmt.Errorf("only %d of %d records succeeded, too few to show anything", report.Succeeded, report.Records)
+	}
+	return errors.Join(report.Err(), tooFew)
 }
 
 func (r result) String() string {
@@ -59,5 +68,10 @@ func (r result) String() string {
 	line("duplicated", r.audit.Duplicated, "")
 	line("reordered", r.audit.Reordered, "")
 	line("unanswered", r.audit.Unanswered, "")
+	if b := r.bulk; b != nil {
+		line("bulk", b.audit.Records, fmt.Sprintf("more on one partition: %d failed, %d lost, %d duplicated, %d reordered, %d unanswered",
+			b.audit.Failed, b.audit.Lost, b.audit.Duplicated, b.audit.Reordered, b.audit.Unanswered))
+		line("uploads", int(b.released), fmt.Sprintf("released, and %d taken back", b.takenBack))
+	}
 	return text.String()
 }

@@ -1,30 +1,24 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"sync"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/audit"
+	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
-	"github.com/saramapipe/saramapipe/internal/load"
 )
 
 const (
 	roundTrip  = 70 * time.Millisecond
 	partitions = 12
-	recordSize = 100
-	// These make 7,500 records a second.
-	burstRate = 500
-	burstSize = 15
-	// stallTimeout is how long a client may accept nothing, or take to finish,
-	// before it counts as stuck.
-	stallTimeout = time.Minute
 )
+
+// streamPace makes 7,500 records a second.
+var streamPace = pace{burstRate: 500, burstSize: 15, recordSize: 100}
 
 // brokerProperties make the cluster notice a fault, and recover, in seconds.
 var brokerProperties = map[string]string{
@@ -37,83 +31,71 @@ var brokerProperties = map[string]string{
 	"log.flush.offset.checkpoint.interval.ms": "2000",
 }
 
-var errStuck = fmt.Errorf("the client accepted nothing for %v", stallTimeout)
-
 func run(ctx context.Context, s settings) (_ result, err error) {
 	cluster, err := kafkatest.StartReal(ctx, kafkatest.RealOptions{Version: s.kafkaVersion, Nodes: 3, Properties: brokerProperties})
 	if err != nil {
 		return result{}, err
 	}
 	defer func() { err = errors.Join(err, cluster.Close()) }()
-	topic, err := cluster.CreateTopic(ctx, kafkatest.Topic{
-		Prefix: "chaos", Partitions: partitions, Replication: 3, Configs: map[string]string{"min.insync.replicas": "2"},
-	})
+	stream, err := startStream(ctx, cluster, s.client)
 	if err != nil {
 		return result{}, err
 	}
-	link := faultnet.New(roundTrip)
-	defer link.Close()
-	books := newBooks()
-	producer, err := clients[s.client](cluster.Addrs(), link, books)
-	if err != nil {
-		return result{}, fmt.Errorf("create the %s client: %w", s.client, err)
+	defer stream.close()
+	workloads := []*workload{stream}
+	var bulk *workload
+	var bulkStats func() saramapipe.Stats
+	if s.client == "saramapipe" {
+		if bulk, bulkStats, err = startBulk(ctx, cluster); err != nil {
+			return result{}, err
+		}
+		defer bulk.close()
+		workloads = append(workloads, bulk)
 	}
-	defer producer.abort()
 
-	progress := newProgress(s.records, s.faults)
-	calm := make(chan struct{})
-	var faultErr error
-	go func() {
-		defer close(calm)
-		faultErr = saboteur{cluster, link, topic}.run(ctx, s.seed, progress)
-	}()
-	clientErr := feed(ctx, producer, topic, progress, calm)
-	progress.finish()
-	<-calm
-	elapsed := progress.elapsed()
+	progress, calm := newProgress(s.records, s.faults), make(chan struct{})
+	var feeding sync.WaitGroup
+	feed := func(w *workload, sent func(int)) {
+		feeding.Go(func() {
+			defer progress.finish()
+			w.err = w.feed(ctx, sent, calm)
+		})
+	}
+	if feed(stream, progress.sent); bulk != nil {
+		feed(bulk, func(int) {})
+		awaitUploads(progress.enough, bulkStats)
+	}
+	faultErr := saboteur{cluster, workloads}.run(ctx, s.seed, progress)
+	close(calm)
+	feeding.Wait()
 	if err := errors.Join(faultErr, ctx.Err()); err != nil {
 		return result{}, err
 	}
 
-	if clientErr == nil {
-		draining, cancel := context.WithTimeout(ctx, stallTimeout)
-		defer cancel()
-		if err := producer.drain(draining); err != nil {
-			clientErr = fmt.Errorf("the client did not finish on a healthy cluster: %w", err)
-		}
-	}
-	// The audit comes before any abort, which would answer what is stuck.
-	report, err := books.ledger.Verify(ctx, cluster.Addrs(), audit.Options{})
-	if err != nil {
+	r := result{faults: progress.faultCounts(), elapsed: progress.elapsed()}
+	if r.audit, err = stream.audit(ctx, cluster.Addrs()); err != nil {
 		return result{}, err
 	}
-	return result{
-		audit: report, faults: progress.faultCounts(), failures: books.failureCounts(),
-		elapsed: elapsed, link: link.Stats(), clientErr: clientErr,
-	}, nil
+	r.failures, r.link, r.clientErr = stream.books.failureCounts(), stream.link.Stats(), stream.err
+	if bulk != nil {
+		report, err := bulk.audit(ctx, cluster.Addrs())
+		if err != nil {
+			return result{}, err
+		}
+		stats := bulkStats()
+		r.bulk, r.clientErr = &bulkResult{report, stats.UploadsReleased, stats.UploadsTakenBack}, errors.Join(r.clientErr, bulk.err)
+	}
+	return r, nil
 }
 
-// feed sends at a steady rate until calm is closed, catching up after a delay.
-func feed(ctx context.Context, producer client, topic string, progress *progress, calm <-chan struct{}) error {
-	// Not cancelled on return: franz-go would fail the records that it still holds.
-	ctx, giveUp := context.WithCancelCause(ctx)
-	watchdog := time.AfterFunc(stallTimeout, func() { giveUp(errStuck) })
-	defer watchdog.Stop()
-	values := load.NewValues(recordSize)
-	bursts := load.Schedule{Start: time.Now(), Rate: burstRate}
-	for range bursts.Pace(ctx, math.MaxInt) {
-		select {
-		case <-calm:
-			return nil
-		default:
-		}
-		for range burstSize {
-			if err := producer.send(ctx, topic, values.Next()); err != nil || ctx.Err() != nil {
-				return fmt.Errorf("send: %w", cmp.Or(context.Cause(ctx), err))
-			}
-		}
-		progress.sent(burstSize)
-		watchdog.Reset(stallTimeout)
+func startStream(ctx context.Context, cluster *kafkatest.Cluster, client string) (*workload, error) {
+	w, err := newWorkload(ctx, cluster, faultnet.New(roundTrip), partitions, streamPace)
+	if err != nil {
+		return nil, err
 	}
-	return fmt.Errorf("send: %w", context.Cause(ctx))
+	if w.producer, err = clients[client](cluster.Addrs(), w.link, w.books); err != nil {
+		w.link.Close()
+		return nil, fmt.Errorf("create the %s client: %w", client, err)
+	}
+	return w, nil
 }

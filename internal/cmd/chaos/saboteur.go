@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/faultnet"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
@@ -17,9 +17,8 @@ const partitionsPerElection = 4
 
 // saboteur inflicts faults, and repairs each before its track goes on.
 type saboteur struct {
-	cluster *kafkatest.Cluster
-	link    *faultnet.Link
-	topic   string
+	cluster   *kafkatest.Cluster
+	workloads []*workload
 }
 
 // run returns once progress has seen enough and the cluster is whole again.
@@ -66,7 +65,7 @@ func (s saboteur) inflict(ctx context.Context, f fault) (detail string, err erro
 func (s saboteur) breakConnections(ctx context.Context, f fault) string {
 	var victims []*kafkatest.Node
 	for _, node := range s.cluster.Nodes() {
-		if s.link.Stats(node.Addr).Open > 0 {
+		if slices.ContainsFunc(s.workloads, func(w *workload) bool { return w.link.Stats(node.Addr).Open > 0 }) {
 			victims = append(victims, node)
 		}
 	}
@@ -75,11 +74,14 @@ func (s saboteur) breakConnections(ctx context.Context, f fault) string {
 		detail, addrs = fmt.Sprint("node ", victims[i].ID), []string{victims[i].Addr}
 	}
 	if f.kind == cut {
-		s.link.Cut(addrs...)
+		for _, w := range s.workloads {
+			w.link.Cut(addrs...)
+		}
 		return detail
 	}
-	restore := s.link.Silence(addrs...)
-	defer restore()
+	for _, w := range s.workloads {
+		defer w.link.Silence(addrs...)()
+	}
 	wait(ctx, f.length)
 	return fmt.Sprintf("%s for %v", detail, f.length)
 }
@@ -87,24 +89,35 @@ func (s saboteur) breakConnections(ctx context.Context, f fault) string {
 // moveLeaders hands some partitions to the node after their leader.
 func (s saboteur) moveLeaders(ctx context.Context, f fault) (string, error) {
 	var moves []string
-	for i := range partitionsPerElection {
-		partition := int32((f.target + i) % partitions)
-		leader, err := s.cluster.Leader(ctx, s.topic, partition)
-		if err != nil {
-			return "", err
+	for _, w := range s.workloads {
+		for i := range min(partitionsPerElection, w.partitions) {
+			partition := int32((f.target + i) % w.partitions)
+			leader, err := s.cluster.Leader(ctx, w.topic, partition)
+			if err != nil {
+				return "", err
+			}
+			next := leader.ID%int32(len(s.cluster.Nodes())) + 1
+			if err := s.cluster.MoveLeader(ctx, w.topic, partition, next); err != nil {
+				return "", err
+			}
+			moves = append(moves, fmt.Sprintf("%d to node %d", partition, next))
 		}
-		next := leader.ID%int32(len(s.cluster.Nodes())) + 1
-		if err := s.cluster.MoveLeader(ctx, s.topic, partition, next); err != nil {
-			return "", err
-		}
-		moves = append(moves, fmt.Sprintf("%d to node %d", partition, next))
 	}
-	return "partitions " + strings.Join(moves, ", "), s.cluster.WaitInSync(ctx, s.topic)
+	return "partitions " + strings.Join(moves, ", "), s.waitInSync(ctx)
+}
+
+func (s saboteur) waitInSync(ctx context.Context) error {
+	for _, w := range s.workloads {
+		if err := s.cluster.WaitInSync(ctx, w.topic); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // breakNode picks a leader, since the client would hardly notice a follower.
 func (s saboteur) breakNode(ctx context.Context, f fault) (string, error) {
-	leader, err := s.cluster.Leader(ctx, s.topic, int32(f.target%partitions))
+	leader, err := s.cluster.Leader(ctx, s.workloads[0].topic, int32(f.target%partitions))
 	if err != nil {
 		return "", err
 	}
@@ -128,7 +141,7 @@ func (s saboteur) breakNode(ctx context.Context, f fault) (string, error) {
 	if err := up(); err != nil {
 		return detail, err
 	}
-	return detail, s.cluster.WaitInSync(ctx, s.topic)
+	return detail, s.waitInSync(ctx)
 }
 
 // wait reports whether the whole time passed before ctx ended.

@@ -217,9 +217,7 @@ var mutants = []mutant{
 		{upload, " && p.route.Broker == u.conn.Broker", ""}}},
 	{"upload: released to a former topic", []edit{
 		{upload, " && p.topic.id == u.topicID", ""}}},
-	{"upload: the next batch does not wait for a released one", []edit{
-		{upload, "p.uploads.released || ", ""}}},
-	{"upload: its acknowledgement counts as a probe", []edit{
+	{"upload: a release does not drain the stream", []edit{
 		{upload, "p.stream.OnNewConnection()", ""}}},
 	{"upload: begun behind a request in flight", []edit{
 		{upload, " && c.inFlight == 0", ""}}},
