@@ -84,7 +84,7 @@ func TestShutdownTakesUploadsBackFreeOfDoubt(t *testing.T) {
 
 func TestUploadsInTransactions(t *testing.T) {
 	t.Parallel()
-	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+	underBothProtocols(t, 1, func(_ *testing.T, f *txnFixture) {
 		f.behindWindow()
 		f.start()
 		writeUntilReleased := func() {
