@@ -59,6 +59,21 @@ func TestRecordsAreCountedOverallAndByTopic(t *testing.T) {
 	}
 }
 
+func TestATopicsMetricsComeBackAfterTheyWereUnregistered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const name = "record-send-rate-for-topic-a"
+		shared := gometrics.NewRegistry()
+		defer shared.UnregisterAll()
+		produce, topics := metrics.NewProduce(metrics.NewRegistry(shared)), []*protocol.TopicSizes{{Topic: "a", Records: 3}}
+		produce.RequestEncoded(topics)
+		for _, unregister := range []func(){shared.UnregisterAll, func() { shared.Unregister(name); time.Sleep(time.Second) }} {
+			unregister()
+			produce.RequestEncoded(topics)
+			require.EqualValues(t, 3, gometrics.GetOrRegisterMeter(name, shared).Count())
+		}
+	})
+}
+
 func TestPublishTurnsTotalsIntoCounters(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		shared := gometrics.NewRegistry()

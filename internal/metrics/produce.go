@@ -2,32 +2,53 @@ package metrics
 
 import (
 	"math/bits"
+	"time"
+
+	gometrics "github.com/rcrowley/go-metrics"
 
 	"github.com/saramapipe/saramapipe/internal/protocol"
 )
 
+// lookupGap is how long a topic's metric that was unregistered alone can go unnoticed.
+const lookupGap = time.Second
+
 // Produce records sarama's metrics of the records in Produce requests. It is not
 // safe for concurrent use.
+//
+// A request may hold a thousand topics, so only the overall metrics are looked up for
+// each. Whoever unregisters a topic's on closing takes those away too.
 type Produce struct {
 	registry *Registry
-	overall  produceNames
-	topics   map[string]*produceNames
+	overall  produceMetrics
+	topics   map[string]*produceMetrics
+	epoch    int // rises when the topics' metrics have to be looked up again
+	epochAt  time.Time
+
+	sizes, ratios []int64 // scratch
+}
+
+type produceMetrics struct {
+	names produceNames
+	epoch int // of their lookup
+
+	sendRate                                gometrics.Meter
+	perRequest, batchSize, compressionRatio gometrics.Histogram
 }
 
 type produceNames struct{ sendRate, perRequest, batchSize, compressionRatio string }
 
-func newProduceNames(suffix string) produceNames {
-	return produceNames{
+func newProduceMetrics(suffix string) produceMetrics {
+	return produceMetrics{names: produceNames{
 		sendRate:         "record-send-rate" + suffix,
 		perRequest:       "records-per-request" + suffix,
 		batchSize:        "batch-size" + suffix,
 		compressionRatio: "compression-ratio" + suffix,
-	}
+	}}
 }
 
 // NewProduce returns the metrics for one connection's writer.
 func NewProduce(r *Registry) *Produce {
-	return &Produce{registry: r, overall: newProduceNames(""), topics: map[string]*produceNames{}}
+	return &Produce{registry: r, overall: newProduceMetrics(""), topics: map[string]*produceMetrics{}}
 }
 
 // RequestEncoded records one request, overall and for each of its topics.
@@ -35,29 +56,50 @@ func (m *Produce) RequestEncoded(topics []*protocol.TopicSizes) {
 	if m.registry == nil {
 		return
 	}
-	m.record(&m.overall, topics)
-	for i, topic := range topics {
-		names := m.topics[topic.Topic]
-		if names == nil {
-			names = new(newProduceNames(forTopic(topic.Topic)))
-			m.topics[topic.Topic] = names
-		}
-		m.record(names, topics[i:i+1])
+	now := time.Now()
+	if replaced := m.overall.lookUp(m.registry); replaced || now.Sub(m.epochAt) >= lookupGap {
+		m.epoch, m.epochAt = m.epoch+1, now
 	}
-}
-
-func (m *Produce) record(names *produceNames, topics []*protocol.TopicSizes) {
-	sizes, ratios := m.registry.histogram(names.batchSize), m.registry.histogram(names.compressionRatio)
+	m.sizes, m.ratios = m.sizes[:0], m.ratios[:0]
 	records := 0
 	for _, topic := range topics {
-		records += topic.Records
+		from := len(m.sizes)
 		for _, batch := range topic.Batches {
 			// Sarama counts the partition's index and the batch's varint length too.
 			framing := 4 + (bits.Len(uint(batch.Bytes+1))+6)/7
-			sizes.Update(int64(batch.Bytes + framing))
-			ratios.Update(int64(batch.RatioPercent))
+			m.sizes, m.ratios = append(m.sizes, int64(batch.Bytes+framing)), append(m.ratios, int64(batch.RatioPercent))
 		}
+		m.topic(topic.Topic).record(topic.Records, m.sizes[from:], m.ratios[from:], now)
+		records += topic.Records
 	}
-	m.registry.meter(names.sendRate).Mark(int64(records))
-	m.registry.histogram(names.perRequest).Update(int64(records))
+	m.overall.record(records, m.sizes, m.ratios, now)
+}
+
+func (m *Produce) topic(name string) *produceMetrics {
+	topic := m.topics[name]
+	if topic == nil {
+		topic = new(newProduceMetrics(forTopic(name)))
+		m.topics[name] = topic
+	}
+	if topic.epoch != m.epoch {
+		topic.epoch = m.epoch
+		topic.lookUp(m.registry)
+	}
+	return topic
+}
+
+// lookUp reports whether the registry has another meter than at the last call. One of
+// the user's own type need not be comparable, and always counts as another.
+func (m *produceMetrics) lookUp(r *Registry) (replaced bool) {
+	before, standard := m.sendRate.(*gometrics.StandardMeter)
+	m.sendRate, m.perRequest = r.meter(m.names.sendRate), r.histogram(m.names.perRequest)
+	m.batchSize, m.compressionRatio = r.histogram(m.names.batchSize), r.histogram(m.names.compressionRatio)
+	return !standard || m.sendRate != before
+}
+
+func (m *produceMetrics) record(records int, sizes, ratios []int64, now time.Time) {
+	m.sendRate.Mark(int64(records))
+	updateAll(m.perRequest, now, int64(records))
+	updateAll(m.batchSize, now, sizes...)
+	updateAll(m.compressionRatio, now, ratios...)
 }

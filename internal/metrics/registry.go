@@ -10,15 +10,9 @@ import (
 	gometrics "github.com/rcrowley/go-metrics"
 )
 
-// The histograms' sample is sarama's: biased to the last five minutes.
-const (
-	reservoirSize  = 1028
-	reservoirAlpha = 0.015
-)
-
 // Registry is our use of the user's metrics registry. Closing any sarama.Broker
 // unregisters and stops the metrics that it shares with us, so a metric is
-// looked up each time and never kept. A nil Registry records nothing.
+// looked up each time, or checked as in [Produce]. A nil Registry records nothing.
 type Registry struct {
 	shared gometrics.Registry
 
@@ -67,10 +61,6 @@ func (r *Registry) gauge(name string) gometrics.Gauge {
 
 func (r *Registry) histogram(name string) gometrics.Histogram {
 	return metric[gometrics.Histogram](r, name, newHistogram, gometrics.NilHistogram{})
-}
-
-func newHistogram() gometrics.Histogram {
-	return gometrics.NewHistogram(gometrics.NewExpDecaySample(reservoirSize, reservoirAlpha))
 }
 
 // Close unregisters what we registered. Nothing may record any more.

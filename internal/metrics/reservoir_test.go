@@ -1,0 +1,38 @@
+package metrics
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	gometrics "github.com/rcrowley/go-metrics"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheReservoirSamplesAsGoMetricsDoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ours, theirs := newHistogram(), gometrics.NewHistogram(gometrics.NewExpDecaySample(reservoirSize, reservoirAlpha))
+		// Each value is its second. Their mean age tends to 1/alpha, with a standard error of 2 s.
+		for second := range int64(600) {
+			for range 20 {
+				ours.Update(second)
+				updateAll(ours, time.Now(), second, second)
+				updateAll(theirs, time.Now(), second, second, second)
+			}
+			time.Sleep(time.Second)
+		}
+		require.Equal(t, theirs.Count(), ours.Snapshot().Count())
+		require.Equal(t, reservoirSize, ours.Sample().Size())
+		require.InDelta(t, theirs.Mean(), ours.Mean(), 20)
+
+		time.Sleep(1000 * time.Hour)
+		for range reservoirSize {
+			ours.Update(-1)
+		}
+		require.EqualValues(t, -1, ours.Max(), "a long pause leaves nothing of what came before")
+
+		ours.Clear()
+		ours.Update(7)
+		require.Equal(t, []int64{7}, ours.Sample().Values())
+	})
+}
