@@ -37,8 +37,8 @@ var (
 	_ Pipelined            = (*asyncProducer)(nil)
 )
 
-// barrier is sent through Input and dropped. Once the intake goroutine has
-// received it, every earlier message is in the core producer.
+// barrier is sent through Input and dropped. It ends a burst, so once the intake
+// goroutine has received two, every earlier message is in the core producer.
 var barrier = new(sarama.ProducerMessage)
 
 // asyncProducer puts sarama's channels on a Producer. They are unbuffered like
@@ -78,24 +78,50 @@ func (p *asyncProducer) Successes() <-chan *sarama.ProducerMessage { return p.su
 func (p *asyncProducer) Errors() <-chan *sarama.ProducerError      { return p.errors }
 func (p *asyncProducer) Stats() Stats                              { return p.core.Stats() }
 
+// intake takes the messages of all senders that wait at Input as one burst, as far as
+// the buffer has room for them. It never waits for a burst to grow.
 func (p *asyncProducer) intake() {
 	defer close(p.intakeDone)
-	report := p.report
+	var b burst
+	report, busy := p.report, &p.core.loop.inputBusy
+	send := func() {
+		b.send(context.Background(), p.core, func(_ int, msg *sarama.ProducerMessage, err error) { report(msg, err) })
+	}
 	for msg := range p.input {
-		switch msg {
-		case barrier:
-		case nil:
-			p.core.settings.log.Printf("a nil message was ignored")
-		default:
-			if err := p.core.Produce(context.Background(), msg, report); err != nil {
-				report(msg, err)
+		taken := 0
+		for received := true; received; msg, received = p.poll() {
+			switch msg {
+			case barrier:
+				send()
+			case nil:
+				p.core.settings.log.Printf("a nil message was ignored")
+			default:
+				if taken++; !b.add(p.core, msg, report) || !b.fits() {
+					send()
+				}
+			}
+			if taken == 2 && !busy.Load() {
+				busy.Store(true)
 			}
 		}
+		if taken < 2 && busy.Load() {
+			busy.Store(false)
+		}
+		send()
 	}
 }
 
+// poll returns the message of a sender that is waiting.
+func (p *asyncProducer) poll() (msg *sarama.ProducerMessage, received bool) {
+	select {
+	case msg, received = <-p.input:
+	default:
+	}
+	return msg, received
+}
+
 func (p *asyncProducer) report(msg *sarama.ProducerMessage, err error) {
-	wanted := p.core.settings.sarama.Producer.Return
+	wanted := &p.core.settings.sarama.Producer.Return
 	switch {
 	case err == nil && wanted.Successes:
 		p.successes <- msg
@@ -114,14 +140,16 @@ func (p *asyncProducer) awaitIntake(ctx context.Context) error {
 	if p.inputClosed {
 		return nil
 	}
-	select {
-	case p.input <- barrier:
-		return nil
-	case <-p.core.closing: // It takes no more, so there is nothing to wait for.
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	for range 2 {
+		select {
+		case p.input <- barrier:
+		case <-p.core.closing: // It takes no more, so there is nothing to wait for.
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
+	return nil
 }
 
 func (p *asyncProducer) Flush(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -46,6 +47,8 @@ type loop struct {
 
 	// These wake the goroutines that do what the loop must not.
 	resultsReady, metadataWanted, producerIDWanted, addPartitionsWanted syncx.Signal
+	// inputBusy says that an AsyncProducer has lately found senders waiting at its Input.
+	inputBusy atomic.Bool
 
 	mu       sync.Mutex // guards the fields below
 	engine   *engine.Engine[message.Message]
@@ -191,6 +194,21 @@ func (l *loop) admit(r *message.Record, wait bool) (waiter *buffer.Waiter, err e
 	return waiter, err
 }
 
+// admitAll admits the records of a burst up to the first that must wait, go alone or be
+// refused. It returns their number, and the bytes that are then left in the buffer.
+func (l *loop) admitAll(entries []burstEntry) (admitted, room int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed || l.txn != nil && !l.txn.IsOpen() {
+		return 0, 0
+	}
+	for ; admitted < len(entries) && !entries[admitted].alone && l.buffer.HasRoom(); admitted++ {
+		r := &entries[admitted].record
+		r.Message.Group = l.buffer.Add(r.Cost)
+	}
+	return admitted, l.settings.MaxBufferedBytes - l.buffer.Bytes()
+}
+
 // refusalLocked returns why no message is taken now, or nil. A transaction that is
 // being committed fails by that refusal.
 func (l *loop) refusalLocked() error {
@@ -241,19 +259,33 @@ func (l *loop) adjustCost(delta int) {
 func (l *loop) append(r *message.Record, accepted time.Time, open partitioner.Choice, failure error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	msg := r.Message.Source
-	if failure == nil {
-		open.Make(r, l.engine, accepted)
-	}
-	if failure == nil && l.txn != nil {
-		failure = l.joinTxnLocked(msg, accepted)
-	}
-	if failure == nil {
-		l.engine.Append(l.engine.Partition(msg.Topic, msg.Partition), r, accepted, accepted)
-	} else {
-		l.reportLocked(engineResult{Records: []message.Record{*r}, Err: failure})
-	}
+	l.appendLocked(r, accepted, open, failure)
 	l.settleLocked(accepted)
+}
+
+// appendAll is append for a burst.
+func (l *loop) appendAll(entries []burstEntry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := range entries {
+		e := &entries[i]
+		l.appendLocked(&e.record, e.accepted, e.open, e.failure)
+	}
+	l.settleLocked(entries[len(entries)-1].accepted)
+}
+
+func (l *loop) appendLocked(r *message.Record, accepted time.Time, open partitioner.Choice, failure error) {
+	if failure == nil {
+		partition := open.Make(r, l.engine, accepted)
+		if l.txn != nil {
+			failure = l.joinTxnLocked(r.Message.Source, accepted)
+		}
+		if failure == nil {
+			l.engine.Append(partition, r, accepted, accepted)
+			return
+		}
+	}
+	l.reportLocked(engineResult{Records: []message.Record{*r}, Err: failure})
 }
 
 // takeResults returns the queued results, and keeps spare for the next ones.

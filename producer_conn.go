@@ -2,6 +2,7 @@ package saramapipe
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -55,6 +56,11 @@ func (c *produceConn) verify(address string, roundTrip cluster.RoundTrip) error 
 func (c *produceConn) wanted() bool { return c.loop.hasWork(c.engineConn) }
 
 func (c *produceConn) next() (*call, time.Time) {
+	// Waking a writer puts it ahead of the sender that Input has just released. Short of
+	// CPU, every record or two would then get a request. With a core to spare this returns at once.
+	if c.loop.inputBusy.Load() {
+		runtime.Gosched()
+	}
 	request, askAgain := c.loop.nextRequest(c.engineConn)
 	if request == nil {
 		return nil, askAgain

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/IBM/sarama"
 )
@@ -82,8 +83,8 @@ func (p *syncProducer) SendMessages(msgs []*sarama.ProducerMessage) error {
 
 func (p *syncProducer) SendMessageContext(ctx context.Context, msg *sarama.ProducerMessage) (partition int32, offset int64, err error) {
 	result := make(chan error, 1)
-	if err := p.submit(ctx, msg, func(_ *sarama.ProducerMessage, err error) { result <- err }); err != nil {
-		return -1, -1, err
+	if err := p.core.Produce(ctx, msg, func(_ *sarama.ProducerMessage, err error) { result <- err }); err != nil {
+		return -1, -1, submitError(ctx, err)
 	}
 	select {
 	case err := <-result:
@@ -96,45 +97,29 @@ func (p *syncProducer) SendMessageContext(ctx context.Context, msg *sarama.Produ
 	}
 }
 
+// bursts holds the scratch space of SendMessages.
+var bursts = sync.Pool{New: func() any { return new(burst) }}
+
 func (p *syncProducer) SendMessagesContext(ctx context.Context, msgs []*sarama.ProducerMessage) error {
-	type result struct {
-		index int
-		err   error
-	}
-	results := make(chan result, len(msgs))
-	errs := make([]error, len(msgs))
-	pending := 0
-	cutShort := false
+	results := newResultSet(len(msgs))
+	done, refusals, cutShort := results.add, map[int]error{}, false
+	b := bursts.Get().(*burst)
 	for i, msg := range msgs {
-		errs[i] = p.submit(ctx, msg, func(_ *sarama.ProducerMessage, err error) { results <- result{i, err} })
-		if errs[i] == nil {
-			errs[i] = errNoResultYet
-			pending++
+		if !b.add(p.core, msg, done) || i == len(msgs)-1 {
+			first := i + 1 - len(b.entries)
+			b.send(ctx, p.core, func(place int, _ *sarama.ProducerMessage, err error) {
+				err = submitError(ctx, err)
+				refusals[first+place], cutShort = err, cutShort || errors.Is(err, sarama.ErrMessageNotSubmitted)
+			})
 		}
-		cutShort = cutShort || errors.Is(errs[i], sarama.ErrMessageNotSubmitted)
 	}
+	bursts.Put(b)
 
-	// Results that have arrived count, even once ctx has ended.
-	for pending > 0 && (ctx.Err() == nil || len(results) > 0) {
-		select {
-		case r := <-results:
-			errs[r.index] = saramaError(r.err)
-			pending--
-		case <-ctx.Done():
-		}
-	}
-
-	var failures sarama.ProducerErrors
-	for i, err := range errs {
-		if errors.Is(err, errNoResultYet) {
-			err = ctx.Err()
-		}
-		if err != nil {
-			failures = append(failures, &sarama.ProducerError{Msg: msgs[i], Err: err})
-		}
-	}
+	submitted := len(msgs) - len(refusals)
+	arrived := results.await(ctx, submitted)
+	failures := listFailures(msgs, refusals, arrived, ctx.Err())
 	switch {
-	case cutShort || pending > 0:
+	case cutShort || len(arrived) < submitted:
 		return errors.Join(ctx.Err(), failures)
 	case len(failures) > 0:
 		return failures
@@ -142,12 +127,9 @@ func (p *syncProducer) SendMessagesContext(ctx context.Context, msgs []*sarama.P
 	return nil
 }
 
-var errNoResultYet = errors.New("saramapipe: no result yet")
-
-// submit is Produce with sarama's error for a context that ended too soon.
-func (p *syncProducer) submit(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
-	err := p.core.Produce(ctx, msg, done)
-	if err != nil && errors.Is(err, ctx.Err()) {
+// submitError turns an error of Produce into sarama's for a context that ended too soon.
+func submitError(ctx context.Context, err error) error {
+	if errors.Is(err, ctx.Err()) {
 		return fmt.Errorf("%w: %w", sarama.ErrMessageNotSubmitted, err)
 	}
 	return err

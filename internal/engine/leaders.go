@@ -49,7 +49,7 @@ type topic[M any] struct {
 	name       string
 	id         [16]byte
 	leaders    map[int32]Leader // the latest metadata, for partitions not in use yet
-	byIndex    map[int32]*Partition[M]
+	byIndex    partitionIndex[M]
 	partitions []*Partition[M]
 	stale      bool
 	refreshing int           // the refresh under way that covers it, or 0
@@ -74,7 +74,7 @@ func (e *Engine[M]) topic(name string) *topic[M] {
 		return t
 	}
 	if t = e.topics[name]; t == nil {
-		t = &topic[M]{name: name, byIndex: map[int32]*Partition[M]{}, price: flow.BatchPrice{Compressed: e.opts.Compressed}}
+		t = &topic[M]{name: name, price: flow.BatchPrice{Compressed: e.opts.Compressed}}
 		e.topics[name] = t
 		e.topicList = append(e.topicList, t)
 	}

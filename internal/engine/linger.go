@@ -56,8 +56,8 @@ func (e *Engine[M]) EndLinger(now time.Time) {
 // linger counts new records towards the triggers of the partition's broker.
 func (p *Partition[M]) linger(records, bytes int, filled bool) {
 	e := p.engine
-	limits := e.opts.Linger
-	if e.flushing || limits == (Linger{}) {
+	limits := &e.opts.Linger
+	if e.flushing || *limits == (Linger{}) {
 		p.lingerDone = true
 		return
 	}

@@ -49,7 +49,7 @@ type Partition[M any] struct {
 // Partition returns the state of a partition, which it creates on first use.
 func (e *Engine[M]) Partition(name string, index int32) *Partition[M] {
 	t := e.topic(name)
-	p := t.byIndex[index]
+	p := t.byIndex.get(index)
 	if p == nil {
 		p = &Partition[M]{
 			engine: e, topic: t, index: index,
@@ -59,7 +59,7 @@ func (e *Engine[M]) Partition(name string, index int32) *Partition[M] {
 		if leader, ok := t.leaders[index]; ok && leader.Err == nil {
 			p.route.Leader, p.route.highestEpoch = leader, leader.Epoch
 		}
-		t.byIndex[index] = p
+		t.byIndex.add(p)
 		t.partitions = append(t.partitions, p)
 		e.partitions = append(e.partitions, p)
 	}

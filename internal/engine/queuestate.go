@@ -22,7 +22,7 @@ type QueueState struct {
 // QueueState changes nothing, also for a partition that is not in use.
 func (e *Engine[M]) QueueState(name string, index int32) QueueState {
 	t, state := e.topic(name), QueueState{Broker: noLeader.Broker}
-	p := t.byIndex[index]
+	p := t.byIndex.get(index)
 	if p != nil && p.route.Broker != noLeader.Broker {
 		state.Broker = p.route.Broker
 	} else if leader, ok := t.leaders[index]; ok && leader.Err == nil {

@@ -159,7 +159,8 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 	r.sample.Responses, r.sample.Travelling = 1, rtt*time.Duration(r.sample.Records)
 	r.noteTransfer()
 	// REQUEST_TIMED_OUT comes after Producer.Timeout, which says nothing of the link.
-	c.unmeasured = slices.ContainsFunc(responses, func(r PartitionResponse) bool { return r.Code == errcode.RequestTimedOut })
+	failed := slices.ContainsFunc(responses, func(r PartitionResponse) bool { return r.Code != errcode.None })
+	c.unmeasured = failed && slices.ContainsFunc(responses, func(r PartitionResponse) bool { return r.Code == errcode.RequestTimedOut })
 	c.flow.OnResponse(r.token, now)
 	for i := range r.Batches {
 		p, response := r.Batches[i].owner, &responses[i]
@@ -174,7 +175,7 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 	case throttle > 0:
 		b.shrinkTo(1)
 		fallthrough
-	case slices.ContainsFunc(responses, func(r PartitionResponse) bool { return r.Code != errcode.None }):
+	case failed:
 		b.sampler.Restart()
 	default:
 		b.measure(r)

@@ -27,7 +27,7 @@ func (t *roundTrips) note(bytes int, produce, handshake time.Duration) {
 
 // roundTrip is that of a request which the window does not hold up.
 func (c *Conn[M]) roundTrip() time.Duration {
-	least, baseRTT := c.broker.roundTrips, c.flow.Snapshot(c.engine.now).BaseRTT
+	least, baseRTT := c.broker.roundTrips, c.flow.BaseRTT()
 	return min(cmp.Or(least.produce, least.handshake, baseRTT), cmp.Or(baseRTT, math.MaxInt64))
 }
 

@@ -22,6 +22,8 @@ type Controller interface {
 	OnShared(before Snapshot, share float64)
 	// Drain returns how long bytes that were written now would take to be answered.
 	Drain(bytes int) time.Duration
+	// BaseRTT is that of Snapshot.
+	BaseRTT() time.Duration
 	Snapshot(now time.Time) Snapshot
 }
 
@@ -109,6 +111,9 @@ func (Fixed) OnShared(Snapshot, float64) {}
 
 // Drain implements [Controller].
 func (Fixed) Drain(int) time.Duration { return 0 }
+
+// BaseRTT implements [Controller].
+func (Fixed) BaseRTT() time.Duration { return 0 }
 
 // Snapshot implements [Controller].
 func (f Fixed) Snapshot(time.Time) Snapshot {

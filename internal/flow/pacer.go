@@ -164,6 +164,9 @@ func (p *Pacer) OnShared(before Snapshot, share float64) {
 // Drain implements [Controller].
 func (p *Pacer) Drain(bytes int) time.Duration { return p.link.drain(bytes) }
 
+// BaseRTT implements [Controller].
+func (p *Pacer) BaseRTT() time.Duration { return p.congestion.baseRTT }
+
 // Snapshot implements [Controller].
 func (p *Pacer) Snapshot(now time.Time) Snapshot {
 	s := Snapshot{Window: p.window(), BaseRTT: p.congestion.baseRTT, MaxBytes: p.maxBytes(), Prefer: p.prefer(now), Throttled: now.Before(p.quotaUntil), link: p.link}

@@ -32,6 +32,8 @@ type Message struct {
 	// Key and Value are what the encoders returned. They are not copied: each
 	// request is serialised straight from them.
 	Key, Value []byte
+	// HasHeaders spares the writer a visit to Source, which has left its cache by then.
+	HasHeaders bool
 }
 
 // Record is a Message as the engine carries it.
@@ -44,6 +46,19 @@ func Measure(r *Record) (err error) {
 	r.Size = max(msg.ByteSize(RecordFormat), 0)
 	r.Cost = r.Size + Overhead + headerOverhead*len(msg.Headers) + copiedBytes(msg.Key) + copiedBytes(msg.Value)
 	return nil
+}
+
+// HasPlainEncoders reports whether encoding msg runs none of the user's code.
+func HasPlainEncoders(msg *sarama.ProducerMessage) bool {
+	return isPlain(msg.Key) && isPlain(msg.Value)
+}
+
+func isPlain(e sarama.Encoder) bool {
+	switch e.(type) {
+	case nil, sarama.ByteEncoder, sarama.StringEncoder:
+		return true
+	}
+	return false
 }
 
 // copiedBytes is what an Encoder allocates beside the bytes that the message holds.
@@ -77,6 +92,7 @@ func Encode(r *Record, accepted time.Time) (err error) {
 	if r.Message.Value, err = encodeField(msg.Value, &r.Size); err != nil {
 		return err
 	}
+	r.Message.HasHeaders = len(msg.Headers) > 0
 	timestamp := msg.Timestamp
 	if timestamp.IsZero() {
 		timestamp = accepted
@@ -89,8 +105,11 @@ func Encode(r *Record, accepted time.Time) (err error) {
 
 // encodeField corrects size for an encoder whose Length was too low.
 func encodeField(e sarama.Encoder, size *int) ([]byte, error) {
-	if e == nil {
+	switch e := e.(type) {
+	case nil:
 		return nil, nil
+	case sarama.ByteEncoder:
+		return e, nil
 	}
 	encoded, err := e.Encode()
 	*size += max(len(encoded)-e.Length(), 0)

@@ -127,6 +127,23 @@ func TestRecordsWaitInOrderWithoutTheirSender(t *testing.T) {
 	})
 }
 
+func TestEarlierRecordsArePassedOnOnlyBeforeOneIsQueued(t *testing.T) {
+	inBubble(t, sarama.NewManualPartitioner, func(f *fixture) {
+		f.known, f.added = []int32{0}, []int32{3}
+		for _, partition := range []int32{0, 3} {
+			passedOn := false
+			r := &message.Record{Message: message.Message{Source: &sarama.ProducerMessage{Topic: "a", Partition: partition}}}
+			_, queued, err := f.router.RouteBehind(r, time.Now(), func() {
+				synctest.Wait()
+				passedOn = len(f.emitted) == 0
+			})
+			require.NoError(f, err)
+			require.Equal(f, []bool{partition == 3, partition == 3}, []bool{queued, passedOn})
+		}
+		require.Equal(f, emitted{partition: 3}, <-f.emitted)
+	})
+}
+
 func TestAWaitForALookupEndsAtDeliveryTimeout(t *testing.T) {
 	inBubble(t, sarama.NewManualPartitioner, func(f *fixture) {
 		f.delay = time.Hour

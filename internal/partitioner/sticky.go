@@ -45,21 +45,22 @@ func (s *Sticky) Partition(msg *sarama.ProducerMessage, count int32) (int32, err
 	}), nil
 }
 
-// Choice is the choice of a partition that is still to be made, with the engine's
-// queues in view. Its zero value says that there is none to make.
+// Choice is what is left of routing a record, for when the engine's queues are in view.
 type Choice struct {
-	rotation *rotation
+	topic    *topic
+	rotation *rotation // set if the partition is still to be chosen
 	writable []int32
 }
 
-// Make sets Partition in the record's message. The caller holds the engine's lock,
-// which also guards the rotation, until it has appended the record.
-func (c Choice) Make(r *message.Record, e *engine.Engine[message.Message], now time.Time) {
-	if c.rotation == nil {
-		return
-	}
+// Make sets Partition in the record's message if that is left, and returns its queue. The
+// caller holds the engine's lock, which also guards the rotation, until it has appended
+// the record.
+func (c Choice) Make(r *message.Record, e *engine.Engine[message.Message], now time.Time) *engine.Partition[message.Message] {
 	msg := r.Message.Source
-	msg.Partition = c.rotation.pick(c.writable, r.Size, now, func(partition int32) engine.QueueState {
-		return e.QueueState(msg.Topic, partition)
-	})
+	if c.rotation != nil {
+		msg.Partition = c.rotation.pick(c.writable, r.Size, now, func(partition int32) engine.QueueState {
+			return e.QueueState(c.topic.name, partition)
+		})
+	}
+	return e.PartitionOf(&c.topic.queues, c.topic.name, msg.Partition)
 }

@@ -30,6 +30,7 @@ type topic struct {
 	conf    *Config
 	stopped *atomic.Bool
 	name    string
+	queues  engine.TopicRef[message.Message] // guarded by the engine's lock
 
 	// mu guards the fields below, and keeps the partitioner to one call at a time.
 	mu            sync.Mutex
@@ -57,7 +58,7 @@ func newTopic(conf *Config, stopped *atomic.Bool, name string) *topic {
 }
 
 // route sets the message's partition, or queues the record and takes charge of it.
-func (t *topic) route(r *message.Record, now time.Time) (open Choice, queued bool, err error) {
+func (t *topic) route(r *message.Record, now time.Time, beforeQueueing func()) (open Choice, queued bool, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.breaker.isOpen(now) {
@@ -78,6 +79,7 @@ func (t *topic) route(r *message.Record, now time.Time) (open Choice, queued boo
 	if t.stopped.Load() {
 		return open, false, sarama.ErrShuttingDown
 	}
+	beforeQueueing()
 	t.waiting = append(t.waiting, waitingRecord{*r, now, l, choice})
 	if len(t.waiting) == 1 {
 		t.watchExpiry()
@@ -108,7 +110,7 @@ func (t *topic) choose(msg *sarama.ProducerMessage, l *list, choice *int32) (ope
 		return open, errNeedsLookup
 	}
 	if sticky, ok := t.partitioner.(*Sticky); ok && l == &t.writable {
-		return Choice{&sticky.rotation, partitions}, nil
+		return Choice{t, &sticky.rotation, partitions}, nil
 	}
 	if *choice == notChosen {
 		chosen, err := t.partitioner.Partition(msg, count)
@@ -127,7 +129,7 @@ func (t *topic) choose(msg *sarama.ProducerMessage, l *list, choice *int32) (ope
 		return open, sarama.ErrInvalidPartition
 	}
 	msg.Partition = partitions[*choice]
-	return open, nil
+	return Choice{topic: t}, nil
 }
 
 func requiresConsistency(partitioner sarama.Partitioner, msg *sarama.ProducerMessage) bool {

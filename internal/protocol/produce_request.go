@@ -119,7 +119,11 @@ func (e *ProduceEncoder) appendBatch(scratch *Buffer, b *Batch) BatchSize {
 	w := recordbatch.Begin(scratch.Bytes)
 	for i := range b.Records {
 		r := &b.Records[i]
-		w.Add(r.Timestamp, r.Message.Key, r.Message.Value, r.Message.Source.Headers)
+		var headers []sarama.RecordHeader
+		if r.Message.HasHeaders {
+			headers = r.Message.Source.Headers
+		}
+		w.Add(r.Timestamp, r.Message.Key, r.Message.Value, headers)
 	}
 	ratio := w.Compress(e.codec)
 	scratch.Bytes = w.End(recordbatch.Producer{

@@ -1,0 +1,138 @@
+package saramapipe_test
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/mocks"
+)
+
+type partitionerFunc func(*sarama.ProducerMessage) int32
+
+func (p partitionerFunc) Partition(msg *sarama.ProducerMessage, _ int32) (int32, error) {
+	return p(msg), nil
+}
+func (partitionerFunc) RequiresConsistency() bool { return true }
+
+func (f *fixture) partitionBy(p partitionerFunc) {
+	f.conf.Producer.Partitioner = func(string) sarama.Partitioner { return p }
+}
+
+func numberedFrom(first, count int) (msgs []*sarama.ProducerMessage) {
+	for i := range count {
+		msgs = append(msgs, numbered(first+i))
+	}
+	return msgs
+}
+
+func TestSendMessagesKeepsOrderAndPlacesAcrossBurstsAndAFullBuffer(t *testing.T) {
+	for _, limit := range []int{0, 100_000} {
+		inBubble(t, func(f *fixture) {
+			f.pipe.MaxBufferedBytes = limit
+			msgs := numberedFrom(0, 3000)
+			msgs[1500].Value = encoderFunc(func() ([]byte, error) { return []byte("1500"), nil })
+			tooLarge := &sarama.ProducerMessage{Topic: topic, Value: make(sarama.ByteEncoder, 2<<20)}
+			all := slices.Insert(slices.Insert(slices.Clone(msgs), 2500, nil, tooLarge), 10, tooLarge)
+
+			var failures sarama.ProducerErrors
+			require.ErrorAs(f, f.syncProducer().SendMessages(all), &failures)
+			require.Len(f, failures, 3)
+			require.Equal(f, []*sarama.ProducerMessage{tooLarge, nil, tooLarge}, []*sarama.ProducerMessage{failures[0].Msg, failures[1].Msg, failures[2].Msg})
+			f.requireLog(len(msgs))
+			for i, msg := range msgs {
+				require.EqualValues(f, i, msg.Offset)
+			}
+		})
+	}
+}
+
+func TestARecordThatWaitsForALookupDoesNotOvertakeItsBurst(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		const other = "other"
+		f.broker.SetPartitions(other, 1)
+		f.partitionBy(func(msg *sarama.ProducerMessage) int32 {
+			if msg.Topic == other {
+				synctest.Wait() // The lookup ends while the burst is under way.
+			}
+			return msg.Partition
+		})
+		p := f.syncProducer()
+		require.NoError(f, p.SendMessages(numberedFrom(0, 1)))
+		f.broker.SetPartitions(topic, 2)
+		beyond := &sarama.ProducerMessage{Topic: topic, Partition: 1}
+		require.NoError(f, p.SendMessages([]*sarama.ProducerMessage{numbered(1), beyond, numbered(2), {Topic: other}}))
+		f.requireLog(3)
+	})
+}
+
+func TestTheUsersCodeHoldsUpNoEarlierMessage(t *testing.T) {
+	for name, install := range map[string]func(f *fixture, last *sarama.ProducerMessage, check func()){
+		"interceptor": func(f *fixture, last *sarama.ProducerMessage, check func()) {
+			f.conf.Producer.Interceptors = []sarama.ProducerInterceptor{interceptorFunc(func(msg *sarama.ProducerMessage) {
+				if msg == last {
+					check()
+				}
+			})}
+		},
+		"encoder": func(_ *fixture, last *sarama.ProducerMessage, check func()) {
+			last.Key = encoderFunc(func() ([]byte, error) { check(); return nil, nil })
+		},
+		"slow partitioner": func(f *fixture, last *sarama.ProducerMessage, check func()) {
+			f.partitionBy(func(msg *sarama.ProducerMessage) int32 {
+				if time.Sleep(2 * time.Millisecond); msg == last {
+					check()
+				}
+				return 0
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(f *fixture) {
+				msgs, logged := numberedFrom(1, 3), 0
+				install(f, msgs[2], func() {
+					time.Sleep(time.Second)
+					logged = len(f.broker.Messages(topic, 0))
+				})
+				p := f.syncProducer()
+				require.NoError(f, p.SendMessages(numberedFrom(0, 1)))
+				require.NoError(f, p.SendMessages(msgs))
+				require.Equal(f, 3, logged)
+			})
+		})
+	}
+}
+
+func TestInputTakesOneMessageBeyondAFullBufferHoweverManySendersWait(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.pipe.MaxBufferedBytes = 10_000
+		f.on(kmsg.Produce, always(mocks.Reply{Delay: time.Second}))
+		p := f.asyncProducer()
+		var taken atomic.Int64
+		var senders sync.WaitGroup
+		for i := range 200 {
+			senders.Go(func() {
+				p.Input() <- numbered(i)
+				taken.Add(1)
+			})
+		}
+		seen := map[string]bool{}
+		for len(seen) < 200 {
+			synctest.Wait()
+			stats := p.(saramapipe.Pipelined).Stats()
+			require.LessOrEqual(f, int(taken.Load()), len(seen)+stats.BufferedMessages+1)
+			require.Less(f, stats.BufferedBytes, 10_000+1000)
+			seen[fmt.Sprint((<-p.Successes()).Value)] = true
+		}
+		senders.Wait()
+	})
+}
