@@ -62,6 +62,8 @@ type endpoint struct {
 	verify cluster.Verify
 	// onWrite, if set, is told of each write to a socket.
 	onWrite func()
+	// shared is set if the connection also carries lookups.
+	shared *link
 }
 
 // AsyncBroker is one pipelined connection to one broker. It writes requests
@@ -162,10 +164,6 @@ func (b *AsyncBroker) Send(ctx context.Context, request kmsg.Request, done func(
 	if b.settings.sarama.ApiVersionsRequest {
 		protocol.SetDefaultVersion(request)
 	}
-	return b.send(ctx, request, done)
-}
-
-func (b *AsyncBroker) send(ctx context.Context, request kmsg.Request, done func(kmsg.Response, error)) error {
 	err := b.queue.add(ctx, &call{
 		request:  request,
 		maxBytes: int(sarama.MaxRequestSize),
@@ -226,6 +224,16 @@ func (b *AsyncBroker) Ready() bool {
 	return count < b.settings.MaxInFlight && !throttledUntil.After(time.Now())
 }
 
+// inFlight returns the number of requests that await a response.
+func (b *AsyncBroker) inFlight() (count int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.pipeline != nil {
+		count, _ = b.pipeline.inFlight.status()
+	}
+	return count
+}
+
 // Close closes the connection, fails all unfinished requests with
 // [ErrBrokerClosed] and waits for their callbacks. It may be repeated, and
 // always returns nil.
@@ -253,16 +261,24 @@ func (b *AsyncBroker) reconnect(cause error) {
 // run is the writer goroutine. It serves one connection after another.
 func (b *AsyncBroker) run() {
 	backoff := retry.NewExponential(b.settings.ReconnectBackoff, b.settings.MaxReconnectBackoff)
-	for b.awaitDemand() {
+	shared := b.endpoint.shared
+	var retryAt time.Time // the end of the backoff
+	for b.awaitDemand(retryAt) {
 		address, wasReady, err := b.serveConnection()
 		if b.ctx.Err() != nil {
 			return
 		}
-		planned := isPlanned(err)
+		planned := isPlanned(err) || shared != nil && shared.excuses(err)
+		// A dial that only a lookup needed costs records neither a retry nor a longer backoff.
+		counts := true
+		if shared != nil && !wasReady {
+			counts = !time.Now().Before(retryAt) && shared.hasRecords()
+			shared.socketEnded(err)
+		}
 		if wasReady {
 			backoff.Reset()
 			b.source.disconnected(planned)
-		} else {
+		} else if counts {
 			b.source.unreachable(err)
 		}
 		if planned {
@@ -273,24 +289,43 @@ func (b *AsyncBroker) run() {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			b.timeouts.Add(1)
 		}
-		logLostConnection(b.settings.log, b.endpoint.id, address, wasReady, err)
-		if !syncx.Sleep(b.ctx, backoff.Next()) {
-			return
+		logLostConnection(b.settings.log, b.brokerID(), address, wasReady, err)
+		if counts {
+			retryAt = time.Now().Add(backoff.Next())
 		}
 	}
 }
 
-func isPlanned(end error) bool { return errors.Is(end, errIdle) || errors.Is(end, errSessionOver) }
-
-func (b *AsyncBroker) awaitDemand() bool {
-	for !b.source.wanted() {
-		select {
-		case <-b.wake:
-		case <-b.ctx.Done():
-			return false
+// brokerID is the endpoint's, or that of the broker whose records a spare link has taken on.
+func (b *AsyncBroker) brokerID() int32 {
+	if shared := b.endpoint.shared; shared != nil {
+		if records := shared.records.Load(); records != nil {
+			return records.engineConn.Broker
 		}
 	}
-	return true
+	return b.endpoint.id
+}
+
+func isPlanned(end error) bool { return errors.Is(end, errIdle) || errors.Is(end, errSessionOver) }
+
+// awaitDemand holds the source until retryAt, but not a lookup, which has a backoff of its own.
+func (b *AsyncBroker) awaitDemand(retryAt time.Time) bool {
+	for b.ctx.Err() == nil {
+		left := time.Until(retryAt)
+		if shared := b.endpoint.shared; left <= 0 && b.source.wanted() || shared != nil && shared.hasLookups() {
+			return true
+		}
+		var due <-chan time.Time
+		if left > 0 {
+			due = time.After(left)
+		}
+		select {
+		case <-b.wake:
+		case <-due:
+		case <-b.ctx.Done():
+		}
+	}
+	return false
 }
 
 // serveConnection connects and writes until the connection ends.

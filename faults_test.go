@@ -3,6 +3,7 @@ package saramapipe_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -31,12 +32,12 @@ func TestBackoffFuncMayCallTheProducer(t *testing.T) {
 func TestAHangUpBeforeTheFirstRequestCostsARetry(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		p := f.producer()
-		f.on(kmsg.Produce, always(mocks.Reply{HangUp: true, Throttle: time.Hour}))
+		synctest.Wait()
+		f.broker.Script(func(kmsg.Request) mocks.Reply { return mocks.Reply{HangUp: true} })
 		require.NoError(f, <-f.send(p, numbered(0)))
 		time.Sleep(time.Second)
 
-		// The throttle keeps the writer from winning the race against the hang-up.
-		f.on(kmsg.ApiVersions, always(mocks.Reply{HangUp: true}))
+		// From now on each connection ends with its response to ApiVersions.
 		began := time.Now()
 		require.Error(f, <-f.send(p, numbered(1)))
 		assert.Less(f, time.Since(began), time.Minute)

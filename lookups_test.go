@@ -1,6 +1,7 @@
 package saramapipe_test
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"slices"
@@ -17,21 +18,18 @@ import (
 	"github.com/saramapipe/saramapipe/mocks"
 )
 
-// threeAddresses returns a client that lists the mock broker under three addresses.
-// It counts the dials of the producers that are made from it, and not its own.
-func (f *fixture) threeAddresses(dialTime time.Duration) (sarama.Client, *atomic.Int64) {
-	metadata := kmsg.NewPtrMetadataResponse()
-	for id := range int32(3) {
-		metadata.Brokers = append(metadata.Brokers, kmsg.MetadataResponseBroker{NodeID: id, Host: fmt.Sprintf("b%d.invalid", id), Port: 9092})
+// threeAddresses lists the mock broker under three addresses, and counts the dials.
+func (f *fixture) threeAddresses(dialTime time.Duration) (addrs []string, dials *atomic.Int64) {
+	for id := range 3 {
+		addrs = append(addrs, fmt.Sprintf("b%d.invalid:9092", id))
 	}
-	f.on(kmsg.Metadata, always(mocks.Reply{Response: metadata}))
-	dials, conf := new(atomic.Int64), *f.conf
-	conf.Net.Proxy.Dialer = dialFunc(func() (net.Conn, error) {
+	dials = new(atomic.Int64)
+	f.conf.Net.Proxy.Dialer = dialFunc(func() (net.Conn, error) {
 		dials.Add(1)
 		time.Sleep(dialTime)
 		return f.broker.Dial("", "")
 	})
-	return clientWith{f.client(), &conf}, dials
+	return addrs, dials
 }
 
 // versionsWith returns an ApiVersions response with the given ceilings. -1 leaves an API out.
@@ -57,14 +55,14 @@ func TestARefusedProducerIDIsLeftAloneForMinutes(t *testing.T) {
 	}{
 		"an error code":    {kmsg.InitProducerID, mocks.Reply{Err: sarama.ErrClusterAuthorizationFailed}, 1},
 		"the API unlisted": {kmsg.ApiVersions, mocks.Reply{Response: versionsWith(map[kmsg.Key]int16{kmsg.InitProducerID: -1})}, 1},
-		"a hang-up":        {kmsg.InitProducerID, mocks.Reply{Drop: true, HangUp: true}, 9}, // each broker, three times
+		"a hang-up":        {kmsg.InitProducerID, mocks.Reply{Drop: true, HangUp: true}, 1 + 3*4}, // then the broker and each seed, three times
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(f *fixture) {
 				f.conf.Metadata.RefreshFrequency = 0
-				client, dials := f.threeAddresses(0)
+				addrs, dials := f.threeAddresses(0)
 				f.on(c.key, always(c.reply))
-				p, err := f.pipe.NewProducerFromClient(client)
+				p, err := f.pipe.NewProducer(addrs, f.conf)
 				require.NoError(f, err)
 				defer func() { require.NoError(f, p.Shutdown(f.Context())) }()
 				time.Sleep(90 * time.Second)
@@ -80,9 +78,9 @@ func TestARefusedProducerIDIsLeftAloneForMinutes(t *testing.T) {
 
 func TestAProducerIDThatIsNotReadyIsAskedForOnTheSameConnection(t *testing.T) {
 	inBubble(t, func(f *fixture) {
-		client, dials := f.threeAddresses(0)
+		addrs, dials := f.threeAddresses(0)
 		asked := f.on(kmsg.InitProducerID, always(mocks.Reply{Err: sarama.ErrOffsetsLoadInProgress}))
-		p, err := f.pipe.NewProducerFromClient(client)
+		p, err := f.pipe.NewProducer(addrs, f.conf)
 		require.NoError(f, err)
 		defer func() { require.NoError(f, p.Shutdown(f.Context())) }()
 		time.Sleep(time.Second)
@@ -95,15 +93,13 @@ func TestASlowStartIsNotTakenForASilentBroker(t *testing.T) {
 	for name, c := range map[string]struct {
 		step  time.Duration
 		dials int64
-	}{"slow": {200 * time.Millisecond, 1}, "silent": {time.Second, 3}} {
+	}{"slow": {900 * time.Millisecond, 1}, "silent": {3 * time.Second, 3}} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(f *fixture) {
-				f.conf.ApiVersionsRequest = false // A slow handshake would stop the bubble's clock.
-				client, dials := f.threeAddresses(c.step)
+				addrs, dials := f.threeAddresses(c.step)
 				f.broker.Script(func(kmsg.Request) mocks.Reply { return mocks.Reply{Delay: c.step} })
-				p, err := f.pipe.NewProducerFromClient(client)
+				p, err := f.pipe.NewProducer(addrs, f.conf)
 				require.NoError(f, err)
-				time.Sleep(2 * c.step)
 				synctest.Wait()
 				assert.True(f, p.Stats().Numbered)
 				assert.Equal(f, c.dials, dials.Load())
@@ -112,6 +108,135 @@ func TestASlowStartIsNotTakenForASilentBroker(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAProducerIDThatIsIgnoredOrHungUpOnCostsNoRetry(t *testing.T) {
+	for name, reply := range map[string]mocks.Reply{
+		"left out":          {Drop: true},
+		"holding others up": {Delay: time.Hour},
+		"a hang-up":         {Drop: true, HangUp: true},
+	} {
+		for _, full := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, ",Full=", full), func(t *testing.T) {
+				inBubble(t, func(f *fixture) {
+					const roundTrip = 10 * time.Millisecond
+					f.conf.Producer.Retry.Max, f.conf.Metadata.Retry.Max, f.conf.Metadata.Full = 0, 0, full
+					f.broker.Script(func(request kmsg.Request) mocks.Reply {
+						if request.Key() == kmsg.InitProducerID.Int16() {
+							return reply
+						}
+						return mocks.Reply{Delay: roundTrip, Reorder: reply.HangUp} // The hang-up overtakes Metadata.
+					})
+					began, p := time.Now(), f.producer()
+					require.NoError(f, <-f.send(p, numbered(0)))
+					assert.Less(f, time.Since(began), time.Second+10*roundTrip)
+					for i := range 100 { // while it is asked for again
+						time.Sleep(time.Second)
+						require.NoError(f, <-f.send(p, numbered(i+1)))
+					}
+					assert.Zero(f, p.Stats().Connections[0].Reconnects)
+				})
+			})
+		}
+	}
+}
+
+func TestSlowMetadataAheadOfInitProducerIdIsNotCutShort(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		addrs, dials := f.threeAddresses(0)
+		f.on(kmsg.Metadata, always(mocks.Reply{Delay: 5 * time.Second}))
+		p, err := f.pipe.NewProducer(addrs[:1], f.conf)
+		require.NoError(f, err)
+		time.Sleep(time.Minute)
+		assert.True(f, p.Stats().Numbered)
+		assert.EqualValues(f, 1, dials.Load())
+		require.NoError(f, p.Shutdown(f.Context()))
+	})
+}
+
+func TestALookupBehindSlowRecordsGetsAConnectionThatEndsSoonAfter(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.conf.Metadata.Full = false
+		p := f.producer()
+		require.NoError(f, <-f.send(p, numbered(0)))
+		f.on(kmsg.Produce, only(0, mocks.Reply{Delay: 5 * time.Second}))
+		slow := f.send(p, numbered(1))
+		synctest.Wait()
+
+		began := time.Now()
+		require.ErrorIs(f, <-f.send(p, &sarama.ProducerMessage{Topic: "missing"}), sarama.ErrUnknownTopicOrPartition)
+		assert.Equal(f, 300*time.Millisecond+3*f.conf.Metadata.Retry.Backoff, time.Since(began))
+		require.NoError(f, <-slow)
+		assert.Equal(f, 2, f.broker.Connections())
+		time.Sleep(20 * time.Second)
+		assert.Equal(f, 1, f.broker.Connections())
+	})
+}
+
+func TestAConnectionThatKeepsBeingClosedWhenIdleIsNotKeptUp(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		_, dials := f.threeAddresses(0)
+		p := f.producer()
+		synctest.Wait()
+		f.broker.Script(func(request kmsg.Request) mocks.Reply {
+			return mocks.Reply{HangUp: request.Key() != kmsg.ApiVersions.Int16()}
+		})
+		require.NoError(f, <-f.send(p, numbered(0)))
+		time.Sleep(time.Minute)
+		assert.EqualValues(f, 2, dials.Load(), "the second is for the refresh that the first one's end prompts")
+	})
+}
+
+func TestNewProducerContextEndsWithItsContextWhereverItWaits(t *testing.T) {
+	for _, key := range []kmsg.Key{kmsg.ApiVersions, kmsg.Metadata, kmsg.InitProducerID, kmsg.FindCoordinator} {
+		t.Run(key.Name(), func(t *testing.T) {
+			inBubble(t, func(f *fixture) {
+				if f.idempotent(); key == kmsg.FindCoordinator {
+					f.conf.Producer.Transaction.ID = "id"
+				}
+				f.on(key, always(mocks.Reply{Delay: time.Hour}))
+				ctx, cancel := context.WithTimeout(f.Context(), 5*time.Second)
+				defer cancel()
+				began := time.Now()
+				p, err := f.pipe.NewProducerContext(ctx, f.addrs(), f.conf)
+				assert.Nil(f, p)
+				assert.Equal(f, context.DeadlineExceeded, err)
+				assert.Equal(f, 5*time.Second, time.Since(began))
+				synctest.Wait()
+				assert.Zero(f, f.broker.Connections())
+			})
+		})
+	}
+}
+
+func TestNewProducerContextHeedsItsContextOnlyUntilItReturns(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.conf.Metadata.Full = false // Then it has nothing to wait for.
+		ctx, cancel := context.WithCancel(f.Context())
+		p, err := f.pipe.NewProducerContext(ctx, f.addrs(), f.conf)
+		require.NoError(f, err)
+		cancel()
+		require.NoError(f, <-f.send(p, numbered(0)))
+		require.NoError(f, p.Shutdown(f.Context()))
+
+		_, err = f.pipe.NewProducerContext(ctx, f.addrs(), f.conf)
+		assert.Equal(f, context.Canceled, err)
+	})
+}
+
+func TestTopicsThatAreNotInUseAreKeptFreshToo(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.conf.Producer.Partitioner = sarama.NewRoundRobinPartitioner
+		p := f.producer()
+		f.broker.SetPartitions(topic, 2)
+		time.Sleep(f.conf.Metadata.RefreshFrequency + time.Second)
+		lookups := f.on(kmsg.Metadata, always(mocks.Reply{}))
+		for i := range 2 {
+			require.NoError(f, <-f.send(p, numbered(i)))
+		}
+		assert.Len(f, f.broker.Messages(topic, 1), 1)
+		assert.Zero(f, lookups.seen())
+	})
 }
 
 func TestAProxyThatCapsAVersionGetsTheFirstTransactionProtocol(t *testing.T) {

@@ -39,11 +39,12 @@ type (
 //
 //	transactor.calls -> transactor.requests -> loop.mu
 //	partitioner's topic.mu                  -> loop.mu
-//	loop.mu -> cluster.Directory.mu, AsyncBroker.mu
+//	loop.mu -> linkPool.mu -> cluster.Directory.mu, AsyncBroker.mu
 type loop struct {
 	settings  *settings
 	directory *cluster.Directory
 	observer  *observer
+	links     *linkPool
 
 	// These wake the goroutines that do what the loop must not.
 	resultsReady, metadataWanted, producerIDWanted, addPartitionsWanted syncx.Signal
@@ -74,6 +75,7 @@ func newLoop(s *settings, opts engine.Options, directory *cluster.Directory) *lo
 		settings:            s,
 		directory:           directory,
 		observer:            newObserver(s),
+		links:               &linkPool{settings: s, directory: directory},
 		resultsReady:        syncx.NewSignal(),
 		metadataWanted:      syncx.NewSignal(),
 		producerIDWanted:    syncx.NewSignal(),

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
@@ -133,26 +134,40 @@ func (l *loop) RefreshFailed(refresh engine.Refresh, cause error) {
 	l.settleLocked(now)
 }
 
-// ApplyMetadata updates the directory in the same event as the engine. Otherwise a
-// connection could pass as a member of a new cluster, and then send it batches
-// that carry the old cluster's producer ID.
-func (l *loop) ApplyMetadata(metadata cluster.Metadata) {
+func (l *loop) Refreshed(refresh engine.Refresh, topics []engine.TopicMetadata) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
-	moved := l.directory.Update(metadata.Response)
+	l.engine.Refreshed(refresh, topics, now)
+	l.settleLocked(now)
+}
+
+func (l *loop) FirstPartition() (topic string, partition int32) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.engine.FirstPartition()
+}
+
+// UpdateBrokers updates the directory in the same event as the engine. Otherwise a
+// connection could pass as a member of a new cluster, and then send it batches
+// that carry the old cluster's producer ID.
+func (l *loop) UpdateBrokers(response *kmsg.MetadataResponse, replaced bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	moved := l.directory.Update(response)
 	for conn, c := range l.conns {
-		if metadata.Replaced || slices.Contains(moved, conn.Broker) {
+		if replaced || slices.Contains(moved, conn.Broker) {
 			c.broker.reconnect(brokerMovedError(conn.Broker))
 		}
 	}
-	if metadata.Replaced {
+	if replaced {
+		l.links.reconnectSpares(errIdle)
 		if l.txn != nil { // The new cluster knows nothing of our transactional ID.
 			l.txn.Fatal(sarama.ErrInvalidProducerIDMapping)
 		}
 		l.engine.ClusterReplaced(now)
 	}
-	l.engine.Refreshed(metadata.Refresh, metadata.Topics, now)
 	l.settleLocked(now)
 }
 

@@ -7,11 +7,8 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/saramapipe/saramapipe/internal/cluster"
-	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/message"
 	"github.com/saramapipe/saramapipe/internal/partitioner"
-	"github.com/saramapipe/saramapipe/internal/saramaclient"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
@@ -20,7 +17,6 @@ import (
 // End it with [Producer.Shutdown].
 type Producer struct {
 	settings     *settings
-	client       *saramaclient.Client
 	interceptors *message.Interceptors // nil without any
 	router       *partitioner.Router
 	loop         *loop
@@ -51,92 +47,6 @@ type CallbackProducer interface {
 }
 
 var _ CallbackProducer = (*Producer)(nil)
-
-// NewProducer connects to a cluster. It ignores Enable, and refuses a Version
-// below 0.11. A nil conf means sarama.NewConfig(). Producer.Return is not used.
-func (c Config) NewProducer(addrs []string, conf *sarama.Config) (*Producer, error) {
-	if conf == nil {
-		conf = sarama.NewConfig()
-	}
-	s, err := c.resolveForProducer(conf)
-	if err != nil {
-		return nil, err
-	}
-	client, adjusted, err := saramaclient.Open(addrs, conf, &s.backoffGate, s.log)
-	if err != nil {
-		return nil, err
-	}
-	s.sarama = adjusted
-	return newProducer(s, client, addrs)
-}
-
-// NewProducerFromClient is NewProducer on the user's client, which it never
-// closes. Records travel on connections of the producer's own.
-func (c Config) NewProducerFromClient(client sarama.Client) (*Producer, error) {
-	if err := checkClient(client); err != nil {
-		return nil, err
-	}
-	s, err := c.resolveForProducer(client.Config())
-	if err != nil {
-		return nil, err
-	}
-	return newProducer(s, saramaclient.Borrow(client, s.log), nil)
-}
-
-func newProducer(s *settings, client *saramaclient.Client, seeds []string) (*Producer, error) {
-	directory := cluster.NewDirectory(s.sarama, seeds)
-	client.WatchSeeds(directory.SetClientSeeds)
-	opts := s.engineOptions()
-	l := newLoop(s, opts, directory)
-	p := &Producer{
-		settings:     s,
-		client:       client,
-		interceptors: message.NewInterceptors(s.sarama.Producer.Interceptors, s.log),
-		loop:         l,
-		lifecycle:    newLifecycle(),
-	}
-	p.ctx, p.cancel = context.WithCancelCause(context.Background())
-	p.router = partitioner.NewRouter(partitioner.Config{
-		Source:          client,
-		NewPartitioner:  s.sarama.Producer.Partitioner,
-		DeliveryTimeout: s.DeliveryTimeout,
-		Emit:            p.enqueue,
-		Log:             s.log,
-	})
-
-	lookups := cluster.Config{Sarama: s.sarama, Directory: directory, Dial: s.dialControl, RequestTimeout: s.RequestTimeout, Log: s.log}
-	recovered := syncx.NewSignal()
-	refresher := &cluster.Refresher{Config: lookups, Sink: l, Wanted: l.metadataWanted, Recovered: recovered, RefreshClient: client.Refresh}
-	ids := &cluster.ProducerIDs{Config: lookups, Sink: l, Wanted: l.producerIDWanted, Recovered: recovered}
-
-	var err error
-	switch {
-	case opts.Transactional:
-		p.transactor, err = newTransactor(p.ctx, l, lookups, s.txnRetry)
-	case opts.Sequencing == engine.SequenceAlways:
-		err = ids.Require(p.ctx, s.txnRetry)
-	case opts.Sequencing == engine.SequenceIfPossible:
-		ids.Wanted.Notify()
-	}
-	if err != nil {
-		p.disconnect()
-		client.Release()
-		<-s.log.Flush()
-		return nil, err
-	}
-
-	p.background.Go(func() { refresher.Run(p.ctx) })
-	if p.transactor != nil {
-		p.background.Go(p.transactor.addPartitionsLoop)
-	} else {
-		p.background.Go(func() { ids.Run(p.ctx) })
-	}
-	if s.metrics != nil {
-		p.background.Go(func() { s.metrics.Publish(p.ctx, p.metricsSnapshot) })
-	}
-	go p.shutdownLoop(startDelivery(l, s))
-	return p, nil
-}
 
 // Produce accepts a message, waiting while the buffer is full. If it returns
 // nil, done is called exactly once with the same pointer, and the message and

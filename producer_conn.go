@@ -7,22 +7,21 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/metrics"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 )
 
 // produceConn is the [requestSource] of an AsyncBroker that carries records. It
-// pulls requests from the loop, and encodes and decodes outside the loop's lock.
+// pulls requests from the loop, and encodes and decodes outside the loop's lock. A broker's
+// first one does so through a [link], which it shares with lookups.
 type produceConn struct {
 	loop       *loop
 	engineConn *engineConn
 	broker     *AsyncBroker
 
 	// Only the writer uses these.
-	encoder    *protocol.ProduceEncoder
-	metrics    *metrics.Produce
-	redialling bool
+	encoder *protocol.ProduceEncoder
+	metrics *metrics.Produce
 
 	// Only the reader uses this, or the writer once the reader has ended.
 	decoder *protocol.ProduceDecoder
@@ -38,19 +37,14 @@ func newProduceConn(l *loop, conn *engineConn, implicitTxn bool) *produceConn {
 		metrics:    metrics.NewProduce(s.metrics),
 		decoder:    protocol.NewProduceDecoder(l.directory),
 	}
-	address := func(context.Context) (string, error) { return l.directory.Address(conn.Broker) }
-	c.broker = newSourcedBroker(s, endpoint{id: conn.Broker, address: address, verify: c.verify}, c)
-	return c
-}
-
-// verify guards against a broker's address having passed to another cluster. It
-// takes a round trip, so the very first socket to a broker skips it. On an extra
-// connection it also shows that the broker has room for one.
-func (c *produceConn) verify(address string, roundTrip cluster.RoundTrip) error {
-	if !c.redialling && c.engineConn.Index == 0 {
-		return nil
+	if conn.Index == 0 {
+		c.broker = l.links.attach(c)
+		return c
 	}
-	return c.loop.directory.VerifyMember(address, roundTrip)
+	// On an extra connection, verifying also shows that the broker has room for one.
+	address := func(context.Context) (string, error) { return l.directory.Address(conn.Broker) }
+	c.broker = newSourcedBroker(s, endpoint{id: conn.Broker, address: address, verify: l.directory.VerifyMember}, c)
+	return c
 }
 
 func (c *produceConn) wanted() bool { return c.loop.hasWork(c.engineConn) }
@@ -103,11 +97,9 @@ func (c *produceConn) requestDone(request *engineRequest, sent *call, info *Requ
 }
 
 func (c *produceConn) unreachable(cause error) {
-	c.redialling = true
 	c.loop.onUnreachable(c.engineConn, cause)
 }
 
 func (c *produceConn) disconnected(planned bool) {
-	c.redialling = true
 	c.loop.onDisconnected(c.engineConn, planned)
 }

@@ -79,7 +79,6 @@ func (p *Producer) shutdownLoop(delivery *deliverer) {
 	p.awaitUnlessAborted(delivered)
 	p.disconnect()
 	p.router.Stop() // It can hold records only after an abort.
-	p.client.Release()
 	p.awaitUnlessAborted(p.settings.backoffGate.Idle())
 	<-delivered
 	delivery.close()
@@ -100,7 +99,7 @@ func (p *Producer) disconnect() {
 	conns := p.loop.goOffline()
 	p.settings.backoffGate.Close()
 	p.cancel(sarama.ErrShuttingDown)
-	p.client.HangUp()
+	p.loop.links.close()
 	for _, c := range conns {
 		c.broker.stop()
 	}

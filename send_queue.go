@@ -3,13 +3,8 @@ package saramapipe
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/saramapipe/saramapipe/internal/cluster"
-	"github.com/saramapipe/saramapipe/internal/metrics"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
@@ -88,34 +83,3 @@ func (q *sendQueue) failQueued(cause error) {
 		(<-q.calls).finish(cause)
 	}
 }
-
-// controlConn is an AsyncBroker as a [cluster.Conn]. It carries no records, so a
-// lookup never waits behind replication.
-type controlConn struct {
-	broker    *AsyncBroker
-	writtenAt atomic.Pointer[time.Time]
-}
-
-// dialControl is the producer's [cluster.Dial].
-func (s *settings) dialControl(address string, verify cluster.Verify) cluster.Conn {
-	c := &controlConn{}
-	c.writtenAt.Store(new(time.Time))
-	target := endpoint{
-		id:      metrics.NoBroker,
-		address: func(context.Context) (string, error) { return address, nil },
-		verify:  verify,
-		onWrite: func() { c.writtenAt.Store(new(time.Now())) },
-	}
-	c.broker = newQueuedBroker(s, target, func() {})
-	return c
-}
-
-func (c *controlConn) WrittenAt() time.Time { return *c.writtenAt.Load() }
-
-// Do differs from [AsyncBroker.Do] in that version 0 means version 0.
-func (c *controlConn) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	return awaitResponse(ctx, request, c.broker.send)
-}
-
-// Close leaves the metrics registered: they are the producer's.
-func (c *controlConn) Close() { c.broker.stop() }

@@ -191,8 +191,7 @@ func TestIdleConnectionThatTheBrokerClosesCostsNoRetry(t *testing.T) {
 	f.Conf.Producer.Retry.Max = 0
 	f.startWarm(1)
 
-	f.link.Cut()
-	f.awaitState(saramapipe.StateDisconnected)
+	f.loseConnection()
 	f.succeed(f.send(0, 1)...)
 }
 
@@ -215,6 +214,16 @@ func TestUnaskedResponsesAreDrained(t *testing.T) {
 func (f *fixture) withoutAcks() {
 	f.Conf.Producer.RequiredAcks = sarama.NoResponse
 	f.Allow.IgnoreOffsets = true
+}
+
+// loseConnection cuts the connection to partition 0's leader, and waits until the producer
+// has noticed. A Metadata request may open it again at once.
+func (f *fixture) loseConnection() {
+	f.T.Helper()
+	leader := f.leader(0)
+	before := f.connectionTo(leader).Reconnects
+	f.link.Cut(leader.Addr)
+	f.Poll("the connection to be lost", func() bool { return f.connectionTo(leader).Reconnects > before })
 }
 
 // awaitState waits until the connection to partition 0's leader is in the given state.

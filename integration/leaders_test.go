@@ -177,20 +177,15 @@ func TestMetadataComesFromElsewhereWhenABrokerLagsForGood(t *testing.T) {
 }
 
 // startAndFindMetadataSource starts a producer that gets no leader hints, and
-// returns the address that gave it its first leader, and the other two brokers.
+// returns the address of its only connection, which Metadata goes to, and the other two brokers.
 func (f *fixture) startAndFindMetadataSource() (source string, others []kafkatest.Broker) {
 	f.T.Helper()
 	brokers := threeBrokers(f.T)
 	f.withoutHints()
 	f.start()
-	defer f.link.OnAnswer(func(answer *faultnet.Answer) faultnet.Verdict {
-		if answer.Request.Key == kmsg.Metadata && source == "" {
-			source = answer.Request.Broker
-		}
-		return faultnet.Pass()
-	})()
 	f.succeed(f.send(0, 1)...)
-	f.awaitWire("a Metadata response", func() bool { return source != "" })
+	source = f.leader(0).Addr
+	f.awaitWire("one connection to be left", func() bool { return f.link.Stats().Open == 1 })
 	return source, slices.DeleteFunc(brokers, func(b kafkatest.Broker) bool { return b.Addr == source })
 }
 

@@ -9,8 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/saramapipe/saramapipe"
 )
 
 // foreignReplies are what servers of other protocols reply to a Kafka request. Read as
@@ -49,8 +47,7 @@ func TestRecordsNameALeaderThatIsNotKafka(t *testing.T) {
 
 			leader := f.leader(0).Addr
 			routes.lead(leader, serveReply(t, reply))
-			f.link.Cut(leader)
-			f.awaitState(saramapipe.StateDisconnected)
+			f.loseConnection()
 			d := f.produce(f.Message(0))
 			f.failUnwritten(nil, d)
 			assert.ErrorContains(t, d.err, "speaks "+protocol)

@@ -50,8 +50,7 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 	t.Parallel()
 	// reconnecting returns records that wait for a new connection.
 	reconnecting := func(f *fixture, state saramapipe.ConnectionState) []*delivery {
-		f.link.Cut()
-		f.awaitState(saramapipe.StateDisconnected)
+		f.loseConnection()
 		deliveries := f.send(0, 3)
 		f.awaitState(state)
 		return deliveries
@@ -88,6 +87,7 @@ func TestShutdownEndsWithItsContextWhereverTheProducerIsBlocked(t *testing.T) {
 		f := newLightFixture(t, 1).with(s)
 		f.Pipe.ReconnectBackoff = never
 		f.startWarm(1)
+		f.link.Refuse() // Otherwise a Metadata request would connect, which does not wait.
 		unsent(f, reconnecting(f, saramapipe.StateDisconnected))
 	})
 	parallelSetups(t, "retry backoff", func(t *testing.T, s setup) {
@@ -121,7 +121,6 @@ func TestCloseTakesOneRetryBudgetOnAFrozenCluster(t *testing.T) {
 		parallel(t, fmt.Sprintf("%+v", size), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				broker, conf := mocks.NewBroker(), sarama.NewConfig()
-				defer time.Sleep(time.Hour) // A closed sarama client may be asleep between two retries.
 				defer broker.Close()
 				broker.SetPartitions("frozen", size.partitions)
 				broker.Configure(conf)
@@ -140,7 +139,6 @@ func TestCloseTakesOneRetryBudgetOnAFrozenCluster(t *testing.T) {
 					<-producer.Successes()
 				}
 
-				// sarama holds a mutex through a handshake, and virtual time stands still for one.
 				broker.Script(func(request kmsg.Request) mocks.Reply {
 					return mocks.Reply{Drop: request.Key() != kmsg.ApiVersions.Int16()}
 				})

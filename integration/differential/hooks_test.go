@@ -109,12 +109,12 @@ var hookPrograms = []program{
 			s.note("nil message", len(logged.take("nil message")))
 			s.note("progress", len(logged.take("state change to [open]")) > 0)
 			// An earlier program's goroutines may still log this, so one run without it counts.
-			s.note("proxy", !happens(!s.pipe.Enable, func() bool {
+			s.note("proxy", !happens(true, func() bool {
 				logged.take("")
 				assert.NoError(s, closed(s.pipe.NewAsyncProducer(s.addrs, s.conf)))
 				return len(logged.take("using proxy")) == 0
 			}))
 		},
-		differs: []difference{{"Log lines", "progress", "true", "false"}, {"Log lines", "proxy", "false", "true"}},
+		differs: []difference{{"Log lines", "progress", "true", "false"}},
 	},
 }

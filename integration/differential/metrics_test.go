@@ -62,6 +62,7 @@ var metricPrograms = []program{
 		differs: []difference{
 			{"Metrics", "pipeline", "false", "true"},
 			{"Metrics", "type of consumer-fetch-rate-for-broker-1", "Meter", absent},
+			{"Metrics", "type of consumer-fetch-rate", "Meter", absent},
 			{"Metrics", "type of protocol-requests-rate-22-for-broker-1", "Meter", absent},
 		},
 	},

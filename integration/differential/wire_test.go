@@ -23,12 +23,15 @@ func wirePrograms() []program {
 				s.note("IDs asked for", len(seen[*kmsg.InitProducerIDRequest](s)))
 				s.note("sequenced", s.batches()[0].ProducerID >= 0)
 				s.note("acks", s.produces()[0].Acks)
-				s.note("Metadata requests beyond the client's", len(seen[*kmsg.MetadataRequest](s)) > 1)
+				s.note("Metadata requests", len(seen[*kmsg.MetadataRequest](s)))
+				s.note("connections", s.broker.Connections())
+				s.note("software", seen[*kmsg.ApiVersionsRequest](s)[0].ClientSoftwareName+"!")
 			},
 			differs: []difference{
 				{"Producer ID", "IDs asked for", "0", "1"},
 				{"Producer ID", "sequenced", "false", "true"},
-				{"Connections", "Metadata requests beyond the client's", "false", "true"},
+				{"Connections", "connections", "2", "1"},
+				{"Client software", "software", "sarama!", "saramapipe!"},
 			},
 		},
 		{name: "a plain producer is refused an ID", shows: "sequenced:[false]", run: func(s *side) {

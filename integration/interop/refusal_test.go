@@ -25,9 +25,10 @@ func refusal() error {
 // loseConnections returns once the producer has noticed.
 func (f *fixture) loseConnections() {
 	f.T.Helper()
+	before := f.Producer.Stats().Connections[0].Reconnects
 	f.link.Cut()
 	require.Eventually(f.T, func() bool {
-		return f.Producer.Stats().Connections[0].State == saramapipe.StateDisconnected
+		return f.Producer.Stats().Connections[0].Reconnects > before
 	}, harness.TestTimeout, pollInterval)
 }
 

@@ -2,14 +2,18 @@ package cluster_test
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -23,61 +27,88 @@ import (
 // fixture is a network of brokers, and the sink of all lookups.
 type fixture struct {
 	*testing.T
-	conf   cluster.Config
-	events chan any // what the sink was told
+	conf     cluster.Config
+	events   chan any // what the sink was told
+	replaced bool
 
 	mu      sync.Mutex
 	respond func(address string, request kmsg.Request) (kmsg.Response, error) // neither means silence
 	asked   []string
-	open    int
+	ready   []string
+	held    int
 }
 
+// fakeConn is ready from its response until it fails or is released without one.
 type fakeConn struct {
 	*fixture
 	address string
-	closed  chan struct{}
 }
 
 func (c *fakeConn) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
 	c.mu.Lock()
 	c.asked = append(c.asked, c.address)
 	response, err := c.respond(c.address, request)
+	c.ready = slices.DeleteFunc(c.ready, func(address string) bool { return address == c.address })
+	if response != nil {
+		c.ready = slices.Insert(c.ready, 0, c.address)
+	}
 	c.mu.Unlock()
 	if response != nil || err != nil {
 		return response, err
 	}
-	select {
-	case <-ctx.Done():
-	case <-c.closed:
-	}
-	return nil, io.ErrClosedPipe
+	<-ctx.Done()
+	return nil, ctx.Err()
 }
 
-func (c *fakeConn) WrittenAt() time.Time { return time.Time{} }
+func (c *fakeConn) Address() string             { return c.address }
+func (c *fakeConn) Progress() (time.Time, bool) { return time.Time{}, false }
 
 func (c *fakeConn) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.open--
-	close(c.closed)
+	c.held--
 }
 
-func (f *fixture) dial(address string, _ cluster.Verify) cluster.Conn {
+func (f *fixture) Share(address string) cluster.Conn {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.open++
-	return &fakeConn{f, address, make(chan struct{})}
+	f.held++
+	return &fakeConn{f, address}
 }
 
-func (f *fixture) MarkAllStale()                                { f.events <- "stale" }
-func (f *fixture) BeginRefresh() engine.Refresh                 { return engine.Refresh{Topics: []string{"t"}} }
+func (f *fixture) Dial(address string) cluster.Conn { return f.Share(address) }
+func (f *fixture) InUse() []string                  { return nil }
+
+func (f *fixture) Ready() (conns []cluster.Conn) {
+	f.mu.Lock()
+	ready := slices.Clone(f.ready)
+	f.mu.Unlock()
+	for _, address := range ready {
+		conns = append(conns, f.Share(address))
+	}
+	return conns
+}
+
+func (f *fixture) SendFirst(kmsg.Request, func(kmsg.Response, error)) func() bool {
+	return func() bool { return true } // No connection ever takes it.
+}
+
+// refreshed is the event of a refresh that succeeded.
+type refreshed struct{ replaced bool }
+
+func (f *fixture) MarkAllStale()                   {}
+func (f *fixture) BeginRefresh() engine.Refresh    { return engine.Refresh{Topics: []string{"t"}} }
+func (f *fixture) FirstPartition() (string, int32) { return "t", 0 }
+func (f *fixture) Refreshed(engine.Refresh, []engine.TopicMetadata) {
+	f.events <- refreshed{f.replaced}
+}
 func (f *fixture) RefreshFailed(_ engine.Refresh, cause error)  { f.events <- cause }
 func (f *fixture) SetProducerID(id engine.ProducerID, _ string) { f.events <- id }
 func (f *fixture) ProducerIDFailed(cause error)                 { f.events <- cause }
 
-func (f *fixture) ApplyMetadata(m cluster.Metadata) {
-	f.conf.Directory.Update(m.Response)
-	f.events <- m
+func (f *fixture) UpdateBrokers(response *kmsg.MetadataResponse, replaced bool) {
+	f.conf.Directory.Update(response)
+	f.replaced = replaced
 }
 
 // inBubble starts with cluster "ours", whose broker "b:1" is asked before "seed:1".
@@ -87,13 +118,13 @@ func inBubble(t *testing.T, test func(*fixture)) {
 		f := &fixture{T: t, events: make(chan any, 100)}
 		conf := sarama.NewConfig()
 		f.conf = cluster.Config{
-			Sarama: conf, Directory: cluster.NewDirectory(conf, []string{"seed:1"}), Dial: f.dial,
+			Sarama: conf, Directory: cluster.NewDirectory(conf, []string{"seed:1"}), Network: f,
 			RequestTimeout: 30 * time.Second, Log: logging.Logger{Out: log.New(io.Discard, "", 0)},
 		}
 		f.conf.Directory.Update(metadataOf("ours", "b"))
 		t.Cleanup(func() {
 			synctest.Wait()
-			require.Zero(t, f.open, "connections left open")
+			require.Zero(t, f.held, "connections left held")
 		})
 		test(f)
 	})
@@ -153,13 +184,11 @@ func TestASilentBrokerCostsOneHedgeDelayAndIsNotAskedAgain(t *testing.T) {
 			return response, nil
 		})
 		hedge, start := cluster.NewHedge(f.conf), time.Now()
-		defer hedge.Close()
 		for range 2 {
 			_, err := hedge.Do(f.Context(), newRequest, nil)
 			require.NoError(f, err)
-			require.Equal(f, 1, f.open)
 		}
-		require.Equal(f, 300*time.Millisecond, time.Since(start))
+		require.Equal(f, time.Second, time.Since(start))
 		require.Equal(f, []string{"b:1", "seed:1", "seed:1"}, f.asked)
 	})
 }
@@ -180,9 +209,13 @@ func TestAHedgeEndsWithEveryCauseOrWithItsContext(t *testing.T) {
 	})
 }
 
+func (f *fixture) newRefresher(policy retry.Policy) *cluster.Refresher {
+	return cluster.NewRefresher(cluster.RefresherConfig{Config: f.conf, Sink: f, Topics: new(cluster.Topics), Wanted: syncx.NewSignal(), Retry: policy})
+}
+
 // refresher returns a running refresher, and a function that has it refresh once.
 func (f *fixture) refresher() (*cluster.Refresher, func() any) {
-	r := &cluster.Refresher{Config: f.conf, Sink: f, Wanted: syncx.NewSignal(), Recovered: syncx.NewSignal(), RefreshClient: func(...string) {}}
+	r := f.newRefresher(retry.Policy{})
 	go r.Run(f.Context())
 	return r, func() any {
 		r.Wanted.Notify()
@@ -198,23 +231,84 @@ func TestAnotherClusterIsAdoptedAtTheThirdRefreshInARow(t *testing.T) {
 			require.ErrorContains(f, refresh().(error), "belongs to cluster theirs")
 			require.Empty(f, r.Recovered)
 		}
-		require.True(f, refresh().(cluster.Metadata).Replaced)
+		require.True(f, refresh().(refreshed).replaced)
 		require.Len(f, r.Recovered, 1)
-		require.False(f, refresh().(cluster.Metadata).Replaced)
+		require.False(f, refresh().(refreshed).replaced)
 	})
 }
 
-func TestARefreshThatChangesNothingTurnsToAnotherBrokerUnlessPeriodic(t *testing.T) {
+func TestARefreshThatChangesNothingTurnsToAnotherBrokerEverMoreRarely(t *testing.T) {
+	for brokers, switches := range map[int]int{1: 0, 3: 3} {
+		inBubble(t, func(f *fixture) {
+			metadata := metadataOf("ours", "b")
+			for id := int32(2); len(metadata.Brokers) < brokers; id++ {
+				metadata.Brokers = append(metadata.Brokers, kmsg.MetadataResponseBroker{NodeID: id, Host: "b", Port: id})
+			}
+			_, refresh := f.refresher()
+			f.always(metadata, nil)
+			require.Equal(f, refreshed{}, <-f.events)
+			require.Equal(f, refreshed{}, <-f.events)
+			require.Equal(f, []string{"b:1", "b:1"}, f.asked, "periodic ones do not count")
+			for range 50 { // It turns after about 0, 1, 3 and 7 s.
+				refresh()
+				time.Sleep(100 * time.Millisecond)
+			}
+			require.Len(f, slices.Compact(slices.Clone(f.asked)), switches+1)
+			require.Len(f, f.ready, brokers, "each gets a turn")
+		})
+	}
+}
+
+func TestLookupsThatComeTogetherShareARequestAndFailApart(t *testing.T) {
 	inBubble(t, func(f *fixture) {
-		_, refresh := f.refresher()
-		f.always(metadataOf("ours", "b"), nil)
-		refresh()
-		require.Equal(f, "stale", <-f.events)
-		for range 3 {
-			refresh()
+		metadata := metadataOf("ours", "b")
+		metadata.Topics = []kmsg.MetadataResponseTopic{
+			{Topic: new("good"), Partitions: []kmsg.MetadataResponseTopicPartition{{Partition: 1, Leader: 1}, {Leader: 1}}},
+			{Topic: new("denied"), ErrorCode: int16(sarama.ErrTopicAuthorizationFailed)},
 		}
-		require.Equal(f, []string{"b:1", "b:1", "b:1", "seed:1"}, f.asked)
+		f.always(metadata, nil)
+		r := f.newRefresher(retry.Policy{Max: 3})
+		lists := cluster.NewLists(f.Context(), r)
+		for topic, want := range map[string]error{
+			"good": nil, "denied": sarama.ErrTopicAuthorizationFailed, "left out": sarama.ErrUnknownTopicOrPartition,
+			"": sarama.ErrInvalidTopic, strings.Repeat("x", 1<<15): sarama.ErrInvalidTopic,
+		} {
+			lists.Go(func() {
+				_, err := lists.Partitions(topic)
+				assert.ErrorIs(f, err, want)
+			})
+		}
+		synctest.Wait()
+		go r.Run(f.Context())
+		<-lists.Idle()
+		require.Len(f, f.asked, 1)
+		all, _ := lists.Known("good")
+		require.Equal(f, []int32{0, 1}, all)
 	})
+}
+
+func TestBootstrapKeepsToMetadataRetryAndTimeout(t *testing.T) {
+	second := func(int, int) time.Duration { return time.Second }
+	for _, c := range []struct {
+		policy   retry.Policy
+		timeout  time.Duration
+		cause    error
+		attempts int
+	}{
+		{retry.Policy{Max: 3, Backoff: time.Second}, 0, io.EOF, 4},
+		{retry.Policy{Max: 3, Backoff: time.Second}, 1500 * time.Millisecond, io.EOF, 2},
+		{retry.Policy{Max: 3, BackoffFunc: second}, 1500 * time.Millisecond, io.EOF, 2},
+		{retry.Policy{Max: 3, Backoff: time.Second}, 0, sarama.ErrSASLAuthenticationFailed, 1},
+	} {
+		inBubble(t, func(f *fixture) {
+			f.conf.Sarama.Metadata.Timeout, f.conf.Directory = c.timeout, cluster.NewDirectory(f.conf.Sarama, []string{"seed:1"})
+			f.always(nil, c.cause)
+			err := f.newRefresher(c.policy).Bootstrap(f.Context())
+			require.ErrorIs(f, err, c.cause)
+			require.Equal(f, c.attempts > 1, errors.Is(err, sarama.ErrOutOfBrokers))
+			require.Len(f, f.asked, c.attempts)
+		})
+	}
 }
 
 func TestRequireRetriesOnlyWhatCanPass(t *testing.T) {
@@ -222,6 +316,7 @@ func TestRequireRetriesOnlyWhatCanPass(t *testing.T) {
 		inBubble(t, func(f *fixture) {
 			f.always(&kmsg.InitProducerIDResponse{ErrorCode: int16(code)}, nil)
 			ids := &cluster.ProducerIDs{Config: f.conf, Sink: f}
+			ids.AskOnFirstConnection()
 			require.Equal(f, code, ids.Require(f.Context(), retry.Policy{Max: 2, Backoff: time.Second}))
 			require.Len(f, f.asked, attempts)
 		})

@@ -1,6 +1,6 @@
 // Package cluster looks things up in the cluster: the brokers' addresses, the
 // partitions' leaders, and producer IDs without a transactional ID. It gets its
-// connections from a [Dial] function, and hands its findings to a sink.
+// connections from a [Network], and hands its findings to a sink.
 package cluster
 
 import (
@@ -60,6 +60,13 @@ func (d *Directory) candidates() []string {
 		}
 	}
 	return all
+}
+
+// brokers returns how many the latest metadata lists.
+func (d *Directory) brokers() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return len(d.listed)
 }
 
 // isSeed reports whether the user, or else the user's client, names address as

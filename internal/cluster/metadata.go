@@ -3,8 +3,8 @@ package cluster
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -23,9 +23,10 @@ const (
 	// replacedAfter is how many refreshes in a row must find only a foreign
 	// cluster, at a seed address, before it counts as ours.
 	replacedAfter = 3
-	// minSwitchGap is the shortest time between two changes of the broker that is
-	// asked, since each costs a connection and a login.
+	// Each change of the broker that is asked may cost a connection and a login. While
+	// nothing comes of them, they are spaced by delays that double between these bounds.
 	minSwitchGap = time.Second
+	maxSwitchGap = 16 * time.Second
 )
 
 // ErrNoBrokers refuses a Metadata response that leads nowhere.
@@ -35,51 +36,89 @@ var ErrNoBrokers = errors.New("saramapipe: a Metadata response lists no brokers"
 type MetadataSink interface {
 	// MarkAllStale asks for a refresh of every topic in use.
 	MarkAllStale()
-	// BeginRefresh returns the topics to ask about. If there are any, one of the
-	// two methods below follows.
+	// BeginRefresh returns the topics to ask about. If there are any, Refreshed or
+	// RefreshFailed follows.
 	BeginRefresh() engine.Refresh
-	ApplyMetadata(Metadata)
+	// Refreshed has an entry for each of the refresh's topics.
+	Refreshed(refresh engine.Refresh, topics []engine.TopicMetadata)
 	RefreshFailed(refresh engine.Refresh, cause error)
+	// UpdateBrokers passes each response on to [Directory.Update], before its leaders are
+	// used. replaced says that it is from another cluster, which has taken the place of ours.
+	UpdateBrokers(response *kmsg.MetadataResponse, replaced bool)
+	// FirstPartition returns the partition of the first record. It follows a BeginRefresh
+	// that has returned topics.
+	FirstPartition() (topic string, partition int32)
 }
 
-// Metadata is the outcome of one refresh.
-type Metadata struct {
-	Refresh engine.Refresh
-	// Topics has an entry for each of Refresh.Topics.
-	Topics []engine.TopicMetadata
-	// Response is for [Directory.Update], which the sink calls so that addresses and
-	// leaders change in one step.
-	Response *kmsg.MetadataResponse
-	// Replaced says that the response is from another cluster, which has taken the
-	// place of ours.
-	Replaced bool
+// Client is the user's sarama client, from which partitioners get their lists.
+type Client interface {
+	// Refresh has it refresh topics. It does not block.
+	Refresh(topics ...string)
+	// Has reports whether these are the lists that partitioners see. It does not block.
+	Has(topic string, all, writable []int32) bool
+	// Survey returns the address that is likely to lead a partition, or none, and whether
+	// it knows all topics and they are few. It blocks only briefly.
+	Survey(ctx context.Context, topic string, partition int32) (leader string, small bool)
 }
 
-// Refresher sends the Metadata requests that its sink asks for.
+// Refresher sends a producer's Metadata requests.
 type Refresher struct {
-	Config
-	Sink MetadataSink
-	// Wanted is notified when the sink has topics to refresh.
-	Wanted syncx.Signal
+	RefresherConfig
 	// Recovered is notified by the first success after a failure.
 	Recovered syncx.Signal
-	// RefreshClient passes topics on to the sarama client, and does not block.
-	RefreshClient func(topics ...string)
+
+	lookupWanted syncx.Signal
+	mu           sync.Mutex // guards lookups
+	lookups      map[string]*topicLookup
 
 	hedge        Hedge
-	known        map[string]engine.TopicMetadata // the latest, for each topic fetched before
+	followsAll   bool // it keeps all of the cluster's topics, and not only those in use
+	allDue       bool // the next refresh asks for them
+	surveyed     bool
 	failing      bool
 	foreignSeeds int       // refreshes in a row that found only a foreign cluster
-	periodic     bool      // the ticker, and no failure, asked for the next refresh
-	switchedAt   time.Time // when it last turned to another broker
+	switchAt     time.Time // when it may next turn to another broker
+	switchGaps   retry.Exponential
 }
 
-// Run refreshes on demand and every Metadata.RefreshFrequency, until ctx ends.
-func (r *Refresher) Run(ctx context.Context) {
-	// Its connections need no verifying: each response names its cluster.
-	r.hedge, r.known = Hedge{conf: r.Config}, map[string]engine.TopicMetadata{}
-	defer r.hedge.Close()
+// RefresherConfig is the fixed settings of a [Refresher].
+type RefresherConfig struct {
+	Config
+	Sink   MetadataSink
+	Topics *Topics
+	// Wanted is notified when the sink has topics to refresh.
+	Wanted syncx.Signal
+	// Retry is Metadata.Retry.
+	Retry retry.Policy
+	// Client is nil unless the user has supplied one.
+	Client Client
+}
 
+// NewRefresher returns a Refresher that has sent nothing.
+func NewRefresher(conf RefresherConfig) *Refresher {
+	return &Refresher{
+		RefresherConfig: conf,
+		Recovered:       syncx.NewSignal(),
+		lookupWanted:    syncx.NewSignal(),
+		lookups:         map[string]*topicLookup{},
+		hedge:           Hedge{conf: conf.Config},
+		switchGaps:      retry.NewExponential(minSwitchGap, maxSwitchGap),
+	}
+}
+
+// Bootstrap fetches all topics, as sarama.NewClient does under Metadata.Full, and fails
+// as that does. It must not run beside Run.
+func (r *Refresher) Bootstrap(ctx context.Context) error {
+	r.followsAll = true
+	return r.withRetries(ctx, func() (retry.Next, error) {
+		_, err := r.fetch(ctx, query{all: true, isFinal: isLoginRefused})
+		return retryIfOutOfBrokers(err), err
+	})
+}
+
+// Run serves [Lists], and refreshes on demand and every Metadata.RefreshFrequency, until
+// ctx ends.
+func (r *Refresher) Run(ctx context.Context) {
 	var tick <-chan time.Time
 	if every := r.Sarama.Metadata.RefreshFrequency; every > 0 {
 		ticker := time.NewTicker(every)
@@ -88,82 +127,139 @@ func (r *Refresher) Run(ctx context.Context) {
 	}
 	longestGap := min(maxRefreshGap, retry.PauseLimit(r.Sarama.Producer.Retry.Backoff, r.Sarama.Producer.Retry.BackoffFunc))
 	gaps := retry.NewExponential(min(minRefreshGap, longestGap), longestGap)
+	wanted := r.Wanted // nil during a gap
+	var gap <-chan time.Time
 	for {
-		if len(r.Wanted) == 0 {
-			gaps.Reset()
-		}
 		select {
-		case <-r.Wanted:
-			r.refresh(ctx)
-			r.periodic = false
-			syncx.Sleep(ctx, gaps.Next())
+		case <-r.lookupWanted:
+			r.serveLookups(ctx)
+		case <-wanted:
+			r.refresh(ctx, false)
+			wanted, gap = nil, time.After(gaps.Next())
+		case <-gap:
+			if wanted = r.Wanted; len(wanted) == 0 {
+				gaps.Reset()
+			}
 		case <-tick:
-			r.periodic = len(r.Wanted) == 0
+			r.allDue = r.followsAll
 			r.Sink.MarkAllStale()
+			r.refresh(ctx, true)
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (r *Refresher) refresh(ctx context.Context) {
+func (r *Refresher) refresh(ctx context.Context, periodic bool) {
 	refresh := r.Sink.BeginRefresh()
-	if len(refresh.Topics) == 0 {
+	if len(refresh.Topics) == 0 && !r.allDue {
 		return
 	}
-	response, replaced, err := r.fetch(ctx, refresh)
+	r.surveyOnce(ctx)
+	found, err := r.fetchFor(ctx, refresh)
 	if ctx.Err() != nil {
 		return
 	}
-	// The partitioners' lists come from the client, so it should see what we saw.
-	// There are two exceptions. The client has just been asked about a topic that is
-	// new to us. And by naming an idle topic, it could re-create a deleted one.
-	if !refresh.Idle && (err != nil || slices.ContainsFunc(refresh.Topics, r.isKnown)) {
-		r.RefreshClient(refresh.Topics...)
+	// By naming an idle topic, the client could re-create a deleted one.
+	if r.Client != nil && !refresh.Idle {
+		r.updateClient(refresh.Topics, found, err)
 	}
 	if err != nil {
 		r.Log.Printf("refreshing metadata failed: %v", err)
-		r.failing = true
 		r.Sink.RefreshFailed(refresh, err)
 		return
 	}
-	if r.failing {
-		r.failing = false
+	r.Sink.Refreshed(refresh, protocol.TopicMetadata(refresh.Topics, found.response))
+
+	// A broker that has lost its controller repeats what it last knew for ever. So if
+	// records prompted this refresh and nothing has changed, ask another next time.
+	if now := time.Now(); found.changed {
+		r.switchGaps.Reset()
+		r.switchAt, r.hedge.avoided = time.Time{}, nil
+	} else if !periodic && !refresh.Idle && !now.Before(r.switchAt) {
+		r.switchAt = now.Add(r.switchGaps.Next())
+		r.hedge.avoidLatest()
+	}
+}
+
+// surveyOnce has the first request go where the first record will, so that one connection
+// serves both. In a small cluster it asks for all topics, which saves each later one a lookup.
+func (r *Refresher) surveyOnce(ctx context.Context) {
+	if r.Client == nil || r.surveyed {
+		return
+	}
+	topic, partition := r.Sink.FirstPartition()
+	r.hedge.preferred, r.followsAll = r.Client.Survey(ctx, topic, partition)
+	r.surveyed, r.allDue = true, r.followsAll
+}
+
+// fetchFor names the refresh's topics, unless all are due and they are among them.
+func (r *Refresher) fetchFor(ctx context.Context, refresh engine.Refresh) (fetched, error) {
+	defer func() { r.hedge.preferred = "" }()
+	if r.allDue {
+		r.allDue = false
+		found, err := r.fetch(ctx, query{all: true})
+		if err != nil || !slices.ContainsFunc(refresh.Topics, func(name string) bool { return len(found.topics[name].all) == 0 }) {
+			return found, err
+		}
+	}
+	return r.fetch(ctx, query{names: refresh.Topics, create: !refresh.Idle})
+}
+
+// updateClient has the client refresh the topics whose lists are not what we saw. After a
+// failure that is all of them, since it may know of other seeds.
+func (r *Refresher) updateClient(names []string, found fetched, err error) {
+	outdated := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return err == nil && r.Client.Has(name, found.topics[name].all, found.topics[name].writable)
+	})
+	if len(outdated) > 0 {
+		r.Client.Refresh(outdated...)
+	}
+}
+
+// query is what a Metadata request asks for.
+type query struct {
+	all     bool
+	names   []string
+	create  bool // if Metadata.AllowAutoTopicCreation agrees
+	isFinal func(error) bool
+}
+
+type fetched struct {
+	response *kmsg.MetadataResponse
+	topics   map[string]topic
+	changed  bool // some leader has
+}
+
+// fetch sends one request, and passes its response on to the directory and to Topics.
+func (r *Refresher) fetch(ctx context.Context, q query) (fetched, error) {
+	response, replaced, err := r.ask(ctx, q)
+	if err == nil && r.failing {
 		r.Recovered.Notify()
 	}
-
-	topics := protocol.TopicMetadata(refresh.Topics, response)
-	r.Sink.ApplyMetadata(Metadata{Refresh: refresh, Topics: topics, Response: response, Replaced: replaced})
-	// A broker that has lost its controller repeats what it last knew for ever. So if
-	// a failure prompted this refresh and nothing has changed, ask another next time.
-	if changed := r.remember(refresh.Topics, topics); !changed && !r.periodic && time.Since(r.switchedAt) >= minSwitchGap {
-		r.switchedAt = time.Now()
-		r.hedge.Close()
+	if r.failing = err != nil; r.failing {
+		return fetched{}, err
 	}
-}
-
-func (r *Refresher) isKnown(topic string) bool {
-	_, known := r.known[topic]
-	return known
-}
-
-func (r *Refresher) remember(names []string, topics []engine.TopicMetadata) (changed bool) {
-	for i, topic := range topics {
-		last, known := r.known[names[i]]
-		changed = changed || !known || topic.ID != last.ID || !maps.Equal(topic.Leaders, last.Leaders)
-		r.known[names[i]] = topic
+	if replaced {
+		r.Topics.update(nil, true)
 	}
-	return changed
+	r.Sink.UpdateBrokers(response, replaced)
+	topics := topicsIn(response)
+	return fetched{response, topics, r.Topics.update(topics, q.all)}, nil
 }
 
-// fetch prefers any broker of our own cluster. Another cluster is taken to have
+// ask prefers any broker of our own cluster. Another cluster is taken to have
 // replaced ours only if a seed leads to it and ours stays away.
-func (r *Refresher) fetch(ctx context.Context, refresh engine.Refresh) (metadata *kmsg.MetadataResponse, replaced bool, err error) {
+func (r *Refresher) ask(ctx context.Context, q query) (metadata *kmsg.MetadataResponse, replaced bool, err error) {
 	var foreign *kmsg.MetadataResponse
+	r.hedge.isFinal = q.isFinal
 	response, err := r.hedge.Do(ctx,
 		func() kmsg.Request {
-			request := protocol.MetadataRequest(r.Sarama, refresh.Topics)
-			request.AllowAutoTopicCreation = request.AllowAutoTopicCreation && !refresh.Idle
+			request := protocol.MetadataRequest(r.Sarama, q.names)
+			request.AllowAutoTopicCreation = request.AllowAutoTopicCreation && q.create
+			if q.all {
+				request.Topics = nil
+			}
 			return request
 		},
 		func(address string, response kmsg.Response) error {

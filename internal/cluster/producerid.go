@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -47,17 +46,40 @@ type ProducerIDs struct {
 	// Recovered is the [Refresher]'s. It cuts a backoff short.
 	Recovered syncx.Signal
 
-	hedge    *Hedge
-	loggedIn atomic.Bool // during the latest fetch
-	ignored  int         // fetches in a row that logged in and got no response
-	refused  bool        // the latest fetch ended in a refusal
+	hedge   Hedge
+	ignored int  // fetches in a row that were written and got no response
+	refused bool // the latest fetch ended in a refusal
+
+	// These are set while the request of AskOnFirstConnection is outstanding.
+	first    chan firstOutcome
+	withdraw func() bool
+}
+
+type firstOutcome struct {
+	answered bool
+	err      error
+}
+
+// AskOnFirstConnection has the first ID asked for on whichever connection is opened first,
+// and opens none. Require or Run must follow.
+func (p *ProducerIDs) AskOnFirstConnection() {
+	first := make(chan firstOutcome, 1)
+	p.first = first
+	p.withdraw = p.Network.SendFirst(p.newRequest(), func(response kmsg.Response, err error) {
+		if err == nil {
+			err = p.accept(response, "") // At once, so that the connection's first records have it.
+		}
+		first <- firstOutcome{response != nil, err}
+	})
 }
 
 // Require gets the ID that an idempotent producer must have before its
 // constructor returns.
 func (p *ProducerIDs) Require(ctx context.Context, policy retry.Policy) error {
+	if p.first != nil && p.withdraw() {
+		p.first = nil
+	}
 	return policy.Do(ctx, func() (retry.Next, error) {
-		defer p.hangUp()
 		err := p.fetch(ctx)
 		if err == nil || isFinal(err) {
 			return retry.Stop, err
@@ -68,7 +90,9 @@ func (p *ProducerIDs) Require(ctx context.Context, policy retry.Policy) error {
 
 // Run gets an ID whenever one is wanted, and asks until it has one or ctx ends.
 func (p *ProducerIDs) Run(ctx context.Context) {
-	defer p.hangUp()
+	if p.first != nil {
+		p.Wanted.Notify()
+	}
 	backoff := retry.NewExponential(minProducerIDBackoff, maxProducerIDBackoff)
 	refusalBackoff := retry.NewExponential(minRefusalBackoff, maxRefusalBackoff)
 	// Both are nil unless the last attempt has failed.
@@ -89,7 +113,6 @@ func (p *ProducerIDs) Run(ctx context.Context) {
 		again, recovered = nil, nil
 		err := p.fetch(ctx)
 		if err == nil || ctx.Err() != nil {
-			p.hangUp()
 			continue
 		}
 		p.logFailure(err)
@@ -104,49 +127,53 @@ func (p *ProducerIDs) Run(ctx context.Context) {
 			delay = refusalBackoff.Next()
 		}
 		if delay >= minSwitchGap {
-			p.hangUp()
+			p.hedge.avoidLatest()
 		}
 		again, recovered = time.After(delay), p.Recovered
 	}
 }
 
-// hangUp has the next fetch ask another broker.
-func (p *ProducerIDs) hangUp() {
-	if p.hedge != nil {
-		p.hedge.Close()
+// fetch shares a connection only while brokers answer. Some hang up on InitProducerId or
+// ignore it, which must not disturb records.
+func (p *ProducerIDs) fetch(ctx context.Context) error {
+	p.hedge.conf, p.hedge.isFinal = p.Config, isUnlisted
+	if first := p.first; first != nil {
+		p.first = nil
+		select {
+		case outcome := <-first:
+			if p.hedge.alone = !outcome.answered; outcome.answered || isUnlisted(outcome.err) {
+				p.refused = isFinal(outcome.err)
+				return outcome.err
+			}
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
-}
 
-func (p *ProducerIDs) verify(address string, roundTrip RoundTrip) error {
-	err := p.Directory.VerifyMember(address, roundTrip)
-	if err == nil {
-		p.loggedIn.Store(true)
+	clusterID := p.Directory.ClusterID()
+	response, err := p.hedge.Do(ctx, p.newRequest, nil)
+	if p.ignored++; !p.hedge.reached || err == nil {
+		p.ignored = 0
 	}
+	if p.hedge.alone = err != nil; err != nil {
+		p.refused = isUnlisted(err) || p.ignored >= refusedAfter
+		return err
+	}
+	err = p.accept(response, clusterID)
+	p.refused = isFinal(err)
 	return err
 }
 
-// fetch uses a connection of its own: some brokers hang up on InitProducerId or
-// ignore it, which must not disturb metadata.
-func (p *ProducerIDs) fetch(ctx context.Context) error {
-	if p.hedge == nil {
-		p.hedge = &Hedge{conf: p.Config, verify: p.verify, isFinal: isUnlisted}
-	}
-	clusterID := p.Directory.ClusterID()
-	response, err := p.hedge.Do(ctx, func() kmsg.Request {
-		request := kmsg.NewPtrInitProducerIDRequest()
-		request.Version = protocol.InitProducerIDCeilings.At(p.Sarama.Version)
-		return request
-	}, nil)
-	if p.ignored++; !p.loggedIn.Swap(false) || err == nil {
-		p.ignored = 0
-	}
-	if p.refused = isUnlisted(err) || p.ignored >= refusedAfter; err != nil {
-		return err
-	}
+func (p *ProducerIDs) newRequest() kmsg.Request {
+	request := kmsg.NewPtrInitProducerIDRequest()
+	request.Version = protocol.InitProducerIDCeilings.At(p.Sarama.Version)
+	return request
+}
 
+// accept hands the ID in a response to the sink, or returns why there is none.
+func (p *ProducerIDs) accept(response kmsg.Response, clusterID string) error {
 	given := response.(*kmsg.InitProducerIDResponse)
 	if given.ErrorCode != 0 {
-		p.refused = isFinal(sarama.KError(given.ErrorCode))
 		return sarama.KError(given.ErrorCode)
 	}
 	id, err := protocol.ProducerID(given.ProducerID, given.ProducerEpoch)

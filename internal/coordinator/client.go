@@ -57,9 +57,8 @@ func NewClient(conf cluster.Config, policy retry.Policy) *Client {
 // ProducerID returns the ID and epoch that the coordinator gave last.
 func (c *Client) ProducerID() engine.ProducerID { return c.id }
 
-// Close closes the client's connections.
+// Close releases the client's connections.
 func (c *Client) Close() {
-	c.finder.Close()
 	for i := range c.conns {
 		c.conns[i].drop()
 	}
@@ -163,6 +162,6 @@ func (c *Client) connect(ctx context.Context, group *string) (*conn, sarama.KErr
 	if found.ErrorCode != 0 {
 		return nil, sarama.KError(found.ErrorCode), nil
 	}
-	*current = conn{c.conf.Dial(protocol.Address(found.Host, found.Port), c.conf.Directory.VerifyMember), key}
+	*current = conn{c.conf.Network.Share(protocol.Address(found.Host, found.Port)), key}
 	return current, sarama.ErrNoError, nil
 }

@@ -36,8 +36,19 @@ type fixture struct {
 	features  []kmsg.ApiVersionsResponseFinalizedFeature
 }
 
-func (f *fixture) Close()               {}
-func (f *fixture) WrittenAt() time.Time { return time.Time{} }
+func (f *fixture) Close()                      {}
+func (f *fixture) Address() string             { return "seed:1" }
+func (f *fixture) Progress() (time.Time, bool) { return time.Time{}, false }
+
+// network leads to the fixture alone.
+type network struct {
+	cluster.Network
+	conn cluster.Conn
+}
+
+func (network) Ready() []cluster.Conn       { return nil }
+func (network) InUse() []string             { return nil }
+func (n network) Share(string) cluster.Conn { return n.conn }
 
 func (f *fixture) Do(_ context.Context, request kmsg.Request) (kmsg.Response, error) {
 	response := request.ResponseKind()
@@ -86,7 +97,7 @@ func inBubble(t *testing.T, version sarama.KafkaVersion, txnVersion int16, want 
 		f.conf.Version, f.conf.Producer.Transaction.ID = version, "id"
 		f.client = coordinator.NewClient(cluster.Config{
 			Sarama: f.conf, Directory: cluster.NewDirectory(f.conf, []string{"seed:1"}), RequestTimeout: time.Minute,
-			Dial: func(string, cluster.Verify) cluster.Conn { return f },
+			Network: network{conn: f},
 		}, retry.Policy{Max: 10, Backoff: time.Second})
 		defer f.client.Close()
 		protocol, err := f.client.Init(t.Context())

@@ -32,7 +32,7 @@ func (c *Client) Init(ctx context.Context) (txn.Protocol, error) {
 
 	response, outcome := c.do(ctx, call{
 		request: func() (kmsg.Request, error) {
-			return &kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: "saramapipe", ClientSoftwareVersion: "unknown"}, nil
+			return protocol.APIVersionsRequest(3), nil
 		},
 		code: func(kmsg.Response) sarama.KError { return sarama.ErrNoError }, // An error lists no features.
 	})

@@ -75,6 +75,7 @@ func (e *Engine[M]) topic(name string) *topic[M] {
 	}
 	if t = e.topics[name]; t == nil {
 		t = &topic[M]{name: name, price: flow.BatchPrice{Compressed: e.opts.Compressed}}
+		e.adoptKnown(t)
 		e.topics[name] = t
 		e.topicList = append(e.topicList, t)
 	}

@@ -69,6 +69,9 @@ type Options struct {
 	LookupRetries int
 	// LookupBackoff gives the pause before a repeated lookup, counted from 0.
 	LookupBackoff func(retry int) time.Duration
+	// KnownTopic, if set, returns the metadata that the caller has of a topic that is new to
+	// the engine, or the zero value.
+	KnownTopic func(name string) TopicMetadata
 	// DeliveryTimeout bounds the time from acceptance to result; 0 means no limit.
 	DeliveryTimeout time.Duration
 }

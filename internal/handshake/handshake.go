@@ -1,4 +1,4 @@
-// Package handshake has sarama run ApiVersions and SASL on a socket that stays
+// Package handshake sends ApiVersions, and has sarama run SASL on a socket that stays
 // ours, so that every mechanism which sarama supports works unchanged.
 //
 // Sarama's Broker is given a net.Conn that writes to the socket, and that reads
@@ -84,7 +84,20 @@ func (h *Handshake) Deliver(frame []byte) error {
 func (h *Handshake) Run() (Session, error) {
 	defer h.cancel(nil)
 	defer h.conn.timeout.Stop()
-	return syncx.Interruptible(h.conn.ctx, "the handshake", h.open, nil)
+	return syncx.Interruptible(h.conn.ctx, "the handshake", h.run, nil)
+}
+
+func (h *Handshake) run() (Session, error) {
+	conf := h.conn.params.Config
+	if conf.ApiVersionsRequest && h.conn.params.Previous.apiVersionsFrames == nil {
+		if err := h.conn.askVersions(); err != nil {
+			return Session{}, err
+		}
+	}
+	if !conf.Net.SASL.Enable {
+		return h.conn.session(nil)
+	}
+	return h.open()
 }
 
 // open opens a sarama.Broker, on a copy of the config that dials h.conn.

@@ -22,8 +22,8 @@ type Session struct {
 	RenewAt time.Time
 
 	// apiVersionsFrames are the broker's ApiVersions responses by request version.
-	// Sarama asks in each handshake, but on an expired session the broker would
-	// close the connection, so later handshakes are answered from here.
+	// Sarama asks before each login, and is answered from here: that saves a round
+	// trip, and on an expired session the broker would close the connection.
 	apiVersionsFrames map[int16][]byte
 }
 

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	gometrics "github.com/rcrowley/go-metrics"
@@ -10,6 +11,10 @@ import (
 // Conn records sarama's metrics of one connection. It is safe for concurrent use.
 type Conn struct {
 	registry *Registry
+	names    atomic.Pointer[connScopes]
+}
+
+type connScopes struct {
 	scopes   []connNames // overall, and for the broker if it is known
 	throttle string      // for the broker only
 }
@@ -25,17 +30,25 @@ const NoBroker = -1
 
 // NewConn returns the metrics of a connection to a broker, or to [NoBroker].
 func NewConn(r *Registry, brokerID int32) *Conn {
-	m := &Conn{registry: r}
-	if r == nil {
-		return m
+	c := &Conn{registry: r}
+	c.Identify(brokerID)
+	return c
+}
+
+// Identify has the requests from now on count for a broker too.
+func (m *Conn) Identify(brokerID int32) {
+	next := new(connScopes)
+	defer m.names.Store(next)
+	if m.registry == nil {
+		return
 	}
 	suffixes := []string{""}
 	if brokerID != NoBroker {
 		suffixes = append(suffixes, forBroker(brokerID))
-		m.throttle = "throttle-time-in-ms" + forBroker(brokerID)
+		next.throttle = "throttle-time-in-ms" + forBroker(brokerID)
 	}
 	for _, s := range suffixes {
-		m.scopes = append(m.scopes, connNames{
+		next.scopes = append(next.scopes, connNames{
 			suffix:   s,
 			requests: "request-rate" + s, bytesOut: "outgoing-byte-rate" + s,
 			requestSize: "request-size" + s, inFlight: "requests-in-flight" + s,
@@ -43,18 +56,18 @@ func NewConn(r *Registry, brokerID int32) *Conn {
 			responseSize: "response-size" + s, latencyInMs: "request-latency-in-ms" + s,
 		})
 	}
-	return m
 }
 
 // Connected registers the metrics that dashboards expect before they have a value.
 func (m *Conn) Connected() {
-	for _, names := range m.scopes {
+	current := m.names.Load()
+	for _, names := range current.scopes {
 		m.registry.meter(names.responses)
 		m.registry.meter(names.bytesIn)
 		m.registry.histogram(names.responseSize)
 	}
-	if m.throttle != "" {
-		m.registry.histogram(m.throttle)
+	if current.throttle != "" {
+		m.registry.histogram(current.throttle)
 	}
 }
 
@@ -62,14 +75,15 @@ func (m *Conn) Connected() {
 // counters that it raised, since their names may be registered anew meanwhile.
 type Request struct {
 	began    time.Time
+	scopes   []connNames
 	inFlight [2]gometrics.Counter
 }
 
 // RequestBegan counts a request as in flight until [Conn.RequestEnded].
 func (m *Conn) RequestBegan(now time.Time) Request {
-	request := Request{began: now}
-	for i := range m.scopes {
-		request.inFlight[i] = m.registry.counter(m.scopes[i].inFlight)
+	request := Request{began: now, scopes: m.names.Load().scopes}
+	for i := range request.scopes {
+		request.inFlight[i] = m.registry.counter(request.scopes[i].inFlight)
 		request.inFlight[i].Inc(1)
 	}
 	return request
@@ -77,8 +91,9 @@ func (m *Conn) RequestBegan(now time.Time) Request {
 
 // RequestWritten records the bytes of a request with the given API key.
 func (m *Conn) RequestWritten(key int16, size int) {
-	for i := range m.scopes {
-		names := &m.scopes[i]
+	scopes := m.names.Load().scopes
+	for i := range scopes {
+		names := &scopes[i]
 		m.registry.meter(names.requests).Mark(1)
 		m.registry.meter(names.bytesOut).Mark(int64(size))
 		m.registry.histogram(names.requestSize).Update(int64(size))
@@ -88,21 +103,22 @@ func (m *Conn) RequestWritten(key int16, size int) {
 
 // ResponseRead records a response and the throttle that it asks for.
 func (m *Conn) ResponseRead(size int, throttle time.Duration) {
-	for i := range m.scopes {
-		names := &m.scopes[i]
+	current := m.names.Load()
+	for i := range current.scopes {
+		names := &current.scopes[i]
 		m.registry.meter(names.responses).Mark(1)
 		m.registry.meter(names.bytesIn).Mark(int64(size))
 		m.registry.histogram(names.responseSize).Update(int64(size))
 	}
-	if throttle > 0 && m.throttle != "" {
-		m.registry.histogram(m.throttle).Update(throttle.Milliseconds())
+	if throttle > 0 && current.throttle != "" {
+		m.registry.histogram(current.throttle).Update(throttle.Milliseconds())
 	}
 }
 
 // RequestEnded records the latency of a request, whatever its outcome.
 func (m *Conn) RequestEnded(request Request) {
-	for i := range m.scopes {
+	for i := range request.scopes {
 		request.inFlight[i].Dec(1)
-		m.registry.histogram(m.scopes[i].latencyInMs).Update(time.Since(request.began).Milliseconds())
+		m.registry.histogram(request.scopes[i].latencyInMs).Update(time.Since(request.began).Milliseconds())
 	}
 }

@@ -146,6 +146,10 @@ func (t *topic) lookupEnded(l *list, found bool, err error, now time.Time) {
 	switch {
 	case found:
 		t.breaker.succeeded()
+	case errors.Is(err, sarama.ErrShuttingDown):
+		for len(t.waiting) > 0 {
+			t.emitFirst(Choice{}, err)
+		}
 	case len(t.waiting) > 0 && t.waiting[0].list == l:
 		if err != nil {
 			t.breaker.failed(now)

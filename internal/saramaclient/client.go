@@ -1,5 +1,5 @@
-// Package saramaclient wraps the sarama.Client that supplies the config, the seed
-// addresses and the partition lists.
+// Package saramaclient wraps the sarama.Client that a user has supplied, for the config,
+// the seed addresses and the partition lists.
 //
 // Any call on a sarama.Client can block for seconds behind one silent broker, even
 // one that only reads its cache. So once a producer is running, such calls are
@@ -15,15 +15,14 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/logging"
+	"github.com/saramapipe/saramapipe/internal/panics"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
-// Client is the user's client, or one that a producer has made for itself.
+// Client is the user's client, which is never closed.
 type Client struct {
 	sarama.Client
-	log   logging.Logger
-	owner *dialer     // nil if the client is the user's
-	calls syncx.Group // the goroutines that may be blocked in it
+	log logging.Logger
 
 	setSeeds func([]string) // see WatchSeeds
 	lists    listCache
@@ -34,13 +33,14 @@ type Client struct {
 	refreshing bool
 }
 
-// Borrow wraps the user's client, which is never closed.
+// Borrow wraps the user's client.
 func Borrow(client sarama.Client, log logging.Logger) *Client {
 	return &Client{Client: client, log: log}
 }
 
-// Go runs f, which may block in the client, on a goroutine of its own.
-func (c *Client) Go(f func()) { c.calls.Go(f) }
+// Go runs f, which may block in the client, on a goroutine of its own. Nothing waits
+// for it: a call that is blocked is left to end with the client.
+func (c *Client) Go(f func()) { go panics.Handle(f) }
 
 // WatchSeeds tells set where the client would look for the cluster, now and after
 // each [Client.Refresh]. It must precede the first of those.

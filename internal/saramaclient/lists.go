@@ -119,3 +119,10 @@ func (l *listCache) put(topic string, found lists) {
 	l.topics[topic] = found
 	l.version.Add(1)
 }
+
+// Has reports whether these are the lists that [Client.Known] returns.
+func (c *Client) Has(topic string, all, writable []int32) bool {
+	var known lists
+	known.all, known.writable = c.Known(topic)
+	return known.equal(lists{all, writable})
+}

@@ -19,6 +19,15 @@ type Socket struct {
 	raw      net.Conn // beneath TLS
 	// Address is what was dialled.
 	Address string
+	onWrite func()
+}
+
+// Write tells [Options.OnWrite], if that is set.
+func (s *Socket) Write(p []byte) (int, error) {
+	if s.onWrite != nil {
+		s.onWrite()
+	}
+	return s.Conn.Write(p)
 }
 
 // Abort closes the socket beneath TLS, whose own goodbye could block.
@@ -53,8 +62,10 @@ func Dial(ctx context.Context, address string, conf *sarama.Config, opts Options
 		return nil, err
 	}
 	sock := &Socket{Conn: raw, raw: raw, Address: address}
-	if opts.OnWrite != nil {
-		sock.Conn = notifyingConn{raw, opts.OnWrite}
+	if !conf.Net.TLS.Enable {
+		sock.onWrite = opts.OnWrite
+	} else if opts.OnWrite != nil {
+		sock.Conn = notifyingConn{raw, opts.OnWrite} // beneath TLS, to see its handshake
 	}
 	if err = tune(raw, opts.SendBufferBytes); err == nil && conf.Net.TLS.Enable {
 		secured := tls.Client(sock.Conn, tlsConfigFor(address, conf.Net.TLS.Config))

@@ -1,0 +1,158 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/retry"
+	"github.com/saramapipe/saramapipe/internal/syncx"
+)
+
+// Lists gives partitioners their lists where the user supplies no sarama client. Its
+// lookups retry and fail as those of a client do.
+type Lists struct {
+	*Topics
+	syncx.Group
+
+	ctx       context.Context
+	refresher *Refresher
+}
+
+// NewLists returns lists whose lookups go through r, and end with ctx.
+func NewLists(ctx context.Context, r *Refresher) *Lists {
+	return &Lists{Topics: r.Topics, ctx: ctx, refresher: r}
+}
+
+// Partitions returns all of a topic's partitions.
+func (l *Lists) Partitions(name string) ([]int32, error) {
+	return l.list(name, func(t topic) []int32 { return t.all })
+}
+
+// WritablePartitions returns those that have a leader.
+func (l *Lists) WritablePartitions(name string) ([]int32, error) {
+	return l.list(name, func(t topic) []int32 { return t.writable })
+}
+
+func (l *Lists) list(name string, pick func(topic) []int32) ([]int32, error) {
+	if partitions := pick(l.get(name)); len(partitions) > 0 {
+		return partitions, nil
+	}
+	if err := l.RefreshMetadata(name); err != nil {
+		return nil, err
+	}
+	if partitions := pick(l.get(name)); len(partitions) > 0 {
+		return partitions, nil
+	}
+	return nil, sarama.ErrUnknownTopicOrPartition
+}
+
+// RefreshMetadata looks topics up, each within Metadata.Retry.
+func (l *Lists) RefreshMetadata(names ...string) error {
+	for _, name := range names {
+		// A longer name cannot be encoded, and the broker would hang up on the request.
+		if name == "" || len(name) > math.MaxInt16 {
+			return sarama.ErrInvalidTopic
+		}
+		err := l.refresher.withRetries(l.ctx, func() (retry.Next, error) {
+			code, err := l.refresher.lookUp(l.ctx, name)
+			if err != nil || code == sarama.ErrNoError {
+				return retryIfOutOfBrokers(err), err
+			}
+			err = errors.Join(fmt.Errorf("%s: %w", name, code))
+			if code == sarama.ErrUnknownTopicOrPartition || code == sarama.ErrLeaderNotAvailable {
+				return retry.Again, err
+			}
+			return retry.Stop, err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func retryIfOutOfBrokers(err error) retry.Next {
+	if errors.Is(err, sarama.ErrOutOfBrokers) {
+		return retry.Again
+	}
+	return retry.Stop
+}
+
+// withRetries runs attempt within Metadata.Retry, and begins none after Metadata.Timeout.
+func (r *Refresher) withRetries(ctx context.Context, attempt func() (retry.Next, error)) error {
+	waits, timeout := ctx, r.Sarama.Metadata.Timeout
+	if timeout > 0 {
+		if r.Retry.BackoffFunc == nil {
+			timeout -= r.Retry.Backoff // No need to begin a wait that would end too late.
+		}
+		deadline := time.Now().Add(timeout)
+		var cancel context.CancelFunc
+		waits, cancel = context.WithTimeout(ctx, r.Sarama.Metadata.Timeout)
+		defer cancel()
+		once := attempt
+		attempt = func() (retry.Next, error) {
+			next, err := once()
+			if time.Now().After(deadline) {
+				next = retry.Stop
+			}
+			return next, err
+		}
+	}
+	var latest error
+	err := r.Retry.Do(waits, attempt, func(err error) {
+		latest = err
+		r.Log.Debugf("Metadata is to be retried: %v", err)
+	})
+	if ctx.Err() == nil && waits.Err() != nil && err == context.Cause(waits) { //nolint:errorlint // that very value
+		return latest
+	}
+	return err
+}
+
+// topicLookup is the next request for one topic's partitions.
+type topicLookup struct {
+	done chan struct{} // closed once the fields below are set
+	code sarama.KError
+	err  error
+}
+
+// lookUp has Run ask for a topic, and returns the topic's error code or the request's failure.
+func (r *Refresher) lookUp(ctx context.Context, name string) (sarama.KError, error) {
+	r.mu.Lock()
+	l := r.lookups[name]
+	if l == nil {
+		l = &topicLookup{done: make(chan struct{})}
+		r.lookups[name] = l
+	}
+	r.mu.Unlock()
+	r.lookupWanted.Notify()
+	if syncx.Await(ctx, l.done) != nil {
+		return sarama.ErrNoError, context.Cause(ctx)
+	}
+	return l.code, l.err
+}
+
+// serveLookups asks for all the topics that are waited for in one request.
+func (r *Refresher) serveLookups(ctx context.Context) {
+	r.mu.Lock()
+	lookups := r.lookups
+	r.lookups = map[string]*topicLookup{}
+	r.mu.Unlock()
+	if len(lookups) == 0 {
+		return
+	}
+	found, err := r.fetch(ctx, query{names: slices.Sorted(maps.Keys(lookups)), create: true, isFinal: isLoginRefused})
+	for name, l := range lookups {
+		l.code, l.err = found.topics[name].err, err
+		close(l.done)
+	}
+}
+
+func isLoginRefused(err error) bool { return errors.Is(err, sarama.ErrSASLAuthenticationFailed) }
