@@ -62,7 +62,7 @@ func (p *Partition[M]) forecast(position int) BatchHeader {
 // partition in any trouble has none, since its forecasts are likely to be wrong.
 func (p *Partition[M]) nextToUpload() int {
 	if p.conn == nil || p.conn.broker.spares == 0 || p.route.Broker != p.conn.Broker || p.retry.backingOff ||
-		len(p.stream.Unacked()) > p.stream.InFlight() || !p.lingerDone || p.awaitingTxn {
+		len(p.stream.Unacked()) > p.stream.InFlight() || !p.lingerDone || p.awaitingTxn || p.wouldExpire(p.engine.now, p.uploadTime()) {
 		return -1
 	}
 	for i, b := range p.unsent {
@@ -75,6 +75,16 @@ func (p *Partition[M]) nextToUpload() int {
 		}
 	}
 	return -1
+}
+
+func (p *Partition[M]) uploadTime() time.Duration {
+	return p.conn.broker.scaler.UploadTime(len(p.uploads.held), p.stream.InFlight())
+}
+
+// wouldExpire reports whether a record that was accepted at a time cannot wait so much longer.
+func (p *Partition[M]) wouldExpire(accepted time.Time, wait time.Duration) bool {
+	timeout := p.engine.opts.DeliveryTimeout
+	return timeout > 0 && p.engine.now.Sub(accepted)+wait > timeout
 }
 
 // advanceUploads takes back what can no longer be released, and wakes the spares that have work.
@@ -141,6 +151,12 @@ func (c *Conn[M]) beginUpload() (*Request[M], time.Time) {
 			continue
 		}
 		b := p.unsent[position]
+		if p.wouldExpire(b.accepted, p.uploadTime()) {
+			// Its expiry later on would change the sequences of every upload behind it.
+			p.failLate(b)
+			p.advance()
+			continue
+		}
 		u := &upload[M]{conn: c, partition: p, batch: b, began: e.now, header: p.forecast(position), topicID: p.topic.id, count: b.count}
 		c.upload, p.uploads.held = u, append(p.uploads.held, u)
 		b.upload, b.pinned, b.uploads = u, true, b.uploads+1
@@ -168,6 +184,9 @@ func (e *Engine[M]) Release(r *Request[M], now time.Time) (released bool, askAga
 	e.now = now
 	u, c := r.upload, r.conn
 	p, broker := u.partition, c.broker
+	if !u.takenBack && u.isDue() && p.wouldExpire(u.batch.accepted, broker.roundTrips.produce) {
+		p.failLate(u.batch) // It would expire in flight, with an unknown outcome.
+	}
 	if p.advance(); u.takenBack {
 		return false, time.Time{}
 	}

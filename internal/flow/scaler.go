@@ -253,6 +253,15 @@ func (s *Scaler) Expire(now time.Time) Width {
 	return s.shrink(now)
 }
 
+// UploadTime returns how long a new upload may take to be answered, behind so many others of
+// its partition and so many batches in flight: its own transfer, or their turns if those
+// take longer, and then a round trip.
+func (s *Scaler) UploadTime(uploads, inFlight int) time.Duration {
+	t := s.transfer
+	ahead := time.Duration(max(inFlight-1, 0))*t.batchTime + time.Duration(uploads)*t.roundTrip
+	return drainMargin * (max(t.batchTime, ahead) + t.roundTrip)
+}
+
 // StallLimit returns how long uploads may be held while their partition makes no progress.
 // It leaves the request that they may be starving half of its time.
 func (s *Scaler) StallLimit() time.Duration {

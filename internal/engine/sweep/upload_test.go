@@ -154,3 +154,15 @@ func TestSparesCloseWhenTheLoadTurnsLight(t *testing.T) {
 	assert.Greater(t, o.run().mostUploads, 3)
 	assert.Equal(t, 1, o.openConns())
 }
+
+func TestUnderOverloadUploadsTakeOnlyWhatHasTimeLeft(t *testing.T) {
+	m := benchmarkMix(coldBulk(1), func(m *mix) {
+		m.arrivals, m.rate, m.warmUp, m.length = steady, 200, 10*time.Second, 30*time.Second
+		m.adjustOptions = func(o *engine.Options) { o.DeliveryTimeout = 5 * time.Second }
+	})
+	o := start(m)
+	o.run()
+	assert.Greater(t, m.perSecond(o.outcome.latencies.total*m.recordBytes), 12e6)
+	assert.Less(t, m.perSecond(o.outcome.unknown), 0.01*m.rate)
+	assert.Less(t, o.engine.Counters().UploadsTakenBack, int64(maxConns))
+}
