@@ -106,7 +106,7 @@ func (p *Partition[M]) countFailedLookup(cause error) {
 		o.openUntil = e.now.Add(breakerTime)
 		o.allowance = min(o.allowance, breakerLookups+uncounted) + 1 + int(breakerTime/max(p.retry.length, time.Microsecond))
 	}
-	for b := p.oldest(); b != nil && o.allowance > 0 && b.spentRetries()+b.lookups > e.opts.Retries; b = p.oldest() {
+	for b := p.oldest(); b != nil && !b.pinned && o.allowance > 0 && b.spentRetries()+b.lookups > e.opts.Retries; b = p.oldest() {
 		// A batch that has its sequences fails whole.
 		if o.allowance < b.count && len(p.stream.Unacked()) == 0 && !b.MaybeWritten() {
 			b = p.cutAt(o.allowance)

@@ -158,7 +158,8 @@ func (p *Partition[M]) cut() {
 	p.cutAt(n)
 }
 
-// cutAt makes a batch of the first n records of the next new one, and returns it.
+// cutAt makes a batch of the first n records of the next new one, and returns it. No
+// writer may be reading that.
 func (p *Partition[M]) cutAt(n int) *batch[M] {
 	b := p.unsent[0]
 	head := *b

@@ -70,6 +70,8 @@ func (p *Partition[M]) nextToUpload() int {
 		case b.upload != nil:
 		case !b.sealed || b.sent || b.uploads >= maxUploads || p.sendable(b) < b.count:
 			return -1
+		case p.wouldExpire(b.accepted, p.uploadTime()) && !p.wouldExpire(b.accepted, p.conn.broker.scaler.DirectTime(i+1)):
+			return -1 // Only the usual way is quick enough.
 		default:
 			return i
 		}
@@ -152,7 +154,8 @@ func (c *Conn[M]) beginUpload() (*Request[M], time.Time) {
 		}
 		b := p.unsent[position]
 		if p.wouldExpire(b.accepted, p.uploadTime()) {
-			// Its expiry later on would change the sequences of every upload behind it.
+			// Neither way is quick enough, and its expiry later on would change the sequences
+			// of every upload behind it.
 			p.failLate(b)
 			p.advance()
 			continue

@@ -262,6 +262,11 @@ func (s *Scaler) UploadTime(uploads, inFlight int) time.Duration {
 	return drainMargin * (max(t.batchTime, ahead) + t.roundTrip)
 }
 
+// DirectTime returns how long so many batches may take on one connection.
+func (s *Scaler) DirectTime(batches int) time.Duration {
+	return drainMargin * time.Duration(batches) * s.transfer.batchTime
+}
+
 // StallLimit returns how long uploads may be held while their partition makes no progress.
 // It leaves the request that they may be starving half of its time.
 func (s *Scaler) StallLimit() time.Duration {

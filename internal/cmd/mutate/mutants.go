@@ -228,6 +228,8 @@ var mutants = []mutant{
 		{upload, " || b.uploads >= maxUploads", ""}}},
 	{"upload: held although it starves the request that it waits for", []edit{
 		{upload, "broker.onStall()", ""}}},
+	{"upload: its batch is merged with another", []edit{
+		{"engine/merge.go", " && first.upload == nil && next.upload == nil", ""}}},
 	{"upload: its batch gets a result under the writer", []edit{
 		{"engine/batch.go", "if b.pinned {", "if false {"}}},
 }
