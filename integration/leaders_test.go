@@ -219,7 +219,7 @@ func TestRefreshesAreMergedAndEndWithTheErrors(t *testing.T) {
 			}
 			return f.requestCount(kmsg.Metadata) == refreshes
 		})
-		// Each of three brokers may prompt two refreshes, and sarama's client repeats each.
+		// Each of three brokers may prompt two refreshes, and a new connection checks its cluster.
 		assert.LessOrEqual(t, f.requestCount(kmsg.Metadata)-before, 20)
 	})
 }

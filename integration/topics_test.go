@@ -65,7 +65,7 @@ func TestRecordsWaitForADeletedTopicToReturn(t *testing.T) {
 	f := newFixture(t, 1).with(patient)
 	f.startWithWindow(window)
 
-	// Once sarama's client knows of the deletion, it fails new messages by itself.
+	// Once the deletion is known, new messages fail for want of partitions.
 	held := f.holdMetadata()
 	f.deleteTopic()
 	deliveries := f.send(0, 2*window)

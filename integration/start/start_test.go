@@ -248,7 +248,7 @@ func TestAProducerOnAClientNeedsOneLoginAndTwoRoundTrips(t *testing.T) {
 }
 
 func TestOneConnectionToEachBrokerIsEnoughThroughLeaderMoves(t *testing.T) {
-	for _, connections := range []int{0, 1} {
+	for _, connections := range []int{0, 1, 4} {
 		measure(t, setup{brokers: 3}, true, func(f *fixture) (none struct{}) {
 			f.limit, f.pipe.Connections = 1, connections
 			p := f.producer()
@@ -262,6 +262,25 @@ func TestOneConnectionToEachBrokerIsEnoughThroughLeaderMoves(t *testing.T) {
 			return none
 		})
 	}
+}
+
+func TestAFixedNumberOfConnectionsIsReachedOnceTheBrokerAllowsIt(t *testing.T) {
+	measure(t, setup{brokers: 1}, true, func(f *fixture) (none struct{}) {
+		f.limit, f.pipe.Connections, f.conf.Producer.Retry.Max = 1, 3, 0
+		p := f.producer()
+		for _, allowed := range []int{1, 3} {
+			f.set(func() { f.limit = allowed })
+			for range 2 {
+				time.Sleep(time.Minute)
+				for partition := range int32(3) {
+					f.send(p, "orders", partition)
+				}
+			}
+			_, open := f.connections()
+			assert.Equal(f, allowed, open)
+		}
+		return none
+	})
 }
 
 func TestASilentBrokerHoldsUpNoLookupForLong(t *testing.T) {
@@ -289,6 +308,7 @@ func TestTenSecondsWithoutALeader(t *testing.T) {
 			f.send(p, "orders", 0)
 			admin := f.client()
 			var requests atomic.Int64
+			end := time.Now().Add(10 * time.Second)
 			metadata := kmsg.NewPtrMetadataResponse()
 			for _, b := range admin.Brokers() {
 				metadata.Brokers = append(metadata.Brokers, listing(f, b))
@@ -298,7 +318,9 @@ func TestTenSecondsWithoutALeader(t *testing.T) {
 			}}}
 			f.cluster.ControlKey(kmsg.Metadata.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 				f.cluster.KeepControl()
-				requests.Add(1)
+				if time.Now().Before(end) {
+					requests.Add(1)
+				}
 				metadata.Version = request.GetVersion()
 				return new(*metadata), nil, true
 			})
@@ -309,7 +331,7 @@ func TestTenSecondsWithoutALeader(t *testing.T) {
 				}}}, nil, true
 			})
 			before, _ := f.connections()
-			for began := time.Now(); time.Since(began) < 10*time.Second; time.Sleep(100 * time.Millisecond) {
+			for ; time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
 				_, _, err := p.SendMessage(&sarama.ProducerMessage{Topic: "orders"})
 				require.Error(f, err)
 			}
@@ -319,6 +341,9 @@ func TestTenSecondsWithoutALeader(t *testing.T) {
 		theirs, ours := measure(t, setup{brokers: brokers}, false, program), measure(t, setup{brokers: brokers}, true, program)
 		t.Logf("%d brokers: sarama %+v, ours %+v", brokers, theirs, ours)
 		assert.Equal(t, int(brokers)-1, ours.connections, "one to each other broker, for a second opinion")
+		// sarama stops asking when its breaker opens. We go on, to deliver once there is a leader.
+		const lookupsPerRetry, retryTime = 4, 850 * time.Millisecond // three backoffs of Metadata.Retry, and one of Producer.Retry
+		assert.LessOrEqual(t, ours.requests, lookupsPerRetry*int(10*time.Second/retryTime+1))
 	}
 }
 

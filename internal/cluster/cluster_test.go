@@ -287,6 +287,29 @@ func TestLookupsThatComeTogetherShareARequestAndFailApart(t *testing.T) {
 	})
 }
 
+func TestATopicThatOneBrokerHasNotHeardOfIsLookedUpAtAnother(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.set(func(address string, request kmsg.Request) (kmsg.Response, error) {
+			metadata := metadataOf("ours", "b")
+			metadata.Brokers = append(metadata.Brokers, kmsg.MetadataResponseBroker{NodeID: 2, Host: "b", Port: 2})
+			topic := kmsg.MetadataResponseTopic{Topic: request.(*kmsg.MetadataRequest).Topics[0].Topic}
+			if address == "b:1" {
+				topic.ErrorCode = int16(sarama.ErrUnknownTopicOrPartition)
+			} else {
+				topic.Partitions = []kmsg.MetadataResponseTopicPartition{{Leader: 2}}
+			}
+			metadata.Topics = append(metadata.Topics, topic)
+			return metadata, nil
+		})
+		r := f.newRefresher(retry.Policy{Max: 1})
+		go r.Run(f.Context())
+		partitions, err := cluster.NewLists(f.Context(), r).Partitions("new")
+		require.NoError(f, err)
+		require.Equal(f, []int32{0}, partitions)
+		require.Equal(f, []string{"b:1", "b:2"}, f.asked)
+	})
+}
+
 func TestBootstrapKeepsToMetadataRetryAndTimeout(t *testing.T) {
 	second := func(int, int) time.Duration { return time.Second }
 	for _, c := range []struct {
@@ -299,12 +322,13 @@ func TestBootstrapKeepsToMetadataRetryAndTimeout(t *testing.T) {
 		{retry.Policy{Max: 3, Backoff: time.Second}, 1500 * time.Millisecond, io.EOF, 2},
 		{retry.Policy{Max: 3, BackoffFunc: second}, 1500 * time.Millisecond, io.EOF, 2},
 		{retry.Policy{Max: 3, Backoff: time.Second}, 0, sarama.ErrSASLAuthenticationFailed, 1},
+		{retry.Policy{Max: 3, Backoff: time.Second}, 0, sarama.Wrap(sarama.ErrSASLAuthenticationFailed, io.EOF), 4},
 	} {
 		inBubble(t, func(f *fixture) {
 			f.conf.Sarama.Metadata.Timeout, f.conf.Directory = c.timeout, cluster.NewDirectory(f.conf.Sarama, []string{"seed:1"})
 			f.always(nil, c.cause)
 			err := f.newRefresher(c.policy).Bootstrap(f.Context())
-			require.ErrorIs(f, err, c.cause)
+			require.ErrorContains(f, err, c.cause.Error())
 			require.Equal(f, c.attempts > 1, errors.Is(err, sarama.ErrOutOfBrokers))
 			require.Len(f, f.asked, c.attempts)
 		})

@@ -66,7 +66,7 @@ func (l *Lists) RefreshMetadata(names ...string) error {
 				return retryIfOutOfBrokers(err), err
 			}
 			err = errors.Join(fmt.Errorf("%s: %w", name, code))
-			if code == sarama.ErrUnknownTopicOrPartition || code == sarama.ErrLeaderNotAvailable {
+			if mayPass(code) {
 				return retry.Again, err
 			}
 			return retry.Stop, err
@@ -76,6 +76,11 @@ func (l *Lists) RefreshMetadata(names ...string) error {
 		}
 	}
 	return nil
+}
+
+// mayPass reports whether sarama's client retries a topic's error code.
+func mayPass(code sarama.KError) bool {
+	return code == sarama.ErrUnknownTopicOrPartition || code == sarama.ErrLeaderNotAvailable
 }
 
 func retryIfOutOfBrokers(err error) retry.Next {
@@ -149,10 +154,18 @@ func (r *Refresher) serveLookups(ctx context.Context) {
 		return
 	}
 	found, err := r.fetch(ctx, query{names: slices.Sorted(maps.Keys(lookups)), create: true, isFinal: isLoginRefused})
+	awaited := false
 	for name, l := range lookups {
 		l.code, l.err = found.topics[name].err, err
+		awaited = awaited || mayPass(l.code)
 		close(l.done)
 	}
+	r.judgeBroker(found, awaited)
 }
 
-func isLoginRefused(err error) bool { return errors.Is(err, sarama.ErrSASLAuthenticationFailed) }
+// isLoginRefused is sarama's test for giving up at once. A refusal that comes with the
+// broker's message hides its code from that, and counts as one broker's failure.
+func isLoginRefused(err error) bool {
+	_, hasCode := errors.AsType[sarama.KError](err)
+	return hasCode && errors.Is(err, sarama.ErrSASLAuthenticationFailed)
+}

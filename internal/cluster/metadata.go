@@ -27,6 +27,8 @@ const (
 	// nothing comes of them, they are spaced by delays that double between these bounds.
 	minSwitchGap = time.Second
 	maxSwitchGap = 16 * time.Second
+	// doubtTime is how long a broker is avoided once records have stopped waiting for news.
+	doubtTime = time.Minute
 )
 
 // ErrNoBrokers refuses a Metadata response that leads nowhere.
@@ -170,16 +172,23 @@ func (r *Refresher) refresh(ctx context.Context, periodic bool) {
 		return
 	}
 	r.Sink.Refreshed(refresh, protocol.TopicMetadata(refresh.Topics, found.response))
+	r.judgeBroker(found, !periodic && !refresh.Idle)
+}
 
-	// A broker that has lost its controller repeats what it last knew for ever. So if
-	// records prompted this refresh and nothing has changed, ask another next time.
+// judgeBroker has another broker asked next time if records wait for news and this one had
+// none. A broker that has lost its controller repeats what it last knew for ever.
+func (r *Refresher) judgeBroker(found fetched, awaited bool) {
 	if now := time.Now(); found.changed {
-		r.switchGaps.Reset()
-		r.switchAt, r.hedge.avoided = time.Time{}, nil
-	} else if !periodic && !refresh.Idle && !now.Before(r.switchAt) {
+		r.trustAll()
+	} else if awaited && !now.Before(r.switchAt) {
 		r.switchAt = now.Add(r.switchGaps.Next())
 		r.hedge.avoidLatest()
 	}
+}
+
+func (r *Refresher) trustAll() {
+	r.switchGaps.Reset()
+	r.switchAt, r.hedge.avoided = time.Time{}, nil
 }
 
 // surveyOnce has the first request go where the first record will, so that one connection
@@ -233,6 +242,9 @@ type fetched struct {
 
 // fetch sends one request, and passes its response on to the directory and to Topics.
 func (r *Refresher) fetch(ctx context.Context, q query) (fetched, error) {
+	if time.Since(r.switchAt) > doubtTime {
+		r.trustAll()
+	}
 	response, replaced, err := r.ask(ctx, q)
 	if err == nil && r.failing {
 		r.Recovered.Notify()

@@ -25,7 +25,8 @@ type broker[M any] struct {
 	// active is the number of connections in use. It becomes target once the connections in
 	// between have connected, so that no partition waits for a dial.
 	active, target int
-	moving         int // partitions that are draining for another connection
+	moving         int       // partitions that are draining for another connection
+	divertedUntil  time.Time // see divert
 	sampler        flow.Sampler
 	scaler         flow.Scaler
 	roundTrips     roundTrips
@@ -106,13 +107,8 @@ func (b *broker[M]) reachTarget() {
 				c.flow.OnShared(before, float64(b.active)/float64(b.target))
 			}
 		}
-		b.active, b.assigned = b.target, 0
-		since := b.engine.now.Add(-2 * b.sampler.Latest().Span)
-		for _, p := range append(b.partitions(since, true), b.partitions(since, false)...) {
-			p.moveTo(b.assignConn())
-			p.advance()
-		}
-		b.sampler.Restart()
+		b.active = b.target
+		b.shareOut()
 	}
 	for _, c := range b.conns {
 		c.closeIfUnused()
@@ -120,6 +116,17 @@ func (b *broker[M]) reachTarget() {
 			c.wake()
 		}
 	}
+}
+
+// shareOut gives the connections in use the busy partitions in turn, and then the others.
+func (b *broker[M]) shareOut() {
+	b.assigned = 0
+	since := b.engine.now.Add(-2 * b.sampler.Latest().Span)
+	for _, p := range append(b.partitions(since, true), b.partitions(since, false)...) {
+		p.moveTo(b.assignConn())
+		p.advance()
+	}
+	b.sampler.Restart()
 }
 
 // shrinkTo gives up the connections from index on, and waits before it tries them again.
@@ -133,6 +140,7 @@ func (b *broker[M]) shrinkTo(index int) {
 
 func (e *Engine[M]) shrinkIfDue() {
 	for _, b := range e.brokerList {
+		b.endDiversionIfDue()
 		if b.isWidened() && !b.scaler.ExpiresAt().After(e.now) {
 			b.aimFor(b.scaler.Expire(e.now))
 		}

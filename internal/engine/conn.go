@@ -153,6 +153,9 @@ func (e *Engine[M]) OnUnreachable(c *Conn[M], cause error, now time.Time) {
 	if e.opts.Relaxed && (c.Index > 0 || slices.ContainsFunc(c.broker.conns, (*Conn[M]).isWorking)) {
 		return
 	}
+	if !e.opts.Relaxed && c.divert() {
+		return
+	}
 	var ready []*Partition[M]
 	for p := c.first; p != nil; p = p.next {
 		ready = append(ready, p)

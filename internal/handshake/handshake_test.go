@@ -26,6 +26,8 @@ type fakeBroker struct {
 	handshake *handshake.Handshake
 	loginCode sarama.KError
 	silent    bool
+	old       bool // it knows ApiVersions only up to version 2
+	software  string
 	asked     []kmsg.Key
 }
 
@@ -37,6 +39,10 @@ func (b *fakeBroker) Write(request []byte) (int, error) {
 	switch r := response.(type) {
 	case *kmsg.ApiVersionsResponse:
 		r.ApiKeys = []kmsg.ApiVersionsResponseApiKey{{MaxVersion: 7}, {ApiKey: 17, MaxVersion: 1}, {ApiKey: 36, MaxVersion: 1}}
+		if b.software += string(request); b.old && r.Version > 2 {
+			r.Version, r.ErrorCode = 0, int16(sarama.ErrUnsupportedVersion)
+			r.ApiKeys = []kmsg.ApiVersionsResponseApiKey{{ApiKey: key.Int16(), MaxVersion: 2}}
+		}
 	case *kmsg.SASLAuthenticateResponse:
 		r.ErrorCode, r.SessionLifetimeMillis = int16(b.loginCode), (100 * time.Hour).Milliseconds()
 	}
@@ -82,6 +88,21 @@ func TestASessionHasTheVersionsAndIsRenewedWithoutAskingForThem(t *testing.T) {
 		p.Previous, b.asked = session, nil
 	}
 	require.ErrorContains(t, b.handshake.Deliver(nil), "did not ask for")
+}
+
+func TestApiVersionsGoesUnderOurNameAndIsRepeatedOnlyForAnOldBroker(t *testing.T) {
+	for _, old := range []bool{false, true} {
+		b := &fakeBroker{old: old}
+		session, err := b.run(b.params(t))
+		require.NoError(t, err)
+		want := []kmsg.Key{kmsg.ApiVersions, kmsg.ApiVersions, kmsg.SASLHandshake, kmsg.SASLAuthenticate}
+		if !old {
+			want = want[1:]
+		}
+		require.Equal(t, want, b.asked)
+		require.Contains(t, b.software, "saramapipe")
+		require.False(t, session.Versions.Lacks(kmsg.Produce))
+	}
 }
 
 func TestAFailedHandshakeNamesItsCause(t *testing.T) {
