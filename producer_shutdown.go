@@ -82,7 +82,7 @@ func (p *Producer) shutdownLoop(delivery *deliverer) {
 	p.awaitUnlessAborted(p.settings.backoffGate.Idle())
 	<-delivered
 	delivery.close()
-	p.awaitUnlessAborted(p.settings.log.Flush())
+	<-p.settings.log.Flush()
 }
 
 func (p *Producer) awaitUnlessAborted(c <-chan struct{}) {

@@ -27,6 +27,7 @@ require (
 	github.com/prometheus/common v0.72.0 // indirect
 	github.com/prometheus/procfs v0.22.0 // indirect
 	github.com/rcrowley/go-metrics v0.0.0-20250401214520-65e299d6c5c9 // indirect
+	github.com/saramapipe/saramapipe/pipeprom v0.0.0
 	github.com/twmb/franz-go v1.22.3 // indirect
 	github.com/twmb/franz-go/pkg/kmsg v1.15.1 // indirect
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
@@ -37,3 +38,5 @@ require (
 )
 
 replace github.com/saramapipe/saramapipe => ../..
+
+replace github.com/saramapipe/saramapipe/pipeprom => ../../pipeprom

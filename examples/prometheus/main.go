@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/pipeprom"
 )
 
 func main() {
@@ -44,7 +45,7 @@ func main() {
 // metricsHandler also takes an AsyncProducer or SyncProducer that is Pipelined.
 func metricsHandler(producer saramapipe.Pipelined) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector(producer.Stats))
+	registry.MustRegister(pipeprom.NewCollector(producer))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 

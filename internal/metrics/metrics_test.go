@@ -74,16 +74,68 @@ func TestATopicsMetricsComeBackAfterTheyWereUnregistered(t *testing.T) {
 	})
 }
 
+// publish runs a producer's publishing until stop, which also closes its part of the registry.
+func publish(t *testing.T, shared gometrics.Registry, snapshot func() metrics.Snapshot) (stop func()) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		registry := metrics.NewRegistry(shared)
+		registry.Publish(ctx, snapshot)
+		registry.Close()
+	}()
+	synctest.Wait()
+	return func() { cancel(); synctest.Wait() }
+}
+
+func gauge(shared gometrics.Registry, name string) int64 {
+	return shared.Get("pipeline-" + name).(gometrics.Gauge).Value()
+}
+
 func TestPublishTurnsTotalsIntoCounters(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		shared := gometrics.NewRegistry()
-		ctx, cancel := context.WithTimeout(t.Context(), 2500*time.Millisecond)
-		defer cancel()
 		snapshot := metrics.Snapshot{Conns: []metrics.ConnSnapshot{{Broker: 1, Window: 2, Timeouts: 1}, {Broker: 1, Window: 3, Timeouts: 1}}}
-		metrics.NewRegistry(shared).Publish(ctx, func() metrics.Snapshot { snapshot.Retries += 10; return snapshot })
+		publish(t, shared, func() metrics.Snapshot { snapshot.Retries += 10; return snapshot })
+		time.Sleep(2500 * time.Millisecond)
 
 		require.EqualValues(t, 30, shared.Get("pipeline-retries").(gometrics.Counter).Count())
 		require.EqualValues(t, 2, shared.Get("pipeline-timeouts").(gometrics.Counter).Count())
-		require.EqualValues(t, 5, shared.Get("pipeline-window-for-broker-1").(gometrics.Gauge).Value())
+		require.EqualValues(t, 5, gauge(shared, "window-for-broker-1"))
 	})
+}
+
+func TestARetiredConnectionDoesNotHideTheRoundTrip(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := gometrics.NewRegistry()
+		publish(t, shared, func() metrics.Snapshot {
+			return metrics.Snapshot{Conns: []metrics.ConnSnapshot{{Broker: 1, Window: 2, BaseRTT: time.Millisecond}, {Broker: 1}}}
+		})
+		require.EqualValues(t, 1000, gauge(shared, "round-trip-in-us-for-broker-1"))
+	})
+}
+
+func TestProducersThatShareARegistryShareItsGauges(t *testing.T) {
+	for name, leaving := range map[string]int{"the one that registered them leaves": 0, "the other leaves": 1} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				shared, sizes := gometrics.NewRegistry(), []int{3, 2}
+				values := func() []int64 {
+					return []int64{gauge(shared, "buffered-bytes"), gauge(shared, "window-for-broker-1"), gauge(shared, "round-trip-in-us-for-broker-1")}
+				}
+				var stops []func()
+				for _, n := range sizes {
+					conn := metrics.ConnSnapshot{Broker: 1, Window: n, BaseRTT: time.Duration(n) * time.Microsecond}
+					stops = append(stops, publish(t, shared, func() metrics.Snapshot {
+						return metrics.Snapshot{BufferedBytes: n, Conns: []metrics.ConnSnapshot{conn}}
+					}))
+				}
+				require.Equal(t, []int64{5, 5, 3}, values())
+
+				stops[leaving]()
+				time.Sleep(1500 * time.Millisecond)
+				left := int64(sizes[1-leaving])
+				require.Equal(t, []int64{left, left, left}, values())
+			})
+		})
+	}
 }

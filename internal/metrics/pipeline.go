@@ -29,20 +29,24 @@ type ConnSnapshot struct {
 // keeps them off the path of the records.
 func (r *Registry) Publish(ctx context.Context, snapshot func() Snapshot) {
 	var before map[string]int64
+	shares := newShares(r)
+	defer shares.withdraw()
 	for {
 		stats := snapshot()
 		totals := map[string]int64{"pipeline-retries": stats.Retries, "pipeline-epoch-bumps": stats.EpochBumps}
-		windows := map[int32]int64{}
+		windows, roundTrips := map[int32]int64{}, map[int32]int64{}
 		for _, c := range stats.Conns {
 			totals["pipeline-timeouts"] += c.Timeouts
 			totals["pipeline-reconnects"] += c.Reconnects
 			windows[c.Broker] += int64(c.Window)
-			r.gauge("pipeline-round-trip-in-us" + forBroker(c.Broker)).Update(c.BaseRTT.Microseconds())
+			// A connection that has been given up reports 0.
+			roundTrips[c.Broker] = max(roundTrips[c.Broker], c.BaseRTT.Microseconds())
 		}
 		for broker, window := range windows {
-			r.gauge("pipeline-window" + forBroker(broker)).Update(window)
+			shares.set("pipeline-window"+forBroker(broker), window, sum)
+			shares.set("pipeline-round-trip-in-us"+forBroker(broker), roundTrips[broker], highest)
 		}
-		r.gauge("pipeline-buffered-bytes").Update(int64(stats.BufferedBytes))
+		shares.set("pipeline-buffered-bytes", int64(stats.BufferedBytes), sum)
 		for name, total := range totals {
 			r.counter(name).Inc(total - before[name])
 		}
