@@ -14,6 +14,7 @@ type broker[M any] struct {
 	inFlight       int
 	lastSend       time.Time
 	busySince      time.Time // when it was last given something to do after having nothing
+	pricedAt       time.Time // when a request last left that had waited for its price
 	throttledUntil time.Time
 	linger         lingerState[M]
 	lingerListed   bool // in Engine.lingering

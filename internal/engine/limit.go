@@ -61,6 +61,9 @@ func (b *broker[M]) limit(ofPartitions Limit, now time.Time) Limit {
 		throttled = throttled || s.Throttled
 		baseRTT = max(baseRTT, s.BaseRTT)
 	}
+	if ofPartitions == LimitNone && now.Sub(b.pricedAt) < limitMemory {
+		ofPartitions = LimitPrice
+	}
 	quiet := now.Sub(b.sampler.LastResponse()) > max(limitMemory, 2*recent.RoundTrip())
 	waited := recent.IsBacklog() || recent.IsSaturated() && opts.Linger == Linger{}
 	unqueued := recent.RoundTrip() < 2*baseRTT

@@ -75,7 +75,7 @@ func (e *Engine[M]) Next(c *Conn[M], now time.Time) (*Request[M], time.Time) {
 func (r *Request[M]) begin() {
 	c, b, now := r.conn, r.conn.broker, r.sentAt
 	if c.priced {
-		r.sample.Priced = 1
+		r.sample.Priced, b.pricedAt = 1, now
 	}
 	c.inFlight, c.bytesInFlight, c.priced, c.slot = c.inFlight+1, c.bytesInFlight+r.sample.Bytes, false, time.Time{}
 	b.inFlight, b.lastSend, b.sendersWait = b.inFlight+1, now, false
