@@ -2,9 +2,12 @@ package saramapipe_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
+	"log/slog"
+	"os"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -182,6 +185,45 @@ func ExamplePipelined() {
 	}
 	check(producer.Close())
 	// Output: broker 1 is limited by: none
+}
+
+// A Logger shows what goes wrong, and a hook sees every request.
+func ExampleHooks() {
+	brokers, stop := startKafka()
+	defer stop()
+	cfg := sarama.NewConfig()
+	cfg.Producer.Return.Successes = true
+
+	pipe := saramapipe.Config{Enable: true, Logger: slog.New(slog.NewJSONHandler(os.Stderr, nil))}
+	pipe.Hooks = &saramapipe.Hooks{OnRequest: func(r saramapipe.RequestInfo) {
+		for _, b := range r.Batches {
+			fmt.Println("broker", r.Broker, "topic", b.Topic, "messages", b.Messages, "error", b.Err)
+		}
+	}}
+	producer, err := pipe.NewSyncProducer(brokers, cfg)
+	check(err)
+	_, _, err = producer.SendMessage(&sarama.ProducerMessage{Topic: "orders", Value: sarama.StringEncoder("tea")})
+	check(err)
+	check(producer.Close())
+	// Output: broker 1 topic orders messages 1 error <nil>
+}
+
+// Settings can come from a file, and be checked before anything connects.
+func ExampleConfig_Validate() {
+	var pipe saramapipe.Config
+	check(json.Unmarshal([]byte(`{"Enable": true, "Prefer": "low-cost", "Connections": 1000}`), &pipe))
+	fmt.Println(pipe.Prefer, pipe.Validate())
+	// Output: low-cost kafka: invalid configuration (saramapipe: Connections must be at most 256, not 1000)
+}
+
+// Retries that last as long as the outage to be ridden out bound a send with Enable on or off.
+func Example_failover() {
+	cfg := sarama.NewConfig()
+	cfg.Producer.Retry.Max, cfg.Producer.Retry.Backoff = 60, 500*time.Millisecond // about 30 s
+	pipe := saramapipe.Config{Enable: true, DeliveryTimeout: 45 * time.Second}
+
+	fmt.Println(cfg.Validate(), pipe.Validate())
+	// Output: <nil> <nil>
 }
 
 // Any Kafka request can be pipelined.

@@ -29,7 +29,7 @@ type (
 
 // loop is a producer's event loop. It has no goroutine: each method is one event,
 // which runs on its caller's goroutine under mu, and then carries out the engine's
-// effects. Its methods are in this file, loop_network.go and loop_txn.go.
+// effects. Its methods are in this file, loop_network.go, loop_txn.go and loop_stats.go.
 //
 // Only those methods take mu, and each unlocks it by a defer on the next line. The
 // ones named ...Locked expect it held. Nothing under mu blocks, does I/O or runs

@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// maxSubjects is how many brokers or partitions get a line each for the same kind of trouble.
-	maxSubjects = 10
+	// maxSubjects is how many brokers or partitions get a fold each for the same kind of
+	// trouble. The others share one.
+	maxSubjects = 9
 	// maxFolds bounds the lines that are told apart at a time, beyond one for each text.
 	maxFolds = 200
 )
@@ -70,11 +71,9 @@ func (f *folder) add(id identity, record slog.Record) bool {
 	}
 	found := f.folds[id]
 	if found == nil {
-		found = &fold{}
-		f.folds[id] = found
-		if f.subjects[id.kind]++; id == own {
-			return true
-		}
+		f.folds[id] = &fold{}
+		f.subjects[id.kind]++
+		return true
 	}
 	found.latest, found.count, found.mixed = record, found.count+1, found.mixed || id != own
 	return false
