@@ -2,7 +2,7 @@ GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT := $(CURDIR)/.bin/$(GOLANGCI_LINT_VERSION)/golangci-lint
 # A cache that checkouts share would report findings under another one's paths.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.bin/lint-cache
-MODULES := . bench pipeprom pipeotel examples/prometheus integration/otel
+MODULES := . bench pipeprom pipeotel examples/prometheus integration/otel integration/recipes
 FUZZTIME := 30s
 
 # The race detector needs a C compiler, which a machine with only Go may lack.

@@ -28,10 +28,13 @@ func docPages(t *testing.T) []string {
 	return append(pages, "README.md", "CONTRIBUTING.md")
 }
 
-// The examples are compiled and run, and so is whatever the docs take from them.
+// The examples and recipes are compiled and run, and so is whatever the docs take from them.
 func TestGoCodeInTheDocsComesFromTheExamples(t *testing.T) {
 	unindented := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	examples, blocks := unindented(readText(t, "example_test.go")), 0
+	examples, blocks := "", 0
+	for _, path := range []string{"example_test.go", "integration/recipes/watermill_test.go", "integration/recipes/cloudevents_test.go"} {
+		examples += unindented(readText(t, path))
+	}
 	for _, page := range docPages(t) {
 		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(readText(t, page), -1) {
 			blocks++
