@@ -7,9 +7,15 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/sample"
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/security"
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/load"
 	"github.com/saramapipe/saramapipe/internal/load/trial"
@@ -20,18 +26,37 @@ const overtime = 5 * time.Second
 
 // comparison sends one stream through each contender to the user's cluster.
 type comparison struct {
-	brokers      []string
-	topic        string
-	security     security
-	properties   properties
-	stream       load.Stream
-	verify, json bool
-	htmlPath     string
+	brokers         []string
+	topic, clientID string
+	security        security.Security
+	settings        report.Settings
+	stream          load.Stream
+	sample          sample.Sample
+	prefer          []string
+	sticky          bool
+	verify, json    bool
+	htmlPath        string
+}
+
+// entry is a contender with the results of its runs.
+type entry struct {
+	contender
+	runs   []trial.Outcome
+	limits limitSamples
+	ledger *audit.Ledger // nil without --verify
+	err    error         // of a run that could not be held
 }
 
 func (c *comparison) run(ctx context.Context, stdout, stderr io.Writer) error {
-	leaders, err := c.survey(ctx)
-	if err != nil {
+	if err := c.security.RenewToken(ctx); err != nil {
+		return failure{exitUsage, err}
+	}
+	r := report.Report{
+		Date: time.Now().UTC().Truncate(time.Second), Versions: versions(),
+		Topic: c.topic, Rate: c.stream.Rate, Size: c.stream.Size, Settings: c.settings,
+	}
+	var err error
+	if r.Leaders, r.Versions.Kafka, err = c.survey(ctx); err != nil {
 		return err
 	}
 	var page *os.File
@@ -40,83 +65,128 @@ func (c *comparison) run(ctx context.Context, stdout, stderr io.Writer) error {
 			return failure{exitUsage, err}
 		}
 	}
-	total := 2 * recordsIn(c.stream)
-	_, _ = fmt.Fprintf(stderr, "Writing %.0f test records (%.1f MB) to topic %q on %s, and to no other topic. Ctrl-C stops.\n",
-		total, total*float64(c.stream.Size)/1e6, c.topic, strings.Join(c.brokers, ","))
 
-	r := report{Topic: c.topic, Rate: c.stream.Rate, Size: c.stream.Size, Leaders: leaders}
-	var faults []error
-	for _, contender := range contenders() {
-		if ctx.Err() != nil {
-			break
-		}
-		m, err := c.measure(ctx, contender, stderr)
-		r.Producers = append(r.Producers, m)
-		if err != nil {
-			faults = append(faults, fmt.Errorf("%s: %w", contender.name, err))
-		}
-	}
+	entries := c.entries(r.Leaders)
+	passes := plan(len(entries), c.stream)
+	c.announce(passes, stderr)
+	c.send(ctx, entries, passes, stderr)
+	measurements, fault := c.results(ctx, entries, stderr)
+	judged := min(len(measurements), 2)
+	r.Producers, r.Alternatives = measurements[:judged], measurements[judged:]
 	r.Interrupted = ctx.Err() != nil
-	r.Verdict, r.Explanation = r.judge(len(faults) > 0)
-	r.Limits = r.limits()
+	r.Conclude(fault != nil)
 
+	faults := []error{fault}
 	if c.json {
 		encoder := json.NewEncoder(stdout)
 		encoder.SetIndent("", "  ")
 		faults = append(faults, encoder.Encode(r))
 	} else {
-		faults = append(faults, r.writeText(stdout))
+		faults = append(faults, r.WriteText(stdout))
 	}
 	if page != nil {
-		faults = append(faults, r.writeHTML(page), page.Close())
+		faults = append(faults, r.WriteHTML(page), page.Close())
 	}
 	return errors.Join(append(faults, ctx.Err())...)
 }
 
-// measure returns what it has measured even with an error.
-func (c *comparison) measure(ctx context.Context, contender contender, stderr io.Writer) (measurement, error) {
-	cfg, err := c.saramaConfig()
-	if err != nil {
-		return measurement{Name: contender.name}, err
-	}
-	producer, err := contender.newProducer(c.brokers, cfg)
-	if err != nil {
-		return measurement{Name: contender.name}, err
-	}
-	_, _ = fmt.Fprintf(stderr, "Sending through %s...\n", contender.name)
-	sending, cancel := context.WithTimeout(ctx, c.stream.WarmUp+c.stream.Duration+overtime)
-	defer cancel()
-	ledger := audit.NewLedger()
-	watcher := watch(producer, c.stream, terminalOrDiscard(stderr))
-	result, err := trial.Send(sending, producer, c.topic, c.stream, ledger, watcher.succeeded)
-	m := newMeasurement(contender.name, result, watcher.finish())
-	switch {
-	case err != nil && !errors.Is(err, sending.Err()):
-		return m, err
-	case ctx.Err() != nil:
-		return m, nil // The caller reports the interruption
-	}
-	m.Rate = result.Rate
-	outcome := trial.Outcome{Result: result}
-	if c.verify {
-		_, _ = fmt.Fprintln(stderr, "Reading the topic back...")
-		outcome.Audit, err = ledger.Verify(ctx, c.brokers, audit.Options{AllowForeign: true}, c.security.readerOptions()...)
-		if err != nil {
-			return m, err
+func (c *comparison) entries(leaders []report.Leader) (entries []*entry) {
+	severalPartitions := len(leaders) > 1 || leaders[0].Partitions > 1
+	for _, setup := range setups(c.prefer, c.sticky && severalPartitions && !c.sample.Keyed()) {
+		e := &entry{contender: newContender(setup, c.settings.Tuning)}
+		if c.verify {
+			e.ledger = audit.NewLedger()
 		}
-		m.Audit = "passed"
-		if outcome.Audit.Err() != nil {
-			m.Audit = "FAILED"
-		}
+		entries = append(entries, e)
 	}
-	return m, outcome.Err()
+	return entries
 }
 
-func terminalOrDiscard(out io.Writer) io.Writer {
-	if file, ok := out.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
-			return out
+func (c *comparison) announce(passes []pass, stderr io.Writer) {
+	var records float64
+	var length time.Duration
+	for _, p := range passes {
+		records += float64(len(p.contenders)) * recordsIn(p.stream)
+		length += time.Duration(len(p.contenders)) * p.stream.Length()
+	}
+	_, _ = fmt.Fprintf(stderr, "Writing %.0f test records (%.1f MB) to topic %q on %s, and to no other topic, for about %v. Ctrl-C stops.\n",
+		records, records*float64(c.stream.Size)/1e6, c.topic, strings.Join(c.brokers, ","), length.Round(time.Second))
+}
+
+// send holds the runs. A measured pass with a failure is the last, since it rules out a verdict.
+func (c *comparison) send(ctx context.Context, entries []*entry, passes []pass, stderr io.Writer) {
+	for _, p := range passes {
+		failed := false
+		for _, i := range p.contenders {
+			if ctx.Err() != nil {
+				return
+			}
+			e, doing := entries[i], "Sending"
+			if !p.measured {
+				e, doing = &entry{contender: e.contender}, "Warming the brokers up"
+			}
+			_, _ = fmt.Fprintf(stderr, "%s through %s...\n", doing, e.Label())
+			outcome, err := c.measure(ctx, e, p.stream, stderr)
+			e.runs = append(e.runs, outcome)
+			if ctx.Err() == nil { // The caller reports an interruption.
+				e.err = err
+			}
+			failed = failed || err != nil || outcome.Failed > 0
+		}
+		if failed && p.measured {
+			return
 		}
 	}
-	return io.Discard
+}
+
+// measure returns what it has measured even with an error.
+func (c *comparison) measure(ctx context.Context, e *entry, stream load.Stream, stderr io.Writer) (trial.Outcome, error) {
+	// Here, so that no producer's first result waits for a token.
+	if err := c.security.RenewToken(ctx); err != nil {
+		return trial.Outcome{}, err
+	}
+	cfg, err := c.saramaConfig()
+	if err != nil {
+		return trial.Outcome{}, err
+	}
+	watcher := newWatcher(stream, &e.limits, terminalOrDiscard(stderr))
+	defer watcher.stop()
+	watched := func(brokers []string, cfg *sarama.Config) (sarama.AsyncProducer, error) {
+		producer, err := e.newProducer(brokers, cfg)
+		if err == nil {
+			watcher.start(producer)
+		}
+		return producer, err
+	}
+	return trial.Measure(ctx, watched, c.brokers, cfg, trial.Job{
+		Topic: c.topic, Stream: stream, Next: c.sample.Source(), Ledger: e.ledger, OnSuccess: watcher.succeeded, Overtime: overtime,
+	})
+}
+
+// results returns the measurements of the contenders that have run, and what went wrong.
+func (c *comparison) results(ctx context.Context, entries []*entry, stderr io.Writer) ([]report.Measurement, error) {
+	entries = slices.DeleteFunc(entries, func(e *entry) bool { return e.runs == nil })
+	var audits []audit.Report
+	var faults []error
+	if c.verify && ctx.Err() == nil {
+		_, _ = fmt.Fprintln(stderr, "Reading the topic back...")
+		var err error
+		audits, err = c.audit(ctx, entries)
+		faults = append(faults, err)
+	}
+	measurements := []report.Measurement{}
+	for i, e := range entries {
+		m := report.NewMeasurement(e.Setup, e.runs...)
+		outcome := e.runs[len(e.runs)-1] // A run with failures is the last.
+		m.Limits = e.limits.prevailing()
+		if audits != nil && e.err == nil {
+			outcome.Audit = audits[i]
+			m.Audited(outcome.Audit.Err())
+		}
+		measurements = append(measurements, m)
+		if err := errors.Join(e.err, outcome.Err()); err != nil {
+			faults = append(faults, fmt.Errorf("%s: %w", e.Label(), err))
+		}
+	}
+	return measurements, errors.Join(faults...)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -15,6 +16,9 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/properties"
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/security"
 	"github.com/saramapipe/saramapipe/internal/load"
 )
 
@@ -26,72 +30,104 @@ var (
 // propertyFlags are the flags that override a key of the properties file.
 var propertyFlags = []struct{ name, key, help string }{
 	{"brokers", "bootstrap.servers", "host:port, separated by commas"},
-	{"tls-ca", "ssl.ca.location", "PEM file of the authorities to trust; implies --tls"},
-	{"tls-cert", "ssl.certificate.location", "PEM file of the client's certificate; implies --tls"},
-	{"tls-key", "ssl.key.location", "PEM file of the client's key"},
-	{"sasl-mechanism", "sasl.mechanism", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512; not GSSAPI, OAUTHBEARER or AWS_MSK_IAM"},
-	{"sasl-username", "sasl.username", "the password comes from --config or $" + passwordVariable},
 	{"acks", "acks", "all (the default) or 1"},
-	{"compression", "compression.type", "none (the default), gzip, snappy, lz4 or zstd"},
+	{"compression", "compression.type", compressionHelp},
+	{"linger-ms", "linger.ms", "sarama's Producer.Flush.Frequency, in milliseconds (default 0)"},
 }
 
-func newComparison(args []string, help io.Writer) (*comparison, error) {
+// newComparison writes the help that is asked for to stdout, and lets a token's command write to stderr.
+func newComparison(args []string, stdout, stderr io.Writer) (*comparison, error) {
 	c := &comparison{stream: load.Stream{Rate: 2000, Size: 200, WarmUp: 2 * time.Second, Duration: 10 * time.Second}}
 	flags := flag.NewFlagSet("compare", flag.ContinueOnError)
 	streamFlags(flags, &c.stream)
+	records := newRecordFlags(flags)
+	secure := security.NewFlags(flags)
+	c.tuningFlags(flags)
 	flags.StringVar(&c.topic, "topic", "", "an existing topic, to which test records are written")
 	flags.BoolVar(&c.verify, "verify", false, "read the whole topic back, and check every record")
 	flags.BoolVar(&c.json, "json", false, "print JSON instead of the table")
 	flags.StringVar(&c.htmlPath, "html", "", "also write a self-contained report to this file")
+	prefer := flags.String("prefer", "Balanced,LowLatency,LowCost", "the preferences to try; the verdict is about the first")
 	path := flags.String("config", "", "a Kafka client.properties file")
-	wantTLS := flags.Bool("tls", false, "connect with TLS")
-	overrides := properties{}
+	overrides := properties.Properties{}
 	for _, f := range propertyFlags {
 		flags.Func(f.name, f.help, func(value string) error { overrides[f.key] = value; return nil })
 	}
-	if err := parseFlags(flags, args, help); err != nil {
+	if err := parseFlags(flags, args, stdout); err != nil {
 		return nil, err
 	}
 	if !topicName.MatchString(c.topic) {
 		return nil, errors.New("--topic must name the topic to write test records to")
 	}
-	if err := checkStream(c.stream); err != nil {
+	var err error
+	c.prefer, err = parsePreferences(*prefer)
+	if err := cmp.Or(err, checkStream(c.stream), c.checkTuning()); err != nil {
 		return nil, err
 	}
 
-	c.properties = properties{}
+	p := properties.Properties{}
 	if *path != "" {
-		data, err := readSmallFile(*path)
-		if err != nil {
-			return nil, err
-		}
-		if c.properties, err = parseProperties(data); err != nil {
+		if p, err = properties.Read(*path); err != nil {
 			return nil, fmt.Errorf("%s: %w", *path, err)
 		}
 	}
-	maps.Copy(c.properties, overrides)
-	if overrides["sasl.mechanism"] != "" {
-		switch strings.ToUpper(c.properties["security.protocol"]) {
-		case "", "PLAINTEXT":
-			c.properties["security.protocol"] = "SASL_PLAINTEXT"
-		case "SSL":
-			c.properties["security.protocol"] = "SASL_SSL"
-		}
-	}
-	var err error
-	if c.brokers, err = parseBrokers(c.properties["bootstrap.servers"]); err != nil {
+	maps.Copy(p, overrides)
+	if err := c.takeProducerProperties(p); err != nil {
 		return nil, err
 	}
-	*wantTLS = *wantTLS || overrides["ssl.ca.location"]+overrides["ssl.certificate.location"] != ""
-	if c.security, err = newSecurity(c.properties, *wantTLS); err != nil {
+	if c.security, err = security.New(p, *secure, stderr); err != nil {
 		return nil, err
 	}
+	if c.sample, err = records.sample(c.stream, c.settings.Compression); err != nil {
+		return nil, err
+	}
+	c.stream.Size = c.sample.Size
+	s := &c.settings
+	s.Records, s.SampleRecords, s.Security = c.sample.Description, c.sample.Len(), c.security.String()
+	s.WarmUpSeconds, s.DurationSeconds = c.stream.WarmUp.Seconds(), c.stream.Duration.Seconds()
 	_, err = c.saramaConfig()
 	return c, err
 }
 
+func (c *comparison) tuningFlags(flags *flag.FlagSet) {
+	s := &c.settings
+	flags.BoolVar(&c.sticky, "sticky", true, "also try the sticky partitioner, if records have no key")
+	flags.Float64Var(&s.MaxStored, "max-stored", 1.5, "recommend nothing that stores more than this many times sarama's bytes")
+	flags.IntVar(&s.MaxInFlight, "max-in-flight", 0, "saramapipe's MaxInFlight")
+	flags.IntVar(&s.Connections, "connections", 0, "saramapipe's Connections")
+	flags.IntVar(&s.MaxBufferedBytes, "max-buffered-bytes", 0, "saramapipe's MaxBufferedBytes")
+	flags.IntVar(&s.MaxRequestRate, "max-request-rate", 0, "saramapipe's MaxRequestRate")
+}
+
+func (c *comparison) checkTuning() error {
+	if most := c.settings.MaxStored; !(most >= 1) || math.IsInf(most, 1) {
+		return errors.New("--max-stored must be a number from 1 up")
+	}
+	return pipeConfig(report.Setup{Name: report.Saramapipe}, c.settings.Tuning).Validate()
+}
+
+func (c *comparison) takeProducerProperties(p properties.Properties) (err error) {
+	if c.brokers, err = parseBrokers(p.Take("bootstrap.servers")); err != nil {
+		return err
+	}
+	c.clientID = cmp.Or(p.Take("client.id"), "saramapipe-compare")
+	acks, acksErr := p.TakeOneOf("acks", "all", "-1", "1")
+	codec, codecErr := p.TakeOneOf("compression.type", codecs...)
+	idempotent, idempotentErr := p.TakeOneOf("enable.idempotence", "false", "true")
+	if err := cmp.Or(acksErr, codecErr, idempotentErr); err != nil {
+		return err
+	}
+	linger, err := strconv.ParseUint(cmp.Or(p.Take("linger.ms"), "0"), 10, 16)
+	if err != nil {
+		return errors.New("linger.ms must be a whole number from 0 to 65535")
+	}
+	s := &c.settings
+	s.Acks, s.Compression, s.Idempotent, s.LingerMS = strings.Replace(acks, "-1", "all", 1), codec, idempotent == "true", int(linger)
+	return nil
+}
+
 func parseBrokers(list string) ([]string, error) {
-	invalid := errors.New("--brokers or bootstrap.servers must be host:port, separated by commas")
+	invalid := errors.New("--brokers or bootstrap.servers must be host:port, separated by commas and without quotes")
 	var brokers []string
 	for _, entry := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		match := brokerAddress.FindStringSubmatch(entry)
@@ -108,31 +144,19 @@ func parseBrokers(list string) ([]string, error) {
 
 // saramaConfig returns a new config each time, so that the producers share no metrics.
 func (c *comparison) saramaConfig() (*sarama.Config, error) {
-	acks, acksErr := c.properties.oneOf("acks", "all", "-1", "1")
-	codec, codecErr := c.properties.oneOf("compression.type", "none", "gzip", "snappy", "lz4", "zstd")
-	idempotent, idempotentErr := c.properties.oneOf("enable.idempotence", "false", "true")
-	if err := cmp.Or(acksErr, codecErr, idempotentErr); err != nil {
-		return nil, err
-	}
-	linger, err := strconv.ParseUint(cmp.Or(c.properties["linger.ms"], "0"), 10, 16)
-	if err != nil {
-		return nil, errors.New("linger.ms must be a whole number from 0 to 65535")
-	}
-
 	cfg := sarama.NewConfig()
-	c.security.applyTo(cfg)
-	cfg.ClientID = cmp.Or(c.properties["client.id"], "saramapipe-compare")
+	c.security.ApplyTo(cfg)
+	cfg.ClientID = c.clientID
 	cfg.Metadata.AllowAutoTopicCreation, cfg.Metadata.Full = false, false
 	cfg.Producer.Return.Successes = true
-	cfg.Producer.Partitioner = sarama.NewRoundRobinPartitioner
-	cfg.Producer.Flush.Frequency = time.Duration(linger) * time.Millisecond
-	if acks != "1" {
+	cfg.Producer.Flush.Frequency = time.Duration(c.settings.LingerMS) * time.Millisecond
+	if c.settings.Acks == "all" {
 		cfg.Producer.RequiredAcks = sarama.WaitForAll
 	}
-	if idempotent == "true" {
+	if c.settings.Idempotent {
 		cfg.Producer.Idempotent, cfg.Net.MaxOpenRequests = true, 1
 	}
-	if err := cfg.Producer.Compression.UnmarshalText([]byte(codec)); err != nil {
+	if err := cfg.Producer.Compression.UnmarshalText([]byte(c.settings.Compression)); err != nil {
 		return nil, err
 	}
 	return cfg, cfg.Validate()

@@ -4,18 +4,27 @@ import (
 	"context"
 	"encoding/json"
 	"encoding/pem"
+	"io"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/security"
+	"github.com/saramapipe/saramapipe/internal/audit"
+	"github.com/saramapipe/saramapipe/internal/load"
 )
 
 func startBroker(t *testing.T, options ...kfake.Opt) (*kfake.Cluster, string) {
@@ -28,7 +37,7 @@ func startBroker(t *testing.T, options ...kfake.Opt) (*kfake.Cluster, string) {
 
 func compare(ctx context.Context, broker string, args ...string) (exitCode int, stdout, stderr string) {
 	var out, errOut strings.Builder
-	short := []string{"compare", "--brokers", broker, "--topic=t", "--rate=500", "--warm-up=0s", "--duration=200ms"}
+	short := []string{"compare", "--brokers", broker, "--topic=t", "--rate=500", "--warm-up=0s", "--duration=80ms"}
 	return run(ctx, append(short, args...), &out, &errOut), out.String(), errOut.String()
 }
 
@@ -41,23 +50,24 @@ func TestCompareOverTLSAndSASL(t *testing.T) {
 		t.Run(mechanism, func(t *testing.T) {
 			_, broker := startBroker(t, kfake.TLS(server.TLS), kfake.EnableSASL(), kfake.Superuser(mechanism, "alice", samplePassword))
 			path := filepath.Join(t.TempDir(), "report.html")
-			args := []string{"--tls", "--sasl-mechanism", mechanism, "--sasl-username=alice", "--verify", "--html", path, "--tls-ca", authority}
+			args := []string{"--tls", "--sasl-mechanism", mechanism, "--sasl-username=alice", "--prefer=balanced", "--sticky=false", "--verify", "--html", path, "--tls-ca", authority}
 
-			t.Setenv(passwordVariable, samplePassword)
+			t.Setenv(security.PasswordVariable, samplePassword)
 			code, stdout, stderr := compare(t.Context(), broker, args...)
 			require.Zero(t, code, stderr)
-			assert.Regexp(t, `^Writing 200 test records .* to topic "t"`, stderr)
-			assert.Regexp(t, `records measured +100 +100\n.*\n *audit of the log +passed +passed`, stdout)
+			assert.Regexp(t, `^Writing 80 test records .* to topic "t"`, stderr)
+			assert.Regexp(t, `records measured +40 +40\n.*\n *audit of the log +passed +passed`, stdout)
 			html, err := os.ReadFile(path)
 			require.NoError(t, err)
-			assert.Equal(t, 2, strings.Count(string(html), "<polyline"))
+			assert.Regexp(t, `stored per record +2\d\d B +2\d\d B`, stdout, "the tap reads beneath TLS")
+			assert.Equal(t, 4, strings.Count(string(html), "<polyline"))
 			assert.NotContains(t, stdout+stderr+string(html), "s3cret")
 
 			code, _, stderr = compare(t.Context(), broker, args[:len(args)-2]...)
 			assert.Equal(t, exitDenied, code)
 			assert.Contains(t, stderr, "is not trusted")
 
-			t.Setenv(passwordVariable, "wrong-s3cret")
+			t.Setenv(security.PasswordVariable, "wrong-s3cret")
 			code, _, stderr = compare(t.Context(), broker, args...)
 			assert.Equal(t, exitDenied, code)
 			assert.Regexp(t, `^saramapipe: .*password.*\n$`, stderr)
@@ -79,6 +89,13 @@ func TestCompareRefusesInOneLine(t *testing.T) {
 	refuses(exitUsage, "--rate", "--rate=0")
 	refuses(exitUsage, "not defined", "--password=x")
 	refuses(exitUsage, "acks must be", "--acks=0")
+	refuses(exitUsage, "--prefer takes", "--prefer=balanced,fast")
+	refuses(exitUsage, "--max-stored must", "--max-stored=NaN")
+	refuses(exitUsage, "MaxInFlight must not be negative", "--max-in-flight=-1")
+	refuses(exitUsage, "--key-field needs --sample", "--key-field=id")
+	refuses(exitUsage, "--sample excludes --size", "--sample=x", "--size=5")
+	refuses(exitUsage, "missing: no such file", "--sample=missing")
+	refuses(exitUsage, "--token-file: no such file", "--token-file=missing")
 	cluster.Close()
 	refuses(exitUnreachable, "cannot reach")
 }
@@ -93,36 +110,140 @@ func TestInterruptPrintsWhatWasMeasured(t *testing.T) {
 	})
 	code, stdout, _ := compare(ctx, broker, "--json", "--duration=10m")
 	assert.Equal(t, exitInterrupted, code)
-	var r report
+	var r report.Report
 	require.NoError(t, json.Unmarshal([]byte(stdout), &r))
 	assert.Equal(t, "incomplete", r.Verdict)
 	require.Len(t, r.Producers, 1)
 	assert.Positive(t, r.Producers[0].Records)
 }
 
-func TestVerdicts(t *testing.T) {
-	took := func(p50, p99 float64) measurement { return measurement{Records: 1, Rate: 100, P50: p50, P99: p99} }
-	for _, c := range []struct {
-		roundTrip    float64
-		stock, pipe  measurement
-		verdict, why string
-	}{
-		{70, took(105, 140), took(72, 80), "gain", "from 105.0 to 72.0 ms"},
-		{0.2, took(0.9, 2), took(0.5, 2), "no gain", "only 0.2 ms"},
-		{70, took(72, 80), took(71, 80), "no gain", "already takes about one round trip"},
-		{10, took(200, 300), took(199, 300), "no gain", "points to the brokers"},
-		{10, took(20, 30), took(40, 60), "loss", "was slower"},
-		{10, took(20, 30), took(11, 90), "mixed", "longer --duration"},
-		{10, took(20, 30), measurement{}, "incomplete", "No verdict"},
-	} {
-		verdict, why := report{Leaders: []leader{{RoundTripMS: c.roundTrip}}, Producers: []measurement{c.stock, c.pipe}}.judge(false)
-		assert.Equal(t, c.verdict, verdict)
-		assert.Contains(t, why, c.why)
+func compareJSON(t *testing.T, broker string, args ...string) (r report.Report, labels []string) {
+	t.Helper()
+	code, stdout, stderr := compare(t.Context(), broker, append(args, "--json")...)
+	require.Zero(t, code, stderr)
+	require.NoError(t, json.Unmarshal([]byte(stdout), &r))
+	require.Len(t, r.Producers, 2)
+	for _, m := range slices.Concat(r.Producers, r.Alternatives) {
+		labels = append(labels, m.Label())
+		assert.Equal(t, 40, m.Records, m.Label())
+		assert.Positive(t, m.RequestRate*m.StoredBytes*m.RecordsPerBatch*m.FirstResult*float64(m.Connections), m.Label())
+		assert.Greater(t, m.SentBytes, m.StoredBytes, m.Label())
+	}
+	return r, labels
+}
+
+func TestEachSetupIsTriedOnJSON(t *testing.T) {
+	_, broker := startBroker(t)
+	r, labels := compareJSON(t, broker, "--compression=zstd", "--verify", "--max-in-flight=9")
+	assert.Equal(t, []string{
+		"sarama", "saramapipe Balanced", "saramapipe LowLatency", "saramapipe LowCost", "sarama, sticky", "saramapipe Balanced, sticky",
+	}, labels)
+	assert.Equal(t, "passed", r.Alternatives[3].Audit)
+	assert.Contains(t, labels, r.Recommendation.Label())
+	assert.Equal(t, 9, r.Settings.MaxInFlight)
+	assert.Regexp(t, `v\d\.\d`, r.Versions.Kafka)
+	for stored, err := range audit.Read(t.Context(), []string{broker}, "t") {
+		require.NoError(t, err)
+		require.True(t, json.Valid(stored.Value))
 	}
 }
 
-func TestLimitsAreNamed(t *testing.T) {
-	r := report{Rate: 10_000, Size: 1000, Producers: []measurement{{Name: "saramapipe", limits: map[int32]saramapipe.Limit{3: saramapipe.LimitThrottle}}},
-		Leaders: []leader{{1, 1, 70, 102400}, {2, 1, 70, 0}, {3, 1, 70, -1}, {4, 1, 1, 102400}}}
-	assert.Regexp(t, `^Broker 1 .*=102400, .* 175000 bytes.*\nBroker 2 does not show.*\nBroker 3 .*quota\.$`, strings.Join(r.limits(), "\n"))
+func TestTheSampleIsWhatTheTopicGets(t *testing.T) {
+	_, broker := startBroker(t)
+	_, labels := compareJSON(t, broker, "--prefer=LowCost", "--key-field=id", "--sample", saved(t, "{\"id\":\"a\"}\r\n\r\n{\"id\":2}"))
+	assert.Equal(t, []string{"sarama", "saramapipe LowCost"}, labels, "keys leave the sticky partitioner nothing to do")
+	got := map[string]int{}
+	for stored, err := range audit.Read(t.Context(), []string{broker}, "t") {
+		require.NoError(t, err)
+		require.Empty(t, stored.Headers)
+		got[string(stored.Key)+" "+string(stored.Value)]++
+	}
+	assert.Equal(t, map[string]int{`a {"id":"a"}`: 40, `2 {"id":2}`: 40}, got)
+}
+
+func TestFlagsReachTheProducer(t *testing.T) {
+	c, err := newComparison([]string{
+		"--brokers=127.0.0.1:1", "--topic=t", "--prefer=low_cost", "--linger-ms=7", "--compression=lz4", "--size=100", "--duration=1s",
+		"--max-in-flight=1", "--connections=2", "--max-buffered-bytes=3", "--max-request-rate=4",
+	}, io.Discard, io.Discard)
+	require.NoError(t, err)
+	all := c.entries([]report.Leader{{Partitions: 1}})
+	require.Len(t, all, 2, "one partition leaves the sticky partitioner nothing to do")
+	assert.Equal(t, saramapipe.Config{Enable: true, Prefer: saramapipe.LowCost, MaxInFlight: 1, Connections: 2, MaxBufferedBytes: 3, MaxRequestRate: 4},
+		pipeConfig(all[1].Setup, c.settings.Tuning))
+	cfg, err := c.saramaConfig()
+	require.NoError(t, err)
+	assert.Equal(t, 7*time.Millisecond, cfg.Producer.Flush.Frequency)
+	assert.Equal(t, 100, c.stream.Size)
+}
+
+func TestAWrongLogFailsOnlyItsProducer(t *testing.T) {
+	_, broker := startBroker(t)
+	c, err := newComparison([]string{"--brokers", broker, "--topic=t", "--verify", "--prefer=Balanced", "--warm-up=0s", "--duration=10ms"}, io.Discard, io.Discard)
+	require.NoError(t, err)
+	entries := c.entries([]report.Leader{{Partitions: 1}})
+	entries[1].newProducer = newErasingProducer
+	c.send(t.Context(), entries, plan(2, c.stream), io.Discard)
+	measurements, err := c.results(t.Context(), entries, io.Discard)
+	require.ErrorContains(t, err, "20 with wrong bytes")
+	assert.Equal(t, []string{"passed", "FAILED"}, []string{measurements[0].Audit, measurements[1].Audit})
+}
+
+func TestNoContenderHasABetterPlaceInThePlan(t *testing.T) {
+	stream := load.Stream{Rate: 100, WarmUp: time.Second, Duration: 10 * time.Second}
+	half := load.Stream{Rate: 100, WarmUp: time.Second, Duration: 5 * time.Second}
+	assert.Equal(t, []pass{
+		{[]int{0, 1}, load.Stream{Rate: 100, Duration: time.Second}, false},
+		{[]int{0, 1, 2}, half, true},
+		{[]int{2, 1, 0}, half, true},
+	}, plan(3, stream))
+
+	oneRecord := load.Stream{Rate: 1, Duration: time.Second}
+	assert.Equal(t, []pass{{[]int{0, 1}, oneRecord, true}}, plan(2, oneRecord))
+}
+
+func TestEveryFlagThatIsAdvisedExistsAndIsDocumented(t *testing.T) {
+	var help strings.Builder
+	require.Zero(t, run(t.Context(), []string{"compare", "--help"}, &help, &help))
+	sources, err := filepath.Glob("internal/*/*.go")
+	require.NoError(t, err)
+	var advised int
+	for _, path := range sources {
+		source, err := os.ReadFile(path)
+		require.NoError(t, err)
+		for _, name := range regexp.MustCompile(` -(-[a-z-]+)`).FindAllSubmatch(source, -1) {
+			advised++
+			assert.Regexp(t, `(?m)^  `+string(name[1])+`\s`, help.String(), path)
+		}
+	}
+	assert.Positive(t, advised)
+
+	manual, err := os.ReadFile("../../docs/cli.md")
+	require.NoError(t, err)
+	for _, name := range flagInHelp.FindAllStringSubmatch(help.String(), -1) {
+		assert.Regexp(t, "`--"+name[1]+"[` =]", string(manual))
+	}
+}
+
+// kfake has no OAUTHBEARER, so the test answers the login itself.
+func TestCompareWithAToken(t *testing.T) {
+	cluster, broker := startBroker(t)
+	cluster.ControlKey(int16(kmsg.SASLHandshake), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		return request.ResponseKind(), nil, true
+	})
+	cluster.ControlKey(int16(kmsg.SASLAuthenticate), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		response := request.ResponseKind().(*kmsg.SASLAuthenticateResponse)
+		if !strings.Contains(string(request.(*kmsg.SASLAuthenticateRequest).SASLAuthBytes), "auth=Bearer right\x01") {
+			response.ErrorCode = kerr.SaslAuthenticationFailed.Code
+		}
+		return response, nil, true
+	})
+	r, _ := compareJSON(t, broker, "--token-command=echo right", "--prefer=Balanced", "--sticky=false", "--verify")
+	assert.Equal(t, "SASL_PLAINTEXT with OAUTHBEARER", r.Settings.Security)
+
+	code, _, stderr := compare(t.Context(), broker, "--token-file", saved(t, "s3cret"))
+	assert.Equal(t, exitDenied, code)
+	assert.Equal(t, "saramapipe: "+broker+" refused the token from --token-file\n", stderr)
 }

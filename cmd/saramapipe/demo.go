@@ -6,120 +6,104 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"text/tabwriter"
 	"time"
 
-	"github.com/IBM/sarama"
-
-	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 	"github.com/saramapipe/saramapipe/internal/load"
 	"github.com/saramapipe/saramapipe/internal/load/trial"
 )
 
-// demo sends the same stream through each contender in turn.
+// demo sends the same stream through sarama and then through saramapipe.
 type demo struct {
 	trial      trial.Trial
+	records    string // their description
 	contenders []contender
 }
 
-type contender struct {
-	name        string
-	newProducer trial.Constructor
-}
-
-func contenders() []contender {
-	return []contender{
-		{"sarama", sarama.NewAsyncProducer},
-		{"saramapipe", saramapipe.Config{Enable: true}.NewAsyncProducer},
-	}
-}
-
-func newDemo() demo {
-	return demo{
-		trial: trial.Trial{
-			RoundTrip:  70 * time.Millisecond,
-			Partitions: 12,
-			Stream:     load.Stream{Rate: 5000, Size: 200, WarmUp: 1500 * time.Millisecond, Duration: 4 * time.Second},
-		},
-		contenders: contenders(),
-	}
-}
-
-func (d *demo) configure(args []string, help io.Writer) error {
+func newDemo(args []string, help io.Writer) (*demo, error) {
+	d := &demo{trial: trial.Trial{Stream: load.Stream{Rate: 5000, Size: 200, WarmUp: 1500 * time.Millisecond, Duration: 4 * time.Second}}}
 	flags := flag.NewFlagSet("demo", flag.ContinueOnError)
 	streamFlags(flags, &d.trial.Stream)
-	flags.DurationVar(&d.trial.RoundTrip, "rtt", d.trial.RoundTrip, "the link's round trip")
-	partitions := flags.Int("partitions", int(d.trial.Partitions), "partitions in the topic")
-	switch err := parseFlags(flags, args, help); {
-	case err != nil:
-		return err
-	case d.trial.RoundTrip < time.Millisecond || d.trial.RoundTrip > 2*time.Second:
-		return errors.New("--rtt must be from 1ms to 2s")
-	case *partitions < 1 || *partitions > 10_000:
-		return errors.New("--partitions must be from 1 to 10000")
-	case recordsIn(d.trial.Stream)*float64(d.trial.Stream.Size) > 1e9:
-		return errors.New("the embedded broker keeps its log in memory: keep --rate x --size x --duration under 1 GB")
+	records := newRecordFlags(flags)
+	flags.DurationVar(&d.trial.RoundTrip, "rtt", 70*time.Millisecond, "the link's round trip")
+	partitions := flags.Int("partitions", 12, "partitions in the topic")
+	codec := flags.String("compression", "none", compressionHelp)
+	preference := flags.String("prefer", "Balanced", "saramapipe's preference: Balanced, LowLatency or LowCost")
+	if err := parseFlags(flags, args, help); err != nil {
+		return nil, err
 	}
-	d.trial.Partitions = int32(*partitions)
-	return checkStream(d.trial.Stream)
+	prefer, err := parsePreferences(*preference)
+	switch {
+	case err != nil || len(prefer) > 1:
+		return nil, errors.New("--prefer must be Balanced, LowLatency or LowCost")
+	case d.trial.RoundTrip < time.Millisecond || d.trial.RoundTrip > 2*time.Second:
+		return nil, errors.New("--rtt must be from 1ms to 2s")
+	case *partitions < 1 || *partitions > 10_000:
+		return nil, errors.New("--partitions must be from 1 to 10000")
+	case d.trial.Codec.UnmarshalText([]byte(*codec)) != nil:
+		return nil, errors.New("--compression must be none, gzip, snappy, lz4 or zstd")
+	}
+	if err := checkStream(d.trial.Stream); err != nil {
+		return nil, err
+	}
+	sample, err := records.sample(d.trial.Stream, *codec)
+	if err != nil {
+		return nil, err
+	}
+	if recordsIn(d.trial.Stream)*float64(sample.Size) > 1e9 {
+		return nil, errors.New("the embedded broker keeps its log in memory: keep --rate x --size x --duration under 1 GB")
+	}
+	d.trial.Partitions, d.trial.Stream.Size, d.trial.Records, d.records = int32(*partitions), sample.Size, sample.Source, sample.Description
+	for _, setup := range setups(prefer, false) {
+		d.contenders = append(d.contenders, newContender(setup, report.Tuning{}))
+	}
+	return d, nil
 }
 
-func (d demo) run(ctx context.Context, out io.Writer) (err error) {
+func (d *demo) run(ctx context.Context, out io.Writer) (err error) {
 	if d.trial.Cluster, err = kafkatest.StartEmbedded(1); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.trial.Cluster.Close()) }()
 
 	_, _ = fmt.Fprintf(out, "An embedded broker behind a link with a %d ms round trip.\n"+
-		"%d partitions, %d records/s of %d bytes, acks=all; the same sarama.Config for both.\n\n",
-		d.trial.RoundTrip.Milliseconds(), d.trial.Partitions, d.trial.Stream.Rate, d.trial.Stream.Size)
+		"%d partitions, %d records/s of %d bytes: %s.\nacks=all, compression %s; the same sarama.Config for both.\n\n",
+		d.trial.RoundTrip.Milliseconds(), d.trial.Partitions, d.trial.Stream.Rate, d.trial.Stream.Size, d.records, d.trial.Codec)
 
-	var outcomes []trial.Outcome
+	var measurements []report.Measurement
 	var faults []error
+	audited := map[report.Setup]int{}
 	for _, c := range d.contenders {
-		_, _ = fmt.Fprintf(out, "Sending through %s...\n", c.name)
+		_, _ = fmt.Fprintf(out, "Sending through %s...\n", c.Label())
 		outcome, err := d.trial.Run(ctx, c.newProducer)
 		if err != nil {
-			return fmt.Errorf("%s: %w", c.name, err)
+			return fmt.Errorf("%s: %w", c.Name, err)
 		}
-		outcomes = append(outcomes, outcome)
+		m := report.NewMeasurement(c.Setup, outcome)
+		m.Audited(outcome.Err())
+		measurements, audited[c.Setup] = append(measurements, m), outcome.Audit.Records
 		if err := outcome.Err(); err != nil {
-			faults = append(faults, fmt.Errorf("%s: %w", c.name, err))
+			faults = append(faults, fmt.Errorf("%s: %w", c.Name, err))
 		}
 	}
-	return errors.Join(append(faults, d.printTable(out, outcomes))...)
+	return errors.Join(append(faults, d.print(out, measurements, audited))...)
 }
 
-func (d demo) printTable(out io.Writer, outcomes []trial.Outcome) error {
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', tabwriter.AlignRight)
-	row := func(label string, cell func(i int, o trial.Outcome) string) {
-		_, _ = fmt.Fprintf(table, "%-18s\t", label)
-		for i, outcome := range outcomes {
-			_, _ = fmt.Fprintf(table, "%s\t", cell(i, outcome))
-		}
-		_, _ = fmt.Fprintln(table)
+func (d *demo) print(out io.Writer, measurements []report.Measurement, audited map[report.Setup]int) error {
+	table := report.NewTable(measurements)
+	table.AddFigure("p50 latency", "%.1f ms", func(m report.Measurement) float64 { return m.P50 })
+	table.AddFigure("p99 latency", "%.1f ms", func(m report.Measurement) float64 { return m.P99 })
+	table.AddFigure("max latency", "%.1f ms", func(m report.Measurement) float64 { return m.Max })
+	table.AddFigure("p99 in round trips", "%.2f", func(m report.Measurement) float64 { return m.P99 / report.Milliseconds(d.trial.RoundTrip) })
+	table.AddFigure("records/s", "%.0f", func(m report.Measurement) float64 { return m.Rate })
+	table.AddCost()
+	table.Add("records audited", func(m report.Measurement) string { return fmt.Sprint(audited[m.Setup]) })
+	table.Add("audit of the log", func(m report.Measurement) string { return m.Audit })
+	_, _ = fmt.Fprintln(out)
+	if err := table.Write(out); err != nil {
+		return err
 	}
-	figures := func(label, format string, figure func(trial.Outcome) float64) {
-		row(label, func(_ int, o trial.Outcome) string { return fmt.Sprintf(format, figure(o)) })
-	}
-
-	_, _ = fmt.Fprintln(table)
-	row("", func(i int, _ trial.Outcome) string { return d.contenders[i].name })
-	figures("p50 latency", "%.1f ms", func(o trial.Outcome) float64 { return o.Latencies.Percentile(50).Seconds() * 1000 })
-	figures("p99 latency", "%.1f ms", func(o trial.Outcome) float64 { return o.Latencies.Percentile(99).Seconds() * 1000 })
-	figures("max latency", "%.1f ms", func(o trial.Outcome) float64 { return o.Latencies.Percentile(100).Seconds() * 1000 })
-	figures("p99 in round trips", "%.2f", func(o trial.Outcome) float64 {
-		return o.Latencies.Percentile(99).Seconds() / d.trial.RoundTrip.Seconds()
-	})
-	figures("records/s", "%.0f", func(o trial.Outcome) float64 { return o.Rate })
-	figures("Produce requests/s", "%.0f", func(o trial.Outcome) float64 { return o.RequestRate })
-	figures("records audited", "%.0f", func(o trial.Outcome) float64 { return float64(o.Audit.Records) })
-	row("audit of the log", func(_ int, o trial.Outcome) string {
-		if o.Err() != nil {
-			return "FAILED"
-		}
-		return "passed"
-	})
-	return table.Flush()
+	_, err := fmt.Fprintf(out, "\nsaramapipe has its price. %s\n--compression and --prefer change that.\n", measurements[1].CostAgainst(measurements[0]))
+	return err
 }

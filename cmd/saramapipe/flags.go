@@ -7,18 +7,17 @@ import (
 	"io"
 	"time"
 
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/sample"
 	"github.com/saramapipe/saramapipe/internal/load"
 )
 
-const (
-	maxRecords    = 20_000_000 // each takes about 50 bytes of bookkeeping
-	maxRecordSize = 900_000    // within the default limits of sarama and Kafka
-)
+// maxRecords is for each producer. A record takes about 50 bytes of bookkeeping.
+const maxRecords = 20_000_000
 
 // streamFlags adds the flags that describe the load, with the stream's values as defaults.
 func streamFlags(flags *flag.FlagSet, stream *load.Stream) {
 	flags.IntVar(&stream.Rate, "rate", stream.Rate, "records a second")
-	flags.IntVar(&stream.Size, "size", stream.Size, "bytes in each record")
+	flags.IntVar(&stream.Size, "size", stream.Size, "bytes in each generated record")
 	flags.DurationVar(&stream.Duration, "duration", stream.Duration, "how long to measure each producer")
 	flags.DurationVar(&stream.WarmUp, "warm-up", stream.WarmUp, "how long to send before measuring")
 }
@@ -29,8 +28,8 @@ func checkStream(stream load.Stream) error {
 		return errors.New("--rate and --duration must be positive, and give at least one record")
 	case stream.WarmUp < 0 || max(stream.WarmUp, stream.Duration) > 24*time.Hour:
 		return errors.New("--warm-up and --duration must be from 0 to 24h")
-	case stream.Size < 0 || stream.Size > maxRecordSize:
-		return fmt.Errorf("--size must be from 0 to %d", maxRecordSize)
+	case stream.Size < 0 || stream.Size > sample.MaxRecordSize:
+		return fmt.Errorf("--size must be from 0 to %d", sample.MaxRecordSize)
 	case recordsIn(stream) > maxRecords:
 		return fmt.Errorf("--rate and --duration give more than %d records", maxRecords)
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 )
 
@@ -17,9 +18,10 @@ const usage = `Usage: saramapipe <command> [flags]
 Commands:
   demo      Send one stream through sarama and through saramapipe, to an embedded
             broker behind a 70 ms link, and compare them. Takes about 12 seconds.
-  compare   Do the same on your own cluster: compare --brokers ... --topic ...
+  compare   Try each setting with your own records on your own cluster, and
+            recommend one: compare --brokers ... --topic ... --sample ...
 
-Each command lists its flags with --help.
+Each command lists its flags with --help. saramapipe --version prints the versions.
 `
 
 const (
@@ -44,6 +46,11 @@ type failure struct {
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode int) {
+	if len(args) == 1 && strings.TrimLeft(args[0], "-") == "version" {
+		v := versions()
+		_, _ = fmt.Fprintf(stdout, "saramapipe %s, with sarama %s and %s\n", v.Saramapipe, v.Sarama, v.Go)
+		return 0
+	}
 	if len(args) == 0 || (args[0] != "demo" && args[0] != "compare") {
 		_, _ = io.WriteString(stderr, usage)
 		return exitUsage
@@ -69,13 +76,13 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode
 
 func runCommand(ctx context.Context, name string, args []string, stdout, stderr io.Writer) error {
 	if name == "demo" {
-		d := newDemo()
-		if err := d.configure(args, stdout); err != nil {
+		d, err := newDemo(args, stdout)
+		if err != nil {
 			return failure{exitUsage, err}
 		}
 		return d.run(ctx, stdout)
 	}
-	c, err := newComparison(args, stdout)
+	c, err := newComparison(args, stdout, stderr)
 	if err != nil {
 		return failure{exitUsage, err}
 	}

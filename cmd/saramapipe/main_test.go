@@ -2,32 +2,35 @@ package main
 
 import (
 	"context"
+	"io"
+	"runtime"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/saramapipe/saramapipe/internal/load"
 )
 
-func shortDemo() demo {
-	d := newDemo()
-	d.trial.RoundTrip = 5 * time.Millisecond
-	d.trial.Stream = load.Stream{Rate: 1000, Size: 200, Duration: 250 * time.Millisecond}
+func shortDemo(t *testing.T, args ...string) *demo {
+	t.Helper()
+	d, err := newDemo(append(args, "--rtt=5ms", "--rate=1000", "--warm-up=0s", "--duration=250ms"), io.Discard)
+	require.NoError(t, err)
 	return d
 }
 
 func TestDemoReportsBothProducersSideBySide(t *testing.T) {
 	var out strings.Builder
-	require.NoError(t, shortDemo().run(t.Context(), &out))
+	require.NoError(t, shortDemo(t, "--compression=zstd", "--prefer=low-latency").run(t.Context(), &out))
 	for _, line := range []string{
 		`sarama +saramapipe`,
 		`p50 latency( +\d+\.\d ms){2}`,
 		`p99 latency( +\d+\.\d ms){2}`,
 		`records/s( +\d+){2}`,
+		`Sending through saramapipe LowLatency\.\.\.`,
+		`Produce requests/s( +[1-9]\d*){2}`,
+		`stored per record( +[1-9]\d* B){2}`,
+		`.* times sarama's requests and .* times its stored bytes\.`,
 		`records audited +250 +250`,
 		`audit of the log +passed +passed`,
 	} {
@@ -39,12 +42,14 @@ type valueEraser struct{}
 
 func (valueEraser) OnSend(msg *sarama.ProducerMessage) { msg.Value = nil }
 
+func newErasingProducer(brokers []string, cfg *sarama.Config) (sarama.AsyncProducer, error) {
+	cfg.Producer.Interceptors = []sarama.ProducerInterceptor{valueEraser{}}
+	return sarama.NewAsyncProducer(brokers, cfg)
+}
+
 func TestDemoFailsWhenALogIsWrong(t *testing.T) {
-	d := shortDemo()
-	d.contenders[0].newProducer = func(brokers []string, cfg *sarama.Config) (sarama.AsyncProducer, error) {
-		cfg.Producer.Interceptors = []sarama.ProducerInterceptor{valueEraser{}}
-		return sarama.NewAsyncProducer(brokers, cfg)
-	}
+	d := shortDemo(t)
+	d.contenders[0].newProducer = newErasingProducer
 	var out strings.Builder
 	require.ErrorContains(t, d.run(t.Context(), &out), "250 with wrong bytes")
 	assert.Regexp(t, `audit of the log +FAILED +passed`, out.String())
@@ -65,4 +70,13 @@ func TestInterruptEndsTheDemoQuietly(t *testing.T) {
 	var stdout, stderr strings.Builder
 	assert.Equal(t, exitInterrupted, run(ctx, []string{"demo"}, &stdout, &stderr))
 	assert.Equal(t, "saramapipe: interrupted\n", stderr.String())
+}
+
+func TestVersion(t *testing.T) {
+	for _, spelling := range []string{"--version", "-version", "version"} {
+		var stdout strings.Builder
+		assert.Zero(t, run(t.Context(), []string{spelling}, &stdout, io.Discard))
+		assert.Regexp(t, `^saramapipe \S+, with sarama v1\.\d+\.\d+ and `, stdout.String())
+		assert.Contains(t, stdout.String(), runtime.Version())
+	}
 }

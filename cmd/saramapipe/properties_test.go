@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/security"
 )
 
 const samplePassword = "s3cret; é=#${x}"
@@ -39,44 +41,28 @@ func saved(t *testing.T, text string) string {
 }
 
 func TestPropertiesAsPeopleSaveThem(t *testing.T) {
-	t.Setenv(passwordVariable, "")
+	t.Setenv(security.PasswordVariable, "")
 	for name, text := range savedForms(t) {
-		c, err := newComparison([]string{"--topic=t", "--config", saved(t, text)}, io.Discard)
+		c, err := newComparison([]string{"--topic=t", "--config", saved(t, text)}, io.Discard, io.Discard)
 		require.NoError(t, err, name)
 		assert.Equal(t, []string{"127.0.0.1:9092"}, c.brokers, name)
-		assert.Equal(t, security{mechanism: "SCRAM-SHA-512", username: "alice", password: samplePassword}, c.security, name)
+		cfg, err := c.saramaConfig()
+		require.NoError(t, err, name)
+		login := cfg.Net.SASL
+		assert.Equal(t, []string{"SCRAM-SHA-512", "alice", samplePassword}, []string{string(login.Mechanism), login.User, login.Password}, name)
 	}
 }
 
 func TestBadPropertiesNameTheCauseAndNoPassword(t *testing.T) {
 	for line, want := range map[string]string{
-		`sasl.jaas.config=M required password="s3cret`:                              "sasl.jaas.config must read",
-		"sasl.mechanism=PLAIN\\\nsasl.password=s3cret":                              "sasl.mechanism must be one of",
-		"sasl.mechanism=GSSAPI":                                                     "nothing else is supported",
-		"bootstrap.servers=a:1\\\nsasl.password=s3cret":                             "must be host:port",
-		`sasl.password=\us3cret`:                                                    "not a properties file",
-		"security.protocol=SSL\nssl.truststore.location=testdata/client.properties": "not JKS",
+		"bootstrap.servers=a:1\\\nsasl.password=s3cret": "must be host:port",
+		"acks=1\\\nsasl.password=s3cret":                "acks must be one of",
+		`acks="1"`:                                      "without quotes",
+		`sasl.password=\us3cret`:                        "not a properties file",
+		"sasl.kerberos.kinit.cmd=s3cret":                "sasl.kerberos.kinit.cmd: not honoured",
 	} {
-		_, err := newComparison([]string{"--topic=t", "--config", saved(t, savedForms(t)["plain"]+line)}, io.Discard)
+		_, err := newComparison([]string{"--topic=t", "--config", saved(t, savedForms(t)["plain"]+line)}, io.Discard, io.Discard)
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "s3cret")
 	}
-}
-
-func FuzzProperties(f *testing.F) {
-	for _, text := range savedForms(f) {
-		f.Add(text)
-	}
-	f.Add(`a\`)
-	f.Add(`"; password='\u12`)
-	f.Fuzz(func(t *testing.T, text string) {
-		if parsed, err := parseProperties([]byte(text)); err == nil {
-			_, _, _ = parseJAAS(parsed["sasl.jaas.config"])
-		}
-		text = strings.ToValidUTF8(text, "")
-		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text)
-		username, password, err := parseJAAS(`M required username="u" password="` + quoted + `";`)
-		require.NoError(t, err)
-		require.Equal(t, []string{"u", text}, []string{username, password})
-	})
 }

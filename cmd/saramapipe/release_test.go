@@ -18,6 +18,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/security"
 )
 
 // releasedFile lists what scripts may rely on, one feature a line.
@@ -32,7 +35,7 @@ func TestReleasedFlagsExitCodesAndJSONAreKept(t *testing.T) {
 		require.Zero(t, run(t.Context(), []string{command, "--help"}, &help, &help))
 		current = append(current, flagFeatures(command, help.String())...)
 	}
-	current = append(current, jsonFeatures("", reflect.TypeFor[report]())...)
+	current = append(current, jsonFeatures("", reflect.TypeFor[report.Report]())...)
 	if *recordRelease {
 		require.NoError(t, os.WriteFile(releasedFile, []byte(strings.Join(current, "\n")+"\n"), 0o644))
 	}
@@ -46,7 +49,7 @@ func TestJSONOutputIsTheReportType(t *testing.T) {
 	_, broker := startBroker(t)
 	code, printed, stderr := compare(t.Context(), broker, "--json", "--verify")
 	require.Zero(t, code, stderr)
-	var r report
+	var r report.Report
 	require.NoError(t, json.Unmarshal([]byte(printed), &r))
 	again, err := json.Marshal(r)
 	require.NoError(t, err)
@@ -67,7 +70,7 @@ func exitCodeFeatures(t *testing.T) (features []string) {
 	cluster, broker := startBroker(t)
 	_, tooSmall := startBroker(t, kfake.BrokerConfigs(map[string]string{"message.max.bytes": "100"}))
 	_, withLogin := startBroker(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "alice", "right"))
-	t.Setenv(passwordVariable, "wrong")
+	t.Setenv(security.PasswordVariable, "wrong")
 	interrupted, interrupt := context.WithCancel(t.Context())
 	interrupt()
 

@@ -14,6 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
 )
 
 const (
@@ -21,27 +24,36 @@ const (
 	pings         = 4
 )
 
-// leader is a broker that leads some of the topic's partitions.
-type leader struct {
-	ID          int32   `json:"id"`
-	Partitions  int     `json:"partitions"`
-	RoundTripMS float64 `json:"round_trip_ms"`
-	// ReceiveBuffer is 0 if it may not be read, and -1 if left to the OS.
-	ReceiveBuffer int `json:"socket_receive_buffer_bytes,omitempty"`
-}
-
-// survey finds the topic's leaders. It writes nothing and creates no topic.
-func (c *comparison) survey(ctx context.Context) ([]leader, error) {
+// survey finds the topic's leaders, and guesses their version. It writes nothing and creates no topic.
+func (c *comparison) survey(ctx context.Context) (_ []report.Leader, version string, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
-	client, err := kgo.NewClient(append(c.security.readerOptions(), kgo.SeedBrokers(c.brokers...), kgo.WithContext(ctx))...)
+	client, err := kgo.NewClient(append(c.security.ReaderOptions(), kgo.SeedBrokers(c.brokers...), kgo.WithContext(ctx))...)
 	if err != nil {
-		return nil, failure{exitUsage, err}
+		return nil, "", failure{exitUsage, err}
 	}
 	defer client.Close()
 	if err := client.Ping(ctx); err != nil {
-		return nil, c.explain(err)
+		return nil, "", c.explain(err)
 	}
+	leaders, err := c.leaders(ctx, client)
+	if err != nil {
+		return nil, "", err
+	}
+	return leaders, guessVersion(ctx, client.Broker(int(leaders[0].ID))), nil
+}
+
+func guessVersion(ctx context.Context, broker *kgo.Broker) string {
+	request := kmsg.NewPtrApiVersionsRequest()
+	request.ClientSoftwareName, request.ClientSoftwareVersion = "saramapipe-compare", "0" // A broker refuses empty ones.
+	response, err := request.RequestWith(ctx, broker)
+	if err != nil || response.ErrorCode != 0 {
+		return "unknown"
+	}
+	return kversion.FromApiVersionsResponse(response).VersionGuess()
+}
+
+func (c *comparison) leaders(ctx context.Context, client *kgo.Client) ([]report.Leader, error) {
 	admin := kadm.NewClient(client)
 	metadata, err := admin.Metadata(ctx, c.topic)
 	topic := metadata.Topics[c.topic]
@@ -60,7 +72,7 @@ func (c *comparison) survey(ctx context.Context) ([]leader, error) {
 	for _, partition := range topic.Partitions {
 		led[partition.Leader]++
 	}
-	var leaders []leader
+	var leaders []report.Leader
 	for _, broker := range metadata.Brokers {
 		if led[broker.NodeID] == 0 {
 			continue
@@ -69,7 +81,9 @@ func (c *comparison) survey(ctx context.Context) ([]leader, error) {
 		if err != nil {
 			return nil, failure{exitUnreachable, fmt.Errorf("cannot reach broker %d, advertised as %s:%d: %w", broker.NodeID, broker.Host, broker.Port, err)}
 		}
-		leaders = append(leaders, leader{broker.NodeID, led[broker.NodeID], milliseconds(roundTrip), receiveBuffer(ctx, admin, broker.NodeID)})
+		leaders = append(leaders, report.Leader{
+			ID: broker.NodeID, Partitions: led[broker.NodeID], RoundTripMS: report.Milliseconds(roundTrip), ReceiveBuffer: receiveBuffer(ctx, admin, broker.NodeID),
+		})
 	}
 	if leaders == nil {
 		return nil, failure{exitTopic, fmt.Errorf("no partition of topic %q has a leader", c.topic)}
@@ -111,9 +125,9 @@ func (c *comparison) explain(err error) error {
 	network, isNetwork := errors.AsType[*net.OpError](err)
 	switch {
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
-		return failure{exitDenied, fmt.Errorf("%s refused the %s login of %q: wrong username or password", brokers, c.security.mechanism, c.security.username)}
+		return failure{exitDenied, fmt.Errorf("%s refused %s", brokers, c.security.RefusedLogin())}
 	case errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
-		return failure{exitDenied, fmt.Errorf("%s does not offer SASL %s", brokers, c.security.mechanism)}
+		return failure{exitDenied, fmt.Errorf("%s does not offer SASL %s", brokers, c.security.Mechanism())}
 	case untrusted:
 		return failure{exitDenied, fmt.Errorf("%s is not trusted (see --tls-ca): %w", brokers, err)}
 	case isNetwork && network.Op == "dial", errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):

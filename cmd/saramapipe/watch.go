@@ -3,12 +3,15 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
 	"github.com/saramapipe/saramapipe/internal/load"
 )
 
@@ -16,10 +19,63 @@ const sampleInterval = 250 * time.Millisecond
 
 // watcher shows a run's progress, and samples what limits each broker.
 type watcher struct {
-	acknowledged, latestLatency atomic.Int64
-	stop, done                  chan struct{}
+	stream   load.Stream
+	limits   *limitSamples // the goroutine's until stop returns
+	progress io.Writer
 
-	// These are the goroutine's until done is closed.
+	acknowledged, latestLatency atomic.Int64
+	stopping                    chan struct{}
+	running                     sync.WaitGroup
+}
+
+func newWatcher(stream load.Stream, limits *limitSamples, progress io.Writer) *watcher {
+	return &watcher{stream: stream, limits: limits, progress: progress, stopping: make(chan struct{})}
+}
+
+func (w *watcher) start(producer sarama.AsyncProducer) {
+	w.running.Go(func() { w.sampleLoop(producer, time.Now().Add(w.stream.WarmUp)) })
+}
+
+func (w *watcher) stop() {
+	close(w.stopping)
+	w.running.Wait()
+}
+
+func (w *watcher) succeeded(latency time.Duration) {
+	w.acknowledged.Add(1)
+	w.latestLatency.Store(int64(latency))
+}
+
+func (w *watcher) sampleLoop(producer sarama.AsyncProducer, warmUpEnd time.Time) {
+	const clearLine = "\r\x1b[K"
+	defer func() { _, _ = io.WriteString(w.progress, clearLine) }()
+	ticker := time.NewTicker(sampleInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case now := <-ticker.C:
+			_, _ = fmt.Fprintf(w.progress, "%s  %d of %.0f acknowledged, the latest in %.1f ms",
+				clearLine, w.acknowledged.Load(), recordsIn(w.stream), report.Milliseconds(time.Duration(w.latestLatency.Load())))
+			if pipelined, ok := producer.(saramapipe.Pipelined); ok && now.After(warmUpEnd) {
+				w.limits.add(pipelined.Stats().Brokers)
+			}
+		case <-w.stopping:
+			return
+		}
+	}
+}
+
+func terminalOrDiscard(out io.Writer) io.Writer {
+	if file, ok := out.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
+			return out
+		}
+	}
+	return io.Discard
+}
+
+// limitSamples counts how often Stats has named each limit.
+type limitSamples struct {
 	samples int
 	counts  map[brokerLimit]int
 }
@@ -29,47 +85,20 @@ type brokerLimit struct {
 	limit  saramapipe.Limit
 }
 
-func watch(producer sarama.AsyncProducer, stream load.Stream, progress io.Writer) *watcher {
-	w := &watcher{stop: make(chan struct{}), done: make(chan struct{}), counts: map[brokerLimit]int{}}
-	go w.sampleLoop(producer, time.Now().Add(stream.WarmUp), recordsIn(stream), progress)
-	return w
-}
-
-func (w *watcher) succeeded(latency time.Duration) {
-	w.acknowledged.Add(1)
-	w.latestLatency.Store(int64(latency))
-}
-
-func (w *watcher) sampleLoop(producer sarama.AsyncProducer, warmUpEnd time.Time, total float64, progress io.Writer) {
-	const clearLine = "\r\x1b[K"
-	defer close(w.done)
-	defer func() { _, _ = io.WriteString(progress, clearLine) }()
-	ticker := time.NewTicker(sampleInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case now := <-ticker.C:
-			_, _ = fmt.Fprintf(progress, "%s  %d of %.0f acknowledged, the latest in %.1f ms",
-				clearLine, w.acknowledged.Load(), total, milliseconds(time.Duration(w.latestLatency.Load())))
-			if pipelined, ok := producer.(saramapipe.Pipelined); ok && now.After(warmUpEnd) {
-				w.samples++
-				for _, broker := range pipelined.Stats().Brokers {
-					w.counts[brokerLimit{broker.Broker, broker.Limit}]++
-				}
-			}
-		case <-w.stop:
-			return
-		}
+func (s *limitSamples) add(brokers []saramapipe.BrokerStats) {
+	if s.samples++; s.counts == nil {
+		s.counts = map[brokerLimit]int{}
+	}
+	for _, broker := range brokers {
+		s.counts[brokerLimit{broker.Broker, broker.Limit}]++
 	}
 }
 
-// finish returns, by broker, the limit that held in more than half of the samples.
-func (w *watcher) finish() map[int32]saramapipe.Limit {
-	close(w.stop)
-	<-w.done
+// prevailing returns, by broker, the limit that held in more than half of the samples.
+func (s *limitSamples) prevailing() map[int32]saramapipe.Limit {
 	limits := map[int32]saramapipe.Limit{}
-	for seen, count := range w.counts {
-		if 2*count > w.samples {
+	for seen, count := range s.counts {
+		if 2*count > s.samples {
 			limits[seen.broker] = seen.limit
 		}
 	}

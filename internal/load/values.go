@@ -24,3 +24,6 @@ func (v *Values) Next() []byte {
 	v.next = (v.next + v.size) % distinctValues
 	return v.noise[from : from+v.size : from+v.size]
 }
+
+// NextRecord returns the next value as a record without a key.
+func (v *Values) NextRecord() Record { return Record{Value: v.Next()} }

@@ -6,7 +6,6 @@ package trial
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -27,21 +26,9 @@ type Trial struct {
 	RoundTrip  time.Duration
 	Partitions int32
 	Stream     load.Stream
-}
-
-// Outcome is how one producer did in a trial.
-type Outcome struct {
-	load.Result
-	RequestRate float64 // Produce requests a second, warm-up included
-	Audit       audit.Report
-}
-
-// Err is nil if every record succeeded and the log passed its audit.
-func (o Outcome) Err() error {
-	if o.Failed > 0 {
-		return errors.Join(fmt.Errorf("%d records failed, the first with: %w", o.Failed, o.FirstError), o.Audit.Err())
-	}
-	return o.Audit.Err()
+	Codec      sarama.CompressionCodec
+	// Records, if set, gives each producer its [Job.Next].
+	Records func() (next func() load.Record)
 }
 
 // Run measures one producer and audits its log. The error says that the trial
@@ -60,20 +47,16 @@ func (t Trial) Run(ctx context.Context, newProducer Constructor) (_ Outcome, err
 	cfg.Producer.RequiredAcks = sarama.WaitForAll
 	cfg.Producer.Partitioner = sarama.NewRoundRobinPartitioner
 	cfg.Producer.Return.Successes = true
-	producer, err := newProducer(t.Cluster.Addrs(), cfg)
-	if err != nil {
-		return Outcome{}, fmt.Errorf("create the producer: %w", err)
-	}
+	cfg.Producer.Compression = t.Codec
 
-	ledger := audit.NewLedger()
-	result, err := Send(ctx, producer, topic, t.Stream, ledger, nil)
+	job := Job{Topic: topic, Stream: t.Stream, Ledger: audit.NewLedger()}
+	if t.Records != nil {
+		job.Next = t.Records()
+	}
+	outcome, err := Measure(ctx, newProducer, t.Cluster.Addrs(), cfg, job)
 	if err != nil {
 		return Outcome{}, err
 	}
-	report, err := ledger.Verify(ctx, t.Cluster.Addrs(), audit.Options{})
-	if err != nil {
-		return Outcome{}, err
-	}
-	requestRate := float64(link.Stats().Produces) / t.Stream.Length().Seconds()
-	return Outcome{Result: result, RequestRate: requestRate, Audit: report}, nil
+	outcome.Audit, err = job.Ledger.Verify(ctx, t.Cluster.Addrs(), audit.Options{})
+	return outcome, err
 }

@@ -2,6 +2,7 @@ package trial_test
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 	"github.com/saramapipe/saramapipe/internal/load"
 	"github.com/saramapipe/saramapipe/internal/load/trial"
+	"github.com/saramapipe/saramapipe/internal/load/wiretap"
 )
 
 // serialProducer takes one record at a time, and answers after serviceTime.
@@ -70,7 +72,7 @@ func TestSendMeasures(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				observed := 0
-				got, err := trial.Send(t.Context(), newSerialProducer(test.serviceTime, test.err), "events", stream, audit.NewLedger(), func(time.Duration) { observed++ })
+				got, err := trial.Send(t.Context(), newSerialProducer(test.serviceTime, test.err), trial.Job{Stream: stream, OnSuccess: func(time.Duration) { observed++ }})
 				require.NoError(t, err)
 				assert.Equal(t, test.err, got.FirstError)
 				assert.InDelta(t, test.want.rate, got.Rate, 0.01)
@@ -81,12 +83,52 @@ func TestSendMeasures(t *testing.T) {
 	}
 }
 
+// abruptProducer answers each record after a second, and like sarama with a batch that
+// it must retry, fails it if it has been closed by then.
+type abruptProducer struct {
+	*serialProducer
+	closed   chan struct{}
+	inFlight sync.WaitGroup
+}
+
+func newAbruptProducer() *abruptProducer {
+	p := &abruptProducer{closed: make(chan struct{}), serialProducer: &serialProducer{
+		input: make(chan *sarama.ProducerMessage), successes: make(chan *sarama.ProducerMessage), failures: make(chan *sarama.ProducerError),
+	}}
+	go func() {
+		for msg := range p.input {
+			p.inFlight.Go(func() {
+				select {
+				case <-time.After(time.Second):
+					p.successes <- msg
+				case <-p.closed:
+					p.failures <- &sarama.ProducerError{Msg: msg, Err: sarama.ErrShuttingDown}
+				}
+			})
+		}
+		close(p.closed)
+		p.inFlight.Wait()
+		close(p.successes)
+		close(p.failures)
+	}()
+	return p
+}
+
+func TestSendClosesAfterTheLastResult(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		got, err := trial.Send(t.Context(), newAbruptProducer(), trial.Job{Stream: load.Stream{Rate: 10, Duration: time.Second}})
+		require.NoError(t, err)
+		assert.NoError(t, got.FirstError)
+		assert.Len(t, got.Latencies, 10)
+	})
+}
+
 func TestSendEndsWithItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		start := time.Now()
-		_, err := trial.Send(ctx, newSerialProducer(time.Millisecond, nil), "events", load.Stream{Rate: 100, Duration: time.Hour}, audit.NewLedger(), nil)
+		_, err := trial.Send(ctx, newSerialProducer(time.Millisecond, nil), trial.Job{Stream: load.Stream{Rate: 100, Duration: time.Hour}})
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		assert.Less(t, time.Since(start), 2*time.Second)
 	})
@@ -106,5 +148,23 @@ func TestTrialCrossesTheLinkAndAuditsTheLog(t *testing.T) {
 	require.NoError(t, outcome.Err())
 	assert.Equal(t, audit.Report{Records: 250, Succeeded: 250}, outcome.Audit)
 	assert.GreaterOrEqual(t, outcome.Latencies.Percentile(50), setting.RoundTrip)
-	assert.Positive(t, outcome.RequestRate)
+	assert.Equal(t, 250, outcome.Wire.Records)
+	assert.GreaterOrEqual(t, outcome.FirstResult, 2*setting.RoundTrip, "Metadata, then Produce")
+}
+
+func TestJoinedRunsCountAsOne(t *testing.T) {
+	run := func(rate float64, first time.Duration, connections int, latencies ...time.Duration) trial.Outcome {
+		return trial.Outcome{
+			Result: load.Result{Latencies: latencies, Rate: rate, Elapsed: time.Second}, FirstResult: first,
+			Wire: wiretap.Counts{Requests: 5, Connections: connections},
+		}
+	}
+	failed := trial.Outcome{Result: load.Result{Failed: 2, FirstError: sarama.ErrOutOfBrokers}}
+	assert.Equal(t, trial.Outcome{
+		Result: load.Result{
+			Latencies: load.Latencies{1, 2, 3, 4}, Elapsed: 2 * time.Second, Failed: 2, FirstError: sarama.ErrOutOfBrokers,
+			Rate: 0.8, // four records in 1 + 4 seconds
+		},
+		FirstResult: 20, Wire: wiretap.Counts{Requests: 10, Connections: 3},
+	}, trial.Join(run(2, 10, 3, 1, 4), failed, run(0.5, 30, 2, 2, 3)))
 }

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
+	"github.com/saramapipe/saramapipe/internal/load/trial"
+)
+
+// preferences are by their names in Go.
+var preferences = map[string]saramapipe.Preference{
+	"Balanced": saramapipe.Balanced, "LowLatency": saramapipe.LowLatency, "LowCost": saramapipe.LowCost,
+}
+
+// parsePreferences returns the Go names in a list such as "balanced,low-cost".
+func parsePreferences(list string) (names []string, err error) {
+	for entry := range strings.SplitSeq(list, ",") {
+		var wanted saramapipe.Preference
+		if entry = strings.TrimSpace(entry); entry == "" || wanted.UnmarshalText([]byte(entry)) != nil {
+			return nil, errors.New("--prefer takes Balanced, LowLatency and LowCost, separated by commas")
+		}
+		for name, preference := range preferences {
+			if preference == wanted && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names, nil
+}
+
+// setups lists what to measure. The first two are those of the verdict.
+func setups(prefer []string, sticky bool) []report.Setup {
+	all := []report.Setup{{Name: report.Sarama}}
+	for _, name := range prefer {
+		all = append(all, report.Setup{Name: report.Saramapipe, Prefer: name})
+	}
+	if sticky { // It helps sarama too, which must not pass for a gain from pipelining.
+		all = append(all, report.Setup{Name: report.Sarama, Sticky: true}, report.Setup{Name: report.Saramapipe, Prefer: prefer[0], Sticky: true})
+	}
+	return all
+}
+
+func pipeConfig(setup report.Setup, t report.Tuning) saramapipe.Config {
+	return saramapipe.Config{
+		Enable: setup.Name == report.Saramapipe, Prefer: preferences[setup.Prefer],
+		MaxInFlight: t.MaxInFlight, Connections: t.Connections, MaxBufferedBytes: t.MaxBufferedBytes, MaxRequestRate: t.MaxRequestRate,
+	}
+}
+
+// contender is a producer to measure.
+type contender struct {
+	report.Setup
+	newProducer trial.Constructor
+}
+
+func newContender(setup report.Setup, tuning report.Tuning) contender {
+	return contender{setup, func(brokers []string, cfg *sarama.Config) (sarama.AsyncProducer, error) {
+		if setup.Sticky {
+			cfg.Producer.Partitioner = saramapipe.NewStickyPartitioner
+		}
+		if setup.Name == report.Sarama {
+			return sarama.NewAsyncProducer(brokers, cfg)
+		}
+		return pipeConfig(setup, tuning).NewAsyncProducer(brokers, cfg)
+	}}
+}

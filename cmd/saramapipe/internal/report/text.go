@@ -1,0 +1,37 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+)
+
+func (r Report) setting() []string {
+	s := r.Settings
+	producer := fmt.Sprintf("acks=%s, compression.type=%s, linger.ms=%d, enable.idempotence=%t, %s", s.Acks, s.Compression, s.LingerMS, s.Idempotent, s.Security)
+	lines := []string{
+		fmt.Sprintf("Topic %s, %d records/s of %d bytes: %s.", r.Topic, r.Rate, r.Size, s.Records),
+		strings.Join(append([]string{producer}, s.goFields()...), ", ") + ".",
+	}
+	for _, l := range r.Leaders {
+		lines = append(lines, fmt.Sprintf("Broker %d: round trip %.1f ms, partitions led: %d.", l.ID, l.RoundTripMS, l.Partitions))
+	}
+	return lines
+}
+
+// WriteText writes the report for a terminal. It ends with the recommendation.
+func (r Report) WriteText(out io.Writer) error {
+	_, _ = fmt.Fprintf(out, "\n%s\n\n", strings.Join(r.setting(), "\n"))
+	if err := r.table().Write(out); err != nil {
+		return err
+	}
+	paragraphs := []string{strings.Join(append([]string{r.Explanation}, r.Limits...), "\n")}
+	if r.Recommendation.Explanation != "" {
+		paragraphs = append(paragraphs, "Recommendation: "+r.Recommendation.Explanation)
+	}
+	if code := r.Recommendation.Go; code != "" {
+		paragraphs = append(paragraphs, "\t"+strings.ReplaceAll(code, "\n", "\n\t"))
+	}
+	_, err := fmt.Fprintf(out, "\n%s\n", strings.Join(paragraphs, "\n\n"))
+	return err
+}
