@@ -13,7 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/bench/internal/link"
 	"github.com/saramapipe/saramapipe/bench/internal/plan"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
@@ -22,15 +21,15 @@ import (
 // packetPort is free, since the network namespace is ours.
 const packetPort = ":9092"
 
-// setups describes each real broker: start is an estimate, and warmUp is how
-// long its JIT compiler needs on two cores.
+// setups describes each real broker, with estimates of its start and of how long
+// its JIT compiler needs on two cores.
 var setups = map[plan.Broker]struct {
 	nodes         int
 	properties    map[string]string
 	start, warmUp time.Duration
 }{
-	plan.OneNode: {nodes: 1, start: 15 * time.Second, warmUp: 24 * time.Second},
-	plan.TunedBuffers: {nodes: 1, start: 15 * time.Second, warmUp: 6 * time.Second, properties: map[string]string{
+	plan.OneNode: {nodes: 1, start: 15 * time.Second, warmUp: time.Minute},
+	plan.TunedBuffers: {nodes: 1, start: 15 * time.Second, warmUp: time.Minute, properties: map[string]string{
 		"socket.receive.buffer.bytes": "-1", "socket.send.buffer.bytes": "-1",
 	}},
 	plan.ThreeNodes: {nodes: 3, start: 20 * time.Second, warmUp: 3 * time.Minute},
@@ -98,44 +97,6 @@ func (k *kafka) connect(ctx context.Context, nodes int) error {
 		return err
 	}
 	k.admin = kadm.NewClient(client)
-	return nil
-}
-
-// warmKafka sends with no delay, since the JIT compiler counts requests. Each
-// client that sends many takes two turns, as they use different protocol versions.
-// Each codec of the upcoming rows takes one more.
-func (l *lab) warmKafka(ctx context.Context, upcoming []plan.Row) (err error) {
-	length := l.warmUpOf(l.kafka.serves)
-	fmt.Fprintln(os.Stderr, "  warming Kafka for", length)
-	type turn struct {
-		client plan.Client
-		codec  job.Codec
-	}
-	turns := slices.Repeat([]turn{{client: plan.FranzEager}, {client: plan.Sarama}, {client: plan.Ours}}, 2)
-	for _, row := range upcoming {
-		if next := (turn{plan.Sarama, row.Load.Codec}); row.Broker == l.kafka.serves && !slices.Contains(turns, next) {
-			turns = slices.Insert(turns, len(turns)/2, next)
-		}
-	}
-	row := plan.Row{
-		Path:   plan.Direct,
-		Load:   job.Load{Partitions: 12, Size: 200, Rate: 5000},
-		Phases: []plan.Phase{{Length: max(length/time.Duration(len(turns)), 10*time.Millisecond)}},
-	}
-	topic := l.newTopic(row)
-	defer func() { err = errors.Join(err, topic.drop(ctx)) }()
-	for _, turn := range turns {
-		if row.Load.Codec, row.Load.Content = turn.codec, job.Noise; turn.codec != "" {
-			row.Load.Content = job.KeyedJSON
-		}
-		outcome, err := l.runOnce(ctx, row, turn.client, topic)
-		if err != nil {
-			return fmt.Errorf("warm Kafka: %w", err)
-		}
-		if outcome.Error != "" {
-			fmt.Fprintf(os.Stderr, "  %s %s\n", turn.client.Name, summary(outcome))
-		}
-	}
 	return nil
 }
 

@@ -74,7 +74,7 @@ func parseArguments(args []string) (command string, o options) {
 	flags.IntVar(&o.Runs, "runs", 0, "runs of each client (default by row and client)")
 	flags.DurationVar(&o.Length, "duration", 0, "measured length of a run, or of each of its phases (default by row)")
 	flags.DurationVar(&o.WarmUp, "warm-up", 0, "unmeasured start of a run (default by row)")
-	flags.DurationVar(&o.brokerWarmUp, "broker-warm-up", 0, "load for each new broker's JIT compiler (default by broker)")
+	flags.DurationVar(&o.brokerWarmUp, "broker-warm-up", 0, "load for each new broker's JIT compiler (default: until it has little left to do)")
 	flags.StringVar(&o.profile, "profile", "", "write a CPU profile of saramapipe's last run to this `file`")
 	flags.StringVar(&o.results, "results", "", "the `file` of results (default "+defaultResults+", where only rows run as planned are saved)")
 	flags.StringVar(&o.page, "page", "RESULTS.md", "the `file` that report writes the tables to")

@@ -51,13 +51,20 @@ func (n *Node) AddListener(ctx context.Context, name, addr, advertised string) e
 // CPUTime returns the processor time that the nodes of a Real cluster have used
 // since each last started. It is errors.ErrUnsupported for other kinds, and on
 // systems other than Linux.
-func (c *Cluster) CPUTime() (time.Duration, error) {
+func (c *Cluster) CPUTime() (time.Duration, error) { return c.sumOverNodes(cpuTime) }
+
+// CompilerTime returns the part of [Cluster.CPUTime] that went to the JIT compilers.
+func (c *Cluster) CompilerTime() (time.Duration, error) {
+	return c.sumOverNodes(func(pid int) (time.Duration, error) { return threadTime(pid, "CompilerThre") })
+}
+
+func (c *Cluster) sumOverNodes(timeOf func(pid int) (time.Duration, error)) (time.Duration, error) {
 	if c.kind != Real {
 		return 0, fmt.Errorf("the CPU time of a cluster of kind %s: %w", c.kind, errors.ErrUnsupported)
 	}
 	var sum time.Duration
 	for _, node := range c.nodes {
-		used, err := cpuTime(node.current().cmd.Process.Pid)
+		used, err := timeOf(node.current().cmd.Process.Pid)
 		if err != nil {
 			return 0, fmt.Errorf("the CPU time of node %d: %w", node.ID, err)
 		}

@@ -1,8 +1,11 @@
 package kafkatest
 
 import (
+	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -33,4 +36,22 @@ func cpuTime(pid int) (time.Duration, error) {
 	var used unix.Timespec
 	err := unix.ClockGettime(int32(^pid<<3|schedulerClock), &used)
 	return time.Duration(used.Nano()), err
+}
+
+// threadTime is the processor time of the process's threads that have part in
+// their names, of which Linux keeps 15 bytes.
+func threadTime(pid int, part string) (time.Duration, error) {
+	dir := fmt.Sprintf("/proc/%d/task", pid)
+	threads, err := os.ReadDir(dir)
+	var sum time.Duration
+	for _, thread := range threads {
+		// A thread that has ended meanwhile has no name.
+		if name, _ := os.ReadFile(filepath.Join(dir, thread.Name(), "comm")); bytes.Contains(name, []byte(part)) {
+			stat, _ := os.ReadFile(filepath.Join(dir, thread.Name(), "schedstat"))
+			var used time.Duration
+			_, _ = fmt.Sscan(string(stat), &used)
+			sum += used
+		}
+	}
+	return sum, err
 }

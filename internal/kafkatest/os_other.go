@@ -16,3 +16,5 @@ func dieWithParent(*exec.Cmd) {}
 func dataRoot() string { return os.TempDir() }
 
 func cpuTime(int) (time.Duration, error) { return 0, errors.ErrUnsupported }
+
+func threadTime(int, string) (time.Duration, error) { return 0, errors.ErrUnsupported }

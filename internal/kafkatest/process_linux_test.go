@@ -4,12 +4,14 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"runtime"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
 func TestCPUTimeIsThatOfTheWholeProcess(t *testing.T) {
@@ -47,4 +49,21 @@ func TestChildDiesWithItsParent(t *testing.T) {
 	require.NoError(t, output.SetReadDeadline(time.Now().Add(20*time.Second)))
 	_, err = io.ReadAll(output)
 	assert.NoError(t, err)
+}
+
+func TestThreadTimeIsThatOfTheNamedThreads(t *testing.T) {
+	used := make(chan time.Duration)
+	go func() {
+		runtime.LockOSThread() // It ends with the goroutine, and its name with it.
+		assert.NoError(t, os.WriteFile("/proc/thread-self/comm", []byte("C2 CompilerThread0"), 0))
+		// Reading its own clock brings the thread's account up to date.
+		assert.NoError(t, unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, new(unix.Timespec)))
+		named, err := threadTime(os.Getpid(), "CompilerThre")
+		assert.NoError(t, err)
+		used <- named
+	}()
+	assert.Positive(t, <-used)
+	none, err := threadTime(os.Getpid(), "no such thread")
+	require.NoError(t, err)
+	assert.Zero(t, none)
 }

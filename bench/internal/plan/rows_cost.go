@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
@@ -63,7 +64,11 @@ func underQuota(row Row, quota Quota) Row {
 func requestQuota() Row {
 	row := paced("quota-requests", "", 150*ms, 1)
 	row.Title, row.Load.Rate = "500 records/s of 200 B, 150 ms, 1 partition", 500
-	return underQuota(row, Quota{"request_percentage", 3})
+	row = underQuota(row, Quota{"request_percentage", 3})
+	// Balanced may stay within the quota, and then shows nothing of a throttle.
+	row.Clients = slices.Insert(row.Clients, 1, oursLowLatency)
+	row.Targets = append(row.Targets, ofSarama(P99, 1.2).of(oursLowLatency))
+	return row
 }
 
 // byteQuota is about a quarter more than sarama sends, and so less than Balanced may.
