@@ -89,11 +89,11 @@ func (r *Request[M]) fill() {
 	c, opts := r.conn, &r.conn.engine.opts
 	s := c.flow.Snapshot(r.sentAt)
 	maxBytes := min(opts.MaxRequestBytes, s.MaxBytes-c.bytesInFlight)
-	partial, maxBatches := c.ready[demandIdle]+c.ready[demandPipelined], math.MaxInt
-	if s.Halve && c.inFlight == 0 && !c.isBacklogged() {
-		maxBatches = max(partial/2, 1)
+	maxBatches := math.MaxInt
+	if !c.isBacklogged() {
+		maxBatches = s.MaxBatches(c.queue())
 	}
-	r.Batches = make([]RequestBatch[M], 0, max(partial, 1))
+	r.Batches = make([]RequestBatch[M], 0, max(c.ready[demandIdle]+c.ready[demandPipelined], 1))
 	var late []*Partition[M]
 	c.overfull = false
 	var next *Partition[M]

@@ -29,7 +29,7 @@ type congestion struct {
 	state   congestionState
 	gap     time.Duration
 	baseRTT time.Duration // the least since the last cut
-	queued  bool          // the latest round showed a queue
+	suspect int           // rounds in which a second queue confirms the one just seen
 	limited bool          // the gap has held a request back in this round
 
 	// limit is the gap that the last failed probe ended in, or zero once a later one
@@ -42,42 +42,47 @@ type congestion struct {
 }
 
 // endRound makes every transition.
-func (c *congestion) endRound(r *round, jitter time.Duration) {
+func (c *congestion) endRound(r *round, minRTT, jitter time.Duration) {
 	if r.isLone() {
 		c.baseRTT = r.lone.least
 	}
 	spacing, gap := r.spacing(), min(c.gap, r.least())
-	queuedBefore := c.queued
 	tolerated := max(scale(spacing, maxQueued), scale(c.baseRTT, loadedRTT-1))
-	c.queued = c.state != draining && r.queueing(c.baseRTT+jitter) > tolerated
+	queued := c.state != draining && r.queueing(c.baseRTT+jitter) > tolerated
+	// Where a whole request waits already, the time between responses may be the broker's limit.
+	floor := time.Duration(0)
+	if r.mean()-minRTT > spacing {
+		floor = scale(spacing, 1/gapStep)
+	}
 	// A queue that the last probe began shows only at the end of this round.
-	mayProbe := c.limited && r.last <= c.baseRTT+2*jitter+tolerated
+	mayProbe := c.limited && c.suspect == 0 && gap > floor && r.last <= c.baseRTT+2*jitter+tolerated
 	switch {
 	case c.state == draining && spacing > c.gap:
 		c.gap = scale(spacing, gapStep)
 	case c.state == draining:
 		c.state, c.baseRTT = holding, r.least()
-	case c.queued && !queuedBefore: // It may be no more than a pause of the broker.
-	case c.queued:
+	case queued && c.suspect == 0: // It may be no more than a pause of the broker.
+		c.suspect = probeRounds + 1
+	case queued:
 		c.gap = scale(max(spacing, gap), gapStep)
 		if c.state == probing {
 			c.holdoff = min(max(4*c.holdoff, minHoldoffRounds), maxHoldoffRounds)
 			c.limit, c.wait, c.step = c.gap, c.holdoff, 0
 		}
-		c.state = draining
+		c.state, c.suspect = draining, 0
 	case mayProbe && c.gap > c.limit:
-		c.state, c.gap, c.unproven = probing, max(gap/2, c.limit), probeRounds
+		c.state, c.gap, c.unproven = probing, max(gap/2, c.limit, floor), probeRounds
 	case mayProbe && c.wait == 0:
 		c.step, c.unproven = min(c.step+probeStep, 1), probeRounds
-		if c.state, c.gap = probing, scale(gap, 1/(1+c.step)); c.gap < c.limit/2 {
+		if c.state, c.gap = probing, max(scale(gap, 1/(1+c.step)), floor); c.gap < c.limit/2 {
 			c.limit, c.holdoff, c.step = 0, 0, 0
 		}
-	case c.state == probing && c.unproven > 0:
-		c.unproven--
+	case c.state == probing && c.unproven+c.suspect > 0:
+		c.unproven = max(c.unproven-1, 0)
 	default:
 		c.state, c.wait = holding, max(c.wait-1, 0)
 	}
-	c.limited = false
+	c.limited, c.suspect = false, max(c.suspect-1, 0)
 }
 
 // noteRTT takes every round trip. The first starts at two requests in each.

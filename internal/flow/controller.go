@@ -45,6 +45,8 @@ type Queue struct {
 	SendersWait bool
 }
 
+func (q Queue) isDense() bool { return q.Records >= denseRecords*q.Batches }
+
 // Hold is what keeps a request from leaving.
 type Hold uint8
 
@@ -74,13 +76,25 @@ type Snapshot struct {
 	MaxBytes int
 	// Prefer is the preference in force, which under a quota or overload is LowCost.
 	Prefer Prefer
-	// Halve asks for only half of the waiting partitions in a request on an idle
-	// connection, so that the others travel while that one is served.
-	Halve bool
 	// Throttled says that a quota has been met in the last few minutes.
 	Throttled bool
 
 	link link
+	// openRequests is sarama's window while the broker is overloaded, and otherwise zero.
+	openRequests int
+}
+
+// MaxBatches is how many batches the next request may take. Under overload the busy
+// partitions are spread over several requests, so that some travel while others are served.
+func (s Snapshot) MaxBatches(q Queue) int {
+	if q.Requests+1 >= s.openRequests {
+		return math.MaxInt
+	}
+	shares := sparseShares
+	if q.isDense() {
+		shares = max(shares, min(denseShares, s.openRequests-1))
+	}
+	return (q.Batches + shares - 1) / shares
 }
 
 // Fixed is a [Controller] with a window that never changes, and no other limit.

@@ -24,12 +24,14 @@ type Pacer struct {
 	// lowCostWindow is how many requests LowCost keeps in flight: one, unless their
 	// size shows in the round trip, so that the link would stand idle between them.
 	lowCostWindow int
-	quotaUntil    time.Time
+	// busyWindow is how many small requests keep the broker busy: minRTT/spacing, and two to spare.
+	busyWindow int
+	quotaUntil time.Time
 }
 
 // NewPacer returns the controller of a connection that has sent nothing.
 func NewPacer(params Params) *Pacer {
-	return &Pacer{params: params, lowCostWindow: params.OpenRequests}
+	return &Pacer{params: params, lowCostWindow: params.OpenRequests, busyWindow: params.OpenRequests}
 }
 
 // CanSend implements [Controller].
@@ -38,7 +40,7 @@ func (p *Pacer) CanSend(q Queue, now time.Time) (Hold, time.Time) {
 		p.fullBytes = q.NextBytes
 	}
 	prefer := p.prefer(now)
-	merging := prefer == LowCost && q.Records >= denseRecords*q.Batches && q.Requests >= p.lowCostWindow
+	merging := prefer == LowCost && q.isDense() && q.Requests >= p.lowCostWindow
 	switch {
 	case q.Requests == 0:
 		return HoldNone, time.Time{}
@@ -46,7 +48,7 @@ func (p *Pacer) CanSend(q Queue, now time.Time) (Hold, time.Time) {
 		return HoldLink, time.Time{}
 	case q.Full:
 		return HoldNone, time.Time{}
-	case q.IdlePartition && q.Requests < p.params.OpenRequests && !merging:
+	case q.IdlePartition && q.Requests < p.openRequests(q) && !merging:
 		return HoldNone, time.Time{} // Sarama would send it now.
 	case prefer == LowCost:
 		return HoldPrice, time.Time{}
@@ -76,6 +78,16 @@ func (p *Pacer) CanSend(q Queue, now time.Time) (Hold, time.Time) {
 	return HoldBroker, due
 }
 
+// openRequests is how many requests may carry what sarama would send. On a round trip
+// too short for any gap, small ones beyond busyWindow would only wait at the broker,
+// each behind the other, where here they merge into one.
+func (p *Pacer) openRequests(q Queue) int {
+	if p.link.minRTT < MinGap && q.Records < denseRecords*p.params.OpenRequests {
+		return min(p.busyWindow, p.params.OpenRequests)
+	}
+	return p.params.OpenRequests
+}
+
 // isOverloaded reports whether requests spend more time being queued, transmitted
 // and served than travelling. Pipelining hides only the travelling, and each extra
 // batch would add to the rest.
@@ -90,9 +102,9 @@ func (p *Pacer) window() int {
 	return min(int((p.congestion.baseRTT+2*p.jitter+p.gap/2)/p.gap)+1, p.params.MaxInFlight)
 }
 
-// pricedGap is sqrt(2*requestPrice/rate), where by Little's law rate = records/rtt.
+// pricedGap is sqrt(2*requestPrice*rtt/rate), where by Little's law rate = records/rtt.
 func pricedGap(records int, rtt time.Duration) time.Duration {
-	gap := math.Sqrt(2 * float64(requestPrice) * float64(rtt) / float64(max(records, 1)))
+	gap := float64(rtt) * math.Sqrt(2*requestPrice/float64(max(records, 1)))
 	return min(time.Duration(gap), rtt/minPricedRequests)
 }
 
@@ -100,7 +112,7 @@ func pricedGap(records int, rtt time.Duration) time.Duration {
 // needed to fill the link.
 func (p *Pacer) maxBytes() int {
 	timeout := p.params.RequestTimeout
-	horizon := max(min(timeout, cmp.Or(p.params.DeliveryTimeout, timeout))/TimeoutShare, min(2*p.link.minRTT, timeout/2))
+	horizon := max(Horizon(min(timeout, cmp.Or(p.params.DeliveryTimeout, timeout))), min(2*p.link.minRTT, timeout/2))
 	return p.link.maxBytes(horizon, p.params.RequestBytes)
 }
 
@@ -124,7 +136,7 @@ func (p *Pacer) OnResponse(t Token, now time.Time) {
 	p.lastRTT = rtt
 	p.congestion.noteRTT(rtt)
 	p.link.noteRTT(rtt, now)
-	p.link.onResponse(t, rtt > min(linkGain*p.link.minRTT, p.params.RequestTimeout/TimeoutShare/linkGain), now)
+	p.link.onResponse(t, rtt > min(linkGain*p.link.minRTT, Horizon(p.params.RequestTimeout)/linkGain), now)
 	// Behind a full batch, requests queue on purpose.
 	if t.round == p.round.id && !t.full && p.round.add(t, rtt, p.congestion.baseRTT, now) {
 		p.endRound()
@@ -133,12 +145,15 @@ func (p *Pacer) OnResponse(t Token, now time.Time) {
 
 func (p *Pacer) endRound() {
 	r, gap := &p.round, p.congestion.gap
-	p.congestion.endRound(r, p.jitter)
+	p.congestion.endRound(r, p.link.minRTT, p.jitter)
 	p.meanRTT, p.lastMeanRTT = min(r.mean(), cmp.Or(p.lastMeanRTT, r.mean())), r.mean()
 	if p.meanRTT > scale(p.link.minRTT, loadedRTT) {
 		p.lowCostWindow = min(p.lowCostWindow+1, p.params.OpenRequests)
 	} else {
 		p.lowCostWindow = max(p.lowCostWindow-1, 1)
+	}
+	if p.busyWindow = p.params.OpenRequests; !r.isLone() {
+		p.busyWindow = int(p.link.minRTT/max(r.spacing(), 1)) + 2
 	}
 	if *r = (round{id: r.id}); p.congestion.gap != gap {
 		r.id++
@@ -150,7 +165,7 @@ func (p *Pacer) OnThrottle(now time.Time) { p.quotaUntil = now.Add(quotaMemory) 
 
 // OnLoss implements [Controller].
 func (p *Pacer) OnLoss(oldest Token, now time.Time) {
-	if now.Sub(oldest.sentAt) > p.params.RequestTimeout/TimeoutShare {
+	if now.Sub(oldest.sentAt) > Horizon(p.params.RequestTimeout) {
 		p.link.onResponse(oldest, true, now) // The link carries less than this would mean.
 	}
 }
@@ -171,7 +186,7 @@ func (p *Pacer) BaseRTT() time.Duration { return p.congestion.baseRTT }
 func (p *Pacer) Snapshot(now time.Time) Snapshot {
 	s := Snapshot{Window: p.window(), BaseRTT: p.congestion.baseRTT, MaxBytes: p.maxBytes(), Prefer: p.prefer(now), Throttled: now.Before(p.quotaUntil), link: p.link}
 	if p.isOverloaded() {
-		s.Prefer, s.Halve = LowCost, p.params.OpenRequests > 1 && p.meanRTT > 2*p.link.minRTT
+		s.Prefer, s.openRequests = LowCost, p.params.OpenRequests
 	}
 	if p.fullBytes > 0 {
 		s.Window = min(max(s.MaxBytes/p.fullBytes, 1), p.params.MaxInFlight)

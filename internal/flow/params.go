@@ -27,11 +27,12 @@ type Params struct {
 }
 
 const (
-	// requestPrice is the waiting, summed over records, that one request is worth.
-	// A gap g makes rate*g/2 records wait at any time, for 1/g requests a second,
-	// so the cheapest gap is sqrt(2*requestPrice/rate): 4.5 ms at 5,000 a second.
-	// On Kafka, shorter gaps than that cost far more broker CPU than they save time.
-	requestPrice = 50 * time.Millisecond
+	// requestPrice is the waiting, summed over records and counted in round trips, that
+	// one request is worth. A gap g makes rate*g/2 records wait at any time, for 1/g
+	// requests a second, so the cheapest gap is sqrt(2*requestPrice*rtt/rate). At 5,000
+	// a second that is 4.5 ms on a round trip of 20 ms, and 8.4 ms on one of 70 ms. On
+	// Kafka, shorter gaps cost far more broker CPU than they save time.
+	requestPrice = 2.5
 	// minPricedRequests, per round trip, keeps a thin stream's gap within a quarter of it.
 	minPricedRequests = 4
 	// MinGap is about the least that a timer can wait.
@@ -55,7 +56,7 @@ const (
 	// probeStep is the share by which the first probe after a cut raises the request
 	// rate. Each further one adds as much, up to doubling, as at the start.
 	probeStep = 0.05
-	// probeRounds is how long a probe's queue may take to show.
+	// probeRounds is how long a probe's queue may take to show, and then to show again.
 	probeRounds = 4
 	// minRoundResponses is the fewest round trips whose least is not mere chance.
 	minRoundResponses = 4
@@ -63,8 +64,13 @@ const (
 	// failed probe costs a few slow rounds, which then stay out of the 99th percentile.
 	minHoldoffRounds, maxHoldoffRounds = 4, 1024
 	// denseRecords is the mean number of records in a batch from which next to no
-	// partition (e^-8) misses a request, so that one request can serve them all.
+	// partition (e^-8) misses a request, so that one request can serve them all. A
+	// whole request with fewer costs the broker about as much as an empty one.
 	denseRecords = 8
+	// Under overload, a request takes one of so many shares of the busy partitions. Two
+	// let one travel while the other is served. A dense stream's cost lies in its bytes,
+	// so it can afford smaller shares, behind which a record waits less.
+	sparseShares, denseShares = 2, 4
 	// loadedRTT is the multiple of the least round trip from which a delay counts at all.
 	loadedRTT = 1.1
 	// minRTTMemory is how long the least round trip stands, since routes change.
@@ -73,10 +79,13 @@ const (
 	// linkGain is the bytes in flight as a multiple of delivery rate times base round
 	// trip. It is also the growth per round trip while the link has room.
 	linkGain = 3
-	// TimeoutShare is the part of a timeout within which the bytes in flight are to
+	// timeoutShare is the part of a timeout within which the bytes in flight are to
 	// clear, so that a link can slow down by that factor before a request expires.
-	TimeoutShare = 4
+	timeoutShare = 4
 	// drainMargin covers a delivery rate that halves, since a late response would
 	// leave a record's outcome unknown.
 	drainMargin = 2
 )
+
+// Horizon is the time within which the bytes in flight are to clear, under a timeout.
+func Horizon(timeout time.Duration) time.Duration { return timeout / timeoutShare }

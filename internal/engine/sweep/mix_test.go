@@ -51,7 +51,7 @@ type mix struct {
 func benchmarkMix(adjust ...func(*mix)) mix {
 	m := mix{
 		warmUp: 2 * time.Second, length: 10 * time.Second,
-		producers: 1, rate: 5000, partitions: 12, recordBytes: 209, compressed: 1, openRequests: 5,
+		producers: 1, rate: 5000, burst: 1, partitions: 12, recordBytes: 209, compressed: 1, openRequests: 5,
 		rtt: 70 * ms, jitter: 100 * us, perRequest: 100 * us, perBatch: 20 * us,
 	}
 	for _, f := range adjust {

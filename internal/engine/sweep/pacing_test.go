@@ -27,6 +27,9 @@ func (o *outcome) p99() time.Duration { return o.latencies.quantile(0.99) }
 
 func (m *mix) perSecond(count int) float64 { return float64(count) / m.length.Seconds() }
 
+// pricedGap is that of a steady stream.
+func (m *mix) pricedGap() time.Duration { return pricedGap(m.rate, m.rtt) }
+
 func json(m *mix) { m.keyed, m.recordBytes, m.compressed = true, 339, 0.12 }
 
 func TestASteadyStreamTakesOneRoundTripAndAPricedGap(t *testing.T) {
@@ -34,9 +37,26 @@ func TestASteadyStreamTakesOneRoundTripAndAPricedGap(t *testing.T) {
 		for _, partitions := range []int{1, 12} {
 			m := benchmarkMix(func(m *mix) { m.rtt, m.partitions = rtt, partitions })
 			o := runOurs(m)
-			assert.Less(t, o.p99(), rtt+6*ms, &m)
-			assert.Less(t, m.perSecond(o.requests), 250.0, &m)
+			assert.Less(t, o.p99(), rtt+m.pricedGap()+1500*us, &m)
+			assert.InEpsilon(t, 1/m.pricedGap().Seconds(), m.perSecond(o.requests), 0.1, &m)
 		}
+	}
+}
+
+func TestSmallRequestsDoNotQueueAtABrokerCloseBy(t *testing.T) {
+	m := benchmarkMix(func(m *mix) {
+		m.rtt, m.jitter, m.perRequest, m.warmUp, m.length = 60*us, 50*us, 250*us, 200*ms, time.Second
+	})
+	assert.Less(t, runOurs(m).p99(), newWorld(m, quickSarama).run().p99()*3/4)
+}
+
+// What sarama would send keeps a queue at the broker here, and the overload that a probe adds stops it again at once.
+func TestProbesStopAtABrokerThatIsBusyAlready(t *testing.T) {
+	for _, rtt := range []time.Duration{6 * ms, 15 * ms} {
+		m := benchmarkMix(func(m *mix) {
+			m.prefer, m.rtt, m.replication, m.rate, m.partitions, m.arrivals = flow.LowLatency, rtt, 6*ms, 2500, 900, bursty
+		})
+		assert.Less(t, float64(runOurs(m).p99()), tolerance*float64(newWorld(m, quickSarama).run().p99()), &m)
 	}
 }
 
@@ -106,7 +126,7 @@ func TestThePaceRecovers(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			o := start(benchmarkMix(func(m *mix) { m.rtt, m.warmUp, m.length = 30*ms, 8*time.Second, 2*time.Second }))
 			o.After(2*time.Second, func() { change(o.world) })
-			assert.Less(t, o.run().p99(), o.rtt+6*ms)
+			assert.Less(t, o.run().p99(), o.rtt+o.pricedGap()+1500*us)
 		})
 	}
 }
@@ -127,8 +147,8 @@ func TestABrokerThatOftenPausesKeepsItsPace(t *testing.T) {
 			o.After(seconds(o.network.ExpFloat64()*0.150), pause)
 		}
 		pause()
-		assert.Greater(t, o.perSecond(o.run().requests), 150.0, rtt)
-		assert.Less(t, o.outcome.latencies.quantile(0.5), rtt+8*ms, rtt)
+		assert.Greater(t, o.perSecond(o.run().requests), 2/(3*o.pricedGap().Seconds()), rtt)
+		assert.Less(t, o.outcome.latencies.quantile(0.5), rtt+o.pricedGap()/2+6*ms, rtt)
 	}
 }
 
@@ -186,5 +206,5 @@ func TestMaxRequestRateHoldsForFullRequestsToo(t *testing.T) {
 func TestARouteOfManyTimesTheLengthIsLearnedWithinAMinute(t *testing.T) {
 	o := start(benchmarkMix(func(m *mix) { m.rtt, m.rate, m.warmUp = 10*ms, 2000, 65*time.Second }))
 	o.After(time.Second, func() { o.rtt = 100 * ms })
-	assert.Less(t, o.run().p99(), 110*ms)
+	assert.Less(t, o.run().p99(), o.rtt+o.pricedGap()+3*ms)
 }

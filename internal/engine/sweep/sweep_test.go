@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -28,12 +27,6 @@ const tolerance = 1.5
 // usualTolerance has to do for latency in 49 mixes of 50, against sarama at its fastest. In those, stored bytes get none.
 const usualTolerance = 1.2
 
-// openBreaches are faults of flow control that are yet to be mended. A mix that gets better has to leave this list.
-var openBreaches = map[uint64][]string{
-	1273: {"p99"}, // 3.9 times: probes overshoot at a slow broker with many partitions
-	1563: {"p99"}, // 1.7 times: two requests in flight do not keep a nearly full, very short link busy
-}
-
 // storedBounds are the promised stored bytes, as multiples of sarama's.
 var storedBounds = map[flow.Prefer]float64{flow.Balanced: 1.5, flow.LowLatency: math.Inf(1), flow.LowCost: 1.1}
 
@@ -50,8 +43,8 @@ func TestSweep(t *testing.T) {
 		workers.Go(func() {
 			for seed := taken.Add(1); seed <= *mixCount; seed = taken.Add(1) {
 				c := compare(seed)
-				if breaches := c.breaches(); !slices.Equal(breaches, openBreaches[seed]) {
-					t.Errorf("breaches %v, expected %v, in %v", breaches, openBreaches[seed], c)
+				if breaches := c.breaches(); len(breaches) > 0 {
+					t.Errorf("breaches %v in %v", breaches, c)
 				}
 				if max(c.slowdown(0.5, c.quick), c.slowdown(0.99, c.quick)) > usualTolerance || c.storesMoreThan(1) {
 					unusual.Add(1)
@@ -128,6 +121,10 @@ func (c *comparison) pricedRequestsPerRecord() float64 {
 	// One for each priced gap, at the rate of a burst.
 	rate := c.rate / float64(c.producers)
 	inBursts := max(rate, float64(c.burst)/c.rtt.Seconds())
-	gap := min(math.Sqrt(2*0.050/inBursts), c.rtt.Seconds()/4)
-	return 1 / (max(gap, time.Millisecond.Seconds()) * inBursts)
+	return 1 / (pricedGap(inBursts, c.rtt).Seconds() * inBursts)
+}
+
+// pricedGap is the documented gap between requests, at so many records a second.
+func pricedGap(rate float64, rtt time.Duration) time.Duration {
+	return max(min(seconds(math.Sqrt(5*rtt.Seconds()/rate)), rtt/4), ms)
 }
