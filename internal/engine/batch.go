@@ -122,7 +122,9 @@ func (p *Partition[M]) append(r *Record[M], accepted time.Time) (filled bool) {
 	open.add(r)
 	open.lateness += accepted.Sub(open.accepted)
 	open.missed = 0 // The new record is owed all of its retries.
-	p.cost += r.Cost
+	if opts.MaxPartitionBytes > 0 {
+		p.cost += r.Cost
+	}
 	if open.count == opts.MaxRequestRecords {
 		open.sealed, filled = true, true
 	}
@@ -163,8 +165,10 @@ func (p *Partition[M]) finish(b *batch[M], result Result[M]) {
 
 // release hands records that have left the partition over to the caller.
 func (p *Partition[M]) release(result Result[M]) {
-	for i := range result.Records {
-		p.cost -= result.Records[i].Cost
+	if p.engine.opts.MaxPartitionBytes > 0 {
+		for i := range result.Records {
+			p.cost -= result.Records[i].Cost
+		}
 	}
 	p.countRecords(-len(result.Records))
 	p.observeResult(&result)

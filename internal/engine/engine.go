@@ -126,12 +126,11 @@ func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Tim
 	case limit > 0 && p.cost > 0 && p.cost+r.Cost > limit:
 		e.report(Result[M]{Records: []Record[M]{*r}, Err: ErrBufferFull})
 	default:
-		batches := len(p.unsent)
+		batches, lingerDone := len(p.unsent), p.lingerDone
 		filled := p.append(r, accepted)
 		p.countRecords(1)
 		p.linger(1, r.Size, filled)
-		// Most records join a batch that is ready anyway, which changes nothing.
-		if p.queuedAs == demandNone && len(p.uploads.held) == 0 || filled || len(p.unsent) != batches || p.needsCut() {
+		if filled || len(p.unsent) != batches || !p.staysAsItIs(lingerDone) || p.needsCut() {
 			p.advance()
 		}
 	}

@@ -6,21 +6,32 @@ import (
 	"github.com/saramapipe/saramapipe/internal/ordering"
 )
 
-// maxExpectedRecords bounds the room that a batch is given ahead of its records.
-const maxExpectedRecords = 16
+// The room that a batch is given ahead of its records is at most its partition's share of
+// expectedRecordsBudget, or minExpectedRecords.
+const (
+	expectedRecordsBudget = 1 << 13
+	minExpectedRecords    = 16
+)
 
 // Partition is the queue of one topic partition. Its [ordering.Stream] holds the
 // batches that have been sent, and says what may be sent next.
 type Partition[M any] struct {
-	engine *Engine[M]
-	topic  *topic[M]
-	index  int32
+	// What each record touches comes first, since with many partitions every further
+	// cache line is a miss.
+	engine     *Engine[M]
+	topic      *topic[M]
+	conn       *Conn[M]    // changes only while nothing is in flight
+	unsent     []*batch[M] // waiting behind the stream's
+	cost       int         // of its records; counted only for Options.MaxPartitionBytes
+	records    int
+	index      int32
+	lingerDone bool   // for everything in unsent
+	queuedAs   demand // in its connection's ready queue
 
+	prev, next      *Partition[M] // in that queue
+	nextBatchAt     time.Time     // when a partial batch may follow one that is in flight
+	expectedRecords int           // in the next batch
 	stream          ordering.Stream[*batch[M]]
-	unsent          []*batch[M] // waiting behind the stream's
-	cost, records   int
-	nextBatchAt     time.Time // when a partial batch may follow one that is in flight
-	expectedRecords int       // in the next batch
 
 	fallback     fallback
 	loneRefusals loneRefusals
@@ -34,16 +45,10 @@ type Partition[M any] struct {
 	trouble trouble
 	uploads uploadState[M]
 
-	conn              *Conn[M] // changes only while nothing is in flight
 	nextConn          *Conn[M] // set while it drains in order to move
 	awaitingTxn       bool
-	lingerDone        bool       // for everything in unsent
 	lingeringAt       *broker[M] // the broker whose next trigger will end its linger
 	lingersLeaderless bool       // it is listed as such in Engine.lingering
-
-	// Its place in its connection's ready queue.
-	queuedAs   demand
-	prev, next *Partition[M]
 }
 
 // Partition returns the state of a partition, which it creates on first use.
@@ -90,6 +95,18 @@ func (p *Partition[M]) advance() {
 	if p.conn != nil {
 		p.conn.setDemand(p, p.demand())
 	}
+}
+
+// staysAsItIs reports whether a record that has joined an open batch leaves advance nothing
+// to do. So it is for most: the batch is ready anyway, or waits for something else.
+func (p *Partition[M]) staysAsItIs(lingerWasDone bool) bool {
+	switch {
+	case p.queuedAs != demandNone, len(p.uploads.held) > 0:
+		return true
+	case !p.lingerDone:
+		return p.conn != nil
+	}
+	return lingerWasDone && len(p.unsent) == 1 && p.stream.InFlight() > 0 && p.nextBatchAt.Equal(never)
 }
 
 func (p *Partition[M]) advanceStream() {
@@ -158,7 +175,7 @@ func (p *Partition[M]) take(b *batch[M]) RequestBatch[M] {
 		if p.topic.sizeLimit.unproven(b.size, e.now) {
 			p.sizeTrial = b
 		}
-		p.expectedRecords = min(b.count, maxExpectedRecords)
+		p.expectedRecords = min(b.count, max(expectedRecordsBudget/len(e.partitions), minExpectedRecords))
 		p.unsent = remove(p.unsent, 0)
 	}
 	if b.sent {

@@ -66,21 +66,19 @@ func NewRouter(conf Config) *Router { return &Router{conf: conf, topics: map[str
 // The usual case does not go through Emit, since a pointer that is passed to a
 // function value would move every record to the heap.
 func (r *Router) Route(record *message.Record, accepted time.Time) (open Choice, queued bool, err error) {
-	return r.RouteBehind(record, accepted, func() {})
+	return r.topic(record.Message.Source.Topic).route(record, accepted, func() {})
 }
 
 // RouteBehind is Route for a sender that still holds earlier records. It calls passOn,
 // under the topic's lock, before it queues this one, so that Emit cannot overtake them.
 func (r *Router) RouteBehind(record *message.Record, accepted time.Time, passOn func()) (open Choice, queued bool, err error) {
-	name := record.Message.Source.Topic
-	t := r.newest.Load()
-	if t == nil || t.name != name {
-		t = r.topic(name)
-	}
-	return t.route(record, accepted, passOn)
+	return r.topic(record.Message.Source.Topic).route(record, accepted, passOn)
 }
 
 func (r *Router) topic(name string) *topic {
+	if t := r.newest.Load(); t != nil && t.name == name {
+		return t
+	}
 	r.mu.RLock()
 	t := r.topics[name]
 	r.mu.RUnlock()
