@@ -30,7 +30,6 @@ func TestABadMessageFailsAlone(t *testing.T) {
 		"cannot encode":                 {Topic: topic, Value: encoderFunc(func() ([]byte, error) { return nil, cannotEncode })},
 		"an Encoder panicked: oops":     {Topic: topic, Key: encoderFunc(func() ([]byte, error) { panic("oops") })},
 		"MaxMessageBytes: 1036 > 1000":  {Topic: topic, Value: make(sarama.ByteEncoder, 1000)},
-		"invalid timestamp":             {Topic: topic, Timestamp: time.Unix(-5, 0)},
 		"partitioner returned an inval": {Topic: topic, Partition: 1},
 		"invalid topic":                 {},
 		"does not exist":                {Topic: "missing"},

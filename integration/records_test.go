@@ -58,6 +58,19 @@ func TestRecordsArriveAsTheyWereGiven(t *testing.T) {
 	})
 }
 
+func TestATimestampBefore1970IsWritten(t *testing.T) {
+	t.Parallel()
+	harness.NeedsKafka(t)
+	f := newFixture(t, 1)
+	f.start()
+
+	old := f.Message(0)
+	old.Timestamp = time.Date(1969, time.July, 20, 0, 0, 0, 0, time.UTC)
+	f.succeed(f.produce(old))
+	f.succeed(f.send(0, 1)...)
+	assert.True(t, old.Timestamp.Equal(f.readLog()[0].Timestamp))
+}
+
 func TestLogAppendTimeIsReportedInTheMessage(t *testing.T) {
 	t.Parallel()
 	harness.NeedsKafka(t)

@@ -134,11 +134,10 @@ var messagePrograms = []program{
 			old.Timestamp = time.Unix(-1, 0).UTC()
 			p.Input() <- old
 			p.Input() <- s.message("b")
-			s.note("the old one", s.results(p, 1)[old])
-			s.note("its neighbour", describe(p.Close()))
+			s.note("the old one", s.results(p, 2)[old])
+			s.note("close", p.Close())
 		},
-		shows:   "invalid timestamp",
-		differs: []difference{{"Timestamp before 1970", "its neighbour", "PacketEncodingError", "ok"}},
+		differs: []difference{{"Timestamp before 1970", "the old one", "invalid timestamp", "nil"}},
 	},
 	{
 		name: "a partition was added since the last refresh",

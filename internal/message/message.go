@@ -97,9 +97,7 @@ func Encode(r *Record, accepted time.Time) (err error) {
 	if timestamp.IsZero() {
 		timestamp = accepted
 	}
-	if r.Timestamp = timestamp.UnixMilli(); r.Timestamp < 0 {
-		return sarama.PacketEncodingError{Info: fmt.Sprintf("invalid timestamp (%v)", timestamp)}
-	}
+	r.Timestamp = timestamp.UnixMilli()
 	return nil
 }
 

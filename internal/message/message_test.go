@@ -47,7 +47,8 @@ func TestEncodeCorrectsTheSizeAndFixesTheTimestamp(t *testing.T) {
 	require.NoError(t, message.Encode(r, time.UnixMilli(7)))
 	require.EqualValues(t, 3, r.Timestamp)
 	r.Message.Source.Timestamp = time.UnixMilli(-3)
-	require.ErrorContains(t, message.Encode(r, time.UnixMilli(7)), "invalid timestamp")
+	require.NoError(t, message.Encode(r, time.UnixMilli(7)))
+	require.EqualValues(t, -3, r.Timestamp)
 }
 
 func TestBothSizeLimitsHold(t *testing.T) {
