@@ -9,7 +9,6 @@ import (
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/panics"
-	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
 var (
@@ -41,10 +40,6 @@ var (
 	// ErrProducerIDRefused fails a message of an idempotent producer when the broker
 	// refuses its sequence numbers even under a new producer ID.
 	ErrProducerIDRefused = engine.ErrIDRefused
-
-	// ErrEpochSpent is the fatal error of a transactional producer that has had a batch
-	// fail before Kafka 2.5. Make a new producer.
-	ErrEpochSpent = txn.ErrEpochSpent
 
 	// ErrStaleMetadata fails a message whose retries ran out while the brokers named a
 	// leader that is known to be outdated.

@@ -47,7 +47,7 @@ type loop struct {
 	links     *linkPool
 
 	// These wake the goroutines that do what the loop must not.
-	resultsReady, metadataWanted, producerIDWanted, addPartitionsWanted syncx.Signal
+	resultsReady, metadataWanted, producerIDWanted, coordinatorWanted syncx.Signal
 	// inputBusy says that an AsyncProducer has lately found senders waiting at its Input.
 	inputBusy atomic.Bool
 
@@ -68,21 +68,24 @@ type loop struct {
 	unsentFailed bool
 	// drained, if set, is closed once no request is in flight.
 	drained chan struct{}
+	// resultsHeld says that results wait for the coordinator to settle the status.
+	resultsHeld bool
+	txnStart    txnStart
 }
 
 func newLoop(s *settings, opts engine.Options, directory *cluster.Directory) *loop {
 	l := &loop{
-		settings:            s,
-		directory:           directory,
-		observer:            newObserver(s),
-		links:               &linkPool{settings: s, directory: directory},
-		resultsReady:        syncx.NewSignal(),
-		metadataWanted:      syncx.NewSignal(),
-		producerIDWanted:    syncx.NewSignal(),
-		addPartitionsWanted: syncx.NewSignal(),
-		engine:              engine.New[message.Message](opts),
-		conns:               map[*engineConn]*produceConn{},
-		buffer:              buffer.NewAccount(s.MaxBufferedBytes),
+		settings:          s,
+		directory:         directory,
+		observer:          newObserver(s),
+		links:             &linkPool{settings: s, directory: directory},
+		resultsReady:      syncx.NewSignal(),
+		metadataWanted:    syncx.NewSignal(),
+		producerIDWanted:  syncx.NewSignal(),
+		coordinatorWanted: syncx.NewSignal(),
+		engine:            engine.New[message.Message](opts),
+		conns:             map[*engineConn]*produceConn{},
+		buffer:            buffer.NewAccount(s.MaxBufferedBytes),
 	}
 	l.timer = time.AfterFunc(math.MaxInt64, l.tick)
 	return l
@@ -294,6 +297,9 @@ func (l *loop) appendLocked(r *message.Record, accepted time.Time, open partitio
 func (l *loop) takeResults(spare []engineResult) (results []engineResult) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.resultsHeld {
+		return spare[:0]
+	}
 	results, l.results = l.results, spare[:0]
 	return results
 }
@@ -356,6 +362,7 @@ func (l *loop) stopAdmitting() {
 	defer l.mu.Unlock()
 	l.closed = true
 	l.serveWaitersLocked()
+	l.settleLocked(time.Now())
 }
 
 // abort fails every record, present and future.

@@ -18,15 +18,59 @@ func (l *loop) joinTxnLocked(msg *sarama.ProducerMessage, now time.Time) error {
 	if err := l.txn.Failure(); err != nil {
 		return err
 	}
-	if l.txn.Use(txn.Partition{Topic: msg.Topic, Index: msg.Partition}) {
-		l.engine.SetAwaitingTxn(l.engine.Partition(msg.Topic, msg.Partition), true, now)
-		l.addPartitionsWanted.Notify()
+	start, partition := &l.txnStart, txn.Partition{Topic: msg.Topic, Index: msg.Partition}
+	if hold := start.burst.OnRecord(now); hold > 0 {
+		start.timer = time.AfterFunc(hold, l.releaseTxnStart)
 	}
+	switch needsAdding := l.txn.Use(partition); {
+	case start.timer != nil && l.txn.Protocol == txn.Implicit:
+		start.held = append(start.held, partition)
+	case !needsAdding:
+		return nil
+	case start.timer == nil:
+		l.coordinatorWanted.Notify()
+	}
+	l.setAwaitingTxnLocked(true, now, partition)
 	return nil
+}
+
+func (l *loop) setAwaitingTxnLocked(awaiting bool, now time.Time, partitions ...txn.Partition) {
+	for _, p := range partitions {
+		l.engine.SetAwaitingTxn(l.engine.Partition(p.Topic, p.Index), awaiting, now)
+	}
+}
+
+// txnStart holds a transaction's first requests for a moment, as [txn.Burst] advises.
+type txnStart struct {
+	burst txn.Burst
+	timer *time.Timer // set while they are held
+	// held are the partitions that wait for that alone, and not for AddPartitionsToTxn.
+	held []txn.Partition
+}
+
+func (l *loop) releaseTxnStart() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.releaseTxnStartLocked(now)
+	l.settleLocked(now)
+}
+
+func (l *loop) releaseTxnStartLocked(now time.Time) {
+	if start := &l.txnStart; start.timer != nil {
+		start.timer.Stop()
+		l.setAwaitingTxnLocked(false, now, start.held...)
+		start.timer, start.held = nil, nil
+		l.coordinatorWanted.Notify()
+		l.runEffectsLocked()
+	}
 }
 
 // settleTxnLocked acts on what an event has meant for the transaction.
 func (l *loop) settleTxnLocked(now time.Time) {
+	if l.flushers > 0 {
+		l.releaseTxnStartLocked(now)
+	}
 	if l.drained != nil && l.engine.InFlight() == 0 {
 		close(l.drained)
 		l.drained = nil
@@ -35,6 +79,15 @@ func (l *loop) settleTxnLocked(now time.Time) {
 		l.unsentFailed = true
 		l.engine.FailUnsent(failure, now)
 		l.runEffectsLocked()
+	}
+	// Whoever gets a failure asks for the status next, and must not have to wait for it.
+	switch hold := l.txn.StatusInDoubt() && !l.closed; {
+	case hold && !l.resultsHeld:
+		l.resultsHeld = true
+		l.coordinatorWanted.Notify()
+	case !hold && l.resultsHeld:
+		l.resultsHeld = false
+		l.resultsReady.Notify()
 	}
 }
 
@@ -48,11 +101,16 @@ func (l *loop) enableTxn(protocol txn.Protocol, id engine.ProducerID) {
 	l.settleLocked(now)
 }
 
-// txnStatus also reports whether the coordinator has yet to confirm the status.
-func (l *loop) txnStatus() (_ sarama.ProducerTxnStatusFlag, inDoubt bool) {
+func (l *loop) txnStatus() sarama.ProducerTxnStatusFlag {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.txn.Status(), l.txn.StatusInDoubt()
+	return l.txn.Status()
+}
+
+func (l *loop) statusInDoubt() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.txn.StatusInDoubt()
 }
 
 func (l *loop) needsRecovery() bool {
@@ -98,9 +156,7 @@ func (l *loop) applyOutcome(outcome txn.Outcome, id engine.ProducerID) error {
 	}
 	err := l.txn.Apply(outcome)
 	if err == nil {
-		for _, p := range outcome.Partitions {
-			l.engine.SetAwaitingTxn(l.engine.Partition(p.Topic, p.Index), false, now)
-		}
+		l.setAwaitingTxnLocked(false, now, outcome.Partitions...)
 	}
 	l.settleLocked(now)
 	return err
@@ -136,10 +192,12 @@ func (l *loop) decideTxn() (needsEndTxn bool, err error) {
 	return l.txn.NeedsEndTxn(), l.txn.Decide()
 }
 
-func (l *loop) txnEnded() {
+// txnEnded takes how long the coordinator took to end it.
+func (l *loop) txnEnded(took time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.txn.Ended()
+	l.txnStart.burst.OnEnd(took)
 	l.unsentFailed = false
 	l.settleLocked(time.Now())
 }

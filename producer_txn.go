@@ -23,13 +23,11 @@ func (p *Producer) IsTransactional() bool { return p.transactor != nil }
 // ProducerTxnFlagAbortableError call AbortTxn; after ProducerTxnFlagFatalError,
 // such as when another producer has taken the transactional ID, shut down.
 //
-// It returns at once, except the first time after a broker has refused the epoch.
-// Only the coordinator knows whether the transaction has timed out or the ID has
-// been taken, so it asks, and waits for up to RequestTimeout.
+// It never waits for the cluster.
 func (p *Producer) TxnStatus() sarama.ProducerTxnStatusFlag {
 	switch {
 	case p.transactor != nil:
-		return p.transactor.status(p.settings.RequestTimeout)
+		return p.loop.txnStatus()
 	case p.settings.sarama.Producer.Idempotent:
 		return sarama.ProducerTxnFlagReady
 	}
@@ -130,12 +128,12 @@ func (t *transactor) apply(outcome txn.Outcome) error {
 }
 
 // addPartitionsLoop is the goroutine that sends AddPartitionsToTxn, for which a
-// partition's first batch in each transaction waits.
+// partition's first batch in each transaction waits, and that settles a status in doubt.
 func (t *transactor) addPartitionsLoop() {
 	defer t.close()
 	for {
 		select {
-		case <-t.loop.addPartitionsWanted:
+		case <-t.loop.coordinatorWanted:
 			t.addPartitions()
 		case <-t.ctx.Done():
 			return
@@ -152,6 +150,7 @@ func (t *transactor) addPartitions() {
 	if partitions, err := t.loop.takePartitions(); err == nil && len(partitions) > 0 {
 		_ = t.apply(t.coordinator.AddPartitionsToTxn(t.ctx, partitions, t.loop.takePartitions))
 	}
+	t.settleStatus(t.ctx)
 }
 
 // close waits for the request under way, which ends with the producer's context.
@@ -161,23 +160,16 @@ func (t *transactor) close() {
 	t.coordinator.Close()
 }
 
-// status says abortable if the coordinator does not respond in time. An abort then asks again.
-func (t *transactor) status(timeout time.Duration) sarama.ProducerTxnStatusFlag {
-	status, inDoubt := t.loop.txnStatus()
-	if !inDoubt {
-		return status
+// settleStatus asks the coordinator what a refused epoch means, before the failure is
+// reported. Without a response in time the status is abortable, and an abort asks again.
+// It needs t.requests.
+func (t *transactor) settleStatus(ctx context.Context) {
+	if !t.loop.statusInDoubt() {
+		return
 	}
-	ctx, cancel := context.WithTimeout(t.ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, t.loop.settings.RequestTimeout)
 	defer cancel()
-	if t.requests.Lock(ctx) != nil {
-		return status
-	}
-	defer t.requests.Unlock()
-	if _, inDoubt = t.loop.txnStatus(); inDoubt {
-		_ = t.apply(t.coordinator.Recover(ctx)) // The status is all that is asked for.
-	}
-	status, _ = t.loop.txnStatus()
-	return status
+	_ = t.apply(t.coordinator.Recover(ctx)) // The status is all that is asked for.
 }
 
 func (t *transactor) begin(ctx context.Context) error {
@@ -238,6 +230,7 @@ func (t *transactor) sendEnd(ctx context.Context, commit bool) error {
 		return err
 	}
 	defer t.requests.Unlock()
+	defer t.settleStatus(ctx)
 
 	for offsets, found := t.loop.nextOffsets(); found; offsets, found = t.loop.nextOffsets() {
 		if t.protocol != txn.Implicit {
@@ -250,6 +243,7 @@ func (t *transactor) sendEnd(ctx context.Context, commit bool) error {
 		}
 	}
 	needsEndTxn, err := t.loop.decideTxn()
+	began := time.Now()
 	if err == nil && needsEndTxn && !t.loop.needsRecovery() {
 		err = t.apply(t.coordinator.EndTxn(ctx, commit))
 	}
@@ -257,7 +251,7 @@ func (t *transactor) sendEnd(ctx context.Context, commit bool) error {
 		err = t.apply(t.coordinator.Recover(ctx))
 	}
 	if err == nil {
-		t.loop.txnEnded()
+		t.loop.txnEnded(time.Since(began))
 	}
 	return err
 }

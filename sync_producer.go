@@ -114,6 +114,9 @@ func (p *syncProducer) SendMessagesContext(ctx context.Context, msgs []*sarama.P
 		}
 	}
 	bursts.Put(b)
+	if p.core.IsTransactional() {
+		p.core.loop.releaseTxnStart() // The burst is complete.
+	}
 
 	submitted := len(msgs) - len(refusals)
 	arrived := results.await(ctx, submitted)

@@ -64,7 +64,7 @@ func TestAMessageThatFailsLocallyFailsTheCommit(t *testing.T) {
 	})
 }
 
-func TestAProducerThatCannotRenewItsEpochEndsAfterAFailedBatch(t *testing.T) {
+func TestAProducerThatCannotRenewItsEpochGoesOnAfterAFailedBatch(t *testing.T) {
 	t.Parallel()
 	f := newTxnFixture(t, 1, sarama.V2_4_0_0)
 	f.start()
@@ -73,10 +73,8 @@ func TestAProducerThatCannotRenewItsEpochEndsAfterAFailedBatch(t *testing.T) {
 	f.begin()
 	f.failUnwritten(sarama.ErrInvalidRecord, f.write(0, 1)...)
 
-	require.NoError(t, f.Producer.AbortTxn(f.Ctx))
-	f.settle(audit.NotWritten)
-	assert.Equal(t, txnFatal, f.Producer.TxnStatus())
-	assert.ErrorContains(t, f.Producer.CommitTxn(f.Ctx), "before Kafka 2.5")
+	f.abort()
+	f.commitOne()
 }
 
 func TestEndingATransactionIsBoundedWhileAllBrokersAreSilent(t *testing.T) {

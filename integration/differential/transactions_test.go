@@ -194,8 +194,11 @@ var transactionPrograms = []program{
 			s.step("begin", p, p.BeginTxn())
 			s.sendStep("send", p, "a")
 			s.step("abort", p, p.AbortTxn())
+			s.step("begin again", p, p.BeginTxn())
+			s.sendStep("send again", p, "b")
+			s.step("commit", p, p.CommitTxn())
 		},
-		differs: []difference{{"Failed batch before 2.5", "abort", "Ready", "Fatal"}},
+		shows: "Ready",
 	},
 	{
 		name: "a second message follows a failure",

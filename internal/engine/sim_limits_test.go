@@ -2,9 +2,13 @@ package engine_test
 
 import (
 	"errors"
+	"slices"
+
+	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
 // This file is every limit of the promises. A check is relaxed here or nowhere, and only for the records that
@@ -35,6 +39,8 @@ func (w *world) mayFail(r *record) bool {
 	case options.Transactional && (r.met(stateLost|fenced) || h.misled || h.strayWrite):
 		// Its sequence is refused, and only an abort can give it another.
 		return true
+	case options.Transactional && w.plan.protocol == txn.FixedEpoch && s.lostSequenceBefore(r):
+		return true
 	case !r.result.maybeWritten:
 		return false
 	case s.proving:
@@ -47,6 +53,13 @@ func (w *world) mayFail(r *record) bool {
 	// has been told of it for long.
 	wentBack := h.olderReports > 0 && (!w.plan.topicIDs || h.recreated) || h.olderReports > 10
 	return h.abandoned > h.confirmed || r.met(fenced) || wentBack
+}
+
+// lostSequenceBefore reports whether r is refused for an earlier transaction's failure, which only a new epoch would mend.
+func (s *stream) lostSequenceBefore(r *record) bool {
+	return errors.Is(r.result.err, sarama.ErrOutOfOrderSequenceNumber) && slices.ContainsFunc(s.records[:r.ID], func(earlier *record) bool {
+		return earlier.transaction != r.transaction && earlier.result.err != nil && (earlier.result.maybeWritten || earlier.met(stateLost|fenced))
+	})
 }
 
 func (w *world) offsetsMaySkip() bool {

@@ -71,7 +71,7 @@ func (w *world) inTransaction(action func()) {
 		w.tracef("begin transaction")
 		t.current, t.failedUnsent = new(transaction), false
 		action()
-	case w.plan.protocol != txn.FixedEpoch || !t.current.failed:
+	default:
 		w.violatef("no transaction can begin: %v", t.state.Failure())
 	}
 }
@@ -79,7 +79,7 @@ func (w *world) inTransaction(action func()) {
 // include reports whether the transaction takes a record.
 func (w *world) include(s *stream, r *record) bool {
 	t := &w.txn
-	if !t.state.IsOpen() {
+	if !t.state.IsOpen() || t.state.Failure() != nil {
 		return false
 	}
 	r.transaction = t.current

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
 )
 
 func transactional(o *engine.Options) { o.Sequencing, o.Transactional = engine.SequenceAlways, true }
@@ -18,8 +19,6 @@ func TestATransactionNeverResequences(t *testing.T) {
 	assert.True(t, s.effects.InitProducerID)
 	s.FailUnsent(errAborted, s.now)
 	s.refuse(outOfOrder)
-	s.refusedPass("b", "")
-	s.refresh()
 	s.reports("a! c! b!")
 
 	s.SetProducerID(engine.ProducerID{ID: 7, Epoch: 1}, s.now)
@@ -48,4 +47,16 @@ func TestATransactionsFirstBatchGoesAlone(t *testing.T) {
 	s.sends("a")
 	s.ack(2)
 	s.sends("b c")
+}
+
+func TestWithoutANewEpochTheSequencesOfAnUnwrittenBatchAreUsedAgain(t *testing.T) {
+	for code, next := range map[kafkamodel.Code]int32{forbidden: 1, kafkamodel.UnknownServerError: 2} {
+		s := newWarmScript(t, transactional)
+		s.stream("ab")
+		s.refuse(code, outOfOrder)
+		assert.Equal(t, []engine.BatchHeader{batchHeader(0, next)}, s.stream("c"), "after code %d", code)
+		s.results = nil
+		s.refuse(notWritten)
+		s.reports("")
+	}
 }

@@ -61,7 +61,8 @@ func (s *Stream[B]) mayRewind() bool {
 // mayBumpAtOnce reports whether a pass would only run into the sequences of a batch that
 // was given up, and has nothing to find out: no unacked batch can be in the log.
 func (s *Stream[B]) mayBumpAtOnce() bool {
-	return s.mode != Transactional && s.sequences.active && s.sequences.acked < s.sequences.abandoned &&
+	pointless := s.sequences.acked < s.sequences.abandoned || s.sequences.gap.open && s.mode == Transactional
+	return s.sequences.active && s.sequences.gaveUp && pointless &&
 		!slices.ContainsFunc(s.unacked, func(b B) bool { return b.entry().maybeWritten })
 }
 

@@ -34,6 +34,7 @@ type sequenceState struct {
 	next      int64
 	acked     int64 // the end of the latest acknowledged batch
 	abandoned int64 // the end of the latest batch that failed while maybe written
+	gaveUp    bool  // a batch has failed while it had its sequences
 	anchor    anchor
 	fenced    bool // to be given up as soon as nothing is in flight
 

@@ -316,8 +316,11 @@ func (s *Stream[B]) Abandon(b B) Result[B] {
 	maybeWritten := b.entry().maybeWritten || b.entry().inFlight
 	if maybeWritten {
 		s.sequences.abandoned = max(s.sequences.abandoned, endOf(b))
-	} else if s.mode != Transactional && slices.Contains(s.unacked, b) {
-		s.sequences.openGap(b.entry().sequence)
+	}
+	if slices.Contains(s.unacked, b) {
+		if s.sequences.gaveUp = true; !maybeWritten {
+			s.sequences.openGap(b.entry().sequence)
+		}
 	}
 	s.remove(b)
 	return Result[B]{Batch: b, Offset: -1, MaybeWritten: maybeWritten}
@@ -353,7 +356,7 @@ func (s *Stream[B]) Advance() Need {
 	case s.sequences.fenced:
 		return NeedEpoch
 	case s.state == probing || s.state == streaming:
-	case s.mayRewind():
+	case s.mode != Transactional && s.mayRewind():
 		return NeedRequeue
 	case s.mayBumpAtOnce():
 		return NeedEpoch
@@ -418,10 +421,13 @@ func (s *Stream[B]) Requeue() (batches []B) {
 }
 
 // AdoptEpoch follows [Stream.EndEpoch] in a transaction. The sequences start
-// afresh only once the coordinator has given another epoch.
+// afresh only once the coordinator has given another epoch, which before Kafka 2.5 it
+// cannot. Step 7 still closes a gap that nothing can fill.
 func (s *Stream[B]) AdoptEpoch(current ProducerID) {
-	s.state, s.sequences.fenced = probing, false
+	s.state, s.sequences.fenced, s.sequences.gaveUp = probing, false, false
 	if s.sequences.id != current {
 		s.sequences = sequenceState{}
+	} else if s.mayRewind() {
+		s.sequences.rewind()
 	}
 }

@@ -30,7 +30,7 @@ func (s *State) epochRefused(code sarama.KError) {
 	case s.Protocol == FixedEpoch, s.Protocol == Explicit && s.commitInDoubt, s.status == ready:
 		s.Fatal(code)
 	default:
-		s.recovery, s.staleCode = recoveryDue, code
+		s.recovery, s.staleCode, s.shown = recoveryDue, code, s.status
 		s.abortable(code)
 	}
 }
@@ -40,8 +40,8 @@ func (s *State) NeedsRecovery() bool {
 	return s.status == aborting && (s.recovery == recoveryDue || s.recovery == recoveryUnanswered)
 }
 
-// StatusInDoubt reports whether the status says abortable, but only a [Recover] request
-// can show that it is true, and none has been tried.
+// StatusInDoubt reports whether only a [Recover] request can tell abortable from fatal,
+// and none has been tried. The failure must not be reported before then.
 func (s *State) StatusInDoubt() bool { return s.status == abortableFail && s.recovery == recoveryDue }
 
 func (s *State) applyRecovery(o Outcome) error {

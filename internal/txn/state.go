@@ -32,9 +32,6 @@ const (
 	Implicit
 )
 
-// ErrEpochSpent is final: sequence numbers have a gap that only a new epoch closes.
-var ErrEpochSpent = errors.New("saramapipe: before Kafka 2.5 a transactional producer cannot go on after a failed batch; make a new one")
-
 // Partition names a topic partition.
 type Partition struct {
 	Topic string
@@ -65,17 +62,23 @@ type transaction struct {
 	commitInDoubt     bool
 
 	recovery  recovery
-	staleCode sarama.KError // what made a recovery due
+	staleCode sarama.KError                // what made a recovery due
+	shown     sarama.ProducerTxnStatusFlag // the status until the coordinator has been asked
 }
 
 // New returns the state of a producer that has its producer ID.
 func New(protocol Protocol) *State { return &State{Protocol: protocol, status: ready} }
 
-// Status returns sarama's flags.
-func (s *State) Status() sarama.ProducerTxnStatusFlag { return s.status }
+// Status returns sarama's flags. They show a refused epoch only once it is known what follows from it.
+func (s *State) Status() sarama.ProducerTxnStatusFlag {
+	if s.StatusInDoubt() {
+		return s.shown
+	}
+	return s.status
+}
 
 // IsOpen reports whether messages and offsets may be added.
-func (s *State) IsOpen() bool { return s.status == open }
+func (s *State) IsOpen() bool { return s.Status() == open }
 
 // Failure returns why the transaction cannot commit, or nil.
 func (s *State) Failure() error { return s.failure }
@@ -161,6 +164,8 @@ func (s *State) Close(commit bool) error {
 	switch {
 	case s.status == ready:
 		return sarama.ErrTransitionNotAllowed
+	case s.StatusInDoubt() && s.shown == open && commit:
+		s.shown = committing
 	case s.status == fatalFail, s.status == abortableFail && commit:
 	case commit:
 		s.status = committing
@@ -183,7 +188,7 @@ func (s *State) Decide() error {
 // repeated as it is, and the status has to ask for the repeat of an abort.
 func (s *State) EndFailed(err error) {
 	if s.status == aborting {
-		s.status, s.failure = abortableFail, cmp.Or(s.failure, err)
+		s.status, s.shown, s.failure = abortableFail, aborting, cmp.Or(s.failure, err)
 	}
 }
 
@@ -199,9 +204,6 @@ func (s *State) Ended() {
 		return
 	}
 	s.status, s.transaction = ready, transaction{}
-	if s.Protocol == FixedEpoch && s.sequenceGap {
-		s.Fatal(ErrEpochSpent)
-	}
 }
 
 // NeedsEpoch reports whether the next transaction has to wait for a new epoch.
