@@ -60,6 +60,8 @@ type endpoint struct {
 	address func(context.Context) (string, error)
 	// verify, if set, may refuse a new connection before it becomes ready.
 	verify cluster.Verify
+	// question is set with verify. It returns the request that verify needs answered, or nil.
+	question func() kmsg.Request
 	// onWrite, if set, is told of each write to a socket.
 	onWrite func()
 	// shared is set if the connection also carries lookups.
@@ -83,6 +85,8 @@ type AsyncBroker struct {
 	metrics  *metrics.Conn
 
 	timeouts, failures atomic.Int64
+	// lastVersions are those of the latest handshake, unless it failed. Only the writer uses them.
+	lastVersions protocol.Versions
 
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
@@ -349,8 +353,10 @@ func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err erro
 	}
 	b.enter(StateHandshaking, nil)
 	p := startPipeline(ctx, sock, b.settings, b.metrics, b.wake)
-	if err = p.runHandshake(); err == nil && b.endpoint.verify != nil {
-		err = b.endpoint.verify(address, p.roundTrip)
+	err = p.runHandshake(b.earlyQuestion())
+	b.lastVersions = p.session.Versions
+	if err == nil && b.endpoint.verify != nil {
+		err = b.endpoint.verify(address, p.session.Early, p.roundTrip)
 	}
 	if err != nil {
 		_ = p.close(err) // The pipeline may have seen no more than the hang-up.
@@ -365,6 +371,18 @@ func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err erro
 	err = p.close(err)
 	// A broker that hangs up before the first request is as good as unreachable.
 	return address, p.served || isPlanned(err) || !b.source.wanted(), err
+}
+
+// earlyQuestion returns verify's request if it can go with ApiVersions, so that a redial takes
+// no more round trips than sarama's. A broker that has lost the version hangs up, and is next asked in turn.
+func (b *AsyncBroker) earlyQuestion() kmsg.Request {
+	if b.endpoint.question == nil || b.lastVersions == nil || b.settings.sarama.Net.SASL.Enable {
+		return nil
+	}
+	if request := b.endpoint.question(); request != nil && b.lastVersions.Fit(request) == nil {
+		return request
+	}
+	return nil
 }
 
 func (b *AsyncBroker) enter(state ConnectionState, p *pipeline) {

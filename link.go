@@ -90,14 +90,14 @@ func (l *link) onWrite() {
 }
 
 // verify guards against an address having passed to another cluster. That takes a round
-// trip, unless a Metadata request is waiting anyway. So the first socket that is opened for
-// a broker's records skips it.
-func (l *link) verify(address string, roundTrip cluster.RoundTrip) (err error) {
+// trip, unless the handshake has brought the response or a Metadata request is waiting anyway.
+// So the first socket that is opened for a broker's records skips it.
+func (l *link) verify(address string, early kmsg.Response, roundTrip cluster.RoundTrip) (err error) {
 	if !l.skipVerify {
 		var used *lookup
 		var response kmsg.Response
 		var failure error
-		err = l.pool.directory.VerifyMember(address, func(request kmsg.Request) (kmsg.Response, error) {
+		err = l.pool.directory.VerifyMember(address, early, func(request kmsg.Request) (kmsg.Response, error) {
 			if used = l.takeMetadata(); used != nil {
 				request = used.request
 			}

@@ -62,7 +62,7 @@ func (p *linkPool) openLocked(address string, records *produceConn) *link {
 	l := &link{pool: p, spareAddress: address, skipVerify: records != nil, fallback: slices.ContainsFunc(p.links, (*link).isReady)}
 	l.records.Store(records)
 	l.steppedAt.Store(new(time.Time))
-	target := endpoint{id: metrics.NoBroker, address: l.address, verify: l.verify, onWrite: l.onWrite, shared: l}
+	target := endpoint{id: metrics.NoBroker, address: l.address, verify: l.verify, question: p.directory.MemberQuestion, onWrite: l.onWrite, shared: l}
 	if records != nil {
 		target.id, l.identified = records.engineConn.Broker, true
 	}

@@ -234,8 +234,8 @@ func (p *pipeline) roundTrip(request kmsg.Request) (kmsg.Response, error) {
 	}
 }
 
-// runHandshake runs ApiVersions and SASL. Nothing may be in flight.
-func (p *pipeline) runHandshake() (err error) {
+// runHandshake runs ApiVersions and SASL, with early if that is not nil. Nothing may be in flight.
+func (p *pipeline) runHandshake(early kmsg.Request) (err error) {
 	if !handshake.Needed(p.settings.sarama) {
 		return nil
 	}
@@ -247,6 +247,7 @@ func (p *pipeline) runHandshake() (err error) {
 		StepTimeout: p.timeouts.response,
 		ErrTimeout:  p.expired("read"),
 		Previous:    p.session,
+		Early:       early,
 	})
 	p.handshake.Store(h)
 	defer p.handshake.Store(nil)
@@ -266,7 +267,7 @@ func (p *pipeline) renewSession() error {
 	if time.Since(p.renewedAt) < minRenewalGap {
 		return errSessionOver
 	}
-	err := p.runHandshake()
+	err := p.runHandshake(nil)
 	p.renewedAt = time.Now()
 	if err != nil && p.outer.Err() == nil {
 		// Logged here, since the connection's own error may be the hang-up that followed.

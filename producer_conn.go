@@ -43,7 +43,7 @@ func newProduceConn(l *loop, conn *engineConn, implicitTxn bool) *produceConn {
 	}
 	// On an extra connection, verifying also shows that the broker has room for one.
 	address := func(context.Context) (string, error) { return l.directory.Address(conn.Broker) }
-	c.broker = newSourcedBroker(s, endpoint{id: conn.Broker, address: address, verify: l.directory.VerifyMember}, c)
+	c.broker = newSourcedBroker(s, endpoint{id: conn.Broker, address: address, verify: l.directory.VerifyMember, question: l.directory.MemberQuestion}, c)
 	return c
 }
 

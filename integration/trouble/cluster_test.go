@@ -18,7 +18,8 @@ import (
 // cluster serves one topic of the Kafka model through mock brokers, in memory.
 //
 // Every response takes the round trip, but dials and handshakes take no time: sarama
-// holds a mutex through them, and a wait for a mutex stops the virtual clock.
+// holds a mutex through them, and a wait for a mutex stops the virtual clock. Our
+// question for the cluster's ID shares the round trip of ApiVersions, and so takes none either.
 type cluster struct {
 	roundTrip time.Duration
 	brokers   [nodes]*mocks.Broker
@@ -116,6 +117,9 @@ func (c *cluster) reply(node int32, request kmsg.Request) mocks.Reply {
 	switch request := request.(type) {
 	case *kmsg.MetadataRequest:
 		reply.Response = c.metadata()
+		if request.Topics != nil && len(request.Topics) == 0 {
+			reply.Delay = 0
+		}
 		if f := c.find(slowLookups, 0); f != nil {
 			reply.Delay += f.delay
 		}

@@ -167,7 +167,7 @@ func TestTheDirectoryFollowsMovesAndKeepsUnlistedBrokers(t *testing.T) {
 func TestABrokerOfAnotherClusterIsRefusedOnceOursIsKnown(t *testing.T) {
 	d := cluster.NewDirectory(sarama.NewConfig(), nil)
 	verify := func(id string) error {
-		return d.VerifyMember("b:1", func(kmsg.Request) (kmsg.Response, error) { return metadataOf(id, "b"), nil })
+		return d.VerifyMember("b:1", nil, func(kmsg.Request) (kmsg.Response, error) { return metadataOf(id, "b"), nil })
 	}
 	require.NoError(t, verify("theirs"))
 	d.Update(metadataOf("ours", "b"))

@@ -153,15 +153,25 @@ func (d *Directory) checkMember(address string, metadata *kmsg.MetadataResponse)
 	return nil
 }
 
-// VerifyMember asks a new connection's broker which cluster it is in. A Produce
-// request names none, so a broker of any cluster would take our records.
-func (d *Directory) VerifyMember(address string, roundTrip RoundTrip) error {
+// MemberQuestion returns the request that asks a broker which cluster it is in, or nil if ours has no ID.
+func (d *Directory) MemberQuestion() kmsg.Request {
 	if d.ClusterID() == "" {
 		return nil
 	}
-	response, err := roundTrip(protocol.MetadataRequest(d.conf, nil))
-	if err != nil {
-		return err
+	return protocol.MetadataRequest(d.conf, nil)
+}
+
+// VerifyMember is a [Verify] that refuses a broker of another cluster. A Produce
+// request names none, so a broker of any cluster would take our records.
+func (d *Directory) VerifyMember(address string, response kmsg.Response, roundTrip RoundTrip) (err error) {
+	if response == nil {
+		question := d.MemberQuestion()
+		if question == nil {
+			return nil
+		}
+		if response, err = roundTrip(question); err != nil {
+			return err
+		}
 	}
 	return d.checkMember(address, response.(*kmsg.MetadataResponse))
 }

@@ -40,8 +40,9 @@ type Conn interface {
 	Close()
 }
 
-// Verify checks a new socket before any other request is written to it.
-type Verify func(address string, roundTrip RoundTrip) error
+// Verify checks a new socket before any other request is written to it. early is the
+// response to [Directory.MemberQuestion], if the handshake has brought it.
+type Verify func(address string, early kmsg.Response, roundTrip RoundTrip) error
 
 // RoundTrip sends a request on one socket and waits for its response.
 type RoundTrip func(kmsg.Request) (kmsg.Response, error)

@@ -2,12 +2,16 @@ package handshake
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/protocol"
 )
+
+// earlyID is the correlation ID of [Params.Early], which sarama's never reach.
+const earlyID = math.MaxInt32
 
 // askVersions sends ApiVersions under our own name. It uses the request versions that sarama
 // would, so that sarama's requests before a login can be answered from these responses.
@@ -16,7 +20,7 @@ func (c *conn) askVersions() error {
 	if c.params.Config.Version.IsAtLeast(sarama.V3_9_0_0) {
 		version = 4
 	}
-	body, err := c.exchangeVersions(version, 0)
+	body, err := c.exchangeVersions(version, 0, c.params.Early)
 	if err != nil {
 		return err
 	}
@@ -33,24 +37,43 @@ func (c *conn) askVersions() error {
 			}
 		}
 	}
-	_, err = c.exchangeVersions(version, 1)
+	_, err = c.exchangeVersions(version, 1, nil)
 	return err
 }
 
-// exchangeVersions returns the body of the response to one request.
-func (c *conn) exchangeVersions(version int16, correlationID int32) ([]byte, error) {
+// exchangeVersions returns the body of the response to one request. early, unless it is nil,
+// is written with that request, and its response is kept for the session.
+func (c *conn) exchangeVersions(version int16, correlationID int32, early kmsg.Request) (body []byte, err error) {
 	formatter := kmsg.NewRequestFormatter(kmsg.FormatterClientID(c.params.Config.ClientID))
-	if _, err := c.Write(formatter.AppendRequest(nil, protocol.APIVersionsRequest(version), correlationID)); err != nil {
+	frames := formatter.AppendRequest(nil, protocol.APIVersionsRequest(version), correlationID)
+	if early != nil {
+		frames = append(frames, formatter.AppendRequest(nil, early, earlyID)...)
+	}
+	if _, err := c.Write(frames); err != nil {
 		return nil, err
 	}
-	var frame protocol.Buffer
 	limits := FrameLimits()
 	limits.Min = protocol.CorrelationIDBytes
-	if err := protocol.ReadFrame(c, &frame, limits, nil); err != nil {
-		return nil, err
+	for body == nil || early != nil {
+		var frame protocol.Buffer
+		if err := protocol.ReadFrame(c, &frame, limits, nil); err != nil {
+			return nil, err
+		}
+		switch id := correlationIDOf(frame.Bytes); {
+		case id == correlationID && body == nil:
+			body = frame.Bytes[protocol.ResponseHeaderBytes:]
+		case id == earlyID && early != nil:
+			if c.early, err = protocol.DecodeResponse(early, frame.Bytes[protocol.ResponseHeaderBytes:]); err != nil {
+				return nil, err
+			}
+			early = nil
+		default:
+			return nil, protocol.DecodingError("the response to ApiVersions has correlation ID %d, not %d", id, correlationID)
+		}
 	}
-	if id := int32(binary.BigEndian.Uint32(frame.Bytes[protocol.SizeBytes:])); id != correlationID {
-		return nil, protocol.DecodingError("the response to ApiVersions has correlation ID %d, not %d", id, correlationID)
-	}
-	return frame.Bytes[protocol.ResponseHeaderBytes:], nil
+	return body, nil
+}
+
+func correlationIDOf(response []byte) int32 {
+	return int32(binary.BigEndian.Uint32(response[protocol.SizeBytes:]))
 }

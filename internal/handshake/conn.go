@@ -21,7 +21,8 @@ type conn struct {
 	params  Params
 	ctx     context.Context
 	frames  chan []byte
-	timeout *time.Timer // restarted by each request
+	timeout *time.Timer   // restarted by each request
+	early   kmsg.Response // to Params.Early
 
 	// mu guards the fields below, since sarama may read on a goroutine of its own.
 	// It is never held across I/O.
@@ -140,7 +141,7 @@ func (c *conn) noteResponse(frame []byte) {
 	defer c.mu.Unlock()
 	c.unread = frame
 	e := c.pending
-	if e.request == nil || len(frame) < protocol.ResponseHeaderBytes {
+	if e.request == nil || len(frame) < protocol.ResponseHeaderBytes || correlationIDOf(frame) == earlyID {
 		return
 	}
 	e.body = frame[protocol.ResponseHeaderBytes:]
@@ -161,7 +162,7 @@ func (c *conn) session(err error) (Session, error) {
 	if err := cmp.Or(c.err, err); err != nil {
 		return Session{}, err
 	}
-	s := Session{Versions: c.params.Previous.Versions, apiVersionsFrames: c.apiVersionsFrames}
+	s := Session{Versions: c.params.Previous.Versions, Early: c.early, apiVersionsFrames: c.apiVersionsFrames}
 	for _, e := range c.last {
 		if err := s.update(e); err != nil {
 			return Session{}, err

@@ -45,6 +45,9 @@ type Params struct {
 	ErrTimeout  error
 	// Previous is the session that is being renewed, if any.
 	Previous Session
+	// Early, if set, shares the round trip of ApiVersions, so its version must be one that the
+	// broker is known to take. A broker takes no such request ahead of a SASL login.
+	Early kmsg.Request
 }
 
 // Handshake is one run of ApiVersions and SASL, with nothing else in flight.

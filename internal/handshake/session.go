@@ -20,6 +20,8 @@ type Session struct {
 	Versions protocol.Versions
 	// RenewAt is when to authenticate again, or zero if the session does not expire.
 	RenewAt time.Time
+	// Early is the response to [Params.Early], or nil.
+	Early kmsg.Response
 
 	// apiVersionsFrames are the broker's ApiVersions responses by request version.
 	// Sarama asks before each login, and is answered from here: that saves a round
