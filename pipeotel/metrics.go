@@ -19,9 +19,11 @@ const scope = "github.com/saramapipe/saramapipe/pipeotel"
 
 // Register has the provider read the producer's Stats at each collection, until the
 // registration is ended. attrs go on every point, and tell several producers apart.
+//
+// With Enable off, the assertion to Pipelined gives nil. That producer has no metrics.
 func Register(provider metric.MeterProvider, producer saramapipe.Pipelined, attrs ...attribute.KeyValue) (metric.Registration, error) {
-	if provider == nil || producer == nil {
-		return nil, errors.New("pipeotel: Register needs a provider and a producer")
+	if provider == nil {
+		return nil, errors.New("pipeotel: Register needs a provider")
 	}
 	meter := provider.Meter(scope)
 	i, err := newInstruments(meter)
@@ -30,6 +32,9 @@ func Register(provider metric.MeterProvider, producer saramapipe.Pipelined, attr
 	}
 	attrs = slices.Clone(attrs)
 	return meter.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
+		if producer == nil {
+			return nil
+		}
 		stats, p := producer.Stats(), points{observer, attrs}
 		i.observeProducer(p, &stats)
 		i.observeBrokers(p, &stats)

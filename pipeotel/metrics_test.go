@@ -90,7 +90,15 @@ func TestAnAttributeTellsTwoProducersApartUntilOneIsUnregistered(t *testing.T) {
 	require.NotContains(t, collect(t, reader), ofLogs)
 }
 
-func TestAMissingProducerIsRefused(t *testing.T) {
-	_, err := pipeotel.Register(sdk.NewMeterProvider(), nil)
-	require.ErrorContains(t, err, "needs a provider and a producer")
+func TestSaramasOwnProducerHasNoMetrics(t *testing.T) {
+	reader := sdk.NewManualReader()
+	registration, err := pipeotel.Register(sdk.NewMeterProvider(sdk.WithReader(reader)), nil)
+	require.NoError(t, err)
+	require.Empty(t, collect(t, reader))
+	require.NoError(t, registration.Unregister())
+}
+
+func TestAMissingProviderIsRefused(t *testing.T) {
+	_, err := pipeotel.Register(nil, fixed{})
+	require.ErrorContains(t, err, "needs a provider")
 }

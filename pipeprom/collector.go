@@ -13,6 +13,8 @@ import (
 
 // NewCollector returns a collector that reads the producer's Stats at each scrape. To
 // register several, give each a label of its own with [prometheus.WrapRegistererWith].
+//
+// With Enable off, the assertion to Pipelined gives nil. That producer has no metrics.
 func NewCollector(producer saramapipe.Pipelined) prometheus.Collector { return collector{producer} }
 
 type collector struct{ producer saramapipe.Pipelined }
@@ -60,6 +62,9 @@ func (collector) Describe(descs chan<- *prometheus.Desc) {
 }
 
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	if c.producer == nil {
+		return
+	}
 	report := func(m metric, value float64, labels ...string) {
 		metrics <- prometheus.MustNewConstMetric(m.desc, m.valueType, value, labels...)
 	}

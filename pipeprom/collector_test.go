@@ -70,3 +70,11 @@ func TestALabelTellsTwoProducersApart(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, families[0].GetMetric(), 2)
 }
+
+func TestSaramasOwnProducerLeavesTheScrapeIntact(t *testing.T) {
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(pipeprom.NewCollector(nil))
+	families, err := registry.Gather()
+	require.NoError(t, err)
+	require.Empty(t, families)
+}
