@@ -352,7 +352,7 @@ func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err erro
 		return address, false, cmp.Or(context.Cause(ctx), err)
 	}
 	b.enter(StateHandshaking, nil)
-	p := startPipeline(ctx, sock, b.settings, b.metrics, b.wake)
+	p := startPipeline(ctx, sock, b.settings, b.metrics, b.brokerID, b.wake)
 	err = p.runHandshake(b.earlyQuestion())
 	b.lastVersions = p.session.Versions
 	if err == nil && b.endpoint.verify != nil {

@@ -14,6 +14,8 @@ const (
 	bufferLimitWindow = time.Second
 	// noLeader is the broker of a partition that has none.
 	noLeader = -1
+	// noPartition stands for all of a topic's partitions, while they are not known.
+	noPartition = -1
 )
 
 var engineLimits = [...]Limit{
@@ -22,8 +24,14 @@ var engineLimits = [...]Limit{
 }
 
 func (l *loop) stats() Stats {
-	stats, troubles := l.snapshot()
+	lookups := l.observer.lookups.Current()
+	stats, troubles := l.snapshot(len(lookups) > 0)
 	l.observer.addCounts(&stats)
+	for topic, retry := range lookups {
+		if topic != "" {
+			troubles = append(troubles, engine.Health{Topic: topic, Partition: noPartition, Broker: noLeader, Err: retry.Err, Since: retry.Since})
+		}
+	}
 	for _, t := range troubles {
 		partition := PartitionStats{
 			Topic: t.Topic, Partition: t.Partition, Broker: t.Broker, Messages: t.Records,
@@ -41,7 +49,7 @@ func (l *loop) stats() Stats {
 }
 
 // snapshot is the part of stats that needs the lock.
-func (l *loop) snapshot() (Stats, []engine.Health) {
+func (l *loop) snapshot(lookupRetrying bool) (Stats, []engine.Health) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now, counters := time.Now(), l.engine.Counters()
@@ -69,7 +77,7 @@ func (l *loop) snapshot() (Stats, []engine.Health) {
 			Reconnects: broker.failures.Load(), Timeouts: broker.timeouts.Load(),
 		})
 	}
-	if limits[noLeader] == engine.LimitRetry {
+	if limits[noLeader] == engine.LimitRetry || lookupRetrying && stats.BufferedMessages > 0 {
 		stats.Brokers = append(stats.Brokers, BrokerStats{Broker: noLeader, Limit: LimitRetry})
 	}
 	return stats, l.engine.Troubles(now)

@@ -1,13 +1,13 @@
 package saramapipe
 
 import (
-	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
-	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/logging"
 	"github.com/saramapipe/saramapipe/internal/message"
@@ -17,8 +17,9 @@ import (
 
 // observer turns what a producer does into counts, log lines and calls of the user's hooks.
 type observer struct {
-	log   logging.Logger
-	hooks Hooks
+	log     logging.Logger
+	hooks   Hooks
+	lookups cluster.Retries
 
 	succeeded, failed, unknown              atomic.Int64
 	requests, batches, sentBytes, throttles atomic.Int64
@@ -114,10 +115,9 @@ func (o *observer) requestEncoded(conn *engineConn, request *engineRequest) *Req
 	return info
 }
 
-func (o *observer) requestAnswered(conn *engineConn, info *RequestInfo, partitions []engine.PartitionResponse, throttle time.Duration) {
+func (o *observer) requestAnswered(info *RequestInfo, partitions []engine.PartitionResponse, throttle time.Duration) {
 	if throttle > 0 {
 		o.throttles.Add(1)
-		o.log.Log(slog.LevelWarn, "throttled by a quota", logging.Broker(conn.Broker), slog.Duration("pause", throttle))
 	}
 	if info == nil {
 		return
@@ -150,6 +150,11 @@ func logLostConnection(log logging.Logger, broker int32, address string, wasRead
 	log.Log(slog.LevelWarn, text, appendCause(append(brokerAttr(broker), logging.Address(address)), cause, "")...)
 }
 
+func logThrottle(log logging.Logger, broker int32, address string, request kmsg.Key, pause time.Duration) {
+	log.Log(slog.LevelWarn, "throttled by a quota",
+		append(brokerAttr(broker), logging.Address(address), logging.Request(request), slog.Duration("pause", pause))...)
+}
+
 // brokerAttr is empty for a broker that is not known.
 func brokerAttr(id int32) []slog.Attr {
 	if id == metrics.NoBroker {
@@ -159,12 +164,7 @@ func brokerAttr(id int32) []slog.Attr {
 }
 
 func appendCause(attrs []slog.Attr, cause error, brokerMessage string) []slog.Attr {
-	if cause != nil {
-		attrs = append(attrs, logging.Err(cause))
-	}
-	if code, ok := errors.AsType[sarama.KError](cause); ok {
-		attrs = append(attrs, slog.Int("code", int(code)))
-	}
+	attrs = append(attrs, logging.Cause(cause)...)
 	if brokerMessage != "" {
 		attrs = append(attrs, slog.String("broker_message", brokerMessage))
 	}

@@ -182,7 +182,7 @@ func TestEachSetbackIsLogged(t *testing.T) {
 		reply func(int) mocks.Reply
 		want  [][]string
 	}{
-		"throttle": {kmsg.Produce, only(0, mocks.Reply{Throttle: time.Second}), [][]string{{"WARN throttled by a quota broker=1 pause=1s"}}},
+		"throttle": {kmsg.Produce, only(0, mocks.Reply{Throttle: time.Second}), [][]string{{"WARN throttled by a quota broker=1 address=", "request=Produce pause=1s"}}},
 		"hang-up": {kmsg.Produce, only(0, mocks.Reply{Drop: true, HangUp: true}), [][]string{
 			{"WARN the connection failed broker=1 address=", "error=EOF"}, {"WARN retrying " + where + " error=EOF"},
 		}},

@@ -36,6 +36,7 @@ type pipeline struct {
 	socket    *socket.Socket
 	settings  *settings
 	metrics   *metrics.Conn
+	brokerID  func() int32 // for the log
 	timeouts  timeouts
 	formatter *kmsg.RequestFormatter
 	inFlight  inflightQueue
@@ -63,12 +64,13 @@ type pipeline struct {
 }
 
 // startPipeline starts the reader. The caller is the writer, and must call close.
-func startPipeline(ctx context.Context, sock *socket.Socket, s *settings, m *metrics.Conn, wake syncx.Signal) *pipeline {
+func startPipeline(ctx context.Context, sock *socket.Socket, s *settings, m *metrics.Conn, brokerID func() int32, wake syncx.Signal) *pipeline {
 	p := &pipeline{
 		socket:    sock,
 		timeouts:  timeouts{write: s.sarama.Net.WriteTimeout, response: s.RequestTimeout},
 		settings:  s,
 		metrics:   m,
+		brokerID:  brokerID,
 		outer:     ctx,
 		formatter: kmsg.NewRequestFormatter(kmsg.FormatterClientID(s.sarama.ClientID)),
 		inFlight:  inflightQueue{ring: make([]*call, s.MaxInFlight)},
@@ -336,7 +338,11 @@ func (p *pipeline) decode(c *call, frame *protocol.Buffer) error {
 	if err != nil {
 		return err
 	}
+	key, throttle := kmsg.Key(c.request.Key()), protocol.Throttle(response)
 	p.inFlight.setResponse(c, response, time.Now())
-	p.metrics.ResponseRead(len(bytes), protocol.Throttle(response))
+	p.metrics.ResponseRead(len(bytes), throttle)
+	if throttle > 0 {
+		logThrottle(p.settings.log, p.brokerID(), p.socket.Address, key, throttle)
+	}
 	return nil
 }

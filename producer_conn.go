@@ -90,7 +90,7 @@ func (c *produceConn) requestDone(request *engineRequest, sent *call, info *Requ
 				partitions[i].NotAtomic = true
 			}
 		}
-		c.loop.observer.requestAnswered(c.engineConn, info, partitions, protocol.Throttle(response))
+		c.loop.observer.requestAnswered(info, partitions, protocol.Throttle(response))
 		request.HandshakeRTT = sent.handshakeRTT
 		c.loop.onResponse(request, partitions, protocol.Throttle(response))
 	}

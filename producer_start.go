@@ -68,7 +68,10 @@ func newProducer(ctx context.Context, s *settings, seeds []string, client *saram
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 
-	lookups := cluster.Config{Sarama: s.sarama, Directory: directory, Network: l.links, RequestTimeout: s.RequestTimeout, Log: s.log}
+	lookups := cluster.Config{
+		Sarama: s.sarama, Directory: directory, Network: l.links, RequestTimeout: s.RequestTimeout,
+		Log: s.log, Retries: &l.observer.lookups,
+	}
 	refresher := cluster.NewRefresher(cluster.RefresherConfig{
 		Config: lookups, Sink: l, Topics: topics, Wanted: l.metadataWanted, Retry: s.metadataRetry,
 	})

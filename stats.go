@@ -48,8 +48,8 @@ type Stats struct {
 	// TCP window, and were completed in their turn. UploadsTakenBack counts those that were
 	// not, and so were never written.
 	UploadsReleased, UploadsTakenBack int64
-	// Brokers lists the brokers that records have been sent to, by ID. While
-	// records wait for their partition to have a leader, broker -1 comes last.
+	// Brokers lists the brokers that records have been sent to, by ID. Broker -1 comes last
+	// while records wait on retries for a leader, their topic or a transaction's coordinator.
 	Brokers []BrokerStats
 	// Connections lists the produce connections, by broker.
 	Connections []ConnectionStats
@@ -61,7 +61,9 @@ type Stats struct {
 // until a batch is acknowledged, or until it has had no messages or failures for a
 // minute, and for as long as Unnumbered or OldTimestamps holds.
 type PartitionStats struct {
-	Topic     string
+	Topic string
+	// Partition is -1 while the lookup of the topic's partitions is being retried. Messages
+	// is then 0.
 	Partition int32
 	// Broker is the ID of its leader, or -1 if it has none.
 	Broker int32

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/retry"
 	"github.com/saramapipe/saramapipe/internal/syncx"
@@ -60,7 +61,7 @@ func (l *Lists) RefreshMetadata(names ...string) error {
 		if name == "" || len(name) > math.MaxInt16 {
 			return sarama.ErrInvalidTopic
 		}
-		err := l.refresher.withRetries(l.ctx, func() (retry.Next, error) {
+		err := l.refresher.withRetries(l.ctx, name, func() (retry.Next, error) {
 			code, err := l.refresher.lookUp(l.ctx, name)
 			if err != nil || code == sarama.ErrNoError {
 				return retryIfOutOfBrokers(err), err
@@ -91,7 +92,8 @@ func retryIfOutOfBrokers(err error) retry.Next {
 }
 
 // withRetries runs attempt within Metadata.Retry, and begins none after Metadata.Timeout.
-func (r *Refresher) withRetries(ctx context.Context, attempt func() (retry.Next, error)) error {
+// name is the topic that is looked up, if it is only one.
+func (r *Refresher) withRetries(ctx context.Context, name string, attempt func() (retry.Next, error)) error {
 	waits, timeout := ctx, r.Sarama.Metadata.Timeout
 	if timeout > 0 {
 		if r.Retry.BackoffFunc == nil {
@@ -110,10 +112,12 @@ func (r *Refresher) withRetries(ctx context.Context, attempt func() (retry.Next,
 			return next, err
 		}
 	}
+	watch := r.Watch(name)
+	defer watch.End()
 	var latest error
 	err := r.Retry.Do(waits, attempt, func(err error) {
 		latest = err
-		r.Log.Debugf("Metadata is to be retried: %v", err)
+		watch.Retrying(kmsg.Metadata, err)
 	})
 	if ctx.Err() == nil && waits.Err() != nil && err == context.Cause(waits) { //nolint:errorlint // that very value
 		return latest

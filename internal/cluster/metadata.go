@@ -112,7 +112,7 @@ func NewRefresher(conf RefresherConfig) *Refresher {
 // as that does. It must not run beside Run.
 func (r *Refresher) Bootstrap(ctx context.Context) error {
 	r.followsAll = true
-	return r.withRetries(ctx, func() (retry.Next, error) {
+	return r.withRetries(ctx, "", func() (retry.Next, error) {
 		_, err := r.fetch(ctx, query{all: true, isFinal: isLoginRefused})
 		return retryIfOutOfBrokers(err), err
 	})

@@ -54,4 +54,5 @@ type Config struct {
 	Network        Network
 	RequestTimeout time.Duration
 	Log            logging.Logger
+	Retries        *Retries // may be nil
 }

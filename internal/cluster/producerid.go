@@ -79,13 +79,15 @@ func (p *ProducerIDs) Require(ctx context.Context, policy retry.Policy) error {
 	if p.first != nil && p.withdraw() {
 		p.first = nil
 	}
+	watch := p.Watch("")
+	defer watch.End()
 	return policy.Do(ctx, func() (retry.Next, error) {
 		err := p.fetch(ctx)
 		if err == nil || isFinal(err) {
 			return retry.Stop, err
 		}
 		return retry.Again, err
-	}, p.logFailure)
+	}, func(err error) { watch.Retrying(kmsg.InitProducerID, err) })
 }
 
 // Run gets an ID whenever one is wanted, and asks until it has one or ctx ends.
@@ -115,7 +117,7 @@ func (p *ProducerIDs) Run(ctx context.Context) {
 		if err == nil || ctx.Err() != nil {
 			continue
 		}
-		p.logFailure(err)
+		p.Log.Debugf("getting a producer ID failed: %v", err) // The sink warns of what that leads to.
 		// Without Idempotent, the engine waits only a second for an ID anyway, and a
 		// retriable failure may pass within it.
 		required := p.Sarama.Producer.Idempotent
@@ -182,8 +184,6 @@ func (p *ProducerIDs) accept(response kmsg.Response, clusterID string) error {
 	}
 	return err
 }
-
-func (p *ProducerIDs) logFailure(err error) { p.Log.Debugf("getting a producer ID failed: %v", err) }
 
 // isUnlisted reports whether a broker's ApiVersions lacks the request.
 func isUnlisted(err error) bool { return errors.Is(err, sarama.ErrUnsupportedVersion) }

@@ -117,9 +117,9 @@ func (c *Client) do(ctx context.Context, call call) (response kmsg.Response, out
 		outcome.Refused = code
 		return retry.Stop, code
 	}
-	outcome.Err = c.policy.Do(ctx, attempt, func(err error) {
-		c.conf.Log.Debugf("%s is to be retried: %v", kmsg.NameForKey(request.Key()), err)
-	})
+	watch := c.conf.Watch("")
+	defer watch.End()
+	outcome.Err = c.policy.Do(ctx, attempt, func(err error) { watch.Retrying(kmsg.Key(request.Key()), err) })
 	return response, outcome
 }
 

@@ -39,11 +39,18 @@ func identify(text string, attrs []slog.Attr) identity {
 }
 
 // innermost leaves out what differs between repeats of a failure, such as a socket's port.
+// Of joined errors, the last is the cause.
 func innermost(err error) error {
-	for inner := err; inner != nil; inner = errors.Unwrap(err) {
-		err = inner
+	inner := errors.Unwrap(err)
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, last := range joined.Unwrap() {
+			inner = last
+		}
 	}
-	return err
+	if inner == nil {
+		return err
+	}
+	return innermost(inner)
 }
 
 // folder lets the first of equal lines through, and counts the others.

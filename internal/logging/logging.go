@@ -4,12 +4,14 @@ package logging
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/panics"
 )
@@ -63,8 +65,22 @@ func Partition(index int32) slog.Attr { return slog.Int(keyPartition, int(index)
 // Err is the attribute for a line's cause.
 func Err(cause error) slog.Attr { return slog.Any(keyError, cause) }
 
-// Log logs a constant text. Two lines are the same if they agree in that, and in the
-// attributes of this package.
+// Cause is the attributes for a cause and for Kafka's code in it, as far as they exist.
+func Cause(cause error) (attrs []slog.Attr) {
+	if cause != nil {
+		attrs = append(attrs, Err(cause))
+	}
+	if code, ok := errors.AsType[sarama.KError](cause); ok {
+		attrs = append(attrs, slog.Int("code", int(code)))
+	}
+	return attrs
+}
+
+// Request is the attribute for a kind of request.
+func Request(key kmsg.Key) slog.Attr { return slog.String("request", key.Name()) }
+
+// Log logs a constant text. Two lines are the same if they agree in that, and in their
+// broker, address, topic, partition and cause.
 func (l Logger) Log(level slog.Level, text string, attrs ...slog.Attr) {
 	record := slog.NewRecord(time.Now(), level, text, 0)
 	record.AddAttrs(attrs...)

@@ -73,6 +73,17 @@ func TestRepeatsAreCountedUntilTheyStop(t *testing.T) {
 	})
 }
 
+func TestJoinedErrorsAreFoldedByTheirLastCause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, logger := newRecorder()
+		for port := range 5 {
+			logger.Log(slog.LevelWarn, "failed", logging.Err(errors.Join(io.ErrNoProgress, fmt.Errorf("port %d: %w", port, io.EOF))))
+		}
+		require.Len(t, r.take(), 1)
+		<-logger.Flush()
+	})
+}
+
 func TestAWideOutageNamesSomePartitionsAndHidesNoOtherCause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, logger := newRecorder()
