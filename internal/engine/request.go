@@ -91,7 +91,7 @@ func (r *Request[M]) fill() {
 	maxBytes := min(opts.MaxRequestBytes, s.MaxBytes-c.bytesInFlight)
 	maxBatches := math.MaxInt
 	if !c.isBacklogged() {
-		maxBatches = s.MaxBatches(c.queue())
+		maxBatches = max(s.MaxBatches(c.queue()), 1) // The queue's count leaves out resends.
 	}
 	r.Batches = make([]RequestBatch[M], 0, max(c.ready[demandIdle]+c.ready[demandPipelined], 1))
 	var late []*Partition[M]
