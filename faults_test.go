@@ -98,3 +98,16 @@ func TestStatsNameWhatLimitsABroker(t *testing.T) {
 		})
 	}
 }
+
+// After a slow response, a request takes only a share of the batches that are ready.
+func TestALoneResendLeavesAfterASlowResponse(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		replies := []mocks.Reply{{Delay: time.Millisecond}, {Delay: time.Second}, {Drop: true, HangUp: true}, {}}
+		f.on(kmsg.Produce, func(n int) mocks.Reply { return replies[n] })
+		p := f.producer()
+		for i := range 3 {
+			require.NoError(f, <-f.send(p, numbered(i)))
+		}
+		f.requireLog(3)
+	})
+}
