@@ -20,13 +20,10 @@ type Conn[M any] struct {
 	inFlight                       int
 	batchesInFlight, bytesInFlight int
 	slot                           time.Time // its turn under MaxRequestRate, if it has reserved one
-	lost                           bool      // a request was lost since it last connected
-	lostAt                         time.Time
-	lostToBacklog                  bool  // and that was for being behind our own requests
-	silence                        error // or for the broker's long silence, with this error
-	unmeasured                     bool  // no response has come since lostAt
-	priced                         bool  // the next request has waited for its price
-	overfull                       bool  // the last request could not hold all that was ready
+	loss                           loss
+	unmeasured                     bool // the latest request was lost or timed out, which says nothing of the link
+	priced                         bool // the next request has waited for its price
+	overfull                       bool // the last request could not hold all that was ready
 	// connected is set by the first call of Next after a dial.
 	connected bool
 	members   int // partitions that are assigned to it
@@ -117,8 +114,8 @@ func (c *Conn[M]) wake() {
 // window's worth would wait out a budget of its own.
 func (e *Engine[M]) OnDisconnected(c *Conn[M], idle bool, now time.Time) {
 	e.now = now
-	silence := c.silence
-	c.connected, c.lost, c.silence = false, false, nil
+	silence := c.loss.silence
+	c.connected, c.loss = false, loss{at: c.loss.at}
 	for _, p := range e.partitions {
 		if p.conn != c {
 			continue

@@ -132,19 +132,3 @@ func (c *Conn[M]) isTooLate(b *batch[M], bytes int) bool {
 	drain := c.flow.Drain(bytes)
 	return drain < timeout && c.engine.now.Sub(b.accepted)+drain > timeout
 }
-
-// waitedLong reports whether a request has taken longer than flow control intends.
-func (r *Request[M]) waitedLong() bool {
-	e := r.conn.engine
-	return e.now.Sub(r.sentAt) > flow.Horizon(e.opts.RequestTimeout)
-}
-
-// wasBehindBacklog reports whether a lost request had spent much of its time
-// behind our own: those before it, or those on the broker's other connections.
-// It takes progress since the last loss, so a silent broker still uses up retries.
-func (r *Request[M]) wasBehindBacklog() bool {
-	e, lastAck := r.conn.engine, r.conn.broker.sampler.LastResponse()
-	horizon := flow.Horizon(e.opts.RequestTimeout)
-	shared := r.shared || r.conn.broker.active > 1
-	return r.waitedLong() && lastAck.After(r.conn.lostAt) && (shared || lastAck.Sub(r.sentAt) > horizon)
-}

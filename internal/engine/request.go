@@ -188,49 +188,6 @@ func (e *Engine[M]) OnWritten(r *Request[M], now time.Time) {
 	r.endAlike(PartitionResponse{Offset: -1, AppendTime: -1}, errcode.Class{Action: errcode.Accept})
 }
 
-// OnLost ends a request whose connection failed. maybeWritten is false only if no
-// byte of it reached the socket.
-func (e *Engine[M]) OnLost(r *Request[M], cause error, maybeWritten bool, now time.Time) {
-	e.now = now
-	if r.upload != nil {
-		r.upload.onLost()
-		return
-	}
-	c := r.conn
-	if !c.lost {
-		c.lost, c.lostToBacklog, c.lostAt = true, r.wasBehindBacklog(), now
-		c.unmeasured = true
-		c.flow.OnLoss(r.token, now)
-		if r.waitedLong() && !c.lostToBacklog {
-			c.silence = cause
-		}
-	}
-	c.broker.sampler.Restart()
-	response := PartitionResponse{Err: cause}
-	class := errcode.Class{Action: errcode.Retry, MaybeWritten: maybeWritten, Refresh: errcode.RefreshIfRepeated}
-	if c.lostToBacklog {
-		r.endBehindBacklog(response, class)
-	} else {
-		r.endAlike(response, class)
-	}
-}
-
-// endBehindBacklog ends a lost request, and counts no retry for the batches that are excused.
-func (r *Request[M]) endBehindBacklog(response PartitionResponse, class errcode.Class) {
-	for _, a := range r.Batches {
-		if !a.owner.excuse(a.batch) {
-			a.owner.endAttempt(a.batch, &response, class)
-			continue
-		}
-		a.batch.cause = response.Err
-		a.owner.observeRetry(response.Err)
-		a.owner.stream.OnError(a.batch, class.MaybeWritten)
-		a.owner.advance()
-	}
-	r.end()
-	r.conn.broker.shrinkTo(1)
-}
-
 func (r *Request[M]) endAlike(response PartitionResponse, class errcode.Class) {
 	for _, a := range r.Batches {
 		a.owner.endAttempt(a.batch, &response, class)
