@@ -51,6 +51,7 @@ linters:
             - cmp
             - errors
             - slices
+            - time
             - github.com/IBM/sarama
             - github.com/saramapipe/saramapipe/internal/errcode
         # The layers of docs/architecture.md, from the bottom up. None may import the root.

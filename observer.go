@@ -152,7 +152,7 @@ func logLostConnection(log logging.Logger, broker int32, address string, wasRead
 
 func logThrottle(log logging.Logger, broker int32, address string, request kmsg.Key, pause time.Duration) {
 	log.Log(slog.LevelWarn, "throttled by a quota",
-		append(brokerAttr(broker), logging.Address(address), logging.Request(request), slog.Duration("pause", pause))...)
+		append(brokerAttr(broker), logging.Address(address), logging.Request(request.Name()), slog.Duration("pause", pause))...)
 }
 
 // brokerAttr is empty for a broker that is not known.

@@ -82,7 +82,7 @@ func (w *Watch) Retrying(request kmsg.Key, cause error) {
 		w.log.Debugf("%s is to be retried: %v", request.Name(), cause)
 		return
 	}
-	attrs := []slog.Attr{logging.Request(request)}
+	attrs := []slog.Attr{logging.Request(request.Name())}
 	if w.retry.Topic != "" {
 		attrs = append(attrs, logging.Topic(w.retry.Topic))
 	}

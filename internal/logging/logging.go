@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/panics"
 )
@@ -77,7 +76,7 @@ func Cause(cause error) (attrs []slog.Attr) {
 }
 
 // Request is the attribute for a kind of request.
-func Request(key kmsg.Key) slog.Attr { return slog.String("request", key.Name()) }
+func Request(name string) slog.Attr { return slog.String("request", name) }
 
 // Log logs a constant text. Two lines are the same if they agree in that, and in their
 // broker, address, topic, partition and cause.
