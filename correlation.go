@@ -55,5 +55,6 @@ func (q *inflightQueue) setResponse(c *call, response kmsg.Response, now time.Ti
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	c.response = response
+	q.turn, q.answeredAt = min(now.Sub(c.sentAt), now.Sub(q.answeredAt)), now
 	q.throttle(protocol.Throttle(response), now)
 }

@@ -28,6 +28,7 @@ type call struct {
 	release func() (released bool, askAgain time.Time)
 
 	id       int32
+	sentAt   time.Time
 	deadline time.Time
 	metrics  metrics.Request
 	versions protocol.Versions // of the connection that carried it
@@ -68,6 +69,10 @@ type inflightQueue struct {
 	draining        bool // the writer waits for the queue to be empty
 	sentWithoutAcks bool // some request that expects no response has been sent
 
+	answeredAt time.Time
+	// turn is how long the latest call to be answered was the oldest.
+	turn time.Duration
+
 	throttledUntil time.Time
 	writeDeadline  time.Time // zero unless a write is under way
 }
@@ -79,6 +84,14 @@ func (q *inflightQueue) status() (count int, throttledUntil time.Time) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.count, q.throttledUntil
+}
+
+// responseTime returns how long a request that is written now would wait for its
+// response, if it and those in flight each take as long as the latest.
+func (q *inflightQueue) responseTime() time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return time.Duration(q.count+1) * q.turn
 }
 
 // drained reports whether the queue is empty. If not, pop will tell when it is.
@@ -98,6 +111,7 @@ func (q *inflightQueue) register(c *call, now time.Time, limits timeouts) (id in
 	if c.release == nil {
 		c.id = q.ids.take()
 	}
+	c.sentAt = now
 	q.startClocks(c, now, limits)
 	if c.expectsResponse() {
 		q.ring[(q.head+q.count)%len(q.ring)] = c

@@ -50,7 +50,7 @@ type pipeline struct {
 	// Only the writer uses these.
 	session     handshake.Session
 	renewedAt   time.Time
-	sessionUsed bool // a request has been written since the last handshake
+	sessionUsed bool // the source has been asked for a request since the last handshake
 	served      bool // the write loop has taken a request
 	// lastUpload is how long the latest request was held, if it was an upload.
 	lastUpload time.Duration
@@ -128,13 +128,14 @@ func (p *pipeline) writeLoop(source requestSource) error {
 			}
 		case count < len(p.inFlight.ring):
 			var c *call
+			p.sessionUsed = true
 			if c, askAgain = source.next(); c != nil {
 				if c.release == nil {
 					p.write(c)
 				} else {
 					p.upload(c, timer)
 				}
-				lastBusy, p.sessionUsed, p.served = now, true, true
+				lastBusy, p.served = now, true
 				continue
 			}
 		}
@@ -258,10 +259,14 @@ func (p *pipeline) runHandshake(early kmsg.Request) (err error) {
 	return err
 }
 
-// renewalDue is false until the session has carried a request, so that even the
-// shortest one makes progress. It leaves time for an upload twice as long as the last.
+// renewalDue reports whether the next request might reach the broker too late, behind
+// those in flight or as an upload twice as long as the last. It is false right after a
+// handshake, so that even the shortest session makes progress.
 func (p *pipeline) renewalDue(now time.Time) bool {
-	return p.sessionUsed && !p.session.RenewAt.IsZero() && !now.Add(2*p.lastUpload).Before(p.session.RenewAt)
+	if !p.sessionUsed || p.session.RenewAt.IsZero() {
+		return false
+	}
+	return !now.Add(p.inFlight.responseTime() + 2*p.lastUpload).Before(p.session.RenewAt)
 }
 
 // renewSession authenticates again on the same connection (KIP-368).

@@ -25,28 +25,39 @@ type redialling struct {
 	adjust    func(kmsg.Request, *mocks.Reply)
 }
 
-func (f *fixture) startRedialling() *redialling {
-	r := &redialling{clusterID: "ours", adjust: func(kmsg.Request, *mocks.Reply) {}}
-	broker, err := f.pipe.NewAsyncBroker(f.client(), mocks.BrokerID)
+// metadataWithClusterID returns a source of the mock broker's metadata, which has no cluster ID of its own.
+func (f *fixture) metadataWithClusterID() func(clusterID string) kmsg.Response {
+	client := f.client()
+	broker, err := f.pipe.NewAsyncBroker(client, mocks.BrokerID)
 	require.NoError(f, err)
 	listed, err := broker.Do(f.Context(), kmsg.NewPtrMetadataRequest())
 	require.NoError(f, err)
 	require.NoError(f, broker.Close())
+	require.NoError(f, client.Close())
+	return func(clusterID string) kmsg.Response {
+		metadata := *listed.(*kmsg.MetadataResponse)
+		metadata.ClusterID = &clusterID
+		return &metadata
+	}
+}
+
+func (f *fixture) startRedialling() *redialling {
+	r := &redialling{clusterID: "ours", adjust: func(kmsg.Request, *mocks.Reply) {}}
+	metadataOf := f.metadataWithClusterID()
 	f.broker.Script(func(request kmsg.Request) mocks.Reply {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		reply := mocks.Reply{Delay: redialRoundTrip}
 		if request.Key() == kmsg.Metadata.Int16() {
-			metadata := *listed.(*kmsg.MetadataResponse)
-			metadata.ClusterID = new(r.clusterID)
-			reply.Response = &metadata
+			reply.Response = metadataOf(r.clusterID)
 		}
 		r.adjust(request, &reply)
 		return reply
 	})
 	f.pipe.IdleTimeout = time.Second
-	r.SyncProducer, err = f.pipe.NewSyncProducer(f.addrs(), f.conf)
+	p, err := f.pipe.NewSyncProducer(f.addrs(), f.conf)
 	require.NoError(f, err)
+	r.SyncProducer = p
 	f.Cleanup(func() { assert.NoError(f, r.Close()) })
 	require.NoError(f, r.send(0))
 	time.Sleep(2 * f.pipe.IdleTimeout)

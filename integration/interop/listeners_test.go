@@ -42,8 +42,10 @@ var (
 	saslBrief = listener{name: "BRIEF", sasl: true, session: briefSession}
 	// saslBriefTLS hides its frames from the link.
 	saslBriefTLS = listener{name: "BRIEFTLS", tls: true, sasl: true, session: briefSession}
+	// saslBulkTLS has sessions that hold several uploads, even on a busy machine.
+	saslBulkTLS = listener{name: "BULKTLS", tls: true, sasl: true, session: 4 * briefSession}
 
-	listeners = []listener{plaintext, reserved, serverTLS, mutualTLS, saslOnly, saslTLS, saslBrief, saslBriefTLS}
+	listeners = []listener{plaintext, reserved, serverTLS, mutualTLS, saslOnly, saslTLS, saslBrief, saslBriefTLS, saslBulkTLS}
 )
 
 func (l listener) protocol() string {

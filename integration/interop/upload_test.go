@@ -18,16 +18,19 @@ func TestUploadsOverTLS(t *testing.T) {
 	assert.Zero(t, f.Producer.Stats().Retries)
 }
 
-// A session here is not much longer than an upload, so some are renewed in time and some end under one.
+// A login without a new connection is a renewal. Sessions that end under an upload are tested
+// on the virtual clock: here the machine's load would decide whether uploads are worth keeping.
 func TestUploadsOutlastSessions(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, saslBriefTLS)
-	f.logIn(withSCRAM512)
-	f.UseWindow()
+	const connections = 4 // the first, and the spares of a trial
+	f := newFixture(t, saslBulkTLS)
+	v := f.logIn(withSCRAM512)
+	link := f.UseWindow()
 	f.Conf.Producer.Retry.Max = 1000
 	f.start()
 	bulk := f.NewBulk()
-	bulk.KeepUntilReleased(24)
+	bulk.KeepUntilReleased(1)
+	bulk.KeepUntil("renewals", func() bool { return int(v.fetches.Load())-link.Stats().Accepted >= connections })
+	bulk.KeepUntilReleased(8)
 	bulk.Finish()
-	t.Logf("%+v", f.Producer.Stats())
 }

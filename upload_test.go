@@ -1,0 +1,175 @@
+package saramapipe_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/mocks"
+)
+
+// A batch of one such record takes eight round trips to pass the gateway's window.
+const (
+	bulkRecordBytes = 8 * gatewayWindow
+	bulkBatchTime   = 8 * gatewayRoundTrip
+)
+
+var bulkPadding = make(sarama.ByteEncoder, bulkRecordBytes)
+
+// beginBulk hands a new producer a backlog of full batches, with one numbered message in each.
+func (f *fixture) beginBulk(batches int) (p *saramapipe.Producer, results []<-chan error) {
+	f.conf.Producer.MaxMessageBytes = bulkRecordBytes + 1000
+	p = f.producer()
+	for i := range batches {
+		msg := numbered(i)
+		msg.Key = bulkPadding
+		results = append(results, f.send(p, msg))
+	}
+	return p, results
+}
+
+// sendBulk returns when the backlog is in the log, in order.
+func (f *fixture) sendBulk(batches int) (stats saramapipe.Stats, took time.Duration) {
+	f.Helper()
+	p, results := f.beginBulk(batches)
+	began := time.Now()
+	for _, result := range results {
+		require.NoError(f, <-result)
+	}
+	f.requireLog(batches)
+	return p.Stats(), time.Since(began)
+}
+
+func TestUploadsKeepTheirGainThroughSessionsOfAFewBatches(t *testing.T) {
+	const batches = 60
+	for _, session := range []time.Duration{0, 3 * bulkBatchTime, 8 * bulkBatchTime} {
+		t.Run(fmt.Sprint(session), func(t *testing.T) {
+			inBubble(t, func(f *fixture) {
+				g := f.behindGateway(session)
+				stats, took := f.sendBulk(batches)
+				assert.Zero(f, g.expiredRequests())
+				assert.Zero(f, stats.Retries)
+				assert.Less(f, took, batches*bulkBatchTime/3)
+			})
+		})
+	}
+}
+
+func TestABacklogGetsThroughSessionsThatEndUnderItsUploads(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		const batches = 30
+		f.behindGateway(bulkBatchTime * 3 / 2)
+		stats, took := f.sendBulk(batches)
+		assert.Positive(f, stats.UploadsTakenBack)
+		assert.Less(f, took, batches*bulkBatchTime*3/2, "a redial for every other batch")
+	})
+}
+
+// A connection that is opened for a refresh carries that within its check of the cluster's ID.
+func TestASessionThatEndedUnusedCostsNoRetry(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		const session = time.Minute
+		f.conf.Producer.Retry.Max, f.conf.Metadata.RefreshFrequency = 0, 5*session
+		f.pipe.IdleTimeout = 3 * session
+		g := f.behindGateway(session)
+		p := f.producer()
+		require.NoError(f, <-f.send(p, numbered(0)))
+		time.Sleep(f.conf.Metadata.RefreshFrequency + 2*session)
+		require.Equal(f, 1, f.broker.Connections(), "the refresh's")
+		assert.NoError(f, <-f.send(p, numbered(1)))
+		assert.Zero(f, g.expiredRequests())
+	})
+}
+
+// A request waits in the socket behind those before it, and must still arrive within the session.
+func TestABacklogOnOneConnectionRenewsItsSessionInTime(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		const batches = 30
+		f.pipe.Connections, f.conf.Producer.Retry.Max = 1, 0
+		g := f.behindGateway(8 * bulkBatchTime)
+		_, took := f.sendBulk(batches)
+		assert.Zero(f, g.expiredRequests())
+		assert.Equal(f, 1, g.dialCount())
+		assert.Less(f, took, batches*bulkBatchTime*11/10)
+	})
+}
+
+// The engine's simulation has such faults too, but no sockets, sessions or goroutines.
+func TestResultsMatchTheLogWhateverMeetsAnUpload(t *testing.T) {
+	var released, takenBack int64
+	for seed := range uint64(12) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			inBubble(t, func(f *fixture) {
+				random := rand.New(rand.NewPCG(seed, 0))
+				f.pipe.Connections, f.conf.Producer.Retry.Max = 5*random.IntN(2), 100
+				g := f.behindGateway(time.Duration(random.IntN(3)) * 4 * bulkBatchTime)
+				p, results := f.beginBulk(50)
+				for waited := 0; p.Stats().UploadsReleased == 0; waited++ {
+					require.Less(f, waited, 300, "no upload is released")
+					time.Sleep(gatewayRoundTrip)
+				}
+				for range 6 {
+					time.Sleep(time.Duration(random.Int64N(int64(bulkBatchTime))))
+					g.misbehave(random)
+				}
+				ctx, cancel := context.WithTimeout(f.Context(), []time.Duration{0, time.Hour}[random.IntN(2)])
+				defer cancel()
+				f.checkAgainstLog(results, p.Shutdown(ctx) != nil)
+				stats := p.Stats()
+				released, takenBack = released+stats.UploadsReleased, takenBack+stats.UploadsTakenBack
+			})
+		})
+	}
+	assert.Positive(t, released)
+	assert.Positive(t, takenBack)
+}
+
+func (g *gateway) misbehave(random *rand.Rand) {
+	replies := []mocks.Reply{
+		{Drop: true, HangUp: true},
+		{Err: sarama.ErrNotLeaderForPartition},
+		{Throttle: bulkBatchTime},
+		{Delay: 5 * bulkBatchTime},
+	}
+	switch fault, some := random.IntN(len(replies)+2), 1+random.IntN(4); fault {
+	case len(replies):
+		g.cut(func(number int) bool { return number%some == 0 })
+	case len(replies) + 1:
+		g.locked(func() { g.limit = 2 * some })
+	default:
+		g.locked(func() { g.next = &replies[fault] })
+	}
+}
+
+// checkAgainstLog allows failures only if a Shutdown has cut the backlog short.
+func (f *fixture) checkAgainstLog(results []<-chan error, cutShort bool) {
+	errs := make([]error, len(results))
+	for i, result := range results {
+		errs[i] = <-result
+	}
+	time.Sleep(time.Minute) // for what is still on its way
+	log := f.broker.Messages(topic, 0)
+	for i, msg := range log {
+		require.Equal(f, strconv.Itoa(i), string(msg.Value))
+	}
+	for i, err := range errs {
+		assert.Empty(f, results[i], "a second result for %d", i)
+		if err != nil {
+			require.True(f, cutShort, "%d: %v", i, err)
+			assert.ErrorIs(f, err, sarama.ErrShuttingDown)
+		}
+		if !errors.Is(err, saramapipe.ErrOutcomeUnknown) {
+			assert.Equal(f, err == nil, i < len(log), "%d: %v", i, err)
+		}
+	}
+	assert.Zero(f, f.broker.Connections())
+}
