@@ -20,6 +20,7 @@ var ErrIDRefused = errors.New("saramapipe: the broker refuses even a new produce
 
 type fallback struct {
 	startRefused bool      // the broker has refused the start of an epoch, and acknowledged nothing since
+	asIssued     bool      // the epoch in use is the one that the broker gave with its ID
 	until        time.Time // new batches have no sequences before then
 	confirmed    bool      // one of them was acknowledged, so the sequences were at fault
 }
@@ -32,10 +33,10 @@ func (p *Partition[M]) fallBack() {
 
 // onStartRefused reports whether the producer ID is to be replaced. Some brokers take
 // only the epoch that they issued, and some forget IDs. Neither costs a retry.
-func (p *Partition[M]) onStartRefused(ended ProducerID) (replaceID bool) {
+func (p *Partition[M]) onStartRefused() (replaceID bool) {
 	e := p.engine
 	switch {
-	case !p.fallback.startRefused || ended != e.producerID.issued:
+	case !p.fallback.startRefused || !p.fallback.asIssued:
 		p.fallback.startRefused = true
 	case e.opts.Sequencing == SequenceIfPossible:
 		p.fallBack()

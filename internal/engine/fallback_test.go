@@ -73,6 +73,33 @@ func TestAnIdempotentProducerFailsWhenEveryIDIsRefused(t *testing.T) {
 	s.reports("a! b!")
 }
 
+// Other partitions, on a nearer broker, have each ID replaced before this one hears of its refusal.
+func TestARefusedIDCountsAlthoughItHasBeenReplacedMeanwhile(t *testing.T) {
+	refuseLate := func(s *script, id int64) {
+		s.sends("a")
+		s.SetProducerID(engine.ProducerID{ID: id}, s.now)
+		s.refuse(kafkamodel.InvalidProducerIDMapping)
+		s.recover()
+	}
+	t.Run("idempotent", func(t *testing.T) {
+		s := newScript(t, alwaysSequenced, retries(1))
+		s.setProducerID()
+		s.append("a")
+		for id := int64(8); id < 11; id++ {
+			refuseLate(s, id)
+		}
+		s.reports("a!")
+	})
+	t.Run("not idempotent", func(t *testing.T) {
+		s := newScript(t)
+		s.setProducerID()
+		s.append("a")
+		refuseLate(s, 8)
+		refuseLate(s, 9)
+		assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
+	})
+}
+
 func TestAReplacedClusterCostsNoRetry(t *testing.T) {
 	s := newScript(t, retries(1))
 	s.setProducerID()

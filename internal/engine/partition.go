@@ -168,7 +168,11 @@ func (p *Partition[M]) take(b *batch[M]) RequestBatch[M] {
 	if p.queuedAs == demandResend {
 		header = p.stream.Resend(b, e.now)
 	} else {
-		header = p.stream.Send(b, p.producerIDOnOffer(), e.now)
+		offer := p.producerIDOnOffer()
+		if !p.stream.Sequenced() {
+			p.fallback.asIssued = offer == e.producerID.issued
+		}
+		header = p.stream.Send(b, offer, e.now)
 		if !p.stream.Sequenced() && e.opts.Sequencing != SequenceNever && e.producerID.state != producerIDKnown {
 			e.effects.Unsequenced = true
 		}

@@ -132,7 +132,7 @@ func (p *Partition[M]) bumpEpoch() {
 		p.stream.AdoptEpoch(e.producerID.current)
 		return
 	}
-	replaceID := p.stream.RefusedAtStart() && p.onStartRefused(ended)
+	replaceID := p.stream.RefusedAtStart() && p.onStartRefused()
 	p.requeue()
 
 	e.counters.EpochBumps++
