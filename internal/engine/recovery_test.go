@@ -290,8 +290,10 @@ func TestABatchEndsWhereSequencesWrap(t *testing.T) {
 	s := newScript(t, bigBatches)
 	s.partition.StartSequenceAt(engine.ProducerID{ID: 7}, math.MaxInt32-2)
 	s.append("abcde")
-	assert.Equal(t, []engine.BatchHeader{batchHeader(0, math.MaxInt32-2)}, s.sends("abc"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, math.MaxInt32-2)}, s.sends("ab"))
 	s.ack(0)
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, math.MaxInt32)}, s.sends("c"))
+	s.ack(2)
 	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 0)}, s.sends("de"))
 }
 
@@ -324,4 +326,34 @@ func TestADuplicateSequenceIsNoSuccessUnderTheSequencesOfARefusedBatch(t *testin
 	s.sends("b")
 	s.refuse(duplicate)
 	s.reports("a! b?")
+}
+
+// A broker that has gone past a refused batch's sequences may have refused the next as well.
+func TestADuplicateSequenceIsNoSuccessBehindARefusedBatch(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("ab")
+	s.refuse(kafkamodel.InvalidRecord)
+	s.cut()
+	s.sends("b")
+	s.refuse(duplicate)
+	s.reports("a! b?")
+}
+
+// A broker that compares plain numbers expects sequence 0 after the last, and so recognises no resend from before it.
+func TestTheLastSequenceGoesAloneAndIsNotResequenced(t *testing.T) {
+	s := newScript(t)
+	s.setProducerID()
+	s.partition.StartSequenceAt(engine.ProducerID{ID: 7}, math.MaxInt32-2)
+	s.stream("w")
+	s.ack(0)
+	s.conn.SetFlow(flow.Fixed(32))
+	s.append("abc")
+	s.sends("a")
+	s.ack(1)
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, math.MaxInt32)}, s.sends("b"))
+	s.cut()
+	s.refusedPass("b", "")
+	s.refresh()
+	s.reports("w@0 a@1 b?")
+	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("c"))
 }

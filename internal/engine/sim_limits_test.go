@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/IBM/sarama"
@@ -52,7 +53,8 @@ func (w *world) mayFail(r *record) bool {
 	// It cannot be resequenced. The engine goes back to an older leader if it cannot tell it from a new topic's, or
 	// has been told of it for long.
 	wentBack := h.olderReports > 0 && (!w.plan.topicIDs || h.recreated) || h.olderReports > 10
-	return h.abandoned > h.confirmed || r.met(fenced) || wentBack
+	lastBeforeWrap := r.header.Sequence == math.MaxInt32 && r.lastCode == kafkamodel.OutOfOrderSequenceNumber
+	return h.abandoned > h.confirmed || r.met(fenced) || wentBack || lastBeforeWrap
 }
 
 // lostSequenceBefore reports whether r is refused for an earlier transaction's failure, which only a new epoch would mend.

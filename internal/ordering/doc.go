@@ -15,7 +15,7 @@
 //  1. New batches go one at a time until one is acknowledged: at the start, and
 //     after any error, new connection, leader, epoch, log or transaction, or a long
 //     silence. A broker without state for the producer accepts any sequence; this
-//     makes sure that it has state.
+//     makes sure that it has state. The last sequence before the wrap goes alone too.
 //  2. After a failure the stream drains, and runs a resend pass: on one
 //     connection, every unacked batch again, unchanged and in order, and nothing
 //     new. The oldest goes alone. Any error but OUT_OF_ORDER_SEQUENCE_NUMBER voids
@@ -23,9 +23,9 @@
 //     successes has done the work of step 1, and new batches follow its last resend.
 //  3. OUT_OF_ORDER_SEQUENCE_NUMBER settles nothing: it is a gap, or a duplicate
 //     that the broker has forgotten. DUPLICATE_SEQUENCE_NUMBER is a success only
-//     for a maybe-written batch whose sequences no other batch has had. Otherwise
-//     the broker counts batches that it refuses: the epoch ends, and neither that
-//     code nor step 7 is relied on again.
+//     for a maybe-written batch whose sequences no other batch has had, and that is
+//     not behind a gap. Otherwise the broker counts batches that it refuses: the epoch
+//     ends, and neither that code nor step 7 is relied on again.
 //  4. A success settles every earlier batch. They are written if all are maybe
 //     written, the offsets since the last acknowledgement leave room for them, and
 //     the stream has never sent old timestamps. Otherwise they fail, and are never
@@ -55,13 +55,15 @@
 // sequence, and is appended. So a pass without a success shows that none of its
 // batches is written, and new sequences cannot duplicate one.
 //
-// That argument has three holes, and in each a maybe-written batch fails instead
+// That argument has four holes, and in each a maybe-written batch fails instead
 // of getting a new sequence:
 //
 //   - A maybe-written batch was given up, and nothing later was acknowledged. It
 //     may be the producer's latest, or may yet arrive and fill the gap.
 //   - The broker refused the producer ID or epoch, and so compared no sequences.
 //   - The leader that refused the pass is older than one that we have heard of.
+//   - The batch has the last sequence before the wrap. A broker that compares plain
+//     numbers finds it too high once it has written it.
 //
 // Step 7 gives sequences to other records, which a broker would acknowledge and
 // drop if it had a batch under them. It has none, and will get none: every attempt

@@ -43,7 +43,7 @@ func (s *Stream[B]) written(b B, offset int64) Result[B] {
 func (s *Stream[B]) failUnproven(leaderDeposed bool) (results []Result[B]) {
 	unproven := s.sequences.fenced || s.sequences.abandoned > s.sequences.acked || leaderDeposed
 	for _, b := range slices.Clone(s.unacked) {
-		if b.entry().maybeWritten && unproven || s.mode == Transactional {
+		if b.entry().maybeWritten && (unproven || isLast(b.entry().sequence)) || s.mode == Transactional {
 			results = append(results, s.Abandon(b))
 		}
 	}
@@ -67,7 +67,9 @@ func (s *Stream[B]) mayBumpAtOnce() bool {
 }
 
 // MayBeDuplicate reports whether DUPLICATE_SEQUENCE_NUMBER shows b to be written.
-// Otherwise the broker has spent b's sequences on a batch that it refused.
+// Otherwise the broker has spent sequences on a batch that it refused.
 func (s *Stream[B]) MayBeDuplicate(b B) bool {
-	return s.sequences.active && b.entry().maybeWritten && b.entry().sequence >= s.sequences.reused && !s.skipsSequences
+	e, gap := b.entry(), s.sequences.gap
+	behindGap := gap.open && gap.sequence < e.sequence
+	return s.sequences.active && e.maybeWritten && e.sequence >= s.sequences.reused && !behindGap && !s.skipsSequences
 }

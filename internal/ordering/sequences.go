@@ -82,3 +82,7 @@ func (s *sequenceState) header(sequence int64) BatchHeader {
 	}
 	return BatchHeader{s.id, int32(sequence & math.MaxInt32)}
 }
+
+// isLast reports whether a sequence is the last before the wrap. A broker that compares
+// plain numbers recognises no batch once it has written that one, so it goes alone.
+func isLast(sequence int64) bool { return sequence&math.MaxInt32 == math.MaxInt32 }

@@ -112,8 +112,9 @@ func (s *Stream[B]) Confirming() bool { return s.state == confirming }
 func (s *Stream[B]) Fresh() bool { return s.sequences.acked == 0 }
 
 // Room returns how many records the next new batch may have. Sequences wrap at
-// 2^31, and not every broker takes a batch that lies across the wrap.
-func (s *Stream[B]) Room() int64 { return math.MaxInt32 + 1 - s.sequences.next&math.MaxInt32 }
+// 2^31, and not every broker takes a batch that lies across the wrap. The last
+// sequence is a batch of its own: see isLast.
+func (s *Stream[B]) Room() int64 { return max(math.MaxInt32-s.sequences.next&math.MaxInt32, 1) }
 
 // MaySend reports whether b, the next new batch, may be sent now.
 func (s *Stream[B]) MaySend(b B, now time.Time) bool {
@@ -122,7 +123,7 @@ func (s *Stream[B]) MaySend(b B, now time.Time) bool {
 		return false
 	case s.mode == Relaxed:
 		return true
-	case s.state == probing && s.inFlight > 0:
+	case s.inFlight > 0 && (s.state == probing || isLast(s.sequences.next)):
 		return false
 	}
 	return len(s.unacked) < rememberedBatches || !s.sentOld && !isOld(b, now)
@@ -132,7 +133,7 @@ func (s *Stream[B]) MaySend(b B, now time.Time) bool {
 // producer ID on offer, which may be [NoProducerID], unless b may already be in
 // the log without one.
 func (s *Stream[B]) Send(b B, offer ProducerID, now time.Time) BatchHeader {
-	if s.inFlight == 0 && now.Sub(s.lastAck) > idleLimit {
+	if s.inFlight == 0 && now.Sub(s.lastAck) > idleLimit || isLast(s.sequences.next) {
 		s.state = probing
 	}
 	if !s.sequences.active && offer != NoProducerID && !b.entry().maybeWritten {

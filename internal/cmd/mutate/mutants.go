@@ -134,9 +134,9 @@ var mutants = []mutant{
 		{stream, "if s.state == rewinding {\n\t\t\tnext", "if true {\nnext"}}},
 
 	{"other brokers: a duplicate sequence is always a success", []edit{
-		{proof, "s.sequences.active && b.entry().maybeWritten && b.entry().sequence >= s.sequences.reused && !s.skipsSequences", "true"}}},
+		{proof, "s.sequences.active && e.maybeWritten && e.sequence >= s.sequences.reused && !behindGap && !s.skipsSequences", "behindGap || true"}}},
 	{"other brokers: a duplicate sequence counts after a rewind", []edit{
-		{proof, " && b.entry().sequence >= s.sequences.reused", ""}}},
+		{proof, " && e.sequence >= s.sequences.reused", ""}}},
 	{"other brokers: a duplicate sequence counts after a false one", []edit{
 		{stream, "s.skipsSequences = true", ""}}},
 	{"other brokers: no probe at the start of a transaction", []edit{
@@ -149,6 +149,10 @@ var mutants = []mutant{
 		{response, "response.NotAtomic && b.count > 1", "false"}}},
 	{"other brokers: a batch lies across the wrap", []edit{
 		{split, "int(min(int64(b.count), p.stream.Room()))", "b.count"}}},
+	{"other brokers: the last sequence before the wrap is proved like any other", []edit{
+		{proof, " || isLast(b.entry().sequence)", ""},
+		{stream, " || isLast(s.sequences.next)):", "):"},
+		{stream, " || isLast(s.sequences.next) {", " {"}}},
 
 	{"size: a record that is too large takes smaller ones with it", []edit{
 		{split, "queued.records[i].Size >= size", "true"}}},

@@ -45,8 +45,7 @@ func (p *Personality) checkProducer(batch Batch) Code {
 // advanceFirst checks and spends a batch's sequences ahead of validation.
 func (l *Log) advanceFirst(batch Batch) Code {
 	state, known := l.producers[batch.Producer]
-	// Half of the sequences count as lower ones, since they wrap.
-	lower := sequenceAfter(state.next, -int(batch.Sequence)) < 1<<30
+	lower := batch.Sequence < state.next // It does not think of the wrap.
 	code := l.checkSequence(batch, Release{})
 	switch {
 	case code == OutOfOrderSequenceNumber && known && batch.Epoch == state.epoch && lower:
