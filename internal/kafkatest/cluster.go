@@ -1,5 +1,5 @@
 // Package kafkatest gives tests and commands a Kafka cluster: an embedded fake,
-// real Apache Kafka on loopback, or one that the user already runs.
+// real Apache Kafka or nisshi on loopback, or one that the user already runs.
 //
 // Operations that wait for the cluster give up when their context ends, or
 // after two minutes.
@@ -23,6 +23,7 @@ type Kind string
 const (
 	Embedded Kind = "embedded" // kfake, in this process
 	Real     Kind = "real"     // Apache Kafka, in child processes
+	Nisshi   Kind = "nisshi"   // another broker, in a child process
 	External Kind = "external" // the user's own
 )
 
@@ -33,12 +34,14 @@ type Cluster struct {
 	admin admin
 	fake  *kfake.Cluster
 
+	dir    string   // holds the child processes' data and logs
+	server *process // nisshi or Kroxylicious, if there is one
+
 	// These are for a Real cluster.
 	version   release
 	jvm       jvm
 	nodes     []*Node
-	zooKeeper *Node  // nil under KRaft
-	dir       string // holds the nodes' data
+	zooKeeper *Node // nil under KRaft
 }
 
 // admin is what differs between kfake, which is steered directly, and brokers
@@ -164,6 +167,9 @@ func (c *Cluster) Close() error {
 		c.admin.close()
 	}
 	var errs []error
+	if c.server != nil {
+		errs = append(errs, c.server.kill())
+	}
 	for _, node := range c.nodes {
 		errs = append(errs, node.Kill())
 	}

@@ -43,7 +43,7 @@ func TestMissingToolsAreNamed(t *testing.T) {
 }
 
 func TestBrokenDownloadIsNotCached(t *testing.T) {
-	bareMachine(t, map[string]string{"mvn": "/bin/mkdir jars; : > jars/half.jar; echo connection reset; exit 1"})
+	bareMachine(t, map[string]string{"mvn": "/bin/mkdir output; : > output/half.jar; echo connection reset; exit 1"})
 	for range 2 {
 		_, err := fetchJars(t.Context(), DefaultVersion)
 		require.ErrorContains(t, err, "connection reset")
@@ -51,7 +51,7 @@ func TestBrokenDownloadIsNotCached(t *testing.T) {
 }
 
 func TestCachedJarsNeedNoMaven(t *testing.T) {
-	bareMachine(t, map[string]string{"mvn": "/bin/mkdir jars; : > jars/kafka.jar"})
+	bareMachine(t, map[string]string{"mvn": "/bin/mkdir output; : > output/kafka.jar"})
 	_, err := fetchJars(t.Context(), DefaultVersion)
 	require.NoError(t, err)
 
@@ -62,7 +62,7 @@ func TestCachedJarsNeedNoMaven(t *testing.T) {
 }
 
 func TestConcurrentFetchesRunMavenOnce(t *testing.T) {
-	bareMachine(t, map[string]string{"mvn": `echo run >> "$HOME/runs"; /bin/sleep 0.2; /bin/mkdir jars`})
+	bareMachine(t, map[string]string{"mvn": `echo run >> "$HOME/runs"; /bin/sleep 0.2; /bin/mkdir output`})
 	var fetching sync.WaitGroup
 	for range 4 {
 		fetching.Go(func() {
@@ -79,4 +79,19 @@ func TestConcurrentFetchesRunMavenOnce(t *testing.T) {
 func TestMalformedVersionIsRefused(t *testing.T) {
 	_, err := StartReal(t.Context(), RealOptions{Version: "../latest"})
 	require.ErrorContains(t, err, "not a Kafka version")
+}
+
+func TestNisshiSaysWhyItDoesNotStart(t *testing.T) {
+	const install = `while [ "$1" != --root ]; do shift; done; /bin/mkdir -p "$2/bin"; /bin/cp "$HOME/broker" "$2/bin/nisshi"`
+	for want, scripts := range map[string]map[string]string{
+		"needs Cargo":    nil,
+		"no linker":      {"cargo": "echo no linker; exit 1"},
+		"address in use": {"cargo": install, "broker": "echo address in use; exit 1"},
+	} {
+		t.Run(want, func(t *testing.T) {
+			bareMachine(t, scripts)
+			_, err := StartNisshi(t.Context())
+			require.ErrorContains(t, err, want)
+		})
+	}
 }

@@ -91,13 +91,7 @@ func (n *Node) Pause() error { return n.explain("pause", n.current().signal(paus
 func (n *Node) Resume() error { return n.explain("resume", n.current().signal(resumeSignal)) }
 
 // LogTail returns the last lines that the node has logged.
-func (n *Node) LogTail() string {
-	log, err := os.ReadFile(n.logFile())
-	if err != nil {
-		return err.Error()
-	}
-	return tail(string(log))
-}
+func (n *Node) LogTail() string { return fileTail(n.logFile()) }
 
 func (n *Node) propertiesFile() string { return filepath.Join(n.dir, "server.properties") }
 func (n *Node) logFile() string        { return filepath.Join(n.dir, "server.log") }
@@ -171,6 +165,14 @@ func (n *Node) explain(action string, err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s node %d: %w; its log ends:\n%s", action, n.ID, err, n.LogTail())
+}
+
+func fileTail(path string) string {
+	log, err := os.ReadFile(path)
+	if err != nil {
+		return err.Error()
+	}
+	return tail(string(log))
 }
 
 // tail returns the end of a Java program's output, without the stack frames

@@ -34,6 +34,9 @@ type RealOptions struct {
 	// FullJIT runs the JVM as in production, for benchmarks. Without it a node
 	// starts sooner and takes less memory, but never reaches full speed.
 	FullJIT bool
+	// Kroxylicious puts that proxy in front of the nodes. The cluster's addresses
+	// are then the proxy's, and only a [Node] has its own.
+	Kroxylicious bool
 }
 
 // StartReal starts Apache Kafka on loopback, and returns once every node serves.
@@ -64,6 +67,11 @@ func StartReal(ctx context.Context, options RealOptions) (*Cluster, error) {
 	c.jvm = jvm{java: java, jars: jars, fullJIT: options.FullJIT, options: slices.Clone(options.JVMOptions)}
 	if err := c.startNodes(ctx, options); err != nil {
 		return nil, errors.Join(fmt.Errorf("start Kafka: %w", err), c.Close())
+	}
+	if options.Kroxylicious {
+		if err := c.startKroxylicious(ctx); err != nil {
+			return nil, errors.Join(err, c.Close())
+		}
 	}
 	return c, nil
 }
