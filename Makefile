@@ -4,6 +4,7 @@ GOLANGCI_LINT := $(CURDIR)/.bin/$(GOLANGCI_LINT_VERSION)/golangci-lint
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.bin/lint-cache
 MODULES := . bench pipeprom pipeotel examples/prometheus integration/otel integration/recipes
 FUZZTIME := 30s
+BROKERS := kroxylicious nisshi
 
 # The race detector needs a C compiler, which a machine with only Go may lack.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
@@ -12,7 +13,7 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 on_kafka = status=0; for suite in integration integration/interop integration/differential; do \
 	go -C $$suite test $(RACE) -count=1 -timeout 15m -kafka=real $(1) $(ARGS) || status=1; done; exit $$status
 
-.PHONY: demo check test integration versions install-test record-release mutants sweep fuzz chaos bench api lint
+.PHONY: demo check test integration versions other-brokers install-test record-release mutants sweep fuzz chaos bench api lint
 
 demo: ## sarama and saramapipe side by side, on an embedded broker
 	@go run ./cmd/saramapipe demo $(ARGS)
@@ -29,6 +30,12 @@ integration: ## the integration suite on Apache Kafka, or on $KAFKA_BROKERS
 versions: ## the same on older releases
 	$(call on_kafka,-kafka-version=3.9.2)
 	$(call on_kafka,-kafka-version=2.8.2)
+
+# The timeout has to cover nisshi's first build.
+other-brokers: ## the same through Kroxylicious and on nisshi; BROKERS=nisshi picks one
+	status=0; for broker in $(BROKERS); do for suite in integration integration/differential; do \
+		echo "== $$suite on $$broker"; go -C $$suite test -count=1 -timeout 2h -kafka=$$broker $(ARGS) || status=1; \
+	done; done; exit $$status
 
 install-test: ## get the library and the command from outside the checkout, and use them
 	go test -count=1 ./integration/install -install

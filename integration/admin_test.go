@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
@@ -47,9 +48,9 @@ func (f *fixture) moveOn(partition int32) (from, to kafkatest.Broker) {
 }
 
 // otherClient returns a franz-go client that lasts until the test ends.
-func (f *fixture) otherClient() *kgo.Client {
+func (f *fixture) otherClient(options ...kgo.Opt) *kgo.Client {
 	f.T.Helper()
-	client, err := kgo.NewClient(kgo.SeedBrokers(f.Cluster.Addrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(f.Cluster.Addrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
 	require.NoError(f.T, err)
 	f.T.Cleanup(client.Close)
 	return client
@@ -87,6 +88,7 @@ func (f *fixture) deleteTopic() {
 
 func (f *fixture) growTo(partitions int) {
 	f.T.Helper()
+	harness.Needs(f.T, harness.CreatePartitions)
 	results, err := f.admin().UpdatePartitions(f.Ctx, partitions, f.Topic)
 	require.NoError(f.T, err)
 	require.NoError(f.T, results.Error())
@@ -108,16 +110,28 @@ func (f *fixture) awaitPartitions(count int) {
 	}
 }
 
-func (f *fixture) newestProduceVersion() int16 {
+func (f *fixture) newestProduceVersion() int16 { return f.newestVersion(kmsg.Produce) }
+
+// newestVersion is -1 for a request that the broker does not list.
+func (f *fixture) newestVersion(key kmsg.Key) int16 {
 	f.T.Helper()
 	response, err := kmsg.NewPtrApiVersionsRequest().RequestWith(f.Ctx, f.otherClient())
 	require.NoError(f.T, err)
 	for _, api := range response.ApiKeys {
-		if api.ApiKey == kmsg.Produce.Int16() {
+		if api.ApiKey == key.Int16() {
 			return api.MaxVersion
 		}
 	}
 	return -1
+}
+
+// stableOffset is where read-committed consumers of partition 0 stop.
+func (f *fixture) stableOffset(admin *kadm.Client) int64 {
+	f.T.Helper()
+	offsets, err := admin.ListCommittedOffsets(f.Ctx, f.Topic)
+	require.NoError(f.T, err)
+	stable, _ := offsets.Lookup(f.Topic, 0)
+	return stable.Offset
 }
 
 func (f *fixture) readLog() (log []audit.Stored) {

@@ -7,6 +7,9 @@
 //	go test -race ./integration              # an embedded broker; needs only Go
 //	go test -race ./integration -kafka=real  # Apache Kafka on loopback; needs Java and Maven
 //
+// -kafka=kroxylicious puts that proxy in front of Apache Kafka. -kafka=nisshi needs
+// Cargo, and skips the tests of what that broker lacks.
+//
 // -kafka-version picks the release of Apache Kafka. With KAFKA_BROKERS set,
 // -kafka=real uses that cluster instead; the tests create and delete topics there.
 package integration

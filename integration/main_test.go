@@ -38,7 +38,7 @@ func needsEmbedded(t *testing.T) {
 // needsOwnKafka is for what must not be done to the user's cluster.
 func needsOwnKafka(t *testing.T) {
 	t.Helper()
-	if shared.Kind() != kafkatest.Real {
+	if kind := shared.Kind(); kind == kafkatest.Embedded || kind == kafkatest.External {
 		t.Skip("needs an Apache Kafka of its own: run `make integration` without KAFKA_BROKERS")
 	}
 }
@@ -46,11 +46,13 @@ func needsOwnKafka(t *testing.T) {
 // threeBrokers returns three of the shared cluster's brokers.
 func threeBrokers(t *testing.T) []kafkatest.Broker {
 	t.Helper()
+	harness.Needs(t, harness.SeveralNodes)
 	brokers, err := shared.Brokers(t.Context())
 	require.NoError(t, err)
-	if len(brokers) < 3 {
+	if len(brokers) < 3 && shared.Kind() == kafkatest.External {
 		t.Skip("needs three brokers: run `make integration` without KAFKA_BROKERS")
 	}
+	require.GreaterOrEqual(t, len(brokers), 3, "live brokers")
 	return brokers[:3]
 }
 

@@ -57,7 +57,8 @@ func TestOffsetsAreExactOrUnknownAfterASecondWriter(t *testing.T) {
 func TestRestartAfterLostResponsesAddsNoDuplicate(t *testing.T) {
 	t.Parallel()
 	needsOwnKafka(t)
-	cluster, err := kafkatest.StartReal(t.Context(), kafkatest.RealOptions{Version: harness.KafkaVersion()})
+	harness.Needs(t, harness.Restarts)
+	cluster, err := harness.StartCluster(1)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, cluster.Close()) })
 	node := cluster.Nodes()[0]

@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 )
 
 func throttle(pause time.Duration) effect {
@@ -69,6 +71,7 @@ func TestThrottleHoldsUpNeitherOtherBrokersNorShutdown(t *testing.T) {
 func TestQuotaCausesNoTimeout(t *testing.T) {
 	t.Parallel()
 	needsOwnKafka(t)
+	harness.Needs(t, harness.Quotas)
 	// A broker averages over ten seconds, so a burst of 14 seconds' worth earns a pause of four.
 	const bytesPerSecond, burst = 50_000, 14 * 50_000
 	f := newLightFixture(t, 1)

@@ -29,6 +29,7 @@ const (
 // It is not parallel, because it takes down the shared cluster's nodes.
 func TestCopyingIsExactlyOnceWhileBrokersAndConnectionsFail(t *testing.T) {
 	needsOwnKafka(t)
+	harness.Needs(t, harness.SeveralNodes, harness.Restarts)
 	ctx, cancel := context.WithTimeout(t.Context(), 4*harness.TestTimeout)
 	defer cancel()
 	link := faultnet.New(roundTrip)

@@ -3,6 +3,7 @@ package interop_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/IBM/sarama"
@@ -27,6 +28,9 @@ func TestMain(m *testing.M) {
 }
 
 func setUp() (err error) {
+	if broker := harness.Chosen(); broker != harness.Embedded && !harness.RealKafka() {
+		return fmt.Errorf("this suite needs Apache Kafka's own listeners, and so cannot run on %s", broker)
+	}
 	if authority, err = newCertificateAuthority(); err == nil && harness.RealKafka() {
 		apache, err = startApacheKafka(context.Background(), harness.KafkaVersion())
 	}

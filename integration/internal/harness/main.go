@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -16,13 +17,29 @@ import (
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
+// Broker is a value of -kafka.
+type Broker string
+
+// What a suite can run on.
+const (
+	Embedded     Broker = "embedded"
+	ApacheKafka  Broker = "real"
+	Kroxylicious Broker = "kroxylicious"
+	Nisshi       Broker = "nisshi"
+)
+
+var brokers = []Broker{Embedded, ApacheKafka, Kroxylicious, Nisshi}
+
 var (
-	kafkaKind    = flag.String("kafka", "embedded", "embedded, or real: Apache Kafka")
+	kafkaKind    = flag.String("kafka", string(Embedded), "embedded, real (Apache Kafka), kroxylicious (the same behind that proxy) or nisshi")
 	kafkaVersion = flag.String("kafka-version", kafkatest.DefaultVersion, "the release of Apache Kafka that -kafka=real starts")
 )
 
+// Chosen is the value of -kafka.
+func Chosen() Broker { return Broker(*kafkaKind) }
+
 // RealKafka reports whether the suite runs with -kafka=real.
-func RealKafka() bool { return *kafkaKind == "real" }
+func RealKafka() bool { return Chosen() == ApacheKafka }
 
 // KafkaVersion is the value of -kafka-version.
 func KafkaVersion() string { return *kafkaVersion }
@@ -35,10 +52,11 @@ func Main(m *testing.M, setUp, tearDown func() error) {
 	flag.Parse()
 
 	var err error
-	if *kafkaKind != "embedded" && !RealKafka() {
-		err = fmt.Errorf("-kafka is embedded or real, not %q", *kafkaKind)
+	if !slices.Contains(brokers, Chosen()) {
+		err = fmt.Errorf("-kafka is one of %v, not %q", brokers, Chosen())
 	} else if err = setUp(); err == nil {
 		m.Run() // The testing package exits with its result.
+		skips.print(os.Stdout)
 		err = tearDown()
 	}
 	if err != nil {
@@ -48,12 +66,18 @@ func Main(m *testing.M, setUp, tearDown func() error) {
 }
 
 // StartCluster starts the kind of cluster that -kafka names. An embedded one
-// always has three brokers, since they cost nothing.
+// always has three brokers, since they cost nothing, and nisshi has one.
 func StartCluster(realNodes int) (*kafkatest.Cluster, error) {
-	if !RealKafka() {
+	switch Chosen() {
+	case Embedded:
 		return kafkatest.StartEmbedded(3)
+	case Nisshi:
+		return kafkatest.StartNisshi(context.Background())
+	default:
+		return kafkatest.StartReal(context.Background(), kafkatest.RealOptions{
+			Version: KafkaVersion(), Nodes: realNodes, Kroxylicious: Chosen() == Kroxylicious,
+		})
 	}
-	return kafkatest.StartReal(context.Background(), kafkatest.RealOptions{Version: KafkaVersion(), Nodes: realNodes})
 }
 
 // FindLeaks reports the goroutines that are left. It outlasts sarama's client,
@@ -70,7 +94,7 @@ func FindLeaks() error {
 // NeedsKafka is for what the embedded broker lacks, or does differently.
 func NeedsKafka(t *testing.T) {
 	t.Helper()
-	if !RealKafka() {
+	if Chosen() == Embedded {
 		t.Skip("needs Apache Kafka: run `make integration`")
 	}
 }
@@ -79,5 +103,5 @@ func NeedsKafka(t *testing.T) {
 // given the error from starting it. Only a tool that is not installed counts,
 // and not in CI, where a skip would go unnoticed.
 func MaySkip(err error) bool {
-	return errors.Is(err, kafkatest.ErrNotInstalled) && os.Getenv("CI") == ""
+	return errors.Is(err, kafkatest.ErrNotInstalled) && !inCI()
 }

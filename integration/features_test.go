@@ -1,0 +1,124 @@
+package integration_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
+	"github.com/saramapipe/saramapipe/internal/audit"
+	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/recordbatch"
+)
+
+// probes find out with franz-go whether the broker has a feature. Their own
+// requests keep to the versions of Kafka 2.8, which need no topic IDs.
+var probes = map[harness.Feature]func(*fixture) bool{
+	harness.SeveralNodes: func(f *fixture) bool {
+		brokers, err := f.Cluster.Brokers(f.Ctx)
+		require.NoError(f.T, err)
+		return len(brokers) > 1
+	},
+	harness.Restarts:         func(f *fixture) bool { return len(f.Cluster.Nodes()) > 0 },
+	harness.CreatePartitions: func(f *fixture) bool { return f.newestVersion(kmsg.CreatePartitions) >= 0 },
+	harness.Quotas:           func(f *fixture) bool { return f.newestVersion(kmsg.AlterClientQuotas) >= 0 },
+	harness.KeyCheck: func(f *fixture) bool {
+		topic := f.CreateTopic(kafkatest.Topic{Configs: map[string]string{"cleanup.policy": "compact"}})
+		return f.otherClient().ProduceSync(f.Ctx, &kgo.Record{Topic: topic}).FirstErr() != nil
+	},
+	harness.AnyFirstSequence: func(f *fixture) bool { return f.takesFirstBatch(0, 1) },
+	harness.LastEpoch:        func(f *fixture) bool { return f.takesFirstBatch(math.MaxInt16, 0) },
+	harness.HiddenAborts: func(f *fixture) bool {
+		client := f.otherTransaction(harness.TestTimeout)
+		require.NoError(f.T, client.EndTransaction(f.Ctx, kgo.TryAbort))
+		for _, err := range audit.Read(f.Ctx, f.Cluster.Addrs(), f.Topic, kgo.FetchIsolationLevel(kgo.ReadCommitted())) {
+			require.NoError(f.T, err)
+			return false
+		}
+		return true
+	},
+	harness.TxnTimeouts: func(f *fixture) bool {
+		f.otherTransaction(txnTimeout)
+		admin, giveUpAt, aborted := f.admin(), time.Now().Add(harness.TestTimeout/2), false
+		f.Poll("the coordinator to abort", func() bool {
+			aborted = f.stableOffset(admin) > 0
+			return aborted || time.Now().After(giveUpAt)
+		})
+		return aborted
+	},
+	harness.MemberCheck: func(f *fixture) bool {
+		client := f.otherTransaction(harness.TestTimeout)
+		id, epoch, err := client.ProducerID(f.Ctx)
+		require.NoError(f.T, err)
+		add := kmsg.AddOffsetsToTxnRequest{TransactionalID: f.Topic, ProducerID: id, ProducerEpoch: epoch, Group: f.Topic}
+		added, err := add.RequestWith(f.Ctx, client)
+		require.NoError(f.T, err)
+		require.NoError(f.T, kerr.ErrorForCode(added.ErrorCode))
+
+		commit := kmsg.TxnOffsetCommitRequest{
+			TransactionalID: f.Topic, ProducerID: id, ProducerEpoch: epoch, Group: f.Topic, Generation: 3, MemberID: "gone",
+			Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: f.Topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{}}}},
+		}
+		f.Poll("the group's coordinator to load", func() bool {
+			committed, requestErr := commit.RequestWith(f.Ctx, client)
+			require.NoError(f.T, requestErr)
+			err = kerr.ErrorForCode(committed.Topics[0].Partitions[0].ErrorCode)
+			return !kerr.IsRetriable(err)
+		})
+		require.Contains(f.T, []error{nil, kerr.IllegalGeneration, kerr.UnknownMemberID}, err)
+		return err != nil
+	},
+}
+
+// A test may skip for what a broker lacks, and so that must be the broker's doing
+// and not the producer's. On Apache Kafka every probe finds its feature.
+func TestBrokerLacksOnlyWhatIsListed(t *testing.T) {
+	t.Parallel()
+	needsOwnKafka(t)
+	for _, feature := range harness.Lacking() {
+		assert.Contains(t, probes, feature)
+	}
+	for feature, has := range probes {
+		parallel(t, string(feature), func(t *testing.T) {
+			assert.Equal(t, !slices.Contains(harness.Lacking(), feature), has(newFixture(t, 1)))
+		})
+	}
+}
+
+// takesFirstBatch reports whether a new producer ID may start partition 0 so.
+func (f *fixture) takesFirstBatch(epoch int16, sequence int32) bool {
+	f.T.Helper()
+	f.writeAsAnother() // An empty partition may insist on sequence 0.
+	client := f.otherClient(kgo.MaxVersions(kversion.V2_8_0()))
+	id, _, err := client.ProducerID(f.Ctx)
+	require.NoError(f.T, err)
+
+	batch := recordbatch.Begin(nil)
+	batch.Add(time.Now().UnixMilli(), nil, nil, nil)
+	records := batch.End(recordbatch.Producer{ID: id, Epoch: epoch, Sequence: sequence})
+	request := kmsg.ProduceRequest{Acks: -1, TimeoutMillis: int32(harness.TestTimeout.Milliseconds()), Topics: []kmsg.ProduceRequestTopic{
+		{Topic: f.Topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: records}}},
+	}}
+	response, err := request.RequestWith(f.Ctx, client.Broker(int(f.leader(0).ID)))
+	require.NoError(f.T, err)
+	err = kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+	require.Contains(f.T, []error{nil, kerr.OutOfOrderSequenceNumber, kerr.ProducerFenced}, err)
+	return err == nil
+}
+
+// otherTransaction returns a franz-go client that has written to partition 0 in an open transaction.
+func (f *fixture) otherTransaction(timeout time.Duration) *kgo.Client {
+	f.T.Helper()
+	client := f.otherClient(kgo.MaxVersions(kversion.V2_8_0()), kgo.TransactionalID(f.Topic), kgo.TransactionTimeout(timeout))
+	require.NoError(f.T, client.BeginTransaction())
+	require.NoError(f.T, client.ProduceSync(f.Ctx, &kgo.Record{Topic: f.Topic}).FirstErr())
+	return client
+}
