@@ -94,6 +94,9 @@ func (l *link) onWrite() {
 // So the first socket that is opened for a broker's records skips it.
 func (l *link) verify(address string, early kmsg.Response, roundTrip cluster.RoundTrip) (err error) {
 	if !l.skipVerify {
+		if early != nil && l.hasLookups() && l.pool.directory.VerifyMember(address, early, nil) != nil {
+			early = nil // Only a lookup's own response can show that this cluster has replaced ours.
+		}
 		var used *lookup
 		var response kmsg.Response
 		var failure error
