@@ -13,6 +13,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/sample"
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/security"
@@ -45,6 +46,8 @@ type entry struct {
 	limits limitSamples
 	ledger *audit.Ledger // nil without --verify
 	err    error         // of a run that could not be held
+	// trouble is what Stats said of a failing partition after the latest run.
+	trouble error
 }
 
 func (c *comparison) run(ctx context.Context, stdout, stderr io.Writer) error {
@@ -151,16 +154,32 @@ func (c *comparison) measure(ctx context.Context, e *entry, stream load.Stream, 
 	}
 	watcher := newWatcher(stream, &e.limits, terminalOrDiscard(stderr))
 	defer watcher.stop()
+	var pipelined saramapipe.Pipelined
 	watched := func(brokers []string, cfg *sarama.Config) (sarama.AsyncProducer, error) {
 		producer, err := e.newProducer(brokers, cfg)
 		if err == nil {
 			watcher.start(producer)
+			pipelined, _ = producer.(saramapipe.Pipelined)
 		}
 		return producer, err
 	}
-	return trial.Measure(ctx, watched, c.brokers, cfg, trial.Job{
+	outcome, err := trial.Measure(ctx, watched, c.brokers, cfg, trial.Job{
 		Topic: c.topic, Stream: stream, Next: c.sample.Source(), Ledger: e.ledger, OnSuccess: watcher.succeeded, Overtime: overtime,
 	})
+	if pipelined != nil && outcome.Failed > 0 {
+		e.trouble = firstTrouble(pipelined.Stats())
+	}
+	return outcome, err
+}
+
+// firstTrouble has the broker's own message, which a record's error lacks.
+func firstTrouble(stats saramapipe.Stats) error {
+	for _, p := range stats.Troubled {
+		if p.Err != nil {
+			return fmt.Errorf("partition %d: %s", p.Partition, p.Reason)
+		}
+	}
+	return nil
 }
 
 // results returns the measurements of the contenders that have run, and what went wrong.
@@ -184,7 +203,7 @@ func (c *comparison) results(ctx context.Context, entries []*entry, stderr io.Wr
 			m.Audited(outcome.Audit.Err())
 		}
 		measurements = append(measurements, m)
-		if err := errors.Join(e.err, outcome.Err()); err != nil {
+		if err := errors.Join(e.err, outcome.Err(), e.trouble); err != nil {
 			faults = append(faults, fmt.Errorf("%s: %w", e.Label(), err))
 		}
 	}

@@ -100,6 +100,27 @@ func TestCompareRefusesInOneLine(t *testing.T) {
 	refuses(exitUnreachable, "cannot reach")
 }
 
+func TestAFailureQuotesTheBroker(t *testing.T) {
+	cluster, broker := startBroker(t)
+	cluster.ControlKey(int16(kmsg.Produce), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		cluster.KeepControl()
+		response := request.ResponseKind().(*kmsg.ProduceResponse)
+		for _, topic := range request.(*kmsg.ProduceRequest).Topics {
+			refused := kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID}
+			for _, partition := range topic.Partitions {
+				refused.Partitions = append(refused.Partitions, kmsg.ProduceResponseTopicPartition{
+					Partition: partition.Partition, ErrorCode: kerr.InvalidRecord.Code, ErrorMessage: new("a key is needed"),
+				})
+			}
+			response.Topics = append(response.Topics, refused)
+		}
+		return response, nil, true
+	})
+	code, _, stderr := compare(t.Context(), broker, "--prefer=Balanced", "--sticky=false")
+	assert.Equal(t, exitFailure, code)
+	assert.Regexp(t, `saramapipe Balanced: \d+ records failed.*\npartition \d: .*the broker said: "a key is needed"`, stderr)
+}
+
 func TestInterruptPrintsWhatWasMeasured(t *testing.T) {
 	cluster, broker := startBroker(t)
 	ctx, interrupt := context.WithCancel(t.Context())

@@ -46,9 +46,13 @@ type failure struct {
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode int) {
-	if len(args) == 1 && strings.TrimLeft(args[0], "-") == "version" {
+	switch strings.TrimLeft(strings.Join(args, " "), "-") {
+	case "version":
 		v := versions()
 		_, _ = fmt.Fprintf(stdout, "saramapipe %s, with sarama %s and %s\n", v.Saramapipe, v.Sarama, v.Go)
+		return 0
+	case "help", "h":
+		_, _ = io.WriteString(stdout, usage)
 		return 0
 	}
 	if len(args) == 0 || (args[0] != "demo" && args[0] != "compare") {

@@ -64,6 +64,14 @@ func TestAnythingElsePrintsUsage(t *testing.T) {
 	}
 }
 
+func TestHelpIsNoError(t *testing.T) {
+	for _, spelling := range []string{"--help", "-h", "help"} {
+		var stdout strings.Builder
+		assert.Zero(t, run(t.Context(), []string{spelling}, &stdout, io.Discard))
+		assert.Equal(t, usage, stdout.String())
+	}
+}
+
 func TestInterruptEndsTheDemoQuietly(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	interrupt()

@@ -39,8 +39,8 @@ func Read(path, keyField string) (Sample, error) {
 
 func parse(text []byte, keyField string) (records []load.Record, err error) {
 	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	if startsWithMultilineJSON(text) {
-		return nil, errors.New("a JSON value spans several lines; put one on each line, as `jq -c` does")
+	if err := checkLayout(text); err != nil {
+		return nil, err
 	}
 	number := 0
 	for line := range bytes.SplitSeq(text, []byte("\n")) {
@@ -63,10 +63,17 @@ func parse(text []byte, keyField string) (records []load.Record, err error) {
 	return records, nil
 }
 
-// startsWithMultilineJSON finds indented JSON, whose lines would pass for tiny records.
-func startsWithMultilineJSON(text []byte) bool {
+// checkLayout refuses JSON whose lines are not its records: an array of them would pass
+// for one large record, and indented JSON for many tiny ones.
+func checkLayout(text []byte) error {
 	var first json.RawMessage
-	return json.NewDecoder(bytes.NewReader(text)).Decode(&first) == nil && bytes.Contains(first, []byte("\n"))
+	switch isJSON := json.NewDecoder(bytes.NewReader(text)).Decode(&first) == nil; {
+	case isJSON && first[0] == '[' && len(first) == len(bytes.TrimSpace(text)):
+		return errors.New("the file is one JSON array; put each record on a line of its own, as `jq -c '.[]'` does")
+	case isJSON && bytes.Contains(first, []byte("\n")):
+		return errors.New("a JSON value spans several lines; put one on each line, as `jq -c` does")
+	}
+	return nil
 }
 
 func parseLine(line []byte, keyField string) (record load.Record, err error) {

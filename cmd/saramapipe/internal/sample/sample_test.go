@@ -67,6 +67,12 @@ func TestKeysFromAField(t *testing.T) {
 	assert.False(t, s.Keyed())
 }
 
+func TestLinesMayBeArrays(t *testing.T) {
+	s, err := read(t, "[1,2]\n[3,4]\n", "")
+	require.NoError(t, err)
+	assert.Equal(t, 2, s.Len())
+}
+
 func TestKeysByCount(t *testing.T) {
 	s := sample.Noise(10)
 	assert.False(t, s.Keyed())
@@ -85,7 +91,8 @@ func TestBadFilesAreRefusedWithoutAQuote(t *testing.T) {
 	for _, c := range []struct{ text, keyField, want string }{
 		{" \r\n\n", "", "no records"},
 		{"{\n  \"id\": \"private\"\n}\n", "", "spans several lines"},
-		{"[\n{\"id\":1},\n{\"id\":2}\n]\n", "", "spans several lines"},
+		{"[\n{\"id\":1},\n{\"id\":2}\n]\n", "", "one JSON array"},
+		{`[{"id":"private"},{"id":2}]` + "\n", "", "one JSON array"},
 		{"text\nprivate\x00", "", "line 2: a NUL byte"},
 		{"{\"id\":1}\r\n\r\nprivate", "id", "line 3: --key-field id: not a JSON object"},
 		{`{"private":1}`, "id", "line 1: --key-field id: no such field"},

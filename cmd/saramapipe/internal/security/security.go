@@ -10,6 +10,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -25,6 +26,11 @@ var (
 	tlsKeys   = []string{"ssl.", "enable.ssl."}
 	loginKeys = []string{"sasl.", "enable.sasl.", "oauth."}
 	otherKeys = []string{"security.", "config.providers"}
+)
+
+var (
+	prefixed  = regexp.MustCompile(`\.(ssl|sasl|security)\.`)
+	forOthers = regexp.MustCompile(`\b(consumer|admin|schema.?registry)\.`)
 )
 
 // Flags override the file.
@@ -81,7 +87,15 @@ func New(p properties.Properties, f Flags, stderr io.Writer) (s Security, err er
 	default:
 		err = refuse(p.Keys(loginKeys...), "without a login; set security.protocol to SASL_SSL or SASL_PLAINTEXT, or remove it")
 	}
-	return s, cmp.Or(err, refuse(securityKeys(p), "by this command; remove it to connect without it"))
+	return s, cmp.Or(err,
+		refuse(securityKeys(p), "by this command; remove it to connect without it"),
+		refuse(prefixedKeys(p), "behind a prefix; take the prefix off, or remove it"))
+}
+
+// prefixedKeys finds the security keys that Connect, Streams and frameworks pass on to a
+// producer, such as producer.security.protocol. To ignore those could send records in the clear.
+func prefixedKeys(p properties.Properties) []string {
+	return slices.DeleteFunc(p.Keys(""), func(key string) bool { return !prefixed.MatchString(key) || forOthers.MatchString(key) })
 }
 
 func securityKeys(p properties.Properties) []string {

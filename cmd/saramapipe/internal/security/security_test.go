@@ -23,6 +23,7 @@ func TestRefusalsNameTheKeyAndNoSecret(t *testing.T) {
 	for text, want := range map[string]string{
 		withPlain + "ssl.cipher.suites=s3cret\nsasl.kerberos.service.name=kafka": "sasl.kerberos.service.name, ssl.cipher.suites: not honoured",
 		withPlain + "config.providers=file":                                      "config.providers: not honoured",
+		"producer.security.protocol=SSL\nkafka.ssl.key.password=s3cret":          "kafka.ssl.key.password, producer.security.protocol: not honoured",
 		withPlain + "security.providers=x":                                       "security.providers: not honoured",
 		withPlain + `sasl.other\ s3cret=x`:                                       "sasl.other: not honoured",
 		withPlain + "enable.ssl.certificate.verification=false":                  "enable.ssl.certificate.verification must be",
@@ -69,7 +70,7 @@ func TestLogins(t *testing.T) {
 	t.Setenv(PasswordVariable, "")
 	plain := login{mechanism: "PLAIN", username: "alice", password: "s3cret"}
 	for _, text := range []string{
-		withPlain + "schema.registry.ssl.x=1\nssl.keystore.location=\nssl.ca.location=probe",
+		withPlain + "schema.registry.ssl.x=1\nvalue.converter.schema.registry.ssl.x=1\nconsumer.sasl.x=1\nssl.keystore.location=\nssl.ca.location=probe",
 		strings.Replace(withPlain, "mechanism", "mechanisms", 1),
 		withSASL + `sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required username='alice' password='s3cret';`,
 	} {

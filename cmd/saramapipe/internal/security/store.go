@@ -17,7 +17,7 @@ import (
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/properties"
 )
 
-// store is the content of PEM text, or of a JKS or PKCS12 file.
+// store is the content of PEM text, of DER certificates, or of a JKS or PKCS12 file.
 type store struct {
 	certificates []*x509.Certificate
 	keys         []crypto.PrivateKey
@@ -48,6 +48,9 @@ func openStore(data []byte, passwords passwords) (store, error) {
 	case bytes.Contains(data, []byte("-----BEGIN")):
 		return openPEM(data, passwords.key)
 	case len(data) > 0 && data[0] == asn1Sequence:
+		if certificates, err := x509.ParseCertificates(data); err == nil { // DER, as Windows exports them
+			return store{certificates: certificates}, nil
+		}
 		return openPKCS12(data, passwords.store)
 	}
 	return store{}, errors.New("not PEM, JKS or PKCS12")

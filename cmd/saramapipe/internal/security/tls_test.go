@@ -3,6 +3,7 @@ package security
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"io"
 	"net"
 	"os"
@@ -86,7 +87,9 @@ func TestWhatVendorsHandOutConnects(t *testing.T) {
 	store := func(kind, name, password string) string {
 		return "ssl." + kind + ".location=testdata/" + name + "\nssl." + kind + ".password=" + password + "\n"
 	}
+	authority, _ := pem.Decode([]byte(fixture(t, "ca.pem")))
 	for name, text := range map[string]string{
+		"an authority in DER":      keysPEM + "ssl.ca.location=" + filepath.ToSlash(saved(t, string(authority.Bytes))),
 		"PEM files":                trustPEM + keysPEM,
 		"PEM on one line":          folded(" "),
 		"PEM continued":            folded(" \\\n  "),
