@@ -69,8 +69,8 @@ func (o *observer) effects(fx *engine.Effects[message.Message]) {
 	}
 	if fx.Unsequenced && !o.unsequencedLogged {
 		o.unsequencedLogged = true
-		o.log.Log(slog.LevelWarn, "the cluster has given no producer ID, or refuses numbered batches; "+
-			"meanwhile each partition sends one batch at a time, and a retry can duplicate it", appendCause(nil, o.producerIDErr, "")...)
+		o.log.Failure("the cluster has given no producer ID, or refuses numbered batches; "+
+			"meanwhile each partition sends one batch at a time, and a retry can duplicate it", o.producerIDErr)
 	}
 }
 
@@ -147,7 +147,7 @@ func logLostConnection(log logging.Logger, broker int32, address string, wasRead
 	if wasReady {
 		text = "the connection failed"
 	}
-	log.Log(slog.LevelWarn, text, appendCause(append(brokerAttr(broker), logging.Address(address)), cause, "")...)
+	log.Failure(text, cause, append(brokerAttr(broker), logging.Address(address))...)
 }
 
 func logThrottle(log logging.Logger, broker int32, address string, request kmsg.Key, pause time.Duration) {

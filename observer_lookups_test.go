@@ -1,6 +1,11 @@
 package saramapipe_test
 
 import (
+	"net"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -95,5 +100,37 @@ func TestAThrottledLookupIsLogged(t *testing.T) {
 		log := f.watchLog()
 		f.producer()
 		f.assertLogged(log.take(), "WARN throttled by a quota address="+f.broker.Addr()+" request=Metadata pause=1s")
+	})
+}
+
+// brokenDialer fails once it is told to, each time from another port, as a reset socket does.
+type brokenDialer struct {
+	dial   func(network, address string) (net.Conn, error)
+	broken atomic.Bool
+	port   atomic.Int32
+}
+
+func (d *brokenDialer) Dial(network, address string) (net.Conn, error) {
+	if d.broken.Load() {
+		return nil, &net.OpError{Op: "read", Net: network, Addr: &net.TCPAddr{Port: int(d.port.Add(1))}, Err: syscall.ECONNRESET}
+	}
+	return d.dial(network, address)
+}
+
+func TestFailuresThatDifferOnlyInTheirPortAreFolded(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		dialer := &brokenDialer{dial: f.conf.Net.Proxy.Dialer.Dial}
+		f.conf.Net.Proxy.Dialer, f.conf.Producer.Retry.Max, f.pipe.IdleTimeout = dialer, 30, time.Second
+		log, p := f.watchLog(), f.producer()
+		require.NoError(f, <-f.send(p, numbered(0)))
+		dialer.broken.Store(true)
+		time.Sleep(time.Minute)
+		require.Error(f, <-f.send(p, numbered(1)))
+
+		lines := slices.DeleteFunc(log.take(), func(line string) bool {
+			return !strings.Contains(line, "refreshing metadata") || strings.Contains(line, "repeats=")
+		})
+		assert.Len(f, lines, 1)
+		f.assertLogged(lines, "WARN refreshing metadata failed error=", syscall.ECONNRESET.Error())
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/handshake"
+	"github.com/saramapipe/saramapipe/internal/logging"
 	"github.com/saramapipe/saramapipe/internal/metrics"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/socket"
@@ -278,7 +279,7 @@ func (p *pipeline) renewSession() error {
 	p.renewedAt = time.Now()
 	if err != nil && p.outer.Err() == nil {
 		// Logged here, since the connection's own error may be the hang-up that followed.
-		p.settings.log.Printf("authenticating again with %s failed: %v", p.socket.Address, err)
+		p.settings.log.Failure("authenticating again failed", err, logging.Address(p.socket.Address))
 	}
 	return err
 }

@@ -206,7 +206,7 @@ func (t *transactor) end(ctx context.Context, commit bool) error {
 	}
 	// The transaction has ended whatever becomes of this. BeginTxn tries again.
 	if err := t.bumpEpochIfNeeded(ctx); err != nil {
-		t.log.Printf("renewing the epoch after a transaction failed: %v", err)
+		t.log.Failure("renewing the epoch after a transaction failed", err)
 	}
 	return nil
 }

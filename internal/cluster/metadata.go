@@ -167,7 +167,7 @@ func (r *Refresher) refresh(ctx context.Context, periodic bool) {
 		r.updateClient(refresh.Topics, found, err)
 	}
 	if err != nil {
-		r.Log.Printf("refreshing metadata failed: %v", err)
+		r.Log.Failure("refreshing metadata failed", err)
 		r.Sink.RefreshFailed(refresh, err)
 		return
 	}

@@ -86,7 +86,7 @@ func (w *Watch) Retrying(request kmsg.Key, cause error) {
 	if w.retry.Topic != "" {
 		attrs = append(attrs, logging.Topic(w.retry.Topic))
 	}
-	w.log.Log(slog.LevelWarn, "retrying a request", append(attrs, logging.Cause(cause)...)...)
+	w.log.Failure("retrying a request", cause, attrs...)
 }
 
 // End takes the lookup off the list.

@@ -86,7 +86,13 @@ func (l Logger) Log(level slog.Level, text string, attrs ...slog.Attr) {
 	l.add(identify(text, attrs), record)
 }
 
-// Printf logs a failure. Two lines are the same if they read the same.
+// Failure logs a constant text with its cause, as a warning.
+func (l Logger) Failure(text string, cause error, attrs ...slog.Attr) {
+	l.Log(slog.LevelWarn, text, append(attrs, Cause(cause)...)...)
+}
+
+// Printf logs a warning. Two lines are the same only if they read the same, so an error,
+// whose text may hold a socket's port, belongs in [Logger.Failure].
 func (l Logger) Printf(format string, args ...any) { l.logf(slog.LevelWarn, format, args...) }
 
 // Debugf logs a routine event.
