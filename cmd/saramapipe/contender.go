@@ -39,7 +39,7 @@ func setups(prefer []string, sticky bool) []report.Setup {
 	for _, name := range prefer {
 		all = append(all, report.Setup{Name: report.Saramapipe, Prefer: name})
 	}
-	if sticky { // It helps sarama too, which must not pass for a gain from pipelining.
+	if sticky { // It can help sarama too, which must not pass for a gain from pipelining.
 		all = append(all, report.Setup{Name: report.Sarama, Sticky: true}, report.Setup{Name: report.Saramapipe, Prefer: prefer[0], Sticky: true})
 	}
 	return all
