@@ -187,3 +187,12 @@ func TestThePageRecordsTheRunAndKeepsTextAsText(t *testing.T) {
 	assert.NotContains(t, page, "NaN")
 	assert.NotContains(t, html(t, Report{}), "<svg")
 }
+
+func TestAnInterruptedWarmUpPrintsNoTable(t *testing.T) {
+	r := Report{Interrupted: true}
+	r.Conclude(false)
+	var out strings.Builder
+	require.NoError(t, r.WriteText(&out))
+	assert.Contains(t, out.String(), "the run was interrupted")
+	assert.NotContains(t, out.String(), "p50")
+}

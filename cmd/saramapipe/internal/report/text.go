@@ -21,9 +21,12 @@ func (r Report) setting() []string {
 
 // WriteText writes the report for a terminal. It ends with the recommendation.
 func (r Report) WriteText(out io.Writer) error {
-	_, _ = fmt.Fprintf(out, "\n%s\n\n", strings.Join(r.setting(), "\n"))
-	if err := r.table().Write(out); err != nil {
-		return err
+	_, _ = fmt.Fprintf(out, "\n%s\n", strings.Join(r.setting(), "\n"))
+	if len(r.Producers) > 0 {
+		_, _ = fmt.Fprintln(out)
+		if err := r.table().Write(out); err != nil {
+			return err
+		}
 	}
 	paragraphs := []string{strings.Join(append([]string{r.Explanation}, r.Limits...), "\n")}
 	if r.Recommendation.Explanation != "" {
