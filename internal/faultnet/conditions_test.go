@@ -2,6 +2,7 @@ package faultnet_test
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -12,6 +13,9 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 	"github.com/saramapipe/saramapipe/internal/serverwire"
@@ -98,6 +102,25 @@ func TestFramesOfAnyLengthArriveIntact(t *testing.T) {
 		assert.Equal(t, len(lengths), r.Stats().Produces)
 		assert.EqualValues(t, framed, r.Stats().ProduceBytes)
 	})
+}
+
+func TestListenRedirectsCoordinators(t *testing.T) {
+	r := newRig(t)
+	addrs, err := r.Listen(r.brokers)
+	require.NoError(t, err)
+	for _, versions := range []*kversion.Versions{kversion.V2_8_0(), kversion.Stable()} { // one key, and a list of them
+		client, err := kgo.NewClient(kgo.SeedBrokers(addrs...), kgo.MaxVersions(versions))
+		require.NoError(t, err)
+		defer client.Close()
+		request := kmsg.FindCoordinatorRequest{CoordinatorKey: "group", CoordinatorKeys: []string{"group"}}
+		response, err := request.RequestWith(t.Context(), client.SeedBrokers()[0])
+		require.NoError(t, err)
+		host, port := response.Host, response.Port
+		for _, c := range response.Coordinators {
+			host, port = c.Host, c.Port
+		}
+		assert.Contains(t, addrs, fmt.Sprintf("%s:%d", host, port), "version %d", response.Version)
+	}
 }
 
 func TestListenKeepsAClientOnTheLink(t *testing.T) {

@@ -203,7 +203,7 @@ func (c *conn) inspectAnswer(p *segment) {
 	}
 	p.settles = request.Key == kmsg.Produce
 	answer := &Answer{Request: request, Wire: p.wire}
-	if request.Key == kmsg.Metadata && c.proxies != nil {
+	if (request.Key == kmsg.Metadata || request.Key == kmsg.FindCoordinator) && c.proxies != nil {
 		if err := c.proxies.redirect(answer); err != nil {
 			p.verdict = Cut()
 			return

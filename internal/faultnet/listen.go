@@ -16,8 +16,8 @@ type proxies map[string]*serverwire.Server
 
 // Listen opens a loopback port for each broker until the link is closed, and
 // returns the addresses to bootstrap from. It is for clients that take no
-// dialer: the link puts these addresses into Metadata responses, so it needs
-// plaintext, and every broker by its advertised address.
+// dialer: the link puts these addresses into Metadata and FindCoordinator responses,
+// so it needs plaintext, and every broker by its advertised address.
 func (l *Link) Listen(brokers []string) (addrs []string, err error) {
 	l.mu.Lock() // which also keeps connections from reading all before it is complete
 	defer l.mu.Unlock()
@@ -52,22 +52,32 @@ func (l *Link) serve(ctx context.Context, client net.Conn, broker string, all pr
 	}
 }
 
-// redirect rewrites a Metadata response. It fails on an unknown broker, which a
+// redirect rewrites a response that names brokers. It fails on an unknown one, which a
 // client would reach without crossing the link.
 func (p proxies) redirect(answer *Answer) error {
 	response, err := answer.Decode()
 	if err != nil {
 		return err
 	}
-	brokers := response.(*kmsg.MetadataResponse).Brokers
-	for i, broker := range brokers {
-		addr := net.JoinHostPort(broker.Host, strconv.Itoa(int(broker.Port)))
-		server := p[addr]
-		if server == nil {
-			return fmt.Errorf("no listener for the broker at %s", addr)
+	rewrite := func(host *string, port *int32) {
+		addr := net.JoinHostPort(*host, strconv.Itoa(int(*port)))
+		if server := p[addr]; server != nil {
+			*host, *port = server.Addr().IP.String(), int32(server.Addr().Port)
+		} else if *host != "" { // A refusal names none.
+			err = fmt.Errorf("no listener for the broker at %s", addr)
 		}
-		brokers[i].Host, brokers[i].Port = server.Addr().IP.String(), int32(server.Addr().Port)
+	}
+	switch r := response.(type) {
+	case *kmsg.MetadataResponse:
+		for i := range r.Brokers {
+			rewrite(&r.Brokers[i].Host, &r.Brokers[i].Port)
+		}
+	case *kmsg.FindCoordinatorResponse:
+		rewrite(&r.Host, &r.Port)
+		for i := range r.Coordinators {
+			rewrite(&r.Coordinators[i].Host, &r.Coordinators[i].Port)
+		}
 	}
 	answer.Wire = answer.Encode(response)
-	return nil
+	return err
 }
