@@ -266,6 +266,7 @@ func (l *link) socketEnded(cause error) {
 	l.pool.mu.Lock()
 	if cause != nil {
 		failed, l.queue = l.queue, nil
+		l.pool.makeWayLocked(l)
 	}
 	l.pool.retireSparesLocked()
 	l.pool.mu.Unlock()

@@ -197,6 +197,22 @@ func (p *linkPool) retireSparesLocked() {
 	}
 }
 
+// makeWayLocked follows a failed dial. If that was for records, it closes the spares that no
+// one holds at the same address, since the broker may limit connections.
+func (p *linkPool) makeWayLocked(failed *link) {
+	if p.closed || failed.records.Load() == nil {
+		return
+	}
+	address, _ := failed.addressLocked() // Without one, no spare matches.
+	p.links = slices.DeleteFunc(p.links, func(l *link) bool {
+		inTheWay := l.isFreeSpare() && strings.EqualFold(l.spareAddress, address)
+		if inTheWay {
+			l.broker.cancel(ErrBrokerClosed)
+		}
+		return inTheWay
+	})
+}
+
 func (l *link) isFreeSpare() bool { return l.holders == 0 && l.records.Load() == nil }
 
 // reconnectSpares is for a cluster that has been replaced.

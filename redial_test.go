@@ -123,3 +123,20 @@ func TestARedialSurvivesABrokerThatHasLostAVersion(t *testing.T) {
 		f.requireLog(2)
 	})
 }
+
+// Another client may take the place of a lost connection, where a broker limits them.
+func TestASpareLinkMakesWayForTheRecordsOfItsBroker(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.conf.Metadata.RefreshFrequency = time.Second
+		g := f.behindGateway(0)
+		p := f.producer()
+		g.locked(func() { g.next = &mocks.Reply{Delay: 2 * time.Second} })
+		require.NoError(f, <-f.send(p, numbered(0)))
+		require.Equal(f, 2, f.broker.Connections(), "a refresh has gone around the slow request")
+
+		g.locked(func() { g.limit = 1 })
+		g.cut(func(number int) bool { return number == 0 })
+		require.NoError(f, <-f.send(p, numbered(1)))
+		f.requireLog(2)
+	})
+}

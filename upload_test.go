@@ -49,6 +49,31 @@ func (f *fixture) sendBulk(batches int) (stats saramapipe.Stats, took time.Durat
 	return p.Stats(), time.Since(began)
 }
 
+func (f *fixture) awaitRelease(p *saramapipe.Producer) {
+	for waited := 0; p.Stats().UploadsReleased == 0; waited++ {
+		require.Less(f, waited, 300, "no upload is released")
+		time.Sleep(gatewayRoundTrip)
+	}
+}
+
+// Another client may take the place of a lost connection, where a broker limits them.
+func TestSparesMakeWayForTheFirstConnection(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		const batches = 30
+		g := f.behindGateway(0)
+		p, results := f.beginBulk(batches)
+		f.awaitRelease(p)
+		g.locked(func() { g.limit = len(g.open) - 1 })
+		g.cut(func(number int) bool { return number == 0 })
+		time.Sleep(gatewayRoundTrip)
+		g.locked(func() { g.next = &mocks.Reply{Err: sarama.ErrNotEnoughReplicasAfterAppend} }) // for a resend
+		for _, result := range results {
+			require.NoError(f, <-result)
+		}
+		f.requireLog(batches)
+	})
+}
+
 func TestUploadsKeepTheirGainThroughSessionsOfAFewBatches(t *testing.T) {
 	const batches = 60
 	for _, session := range []time.Duration{0, 3 * bulkBatchTime, 8 * bulkBatchTime} {
@@ -113,10 +138,7 @@ func TestResultsMatchTheLogWhateverMeetsAnUpload(t *testing.T) {
 				f.pipe.Connections, f.conf.Producer.Retry.Max = 5*random.IntN(2), 100
 				g := f.behindGateway(time.Duration(random.IntN(3)) * 4 * bulkBatchTime)
 				p, results := f.beginBulk(50)
-				for waited := 0; p.Stats().UploadsReleased == 0; waited++ {
-					require.Less(f, waited, 300, "no upload is released")
-					time.Sleep(gatewayRoundTrip)
-				}
+				f.awaitRelease(p)
 				for range 6 {
 					time.Sleep(time.Duration(random.Int64N(int64(bulkBatchTime))))
 					g.misbehave(random)
