@@ -17,8 +17,8 @@ import (
 // Results holds rows by name.
 type Results map[string]Row
 
-// Row is one session's measurement of one row. It is replaced only as a whole,
-// so that clients are never compared across sessions.
+// Row is one invocation's measurement of one row. It is replaced only as a whole,
+// so that clients are never compared across them.
 type Row struct {
 	Date, Machine, Versions string
 	Skipped                 string  `json:",omitempty"` // why it could not be measured
