@@ -144,7 +144,7 @@ var mutants = []mutant{
 	{"other brokers: a refused producer ID is not replaced", []edit{
 		{producerID, "case replaceID:", "case replaceID && false:"}}},
 	{"other brokers: sequences are never given up", []edit{
-		{fallback, "case e.opts.Sequencing == SequenceIfPossible:", "case false:"}}},
+		{fallback, "case e.opts.Sequencing == SequenceIfPossible:", "case e == nil:"}}},
 	{"other brokers: a batch that was written in part is split", []edit{
 		{response, "response.NotAtomic && b.count > 1", "false"}}},
 	{"other brokers: a batch lies across the wrap", []edit{
