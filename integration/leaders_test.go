@@ -87,12 +87,12 @@ func TestLeaderHintNeedsNeitherMetadataNorBackoff(t *testing.T) {
 		f.Conf.Version, f.Conf.Producer.Retry.Backoff = sarama.MaxVersion, never
 		f.startWithWindow(window)
 
-		held := f.holdMetadata()
+		// A response that was held instead would hold up the records on its connection.
+		useless := f.onOtherResponses(kmsg.Metadata, rewrite(t, func(response *kmsg.MetadataResponse) { response.Brokers = nil }))
 		from, to := f.moveOn(0)
 		f.succeed(f.sendBehindFullWindow(window)...)
 		assert.Equal(t, []string{from.Addr, to.Addr}, distinct(f.attempts(), brokerOf))
-		held.await(1)
-		held.lift()
+		useless.await(1)
 	})
 }
 
