@@ -101,23 +101,26 @@ func (f *fixture) checkThrottleObeyed(inFlight int) {
 	assert.Zero(f.T, f.Producer.Stats().Retries)
 }
 
-// limitRate sets a quota for the producer's client ID, and waits until the leader has it.
+// limitRate sets a quota for the producer's client ID, and waits until the leader enforces it.
+// A broker describes a change before it applies it, but after it has applied the one before.
 func (f *fixture) limitRate(bytesPerSecond float64) {
 	f.T.Helper()
 	client := f.otherClient()
-	results, err := kadm.NewClient(client).AlterClientQuotas(f.Ctx, []kadm.AlterClientQuotaEntry{{
-		Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: &f.Conf.ClientID}},
-		Ops:    []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: bytesPerSecond}},
-	}})
-	require.NoError(f.T, err)
-	require.NoError(f.T, results[0].Err)
-
 	leader := client.Broker(int(f.leader(0).ID))
-	f.Poll("the quota to reach the leader", func() bool {
-		request := kmsg.DescribeClientQuotasRequest{
-			Components: []kmsg.DescribeClientQuotasRequestComponent{{EntityType: "client-id", Match: &f.Conf.ClientID}},
-		}
-		response, err := request.RequestWith(f.Ctx, leader)
-		return err == nil && len(response.Entries) > 0
-	})
+	for _, rate := range []float64{bytesPerSecond + 1, bytesPerSecond} {
+		results, err := kadm.NewClient(client).AlterClientQuotas(f.Ctx, []kadm.AlterClientQuotaEntry{{
+			Entity: kadm.ClientQuotaEntity{{Type: "client-id", Name: &f.Conf.ClientID}},
+			Ops:    []kadm.AlterClientQuotaOp{{Key: "producer_byte_rate", Value: rate}},
+		}})
+		require.NoError(f.T, err)
+		require.NoError(f.T, results[0].Err)
+
+		f.Poll("the quota to reach the leader", func() bool {
+			request := kmsg.DescribeClientQuotasRequest{
+				Components: []kmsg.DescribeClientQuotasRequestComponent{{EntityType: "client-id", Match: &f.Conf.ClientID}},
+			}
+			response, err := request.RequestWith(f.Ctx, leader)
+			return err == nil && len(response.Entries) > 0 && response.Entries[0].Values[0].Value == rate
+		})
+	}
 }
