@@ -103,6 +103,7 @@ func TestRestartAfterLostResponsesAddsNoDuplicate(t *testing.T) {
 // The link shifts the sequences, so that the broker sees them wrap in mid-window.
 func TestRecoveryHoldsWhereTheBrokersSequenceWraps(t *testing.T) {
 	t.Parallel()
+	harness.Needs(t, harness.AnyFirstSequence)
 	eachSetup(t, func(t *testing.T, s setup) {
 		harness.NeedsKafka(t)
 		f := newLightFixture(t, 2).with(s)

@@ -175,6 +175,7 @@ func TestOrderSurvivesARetryWithoutIdempotence(t *testing.T) {
 
 func TestExhaustedEpochIsFollowedByANewProducerID(t *testing.T) {
 	t.Parallel()
+	harness.Needs(t, harness.LastEpoch)
 	eachSetup(t, func(t *testing.T, s setup) {
 		f := newFixture(t, 1).with(s)
 		lastEpoch := f.onOtherResponses(kmsg.InitProducerID, rewrite(t, func(response *kmsg.InitProducerIDResponse) {

@@ -76,7 +76,9 @@ func drawConfig(t *rapid.T) func(*sarama.Config) {
 	p.Flush.MaxMessages = pick(t, "most messages", 0, 2, 7)
 	p.Retry.MaxBufferLength = pick(t, "retry buffer", 0, 1)
 	drawn.ChannelBufferSize = pick(t, "channel buffer", 256, 0)
-	drawn.ApiVersionsRequest = needsProbe(t, drawn.Version) || rapid.Bool().Draw(t, "probe")
+	// The proxy drops what a connection has sent if it closes before any response, as sarama's then would.
+	needsResponse := p.RequiredAcks == sarama.NoResponse && harness.Chosen() == harness.Kroxylicious
+	drawn.ApiVersionsRequest = needsProbe(t, drawn.Version) || needsResponse || rapid.Bool().Draw(t, "probe")
 	p.Partitioner = map[string]sarama.PartitionerConstructor{
 		"hash": sarama.NewHashPartitioner, "reference": sarama.NewReferenceHashPartitioner, "crc": sarama.NewConsistentCRCHashPartitioner,
 		"manual": sarama.NewManualPartitioner, "round robin": sarama.NewRoundRobinPartitioner,
