@@ -32,8 +32,15 @@ func (f *fixture) place(leaders ...kafkatest.Broker) {
 
 func (f *fixture) move(partition int32, to kafkatest.Broker) {
 	f.T.Helper()
-	if f.leader(partition) != to {
-		require.NoError(f.T, f.Cluster.MoveLeader(f.Ctx, f.Topic, partition, to.ID))
+	f.moveIn(f.Topic, partition, to)
+}
+
+func (f *fixture) moveIn(topic string, partition int32, to kafkatest.Broker) {
+	f.T.Helper()
+	leader, err := f.Cluster.Leader(f.Ctx, topic, partition)
+	require.NoError(f.T, err)
+	if leader != to {
+		require.NoError(f.T, f.Cluster.MoveLeader(f.Ctx, topic, partition, to.ID))
 	}
 }
 
@@ -123,15 +130,6 @@ func (f *fixture) newestVersion(key kmsg.Key) int16 {
 		}
 	}
 	return -1
-}
-
-// stableOffset is where read-committed consumers of partition 0 stop.
-func (f *fixture) stableOffset(admin *kadm.Client) int64 {
-	f.T.Helper()
-	offsets, err := admin.ListCommittedOffsets(f.Ctx, f.Topic)
-	require.NoError(f.T, err)
-	stable, _ := offsets.Lookup(f.Topic, 0)
-	return stable.Offset
 }
 
 func (f *fixture) readLog() (log []audit.Stored) {

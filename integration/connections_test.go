@@ -10,7 +10,6 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe"
@@ -112,7 +111,7 @@ func TestRecordThatExpiresInMidWriteLeavesEveryFrameIntact(t *testing.T) {
 	eachSetup(t, func(t *testing.T, s setup) {
 		f := newFixture(t, 1).with(s)
 		other := f.CreateTopic(kafkatest.Topic{})
-		require.NoError(t, f.Cluster.MoveLeader(f.Ctx, other, 0, f.leader(0).ID))
+		f.moveIn(other, 0, f.leader(0))
 		f.Pipe.DeliveryTimeout = expiry
 		stuck, resume := f.startStuckInAWrite()
 

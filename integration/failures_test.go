@@ -121,6 +121,7 @@ func TestRecordThatTheBrokerRefusesFailsAlone(t *testing.T) {
 			parallelSetups(t, fmt.Sprint(name, bad), func(t *testing.T, s setup) {
 				if test.kafkaOnly {
 					harness.NeedsKafka(t)
+					harness.Needs(t, harness.KeyCheck)
 				}
 				f := newFixtureOn(t, shared, kafkatest.Topic{Configs: map[string]string{test.config: test.value}}).with(s)
 				f.Conf.Producer.Flush.Frequency, f.Conf.Producer.Flush.MaxMessages = never, batch

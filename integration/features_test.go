@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"testing"
@@ -14,7 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 	"github.com/saramapipe/saramapipe/internal/recordbatch"
 )
@@ -36,45 +36,12 @@ var probes = map[harness.Feature]func(*fixture) bool{
 	},
 	harness.AnyFirstSequence: func(f *fixture) bool { return f.takesFirstBatch(0, 1) },
 	harness.LastEpoch:        func(f *fixture) bool { return f.takesFirstBatch(math.MaxInt16, 0) },
-	harness.HiddenAborts: func(f *fixture) bool {
-		client := f.otherTransaction(harness.TestTimeout)
-		require.NoError(f.T, client.EndTransaction(f.Ctx, kgo.TryAbort))
-		for _, err := range audit.Read(f.Ctx, f.Cluster.Addrs(), f.Topic, kgo.FetchIsolationLevel(kgo.ReadCommitted())) {
+	harness.Transactions: func(f *fixture) bool {
+		_, _, err := f.otherClient(kgo.TransactionalID(f.Topic)).ProducerID(f.Ctx)
+		if !errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
 			require.NoError(f.T, err)
-			return false
 		}
-		return true
-	},
-	harness.TxnTimeouts: func(f *fixture) bool {
-		f.otherTransaction(txnTimeout)
-		admin, giveUpAt, aborted := f.admin(), time.Now().Add(harness.TestTimeout/2), false
-		f.Poll("the coordinator to abort", func() bool {
-			aborted = f.stableOffset(admin) > 0
-			return aborted || time.Now().After(giveUpAt)
-		})
-		return aborted
-	},
-	harness.MemberCheck: func(f *fixture) bool {
-		client := f.otherTransaction(harness.TestTimeout)
-		id, epoch, err := client.ProducerID(f.Ctx)
-		require.NoError(f.T, err)
-		add := kmsg.AddOffsetsToTxnRequest{TransactionalID: f.Topic, ProducerID: id, ProducerEpoch: epoch, Group: f.Topic}
-		added, err := add.RequestWith(f.Ctx, client)
-		require.NoError(f.T, err)
-		require.NoError(f.T, kerr.ErrorForCode(added.ErrorCode))
-
-		commit := kmsg.TxnOffsetCommitRequest{
-			TransactionalID: f.Topic, ProducerID: id, ProducerEpoch: epoch, Group: f.Topic, Generation: 3, MemberID: "gone",
-			Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: f.Topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{}}}},
-		}
-		f.Poll("the group's coordinator to load", func() bool {
-			committed, requestErr := commit.RequestWith(f.Ctx, client)
-			require.NoError(f.T, requestErr)
-			err = kerr.ErrorForCode(committed.Topics[0].Partitions[0].ErrorCode)
-			return !kerr.IsRetriable(err)
-		})
-		require.Contains(f.T, []error{nil, kerr.IllegalGeneration, kerr.UnknownMemberID}, err)
-		return err != nil
+		return err == nil
 	},
 }
 
@@ -112,13 +79,4 @@ func (f *fixture) takesFirstBatch(epoch int16, sequence int32) bool {
 	err = kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
 	require.Contains(f.T, []error{nil, kerr.OutOfOrderSequenceNumber, kerr.ProducerFenced}, err)
 	return err == nil
-}
-
-// otherTransaction returns a franz-go client that has written to partition 0 in an open transaction.
-func (f *fixture) otherTransaction(timeout time.Duration) *kgo.Client {
-	f.T.Helper()
-	client := f.otherClient(kgo.MaxVersions(kversion.V2_8_0()), kgo.TransactionalID(f.Topic), kgo.TransactionTimeout(timeout))
-	require.NoError(f.T, client.BeginTransaction())
-	require.NoError(f.T, client.ProduceSync(f.Ctx, &kgo.Record{Topic: f.Topic}).FirstErr())
-	return client
 }

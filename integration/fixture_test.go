@@ -49,6 +49,9 @@ func newLightFixture(t *testing.T, partitions int32) *fixture {
 
 func newFixtureOn(t *testing.T, cluster *kafkatest.Cluster, topic kafkatest.Topic) *fixture {
 	t.Helper()
+	if cluster.Kind() == kafkatest.Nisshi {
+		cluster = startNisshi(t)
+	}
 	f := &fixture{Fixture: harness.New(t, cluster, topic)}
 	f.wiretap = newWiretap(f.Ctx, t)
 	f.AfterShutdown = f.checkWire

@@ -72,6 +72,16 @@ func startFake(t *testing.T, nodes int, options ...kfake.Opt) *kafkatest.Cluster
 	return cluster
 }
 
+// startNisshi starts a broker for one test. It rewrites the state of all producers with each
+// batch, so a shared one becomes too slow.
+func startNisshi(t *testing.T) *kafkatest.Cluster {
+	t.Helper()
+	cluster, err := kafkatest.StartNisshi(t.Context())
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, cluster.Close()) })
+	return cluster
+}
+
 // parallel runs a subtest alongside all other parallel tests.
 func parallel(t *testing.T, name string, test func(*testing.T)) {
 	t.Helper()

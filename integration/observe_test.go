@@ -16,6 +16,7 @@ import (
 func TestTheBrokersOwnMessageReachesTheLogAndStats(t *testing.T) {
 	t.Parallel()
 	harness.NeedsKafka(t)
+	harness.Needs(t, harness.KeyCheck)
 	f := newFixtureOn(t, shared, kafkatest.Topic{Configs: map[string]string{"cleanup.policy": "compact"}}).with(defaults)
 	var log strings.Builder
 	f.Pipe.Logger = slog.New(slog.NewTextHandler(&log, nil))

@@ -67,6 +67,7 @@ func TestInvalidRecordCostsItsNeighboursOneMoreAttempt(t *testing.T) {
 	t.Parallel()
 	eachSetup(t, func(t *testing.T, s setup) {
 		harness.NeedsKafka(t)
+		harness.Needs(t, harness.KeyCheck)
 		f := newFixtureOn(t, shared, kafkatest.Topic{Configs: map[string]string{"cleanup.policy": "compact"}}).with(s)
 		send := func(partition int32, count int) (deliveries []*delivery) {
 			for range count {

@@ -39,6 +39,7 @@ func newTxnFixture(t *testing.T, partitions int32, version sarama.KafkaVersion) 
 
 func txnFixtureOn(t *testing.T, cluster *kafkatest.Cluster, partitions int32, version sarama.KafkaVersion) *txnFixture {
 	t.Helper()
+	harness.Needs(t, harness.Transactions)
 	f := &txnFixture{fixture: newFixtureOn(t, cluster, kafkatest.Topic{Partitions: partitions}).with(patient)}
 	f.Conf.Version = version
 	f.Conf.Producer.Transaction.ID = f.Topic

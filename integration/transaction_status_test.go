@@ -8,6 +8,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
@@ -100,11 +101,13 @@ func TestAnAbortAfterTheTimeoutWorksIfTheCoordinatorAllows(t *testing.T) {
 // awaitAbortMarker waits until partition 0 has no open transaction.
 func (f *txnFixture) awaitAbortMarker() {
 	f.T.Helper()
-	if f.Conf.Producer.Transaction.Timeout == txnTimeout {
-		harness.Needs(f.T, harness.TxnTimeouts)
-	}
-	admin := f.admin()
-	f.Poll("the coordinator to abort", func() bool { return f.stableOffset(admin) > 0 })
+	admin := kadm.NewClient(f.otherClient())
+	f.Poll("the coordinator to abort", func() bool {
+		offsets, err := admin.ListCommittedOffsets(f.Ctx, f.Topic)
+		require.NoError(f.T, err)
+		stable, _ := offsets.Lookup(f.Topic, 0)
+		return stable.Offset > 0
+	})
 }
 
 // requireFenced shows that the coordinator would not have let the producer renew its

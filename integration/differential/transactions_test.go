@@ -5,18 +5,26 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/mocks"
 )
 
 func (s *side) transactional() {
 	s.idempotent()
 	s.conf.Producer.Transaction.ID = "id-" + s.topic
+}
+
+func (s *side) transactionalOnCluster() {
+	harness.Needs(s.reporter.(testing.TB), harness.Transactions)
+	s.onCluster(1)
+	s.transactional()
 }
 
 // step notes a call's error, and the status that it leaves.
@@ -46,8 +54,7 @@ func (s *side) noteCommitted(last string) {
 
 func commitAbortAndRecover(version sarama.KafkaVersion) func(*side) {
 	return func(s *side) {
-		s.onCluster(1)
-		s.transactional()
+		s.transactionalOnCluster()
 		s.conf.Version, s.conf.Producer.MaxMessageBytes = version, 200
 		p := s.sync()
 		s.note("new", p.IsTransactional(), p.TxnStatus())
@@ -100,8 +107,7 @@ var transactionPrograms = []program{
 	{name: "transactions without epoch bumps", shows: "committed:[[a b]]", run: commitAbortAndRecover(sarama.V2_4_0_0)},
 	{name: "transactions at the newest version", shows: "committed:[[a b]]", run: commitAbortAndRecover(sarama.MaxVersion)},
 	{name: "a fenced producer", shows: "committed:[[new]]", run: func(s *side) {
-		s.onCluster(1)
-		s.transactional()
+		s.transactionalOnCluster()
 		old := s.sync()
 		s.step("begin", old, old.BeginTxn())
 		s.sendStep("send", old, "old")
@@ -113,8 +119,7 @@ var transactionPrograms = []program{
 		s.noteCommitted("new")
 	}},
 	{name: "an AsyncProducer's commit covers what Input has taken", shows: "committed:[[a b c]]", run: func(s *side) {
-		s.onCluster(1)
-		s.transactional()
+		s.transactionalOnCluster()
 		s.conf.Producer.Return.Successes = false
 		p := s.async()
 		s.step("begin", p, p.BeginTxn())

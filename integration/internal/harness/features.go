@@ -22,18 +22,13 @@ const (
 	KeyCheck         Feature = "the check for keys on a compacted topic"
 	AnyFirstSequence Feature = "a first sequence other than 0"
 	LastEpoch        Feature = "epoch 32767"
-	HiddenAborts     Feature = "the hiding of aborted records"
-	TxnTimeouts      Feature = "transaction timeouts"
-	MemberCheck      Feature = "the check of a group's member in TxnOffsetCommit"
+	Transactions     Feature = "transactions"
 )
 
 // lacks has what each broker lacks as it is run here. TestBrokerLacksOnlyWhatIsListed
 // holds it to that, with another client.
 var lacks = map[Broker][]Feature{
-	Nisshi: {
-		SeveralNodes, Restarts, CreatePartitions, Quotas, KeyCheck, AnyFirstSequence, LastEpoch,
-		HiddenAborts, TxnTimeouts, MemberCheck,
-	},
+	Nisshi: {SeveralNodes, Restarts, CreatePartitions, Quotas, KeyCheck, AnyFirstSequence, LastEpoch, Transactions},
 }
 
 // Lacking returns what the chosen broker lacks.
