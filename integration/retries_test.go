@@ -84,7 +84,7 @@ func TestResultsStayTrueWhenCutsOutlastTheRetries(t *testing.T) {
 
 			cuts := []*fault{f.onRequests(cut, every(7)), f.onResponses(cut, every(5))}
 			failed := 0
-			for failed == 0 {
+			for failed == 0 || cuts[0].strikes.Load() == 0 || cuts[1].strikes.Load() == 0 {
 				for _, d := range f.spread(6, 600) {
 					if f.result(d) != nil {
 						failed++
