@@ -366,3 +366,25 @@ func TestAnOptionalProducerIDIsAskedForUntilItComes(t *testing.T) {
 		require.Zero(f, time.Since(start))
 	})
 }
+
+// promptNetwork has a first connection at once, which gives producer ID 6.
+type promptNetwork struct{ cluster.Network }
+
+func (promptNetwork) SendFirst(_ kmsg.Request, done func(kmsg.Response, error)) func() bool {
+	go done(&kmsg.InitProducerIDResponse{ProducerID: 6}, nil)
+	return func() bool { return false }
+}
+
+func TestAnIDThatIsRefusedBeforeRunBeginsIsReplaced(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.always(&kmsg.InitProducerIDResponse{ProducerID: 7}, nil)
+		f.conf.Network = promptNetwork{f.conf.Network}
+		ids := &cluster.ProducerIDs{Config: f.conf, Sink: f, Wanted: syncx.NewSignal()}
+		ids.AskOnFirstConnection()
+		require.Equal(f, engine.ProducerID{ID: 6}, <-f.events)
+
+		ids.Wanted.Notify()
+		go ids.Run(f.Context())
+		require.Equal(f, engine.ProducerID{ID: 7}, <-f.events)
+	})
+}

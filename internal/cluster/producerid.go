@@ -92,24 +92,23 @@ func (p *ProducerIDs) Require(ctx context.Context, policy retry.Policy) error {
 
 // Run gets an ID whenever one is wanted, and asks until it has one or ctx ends.
 func (p *ProducerIDs) Run(ctx context.Context) {
-	if p.first != nil {
-		p.Wanted.Notify()
-	}
 	backoff := retry.NewExponential(minProducerIDBackoff, maxProducerIDBackoff)
 	refusalBackoff := retry.NewExponential(minRefusalBackoff, maxRefusalBackoff)
 	// Both are nil unless the last attempt has failed.
 	var again <-chan time.Time
 	var recovered syncx.Signal
 	for {
-		select {
-		case <-p.Wanted:
-			backoff.Reset()
-			refusalBackoff.Reset()
-		case <-recovered:
-			backoff.Reset()
-		case <-again:
-		case <-ctx.Done():
-			return
+		if p.first == nil { // Its outcome must not use up a signal, which asks for the next ID.
+			select {
+			case <-p.Wanted:
+				backoff.Reset()
+				refusalBackoff.Reset()
+			case <-recovered:
+				backoff.Reset()
+			case <-again:
+			case <-ctx.Done():
+				return
+			}
 		}
 
 		again, recovered = nil, nil
