@@ -73,6 +73,7 @@ type batch[M any] struct {
 	waits     int   // attempts that drew CONCURRENT_TRANSACTIONS
 	excused   int   // attempts that were lost behind our own backlog, and cost no retry
 	cause     error // the latest failure, which a result would carry
+	refusal   error // the latest refusal of its sequence
 }
 
 // Len and MaxTimestamp make it an [ordering.Batch].

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/ordering"
@@ -127,6 +128,11 @@ func (p *Partition[M]) bumpEpoch() {
 	e := p.engine
 	deposed := p.route.Epoch >= 0 && p.route.Epoch < p.route.highestEpoch
 	ended, failed := p.stream.EndEpoch(deposed)
+	for _, r := range failed {
+		if !r.MaybeWritten && r.Batch.missed == 0 { // With no failure ahead of it to blame, it fails for its sequence.
+			r.Batch.cause = cmp.Or(r.Batch.refusal, r.Batch.cause)
+		}
+	}
 	p.settle(failed)
 	if e.opts.Transactional {
 		p.stream.AdoptEpoch(e.producerID.current)

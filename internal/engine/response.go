@@ -52,8 +52,10 @@ func (p *Partition[M]) endAttempt(b *batch[M], response *PartitionResponse, clas
 	case errcode.Accept:
 		p.onAck(b, response)
 	case errcode.OutOfOrder:
+		b.refusal = response.Err
 		p.stream.OnOutOfOrder(b)
 	case errcode.Fence:
+		b.refusal = response.Err
 		p.stream.OnFenced(b)
 	case errcode.Duplicate:
 		p.stream.OnFalseDuplicate(b)

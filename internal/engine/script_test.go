@@ -37,6 +37,7 @@ type script struct {
 	conn       *engine.Conn[string] // the last one woken
 	requests   []*engine.Request[string]
 	results    []string
+	lastErr    error // of the latest result
 	tickAt     time.Time
 	wantsID    bool
 	effects    engine.Effects[string]
@@ -88,7 +89,7 @@ func (s *script) collect() {
 	s.Collect(&s.effects)
 	s.wantsID = s.wantsID || s.effects.InitProducerID
 	for _, result := range s.effects.Results {
-		s.results = append(s.results, describe(result))
+		s.results, s.lastErr = append(s.results, describe(result)), result.Err
 	}
 	for _, conn := range s.effects.Wake {
 		s.conn = conn

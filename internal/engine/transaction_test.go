@@ -3,6 +3,7 @@ package engine_test
 import (
 	"testing"
 
+	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
@@ -58,5 +59,20 @@ func TestWithoutANewEpochTheSequencesOfAnUnwrittenBatchAreUsedAgain(t *testing.T
 		s.results = nil
 		s.refuse(notWritten)
 		s.reports("")
+	}
+}
+
+func TestARefusedSequenceIsNotBlamedOnTroubleThatHasPassed(t *testing.T) {
+	for code, want := range map[kafkamodel.Code]sarama.KError{
+		notWritten: sarama.ErrOutOfOrderSequenceNumber,
+		timedOut:   sarama.ErrRequestTimedOut, // which is why the outcome is unknown
+	} {
+		s := newWarmScript(t, transactional)
+		s.stream("a")
+		s.refuse(code)
+		s.recover()
+		s.refusedPass("a", "")
+		s.recover()
+		assert.ErrorIs(t, s.lastErr, want)
 	}
 }
