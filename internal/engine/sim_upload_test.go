@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -130,4 +131,14 @@ func (b *broker) readOn() {
 	for _, s := range b.sockets {
 		s.serveNext()
 	}
+}
+
+// uploadsOf counts the stream's uploads that wait for their release.
+func (w *world) uploadsOf(s *stream) (count int) {
+	for _, l := range w.links {
+		if req := cmp.Or(l.held, l.encoding); req != nil && req.Upload && req.batches[0].stream == s {
+			count++
+		}
+	}
+	return count
 }
