@@ -61,7 +61,9 @@ func (w *world) mayFail(r *record) bool {
 
 // lostSequenceBefore reports whether r is refused for an earlier transaction's failure, which only a new epoch would mend.
 func (s *stream) lostSequenceBefore(r *record) bool {
-	return errors.Is(r.result.err, sarama.ErrOutOfOrderSequenceNumber) && slices.ContainsFunc(s.records[:r.ID], func(earlier *record) bool {
+	// A record that is maybe written carries the reason for that instead.
+	refused := errors.Is(r.result.err, sarama.ErrOutOfOrderSequenceNumber) || r.result.maybeWritten && r.lastCode == kafkamodel.OutOfOrderSequenceNumber
+	return refused && slices.ContainsFunc(s.records[:r.ID], func(earlier *record) bool {
 		return earlier.transaction != r.transaction && earlier.result.err != nil && (earlier.result.maybeWritten || earlier.met(stateLost|fenced))
 	})
 }
