@@ -357,3 +357,12 @@ func TestTheLastSequenceGoesAloneAndIsNotResequenced(t *testing.T) {
 	s.reports("w@0 a@1 b?")
 	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("c"))
 }
+
+// A broker that takes a batch behind a refused one leaves gaps, and another writer's record can fill the room.
+func TestASuccessBehindARefusedBatchProvesNothing(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("abc")
+	s.refuse(kafkamodel.InvalidRecord, timedOut)
+	s.ack(3)
+	s.reports("a! b? c@3")
+}

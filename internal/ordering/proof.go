@@ -4,7 +4,7 @@ import "slices"
 
 // settleBefore is step 4, for a batch that is in the log at offset. The batches
 // before it are there too, unless the broker took it because it had forgotten
-// the producer. Then they must fail: a resend would land after it.
+// the producer, or leaves gaps. Then they must fail: a resend would land after it.
 func (s *Stream[B]) settleBefore(proof *Entry, offset int64) (results []Result[B]) {
 	n := 0
 	for n < len(s.unacked) && s.unacked[n].entry().sequence < proof.sequence {
@@ -19,7 +19,7 @@ func (s *Stream[B]) settleBefore(proof *Entry, offset int64) (results []Result[B
 
 	allMaybeWritten := !slices.ContainsFunc(earlier, func(b B) bool { return !b.entry().maybeWritten })
 	roomInLog := anchor.known && offset >= 0 && offsetSlack >= 0
-	written := allMaybeWritten && roomInLog && !s.sentOld
+	written := allMaybeWritten && roomInLog && !s.sentOld && !s.sequences.gap.isBefore(proof.sequence)
 	for _, b := range earlier {
 		switch {
 		case !written:
@@ -69,7 +69,7 @@ func (s *Stream[B]) mayBumpAtOnce() bool {
 // MayBeDuplicate reports whether DUPLICATE_SEQUENCE_NUMBER shows b to be written.
 // Otherwise the broker has spent sequences on a batch that it refused.
 func (s *Stream[B]) MayBeDuplicate(b B) bool {
-	e, gap := b.entry(), s.sequences.gap
-	behindGap := gap.open && gap.sequence < e.sequence
+	e := b.entry()
+	behindGap := s.sequences.gap.isBefore(e.sequence)
 	return s.sequences.active && e.maybeWritten && e.sequence >= s.sequences.reused && !behindGap && !s.skipsSequences
 }

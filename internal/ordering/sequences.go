@@ -49,6 +49,8 @@ type gap struct {
 	sequence int64
 }
 
+func (g gap) isBefore(sequence int64) bool { return g.open && g.sequence < sequence }
+
 // anchor ties a sequence to an offset: both follow the same acknowledged batch.
 type anchor struct {
 	known            bool
