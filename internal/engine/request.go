@@ -55,6 +55,9 @@ func (e *Engine[M]) Next(c *Conn[M], now time.Time) (*Request[M], time.Time) {
 		c.connected = true
 		b.reachTarget()
 	}
+	if e.aborted != nil { // What is left waits only for a writer to let go of the batch ahead.
+		return nil, time.Time{}
+	}
 	if c.wantsUpload() {
 		return c.beginUpload()
 	}

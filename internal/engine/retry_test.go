@@ -290,3 +290,15 @@ func TestABackoffWaitsToBeGivenItsLength(t *testing.T) {
 	s.wait(backoff)
 	s.sends("a")
 }
+
+func TestNothingLeavesAfterAbortWhileAWriterHoldsTheOldestBatch(t *testing.T) {
+	s := newWarmScript(t, func(o *engine.Options) { o.Relaxed, o.Sequencing = true, engine.SequenceNever })
+	s.append("abc")
+	held, _ := s.Next(s.conn, s.now)
+	s.Abort(errAborted, s.now)
+	next, _ := s.Next(s.conn, s.now)
+	assert.True(t, next == nil, "a request leaves")
+	s.OnEncoded(held, s.now)
+	s.collect()
+	s.reports("a? b! c!")
+}
