@@ -299,7 +299,7 @@ func (w *world) noteDuplicate(p wireBatch) {
 	}
 	h.skipsSequences = h.skipsSequences || !p.records[0].maybeWritten
 	if p.records[0].maybeWritten {
-		s.expose(noOffset)
+		s.exposeUntilWarned(noOffset)
 		s.proving, h.probed, h.lastAck = true, p.warnings, w.Elapsed
 		h.confirmed = p.records[len(p.records)-1].ID + 1
 		for _, r := range p.records {

@@ -29,8 +29,12 @@ func (w *world) mayFail(r *record) bool {
 		// A record expires with its batch, which takes records for a tenth of the timeout.
 		left := options.DeliveryTimeout*9/10 - (w.Elapsed - r.accepted)
 		// One that is not on the wire fails early if it could not be answered in time. A slow response shows that a
-		// link's worth of bytes is ahead, and any other that a round trip is, with one more for each upload before it.
-		needed := w.slowestResponse * time.Duration(1+w.uploadsOf(s))
+		// link's worth of bytes is ahead, and any other that a round trip is. An upload needs one more for each
+		// before it, and the stated margin of two.
+		needed := w.slowestResponse
+		if w.plan.uploads {
+			needed *= time.Duration(2 * (1 + w.uploadsOf(s)))
+		}
 		return left <= 0 || !r.onWire && (left < needed || w.slowestResponse > 3*w.plan.rtt || w.slowestResponse > options.RequestTimeout/12)
 	case r.bad() || r.condemned || w.outOfRetries(r):
 		return true
