@@ -297,7 +297,7 @@ func TestNothingLeavesAfterAbortWhileAWriterHoldsTheOldestBatch(t *testing.T) {
 	held, _ := s.Next(s.conn, s.now)
 	s.Abort(errAborted, s.now)
 	next, _ := s.Next(s.conn, s.now)
-	assert.True(t, next == nil, "a request leaves")
+	assert.Nil(t, next)
 	s.OnEncoded(held, s.now)
 	s.collect()
 	s.reports("a? b! c!")
