@@ -80,7 +80,7 @@ type Snapshot struct {
 	Throttled bool
 
 	link link
-	// openRequests is sarama's window while the broker is overloaded, and otherwise zero.
+	// openRequests is the window to spread partitions over while the broker is overloaded, and otherwise zero.
 	openRequests int
 }
 

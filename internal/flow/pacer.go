@@ -17,6 +17,7 @@ type Pacer struct {
 	jitter  time.Duration // the mean difference between successive round trips
 	// meanRTT is the lower of the last two rounds' means, so that one pause does not count.
 	meanRTT, lastMeanRTT time.Duration
+	overloaded           bool // meanRTT has passed overloadRTT, and not yet fallen to recoveredRTT
 
 	lastSend  time.Time
 	gap       time.Duration // the latest that a request had to keep
@@ -91,7 +92,9 @@ func (p *Pacer) openRequests(q Queue) int {
 // isOverloaded reports whether requests spend more time being queued, transmitted
 // and served than travelling. Pipelining hides only the travelling, and each extra
 // batch would add to the rest.
-func (p *Pacer) isOverloaded() bool { return max(p.meanRTT, p.lastRTT) > 2*p.link.minRTT }
+func (p *Pacer) isOverloaded() bool {
+	return p.overloaded || p.lastRTT > scale(p.link.minRTT, overloadRTT)
+}
 
 // window is the requests that the gap keeps in flight, and one to spare. It bounds
 // what can queue up before a round shows it.
@@ -147,7 +150,9 @@ func (p *Pacer) endRound() {
 	r, gap := &p.round, p.congestion.gap
 	p.congestion.endRound(r, p.link.minRTT, p.jitter)
 	p.meanRTT, p.lastMeanRTT = min(r.mean(), cmp.Or(p.lastMeanRTT, r.mean())), r.mean()
-	if p.meanRTT > scale(p.link.minRTT, loadedRTT) {
+	load := float64(p.meanRTT) / float64(p.link.minRTT)
+	p.overloaded = load > overloadRTT || p.overloaded && load > recoveredRTT
+	if load > loadedRTT {
 		p.lowCostWindow = min(p.lowCostWindow+1, p.params.OpenRequests)
 	} else {
 		p.lowCostWindow = max(p.lowCostWindow-1, 1)
@@ -186,7 +191,10 @@ func (p *Pacer) BaseRTT() time.Duration { return p.congestion.baseRTT }
 func (p *Pacer) Snapshot(now time.Time) Snapshot {
 	s := Snapshot{Window: p.window(), BaseRTT: p.congestion.baseRTT, MaxBytes: p.maxBytes(), Prefer: p.prefer(now), Throttled: now.Before(p.quotaUntil), link: p.link}
 	if p.isOverloaded() {
-		s.Prefer, s.openRequests = LowCost, p.params.OpenRequests
+		if s.openRequests = p.params.OpenRequests; s.Prefer == LowCost {
+			s.openRequests = min(s.openRequests, sparseShares) // Requests count, so only a lone one is split.
+		}
+		s.Prefer = LowCost
 	}
 	if p.fullBytes > 0 {
 		s.Window = min(max(s.MaxBytes/p.fullBytes, 1), p.params.MaxInFlight)

@@ -73,6 +73,9 @@ const (
 	sparseShares, denseShares = 2, 4
 	// loadedRTT is the multiple of the least round trip from which a delay counts at all.
 	loadedRTT = 1.1
+	// An overload begins and ends at these multiples of it. With one bound for both, a fleet
+	// at a saturated broker would resume pipelining all at once, again and again.
+	overloadRTT, recoveredRTT = 2, 1.5
 	// minRTTMemory is how long the least round trip stands, since routes change.
 	minRTTMemory = 30 * time.Second
 
