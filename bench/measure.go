@@ -12,6 +12,7 @@ import (
 	"github.com/saramapipe/saramapipe/bench/internal/link"
 	"github.com/saramapipe/saramapipe/bench/internal/plan"
 	"github.com/saramapipe/saramapipe/bench/internal/report"
+	"github.com/saramapipe/saramapipe/bench/internal/stall"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 )
 
@@ -46,7 +47,7 @@ func (l *lab) measure(ctx context.Context, planned plan.Row, upcoming []plan.Row
 		if series.Failure != "" {
 			continue
 		}
-		outcome, err := l.runOnce(ctx, planned, planned.Clients[turn], topic)
+		outcome, err := l.runUnstalled(ctx, planned, planned.Clients[turn], topic)
 		if err != nil {
 			return row, err
 		}
@@ -56,6 +57,27 @@ func (l *lab) measure(ctx context.Context, planned plan.Row, upcoming []plan.Row
 		fmt.Fprintf(os.Stderr, "  %-30s %s\n", series.Client, summary(outcome))
 	}
 	return row, nil
+}
+
+// maxRepeats bounds the repeats of a run on a machine that keeps stalling.
+const maxRepeats = 3
+
+// runUnstalled repeats a run of paced records if the machine stalled in its measured time.
+// It never looks at the figures, so it favours no client.
+func (l *lab) runUnstalled(ctx context.Context, planned plan.Row, client plan.Client, topic topic) (job.Outcome, error) {
+	load := planned.LoadFor(client)
+	if load.Rate == 0 || load.CountsFailures() {
+		return l.runOnce(ctx, planned, client, topic)
+	}
+	lead, _ := load.Window()
+	for repeats := 0; ; repeats++ {
+		measuredFrom, watch := time.Now().Add(lead), stall.Start() // or a little later
+		outcome, err := l.runOnce(ctx, planned, client, topic)
+		if stalled := watch.Stop().After(measuredFrom); !stalled || err != nil || outcome.Error != "" || repeats == maxRepeats {
+			return outcome, err
+		}
+		fmt.Fprintf(os.Stderr, "  %-30s the machine stalled, so the run is repeated\n", client.Name)
+	}
 }
 
 func summary(o job.Outcome) string {
