@@ -2,6 +2,7 @@ package saramapipe_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -105,5 +106,25 @@ func TestASickPartitionDoesNotHoldUpAHealthyTopic(t *testing.T) {
 		}
 		require.NoError(f, p.Flush(f.Context()))
 		assert.LessOrEqual(f, slowest, 2*roundTrip, "what sarama takes at worst")
+	})
+}
+
+func TestGoingUnnumberedIsSaidOnce(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		log := f.watchLog()
+		f.broker.Script(func(request kmsg.Request) (reply mocks.Reply) {
+			if request.Key() == kmsg.InitProducerID.Int16() {
+				reply.Err = sarama.ErrClusterAuthorizationFailed
+			}
+			return reply
+		})
+		p := f.producer()
+		const count = 10
+		for i := range count {
+			require.NoError(f, <-f.send(p, numbered(i)))
+			time.Sleep(10 * time.Minute) // past any folding of repeats
+		}
+		f.requireLog(count)
+		assert.Equal(f, 1, strings.Count(strings.Join(log.take(), "\n"), "one batch at a time"))
 	})
 }
