@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/internal/serverwire"
 	"github.com/saramapipe/saramapipe/mocks"
 )
 
@@ -156,15 +157,11 @@ func throughWindow(ctx context.Context, cut context.CancelFunc, client io.Reader
 func (g *gateway) passRequests(broker io.Writer, client io.Reader) {
 	var sessionEnd time.Time
 	for {
-		frame := make([]byte, 4)
-		if _, err := io.ReadFull(client, frame); err != nil {
+		frame, err := serverwire.ReadFrame(client, nil, serverwire.MaxSize)
+		if err != nil {
 			return
 		}
-		frame = append(frame, make([]byte, binary.BigEndian.Uint32(frame))...)
-		if _, err := io.ReadFull(client, frame[4:]); err != nil {
-			return
-		}
-		switch key := kmsg.Key(binary.BigEndian.Uint16(frame[4:])); {
+		switch key := kmsg.Key(binary.BigEndian.Uint16(frame[serverwire.SizeBytes:])); {
 		case key == kmsg.SASLAuthenticate:
 			sessionEnd = time.Now().Add(g.session)
 		case key != kmsg.SASLHandshake && !sessionEnd.IsZero() && time.Now().After(sessionEnd):

@@ -56,7 +56,11 @@ func (f *fixture) transactional(version int16) *txnBroker {
 		defer b.mu.Unlock()
 		switch key := kmsg.Key(request.Key()); key {
 		case kmsg.ApiVersions:
-			reply.Response = apiVersionsWith(kmsg.ApiVersionsResponseFinalizedFeature{Name: "transaction.version", MaxVersionLevel: version})
+			versions := versionsWith(nil)
+			versions.ApiKeys = append(versions.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: kmsg.DescribeTransactions.Int16()})
+			versions.FinalizedFeaturesEpoch = 1
+			versions.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: "transaction.version", MaxVersionLevel: version}}
+			reply.Response = versions
 		case kmsg.AddPartitionsToTxn, kmsg.Produce, kmsg.EndTxn, kmsg.DescribeTransactions:
 			b.counts[key]++
 			reply = b.replies[key]
@@ -66,15 +70,6 @@ func (f *fixture) transactional(version int16) *txnBroker {
 		return reply
 	})
 	return b
-}
-
-func apiVersionsWith(feature kmsg.ApiVersionsResponseFinalizedFeature) kmsg.Response {
-	response := kmsg.NewPtrApiVersionsResponse()
-	response.FinalizedFeaturesEpoch, response.FinalizedFeatures = 1, append(response.FinalizedFeatures, feature)
-	for key := range kmsg.DescribeTransactions.Int16() + 1 {
-		response.ApiKeys = append(response.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key, MaxVersion: kmsg.RequestForKey(key).MaxVersion()})
-	}
-	return response
 }
 
 // transact returns the time that a transaction took, and that of its

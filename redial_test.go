@@ -113,8 +113,7 @@ func TestARedialSurvivesABrokerThatHasLostAVersion(t *testing.T) {
 		r.become("ours", func(request kmsg.Request, reply *mocks.Reply) {
 			switch key := kmsg.Key(request.Key()); {
 			case key == kmsg.ApiVersions:
-				versions := apiVersionsWith(kmsg.ApiVersionsResponseFinalizedFeature{}).(*kmsg.ApiVersionsResponse)
-				versions.ApiKeys[kmsg.Metadata].MaxVersion, reply.Response = newest, versions
+				reply.Response = versionsWith(map[kmsg.Key]int16{kmsg.Metadata: newest})
 			case key == kmsg.Metadata && request.GetVersion() > newest:
 				reply.Drop, reply.HangUp = true, true
 			}

@@ -143,7 +143,7 @@ func TestResultsMatchTheLogWhateverMeetsAnUpload(t *testing.T) {
 					time.Sleep(time.Duration(random.Int64N(int64(bulkBatchTime))))
 					g.misbehave(random)
 				}
-				ctx, cancel := context.WithTimeout(f.Context(), []time.Duration{0, time.Hour}[random.IntN(2)])
+				ctx, cancel := context.WithTimeout(f.Context(), pick(random, 0, time.Hour))
 				defer cancel()
 				f.checkAgainstLog(results, p.Shutdown(ctx) != nil)
 				stats := p.Stats()

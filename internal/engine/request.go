@@ -94,7 +94,7 @@ func (r *Request[M]) fill() {
 	maxBytes := min(opts.MaxRequestBytes, s.MaxBytes-c.bytesInFlight)
 	maxBatches := math.MaxInt
 	if !c.isBacklogged() {
-		maxBatches = max(s.MaxBatches(c.queue()), 1) // The queue's count leaves out resends.
+		maxBatches = s.MaxBatches(c.queue())
 	}
 	r.Batches = make([]RequestBatch[M], 0, max(c.ready[demandIdle]+c.ready[demandPipelined], 1))
 	var late []*Partition[M]
@@ -188,10 +188,7 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 // OnWritten ends a request that expects no response.
 func (e *Engine[M]) OnWritten(r *Request[M], now time.Time) {
 	e.now = now
-	r.endAlike(PartitionResponse{Offset: -1, AppendTime: -1}, errcode.Class{Action: errcode.Accept})
-}
-
-func (r *Request[M]) endAlike(response PartitionResponse, class errcode.Class) {
+	response, class := PartitionResponse{Offset: -1, AppendTime: -1}, errcode.Class{Action: errcode.Accept}
 	for _, a := range r.Batches {
 		a.owner.endAttempt(a.batch, &response, class)
 	}

@@ -94,7 +94,7 @@ func (s Snapshot) MaxBatches(q Queue) int {
 	if q.isDense() {
 		shares = max(shares, min(denseShares, s.openRequests-1))
 	}
-	return (q.Batches + shares - 1) / shares
+	return max((q.Batches+shares-1)/shares, 1) // q.Batches leaves out resends.
 }
 
 // Fixed is a [Controller] with a window that never changes, and no other limit.

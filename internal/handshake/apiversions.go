@@ -1,7 +1,6 @@
 package handshake
 
 import (
-	"encoding/binary"
 	"math"
 
 	"github.com/IBM/sarama"
@@ -59,7 +58,7 @@ func (c *conn) exchangeVersions(version int16, correlationID int32, early kmsg.R
 		if err := protocol.ReadFrame(c, &frame, limits, nil); err != nil {
 			return nil, err
 		}
-		switch id := correlationIDOf(frame.Bytes); {
+		switch id := protocol.CorrelationID(frame.Bytes); {
 		case id == correlationID && body == nil:
 			body = frame.Bytes[protocol.ResponseHeaderBytes:]
 		case id == earlyID && early != nil:
@@ -72,8 +71,4 @@ func (c *conn) exchangeVersions(version int16, correlationID int32, early kmsg.R
 		}
 	}
 	return body, nil
-}
-
-func correlationIDOf(response []byte) int32 {
-	return int32(binary.BigEndian.Uint32(response[protocol.SizeBytes:]))
 }

@@ -141,7 +141,7 @@ func (c *conn) noteResponse(frame []byte) {
 	defer c.mu.Unlock()
 	c.unread = frame
 	e := c.pending
-	if e.request == nil || len(frame) < protocol.ResponseHeaderBytes || correlationIDOf(frame) == earlyID {
+	if e.request == nil || len(frame) < protocol.ResponseHeaderBytes || protocol.CorrelationID(frame) == earlyID {
 		return
 	}
 	e.body = frame[protocol.ResponseHeaderBytes:]

@@ -64,12 +64,15 @@ func ReadFrame(r io.Reader, frame *Buffer, limits FrameLimits, checkID func(int3
 		if err := frame.fill(r, ResponseHeaderBytes); err != nil {
 			return err
 		}
-		if err := checkID(int32(binary.BigEndian.Uint32(frame.Bytes[SizeBytes:]))); err != nil {
+		if err := checkID(CorrelationID(frame.Bytes)); err != nil {
 			return err
 		}
 	}
 	return frame.fill(r, SizeBytes+size)
 }
+
+// CorrelationID returns that of a response's frame, which must have its header.
+func CorrelationID(frame []byte) int32 { return int32(binary.BigEndian.Uint32(frame[SizeBytes:])) }
 
 // fill reads until b holds n bytes, and grows it only as they really arrive.
 func (b *Buffer) fill(r io.Reader, n int) error {
