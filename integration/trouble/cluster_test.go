@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -94,8 +95,20 @@ func (c *cluster) find(kind faultKind, target int32) (found *fault) {
 	return found
 }
 
-// Dial makes the cluster a Net.Proxy.Dialer.
+// Dial makes the cluster a Net.Proxy.Dialer. While a real refusal is on its way, even on
+// loopback, sarama hands this load's whole queue to the broker that is about to fail. A
+// refusal cannot take virtual time, so it yields to sarama's goroutines instead.
 func (c *cluster) Dial(network, to string) (net.Conn, error) {
+	conn, err := c.accept(network, to)
+	if err != nil {
+		for range records {
+			runtime.Gosched()
+		}
+	}
+	return conn, err
+}
+
+func (c *cluster) accept(network, to string) (net.Conn, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for node := range int32(nodes) {
