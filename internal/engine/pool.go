@@ -38,11 +38,26 @@ func (s *pool[M]) grow(records []Record[M], expected int) []Record[M] {
 		s.capacity -= cap(larger)
 	} else {
 		larger = make([]Record[M], 0, 1<<class)
+		s.makeRoom(cap(larger))
 	}
 	larger = append(larger, records...)
 	clear(records)
 	s.putRecords(records)
 	return larger
+}
+
+// makeRoom drops slices until one of the given size can come back. Otherwise a pool
+// that an earlier load has filled with other sizes would never hold this one.
+func (s *pool[M]) makeRoom(size int) {
+	for size <= maxPooledRecords && s.capacity+size > maxPooledRecords {
+		fullest := 0
+		for class := range s.records {
+			if len(s.records[class])<<class > len(s.records[fullest])<<fullest {
+				fullest = class
+			}
+		}
+		s.capacity -= cap(pop(&s.records[fullest]))
+	}
 }
 
 func (s *pool[M]) newBatch() *batch[M] {

@@ -34,6 +34,7 @@ type TopicSizes struct {
 	Batches []BatchSize
 
 	index int // in the request
+	id    [16]byte
 }
 
 // BatchSize describes one encoded batch.
@@ -82,8 +83,7 @@ func (e *ProduceEncoder) Encode(batches []Batch, scratch *Buffer) (*kmsg.Produce
 		}
 		topic := e.topic(b.Topic)
 		if len(topic.Batches) == 0 {
-			topic.index = len(request.Topics)
-			request.Topics = append(request.Topics, kmsg.ProduceRequestTopic{Topic: b.Topic, TopicID: b.TopicID})
+			topic.index, topic.id = len(e.included), b.TopicID
 			e.included = append(e.included, topic)
 		}
 		topic.Records += len(b.Records)
@@ -91,10 +91,14 @@ func (e *ProduceEncoder) Encode(batches []Batch, scratch *Buffer) (*kmsg.Produce
 		e.batches = append(e.batches, encodedBatch{topic.index, len(scratch.Bytes)})
 	}
 
-	// The buffer is sliced only now, since growing it moves its bytes.
+	request.Topics = make([]kmsg.ProduceRequestTopic, len(e.included))
+	partitions := make([]kmsg.ProduceRequestTopicPartition, len(batches))
 	for i, topic := range e.included {
-		request.Topics[i].Partitions = make([]kmsg.ProduceRequestTopicPartition, 0, len(topic.Batches))
+		count := len(topic.Batches)
+		request.Topics[i] = kmsg.ProduceRequestTopic{Topic: topic.Topic, TopicID: topic.id, Partitions: partitions[:0:count]}
+		partitions = partitions[count:]
 	}
+	// The buffer is sliced only now, since growing it moves its bytes.
 	start := 0
 	for i, batch := range e.batches {
 		topic := &request.Topics[batch.topic]
