@@ -37,10 +37,6 @@ var (
 	_ Pipelined            = (*asyncProducer)(nil)
 )
 
-// barrier is sent through Input and dropped. It ends a burst, so once the intake
-// goroutine has received two, every earlier message is in the core producer.
-var barrier = new(sarama.ProducerMessage)
-
 // asyncProducer puts sarama's channels on a Producer. They are unbuffered like
 // sarama's, which wrappers rely on.
 type asyncProducer struct {
@@ -69,7 +65,10 @@ func newAsyncProducer(core *Producer, err error) (sarama.AsyncProducer, error) {
 		intakeDone: make(chan struct{}),
 		finished:   make(chan struct{}),
 	}
-	go p.intake()
+	go func() {
+		defer close(p.intakeDone)
+		newIntake(core, p.report).run(p.input)
+	}()
 	return p, nil
 }
 
@@ -77,48 +76,6 @@ func (p *asyncProducer) Input() chan<- *sarama.ProducerMessage     { return p.in
 func (p *asyncProducer) Successes() <-chan *sarama.ProducerMessage { return p.successes }
 func (p *asyncProducer) Errors() <-chan *sarama.ProducerError      { return p.errors }
 func (p *asyncProducer) Stats() Stats                              { return p.core.Stats() }
-
-// intake takes the messages of all senders that wait at Input as one burst, as far as
-// the buffer has room for them. It never waits for a burst to grow.
-func (p *asyncProducer) intake() {
-	defer close(p.intakeDone)
-	var b burst
-	report, busy := p.report, &p.core.loop.inputBusy
-	send := func() {
-		b.send(context.Background(), p.core, func(_ int, msg *sarama.ProducerMessage, err error) { report(msg, err) })
-	}
-	for msg := range p.input {
-		taken := 0
-		for received := true; received; msg, received = p.poll() {
-			switch msg {
-			case barrier:
-				send()
-			case nil:
-				p.core.settings.log.Printf("a nil message was ignored")
-			default:
-				if taken++; !b.add(p.core, msg, report) || !b.fits() {
-					send()
-				}
-			}
-			if taken == 2 && !busy.Load() {
-				busy.Store(true)
-			}
-		}
-		if taken < 2 && busy.Load() {
-			busy.Store(false)
-		}
-		send()
-	}
-}
-
-// poll returns the message of a sender that is waiting.
-func (p *asyncProducer) poll() (msg *sarama.ProducerMessage, received bool) {
-	select {
-	case msg, received = <-p.input:
-	default:
-	}
-	return msg, received
-}
 
 func (p *asyncProducer) report(msg *sarama.ProducerMessage, err error) {
 	wanted := &p.core.settings.sarama.Producer.Return

@@ -136,3 +136,36 @@ func TestInputTakesOneMessageBeyondAFullBufferHoweverManySendersWait(t *testing.
 		senders.Wait()
 	})
 }
+
+func TestInputTakesWhatFitsWhileAnEarlierMessageIsPartitioned(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.pipe.MaxBufferedBytes = 10_000
+		msgs, resume := numberedFrom(0, 100), make(chan struct{})
+		f.partitionBy(func(msg *sarama.ProducerMessage) int32 {
+			if msg == msgs[1] {
+				<-resume
+			}
+			return 0
+		})
+		p := f.asyncProducer()
+		p.Input() <- msgs[0]
+		<-p.Successes()
+		p.Input() <- msgs[1]
+		synctest.Wait()
+
+		var taken atomic.Int64
+		go func() {
+			for _, msg := range msgs[2:] {
+				p.Input() <- msg
+				taken.Add(1)
+			}
+		}()
+		synctest.Wait()
+		early, fit := taken.Load(), f.pipe.MaxBufferedBytes/p.(saramapipe.Pipelined).Stats().BufferedBytes
+		close(resume)
+		for _, msg := range msgs[1:] {
+			require.Same(f, msg, <-p.Successes())
+		}
+		require.InDelta(f, fit-1, early, 1)
+	})
+}

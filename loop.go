@@ -48,7 +48,7 @@ type loop struct {
 
 	// These wake the goroutines that do what the loop must not.
 	resultsReady, metadataWanted, producerIDWanted, coordinatorWanted syncx.Signal
-	// inputBusy says that an AsyncProducer has lately found senders waiting at its Input.
+	// inputBusy says that the latest burst from an AsyncProducer's Input had several messages.
 	inputBusy atomic.Bool
 
 	mu       sync.Mutex // guards the fields below

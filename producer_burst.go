@@ -2,6 +2,7 @@ package saramapipe
 
 import (
 	"context"
+	"math/bits"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -13,7 +14,7 @@ import (
 const (
 	// maxBurstRecords bounds how long a burst holds the loop's lock.
 	maxBurstRecords = 1024
-	// maxBurstAge bounds how long a record waits while a slow partitioner places the next ones.
+	// maxBurstAge is about how long a record waits while a slow partitioner places the next ones.
 	maxBurstAge = time.Millisecond
 )
 
@@ -26,7 +27,6 @@ const (
 type burst struct {
 	entries []burstEntry
 	cost    int
-	room    int // what the buffer had left after the latest admission
 }
 
 type burstEntry struct {
@@ -47,16 +47,14 @@ func (b *burst) add(p *Producer, msg *sarama.ProducerMessage, done func(*sarama.
 	return !e.alone && len(b.entries) < maxBurstRecords
 }
 
-// fits reports whether the buffer is sure to admit one more message, if nobody else sends.
-func (b *burst) fits() bool { return b.cost < b.room }
-
 // send empties the burst. refused gets each message for which Produce would have
-// returned an error, with its place in the burst.
-func (b *burst) send(ctx context.Context, p *Producer, refused func(i int, msg *sarama.ProducerMessage, err error)) {
+// returned an error, with its place in the burst. room is what the buffer had left
+// after the last admission, or 0 if that is not known.
+func (b *burst) send(ctx context.Context, p *Producer, refused func(i int, msg *sarama.ProducerMessage, err error)) (room int) {
 	for i := 0; i < len(b.entries); {
 		first, admitted := &b.entries[i], 0
 		if !first.alone && ctx.Err() == nil {
-			admitted, b.room = p.loop.admitAll(b.entries[i:])
+			admitted, room = p.loop.admitAll(b.entries[i:])
 		}
 		if admitted > 0 {
 			p.enqueueAll(b.entries[i : i+admitted])
@@ -67,11 +65,12 @@ func (b *burst) send(ctx context.Context, p *Producer, refused func(i int, msg *
 		if err := p.Produce(ctx, m.Source, m.Done); err != nil {
 			refused(i, m.Source, err)
 		}
-		b.room = 0
+		room = 0
 		i++
 	}
 	clear(b.entries)
 	b.entries, b.cost = b.entries[:0], 0
+	return room
 }
 
 // enqueueAll partitions and encodes admitted records, and hands them to the loop.
@@ -83,9 +82,15 @@ func (p *Producer) enqueueAll(entries []burstEntry) {
 			from = next
 		}
 	}
+	var now time.Time
 	for ; next < len(entries); next++ {
+		// Reading the clock costs as much as a quick partitioner, so it is read only
+		// when the number of waiting records has doubled.
+		if bits.OnesCount(uint(next-from)) <= 1 {
+			now = p.clock.Now()
+		}
 		e := &entries[next]
-		if e.accepted = p.clock.Now(); e.accepted.Sub(entries[from].accepted) > maxBurstAge {
+		if e.accepted = now; now.Sub(entries[from].accepted) > maxBurstAge {
 			appendEarlier()
 		}
 		var queued bool

@@ -1,0 +1,98 @@
+package saramapipe
+
+import (
+	"context"
+	"sync"
+
+	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/syncx"
+)
+
+// barrier is sent through Input and dropped. The next message is received only when
+// all before the barrier are in the core producer.
+var barrier = new(sarama.ProducerMessage)
+
+// intake takes an AsyncProducer's messages from Input to the core producer.
+//
+// An unbuffered channel has its sender and receiver take turns on one core. So the
+// receiver only collects messages, and a second goroutine sends what has come meanwhile
+// as one burst. Neither waits for a burst to grow.
+type intake struct {
+	core   *Producer
+	report func(*sarama.ProducerMessage, error)
+
+	sending syncx.CtxMutex // keeps the bursts in order, and guards spare
+	spare   *burst
+
+	mu         sync.Mutex // guards the fields below
+	collecting *burst
+	room       int // what the buffer is sure to have for it, since nobody else sends
+}
+
+func newIntake(core *Producer, report func(*sarama.ProducerMessage, error)) *intake {
+	return &intake{core: core, report: report, sending: syncx.NewCtxMutex(), spare: new(burst), collecting: new(burst)}
+}
+
+// run returns when input is closed and all of its messages are sent.
+func (in *intake) run(input <-chan *sarama.ProducerMessage) {
+	collected := syncx.NewSignal()
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer close(collected)
+	sender.Go(func() {
+		for range collected {
+			in.send()
+		}
+	})
+
+	for msg := range input {
+		switch msg {
+		case barrier:
+			in.send()
+		case nil:
+			in.core.settings.log.Printf("a nil message was ignored")
+		default:
+			if first, more := in.collect(msg); !more {
+				in.send() // Input blocks meanwhile.
+			} else if first {
+				collected.Notify()
+			}
+		}
+	}
+}
+
+// collect reports whether msg begins a burst, and whether another message may be taken
+// before that is sent.
+func (in *intake) collect(msg *sarama.ProducerMessage) (first, more bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	b := in.collecting
+	more = b.add(in.core, msg, in.report) && b.cost < in.room
+	return len(b.entries) == 1, more
+}
+
+// send returns when all that has been collected is in the core producer.
+func (in *intake) send() {
+	ctx := context.Background()
+	_ = in.sending.Lock(ctx) // It fails only with its context.
+	defer in.sending.Unlock()
+	b := in.takeBurst()
+	if len(b.entries) == 0 {
+		return
+	}
+	in.core.loop.inputBusy.Store(len(b.entries) > 1)
+	room := b.send(ctx, in.core, func(_ int, msg *sarama.ProducerMessage, err error) { in.report(msg, err) })
+
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.room = room
+}
+
+func (in *intake) takeBurst() *burst {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.collecting, in.spare = in.spare, in.collecting
+	in.room -= in.spare.cost
+	return in.spare
+}
