@@ -40,8 +40,9 @@ type burstEntry struct {
 
 // add takes a message, and reports whether another could be admitted with it.
 func (b *burst) add(p *Producer, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) (more bool) {
-	b.entries = append(b.entries, burstEntry{record: message.Record{Message: message.Message{Source: msg, Done: done}}})
+	b.entries = append(b.entries, burstEntry{})
 	e := &b.entries[len(b.entries)-1]
+	e.record.Message.Source, e.record.Message.Done = msg, done
 	e.alone = msg == nil || p.interceptors != nil || !message.HasPlainEncoders(msg) || message.Measure(&e.record) != nil
 	b.cost += e.record.Cost
 	return !e.alone && len(b.entries) < maxBurstRecords

@@ -46,10 +46,10 @@ func (s *Sticky) Partition(msg *sarama.ProducerMessage, count int32) (int32, err
 }
 
 // Choice is what is left of routing a record, for when the engine's queues are in view.
+// Beyond four words the compiler would copy it through memory, at a tenth of a record's CPU.
 type Choice struct {
 	topic    *topic
-	rotation *rotation // set if the partition is still to be chosen
-	writable []int32
+	writable []int32 // set if the topic's Sticky is still to choose among them
 }
 
 // Make sets Partition in the record's message if that is left, and returns its queue. The
@@ -57,8 +57,8 @@ type Choice struct {
 // the record.
 func (c Choice) Make(r *message.Record, e *engine.Engine[message.Message], now time.Time) *engine.Partition[message.Message] {
 	msg := r.Message.Source
-	if c.rotation != nil {
-		msg.Partition = c.rotation.pick(c.writable, r.Size, now, func(partition int32) engine.QueueState {
+	if c.writable != nil {
+		msg.Partition = c.topic.partitioner.(*Sticky).rotation.pick(c.writable, r.Size, now, func(partition int32) engine.QueueState {
 			return e.QueueState(c.topic.name, partition)
 		})
 	}

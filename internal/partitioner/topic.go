@@ -34,7 +34,7 @@ type topic struct {
 
 	// mu guards the fields below, and keeps the partitioner to one call at a time.
 	mu            sync.Mutex
-	partitioner   sarama.Partitioner
+	partitioner   sarama.Partitioner // set once
 	all, writable list
 	version       uint64 // the source's, when they were taken
 	waiting       []waitingRecord
@@ -109,8 +109,8 @@ func (t *topic) choose(msg *sarama.ProducerMessage, l *list, choice *int32) (ope
 	if count == 0 {
 		return open, errNeedsLookup
 	}
-	if sticky, ok := t.partitioner.(*Sticky); ok && l == &t.writable {
-		return Choice{t, &sticky.rotation, partitions}, nil
+	if _, sticky := t.partitioner.(*Sticky); sticky && l == &t.writable {
+		return Choice{t, partitions}, nil
 	}
 	if *choice == notChosen {
 		chosen, err := t.partitioner.Partition(msg, count)
