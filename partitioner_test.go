@@ -233,14 +233,13 @@ func TestStickyFillsBatchesToTheBrim(t *testing.T) {
 		c := newStickyCluster(f, 12, stickyRoundTrip)
 		size := (&sarama.ProducerMessage{Value: make(sarama.ByteEncoder, 100)}).ByteSize(2)
 		f.conf.Producer.MaxMessageBytes = 10*size + size/2
-		producer, err := f.pipe.NewProducer(f.addrs(), f.conf)
-		require.NoError(f, err)
-		for range 240 { // all before the first is sent
-			require.NoError(f, producer.Produce(f.Context(), &sarama.ProducerMessage{Topic: topic, Value: make(sarama.ByteEncoder, 100)}, nil))
+		var msgs []*sarama.ProducerMessage
+		for range 240 {
+			msgs = append(msgs, &sarama.ProducerMessage{Topic: topic, Value: make(sarama.ByteEncoder, 100)})
 		}
-		require.NoError(f, producer.Shutdown(f.Context()))
-		assert.LessOrEqual(f, c.batches, 24+12, "a partition's first batch may leave early")
-		assert.InDelta(f, slices.Min(c.records), slices.Max(c.records), 10, c.records)
+		require.NoError(f, f.syncProducer().SendMessages(msgs)) // One burst is queued whole before a writer sees it.
+		assert.Equal(f, 24, c.batches)
+		assert.Equal(f, slices.Repeat([]int{20}, 12), c.records)
 	})
 }
 
