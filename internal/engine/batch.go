@@ -67,6 +67,7 @@ type batch[M any] struct {
 
 	failures  int   // its own attempts that failed
 	missed    int   // attempts that failed behind another batch, or that it did not get
+	behind    bool  // the latest of those is the failure of a batch ahead
 	lookups   int   // lookups that found no leader for it, each with its retries
 	sharing   bool  // it pays for the failures of the batches before it
 	paidUntil int   // the partition's count of backoffs, once it has paid for the failures before the next

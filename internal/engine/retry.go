@@ -44,7 +44,7 @@ func (p *Partition[M]) countRetry(b *batch[M], refresh errcode.Refresh) {
 		b.failures++
 	} else {
 		b.missed++
-		p.retry.missed = true
+		b.behind, p.retry.missed = true, true
 	}
 	b.paidUntil = p.retry.backoffs + 1
 	if b.spentRetries() > p.engine.opts.Retries {
@@ -91,6 +91,7 @@ func (p *Partition[M]) chargeQueue() {
 	t := &p.retry
 	for _, b := range p.batches() {
 		if b.sharing && b.paidUntil <= t.backoffs {
+			b.behind = true
 			p.countMissed(b, t.cause)
 		}
 	}
@@ -108,6 +109,7 @@ func (p *Partition[M]) countMissed(b *batch[M], cause error) {
 func (p *Partition[M]) countMissedAttempt(cause error) {
 	p.enrol(p.retry.streak)
 	for _, b := range p.batches() {
+		b.behind = false
 		p.countMissed(b, cause)
 	}
 	p.observeRetry(cause)
@@ -214,7 +216,7 @@ func (p *Partition[M]) noteProgress() {
 		t.streak, t.owed, t.missed, t.charge = 0, 0, false, false
 		for _, b := range p.batches() {
 			b.missed, b.excused, b.sharing = 0, 0, false
-			b.lookups = 0
+			b.lookups, b.behind = 0, false
 		}
 		p.mergeUnsent()
 	}

@@ -76,3 +76,14 @@ func TestARefusedSequenceIsNotBlamedOnTroubleThatHasPassed(t *testing.T) {
 		assert.ErrorIs(t, s.lastErr, want)
 	}
 }
+
+func TestARefusedSequenceIsNotBlamedOnAFailureBeforeItWasSent(t *testing.T) {
+	s := newWarmScript(t, transactional)
+	s.append("a")
+	s.failDial()
+	s.sends("a")
+	s.refuse(outOfOrder)
+	s.refusedPass("a", "")
+	s.recover()
+	assert.ErrorIs(t, s.lastErr, sarama.ErrOutOfOrderSequenceNumber)
+}
