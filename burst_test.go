@@ -169,3 +169,44 @@ func TestInputTakesWhatFitsWhileAnEarlierMessageIsPartitioned(t *testing.T) {
 		require.InDelta(f, fit-1, early, 1)
 	})
 }
+
+func TestMessagesSentBetweenTransactionsStayOutOfTheNext(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.transactional(1)
+		f.conf.Producer.Return.Successes = false
+		p, err := f.pipe.NewAsyncProducer(f.addrs(), f.conf)
+		require.NoError(f, err)
+		go func() {
+			for range p.Errors() {
+				time.Sleep(time.Millisecond)
+			}
+		}()
+		require.NoError(f, p.BeginTxn())
+		p.Input() <- numbered(0)
+		require.NoError(f, p.CommitTxn())
+		for _, msg := range numberedFrom(1, 100) {
+			p.Input() <- msg
+		}
+		synctest.Wait() // As with sarama, the very last one races with BeginTxn.
+		require.NoError(f, p.BeginTxn())
+		require.NoError(f, p.CommitTxn())
+		require.NoError(f, p.Close())
+		f.requireLog(1)
+	})
+}
+
+func TestAPartitionerThatTurnsSlowExpiresNoneOfItsBurst(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.pipe.DeliveryTimeout = time.Second
+		calls := 0
+		f.partitionBy(func(*sarama.ProducerMessage) int32 {
+			if calls++; calls > 600 {
+				time.Sleep(10 * time.Millisecond)
+			}
+			return 0
+		})
+		p := f.syncProducer()
+		require.NoError(f, p.SendMessages(numberedFrom(0, 1)))
+		require.NoError(f, p.SendMessages(numberedFrom(1, 1000)))
+	})
+}

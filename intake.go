@@ -63,12 +63,12 @@ func (in *intake) run(input <-chan *sarama.ProducerMessage) {
 }
 
 // collect reports whether msg begins a burst, and whether another message may be taken
-// before that is sent.
+// before that is sent. With transactions none may: it could wait there until the next has begun.
 func (in *intake) collect(msg *sarama.ProducerMessage) (first, more bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	b := in.collecting
-	more = b.add(in.core, msg, in.report) && b.cost < in.room
+	more = b.add(in.core, msg, in.report) && b.cost < in.room && !in.core.IsTransactional()
 	return len(b.entries) == 1, more
 }
 

@@ -2,7 +2,6 @@ package saramapipe
 
 import (
 	"context"
-	"math/bits"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -16,6 +15,9 @@ const (
 	maxBurstRecords = 1024
 	// maxBurstAge is about how long a record waits while a slow partitioner places the next ones.
 	maxBurstAge = time.Millisecond
+	// clockStride is how many records share a reading of the clock, which costs as much as
+	// a quick partitioner, once that many have shown the partitioner to be quick.
+	clockStride = 8
 )
 
 // burst takes consecutive messages of one sender through the loop together: one
@@ -85,9 +87,7 @@ func (p *Producer) enqueueAll(entries []burstEntry) {
 	}
 	var now time.Time
 	for ; next < len(entries); next++ {
-		// Reading the clock costs as much as a quick partitioner, so it is read only
-		// when the number of waiting records has doubled.
-		if bits.OnesCount(uint(next-from)) <= 1 {
+		if waiting := next - from; waiting < clockStride || waiting%clockStride == 0 {
 			now = p.clock.Now()
 		}
 		e := &entries[next]

@@ -24,7 +24,8 @@ type Pipelined interface {
 // Stats is a snapshot of a producer.
 type Stats struct {
 	// BufferedMessages have been accepted and not yet reported. BufferedBytes is
-	// what they count towards MaxBufferedBytes.
+	// what they count towards MaxBufferedBytes. Both leave out what Input has only
+	// just taken, so wait for results with Flush.
 	BufferedMessages int
 	BufferedBytes    int
 	// Numbered says that the producer has a producer ID, and that no partition
