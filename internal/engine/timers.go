@@ -31,6 +31,7 @@ func (e *Engine[M]) Tick(now time.Time) {
 	default:
 		c.scanAt, c.lastScan = time.Time{}, now
 		for _, p := range e.partitions {
+			p.endLateUploads()
 			p.expire()
 			p.resumeIfDue()
 			p.advance()
@@ -73,6 +74,9 @@ func (p *Partition[M]) expire() {
 			p.watchDeadline(b)
 			return
 		default:
+			if p.conn != nil && p.stream.InFlight() > 0 {
+				p.conn.flow.OnExpired(e.now)
+			}
 			p.failLate(b)
 		}
 	}

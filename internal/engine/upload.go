@@ -237,6 +237,14 @@ func (u *upload[M]) stallsAt() time.Time {
 	return progress.Add(u.conn.broker.scaler.StallLimit())
 }
 
+// endLateUploads treats a batch that is about to expire ahead of uploads as a stall. They are
+// slower than was forecast, and would be taken back and begun again until they filled the link.
+func (p *Partition[M]) endLateUploads() {
+	if held := p.uploads.held; len(held) > 0 && p.wouldExpire(p.oldest().accepted, time.Nanosecond) {
+		held[0].conn.broker.onStall()
+	}
+}
+
 // onStall takes back every upload. A broker that bounds the memory for requests
 // (queued.max.request.bytes) may be unable to read the one that they all wait for.
 func (b *broker[M]) onStall() {

@@ -22,6 +22,8 @@ type Controller interface {
 	OnShared(before Snapshot, share float64)
 	// Drain returns how long bytes that were written now would take to be answered.
 	Drain(bytes int) time.Duration
+	// OnExpired reports that a batch has met its DeliveryTimeout in flight.
+	OnExpired(now time.Time)
 	// BaseRTT is that of Snapshot.
 	BaseRTT() time.Duration
 	Snapshot(now time.Time) Snapshot
@@ -125,6 +127,9 @@ func (Fixed) OnShared(Snapshot, float64) {}
 
 // Drain implements [Controller].
 func (Fixed) Drain(int) time.Duration { return 0 }
+
+// OnExpired implements [Controller].
+func (Fixed) OnExpired(time.Time) {}
 
 // BaseRTT implements [Controller].
 func (Fixed) BaseRTT() time.Duration { return 0 }

@@ -10,6 +10,8 @@ import (
 type link struct {
 	minRTT, nextMinRTT time.Duration // over the last two periods, and over the present one
 	periodBegan        time.Time
+	leastRTT           time.Duration // of all time
+	holdoff            time.Duration // by which the period was last put off
 
 	// rate is the delivery rate in bytes a second. Unless the link is saturated,
 	// it is only what the link is known to carry at least.
@@ -25,6 +27,16 @@ func (l *link) noteRTT(rtt time.Duration, now time.Time) {
 		l.minRTT, l.nextMinRTT, l.periodBegan = cmp.Or(l.nextMinRTT, rtt), rtt, now
 	}
 	l.minRTT, l.nextMinRTT = min(l.minRTT, rtt), min(l.nextMinRTT, rtt)
+	l.leastRTT = min(cmp.Or(l.leastRTT, rtt), rtt)
+}
+
+// onExpired takes back a rise of minRTT if requests queue all the same, and puts off the next.
+// In a lasting overload our own queue passes for a longer route, and the link seems to have room.
+func (l *link) onExpired(lastRTT time.Duration, now time.Time) {
+	if l.minRTT > overloadRTT*l.leastRTT && lastRTT > scale(l.minRTT, loadedRTT) {
+		l.holdoff = min(4*max(l.holdoff, minRTTMemory), maxHoldoff)
+		l.minRTT, l.nextMinRTT, l.periodBegan = l.leastRTT, l.leastRTT, now.Add(l.holdoff)
+	}
 }
 
 // onResponse takes a request's round trip, within which all the bytes that were

@@ -175,6 +175,9 @@ func (p *Pacer) OnLoss(oldest Token, now time.Time) {
 	}
 }
 
+// OnExpired implements [Controller].
+func (p *Pacer) OnExpired(now time.Time) { p.link.onExpired(p.lastRTT, now) }
+
 // OnShared implements [Controller].
 func (p *Pacer) OnShared(before Snapshot, share float64) {
 	p.link = before.link

@@ -45,15 +45,63 @@ func TestASilentBrokerStillUsesUpRetries(t *testing.T) {
 	assert.Less(t, o.Elapsed, time.Hour)
 }
 
+// overloading offers a link half as much again as it carries, for a minute.
+func overloading(bandwidth float64) func(*mix) {
+	return func(m *mix) {
+		m.bandwidth, m.rate, m.recordBytes, m.warmUp, m.length = bandwidth, 1.5*bandwidth/1000, 1000, 0, time.Minute
+		deliveryTimeout(5 * time.Second)(m)
+	}
+}
+
+func deliveryTimeout(timeout time.Duration) func(*mix) {
+	return func(m *mix) { m.adjustOptions = func(o *engine.Options) { o.DeliveryTimeout = timeout } }
+}
+
 func TestWhatCannotBeAnsweredInTimeFailsUnsent(t *testing.T) {
 	for _, bandwidth := range []float64{100e3, 1e6, 5e6} {
-		m := benchmarkMix(func(m *mix) {
-			m.bandwidth, m.rate, m.recordBytes, m.warmUp, m.length = bandwidth, 1.5*bandwidth/1000, 1000, 0, time.Minute
-			m.adjustOptions = func(o *engine.Options) { o.DeliveryTimeout = 5 * time.Second }
-		})
+		m := benchmarkMix(overloading(bandwidth))
 		o := runOurs(m)
 		assert.Greater(t, m.perSecond(o.latencies.total*m.recordBytes), 0.95*bandwidth, &m)
 		assert.Less(t, m.perSecond(o.unknown), 0.05*m.rate, &m)
+	}
+}
+
+func TestALastingOverloadIsNotTakenForALongerRoute(t *testing.T) {
+	for _, partitions := range []int{1, 12, 100} {
+		for _, bandwidth := range []float64{100e3, 1e6} {
+			m := benchmarkMix(overloading(bandwidth), func(m *mix) { m.partitions, m.length = partitions, 5*time.Minute })
+			o := runOurs(m)
+			assert.Greater(t, m.perSecond(o.latencies.total*m.recordBytes), 0.85*bandwidth, &m)
+			assert.Less(t, m.perSecond(o.unknown), 0.05*m.rate, &m)
+		}
+	}
+}
+
+func TestALongerRouteIsNotTakenForAnOverload(t *testing.T) {
+	for _, timeout := range []time.Duration{2 * time.Second, 5 * time.Second} {
+		o := start(benchmarkMix(deliveryTimeout(timeout), func(m *mix) { m.partitions, m.rtt, m.warmUp = 1, 20*ms, 70*time.Second }))
+		o.After(time.Second, func() { o.rtt = 600 * ms })
+		assert.InEpsilon(t, o.rate, o.perSecond(o.run().latencies.total), 0.01, timeout)
+	}
+}
+
+func TestUploadsDoNotWasteAnOverloadedLink(t *testing.T) {
+	for bandwidth := 0.5e6; bandwidth <= 5e6; bandwidth += 0.25e6 {
+		m := benchmarkMix(overloading(bandwidth), func(m *mix) { m.partitions = 1 })
+		assert.Greater(t, m.perSecond(runOurs(m).latencies.total*m.recordBytes), 0.85*bandwidth, &m)
+	}
+}
+
+func TestUploadsEndWhenTheirLinkNarrowsUnderDeliveryTimeout(t *testing.T) {
+	for bandwidth := 1e6; bandwidth <= 3e6; bandwidth += 0.5e6 {
+		m := benchmarkMix(overloading(4e6), func(m *mix) {
+			m.partitions, m.tcpWindow, m.bandwidth, m.warmUp, m.length = 1, 112_000, 100e6, 20*time.Second, 5*time.Minute
+		})
+		o := start(m)
+		o.After(10*time.Second, func() { o.bandwidth = bandwidth })
+		carried := m.perSecond(o.run().latencies.total * m.recordBytes)
+		assert.Positive(t, o.outcome.mostUploads)
+		assert.Greater(t, carried, 0.85*min(bandwidth, float64(m.tcpWindow)/m.rtt.Seconds()), "%v B/s", bandwidth)
 	}
 }
 
