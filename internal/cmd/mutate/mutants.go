@@ -231,7 +231,7 @@ var mutants = []mutant{
 	{"upload: repeated without end", []edit{
 		{upload, " || b.uploads >= maxUploads", ""}}},
 	{"upload: held although it starves the request that it waits for", []edit{
-		{upload, "broker.onStall()", ""}}},
+		{upload, "\tbroker.onStall()", ""}}},
 	{"upload: its batch is merged with another", []edit{
 		{"engine/merge.go", " && first.upload == nil && next.upload == nil", ""}}},
 	{"upload: its batch gets a result under the writer", []edit{
