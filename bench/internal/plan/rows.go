@@ -259,13 +259,14 @@ func bulkProxied() Row {
 func bulkPackets(name, setting string, broker Broker, partitions int32, ours Client, timesBest float64) Row {
 	row := bulk(name, "packet link, "+setting, partitions, ours, timesBest)
 	row.Broker, row.Path, row.Load.WarmUp = broker, Packets, 2*time.Second
+	// New connections take over a second to open their windows, which would decide a shorter run.
+	row.Phases[0].Length = 10 * time.Second
 	if ours.KeepsOrder() {
 		row.Caption = "Packet link, " + setting
 	}
 	if broker == OneNode {
 		// At 1.5 MB/s, one request with a full batch of each partition would outlast the run.
 		row.Load.RequestBytes = 1 << 20
-		row.Phases[0].Length = 10 * time.Second
 	}
 	return row
 }

@@ -117,5 +117,6 @@ func narrowOverload() Row {
 		Target{Figure: LinkShare, Limit: 0.85, Text: "successes fill 85% of the link"},
 		Target{Figure: Unknown, Limit: 0.05, Strict: true, Text: "under 5% of records end with an unknown outcome"})
 	row.Load.Rate, row.Load.DeliveryTimeout, row.Load.WarmUp = 3000, 5*time.Second, 15*time.Second
+	row.Runs = 5 // What expires depends on when the link's queue is longest, so runs differ.
 	return row
 }
