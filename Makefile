@@ -60,7 +60,7 @@ fuzz: ## every fuzzer, for FUZZTIME each
 chaos: ## load on three Kafka nodes that keep failing; ARGS=-h lists the options
 	go run ./internal/cmd/chaos $(ARGS)
 
-bench: ## beside sarama, franz-go, librdkafka and Java, in about 35 minutes; ARGS=report writes the page
+bench: ## beside sarama, franz-go, librdkafka and Java, in about 40 minutes; ARGS=report writes the page
 	go -C bench run . $(ARGS)
 
 api: ## fail on a change that breaks a program written against the last release

@@ -76,7 +76,7 @@ func byteQuota() Row {
 	return underQuota(compressed("quota-bytes", job.KeyedJSON, job.Zstd), Quota{"producer_byte_rate", 360_000})
 }
 
-// onNarrowLink runs only our client, and once, since its figures are counts.
+// onNarrowLink runs only our client, and by default once, since its figures are counts.
 func onNarrowLink(name, title string, ours Client, phases []Phase, targets ...Target) Row {
 	return Row{
 		Name: name, Title: title + ", 1 KB, 70 ms, 12 partitions",
