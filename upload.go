@@ -10,9 +10,12 @@ import (
 // upload writes a request without its last byte, and sends that when the call is released.
 // Until then the broker cannot act on it, no response is due, and the only way to withdraw
 // it is to end the connection. Nothing may be in flight.
+//
+// That close is an orderly one, which TCP repeats until it arrives. A reset is sent once, and
+// if it is lost the broker keeps the request's memory. What the socket still sends cannot
+// complete the request, since it never had the last byte and nothing is written after a failure.
 func (p *pipeline) upload(c *call, timer *time.Timer) {
 	began := time.Now()
-	p.socket.DiscardOnClose(true)
 	last, uploaded, err := p.writeAllButLast(c)
 	if err == nil {
 		err = p.awaitRelease(c, timer)
@@ -22,7 +25,6 @@ func (p *pipeline) upload(c *call, timer *time.Timer) {
 		c.finish(ErrUploadTakenBack)
 		return
 	}
-	p.socket.DiscardOnClose(false)
 	p.lastUpload = time.Since(began)
 	p.send(c, []byte{last}, uploaded) // Under TLS, each write ends a record.
 }

@@ -2,10 +2,12 @@ package faultnet
 
 import (
 	"bufio"
+	"errors"
 	"io"
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -266,6 +268,9 @@ func (r clientReader) Read(into []byte) (int, error) {
 		size = readSize
 	}
 	n, err := r.client.Read(into[:min(len(into), size)])
+	if errors.Is(err, syscall.ECONNRESET) {
+		r.link.count(r.broker, func(s *Stats) { s.Resets++ })
+	}
 	// Waiting after the read also catches one that began before the stall or the limit.
 	r.link.awaitReadable(r.broker, r.ended)
 	for unpaid := n; unpaid > 0; unpaid -= quantum {

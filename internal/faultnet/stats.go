@@ -12,6 +12,7 @@ type Stats struct {
 	Open     int // connections that neither the client nor the link has closed
 	Accepted int // connections ever made
 	Refused  int // dials failed by Refuse
+	Resets   int // connections that the client ended with a TCP reset
 
 	Produces       int   // Produce requests read from the client
 	ProduceBytes   int64 // their frames, counted as each begins to pass
@@ -33,6 +34,7 @@ func (l *Link) Stats(brokers ...string) Stats {
 		sum.Open += stats.Open
 		sum.Accepted += stats.Accepted
 		sum.Refused += stats.Refused
+		sum.Resets += stats.Resets
 		sum.Produces += stats.Produces
 		sum.ProduceBytes += stats.ProduceBytes
 		sum.ProduceAnswers += stats.ProduceAnswers

@@ -33,18 +33,6 @@ func (s *Socket) Write(p []byte) (int, error) {
 // Abort closes the socket beneath TLS, whose own goodbye could block.
 func (s *Socket) Abort() { _ = s.raw.Close() }
 
-// DiscardOnClose sets whether closing the socket resets the connection, and so drops
-// the bytes that it has yet to send. It does nothing behind some proxy dialers.
-func (s *Socket) DiscardOnClose(discard bool) {
-	linger := -1
-	if discard {
-		linger = 0
-	}
-	if tcp, ok := s.raw.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(linger) // It fails only on a closed socket.
-	}
-}
-
 // Options are the settings of [Dial] that sarama.Config lacks.
 type Options struct {
 	// SendBufferBytes is left to the operating system if it is 0.
