@@ -62,10 +62,14 @@ type Config struct {
 
 	// Connections fixes the number of produce connections to each broker, among
 	// which its partitions are shared out. By default there is one, and under a
-	// backlog up to 16, for as long as they measurably help. Under
-	// [Strict], those without a partition can upload a backlog early, which lets one
-	// partition pass the TCP window.
+	// backlog up to 16, for as long as they measurably help.
 	Connections int
+
+	// EarlyUploads lets one [Strict] partition pass the TCP window: its next full batches
+	// go ahead on spare connections, each without its last byte until its turn. A broker
+	// holds up to 32 MiB of them in the memory that all its clients' requests share. If
+	// queued.max.request.bytes leaves no room for that, other clients have to wait.
+	EarlyUploads bool
 
 	// Ordering is [Strict] by default.
 	Ordering Ordering
@@ -275,6 +279,7 @@ func (s *settings) engineOptions() engine.Options {
 		Transactional: producer.Transaction.ID != "",
 		Conns:         cmp.Or(s.Connections, maxAdaptiveConnections),
 		Scale:         s.Connections == 0,
+		EarlyUploads:  s.EarlyUploads,
 		Relaxed:       s.Ordering == Relaxed,
 		MaxInFlight:   s.MaxInFlight,
 

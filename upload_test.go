@@ -56,10 +56,23 @@ func (f *fixture) awaitRelease(p *saramapipe.Producer) {
 	}
 }
 
+func TestByDefaultABacklogOnOnePartitionKeepsToOneConnection(t *testing.T) {
+	for _, connections := range []int{0, 5} {
+		inBubble(t, func(f *fixture) {
+			f.pipe.Connections = connections
+			g := f.behindGateway(0)
+			stats, _ := f.sendBulk(60)
+			assert.Equal(f, 1, g.dialCount())
+			assert.Zero(f, stats.UploadsReleased+stats.UploadsTakenBack)
+		})
+	}
+}
+
 // Another client may take the place of a lost connection, where a broker limits them.
 func TestSparesMakeWayForTheFirstConnection(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		const batches = 30
+		f.pipe.EarlyUploads = true
 		g := f.behindGateway(0)
 		p, results := f.beginBulk(batches)
 		f.awaitRelease(p)
@@ -79,6 +92,7 @@ func TestUploadsKeepTheirGainThroughSessionsOfAFewBatches(t *testing.T) {
 	for _, session := range []time.Duration{0, 3 * bulkBatchTime, 8 * bulkBatchTime} {
 		t.Run(fmt.Sprint(session), func(t *testing.T) {
 			inBubble(t, func(f *fixture) {
+				f.pipe.EarlyUploads = true
 				g := f.behindGateway(session)
 				stats, took := f.sendBulk(batches)
 				assert.Zero(f, g.expiredRequests())
@@ -92,6 +106,7 @@ func TestUploadsKeepTheirGainThroughSessionsOfAFewBatches(t *testing.T) {
 func TestABacklogGetsThroughSessionsThatEndUnderItsUploads(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		const batches = 30
+		f.pipe.EarlyUploads = true
 		f.behindGateway(bulkBatchTime * 3 / 2)
 		stats, took := f.sendBulk(batches)
 		assert.Positive(f, stats.UploadsTakenBack)
@@ -135,7 +150,7 @@ func TestResultsMatchTheLogWhateverMeetsAnUpload(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			inBubble(t, func(f *fixture) {
 				random := rand.New(rand.NewPCG(seed, 0))
-				f.pipe.Connections, f.conf.Producer.Retry.Max = 5*random.IntN(2), 100
+				f.pipe.EarlyUploads, f.pipe.Connections, f.conf.Producer.Retry.Max = true, 5*random.IntN(2), 100
 				g := f.behindGateway(time.Duration(random.IntN(3)) * 4 * bulkBatchTime)
 				p, results := f.beginBulk(50)
 				f.awaitRelease(p)

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
+	"github.com/saramapipe/saramapipe/internal/faultnet"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
@@ -24,7 +25,7 @@ func (f *fixture) behindWindow() *harness.Bulk {
 func TestABacklogIsUploadedEarlyAndWrittenInOrder(t *testing.T) {
 	t.Parallel()
 	for name, adjust := range map[string]func(*fixture){
-		"defaults":         func(*fixture) {},
+		"adaptive":         func(*fixture) {},
 		"five connections": func(f *fixture) { f.Pipe.Connections = 5 },
 		"unsequenced":      func(f *fixture) { f.Pipe.DisableSequencing = true },
 	} {
@@ -105,8 +106,27 @@ func TestUploadsInTransactions(t *testing.T) {
 	})
 }
 
-// Four uploads use up this broker's memory for requests, and then it reads no other.
-func TestUploadsDoNotStarveABrokerWithLittleMemory(t *testing.T) {
+// A reset is sent only once, so a link that drops it would leave the uploads on the broker. Without
+// sequences, the audit would find a batch twice if the bytes that follow the close completed it.
+func TestUploadsAreTakenBackWithoutAReset(t *testing.T) {
+	t.Parallel()
+	f := newLightFixture(t, 1)
+	bulk := f.behindWindow()
+	f.Pipe.DisableSequencing = true
+	f.start()
+	bulk.KeepUntilReleased(1)
+	resume := f.link.Stall()
+	bulk.KeepUntil("uploads to be taken back", func() bool { return f.Producer.Stats().UploadsTakenBack > 0 })
+	f.link.Set(faultnet.Conditions{})
+	resume()
+	bulk.Finish()
+	assert.Zero(t, f.Producer.Stats().Retries)
+	f.Finish()
+	assert.Zero(t, f.link.Stats().Resets)
+}
+
+// Four unfinished requests use up this broker's memory for requests, and then it reads no other.
+func TestABacklogOnABrokerWithLittleMemory(t *testing.T) {
 	t.Parallel()
 	needsOwnKafka(t)
 	limit := fmt.Sprint(3 * harness.BulkBatchBytes)
@@ -115,11 +135,38 @@ func TestUploadsDoNotStarveABrokerWithLittleMemory(t *testing.T) {
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, cluster.Close()) })
-	f := newFixtureOn(t, cluster, kafkatest.Topic{})
-	f.Conf.Producer.Retry.Max = 0
-	bulk := f.behindWindow()
-	f.start()
-	bulk.KeepUntil("uploads to be taken back", func() bool { return f.Producer.Stats().UploadsTakenBack > 0 })
-	bulk.Finish()
-	assert.Zero(t, f.Producer.Stats().Retries)
+
+	// The bulk producer's link is dead for as long as the other client waits, so that whatever
+	// it has left on the broker stays there, and no timer can come to the rescue.
+	t.Run("by default another client is served wherever the link dies", func(t *testing.T) {
+		const batches = 10 // Uploads would begin within four.
+		other := newFixtureOn(t, cluster, kafkatest.Topic{})
+		other.Conf.Producer.Retry.Max = 0
+		other.startWarm(1)
+		f := newFixtureOn(t, cluster, kafkatest.Topic{})
+		bulk := f.behindWindow()
+		f.Pipe.EarlyUploads = false
+		f.start()
+		bulk.KeepUntil("the backlog to move", func() bool {
+			defer f.link.Stall()()
+			other.succeed(other.send(0, 1)...)
+			return f.link.Stats().ProduceAnswers >= batches
+		})
+		f.link.Set(faultnet.Conditions{})
+		bulk.Finish()
+		stats := f.link.Stats()
+		assert.Equal(t, stats.Produces, stats.ProduceAnswers, "each request that was begun was finished")
+		assert.Len(t, f.Producer.Stats().Connections, 1)
+	})
+
+	t.Run("uploads make way for the request that they wait for", func(t *testing.T) {
+		f := newFixtureOn(t, cluster, kafkatest.Topic{})
+		f.Conf.Producer.Retry.Max = 0
+		bulk := f.behindWindow()
+		f.start()
+		bulk.KeepUntil("uploads to be taken back", func() bool { return f.Producer.Stats().UploadsTakenBack > 0 })
+		f.link.Set(faultnet.Conditions{})
+		bulk.Finish()
+		assert.Zero(t, f.Producer.Stats().Retries)
+	})
 }

@@ -97,6 +97,7 @@ func (c *comparison) tuningFlags(flags *flag.FlagSet) {
 	flags.IntVar(&s.Connections, "connections", 0, "saramapipe's Connections")
 	flags.IntVar(&s.MaxBufferedBytes, "max-buffered-bytes", 0, "saramapipe's MaxBufferedBytes")
 	flags.IntVar(&s.MaxRequestRate, "max-request-rate", 0, "saramapipe's MaxRequestRate")
+	flags.BoolVar(&s.EarlyUploads, "early-uploads", false, "saramapipe's EarlyUploads")
 }
 
 func (c *comparison) checkTuning() error {

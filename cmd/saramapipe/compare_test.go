@@ -185,13 +185,14 @@ func TestTheSampleIsWhatTheTopicGets(t *testing.T) {
 func TestFlagsReachTheProducer(t *testing.T) {
 	c, err := newComparison([]string{
 		"--brokers=127.0.0.1:1", "--topic=t", "--prefer=low_cost", "--linger-ms=7", "--compression=lz4", "--size=100", "--duration=1s",
-		"--max-in-flight=1", "--connections=2", "--max-buffered-bytes=3", "--max-request-rate=4",
+		"--max-in-flight=1", "--connections=2", "--max-buffered-bytes=3", "--max-request-rate=4", "--early-uploads",
 	}, io.Discard, io.Discard)
 	require.NoError(t, err)
 	all := c.entries([]report.Leader{{Partitions: 1}})
 	require.Len(t, all, 2, "one partition leaves the sticky partitioner nothing to do")
-	assert.Equal(t, saramapipe.Config{Enable: true, Prefer: saramapipe.LowCost, MaxInFlight: 1, Connections: 2, MaxBufferedBytes: 3, MaxRequestRate: 4},
-		pipeConfig(all[1].Setup, c.settings.Tuning))
+	assert.Equal(t, saramapipe.Config{
+		Enable: true, Prefer: saramapipe.LowCost, MaxInFlight: 1, Connections: 2, MaxBufferedBytes: 3, MaxRequestRate: 4, EarlyUploads: true,
+	}, pipeConfig(all[1].Setup, c.settings.Tuning))
 	cfg, err := c.saramaConfig()
 	require.NoError(t, err)
 	assert.Equal(t, 7*time.Millisecond, cfg.Producer.Flush.Frequency)

@@ -49,6 +49,7 @@ func pipeConfig(setup report.Setup, t report.Tuning) saramapipe.Config {
 	return saramapipe.Config{
 		Enable: setup.Name == report.Saramapipe, Prefer: preferences[setup.Prefer],
 		MaxInFlight: t.MaxInFlight, Connections: t.Connections, MaxBufferedBytes: t.MaxBufferedBytes, MaxRequestRate: t.MaxRequestRate,
+		EarlyUploads: t.EarlyUploads,
 	}
 }
 

@@ -31,6 +31,8 @@ type Options struct {
 	Conns int
 	// Scale makes Conns a ceiling: a broker has one, and more while they help.
 	Scale bool
+	// EarlyUploads lets a backlog use spare connections; see upload.go.
+	EarlyUploads bool
 	// Relaxed, with SequenceNever, lets any connection take any partition's next batch.
 	Relaxed bool
 	// MaxInFlight is the ceiling of a connection's window, at least 1.

@@ -9,6 +9,9 @@ import (
 // request until its last byte comes, so the next full batches are uploaded on spare
 // connections without it, and each is released when nothing else is in flight.
 //
+// It takes [Options.EarlyUploads], since a broker sets a request's whole size aside at its
+// first bytes, from a pool that all clients share and whose size we cannot learn.
+//
 // An upload is a forecast, and no attempt: its batch stays unsent, and the partition's
 // stream knows nothing of it. The release is an ordinary send, which is allowed only if the
 // uploaded bytes are what that send would be now. Otherwise the upload is taken back, by

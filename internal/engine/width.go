@@ -37,7 +37,10 @@ func (r *Request[M]) noteTransfer() {
 	rtt := now.Sub(r.sentAt)
 	c.broker.roundTrips.note(r.sample.Bytes-r.sample.Uploaded, rtt, r.HandshakeRTT)
 	r.sample.Busy, c.lastResponse = min(rtt, now.Sub(c.lastResponse)), now
-	if c.heldUpBytes = 0; r.sample.IsHeldUp(c.roundTrip()) {
+	// Behind a window, the time that a request shares with the one ahead adds to its round trip.
+	// If most of it did not, the two travelled together, on a route that has become longer.
+	shared, added := rtt-r.sample.Busy, max(rtt-c.flow.BaseRTT(), 0)
+	if c.heldUpBytes = 0; r.sample.IsHeldUp(c.roundTrip()) && 2*added >= shared {
 		c.heldUpBytes = r.sample.Bytes
 	}
 	if r.leftBacklog() {
@@ -92,7 +95,10 @@ func (b *broker[M]) backlog(since time.Time) flow.Backlog {
 		return flow.Backlog{Max: flow.Width{Conns: len(b.conns)}, Partitions: len(b.conns)}
 	}
 	busy := b.partitions(since, true)
-	backlog := flow.Backlog{Max: flow.Width{Conns: min(max(len(busy), 1), len(b.conns)), Spares: len(b.spareConns(flow.MaxUploadBytes / opts.MaxBatchBytes))}}
+	backlog := flow.Backlog{Max: flow.Width{Conns: min(max(len(busy), 1), len(b.conns))}}
+	if opts.EarlyUploads {
+		backlog.Max.Spares = len(b.spareConns(flow.MaxUploadBytes / opts.MaxBatchBytes))
+	}
 	total, largest := 0, 0
 	for _, p := range busy {
 		bytes := 0

@@ -25,14 +25,14 @@ const (
 )
 
 // UseWindow sends all traffic through a link with a TCP window. It passes bytes on as they
-// come, so it is the broker that holds an unfinished request.
+// come, so it is the broker that holds an unfinished request. It turns early uploads on.
 func (f *Fixture) UseWindow() *faultnet.Link {
 	link := faultnet.NewStreaming(faultnet.Conditions{RoundTrip: bulkRoundTrip, Window: bulkWindow})
 	f.T.Cleanup(link.Close)
 	f.T.Cleanup(f.Finish) // before the link closes
 	f.Conf.Net.Proxy.Enable, f.Conf.Net.Proxy.Dialer = true, link
 	f.Conf.Producer.Partitioner, f.Conf.Producer.MaxMessageBytes = sarama.NewManualPartitioner, BulkBatchBytes
-	f.Pipe.Connections = 0
+	f.Pipe.Connections, f.Pipe.EarlyUploads = 0, true
 	return link
 }
 

@@ -50,7 +50,8 @@ func startBulk(ctx context.Context, cluster *kafkatest.Cluster) (*workload, func
 	}
 	cfg := saramaConfig(link)
 	cfg.Producer.MaxMessageBytes = bulkBatchBytes
-	producer, err := saramapipe.Config{RequestTimeout: bulkTimeout, MaxBufferedBytes: 32 * bulkBatchBytes}.NewProducer(cluster.Addrs(), cfg)
+	pipe := saramapipe.Config{EarlyUploads: true, RequestTimeout: bulkTimeout, MaxBufferedBytes: 32 * bulkBatchBytes}
+	producer, err := pipe.NewProducer(cluster.Addrs(), cfg)
 	if err != nil {
 		link.Close()
 		return nil, nil, fmt.Errorf("create the bulk producer: %w", err)

@@ -79,22 +79,26 @@ func TestALastingOverloadIsNotTakenForALongerRoute(t *testing.T) {
 
 func TestALongerRouteIsNotTakenForAnOverload(t *testing.T) {
 	for _, timeout := range []time.Duration{2 * time.Second, 5 * time.Second} {
-		o := start(benchmarkMix(deliveryTimeout(timeout), func(m *mix) { m.partitions, m.rtt, m.warmUp = 1, 20*ms, 70*time.Second }))
-		o.After(time.Second, func() { o.rtt = 600 * ms })
-		assert.InEpsilon(t, o.rate, o.perSecond(o.run().latencies.total), 0.01, timeout)
+		for _, uploads := range []bool{false, true} {
+			o := start(benchmarkMix(deliveryTimeout(timeout), func(m *mix) {
+				m.partitions, m.rtt, m.warmUp, m.earlyUploads = 1, 20*ms, 70*time.Second, uploads
+			}))
+			o.After(time.Second, func() { o.rtt = 600 * ms })
+			assert.InEpsilon(t, o.rate, o.perSecond(o.run().latencies.total), 0.01, "%v, uploads: %t", timeout, uploads)
+		}
 	}
 }
 
 func TestUploadsDoNotWasteAnOverloadedLink(t *testing.T) {
 	for bandwidth := 0.5e6; bandwidth <= 5e6; bandwidth += 0.25e6 {
-		m := benchmarkMix(overloading(bandwidth), func(m *mix) { m.partitions = 1 })
+		m := benchmarkMix(overloading(bandwidth), withUploads, func(m *mix) { m.partitions = 1 })
 		assert.Greater(t, m.perSecond(runOurs(m).latencies.total*m.recordBytes), 0.85*bandwidth, &m)
 	}
 }
 
 func TestUploadsEndWhenTheirLinkNarrowsUnderDeliveryTimeout(t *testing.T) {
 	for bandwidth := 1e6; bandwidth <= 3e6; bandwidth += 0.5e6 {
-		m := benchmarkMix(overloading(4e6), func(m *mix) {
+		m := benchmarkMix(overloading(4e6), withUploads, func(m *mix) {
 			m.partitions, m.tcpWindow, m.bandwidth, m.warmUp, m.length = 1, 112_000, 100e6, 20*time.Second, 5*time.Minute
 		})
 		o := start(m)

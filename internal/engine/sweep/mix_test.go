@@ -34,6 +34,7 @@ type mix struct {
 
 	prefer        flow.Prefer
 	openRequests  int
+	earlyUploads  bool
 	adjustOptions func(*engine.Options)
 
 	rtt, jitter     time.Duration

@@ -47,7 +47,7 @@ type sentRequest struct {
 func newOurs(w *world) producer {
 	o := &ours{world: w, options: engine.Options{
 		Prefer: w.prefer, OpenRequests: w.openRequests, Compressed: w.compressed < 1,
-		Conns: maxConns, Scale: true, MaxInFlight: maxInFlight, RequestTimeout: requestTimeout,
+		Conns: maxConns, Scale: true, EarlyUploads: w.earlyUploads, MaxInFlight: maxInFlight, RequestTimeout: requestTimeout,
 		MaxBatchBytes: maxBatchBytes, MaxRequestBytes: maxBatchBytes,
 		Retries: 3, Backoff: func(int) time.Duration { return 100 * ms }, LookupBackoff: func(int) time.Duration { return 250 * ms },
 	}}

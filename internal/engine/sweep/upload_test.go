@@ -51,11 +51,13 @@ func (o *ours) heldUploads() (count int) {
 	return count
 }
 
-// coldBulk is measured over the 10 s after a 2 s warm-up, with the cost of new connections.
+func withUploads(m *mix) { m.earlyUploads = true }
+
+// coldBulk is measured over the 10 s after a 2 s warm-up, with the cost of new connections. It may upload.
 func coldBulk(partitions int) func(*mix) {
 	return func(m *mix) {
 		bulk(m)
-		m.partitions, m.warmUp, m.coldStarts = partitions, 2*time.Second, true
+		m.partitions, m.warmUp, m.coldStarts, m.earlyUploads = partitions, 2*time.Second, true, true
 	}
 }
 
@@ -74,9 +76,18 @@ func TestABacklogReachesFullSpeedInSeconds(t *testing.T) {
 	}
 }
 
+func TestWithoutUploadsABacklogGetsOneConnectionForEachPartition(t *testing.T) {
+	for _, partitions := range []int{1, 2, 3, 4, 8, 12} {
+		m := benchmarkMix(coldBulk(partitions), func(m *mix) { m.earlyUploads, m.warmUp, m.length = false, 10*time.Second, 2*time.Minute })
+		o := runOurs(m)
+		assert.Equal(t, partitions, o.connections, &m)
+		assert.InEpsilon(t, partitions, m.connectionsWorth(o), 0.1, &m)
+	}
+}
+
 func TestUploadsStayWithinAFixedNumberOfConnections(t *testing.T) {
 	for conns, want := range map[int]float64{1: 1, 2: 1, 6: 4.4} {
-		o := start(benchmarkMix(bulk, func(m *mix) {
+		o := start(benchmarkMix(bulk, withUploads, func(m *mix) {
 			m.partitions, m.adjustOptions = 1, func(o *engine.Options) { o.Conns, o.Scale = conns, false }
 		}))
 		assert.InEpsilon(t, want, o.connectionsWorth(o.run()), 0.1, "%d connections", conns)
@@ -85,7 +96,7 @@ func TestUploadsStayWithinAFixedNumberOfConnections(t *testing.T) {
 }
 
 func TestUploadsOfLargeBatchesAreBoundedInBytes(t *testing.T) {
-	o := runOurs(benchmarkMix(bulk, func(m *mix) {
+	o := runOurs(benchmarkMix(bulk, withUploads, func(m *mix) {
 		m.partitions, m.burst, m.tcpWindow, m.length = 1, 2000, 500_000, 30*time.Second
 		m.adjustOptions = func(o *engine.Options) { o.MaxBatchBytes = 8 << 20 }
 	}))
@@ -147,7 +158,7 @@ func TestUploadsMakeWayForABacklogOnManyPartitions(t *testing.T) {
 }
 
 func TestSparesCloseWhenTheLoadTurnsLight(t *testing.T) {
-	o := start(benchmarkMix(func(m *mix) {
+	o := start(benchmarkMix(withUploads, func(m *mix) {
 		m.partitions, m.rate, m.recordBytes, m.tcpWindow, m.length = 1, 100, 100_000, 112_000, 2*time.Minute
 	}))
 	o.After(10*time.Second, func() { o.rate, o.recordBytes = 100, 100 })

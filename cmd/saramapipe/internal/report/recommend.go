@@ -91,5 +91,8 @@ func (t Tuning) goFields() (fields []string) {
 	add("Connections", t.Connections)
 	add("MaxBufferedBytes", t.MaxBufferedBytes)
 	add("MaxRequestRate", t.MaxRequestRate)
+	if t.EarlyUploads {
+		fields = append(fields, "EarlyUploads: true")
+	}
 	return fields
 }

@@ -60,10 +60,11 @@ type Settings struct {
 
 // Tuning holds the fields of saramapipe.Config that have a flag. Zero is the default.
 type Tuning struct {
-	MaxInFlight      int `json:"max_in_flight,omitempty"`
-	Connections      int `json:"connections,omitempty"`
-	MaxBufferedBytes int `json:"max_buffered_bytes,omitempty"`
-	MaxRequestRate   int `json:"max_request_rate,omitempty"`
+	MaxInFlight      int  `json:"max_in_flight,omitempty"`
+	Connections      int  `json:"connections,omitempty"`
+	MaxBufferedBytes int  `json:"max_buffered_bytes,omitempty"`
+	MaxRequestRate   int  `json:"max_request_rate,omitempty"`
+	EarlyUploads     bool `json:"early_uploads,omitempty"`
 }
 
 // Leader is a broker that leads some of the topic's partitions.

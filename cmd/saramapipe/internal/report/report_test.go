@@ -125,8 +125,8 @@ func TestRecommendations(t *testing.T) {
 }
 
 func TestTheGoLinesCompile(t *testing.T) {
-	r := Report{Settings: Settings{Tuning: Tuning{MaxInFlight: 1, Connections: 2, MaxBufferedBytes: 3, MaxRequestRate: 4}}}
-	assert.Contains(t, r.goLines(lowCost), "{Enable: true, Prefer: saramapipe.LowCost, MaxInFlight: 1, Connections: 2, MaxBufferedBytes: 3, MaxRequestRate: 4}")
+	r := Report{Settings: Settings{Tuning: Tuning{MaxInFlight: 1, Connections: 2, MaxBufferedBytes: 3, MaxRequestRate: 4, EarlyUploads: true}}}
+	assert.Contains(t, r.goLines(lowCost), "{Enable: true, Prefer: saramapipe.LowCost, MaxInFlight: 1, Connections: 2, MaxBufferedBytes: 3, MaxRequestRate: 4, EarlyUploads: true}")
 	assert.Equal(t, "cfg.Producer.Partitioner = saramapipe.NewStickyPartitioner", r.goLines(stockSticky))
 
 	program := `package pasted; import ("github.com/IBM/sarama"; "github.com/saramapipe/saramapipe")`
