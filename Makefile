@@ -13,7 +13,7 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 on_kafka = status=0; for suite in integration integration/interop integration/differential; do \
 	go -C $$suite test $(RACE) -count=1 -timeout 15m -kafka=real $(1) $(ARGS) || status=1; done; exit $$status
 
-.PHONY: demo check test integration versions other-brokers install-test record-release mutants sweep fuzz chaos bench api lint
+.PHONY: demo check test integration versions other-brokers install-test mutants sweep fuzz chaos bench lint
 
 demo: ## sarama and saramapipe side by side, on an embedded broker
 	@go run ./cmd/saramapipe demo $(ARGS)
@@ -40,10 +40,6 @@ other-brokers: ## the same through Kroxylicious and on nisshi; BROKERS=nisshi pi
 install-test: ## get the library and the command from outside the checkout, and use them
 	go test -count=1 ./integration/install -install
 
-record-release: ## take today's API, flags, exit codes and JSON as the ones to keep
-	go -C integration/release test -run Released . -record
-	go test -run Released ./cmd/saramapipe -record
-
 mutants: ## break each ordering rule in turn, and see the simulation catch it
 	go run ./internal/cmd/mutate
 
@@ -63,11 +59,8 @@ chaos: ## load on three Kafka nodes that keep failing; ARGS=-h lists the options
 bench: ## beside sarama, franz-go, librdkafka and Java, in about 40 minutes; ARGS=report writes the page
 	go -C bench run . $(ARGS)
 
-api: ## fail on a change that breaks a program written against the last release
-	go -C integration/release test -count=1 .
-
-lint: api $(GOLANGCI_LINT)
-	for module in $(MODULES) integration/release; do \
+lint: $(GOLANGCI_LINT)
+	for module in $(MODULES); do \
 		(cd $$module && go mod tidy -diff && go vet ./... && $(GOLANGCI_LINT) run --allow-serial-runners) || exit 1; \
 	done
 

@@ -269,3 +269,5 @@ func TestCompareWithAToken(t *testing.T) {
 	assert.Equal(t, exitDenied, code)
 	assert.Equal(t, "saramapipe: "+broker+" refused the token from --token-file\n", stderr)
 }
+
+var flagInHelp = regexp.MustCompile(`(?m)^  --?([\w-]+)( \w+)?`)
