@@ -80,6 +80,12 @@ type Config struct {
 	// cannot be combined with Producer.Idempotent.
 	DisableSequencing bool
 
+	// DisableReadBack keeps the producer from ever sending a Fetch. By default it reads
+	// batch headers from the log of a topic that it may read, to learn what became of
+	// batches whose responses were lost. Without that, a partition keeps to five batches
+	// in flight.
+	DisableReadBack bool
+
 	// RequestTimeout is the time from a request's write to its answer, after
 	// which its connection is closed. Throttling extends it. The default is
 	// Net.ReadTimeout.
