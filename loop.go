@@ -45,6 +45,7 @@ type loop struct {
 	directory *cluster.Directory
 	observer  *observer
 	links     *linkPool
+	follower  *clientFollower // nil unless the user has supplied a client
 
 	// These wake the goroutines that do what the loop must not.
 	resultsReady, metadataWanted, producerIDWanted, coordinatorWanted syncx.Signal

@@ -20,8 +20,9 @@ type produceConn struct {
 	broker     *AsyncBroker
 
 	// Only the writer uses these.
-	encoder *protocol.ProduceEncoder
-	metrics *metrics.Produce
+	encoder   *protocol.ProduceEncoder
+	metrics   *metrics.Produce
+	following followerState
 
 	// Only the reader uses this, or the writer once the reader has ended.
 	decoder *protocol.ProduceDecoder
@@ -64,6 +65,9 @@ func (c *produceConn) next() (*call, time.Time) {
 	c.metrics.RequestEncoded(sizes)
 	info := c.loop.observer.requestEncoded(c.engineConn, request)
 	c.loop.onEncoded(request)
+	if follower := c.loop.follower; follower != nil {
+		follower.beforeWrite(c, request.Batches[0].Topic)
+	}
 
 	next := &call{request: produce, scratch: scratch, transient: true}
 	next.done = func(response kmsg.Response, err error) { c.requestDone(request, next, info, response, err) }
@@ -74,6 +78,9 @@ func (c *produceConn) next() (*call, time.Time) {
 }
 
 func (c *produceConn) requestDone(request *engineRequest, sent *call, info *RequestInfo, response kmsg.Response, err error) {
+	if follower := c.loop.follower; follower != nil {
+		defer follower.requestEnded()
+	}
 	switch {
 	case err != nil:
 		c.loop.observer.requestEnded(info, err)
@@ -101,5 +108,6 @@ func (c *produceConn) unreachable(cause error) {
 }
 
 func (c *produceConn) disconnected(planned bool) {
+	c.following.redialled = true
 	c.loop.onDisconnected(c.engineConn, planned)
 }

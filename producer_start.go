@@ -78,8 +78,8 @@ func newProducer(ctx context.Context, s *settings, seeds []string, client *saram
 	ids := &cluster.ProducerIDs{Config: lookups, Sink: l, Wanted: l.producerIDWanted, Recovered: refresher.Recovered}
 	var lists partitioner.Source = cluster.NewLists(p.ctx, refresher)
 	if client != nil {
-		client.WatchSeeds(directory.SetClientSeeds)
-		lists, refresher.Client = client, client
+		lists, l.follower = client, &clientFollower{Client: client, ctx: p.ctx, refresher: refresher, loop: l}
+		refresher.Follow(l.follower)
 	}
 	p.router = partitioner.NewRouter(partitioner.Config{
 		Source:          lists,
@@ -120,8 +120,13 @@ func (p *Producer) connect(opts engine.Options, refresher *cluster.Refresher, id
 	s := p.settings
 	bootstrap := refresher.Client == nil && s.sarama.Metadata.Full
 	required := opts.Sequencing == engine.SequenceAlways && !opts.Transactional
-	if opts.Sequencing == engine.SequenceIfPossible || required && bootstrap {
+	// A producer ID must not be taken along to another cluster, so we have to know whose it is.
+	locate := (required || opts.Transactional) && refresher.Client != nil && !refresher.Located()
+	if opts.Sequencing == engine.SequenceIfPossible || required && (bootstrap || locate) {
 		ids.AskOnFirstConnection()
+	}
+	if locate {
+		refresher.Locate(p.ctx)
 	}
 	if bootstrap {
 		if err := refresher.Bootstrap(p.ctx); err != nil {

@@ -6,6 +6,7 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -110,6 +111,13 @@ func (d *Directory) Update(metadata *kmsg.MetadataResponse) (moved []int32) {
 		d.listed = append(d.listed, address)
 	}
 	return moved
+}
+
+// forgetUnlisted drops the brokers of a cluster that has been replaced.
+func (d *Directory) forgetUnlisted() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	maps.DeleteFunc(d.addresses, func(_ int32, address string) bool { return !slices.Contains(d.listed, address) })
 }
 
 // Learn reports whether a leader that a Produce response names has an address,

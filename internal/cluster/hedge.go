@@ -27,6 +27,8 @@ type Hedge struct {
 	isFinal func(error) bool
 	// alone has each attempt use a connection of its own.
 	alone bool
+	// only, if set, are all the addresses to ask, each on a connection of its own.
+	only []string
 	// preferred, if set, is the first address to be dialled.
 	preferred string
 	// avoided are the addresses that are asked last, in this order.
@@ -71,6 +73,12 @@ func NewHedge(conf Config) *Hedge { return &Hedge{conf: conf} }
 // broker gets a new one too, in case the fault lies with the old one, but last of all.
 func (h *Hedge) routes() (routes []route) {
 	network, seen := h.conf.Network, map[string]bool{"": true}
+	if h.only != nil {
+		for _, address := range h.only {
+			routes = append(routes, route{address: address, connect: network.Dial})
+		}
+		return routes
+	}
 	connect := network.Dial
 	if !h.alone {
 		connect = network.Share

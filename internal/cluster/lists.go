@@ -134,18 +134,21 @@ type topicLookup struct {
 
 // lookUp has Run ask for a topic, and returns the topic's error code or the request's failure.
 func (r *Refresher) lookUp(ctx context.Context, name string) (sarama.KError, error) {
-	r.mu.Lock()
-	l := r.lookups[name]
-	if l == nil {
-		l = &topicLookup{done: make(chan struct{})}
-		r.lookups[name] = l
-	}
-	r.mu.Unlock()
-	r.lookupWanted.Notify()
+	l := r.wantLookup(name)
 	if syncx.Await(ctx, l.done) != nil {
 		return sarama.ErrNoError, context.Cause(ctx)
 	}
 	return l.code, l.err
+}
+
+func (r *Refresher) wantLookup(name string) *topicLookup {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lookups[name] == nil {
+		r.lookups[name] = &topicLookup{done: make(chan struct{})}
+	}
+	r.lookupWanted.Notify()
+	return r.lookups[name]
 }
 
 // serveLookups asks for all the topics that are waited for in one request.

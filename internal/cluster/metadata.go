@@ -52,17 +52,6 @@ type MetadataSink interface {
 	FirstPartition() (topic string, partition int32)
 }
 
-// Client is the user's sarama client, from which partitioners get their lists.
-type Client interface {
-	// Refresh has it refresh topics. It does not block.
-	Refresh(topics ...string)
-	// Has reports whether these are the lists that partitioners see. It does not block.
-	Has(topic string, all, writable []int32) bool
-	// Survey returns the address that is likely to lead a partition, or none, and whether
-	// it knows all topics and they are few. It blocks only briefly.
-	Survey(ctx context.Context, topic string, partition int32) (leader string, small bool)
-}
-
 // Refresher sends a producer's Metadata requests.
 type Refresher struct {
 	RefresherConfig
@@ -72,6 +61,8 @@ type Refresher struct {
 	lookupWanted syncx.Signal
 	mu           sync.Mutex // guards lookups
 	lookups      map[string]*topicLookup
+
+	members membership // empty without a client
 
 	hedge        Hedge
 	followsAll   bool // it keeps all of the cluster's topics, and not only those in use
@@ -92,7 +83,7 @@ type RefresherConfig struct {
 	Wanted syncx.Signal
 	// Retry is Metadata.Retry.
 	Retry retry.Policy
-	// Client is nil unless the user has supplied one.
+	// Client is nil unless [Refresher.Follow] has set it.
 	Client Client
 }
 
@@ -162,13 +153,16 @@ func (r *Refresher) refresh(ctx context.Context, periodic bool) {
 	if ctx.Err() != nil {
 		return
 	}
-	// By naming an idle topic, the client could re-create a deleted one.
-	if r.Client != nil && !refresh.Idle {
-		r.updateClient(refresh.Topics, found, err)
+	if r.Client != nil {
+		r.updateClient(refresh, found, err)
 	}
 	if err != nil {
 		r.Log.Failure("refreshing metadata failed", err)
-		r.Sink.RefreshFailed(refresh, err)
+		if found.left {
+			r.Sink.Refreshed(refresh, withoutLeaders(refresh.Topics, err))
+		} else {
+			r.Sink.RefreshFailed(refresh, err)
+		}
 		return
 	}
 	r.Sink.Refreshed(refresh, protocol.TopicMetadata(refresh.Topics, found.response))
@@ -215,17 +209,6 @@ func (r *Refresher) fetchFor(ctx context.Context, refresh engine.Refresh) (fetch
 	return r.fetch(ctx, query{names: refresh.Topics, create: !refresh.Idle})
 }
 
-// updateClient has the client refresh the topics whose lists are not what we saw. After a
-// failure that is all of them, since it may know of other seeds.
-func (r *Refresher) updateClient(names []string, found fetched, err error) {
-	outdated := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		return err == nil && r.Client.Has(name, found.topics[name].all, found.topics[name].writable)
-	})
-	if len(outdated) > 0 {
-		r.Client.Refresh(outdated...)
-	}
-}
-
 // query is what a Metadata request asks for.
 type query struct {
 	all     bool
@@ -237,7 +220,9 @@ type query struct {
 type fetched struct {
 	response *kmsg.MetadataResponse
 	topics   map[string]topic
-	changed  bool // some leader has
+	changed  bool     // some leader has, or is known for the first time
+	moved    []string // the topics whose known leaders have changed
+	left     bool     // the request failed, and the client has [Left]
 }
 
 // fetch sends one request, and passes its response on to the directory and to Topics.
@@ -245,19 +230,45 @@ func (r *Refresher) fetch(ctx context.Context, q query) (fetched, error) {
 	if time.Since(r.switchAt) > doubtTime {
 		r.trustAll()
 	}
-	response, replaced, err := r.ask(ctx, q)
+	view := r.look()
+	response, replaced, err := r.askFollowing(ctx, q, view)
 	if err == nil && r.failing {
 		r.Recovered.Notify()
 	}
 	if r.failing = err != nil; r.failing {
-		return fetched{}, err
+		return fetched{left: r.members.locate(view) == Left}, err
 	}
 	if replaced {
 		r.Topics.update(nil, true)
 	}
 	r.Sink.UpdateBrokers(response, replaced)
-	topics := topicsIn(response)
-	return fetched{response, topics, r.Topics.update(topics, q.all)}, nil
+	if replaced {
+		r.Directory.forgetUnlisted()
+	}
+	if r.Client != nil { // Only now, since writers who wait for this must find their connections ended.
+		r.members.add(view, addressesIn(response), replaced)
+	}
+	found := fetched{response: response, topics: topicsIn(response)}
+	found.changed, found.moved = r.Topics.update(found.topics, q.all)
+	return found, nil
+}
+
+func (r *Refresher) newRequest(q query) func() kmsg.Request {
+	return func() kmsg.Request {
+		request := protocol.MetadataRequest(r.Sarama, q.names)
+		request.AllowAutoTopicCreation = request.AllowAutoTopicCreation && q.create
+		if q.all {
+			request.Topics = nil
+		}
+		return request
+	}
+}
+
+func checkBrokers(metadata *kmsg.MetadataResponse) error {
+	if len(metadata.Brokers) == 0 {
+		return ErrNoBrokers
+	}
+	return nil
 }
 
 // ask prefers any broker of our own cluster. Another cluster is taken to have
@@ -265,19 +276,11 @@ func (r *Refresher) fetch(ctx context.Context, q query) (fetched, error) {
 func (r *Refresher) ask(ctx context.Context, q query) (metadata *kmsg.MetadataResponse, replaced bool, err error) {
 	var foreign *kmsg.MetadataResponse
 	r.hedge.isFinal = q.isFinal
-	response, err := r.hedge.Do(ctx,
-		func() kmsg.Request {
-			request := protocol.MetadataRequest(r.Sarama, q.names)
-			request.AllowAutoTopicCreation = request.AllowAutoTopicCreation && q.create
-			if q.all {
-				request.Topics = nil
-			}
-			return request
-		},
+	response, err := r.hedge.Do(ctx, r.newRequest(q),
 		func(address string, response kmsg.Response) error {
 			metadata := response.(*kmsg.MetadataResponse)
-			if len(metadata.Brokers) == 0 {
-				return ErrNoBrokers
+			if err := checkBrokers(metadata); err != nil {
+				return err
 			}
 			err := r.Directory.checkMember(address, metadata)
 			if err != nil && r.Directory.isSeed(address) {

@@ -85,8 +85,8 @@ func (t *Topics) get(name string) topic {
 }
 
 // update takes the given topics, and with replace forgets all others. It reports whether
-// any of them has other leaders than before.
-func (t *Topics) update(topics map[string]topic, replace bool) (changed bool) {
+// any of them has other leaders than before, and names those of them that were known.
+func (t *Topics) update(topics map[string]topic, replace bool) (changed bool, moved []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	before := t.byName
@@ -94,7 +94,11 @@ func (t *Topics) update(topics map[string]topic, replace bool) (changed bool) {
 		t.byName = make(map[string]topic, len(topics))
 	}
 	for name, latest := range topics {
-		changed = changed || latest.ID != before[name].ID || !maps.Equal(latest.Leaders, before[name].Leaders)
+		if old, known := before[name]; latest.ID != old.ID || !maps.Equal(latest.Leaders, old.Leaders) {
+			if changed = true; known {
+				moved = append(moved, name)
+			}
+		}
 		if len(latest.all) > 0 {
 			t.byName[name] = latest
 		} else {
@@ -102,5 +106,5 @@ func (t *Topics) update(topics map[string]topic, replace bool) (changed bool) {
 		}
 	}
 	t.version.Add(1)
-	return changed
+	return changed, moved
 }

@@ -1,5 +1,5 @@
 // Package saramaclient wraps the sarama.Client that a user has supplied, for the config,
-// the seed addresses and the partition lists.
+// the cluster's addresses and the partition lists.
 //
 // Any call on a sarama.Client can block for seconds behind one silent broker, even
 // one that only reads its cache. So once a producer is running, such calls are
@@ -24,54 +24,32 @@ type Client struct {
 	sarama.Client
 	log logging.Logger
 
-	setSeeds func([]string) // see WatchSeeds
-	lists    listCache
+	lists  listCache
+	viewer viewer
 
 	mu         sync.Mutex // guards the fields below
 	topics     map[string]struct{}
 	all        bool
+	suspects   map[int32]string // see Mend
 	refreshing bool
 }
 
 // Borrow wraps the user's client.
 func Borrow(client sarama.Client, log logging.Logger) *Client {
-	return &Client{Client: client, log: log}
+	return &Client{Client: client, log: log, topics: map[string]struct{}{}, suspects: map[int32]string{}}
 }
 
 // Go runs f, which may block in the client, on a goroutine of its own. Nothing waits
 // for it: a call that is blocked is left to end with the client.
 func (c *Client) Go(f func()) { go panics.Handle(f) }
 
-// WatchSeeds tells set where the client would look for the cluster, now and after
-// each [Client.Refresh]. It must precede the first of those.
-func (c *Client) WatchSeeds(set func(addresses []string)) {
-	c.setSeeds = set
-	set(c.seeds())
-}
-
-func (c *Client) seeds() []string {
-	var addresses []string
-	for _, b := range c.Brokers() {
-		addresses = append(addresses, b.Addr())
-	}
-	if len(addresses) == 0 {
-		// Without metadata this is a seed, which the client reveals in no other way.
-		if seed := c.LeastLoadedBroker(); seed != nil {
-			addresses = append(addresses, seed.Addr())
-		}
-	}
-	return addresses
-}
-
 // FollowBroker returns a function that follows a broker's address in the client's
 // metadata, for one goroutine to call. The client forgets a broker that fails, so
 // the last known address stands in.
 func (c *Client) FollowBroker(id int32) (func(context.Context) (string, error), error) {
 	find := func() (string, error) {
-		for _, b := range c.Brokers() {
-			if b.ID() == id {
-				return b.Addr(), nil
-			}
+		if b := c.find(id); b != nil {
+			return b.Addr(), nil
 		}
 		return "", sarama.ErrBrokerNotFound
 	}
@@ -96,13 +74,25 @@ func (c *Client) FollowBroker(id int32) (func(context.Context) (string, error), 
 func (c *Client) Refresh(topics ...string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.topics == nil {
-		c.topics = map[string]struct{}{}
-	}
 	for _, topic := range topics {
 		c.topics[topic] = struct{}{}
 	}
 	c.all = c.all || len(topics) == 0
+	c.startLocked()
+}
+
+// Mend sees to it that the client can use a broker which takes records for a topic. If it
+// lacks the broker, it refreshes the topic. If its connection fails a request, that is closed,
+// so that the next user dials again: a refresh that found it dead would drop the broker,
+// and back off if it has no other. Mend returns at once.
+func (c *Client) Mend(broker int32, topic string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.suspects[broker] = topic
+	c.startLocked()
+}
+
+func (c *Client) startLocked() {
 	if !c.refreshing {
 		c.refreshing = true
 		c.Go(c.refreshLoop)
@@ -111,29 +101,55 @@ func (c *Client) Refresh(topics ...string) {
 
 func (c *Client) refreshLoop() {
 	for {
-		topics, all := c.takeWanted()
+		suspects, topics, all := c.takeWanted()
+		topics = append(topics, c.mend(suspects)...)
 		switch {
 		case all && c.Config().Metadata.Full:
 			topics = nil
 		case all:
 			topics, _ = c.Topics() // It fails only once closed, and then so does the refresh.
+		case len(topics) == 0 && len(suspects) > 0:
+			continue
 		case len(topics) == 0:
 			return
 		}
 		if err := c.RefreshMetadata(topics...); err != nil {
 			c.log.Debugf("the client could not refresh its metadata: %v", err)
 		}
-		if c.setSeeds != nil {
-			c.setSeeds(c.seeds())
-		}
 	}
 }
 
-func (c *Client) takeWanted() (topics []string, all bool) {
+// mend returns the topics to refresh for the brokers that the client lacks.
+func (c *Client) mend(suspects map[int32]string) (topics []string) {
+	for id, topic := range suspects {
+		if b := c.find(id); b == nil {
+			topics = append(topics, topic)
+		} else if connected, _ := b.Connected(); connected {
+			if _, err := b.GetMetadata(sarama.NewMetadataRequest(c.Config().Version, []string{topic})); err != nil {
+				c.log.Debugf("closing the client's connection to %s: %v", b.Addr(), err)
+				_ = b.Close() // The failure may have closed it already.
+			}
+		}
+	}
+	return topics
+}
+
+// find returns one of the client's brokers, or nil. Unlike the client's Broker, it does not connect.
+func (c *Client) find(id int32) *sarama.Broker {
+	for _, b := range c.Brokers() {
+		if b.ID() == id {
+			return b
+		}
+	}
+	return nil
+}
+
+func (c *Client) takeWanted() (suspects map[int32]string, topics []string, all bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	topics, all = slices.Sorted(maps.Keys(c.topics)), c.all
-	c.topics, c.all = nil, false
-	c.refreshing = all || len(topics) > 0
-	return topics, all
+	suspects, topics, all = maps.Clone(c.suspects), slices.Sorted(maps.Keys(c.topics)), c.all
+	clear(c.suspects)
+	clear(c.topics)
+	c.all, c.refreshing = false, all || len(topics)+len(suspects) > 0
+	return suspects, topics, all
 }

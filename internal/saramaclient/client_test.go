@@ -3,6 +3,7 @@ package saramaclient_test
 import (
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/require"
@@ -16,12 +17,18 @@ type fakeClient struct {
 	sarama.Client
 	conf      *sarama.Config
 	refreshes chan []string
+	brokers   []*sarama.Broker
+	delay     time.Duration
 }
 
 func (c *fakeClient) Config() *sarama.Config            { return c.conf }
 func (c *fakeClient) Topics() ([]string, error)         { return []string{"followed"}, nil }
-func (c *fakeClient) Brokers() []*sarama.Broker         { return nil }
 func (c *fakeClient) LeastLoadedBroker() *sarama.Broker { return sarama.NewBroker("seed.test:9092") }
+
+func (c *fakeClient) Brokers() []*sarama.Broker {
+	time.Sleep(c.delay)
+	return c.brokers
+}
 
 func (c *fakeClient) RefreshMetadata(topics ...string) error {
 	c.refreshes <- topics
@@ -32,9 +39,7 @@ func TestRefreshesThatComeDuringOneAreMerged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fake := &fakeClient{conf: sarama.NewConfig(), refreshes: make(chan []string)}
 		fake.conf.Metadata.Full = false
-		client, seeds := saramaclient.Borrow(fake, logging.Logger{}), make(chan []string, 10)
-		client.WatchSeeds(func(addresses []string) { seeds <- addresses })
-		require.Equal(t, []string{"seed.test:9092"}, <-seeds)
+		client := saramaclient.Borrow(fake, logging.Logger{})
 
 		client.Refresh("a")
 		synctest.Wait()
@@ -45,7 +50,24 @@ func TestRefreshesThatComeDuringOneAreMerged(t *testing.T) {
 		synctest.Wait()
 		client.Refresh()
 		require.Equal(t, []string{"followed"}, <-fake.refreshes)
-		synctest.Wait()
-		require.Len(t, seeds, 3)
+	})
+}
+
+func TestABlockedClientHoldsOneLookAndThenShowsItsLastView(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		fake := &fakeClient{}
+		client := saramaclient.Borrow(fake, logging.Logger{})
+		view := client.Look()
+		require.Equal(t, []string{"seed.test:9092"}, view.Addresses)
+
+		fake.brokers, fake.delay = []*sarama.Broker{sarama.NewBroker("broker.test:9092")}, time.Minute
+		began := time.Now()
+		for range 10 {
+			require.Equal(t, view, client.Look())
+		}
+		require.Equal(t, 250*time.Millisecond, time.Since(began))
+		time.Sleep(time.Hour)
+		require.Equal(t, []string{"broker.test:9092"}, client.Look().Addresses)
+		time.Sleep(time.Hour)
 	})
 }
