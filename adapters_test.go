@@ -168,3 +168,49 @@ func TestAContextTellsSubmittedFromNotSubmitted(t *testing.T) {
 		f.requireLog(2)
 	})
 }
+
+func TestNeitherResultChannelWaitsForTheOthersReader(t *testing.T) {
+	for _, unread := range []string{"Errors", "Successes"} {
+		inBubble(t, func(f *fixture) {
+			f.conf.Producer.MaxMessageBytes = 1000
+			p, err := f.pipe.NewAsyncProducer(f.addrs(), f.conf)
+			require.NoError(f, err)
+			const count = 100
+			for i := range count {
+				p.Input() <- numbered(i)
+				p.Input() <- &sarama.ProducerMessage{Topic: topic, Value: make(sarama.ByteEncoder, 2000)}
+				time.Sleep(time.Millisecond)
+			}
+			flushed := make(chan error, 1)
+			go func() { flushed <- p.(saramapipe.Pipelined).Flush(f.Context()) }()
+			readers := []func(i int){
+				func(i int) { require.EqualValues(f, i, within(f, p.Successes()).Offset) },
+				func(int) { require.ErrorContains(f, within(f, p.Errors()), "MaxMessageBytes") },
+			}
+			if unread == "Successes" {
+				readers[0], readers[1] = readers[1], readers[0]
+			}
+
+			for i := range count {
+				readers[0](i)
+			}
+			synctest.Wait()
+			require.Empty(f, flushed, "Flush waits for %s", unread)
+			require.Equal(f, count, p.(saramapipe.Pipelined).Stats().BufferedMessages, "unread %s count", unread)
+			for i := range count {
+				readers[1](i)
+			}
+			require.NoError(f, <-flushed)
+			require.NoError(f, p.Close())
+		})
+	}
+}
+
+func within[T any](f *fixture, results <-chan T) (result T) {
+	select {
+	case result = <-results:
+	case <-time.After(time.Minute):
+		require.FailNow(f, "no result has come")
+	}
+	return result
+}

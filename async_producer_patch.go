@@ -65,6 +65,7 @@ func newAsyncProducer(core *Producer, err error) (sarama.AsyncProducer, error) {
 		intakeDone: make(chan struct{}),
 		finished:   make(chan struct{}),
 	}
+	core.startDeliverer() // Each channel has a goroutine of its own, since each may have a reader of its own.
 	go func() {
 		defer close(p.intakeDone)
 		newIntake(core, p.report).run(p.input)

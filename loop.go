@@ -48,7 +48,7 @@ type loop struct {
 	follower  *clientFollower // nil unless the user has supplied a client
 
 	// These wake the goroutines that do what the loop must not.
-	resultsReady, metadataWanted, producerIDWanted, coordinatorWanted syncx.Signal
+	metadataWanted, producerIDWanted, coordinatorWanted syncx.Signal
 	// inputBusy says that the latest burst from an AsyncProducer's Input had several messages.
 	inputBusy atomic.Bool
 
@@ -58,11 +58,11 @@ type loop struct {
 	timer    *time.Timer                     // for the engine's next deadline
 	conns    map[*engineConn]*produceConn
 	buffer   buffer.Account
-	lastFull time.Time      // when a sender last found the buffer full
-	results  []engineResult // in order, waiting for the deliverer
-	flushers int            // callers who wait for results, and so end the linger
-	closed   bool           // takes no more messages
-	offline  bool           // opens no more connections
+	lastFull time.Time // when a sender last found the buffer full
+	results  resultQueues
+	flushers int  // callers who wait for results, and so end the linger
+	closed   bool // takes no more messages
+	offline  bool // opens no more connections
 
 	txn *txn.State // nil without a transactional ID
 	// unsentFailed says that the failed transaction's unsent records have been failed.
@@ -80,7 +80,6 @@ func newLoop(s *settings, opts engine.Options, directory *cluster.Directory) *lo
 		directory:         directory,
 		observer:          newObserver(s),
 		links:             &linkPool{settings: s, directory: directory},
-		resultsReady:      syncx.NewSignal(),
 		metadataWanted:    syncx.NewSignal(),
 		producerIDWanted:  syncx.NewSignal(),
 		coordinatorWanted: syncx.NewSignal(),
@@ -144,8 +143,7 @@ func (l *loop) reportLocked(results ...engineResult) {
 			}
 		}
 	}
-	l.results = append(l.results, results...)
-	l.resultsReady.Notify()
+	l.results.add(results)
 }
 
 func (l *loop) tick() {
@@ -294,15 +292,22 @@ func (l *loop) appendLocked(r *message.Record, accepted time.Time, open partitio
 	l.reportLocked(engineResult{Records: []message.Record{*r}, Err: failure})
 }
 
-// takeResults returns the queued results, and keeps spare for the next ones.
-func (l *loop) takeResults(spare []engineResult) (results []engineResult) {
+// takeResults returns a queue's results, and keeps spare for the next ones.
+func (l *loop) takeResults(q *resultQueue, spare []engineResult) (results []engineResult) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.resultsHeld {
 		return spare[:0]
 	}
-	results, l.results = l.results, spare[:0]
+	results, q.results = q.results, spare[:0]
 	return results
+}
+
+// addResultQueue returns the queue of all results, or the second time that of the failures.
+func (l *loop) addResultQueue() *resultQueue {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.results.addQueue()
 }
 
 // release frees what delivered messages have held.

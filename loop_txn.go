@@ -87,7 +87,7 @@ func (l *loop) settleTxnLocked(now time.Time) {
 		l.coordinatorWanted.Notify()
 	case !hold && l.resultsHeld:
 		l.resultsHeld = false
-		l.resultsReady.Notify()
+		l.results.wake()
 	}
 }
 

@@ -27,6 +27,7 @@ type Producer struct {
 	ctx        context.Context
 	cancel     context.CancelCauseFunc
 	background sync.WaitGroup
+	deliverers sync.WaitGroup
 
 	lifecycle
 }

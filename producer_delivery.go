@@ -1,6 +1,7 @@
 package saramapipe
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -8,19 +9,54 @@ import (
 	"github.com/saramapipe/saramapipe/internal/buffer"
 	"github.com/saramapipe/saramapipe/internal/message"
 	"github.com/saramapipe/saramapipe/internal/panics"
+	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
 // releaseBytes is how much of the buffer delivered messages may hold on to, so
 // that freeing it does not take the loop's lock for each of them.
 const releaseBytes = 64 << 10
 
-// deliverer is the goroutine that runs the callbacks, so that no connection's
-// reader ever waits for the user.
+// resultQueue is results in order, waiting for one deliverer. The loop's lock guards them.
+type resultQueue struct {
+	results []engineResult
+	ready   syncx.Signal
+}
+
+// resultQueues says where each result goes. The two are the same unless failures are
+// delivered apart.
+type resultQueues struct{ successes, failures *resultQueue }
+
+func (qs *resultQueues) addQueue() *resultQueue {
+	qs.failures = &resultQueue{ready: syncx.NewSignal()}
+	qs.successes = cmp.Or(qs.successes, qs.failures)
+	return qs.failures
+}
+
+func (qs *resultQueues) add(results []engineResult) {
+	for i := range results {
+		q := qs.successes
+		if results[i].Err != nil {
+			q = qs.failures
+		}
+		if q.results = append(q.results, results[i]); len(q.results) == 1 {
+			q.ready.Notify()
+		}
+	}
+}
+
+// wake follows a time in which results were held.
+func (qs *resultQueues) wake() {
+	qs.successes.ready.Notify()
+	qs.failures.ready.Notify()
+}
+
+// deliverer is a goroutine that runs callbacks, so that no connection's reader ever waits
+// for the user.
 type deliverer struct {
-	loop          *loop
-	settings      *settings
-	stop, stopped chan struct{}
-	unreleased    delivered
+	loop       *loop
+	settings   *settings
+	queue      *resultQueue
+	unreleased delivered
 }
 
 // delivered is messages of one flush group whose callbacks have returned.
@@ -30,28 +66,22 @@ type delivered struct {
 	slices          [][]message.Record // cleared, for the engine to use again
 }
 
-func startDelivery(l *loop, s *settings) *deliverer {
-	d := &deliverer{loop: l, settings: s, stop: make(chan struct{}), stopped: make(chan struct{})}
-	go d.run()
-	return d
+// startDeliverer starts the one that runs every callback. A second call, which must precede the
+// first message, gives failures another, so that neither kind of callback waits for the other.
+func (p *Producer) startDeliverer() {
+	d := &deliverer{loop: p.loop, settings: p.settings, queue: p.loop.addResultQueue()}
+	p.deliverers.Go(func() { d.run(p.delivered) })
 }
 
-// close may be called once every message has been delivered.
-func (d *deliverer) close() {
-	close(d.stop)
-	<-d.stopped
-}
-
-func (d *deliverer) run() {
-	defer close(d.stopped)
+func (d *deliverer) run(stop <-chan struct{}) {
 	var results []engineResult
 	for {
 		select {
-		case <-d.loop.resultsReady:
-		case <-d.stop:
+		case <-d.queue.ready:
+		case <-stop:
 			return
 		}
-		results = d.loop.takeResults(results)
+		results = d.loop.takeResults(d.queue, results)
 		for i := range results {
 			d.deliver(&results[i])
 		}

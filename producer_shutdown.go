@@ -16,7 +16,8 @@ type lifecycle struct {
 	closing      chan struct{} // no more messages are accepted
 	aborted      chan struct{} // the unresolved ones have been given up
 	disconnected chan struct{} // all of our sockets are closed
-	finished     chan struct{} // every callback has returned, and nothing is left
+	delivered    chan struct{} // every callback has returned
+	finished     chan struct{} // nothing is left
 }
 
 func newLifecycle() lifecycle {
@@ -24,6 +25,7 @@ func newLifecycle() lifecycle {
 		closing:      make(chan struct{}),
 		aborted:      make(chan struct{}),
 		disconnected: make(chan struct{}),
+		delivered:    make(chan struct{}),
 		finished:     make(chan struct{}),
 	}
 }
@@ -72,7 +74,7 @@ func (p *Producer) abort() {
 
 // shutdownLoop is the goroutine that takes the producer through the stages of its
 // end, so that they go on after a Shutdown has run out of time.
-func (p *Producer) shutdownLoop(delivery *deliverer) {
+func (p *Producer) shutdownLoop() {
 	defer close(p.finished)
 	<-p.closing
 	delivered := p.loop.whenDelivered()
@@ -81,7 +83,8 @@ func (p *Producer) shutdownLoop(delivery *deliverer) {
 	p.router.Stop() // It can hold records only after an abort.
 	p.awaitUnlessAborted(p.settings.backoffGate.Idle())
 	<-delivered
-	delivery.close()
+	close(p.delivered)
+	p.deliverers.Wait()
 	<-p.settings.log.Flush()
 }
 

@@ -109,7 +109,8 @@ func newProducer(ctx context.Context, s *settings, seeds []string, client *saram
 	if s.metrics != nil {
 		p.background.Go(func() { s.metrics.Publish(p.ctx, p.metricsSnapshot) })
 	}
-	go p.shutdownLoop(startDelivery(l, s))
+	p.startDeliverer()
+	go p.shutdownLoop()
 	return p, nil
 }
 

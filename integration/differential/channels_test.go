@@ -139,6 +139,20 @@ var channelPrograms = []program{
 		differs: []difference{{"Backpressure", "all taken", "true", "false"}},
 	},
 	{
+		name: "an error goes unread",
+		run: func(s *side) {
+			s.on(kmsg.Produce, inTurn(mocks.Reply{Err: sarama.ErrTopicAuthorizationFailed}))
+			p := s.async()
+			p.Input() <- s.message("a")
+			s.awaitProduce()
+			p.Input() <- s.message("b")
+			s.note("the next success", ends(s.pipe.Enable, func() { <-p.Successes() }))
+			s.note("error", (<-p.Errors()).Err)
+			s.note("close", p.Close())
+		},
+		differs: []difference{{"Unread result", "the next success", "false", "true"}},
+	},
+	{
 		name: "a retry falls due during Close",
 		run: func(s *side) {
 			s.idempotent()
