@@ -21,7 +21,7 @@ type observer struct {
 	hooks   Hooks
 	lookups cluster.Retries
 
-	succeeded, failed, unknown              atomic.Int64
+	succeeded, notWritten, unknown          atomic.Int64
 	requests, batches, sentBytes, throttles atomic.Int64
 
 	// The loop's lock guards these.
@@ -38,8 +38,9 @@ func newObserver(s *settings) *observer {
 }
 
 func (o *observer) addCounts(stats *Stats) {
-	// In this order, so that Unknown is never above Failed.
-	stats.Unknown, stats.Failed, stats.Succeeded = o.unknown.Load(), o.failed.Load(), o.succeeded.Load()
+	// Each message is in one count, so that Failed - Unknown never falls either.
+	stats.Succeeded, stats.Unknown = o.succeeded.Load(), o.unknown.Load()
+	stats.Failed = stats.Unknown + o.notWritten.Load()
 	stats.Requests, stats.Batches, stats.SentBytes = o.requests.Load(), o.batches.Load(), o.sentBytes.Load()
 	stats.Throttles = o.throttles.Load()
 }
@@ -81,12 +82,11 @@ func (o *observer) result(result *engineResult) {
 		o.succeeded.Add(count)
 		return
 	}
-	o.failed.Add(count)
-	text := "messages failed"
+	failed, text := &o.notWritten, "messages failed"
 	if result.MaybeWritten {
-		o.unknown.Add(count)
-		text = "messages failed, but may be in the log"
+		failed, text = &o.unknown, "messages failed, but may be in the log"
 	}
+	failed.Add(count)
 	msg, brokerMessage := result.Records[0].Message.Source, ""
 	attrs := []slog.Attr{logging.Topic(msg.Topic)}
 	if origin := result.Origin; origin != nil { // Otherwise it may not have been given a partition.
