@@ -14,6 +14,8 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/saramapipe/saramapipe/internal/faultnet"
 )
 
 // Kind says what runs a cluster.
@@ -38,10 +40,12 @@ type Cluster struct {
 	server *process // nisshi or Kroxylicious, if there is one
 
 	// These are for a Real cluster.
-	version   release
-	jvm       jvm
-	nodes     []*Node
-	zooKeeper *Node // nil under KRaft
+	version     release
+	expires     bool // see RealOptions.ExpireProducers
+	jvm         jvm
+	nodes       []*Node
+	zooKeeper   *Node          // nil under KRaft
+	replication *faultnet.Link // nil without RelayReplication
 }
 
 // admin is what differs between kfake, which is steered directly, and brokers
@@ -176,7 +180,17 @@ func (c *Cluster) Close() error {
 	if c.zooKeeper != nil {
 		errs = append(errs, c.zooKeeper.Kill())
 	}
+	if c.replication != nil {
+		c.replication.Close()
+	}
 	return errors.Join(append(errs, c.removeData())...)
+}
+
+func (c *Cluster) wire() (*wireAdmin, error) {
+	if c.kind != Real {
+		return nil, fmt.Errorf("that needs Apache Kafka, not a cluster of kind %s", c.kind)
+	}
+	return c.admin.(*wireAdmin), nil
 }
 
 func (c *Cluster) broker(ctx context.Context, id int32) (Broker, error) {

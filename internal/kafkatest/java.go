@@ -50,8 +50,20 @@ type jvm struct {
 	options []string
 }
 
-// log4j1Config does for Kafka 3 and earlier what a system property does for later ones.
+// A node logs warnings, and the requests that its authorizer denies.
+const log4j2Config = `rootLogger.level=WARN
+rootLogger.appenderRef.out.ref=out
+logger.denials.name=kafka.authorizer.logger
+logger.denials.level=INFO
+appender.out.type=Console
+appender.out.name=out
+appender.out.layout.type=PatternLayout
+appender.out.layout.pattern=%d %p %c %m%n
+`
+
+// log4j1Config is the same for Kafka 3 and earlier.
 const log4j1Config = `log4j.rootLogger=WARN, out
+log4j.logger.kafka.authorizer.logger=INFO
 log4j.appender.out=org.apache.log4j.ConsoleAppender
 log4j.appender.out.layout=org.apache.log4j.PatternLayout
 log4j.appender.out.layout.ConversionPattern=%d %p %c %m%n

@@ -1,6 +1,7 @@
 package kafkatest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 type endpoints struct {
 	id                           int32
 	client, internal, controller string
+	internalAdvertised           string            // a relay, if not empty
 	extra                        map[string]string // by listener name
 }
 
@@ -40,7 +42,7 @@ func newLayout(nodes int, listeners map[string]string) ([]endpoints, error) {
 // brokerProperties returns the text of one node's configuration file. Without
 // the address of a ZooKeeper, the nodes are their own controllers.
 func brokerProperties(self endpoints, layout []endpoints, dataDir, zooKeeper string, options RealOptions) string {
-	listeners := fmt.Sprintf("CLIENT://%s,INTERNAL://%s", self.client, self.internal)
+	listeners := "CLIENT://" + self.client
 	protocols := "CLIENT:PLAINTEXT,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT"
 	for name, protocol := range options.Listeners {
 		listeners += fmt.Sprintf(",%s://%s", name, self.extra[name])
@@ -51,8 +53,8 @@ func brokerProperties(self endpoints, layout []endpoints, dataDir, zooKeeper str
 	properties := map[string]string{
 		"log.dirs":                       dataDir,
 		"inter.broker.listener.name":     "INTERNAL",
-		"listeners":                      listeners,
-		"advertised.listeners":           listeners,
+		"listeners":                      listeners + ",INTERNAL://" + self.internal,
+		"advertised.listeners":           listeners + ",INTERNAL://" + cmp.Or(self.internalAdvertised, self.internal),
 		"listener.security.protocol.map": protocols,
 
 		"default.replication.factor":               replicas,
@@ -89,6 +91,9 @@ func brokerProperties(self endpoints, layout []endpoints, dataDir, zooKeeper str
 		properties["zookeeper.connect"] = zooKeeper
 		properties["zookeeper.connection.timeout.ms"] = strconv.FormatInt(waitTimeout.Milliseconds(), 10)
 		properties["zookeeper.session.timeout.ms"] = strconv.FormatInt(zooKeeperSession(options).Milliseconds(), 10)
+	}
+	if options.ExpireProducers { // soon after their time, and not up to 10 minutes later
+		properties["producer.id.expiration.check.interval.ms"] = "100"
 	}
 	maps.Copy(properties, options.Properties)
 

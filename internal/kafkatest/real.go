@@ -26,6 +26,13 @@ type RealOptions struct {
 	// Listeners gives each node more listeners: security protocols, such as
 	// SASL_SSL, by upper-case name. See [Node.ListenerAddr].
 	Listeners map[string]string
+	// Users log in at [Cluster.LoginAddrs] with SASL PLAIN and [Password], and may do only
+	// what [Cluster.Grant] allows. Whoever does not log in may do everything.
+	Users []string
+	// RelayReplication passes replication through this process, for [Cluster.Lag].
+	RelayReplication bool
+	// ExpireProducers has the nodes look for expired producers often, for [Cluster.SetProducerExpiry].
+	ExpireProducers bool
 	// PreviewKRaft runs a release before 3.3 without ZooKeeper. Such a cluster
 	// lacks features; that of 2.8 gives no producer IDs.
 	PreviewKRaft bool
@@ -63,7 +70,7 @@ func StartReal(ctx context.Context, options RealOptions) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{kind: Real, dir: dir, version: version}
+	c := &Cluster{kind: Real, dir: dir, version: version, expires: options.ExpireProducers}
 	c.jvm = jvm{java: java, jars: jars, fullJIT: options.FullJIT, options: slices.Clone(options.JVMOptions)}
 	if err := c.startNodes(ctx, options); err != nil {
 		return nil, errors.Join(fmt.Errorf("start Kafka: %w", err), c.Close())
@@ -85,13 +92,19 @@ func (c *Cluster) RunJava(ctx context.Context, program string, args ...string) (
 	return runToEnd(ctx, program, c.jvm.quick().command(program, args...))
 }
 
-func (c *Cluster) configureNodes(ctx context.Context, options RealOptions) error {
+func (c *Cluster) configureLogging() error {
+	option, config := "-Dlog4j2.configurationFile=", log4j2Config
 	if c.version.usesLog4j1() {
-		file := filepath.Join(c.dir, "log4j.properties")
-		if err := os.WriteFile(file, []byte(log4j1Config), 0o644); err != nil {
-			return err
-		}
-		c.jvm.options = append(c.jvm.options, "-Dlog4j.configuration=file:"+file)
+		option, config = "-Dlog4j.configuration=file:", log4j1Config
+	}
+	file := filepath.Join(c.dir, "log4j.properties")
+	c.jvm.options = append(c.jvm.options, option+file)
+	return os.WriteFile(file, []byte(config), 0o644)
+}
+
+func (c *Cluster) configureNodes(ctx context.Context, options RealOptions) error {
+	if err := c.configureLogging(); err != nil {
+		return err
 	}
 	var zooKeeper string
 	var haunts time.Duration
@@ -101,7 +114,13 @@ func (c *Cluster) configureNodes(ctx context.Context, options RealOptions) error
 		}
 		zooKeeper, haunts = c.zooKeeper.Addr, zooKeeperSession(options)+zooKeeperTick
 	}
+	if len(options.Users) > 0 {
+		options = options.withUsers(zooKeeper != "")
+	}
 	layout, err := newLayout(options.Nodes, options.Listeners)
+	if err == nil && options.RelayReplication {
+		err = c.relayReplication(layout)
+	}
 	if err != nil {
 		return err
 	}

@@ -77,6 +77,28 @@ func (a *wireAdmin) checkBroker(ctx context.Context, id int32, topics []string, 
 	return nil
 }
 
+// nodeCheck asks one node whether it has learnt of a change.
+type nodeCheck func(ctx context.Context, id int32, node kmsg.Requestor) error
+
+// changeOnEveryNode makes a change that may be repeated, and waits for each node of a
+// Real cluster to show it, also one that is down at first.
+func (c *Cluster) changeOnEveryNode(ctx context.Context, change func(context.Context, kmsg.Requestor) error, shows nodeCheck) error {
+	admin, err := c.wire()
+	if err != nil {
+		return err
+	}
+	if err := poll(ctx, func(ctx context.Context) error { return finalIfRefused(change(ctx, admin.client)) }); err != nil {
+		return err
+	}
+	for _, node := range c.nodes {
+		err := poll(ctx, func(ctx context.Context) error { return shows(ctx, node.ID, admin.client.Broker(int(node.ID))) })
+		if err != nil {
+			return fmt.Errorf("node %d: %w", node.ID, err)
+		}
+	}
+	return nil
+}
+
 // checkServes asks for end offsets, since a broker names itself leader in
 // metadata some time before it has opened the partition's log.
 func checkServes(ctx context.Context, broker kmsg.Requestor, topic string, partitions []int32) error {
