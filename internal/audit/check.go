@@ -14,7 +14,10 @@ const examplesPerKind = 3
 func (l *Ledger) Check(log iter.Seq[Stored], options Options) Report {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c := checker{ledger: l, options: options, sightings: make([]sighting, l.size), latest: map[stream]ID{}}
+	c := checker{
+		ledger: l, options: options, sightings: make([]sighting, l.size), latest: map[stream]ID{},
+		lapses: newLapses(options.Limits), examples: map[*int]int{},
+	}
 	for stored := range log {
 		c.checkStored(stored)
 	}
@@ -24,7 +27,7 @@ func (l *Ledger) Check(log iter.Seq[Stored], options Options) Report {
 	for range l.strays {
 		c.flag(&c.report.StrayResults, false, func() string { return "a result came for a record that was never submitted" })
 	}
-	c.report.Records = l.size
+	c.report.Records, c.report.Gaps = l.size, c.lapses.gapCount()
 	return c.report
 }
 
@@ -48,12 +51,15 @@ type checker struct {
 	options   Options
 	sightings []sighting // by ID
 	latest    map[stream]ID
+	lapses    *lapses
+	examples  map[*int]int // by the count of their kind
 	report    Report
 }
 
 func (c *checker) flag(count *int, allowed bool, describe func() string) {
 	*count++
-	if !allowed && *count <= examplesPerKind {
+	if !allowed && c.examples[count] < examplesPerKind {
+		c.examples[count]++
 		c.report.Examples = append(c.report.Examples, describe())
 	}
 }
@@ -65,6 +71,7 @@ func (c *checker) checkStored(stored Stored) {
 		c.flag(&c.report.Foreign, c.options.AllowForeign, func() string { return place() + " was never submitted" })
 		return
 	}
+	c.report.Stored++
 	e := c.ledger.entry(id)
 
 	timestamp := record.timestampMillis()
@@ -74,23 +81,32 @@ func (c *checker) checkStored(stored Stored) {
 		})
 	}
 
+	in := stream{e.sender, stored.Topic, stored.Partition}
+	mayRepeat := c.lapses.see(id, c.latestIn(in), in, stored)
 	if c.sightings[id] == absent {
 		c.sightings[id] = present
-		c.checkOrder(id, stream{e.sender, stored.Topic, stored.Partition}, place)
+		c.checkOrder(id, in, place)
 	} else {
-		c.flag(&c.report.Duplicated, c.options.AllowDuplicates, func() string {
+		c.flag(&c.report.Duplicated, c.options.AllowDuplicates || mayRepeat, func() string {
 			return fmt.Sprintf("record %d appears again at %s", id, place())
 		})
 	}
 
-	anyOffset := c.options.IgnoreOffsets || e.offset == UnknownOffset
+	anyOffset := c.options.IgnoreOffsets || e.offset == UnknownOffset && c.options.Limits == AnyFailure
 	if stored.Partition == e.partition && (anyOffset || stored.Offset == e.offset) {
 		c.sightings[id] = presentWhereReported
 	}
 }
 
+func (c *checker) latestIn(in stream) ID {
+	if id, found := c.latest[in]; found {
+		return id
+	}
+	return noID
+}
+
 func (c *checker) checkOrder(id ID, in stream, place func() string) {
-	latest := c.latest[in]
+	latest := c.latestIn(in)
 	if id >= latest {
 		c.latest[in] = id
 		return
@@ -120,14 +136,23 @@ func (c *checker) checkResult(id ID) {
 	case unanswered:
 		c.flag(&c.report.Unanswered, false, func() string { return fmt.Sprintf("record %d got no result", id) })
 	case Unknown:
-		c.report.Failed++
+		c.checkFailure(id, e)
 	case NotWritten:
-		c.report.Failed++
+		c.checkFailure(id, e)
 		if seen != absent {
 			c.flag(&c.report.Phantom, false, func() string { return fmt.Sprintf("record %d was reported not written, but is in the log", id) })
 		}
 	case Written:
 		c.checkSuccess(id, e, seen)
+	}
+}
+
+func (c *checker) checkFailure(id ID, e *entry) {
+	c.report.Failed++
+	if !c.lapses.mayFail(id, e.partition) {
+		c.flag(&c.report.Needless, false, func() string {
+			return fmt.Sprintf("record %d failed, though the sequences of partition %d have no gap that allows it", id, e.partition)
+		})
 	}
 }
 

@@ -46,7 +46,7 @@ const UnknownOffset = -1
 // Result is a producer's report on one record.
 type Result struct {
 	Outcome   Outcome
-	Partition int32 // if Written
+	Partition int32 // if Written, or under Limits
 	Offset    int64 // if Written; may be UnknownOffset
 }
 

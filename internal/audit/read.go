@@ -23,7 +23,11 @@ func (l *Ledger) Verify(ctx context.Context, brokers []string, options Options, 
 	topics := l.Topics()
 	report := l.Check(func(yield func(Stored) bool) {
 		for _, topic := range topics {
-			for stored, err := range Read(ctx, brokers, topic, client...) {
+			log := Read(ctx, brokers, topic, client...)
+			if options.Limits != AnyFailure {
+				log = readWithBatches(ctx, brokers, topic, client)
+			}
+			for stored, err := range log {
 				if readErr = err; err != nil || !yield(stored) {
 					return
 				}
@@ -44,6 +48,25 @@ func Read(ctx context.Context, brokers []string, topic string, client ...kgo.Opt
 		err := read(ctx, brokers, topic, client, func(stored Stored) bool { return yield(stored, nil) })
 		if err != nil {
 			yield(Stored{}, fmt.Errorf("read %s back: %w", topic, err))
+		}
+	}
+}
+
+// readWithBatches is Read with each record's batch, for a log that has stopped growing.
+func readWithBatches(ctx context.Context, brokers []string, topic string, client []kgo.Opt) iter.Seq2[Stored, error] {
+	return func(yield func(Stored, error) bool) {
+		batches, err := ReadBatches(ctx, brokers, topic, client...)
+		if err != nil {
+			yield(Stored{}, err)
+			return
+		}
+		for stored, err := range Read(ctx, brokers, topic, client...) {
+			if err == nil {
+				stored.Batch, err = BatchAt(batches[stored.Partition], stored.Offset)
+			}
+			if !yield(stored, err) || err != nil {
+				return
+			}
 		}
 	}
 }

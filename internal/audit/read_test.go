@@ -38,7 +38,11 @@ func TestSaramasLogIsReadBackAndChecked(t *testing.T) {
 	}
 	report, err := ledger.Verify(t.Context(), cluster.ListenAddrs(), audit.Options{})
 	require.NoError(t, err)
-	assert.Equal(t, audit.Report{Records: 4, Succeeded: 4}, report)
+	assert.Equal(t, audit.Report{Records: 4, Stored: 4, Succeeded: 4}, report)
+
+	report, err = ledger.Verify(t.Context(), cluster.ListenAddrs(), audit.Options{Limits: audit.WithReadBack})
+	require.NoError(t, err)
+	assert.Equal(t, audit.Report{Records: 4, Stored: 4, Succeeded: 4}, report)
 
 	require.NoError(t, cluster.DeleteRecords("payments", 0, 1))
 	report, err = ledger.Verify(t.Context(), cluster.ListenAddrs(), audit.Options{})

@@ -27,6 +27,7 @@ type Stored struct {
 	Record
 	Partition int32
 	Offset    int64
+	Batch     Batch // that holds it; needed, and set by Verify, only under Limits
 }
 
 var digestSeed = maphash.MakeSeed()

@@ -12,6 +12,8 @@ type Options struct {
 	AllowReordering bool
 	AllowForeign    bool // another writer shares the topic
 	IgnoreOffsets   bool // acks=0 reports none; partitions are still checked
+	// Limits other than AnyFailure also demand an offset with every success.
+	Limits Limits
 }
 
 // Violations counts the ways in which a run can go wrong.
@@ -26,14 +28,17 @@ type Violations struct {
 	Phantom       int // reported not written, and present
 	Foreign       int // in the log, and never submitted
 	StrayResults  int // results for records never submitted
+	Needless      int // failed, though the Limits do not allow it
 }
 
 // Report is the outcome of an audit.
 type Report struct {
 	Records        int // submitted
+	Stored         int // copies of them in the log
 	Succeeded      int
 	Failed         int // not written or unknown
 	UnknownOffsets int // successes with UnknownOffset
+	Gaps           int // in the sequences of the log; counted only under Limits
 	Violations
 	// Examples describes the first few violations of each kind that is not allowed.
 	Examples []string
@@ -59,6 +64,7 @@ func (r Report) String() string {
 		{r.WrongOffset, "at the wrong offset"},
 		{r.WrongBytes, "with wrong bytes"},
 		{r.Phantom, "present though reported not written"},
+		{r.Needless, "failed needlessly"},
 		{r.Foreign, "foreign"},
 		{r.StrayResults, "stray results"},
 	} {

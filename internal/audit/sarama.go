@@ -28,7 +28,7 @@ func (l *Ledger) Succeeded(msg *sarama.ProducerMessage) {
 
 // Failed enters a tracked message's failure, as NotWritten or Unknown.
 func (l *Ledger) Failed(msg *sarama.ProducerMessage, outcome Outcome) {
-	l.Resolve(l.idOf(msg), Result{Outcome: outcome})
+	l.Resolve(l.idOf(msg), Result{Outcome: outcome, Partition: msg.Partition})
 }
 
 func (l *Ledger) idOf(msg *sarama.ProducerMessage) ID {

@@ -83,7 +83,7 @@ func TestEachClientKeepsItsBooks(t *testing.T) {
 			require.NoError(t, producer.drain(ctx))
 			report, err := books.ledger.Verify(ctx, cluster.Addrs(), audit.Options{})
 			require.NoError(t, err)
-			assert.Equal(t, audit.Report{Records: 50, Succeeded: 50}, report)
+			assert.Equal(t, audit.Report{Records: 50, Stored: 50, Succeeded: 50}, report)
 		})
 	}
 }

@@ -146,7 +146,7 @@ func TestTrialCrossesTheLinkAndAuditsTheLog(t *testing.T) {
 	outcome, err := setting.Run(t.Context(), sarama.NewAsyncProducer)
 	require.NoError(t, err)
 	require.NoError(t, outcome.Err())
-	assert.Equal(t, audit.Report{Records: 250, Succeeded: 250}, outcome.Audit)
+	assert.Equal(t, audit.Report{Records: 250, Stored: 250, Succeeded: 250}, outcome.Audit)
 	assert.GreaterOrEqual(t, outcome.Latencies.Percentile(50), setting.RoundTrip)
 	assert.Equal(t, 250, outcome.Wire.Records)
 	assert.GreaterOrEqual(t, outcome.FirstResult, 2*setting.RoundTrip, "Metadata, then Produce")
