@@ -2,6 +2,7 @@ package saramapipe
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/flow"
 	"github.com/saramapipe/saramapipe/internal/logging"
 	"github.com/saramapipe/saramapipe/internal/metrics"
+	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/recordbatch"
 	"github.com/saramapipe/saramapipe/internal/retry"
 )
@@ -280,6 +282,10 @@ func (s *settings) engineOptions() engine.Options {
 	} else if producer.RequiredAcks == sarama.NoResponse || s.Ordering == Relaxed || s.DisableSequencing {
 		sequencing = engine.SequenceNever
 	}
+	noReadBack := protocol.CanReadBack(s.sarama)
+	if s.DisableReadBack {
+		noReadBack = errors.New("DisableReadBack is set")
+	}
 	return engine.Options{
 		Sequencing:    sequencing,
 		Transactional: producer.Transaction.ID != "",
@@ -293,6 +299,10 @@ func (s *settings) engineOptions() engine.Options {
 		OpenRequests:   s.sarama.Net.MaxOpenRequests,
 		MaxRequestRate: s.MaxRequestRate,
 		RequestTimeout: min(s.RequestTimeout, s.sarama.Net.WriteTimeout),
+
+		NoReadBack:         noReadBack,
+		AllReplicas:        producer.RequiredAcks == sarama.WaitForAll,
+		ReplicationTimeout: producer.Timeout,
 
 		MaxBatchBytes:     min(batchLimit, requestLimit),
 		Compressed:        producer.Compression != sarama.CompressionNone,

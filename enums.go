@@ -20,6 +20,7 @@ var (
 	orderingNames   = enum[Ordering]{"Ordering", []string{"strict", "relaxed"}}
 	preferenceNames = enum[Preference]{"Prefer", []string{"balanced", "low-latency", "low-cost"}}
 	limitNames      = enum[Limit]{"Limit", []string{"none", "window", "broker", "buffer", "throttle", "retry", "price"}}
+	readBackNames   = enum[ReadBack]{"ReadBack", []string{"untried", "available", "unavailable"}}
 	stateNames      = enum[ConnectionState]{"State", []string{"disconnected", "connecting", "handshaking", "ready"}}
 )
 
@@ -98,3 +99,6 @@ func (s *ConnectionState) UnmarshalText(text []byte) error {
 
 // UnmarshalJSON reads a number, or a string as UnmarshalText does.
 func (s *ConnectionState) UnmarshalJSON(data []byte) error { return stateNames.readJSON(s, data) }
+
+// String returns "untried", "available" or "unavailable".
+func (r ReadBack) String() string { return readBackNames.name(r, "untried") }

@@ -46,6 +46,8 @@ type loop struct {
 	observer  *observer
 	links     *linkPool
 	follower  *clientFollower // nil unless the user has supplied a client
+	// startRead begins a goroutine that makes a read, and ends it with onRead.
+	startRead func(engine.Read)
 
 	// These wake the goroutines that do what the loop must not.
 	metadataWanted, producerIDWanted, coordinatorWanted syncx.Signal
@@ -119,6 +121,9 @@ func (l *loop) runEffectsLocked() {
 		}
 		if len(fx.Backoffs) > 0 {
 			go l.askBackoffFuncs(slices.Clone(fx.Backoffs))
+		}
+		for _, read := range fx.Reads {
+			l.startRead(read)
 		}
 		if !fx.TickAt.IsZero() {
 			l.timer.Reset(time.Until(fx.TickAt))

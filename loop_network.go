@@ -106,6 +106,14 @@ func (l *loop) onDisconnected(conn *engineConn, planned bool) {
 	l.settleLocked(now)
 }
 
+func (l *loop) onRead(read engine.Read, responses []engine.ReadResponse) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	l.engine.OnRead(read, responses, now)
+	l.settleLocked(now)
+}
+
 var (
 	_ cluster.MetadataSink   = (*loop)(nil)
 	_ cluster.ProducerIDSink = (*loop)(nil)

@@ -23,6 +23,10 @@ var engineLimits = [...]Limit{
 	engine.LimitThrottle: LimitThrottle, engine.LimitPrice: LimitPrice, engine.LimitRetry: LimitRetry,
 }
 
+var readBackStates = [...]ReadBack{
+	engine.ReadBackUntried: ReadBackUntried, engine.ReadBackAvailable: ReadBackAvailable, engine.ReadBackUnavailable: ReadBackUnavailable,
+}
+
 func (l *loop) stats() Stats {
 	lookups := l.observer.lookups.Current()
 	stats, troubles := l.snapshot(len(lookups) > 0)
@@ -35,7 +39,7 @@ func (l *loop) stats() Stats {
 	for _, t := range troubles {
 		partition := PartitionStats{
 			Topic: t.Topic, Partition: t.Partition, Broker: t.Broker, Messages: t.Records,
-			Err: t.Err, Since: t.Since, Unnumbered: t.Unsequenced, OldTimestamps: t.OldTimestamps,
+			Err: t.Err, Since: t.Since, Unnumbered: t.Unsequenced,
 		}
 		if t.Err != nil {
 			partition.Reason = t.Err.Error() + quoteBroker(t.BrokerMessage)
@@ -45,6 +49,7 @@ func (l *loop) stats() Stats {
 	slices.SortFunc(stats.Troubled, func(a, b PartitionStats) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
+	slices.SortFunc(stats.Topics, func(a, b TopicStats) int { return cmp.Compare(a.Topic, b.Topic) })
 	return stats
 }
 
@@ -79,6 +84,13 @@ func (l *loop) snapshot(lookupRetrying bool) (Stats, []engine.Health) {
 	}
 	if limits[noLeader] == engine.LimitRetry || lookupRetrying && stats.BufferedMessages > 0 {
 		stats.Brokers = append(stats.Brokers, BrokerStats{Broker: noLeader, Limit: LimitRetry})
+	}
+	for _, t := range l.engine.ReadBacks() {
+		topic := TopicStats{Topic: t.Topic, ReadBack: readBackStates[t.State]}
+		if t.Err != nil {
+			topic.Reason = t.Err.Error()
+		}
+		stats.Topics = append(stats.Topics, topic)
 	}
 	return stats, l.engine.Troubles(now)
 }

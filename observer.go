@@ -49,11 +49,12 @@ var eventLines = [...]struct {
 	level slog.Level
 	text  string
 }{
-	engine.EventRetry:         {slog.LevelWarn, "retrying"},
-	engine.EventRecovered:     {slog.LevelInfo, "the partition takes messages again"},
-	engine.EventEpochBump:     {slog.LevelWarn, "restarting the partition's sequence numbers"},
-	engine.EventUnsequenced:   {slog.LevelWarn, "the broker refuses numbered batches for this partition"},
-	engine.EventOldTimestamps: {slog.LevelInfo, "a message was over an hour old, so the partition keeps to five batches in flight"},
+	engine.EventRetry:       {slog.LevelWarn, "retrying"},
+	engine.EventRecovered:   {slog.LevelInfo, "the partition takes messages again"},
+	engine.EventEpochBump:   {slog.LevelWarn, "restarting the partition's sequence numbers"},
+	engine.EventUnsequenced: {slog.LevelWarn, "the broker refuses numbered batches for this partition"},
+	engine.EventReadBack:    {slog.LevelInfo, "the topic's log can be read, so its partitions keep as many batches in flight as the link needs"},
+	engine.EventNoReadBack:  {slog.LevelInfo, "the topic's log is not read, so its partitions keep to five batches in flight"},
 }
 
 // effects runs under the loop's lock.
@@ -61,9 +62,12 @@ func (o *observer) effects(fx *engine.Effects[message.Message]) {
 	for i := range fx.Events {
 		event := &fx.Events[i]
 		attrs := append(brokerAttr(event.Broker), logging.Topic(event.Topic), logging.Partition(event.Partition))
-		if event.Kind == engine.EventRecovered {
+		switch event.Kind {
+		case engine.EventReadBack, engine.EventNoReadBack:
+			attrs = appendCause([]slog.Attr{logging.Topic(event.Topic)}, event.Err, "")
+		case engine.EventRecovered:
 			attrs = append(attrs, slog.Duration("after", time.Since(event.Since).Round(time.Millisecond)))
-		} else {
+		default:
 			attrs = appendCause(attrs, event.Err, event.BrokerMessage)
 		}
 		o.log.Log(eventLines[event.Kind].level, eventLines[event.Kind].text, attrs...)

@@ -211,22 +211,6 @@ func TestEachSetbackIsLogged(t *testing.T) {
 	}
 }
 
-func TestOldTimestampsShow(t *testing.T) {
-	inBubble(t, func(f *fixture) {
-		log, p := f.watchLog(), f.producer()
-		for i := range 3 {
-			msg := numbered(i)
-			msg.Timestamp = time.Now().Add(-2 * time.Hour)
-			require.NoError(f, <-f.send(p, msg))
-			time.Sleep(time.Minute)
-		}
-		assert.Equal(f, []saramapipe.PartitionStats{{Topic: topic, Broker: 1, OldTimestamps: true}}, p.Stats().Troubled)
-		lines := log.take()
-		assert.Len(f, lines, 1)
-		f.assertLogged(lines, "over an hour old", "topic=orders partition=0")
-	})
-}
-
 func TestOnlyErrorsThatAreWrappedAnywayCarryTheBrokersMessage(t *testing.T) {
 	for name, c := range map[string]struct {
 		code    sarama.KError

@@ -92,9 +92,9 @@ func (c *produceConn) requestDone(request *engineRequest, sent *call, info *Requ
 		partitions := c.decoder.Decode(request.Batches, response.(*kmsg.ProduceResponse))
 		// What lacks InitProducerId is no Kafka log but a proxy that forwards records one
 		// by one, such as Envoy's mesh filter.
-		if sent.versions.Lacks(kmsg.InitProducerID) {
+		if sent.versions.Lists(kmsg.InitProducerID) {
 			for i := range partitions {
-				partitions[i].NotAtomic = true
+				partitions[i].Atomic = true
 			}
 		}
 		c.loop.observer.requestAnswered(info, partitions, protocol.Throttle(response))

@@ -72,6 +72,9 @@ func newProducer(ctx context.Context, s *settings, seeds []string, client *saram
 		Sarama: s.sarama, Directory: directory, Network: l.links, RequestTimeout: s.RequestTimeout,
 		Log: s.log, Retries: &l.observer.lookups,
 	}
+	l.startRead = func(read engine.Read) {
+		p.background.Go(func() { l.onRead(read, cluster.ReadBack(p.ctx, lookups, read)) })
+	}
 	refresher := cluster.NewRefresher(cluster.RefresherConfig{
 		Config: lookups, Sink: l, Topics: topics, Wanted: l.metadataWanted, Retry: s.metadataRetry,
 	})

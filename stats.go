@@ -54,13 +54,15 @@ type Stats struct {
 	Brokers []BrokerStats
 	// Connections lists the produce connections, by broker.
 	Connections []ConnectionStats
+	// Topics lists the topics that have been given messages, by name.
+	Topics []TopicStats
 	// Troubled lists the partitions that are failing or slowed down, by topic and number.
 	Troubled []PartitionStats
 }
 
 // PartitionStats is a snapshot of a partition in trouble. It is listed from a failure
 // until a batch is acknowledged, or until it has had no messages or failures for a
-// minute, and for as long as Unnumbered or OldTimestamps holds.
+// minute, and for as long as Unnumbered holds.
 type PartitionStats struct {
 	Topic string
 	// Partition is -1 while the lookup of the topic's partitions is being retried. Messages
@@ -79,10 +81,29 @@ type PartitionStats struct {
 	// Unnumbered says that the broker refuses its sequence numbers, so that it sends one
 	// batch at a time and a retry can duplicate it.
 	Unnumbered bool
-	// OldTimestamps says that it has been given a message over an hour old, and so keeps
-	// to five batches in flight.
-	OldTimestamps bool
 }
+
+// TopicStats is a snapshot of a topic.
+type TopicStats struct {
+	Topic    string
+	ReadBack ReadBack
+	// Reason says why reading is unavailable.
+	Reason string
+}
+
+// ReadBack is whether the producer reads a topic's log to learn what became of batches whose
+// responses were lost. Only then may a partition have more than five batches in flight.
+type ReadBack int
+
+const (
+	// ReadBackUntried means that the topic has had no need for it yet.
+	ReadBackUntried ReadBack = iota
+	// ReadBackAvailable means that one of the producer's own batches has been read back.
+	ReadBackAvailable
+	// ReadBackUnavailable means that the log may not or cannot be read. Unless a setting is the
+	// cause, the producer asks again within five minutes if it has need to.
+	ReadBackUnavailable
+)
 
 // BrokerStats is a snapshot of the traffic to one broker.
 type BrokerStats struct {

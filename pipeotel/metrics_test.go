@@ -28,7 +28,7 @@ func (fixed) Stats() saramapipe.Stats {
 			{Broker: 1, Window: 100, InFlight: 100, Reconnects: 100, Timeouts: 100},
 		},
 		Troubled: []saramapipe.PartitionStats{
-			{Topic: "a", Err: io.EOF}, {Topic: "a", Partition: 1, Err: io.EOF}, {Topic: "b", OldTimestamps: true}, {Topic: "\xff", Err: io.EOF},
+			{Topic: "a", Err: io.EOF}, {Topic: "a", Partition: 1, Err: io.EOF}, {Topic: "b", Unnumbered: true}, {Topic: "\xff", Err: io.EOF},
 		},
 	}
 }

@@ -77,9 +77,8 @@ type batch[M any] struct {
 	refusal   error // the latest refusal of its sequence
 }
 
-// Len and MaxTimestamp make it an [ordering.Batch].
-func (b *batch[M]) Len() int            { return b.count }
-func (b *batch[M]) MaxTimestamp() int64 { return b.maxTimestamp }
+// Len makes it an [ordering.Batch].
+func (b *batch[M]) Len() int { return b.count }
 
 func (b *batch[M]) add(r *Record[M]) {
 	if b.count == 0 {
@@ -90,6 +89,10 @@ func (b *batch[M]) add(r *Record[M]) {
 	b.size += r.Size
 	b.maxTimestamp = max(b.maxTimestamp, r.Timestamp)
 }
+
+// suits keeps timestamps before 1970 in batches of their own. A broker that has to rebuild a
+// batch fails all of it for one of them, with a code that names no cause.
+func (b *batch[M]) suits(timestamp int64) bool { return (timestamp < 0) == (b.maxTimestamp < 0) }
 
 func (b *batch[M]) finished() bool { return b.records == nil }
 
@@ -109,7 +112,7 @@ func (p *Partition[M]) append(r *Record[M], accepted time.Time) (filled bool) {
 		open = p.unsent[n-1]
 		filled = open.size+r.Size >= opts.MaxBatchBytes
 		aged := opts.DeliveryTimeout > 0 && accepted.Sub(open.accepted) > opts.DeliveryTimeout/openShare
-		open.sealed = filled || aged
+		open.sealed = filled || aged || !open.suits(r.Timestamp)
 	}
 	if open == nil || open.sealed {
 		open = p.engine.pool.newBatch()

@@ -18,6 +18,7 @@ type broker[M any] struct {
 	throttledUntil time.Time
 	linger         lingerState[M]
 	lingerListed   bool // in Engine.lingering
+	probing        bool // a Read with Probe is under way
 
 	senders     flow.Senders
 	sendersWait bool // the latest record has brought their count back to its peak

@@ -30,6 +30,8 @@ type Effects[M any] struct {
 	Close []*Conn[M]
 	// Backoffs wait to be given their length by [Engine.SetBackoff].
 	Backoffs []Backoff[M]
+	// Reads are to be made, and each ended with [Engine.OnRead].
+	Reads []Read
 	// Events are for the operator, and ask for nothing.
 	Events []Event
 	// Refresh asks for [Engine.BeginRefresh].
@@ -109,7 +111,7 @@ func (e *Engine[M]) Collect(fx *Effects[M]) {
 func (e *Engine[M]) HasEffects() bool { return !e.effects.isEmpty() }
 
 func (fx *Effects[M]) isEmpty() bool {
-	return len(fx.Results)+len(fx.Wake)+len(fx.Close)+len(fx.Backoffs)+len(fx.Events) == 0 &&
+	return len(fx.Results)+len(fx.Wake)+len(fx.Close)+len(fx.Backoffs)+len(fx.Reads)+len(fx.Events) == 0 &&
 		!fx.Refresh && !fx.InitProducerID && !fx.Unsequenced && fx.TickAt.IsZero()
 }
 

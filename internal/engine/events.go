@@ -18,11 +18,12 @@ type EventKind uint8
 
 // The kinds of event.
 const (
-	EventRetry         EventKind = iota // an attempt failed or could not be made, and records wait for the next
-	EventRecovered                      // a batch was acknowledged after that
-	EventEpochBump                      // its sequences start afresh
-	EventUnsequenced                    // the broker takes its batches only without sequences
-	EventOldTimestamps                  // it keeps to five batches in flight from now on
+	EventRetry       EventKind = iota // an attempt failed or could not be made, and records wait for the next
+	EventRecovered                    // a batch was acknowledged after that
+	EventEpochBump                    // its sequences start afresh
+	EventUnsequenced                  // the broker takes its batches only without sequences
+	EventReadBack                     // its topic's log can be read
+	EventNoReadBack                   // it cannot, for the reason in Err
 )
 
 // Event is a change in one partition, with the state that it found.
@@ -44,8 +45,8 @@ type Health struct {
 	Err           error
 	BrokerMessage string
 	Since         time.Time
-	// Unsequenced and OldTimestamps last from the events of those names.
-	Unsequenced, OldTimestamps bool
+	// Unsequenced lasts from the event of that name.
+	Unsequenced bool
 }
 
 // trouble is the state behind a partition's [Health].
@@ -55,14 +56,14 @@ type trouble struct {
 	message                    string
 	since, failedAt, retriedAt time.Time
 	retrying                   bool
-	unsequenced, oldTimestamps bool
+	unsequenced                bool
 }
 
 // Troubles lists the partitions with something amiss, in the order of their first use.
 func (e *Engine[M]) Troubles(now time.Time) (troubles []Health) {
 	for _, p := range e.partitions {
 		t := &p.trouble
-		if t.unsequenced || t.oldTimestamps || t.err != nil && (p.records > 0 || now.Sub(t.failedAt) < troubleMemory) {
+		if t.unsequenced || t.err != nil && (p.records > 0 || now.Sub(t.failedAt) < troubleMemory) {
 			troubles = append(troubles, p.health())
 		}
 	}
@@ -74,7 +75,7 @@ func (p *Partition[M]) health() Health {
 	return Health{
 		Topic: p.topic.name, Partition: p.index, Broker: p.route.Broker, Records: p.records,
 		Err: t.err, BrokerMessage: p.messageFor(t.err), Since: t.since,
-		Unsequenced: t.unsequenced, OldTimestamps: t.oldTimestamps,
+		Unsequenced: t.unsequenced,
 	}
 }
 
@@ -114,14 +115,15 @@ func (p *Partition[M]) observeOutcome(b *batch[M], class errcode.Class) {
 			p.emit(EventUnsequenced)
 		}
 	}
+	p.observeProgress()
+}
+
+func (p *Partition[M]) observeProgress() {
+	t := &p.trouble
 	if t.retrying {
 		p.emit(EventRecovered)
 	}
 	t.err, t.since, t.retrying = nil, time.Time{}, false
-	if old := p.stream.SentOld() && p.stream.Sequenced(); old && !t.oldTimestamps {
-		t.oldTimestamps = true
-		p.emit(EventOldTimestamps)
-	}
 }
 
 // observeRetry notes that the partition's records, if it has any left, wait for another attempt.

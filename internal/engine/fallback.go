@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/errcode"
+	"github.com/saramapipe/saramapipe/internal/ordering"
 )
 
 // This file is what a partition does when a broker refuses its sequences: it tries
@@ -64,15 +65,26 @@ func (p *Partition[M]) tryUnsequenced(b *batch[M], code errcode.Code, class errc
 		return false
 	case !errcode.RefusesIdempotence(code):
 		return false
-	case class.MaybeWritten && !p.stream.Fresh():
-		// The broker did take this producer ID. If it no longer does, the next epoch will show it.
+	case !class.MaybeWritten:
+		p.fallBack()
+		p.stream.OnError(b, ordering.NotWritten)
 		p.stream.Fence()
-		return false
+		return true
+	case p.stream.Fresh():
+		// b may be in the log, and so fails. Each further try of sequences could fail another.
+		p.fallback.startRefused, p.fallback.until = false, never
 	}
-	p.fallBack()
-	p.stream.OnError(b, false)
+	// If the broker took this producer ID and no longer does, the next epoch will show it.
 	p.stream.Fence()
-	return true
+	return false
+}
+
+// failIfLackingSequences fails the batches next in line that may be in the log, if they would now go
+// without sequences.
+func (p *Partition[M]) failIfLackingSequences() {
+	for len(p.unsent) > 0 && p.stream.LacksSequences(p.unsent[0], p.producerIDOnOffer()) && !p.awaitsProducerID() {
+		p.fail(p.unsent[0], p.unsent[0].cause)
+	}
 }
 
 // noteSequencing learns from an acknowledgement whether the partition takes sequences.

@@ -111,24 +111,59 @@ func TestAReplacedClusterCostsNoRetry(t *testing.T) {
 }
 
 func TestAPartitionThatRefusesSequencesGoesWithoutForAWhile(t *testing.T) {
-	for _, code := range []kafkamodel.Code{kafkamodel.UnsupportedForMessageFormat, kafkamodel.PolicyViolation} {
-		t.Run(fmt.Sprint(code), func(t *testing.T) {
-			s := newScript(t, retries(0))
-			s.setProducerID()
-			s.stream("a")
-			s.refuse(code)
-			assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
-			s.ack(0)
-			s.reports("a@0")
-			assert.True(t, s.effects.Unsequenced)
-			assert.False(t, s.Sequenced())
+	s := newScript(t, retries(0))
+	s.setProducerID()
+	s.stream("a")
+	s.refuse(kafkamodel.UnsupportedForMessageFormat)
+	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
+	s.ack(0)
+	s.reports("a@0")
+	assert.True(t, s.effects.Unsequenced)
+	assert.False(t, s.Sequenced())
 
-			s.wait(5 * time.Minute)
-			assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.stream("b"))
-			s.ack(1)
-			assert.True(t, s.Sequenced())
-		})
+	s.wait(5 * time.Minute)
+	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.stream("b"))
+	s.ack(1)
+	assert.True(t, s.Sequenced())
+}
+
+func TestAPolicyViolationAtTheStartFailsItsBatchAndEndsTheSequences(t *testing.T) {
+	s := newScript(t)
+	s.setProducerID()
+	s.stream("a")
+	s.refuse(kafkamodel.PolicyViolation)
+	s.reports("a?")
+	for _, letter := range []string{"b", "c"} {
+		assert.Equal(t, []engine.BatchHeader{unsequenced}, s.stream(letter))
+		s.ack(0)
+		s.wait(time.Hour)
 	}
+}
+
+func TestAMaybeWrittenBatchIsNeverResentWithoutItsSequence(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("a")
+	s.cut()
+	s.refusedPass("a", "")
+	s.append("b")
+	s.ClusterReplaced(s.now)
+	s.ProducerIDFailed(errNoProducerID, s.now)
+	s.refresh()
+	s.reports("a?")
+	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("b"))
+}
+
+func TestANetworkExceptionIsRetriedOnlyWithSequences(t *testing.T) {
+	s := newWarmScript(t, func(o *engine.Options) { o.Sequencing = engine.SequenceNever })
+	s.stream("a")
+	s.refuse(kafkamodel.NetworkException)
+	s.reports("a?")
+
+	s = newWarmScript(t)
+	s.stream("a")
+	s.refuse(kafkamodel.NetworkException)
+	s.recover()
+	s.sends("a")
 }
 
 func TestSequencesAreNotBlamedForAnErrorThatComesWithoutThem(t *testing.T) {

@@ -57,6 +57,9 @@ type topic[M any] struct {
 	lookupTook time.Duration // by the latest that was answered
 	sizeLimit  sizeLimit
 	price      flow.BatchPrice
+	readBack   readBack
+	// setsTimestamps says that the broker stamps its records: message.timestamp.type is LogAppendTime.
+	setsTimestamps bool
 }
 
 // route is what a partition knows of its leader, and what it is waiting to learn.
@@ -75,6 +78,7 @@ func (e *Engine[M]) topic(name string) *topic[M] {
 	}
 	if t = e.topics[name]; t == nil {
 		t = &topic[M]{name: name, price: flow.BatchPrice{Compressed: e.opts.Compressed}}
+		t.readBack = e.untriedReadBack()
 		e.adoptKnown(t)
 		e.topics[name] = t
 		e.topicList = append(e.topicList, t)
@@ -176,7 +180,7 @@ func (e *Engine[M]) RefreshFailed(r Refresh, cause error, now time.Time) {
 func (e *Engine[M]) ClusterReplaced(now time.Time) {
 	e.now = now
 	for _, t := range e.topicList {
-		t.leaders = nil
+		t.leaders, t.readBack = nil, e.untriedReadBack()
 	}
 	for _, p := range e.partitions {
 		p.forgetLog()
@@ -195,6 +199,7 @@ func (e *Engine[M]) ClusterReplaced(now time.Time) {
 func (p *Partition[M]) forgetLog() {
 	p.route.Epoch, p.route.highestEpoch = -1, -1 // The epochs of two logs cannot be compared.
 	p.stream.OnNewLog()
+	p.search = nil
 }
 
 func (p *Partition[M]) applyMetadata(metadata TopicMetadata, refreshID int) {
@@ -257,6 +262,7 @@ func (p *Partition[M]) learnedNothing(cause error) {
 func (p *Partition[M]) setLeader(leader Leader) {
 	if leader.Broker != p.route.Broker || leader.Epoch != p.route.Epoch {
 		p.stream.OnNewLeader()
+		p.search = nil
 	}
 	p.route.Leader, p.route.highestEpoch = leader, max(p.route.highestEpoch, leader.Epoch)
 }

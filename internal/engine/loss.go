@@ -34,7 +34,7 @@ func (e *Engine[M]) OnLost(r *Request[M], cause error, maybeWritten bool, now ti
 	class := errcode.Class{Action: errcode.Retry, MaybeWritten: maybeWritten, Refresh: errcode.RefreshIfRepeated}
 	for _, a := range r.Batches {
 		if c.loss.behindBacklog && a.owner.excuse(a.batch) {
-			a.owner.endExcusedAttempt(a.batch, cause, maybeWritten)
+			a.owner.endExcusedAttempt(a.batch, cause, class)
 		} else {
 			a.owner.endAttempt(a.batch, &response, class)
 		}
@@ -64,9 +64,9 @@ func (r *Request[M]) judgeLoss(cause error) loss {
 }
 
 // endExcusedAttempt ends an attempt that costs no retry.
-func (p *Partition[M]) endExcusedAttempt(b *batch[M], cause error, maybeWritten bool) {
+func (p *Partition[M]) endExcusedAttempt(b *batch[M], cause error, class errcode.Class) {
 	b.cause = cause
 	p.observeRetry(cause)
-	p.stream.OnError(b, maybeWritten)
+	p.stream.OnError(b, fate(class))
 	p.advance()
 }

@@ -24,7 +24,7 @@ func (p *Partition[M]) mergeUnsent() {
 // mayMerge keeps to the limits that append has for a batch, and leaves uploads as they are.
 func (p *Partition[M]) mayMerge(first, next *batch[M], closedAt time.Time) bool {
 	opts := &p.engine.opts
-	return !first.sent && !next.sent && first.upload == nil && next.upload == nil &&
+	return !first.sent && !next.sent && first.upload == nil && next.upload == nil && first.suits(next.maxTimestamp) &&
 		first.size+next.size-batchOverhead < opts.MaxBatchBytes &&
 		(opts.MaxRequestRecords == 0 || first.count+next.count <= opts.MaxRequestRecords) &&
 		(opts.DeliveryTimeout == 0 || closedAt.Sub(first.accepted) <= opts.DeliveryTimeout/openShare)

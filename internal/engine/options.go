@@ -46,6 +46,13 @@ type Options struct {
 	// RequestTimeout is when the caller gives up on a request and its connection.
 	RequestTimeout time.Duration
 
+	// NoReadBack, if set, is why the log is never read.
+	NoReadBack error
+	// AllReplicas is acks=all.
+	AllReplicas bool
+	// ReplicationTimeout is how long a broker waits for its replicas before it fails a request.
+	ReplicationTimeout time.Duration
+
 	// MaxBatchBytes closes a batch when the next record would reach it.
 	MaxBatchBytes int
 	// Compressed says that a record's Size does not tell what it takes of the log, or of a topic's size limit.
@@ -84,6 +91,8 @@ func (o *Options) orderingMode() ordering.Mode {
 		return ordering.Relaxed
 	case o.Transactional:
 		return ordering.Transactional
+	case o.Sequencing == SequenceAlways:
+		return ordering.Idempotent
 	}
 	return ordering.Strict
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/flow"
+	"github.com/saramapipe/saramapipe/internal/ordering"
 )
 
 // This file puts the engine's state into the numbers that package flow decides by.
@@ -118,6 +119,12 @@ func (p *Partition[M]) priceNextBatch(s *flow.Snapshot) {
 		}
 		share := float64(s.BaseRTT) / float64(max(s.BaseRTT, now.Sub(unacked[0].accepted), 1))
 		p.nextBatchAt = now.Add(p.topic.price.Gap(share*float64(bytes), share*float64(records), s.BaseRTT, now))
+	}
+	// Five batches that left together would leave the sixth waiting for a whole round trip.
+	if p.topic.readBack.state == ReadBackUnavailable && p.stream.Sequenced() {
+		if spread := now.Add(s.BaseRTT / ordering.RememberedBatches); spread.After(p.nextBatchAt) {
+			p.nextBatchAt = spread
+		}
 	}
 }
 

@@ -35,6 +35,7 @@ type Partition[M any] struct {
 
 	fallback     fallback
 	loneRefusals loneRefusals
+	search       *search   // while the log is being read
 	sizeTrial    *batch[M] // in flight, and so likely to be too large that nothing follows it
 
 	latency time.Duration // see QueueState
@@ -77,21 +78,25 @@ func (p *Partition[M]) advance() {
 	if p.sizeTrial != nil && !p.sizeTrial.InFlight() {
 		p.sizeTrial = nil
 	}
+	p.settle()
 	if p.stream.InFlight() == 0 {
 		p.backOffIfFailed()
+		p.settle()
 		p.advanceStream()
 		p.moveIfDrained()
 		p.followLeader()
+		p.failIfLackingSequences()
 	}
 	if len(p.unsent) == 0 {
 		p.lingerDone = false
 	}
 	if p.oldest() == nil {
-		p.loneRefusals = loneRefusals{}
+		p.loneRefusals = 0
 	} else if p.needsCut() {
 		p.cut()
 	}
 	p.advanceUploads()
+	p.advanceReadBack()
 	if p.conn != nil {
 		p.conn.setDemand(p, p.demand())
 	}
@@ -136,6 +141,8 @@ func (p *Partition[M]) demand() demand {
 	switch _, resend := p.stream.NextResend(); {
 	case resend:
 		return demandResend
+	case p.wantsRead():
+		return demandRead
 	case !p.maySendNew() || p.unsent[0].upload != nil:
 		return demandNone
 	case p.unsent[0].sealed:
@@ -150,7 +157,7 @@ func (p *Partition[M]) demand() demand {
 
 func (p *Partition[M]) maySendNew() bool {
 	return len(p.unsent) > 0 && !p.unsent[0].pinned && p.lingerDone && !p.awaitingTxn && p.nextConn == nil && p.sizeTrial == nil &&
-		p.stream.MaySend(p.unsent[0], p.engine.now) && !p.awaitsProducerID()
+		p.stream.MaySend(p.topic.readBack.state == ReadBackAvailable) && !p.awaitsProducerID()
 }
 
 // upcoming returns the batch that take would send. The partition must be ready.
@@ -166,7 +173,7 @@ func (p *Partition[M]) take(b *batch[M]) RequestBatch[M] {
 	e := p.engine
 	var header BatchHeader
 	if p.queuedAs == demandResend {
-		header = p.stream.Resend(b, e.now)
+		header = p.stream.Resend(b)
 	} else {
 		offer := p.producerIDOnOffer()
 		if !p.stream.Sequenced() {

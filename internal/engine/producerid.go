@@ -132,8 +132,9 @@ func (p *Partition[M]) bumpEpoch() {
 		if !r.MaybeWritten && !r.Batch.behind { // With no failure ahead of it to blame, it fails for its sequence.
 			r.Batch.cause = cmp.Or(r.Batch.refusal, r.Batch.cause)
 		}
+		p.reportFailure(r, r.Batch.cause)
 	}
-	p.settle(failed)
+	p.settle()
 	if e.opts.Transactional {
 		p.stream.AdoptEpoch(e.producerID.current)
 		return

@@ -11,6 +11,7 @@ const (
 	demandIdle             // a batch with room left, and none in flight
 	demandFull             // waits for the link only
 	demandResend           // part of a resend pass: likewise
+	demandRead             // has to read the log first, and waits only until the leader can be reached
 )
 
 // never is a time that does not come.
@@ -19,7 +20,7 @@ var never = time.Unix(1<<40, 0)
 // readyQueue holds the partitions that could send, in turn.
 type readyQueue[M any] struct {
 	first, last *Partition[M]
-	ready       [demandResend + 1]int
+	ready       [demandRead + 1]int
 	dueAt       time.Time // set while every one of them waits for its batch's price
 }
 
@@ -44,7 +45,7 @@ func (q *readyQueue[M]) firstDue(now time.Time) *Partition[M] {
 
 // demand is the most urgent demand among the ready partitions.
 func (q *readyQueue[M]) demand() demand {
-	d := demandResend
+	d := demandRead
 	for d > demandNone && q.ready[d] == 0 {
 		d--
 	}

@@ -103,20 +103,16 @@ func TestWhatFollowsABatchThatFailedForGoodGoesAtOnce(t *testing.T) {
 
 func TestTheWindowPacesAPassButDoesNotEndIt(t *testing.T) {
 	s := newWarmScript(t, retries(10))
-	s.stream("abcdefgh")
+	s.stream("abcde")
 	for range 5 {
 		s.cut()
 		s.conn.SetFlow(flow.Fixed(2))
 		s.sends("a")
 	}
 	s.refuse(outOfOrder)
-	for _, pair := range []string{"b c", "d e", "f g"} {
-		s.sends(pair)
-		s.refuse(outOfOrder, outOfOrder)
-	}
-	s.sends("h")
-	s.ack(8)
-	s.reports("a@1 b@2 c@3 d@4 e@5 f@6 g@7 h@8")
+	s.sends("b c")
+	s.refuse(outOfOrder, outOfOrder)
+	s.sends("d e")
 }
 
 func TestAPassStartsAgain(t *testing.T) {
@@ -137,51 +133,76 @@ func TestAPassStartsAgain(t *testing.T) {
 	}
 }
 
-func TestASuccessProvesTheBatchesBeforeIt(t *testing.T) {
+// The offsets fit exactly, but another writer may have taken them.
+func TestASuccessFailsTheUnsettledBatchesBeforeIt(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("abc")
+	s.refuse(kafkamodel.NotLeaderOrFollower, notWritten)
+	s.ack(3)
+	s.reports("a? b! c@3")
+	s.recover()
+	s.sends("")
+}
+
+func TestABatchThatWaitedForReplicasIsAskedAboutAgain(t *testing.T) {
 	for name, c := range map[string]struct {
-		offset int64
-		age    time.Duration
+		answer func(*script)
 		want   string
 	}{
-		"at their offsets on an exact fit":     {offset: 3, want: "a@1 b@2 c@3"},
-		"at no offset beside another writer":   {offset: 4, want: "a@-1 b@-1 c@4"},
-		"unless the log has no room for them":  {offset: 2, want: "a? b? c@2"},
-		"unless it comes without an offset":    {offset: -1, want: "a? b? c@-1"},
-		"unless their timestamps were too old": {offset: 3, age: 2 * time.Hour, want: "a? b? c@3"},
+		"and recognised": {func(s *script) { s.ack(1) }, "a@1 b@2"},
+		"and refused":    {func(s *script) { s.refuse(outOfOrder) }, "a? b@2"},
+		"and given up":   {func(s *script) { s.Abort(errAborted, s.now); s.collect() }, "a? b@2"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newWarmScript(t)
-			s.age = c.age
-			s.stream("abc")
-			s.cut()
-			s.sends("a")
-			s.refuse(outOfOrder)
-			s.sends("b c")
-			s.refuse(outOfOrder)
-			s.ack(c.offset)
+			first := s.stream("ab")
+			s.refuse(timedOut)
+			s.ack(2)
+			s.reports("")
+			s.recover()
+			assert.Equal(t, first[:1], s.sends("a"))
+			c.answer(s)
 			s.reports(c.want)
-			s.sends("")
 		})
 	}
 }
 
-func TestASuccessDoesNotProveABatchThatWasRefused(t *testing.T) {
+func TestWithoutReadingAPartitionKeepsToFiveBatches(t *testing.T) {
 	s := newWarmScript(t)
-	s.stream("abc")
-	s.refuse(timedOut, notWritten)
-	s.ack(3)
-	s.reports("a? b! c@3")
-}
-
-func TestOldTimestampsKeepToFiveBatchesForGood(t *testing.T) {
-	s := newWarmScript(t)
-	s.age = 2 * time.Hour
-	s.append("a")
-	s.age = 0
-	s.append("bcdefg")
+	s.append("abcdefg")
 	s.sends("a b c d e")
 	s.ack(1)
 	s.sends("f")
+}
+
+func TestUnderIdempotentAMaybeWrittenBatchGetsNoNewSequence(t *testing.T) {
+	s := newWarmScript(t, func(o *engine.Options) { o.Sequencing = engine.SequenceAlways })
+	s.stream("ab")
+	s.cut()
+	s.refusedPass("a", "b")
+	s.refresh()
+	s.reports("a? b?")
+}
+
+func TestABatchStaysMaybeWrittenUnderItsNewSequence(t *testing.T) {
+	s := newWarmScript(t)
+	s.stream("a")
+	s.cut()
+	s.refusedPass("a", "")
+	s.refresh()
+	s.sends("a")
+	s.refuse(forbidden)
+	s.reports("a?")
+}
+
+func TestATimestampBefore1970SharesNoBatchWithALaterOne(t *testing.T) {
+	s := newWarmScript(t, bigBatches)
+	s.append("ab")
+	s.age = s.now.Sub(time.Unix(-1, 0))
+	s.append("cd")
+	s.age = 0
+	s.append("e")
+	s.sends("ab cd e")
 }
 
 func TestTheEpochIsBumpedAfterARefusedPassAndAConfirmation(t *testing.T) {
@@ -297,46 +318,26 @@ func TestABatchEndsWhereSequencesWrap(t *testing.T) {
 	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 0)}, s.sends("de"))
 }
 
-func TestADuplicateSequenceIsASuccessOnlyForAMaybeWrittenBatch(t *testing.T) {
+func TestADuplicateSequenceIsNoSuccess(t *testing.T) {
 	s := newWarmScript(t)
-	s.stream("a")
+	s.stream("ab")
 	s.cut()
 	s.sends("a")
 	s.refuse(duplicate)
-	s.reports("a@-1")
+	s.sends("b")
+	s.ack(2)
+	s.reports("a? b@2")
 
-	s.stream("b")
+	s.stream("c")
 	s.refuse(duplicate)
 	s.reports("")
-	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("c"), "it was not written, so the broker has spent its sequence on another")
 
 	s.cut()
-	s.sends("b")
+	s.sends("c")
 	s.refuse(duplicate)
-	s.reports("b?") // This broker's word no longer counts.
-}
-
-func TestADuplicateSequenceIsNoSuccessUnderTheSequencesOfARefusedBatch(t *testing.T) {
-	s := newWarmScript(t, bigBatches)
-	s.append("ab")
-	s.sends("ab")
-	s.respond(kafkamodel.Response{Code: kafkamodel.InvalidRecord, InvalidRecords: []int{0}})
-	s.sends("b")
-	s.cut()
-	s.sends("b")
-	s.refuse(duplicate)
-	s.reports("a! b?")
-}
-
-// A broker that has gone past a refused batch's sequences may have refused the next as well.
-func TestADuplicateSequenceIsNoSuccessBehindARefusedBatch(t *testing.T) {
-	s := newWarmScript(t)
-	s.stream("ab")
-	s.refuse(kafkamodel.InvalidRecord)
-	s.cut()
-	s.sends("b")
-	s.refuse(duplicate)
-	s.reports("a! b?")
+	s.refresh()
+	s.reports("c?")
 }
 
 // A broker that compares plain numbers expects sequence 0 after the last, and so recognises no resend from before it.
@@ -356,13 +357,4 @@ func TestTheLastSequenceGoesAloneAndIsNotResequenced(t *testing.T) {
 	s.refresh()
 	s.reports("w@0 a@1 b?")
 	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("c"))
-}
-
-// A broker that takes a batch behind a refused one leaves gaps, and another writer's record can fill the room.
-func TestASuccessBehindARefusedBatchProvesNothing(t *testing.T) {
-	s := newWarmScript(t)
-	s.stream("abc")
-	s.refuse(kafkamodel.InvalidRecord, timedOut)
-	s.ack(3)
-	s.reports("a! b? c@3")
 }

@@ -61,7 +61,7 @@ func (e *Engine[M]) Next(c *Conn[M], now time.Time) (*Request[M], time.Time) {
 	if c.wantsUpload() {
 		return c.beginUpload()
 	}
-	for c.first != nil && !c.isUnused() && !c.isFilled() {
+	for c.beginRead(); c.first != nil && !c.isUnused() && !c.isFilled(); c.beginRead() {
 		if ok, at := c.mayWrite(); !ok {
 			return nil, at
 		}

@@ -17,8 +17,8 @@ type PartitionResponse struct {
 	AppendTime int64
 	// InvalidRecords are the positions of the records that the broker named as invalid.
 	InvalidRecords []int32
-	// NotAtomic says that the broker may have written some records of a batch that it refused.
-	NotAtomic bool
+	// Atomic says that the broker is known to write all of a batch or none.
+	Atomic bool
 	// CurrentLeader is the leader that the broker named, if any.
 	CurrentLeader *Leader
 }
@@ -30,11 +30,15 @@ func (p *Partition[M]) classify(b *batch[M], response *PartitionResponse) errcod
 	case errcode.OutOfOrder, errcode.Fence, errcode.Duplicate:
 		if !p.stream.Sequenced() {
 			class.Action = errcode.Reject
-		} else if class.Action == errcode.Duplicate && p.stream.MayBeDuplicate(b) {
-			class.Action = errcode.Accept
 		}
 	case errcode.Invalid, errcode.TooLarge:
-		class.MaybeWritten = response.NotAtomic && b.count > 1
+		// What gives producer IDs has a log. A proxy may forward records one by one.
+		atomic := response.Atomic || p.engine.producerID.state == producerIDKnown
+		class.MaybeWritten = !atomic && b.count > 1
+	case errcode.Retry:
+		if response.Code == errcode.NetworkException && !p.stream.Sequenced() {
+			class.Action = errcode.Reject // A resend could be a duplicate, which sarama does not risk for this code.
+		}
 	default:
 	}
 	return class
@@ -58,7 +62,7 @@ func (p *Partition[M]) endAttempt(b *batch[M], response *PartitionResponse, clas
 		b.refusal = response.Err
 		p.stream.OnFenced(b)
 	case errcode.Duplicate:
-		p.stream.OnFalseDuplicate(b)
+		p.stream.OnDuplicate(b)
 	case errcode.Invalid, errcode.TooLarge:
 		p.onRefused(b, response, class)
 	default:
@@ -71,23 +75,28 @@ func (p *Partition[M]) endAttempt(b *batch[M], response *PartitionResponse, clas
 func (p *Partition[M]) onAck(b *batch[M], response *PartitionResponse) {
 	p.noteAccepted(b)
 	p.noteSequencing()
-	p.settle(p.stream.OnAck(b, response.Offset, p.engine.now))
-	if !b.finished() {
-		appendTime := response.AppendTime
-		if b.MaybeWritten() && appendTime == b.maxTimestamp {
-			// A broker that recognises a resend echoes our own timestamp.
-			appendTime = -1
-		}
-		p.finish(b, Result[M]{Offset: response.Offset, AppendTime: appendTime})
-	}
+	p.stream.OnAck(b, ordering.Position{Offset: response.Offset, AppendTime: p.appendTime(b, response)}, p.engine.now)
+	p.settle()
 	p.noteProgress()
+}
+
+// appendTime returns the broker's timestamp for b, or -1 if the topic keeps the sender's. A broker
+// that recognises a resend gives the stored batch's latest timestamp, whoever has set it.
+func (p *Partition[M]) appendTime(b *batch[M], response *PartitionResponse) int64 {
+	if !b.MaybeWritten() || response.AppendTime != b.maxTimestamp {
+		p.topic.setsTimestamps = response.AppendTime >= 0
+	}
+	if !p.topic.setsTimestamps {
+		return -1
+	}
+	return response.AppendTime
 }
 
 func (p *Partition[M]) onError(b *batch[M], response *PartitionResponse, class errcode.Class) {
 	if class.Action == errcode.Reject && p.tryUnsequenced(b, response.Code, class) {
 		return
 	}
-	p.stream.OnError(b, class.MaybeWritten)
+	p.stream.OnError(b, fate(class))
 	switch {
 	case p.waitsForCoordinator(b, response.Code):
 		p.noteFailure(response.Err, errcode.RefreshNever)
@@ -99,11 +108,22 @@ func (p *Partition[M]) onError(b *batch[M], response *PartitionResponse, class e
 	}
 }
 
+func fate(class errcode.Class) ordering.Fate {
+	switch {
+	case class.Replicating:
+		return ordering.Replicating
+	case class.MaybeWritten:
+		return ordering.MaybeWritten
+	}
+	return ordering.NotWritten
+}
+
 // settle reports the batches that the ordering rule has decided.
-func (p *Partition[M]) settle(results []ordering.Result[*batch[M]]) {
-	for _, r := range results {
+func (p *Partition[M]) settle() {
+	p.skipReadIfImpossible()
+	for r, ok := p.stream.NextResult(); ok; r, ok = p.stream.NextResult() {
 		if r.Written {
-			p.finish(r.Batch, Result[M]{Offset: r.Offset, AppendTime: -1})
+			p.finish(r.Batch, Result[M]{Offset: r.Offset, AppendTime: r.AppendTime})
 		} else {
 			p.reportFailure(r, r.Batch.cause)
 		}

@@ -41,17 +41,19 @@ type script struct {
 	tickAt     time.Time
 	wantsID    bool
 	effects    engine.Effects[string]
+	reads      []engine.Read // that await their response
 
 	topicID [16]byte
 	leader  engine.Leader
 	age     time.Duration // of the timestamps of new records
 }
 
-// newScript starts with a route and no producer ID. By default a batch holds one record.
+// newScript starts with a route and no producer ID. By default a batch holds one record, and the log is not read.
 func newScript(t *testing.T, adjust ...func(*engine.Options)) *script {
 	t.Helper()
 	options := engine.Options{
 		Conns: 1, MaxInFlight: 32, RequestTimeout: time.Hour, Prefer: flow.LowLatency, MaxBatchBytes: 2 * recordSize, MaxRequestBytes: 1 << 20, Retries: 3,
+		NoReadBack: errDisabled, AllReplicas: true, ReplicationTimeout: time.Second,
 		Backoff:       func(int) time.Duration { return backoff },
 		LookupBackoff: func(int) time.Duration { return backoff },
 	}
@@ -91,6 +93,7 @@ func (s *script) collect() {
 	for _, result := range s.effects.Results {
 		s.results, s.lastErr = append(s.results, describe(result)), result.Err
 	}
+	s.reads = append(s.reads, s.effects.Reads...)
 	for _, conn := range s.effects.Wake {
 		s.conn = conn
 	}
@@ -161,6 +164,9 @@ func (s *script) next() *engine.Request[string] {
 		return nil
 	}
 	request, askAt := s.Next(s.conn, s.now)
+	if request == nil && s.HasEffects() {
+		s.collect()
+	}
 	if request == nil && !askAt.IsZero() {
 		s.wait(askAt.Sub(s.now))
 		return s.next()

@@ -28,7 +28,7 @@ func (w *world) auditLogs(s *stream) {
 			case r.result.err == nil:
 				readable := r.committed || !r.transaction.committed
 				found[r.ID] = found[r.ID] || readable && (r.result.offset == r.offset || r.result.offset < 0)
-			case !r.result.maybeWritten && incarnation == s.topic.live && !w.mayBeMisjudged(r.record):
+			case !r.result.maybeWritten && incarnation == s.topic.live:
 				w.violatef("%v was reported as not written, but is at offset %d", r, r.offset)
 			}
 		}

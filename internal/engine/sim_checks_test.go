@@ -69,6 +69,12 @@ func (l *link) checkBatch(p wireBatch) (size int) {
 		l.violatef("%v does not wait for a probe", p)
 	case s.inFlight > 0 && p.resend && !s.history.passOpen:
 		l.violatef("%v does not wait for the oldest batch of its pass", p)
+	case first.maybeWritten && !first.unsequenced && !sequenced:
+		l.violatef("%v may be written, and goes without sequences", p)
+	case first.maybeWritten && sequenced && !p.resend && sequencing == engine.SequenceAlways:
+		l.violatef("%v may be written, and has a new sequence under Idempotent", p)
+	case sequenced && (first.attempts == 0 || p.batch.Sequence != first.header.Sequence) && !s.topic.readable && p.follows() >= 5:
+		l.violatef("%v is the sixth batch although the log is not known to be readable", p)
 	case first.holdsSequence && sequenced && !p.resend && first.header.ProducerID == s.history.abandonedUnder && s.history.abandoned > s.history.confirmed:
 		l.violatef("%v has a new sequence although a maybe-written batch was given up", p)
 	case sequenced && sequencing == engine.SequenceNever, !sequenced && sequencing == engine.SequenceAlways:
@@ -83,6 +89,18 @@ func (l *link) checkBatch(p wireBatch) (size int) {
 		l.violatef("%v has a producer ID from another cluster", p)
 	}
 	return size
+}
+
+// follows counts the batches under the same producer ID and epoch, from the oldest without a result up to p.
+func (p wireBatch) follows() (batches int) {
+	id, last := engine.ProducerID{ID: p.batch.Producer, Epoch: p.batch.Epoch}, int32(-1)
+	for _, r := range p.stream.records[:p.records[0].ID] {
+		takesSequence := r.result == nil || r.result.err == nil || r.result.maybeWritten
+		if r.attempts > 0 && r.header.ProducerID == id && r.header.Sequence != last && takesSequence && (batches > 0 || r.result == nil) {
+			batches, last = batches+1, r.header.Sequence
+		}
+	}
+	return batches
 }
 
 func (p wireBatch) takesAnothersSequence() bool {
@@ -140,31 +158,36 @@ func (w *world) checkPunctual(r *record) {
 }
 
 func (w *world) checkSuccess(r *record) {
-	s, proved := r.stream, r.lastCode != kafkamodel.None
-	w.reachIf(pathProofWithOffset, proved && r.result.offset >= 0)
-	w.reachIf(pathProofWithoutOffset, proved && r.result.offset < 0)
+	s, acked := r.stream, r.lastCode == kafkamodel.None
+	w.reachIf(pathFound, !acked)
+	w.reachIf(pathFoundForgotten, !acked && r.met(forgotten))
+	w.reachIf(pathAskedAgain, acked && r.replicating && s.history.confirmed > r.ID+1 && s.records[s.history.confirmed-1].header != r.header)
 	switch {
+	case !acked && !r.found:
+		w.violatef("%v succeeded on nobody's word", r)
 	case r.ID < s.lastSuccess && !w.plan.options.Relaxed:
 		w.violatef("the success of %v is reported out of order", r)
 	case r.result.maybeWritten:
 		w.violatef("%v succeeded and is maybe written", r)
-	case r.lastCode == kafkamodel.DuplicateSequenceNumber: // It comes without an offset.
-	case r.result.offset < 0 && w.plan.acks != acksNone && (!proved || !w.mayLackOffset(r)):
+	case r.result.offset < 0 && w.plan.acks != acksNone:
 		w.violatef("%v has no offset", r)
 	}
-	s.lastSuccess = r.ID + 1
+	s.lastSuccess, s.history.acked = r.ID+1, !r.met(newLog) || s.history.acked
+	s.history.confirmed = max(s.history.confirmed, r.ID+1)
+	if !acked {
+		s.forgiveSetbacks()
+	}
 	r.failureExcused = w.mayFail(r)
 }
 
 func (w *world) checkFailure(r *record) {
 	s, result := r.stream, r.result
-	w.reachIf(pathFailedProof, s.proving)
-	w.reachIf(pathFailedUntried, r.attempts == 0 && errors.Is(result.err, sarama.ErrMessageSizeTooLarge) && !w.plan.options.Transactional)
+	w.reachIf(pathOvertaken, r.overtaken() && result.maybeWritten)
 	w.reachIf(pathQueueOutOfRetries, r.attempts == 0 && errors.Is(result.err, sarama.ErrNotEnoughReplicas) && !w.plan.options.Transactional)
 	w.reachIf(pathExpiredOnWire, r.onWire && errors.Is(result.err, engine.ErrDeliveryTimeout))
 	w.reachIf(pathAbortedOnWire, r.onWire && errors.Is(result.err, errAborted))
 	w.reachIf(pathBufferFull, errors.Is(result.err, engine.ErrBufferFull))
-	w.reachIf(pathAbandonedMaybeWritten, result.maybeWritten && w.plan.patient() && r.lastCode == kafkamodel.OutOfOrderSequenceNumber && !s.proving && !r.onWire)
+	w.reachIf(pathAbandonedMaybeWritten, result.maybeWritten && w.plan.patient() && r.lastCode == kafkamodel.OutOfOrderSequenceNumber && !r.overtaken() && !r.onWire)
 	if result.maybeWritten && !r.maybeWritten && !r.onWire {
 		w.violatef("%v is maybe-written although every attempt was refused", r)
 	}

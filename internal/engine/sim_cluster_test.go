@@ -21,6 +21,11 @@ type topic struct {
 
 	reports    []engine.TopicMetadata // its metadata through time
 	staleUntil time.Duration
+
+	// What the engine has had reason to think of reading it:
+	neededDepth bool // a probe may be worth making
+	readable    bool // one of its own batch headers has come back, and no refusal since
+	barred      bool // at some time, it had reason not to try
 }
 
 func (w *world) buildCluster() {
@@ -83,7 +88,7 @@ func (w *world) restart(b *broker) {
 			p.Log.ReloadSnapshot()
 			s.expose(restarted)
 			if w.percent(50) && p.Log.ExpireOld() {
-				w.noteForgetting(s, 0)
+				w.noteForgetting(s)
 			}
 		}
 	}
@@ -140,7 +145,7 @@ func (w *world) elect(s *stream, noticed bool) {
 	default:
 		w.noteTruncation(s, p.Elect(leader, lag))
 		if p.Log.ExpireOld() {
-			w.noteForgetting(s, 0)
+			w.noteForgetting(s)
 		}
 	}
 	w.publish(s.topic)

@@ -167,8 +167,8 @@ func (w *world) noticeCluster(cluster int) {
 		w.tracef("the shell sees another cluster")
 		c.knownCluster, c.validProducer = cluster, c.lastProducer+1
 		for _, s := range w.streams {
-			s.history.toldEpoch = 0
-			s.expose(fenced)
+			s.history.toldEpoch, s.history.acked = 0, false
+			s.expose(fenced | unread)
 		}
 		w.engine.ClusterReplaced(w.Now())
 		w.collect()

@@ -14,19 +14,18 @@ import (
 type hazard uint16
 
 const (
-	stateLost      hazard = 1 << iota // the broker lost the producer's state, and so takes any sequence
-	forgotten                         // it did so when the record had been sent already
-	forgottenTwice                    // and again, so that our own duplicates can take up offsets
-	expiredEarly                      // it did so for another reason than old timestamps
-	newLog                            // the topic was created anew, or metadata said so
-	lostAcked                         // under acks=1 or 0, an election took records from the log
-	refilled                          // after either, a closed connection's requests wrote into the gap
-	blindBump                         // the epoch was bumped on metadata that could not show an election
-	misrouted                         // under acks=0, it was served out of turn, after its connection had closed or after its leader had moved
-	restarted                         // the broker came to remember one batch only
-	skipped                           // the broker spent the sequences of a batch that it refused
-	noOffset                          // a success came without the offset that proof needs
-	fenced                            // the producer ID or epoch became invalid
+	stateLost   hazard = 1 << iota // the broker lost the producer's state, and so takes any sequence
+	forgotten                      // it did so when the record had been sent already
+	newLog                         // the topic was created anew, or metadata said so
+	lostAcked                      // under acks=1 or 0, an election took records from the log
+	refilled                       // after either, a closed connection's requests wrote into the gap
+	blindBump                      // the epoch was bumped on metadata that could not show an election
+	misrouted                      // under acks=0, it was served out of turn, after its connection had closed or after its leader had moved
+	restarted                      // the broker came to remember one batch only
+	skipped                        // the broker spent the sequences of a batch that it refused
+	fenced                         // the producer ID or epoch became invalid
+	unread                         // a search of the log had to end without an answer
+	writtenLate                    // a closed connection's request, or a deposed leader, has written what no search could have seen
 )
 
 func (r *record) met(oneOf hazard) bool { return r.hazards&oneOf != 0 }
@@ -54,17 +53,19 @@ func (s *stream) exposeUntilWarned(h hazard) {
 // history is what has befallen a stream, as far as it bears on the limits of the promises. It is taken from the
 // wire and from the cluster, never from the engine's state.
 type history struct {
-	sentOld        bool // a batch had only old timestamps
-	recreated      bool
-	stateless      bool // no batch has been written since the broker lost the producer's state
-	gap            bool // acknowledged records have gone, with an election or with their topic
-	skipsSequences bool // the engine has been sent a DUPLICATE_SEQUENCE_NUMBER that it cannot trust
-	refusedRecords bool
-	rewinding      bool // records were refused, and the stream has not drained since
-	loneInvalid    int  // records refused alone since the last acknowledgement
-	startRefused   bool // sequence 0 was, since then
-	strayWrite     bool // in this epoch, a batch of an earlier transaction was taken without a check
-	misled         bool // OUT_OF_ORDER_SEQUENCE_NUMBER came from a zombie, or from two logs in a row on one connection
+	wentDeep      bool          // it has had more batches without a result than a broker remembers
+	failedReads   int           // since the last acknowledgement
+	readTime      time.Duration // likewise, at most
+	acked         bool          // in this log, as far as the engine knows
+	recreated     bool
+	stateless     bool // no batch has been written since the broker lost the producer's state
+	gap           bool // acknowledged records have gone, with an election or with their topic
+	saidDuplicate bool // the engine has been sent a DUPLICATE_SEQUENCE_NUMBER
+	rewinding     bool // records were refused, and the stream has not drained since
+	loneRefusals  int  // records refused alone since the last acknowledgement
+	startRefused  bool // sequence 0 was refused since the last acknowledgement
+	strayWrite    bool // in this epoch, a batch of an earlier transaction was taken without a check
+	misled        bool // OUT_OF_ORDER_SEQUENCE_NUMBER came from a zombie, or from two logs in a row on one connection
 
 	passOpen   bool   // the latest attempt to end was a repeated one, and drew a success or OUT_OF_ORDER_SEQUENCE_NUMBER
 	unwarned   hazard // what has happened since the engine last had a reason to probe
@@ -95,23 +96,16 @@ func (h *history) warn() {
 	h.warnings++
 }
 
-// noteForgetting takes expiredEarly as its cause, or 0.
-func (w *world) noteForgetting(s *stream, cause hazard) {
+func (w *world) noteForgetting(s *stream) {
 	w.reach(pathForgotten)
-	for _, r := range s.records {
-		if r.atRisk() && r.met(stateLost) {
-			s.expose(forgottenTwice)
-			break
-		}
-	}
 	s.expose(forgotten)
 	s.history.stateless = true
-	s.exposeUntilWarned(stateLost | cause)
+	s.exposeUntilWarned(stateLost)
 }
 
 func (s *stream) noteNewLog() {
 	s.history.recreated, s.history.gap, s.history.stateless = true, true, true
-	s.exposeUntilWarned(newLog | stateLost | expiredEarly)
+	s.exposeUntilWarned(newLog | stateLost)
 }
 
 func (l *link) noteDisconnection() {
@@ -158,8 +152,8 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 	l.reachIf(pathConnChange, s.link != nil && s.link != l && s.link.broker == l.broker && !l.plan.options.Relaxed)
 	s.link = l
 	s.inFlight++
-	h.sentOld = h.sentOld || !slices.ContainsFunc(p.records, func(r *record) bool { return !r.Old })
 	l.reachIf(pathDeepWindow, s.inFlight > 5)
+	h.wentDeep, s.topic.neededDepth = h.wentDeep || s.inFlight > 5, s.topic.neededDepth || p.follows() >= 4
 	l.reachIf(pathSequenceWrap, int64(header.Sequence)+int64(len(p.records)) > math.MaxInt32)
 	l.reachIf(pathEpochExhausted, header.ID > 1 && l.control.cluster == 0 && l.plan.personality == apacheKafka)
 	l.reachIf(pathIDReplaced, header.ID > 1 && l.control.cluster == 0 && l.plan.personality == takesIssuedEpochsOnly)
@@ -174,6 +168,9 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 		r.holdsSequence = r.holdsSequence && r.header == header
 		r.header, r.pinned, r.onWire = header, true, true
 		r.hazards |= h.unwarned
+		if !h.acked {
+			r.hazards |= unread // There is no offset to read from.
+		}
 		r.unsequenced = r.unsequenced || header.ID == kafkamodel.NoProducer
 		l.reachIf(pathLateProducerID, !r.unsequenced && r.ID > 0 && s.records[r.ID-1].unsequenced)
 	}
@@ -196,6 +193,9 @@ func (s *socket) noteService(p wireBatch, response kafkamodel.Response) {
 	if response.Skipped {
 		p.stream.exposeUntilWarned(skipped)
 	}
+	if written && !response.Duplicate && (s.hungUp || response.Stray) {
+		p.stream.expose(writtenLate)
+	}
 	if h.gap && s.hungUp && written && !response.Duplicate {
 		p.stream.expose(refilled)
 	}
@@ -209,7 +209,6 @@ func (s *socket) noteService(p wireBatch, response kafkamodel.Response) {
 			s.noteDropped(r)
 		}
 		r.dropped = r.dropped || !written && s.plan.acks == acksNone
-		r.skipped = r.skipped || response.Skipped
 		if r.travelling--; s.plan.acks == acksNone && (s.hungUp || s.plan.personality == servesConcurrently) {
 			r.hazards |= misrouted
 		}
@@ -236,13 +235,22 @@ func (w *world) noteResponse(p wireBatch, response kafkamodel.Response) {
 	s.history.passOpen = p.records[0].attempts > 1 && (response.Accepted() || response.Code == kafkamodel.OutOfOrderSequenceNumber)
 	switch response.Code {
 	case kafkamodel.None:
-		s.proving, s.history.confirmed = true, p.records[len(p.records)-1].ID+1
-		s.history.probed, s.history.lastAck = p.warnings, w.Elapsed
-		s.history.loneInvalid, s.history.startRefused = 0, false
+		h := &s.history
+		h.confirmed = max(h.confirmed, p.records[len(p.records)-1].ID+1)
+		h.probed, h.lastAck, h.startRefused, h.failedReads, h.readTime = p.warnings, w.Elapsed, false, 0, 0
+		h.loneRefusals = 0
 	case kafkamodel.DuplicateSequenceNumber:
-		w.noteDuplicate(p)
+		w.reach(pathDuplicateSequence)
+		if s.history.saidDuplicate = true; !p.records[0].maybeWritten {
+			s.expose(fenced | skipped)
+		}
 	case kafkamodel.NotLeaderOrFollower, kafkamodel.RequestTimedOut, kafkamodel.NotEnoughReplicasAfterAppend, kafkamodel.KafkaStorageError:
 		maybeWritten = true
+	case kafkamodel.NetworkException:
+		maybeWritten, condemned = true, p.batch.Producer == kafkamodel.NoProducer
+	case kafkamodel.PolicyViolation:
+		s.expose(fenced)
+		maybeWritten, condemned = true, true
 	case kafkamodel.UnknownServerError:
 		maybeWritten, condemned = true, true
 	case kafkamodel.TopicAuthorizationFailed:
@@ -256,17 +264,15 @@ func (w *world) noteResponse(p wireBatch, response kafkamodel.Response) {
 		w.reachIf(pathSplitByInvalidRecords, !condemned && len(p.records) > len(response.InvalidRecords) && response.InvalidRecords != nil)
 		w.reachIf(pathSplitInHalves, !condemned && several && unnamed)
 		w.reachIf(pathCutToSize, !condemned && several && response.Code == kafkamodel.MessageTooLarge)
-		// After three records in a row, the search for those at fault is given up.
-		condemned = condemned || unnamed && h.loneInvalid >= 3
-		if unnamed && !several {
-			h.loneInvalid++
+		// After three records, those that may be at fault go together.
+		together := several && response.InvalidRecords == nil && h.loneRefusals >= 3
+		w.reachIf(pathFailedTogether, together && !condemned)
+		if condemned = condemned || together; !several {
+			h.loneRefusals++
 		}
-		refused, h.rewinding, h.refusedRecords = true, true, true
-		for _, r := range p.records {
-			r.skipped = false
-		}
+		refused, h.rewinding = true, true
 	case kafkamodel.UnknownProducerID, kafkamodel.InvalidProducerEpoch, kafkamodel.InvalidProducerIDMapping, kafkamodel.ProducerFenced,
-		kafkamodel.UnsupportedForMessageFormat, kafkamodel.PolicyViolation:
+		kafkamodel.UnsupportedForMessageFormat:
 		s.expose(fenced)
 		w.reachIf(pathUnknownProducer, response.Code == kafkamodel.UnknownProducerID)
 	default:
@@ -277,37 +283,17 @@ func (w *world) noteResponse(p wireBatch, response kafkamodel.Response) {
 		s.history.toldLeaders |= 1 << response.Hint.Leader
 	}
 	switch h := &s.history; {
-	case response.Code == kafkamodel.None, response.Code == kafkamodel.DuplicateSequenceNumber && p.records[0].maybeWritten:
+	case response.Code == kafkamodel.None:
 	case h.rewinding && (refused || response.Code == kafkamodel.OutOfOrderSequenceNumber):
 	default:
 		h.warn()
 	}
+	outOfSequence := response.Code == kafkamodel.OutOfOrderSequenceNumber || response.Code == kafkamodel.DuplicateSequenceNumber
 	for _, r := range p.records {
 		r.lastCode, r.maybeWritten, r.condemned = response.Code, r.maybeWritten || maybeWritten, r.condemned || condemned
 		r.holdsSequence = r.holdsSequence || maybeWritten || response.Code == kafkamodel.None
+		r.replicating = r.replicating && !outOfSequence || response.Code == kafkamodel.RequestTimedOut || response.Code == kafkamodel.NotEnoughReplicasAfterAppend
 		r.disowned = r.disowned || r.maybeWritten && !r.resequenced && response.Code == kafkamodel.UnknownProducerID
-	}
-}
-
-// noteDuplicate takes a DUPLICATE_SEQUENCE_NUMBER, which counts as a success for a maybe-written batch, unless
-// its sequences were those of a refused one or the broker has been seen to skip some.
-func (w *world) noteDuplicate(p wireBatch) {
-	s, h := p.stream, &p.stream.history
-	w.reachIf(pathFalseDuplicate, !p.records[0].maybeWritten)
-	if h.refusedRecords || !p.records[0].maybeWritten {
-		s.expose(fenced | skipped)
-	}
-	h.skipsSequences = h.skipsSequences || !p.records[0].maybeWritten
-	if p.records[0].maybeWritten {
-		s.exposeUntilWarned(noOffset)
-		s.proving, h.probed, h.lastAck = true, p.warnings, w.Elapsed
-		h.confirmed = p.records[len(p.records)-1].ID + 1
-		for _, r := range p.records {
-			r.trustedDuplicate = !h.skipsSequences
-		}
-	}
-	if h.skipsSequences {
-		s.expose(fenced)
 	}
 }
 
@@ -341,7 +327,8 @@ func (w *world) noteRefresh(refresh engine.Refresh, reports []engine.TopicMetada
 		}
 		if reports[i].ID != h.toldID {
 			h.toldID, h.toldEpoch = reports[i].ID, 0
-			s.expose(newLog)
+			s.expose(newLog | unread)
+			h.acked = false
 			h.warn()
 		}
 		if bumped && slices.Contains(blind, s) && (leader.Epoch < 0 || leader.Epoch >= h.toldEpoch) {

@@ -31,17 +31,16 @@ func (w *world) mayFail(r *record) bool {
 		// One that is not on the wire fails early if it could not be answered in time. A slow response shows that a
 		// link's worth of bytes is ahead, and any other that a round trip is. An upload needs one more for each
 		// before it, and the stated margin of two.
-		needed := w.slowestResponse
+		slowest := w.brokers[max(s.partition.Leader(), 0)].slowestResponse(w.Elapsed)
+		needed := slowest
 		if w.plan.uploads {
 			needed *= time.Duration(2 * (1 + w.uploadsOf(s)))
 		}
-		return left <= 0 || !r.onWire && (left < needed || w.slowestResponse > 3*w.plan.rtt || w.slowestResponse > options.RequestTimeout/12)
+		return left <= 0 || !r.onWire && (left < needed || slowest > 3*w.plan.rtt || slowest > options.RequestTimeout/12)
 	case r.bad() || r.condemned || w.outOfRetries(r):
 		return true
-	case s.proving && r.met(stateLost|lostAcked|skipped):
+	case r.overtaken() && r.met(stateLost|lostAcked|skipped):
 		// The broker took a later batch first.
-		return true
-	case s.proving && r.met(noOffset) && r.result.maybeWritten:
 		return true
 	case options.Transactional && (r.met(stateLost|fenced) || h.misled || h.strayWrite):
 		// Its sequence is refused, and only an abort can give it another.
@@ -50,17 +49,22 @@ func (w *world) mayFail(r *record) bool {
 		return true
 	case !r.result.maybeWritten:
 		return false
-	case s.proving:
-		// Proof is not trusted after old timestamps. The span of five batches keeps a resend recognisable, unless the
-		// broker remembers fewer. A new log takes away the offset that proof starts from.
-		unrecognised := r.lastCode == kafkamodel.OutOfOrderSequenceNumber
-		return h.sentOld && (!unrecognised || r.met(restarted)) || r.met(newLog)
+	case r.found && !w.readsAreDurable() && h.saidDuplicate:
+		// This broker acknowledges no resend, and so nothing shows that enough replicas have it.
+		return true
+	case r.overtaken():
+		// Only one that waited for replicas is asked about again. That the broker does not recognise a batch takes a
+		// restart or a deposed leader, unless the window was deeper than its memory.
+		unrecognised := r.met(restarted) || h.misled || h.wentDeep || h.saidDuplicate
+		return w.cannotBeRead(r) && !r.replicating && (unrecognised || r.lastCode != kafkamodel.OutOfOrderSequenceNumber) || r.met(fenced)
+	case options.Sequencing == engine.SequenceAlways && r.lastCode == kafkamodel.OutOfOrderSequenceNumber:
+		return r.met(stateLost|skipped) || h.gap || h.misled || h.saidDuplicate || s.failedBefore(r)
 	}
 	// It cannot be resequenced. The engine goes back to an older leader if it cannot tell it from a new topic's, or
 	// has been told of it for long.
 	wentBack := h.olderReports > 0 && (!w.plan.topicIDs || h.recreated) || h.olderReports > 10
 	lastBeforeWrap := r.header.Sequence == math.MaxInt32 && r.lastCode == kafkamodel.OutOfOrderSequenceNumber
-	return h.abandoned > h.confirmed || r.met(fenced) || wentBack || lastBeforeWrap
+	return h.abandoned > h.confirmed || r.met(fenced) || h.saidDuplicate || wentBack || lastBeforeWrap
 }
 
 // lostSequenceBefore reports whether r is refused for an earlier transaction's failure, which only a new epoch would mend.
@@ -72,33 +76,38 @@ func (s *stream) lostSequenceBefore(r *record) bool {
 	})
 }
 
-func (w *world) offsetsMaySkip() bool {
-	return w.plan.allows[secondWriter] || w.plan.personality == leavesHoles
+// overtaken reports whether a later record of its stream is known to be written.
+func (r *record) overtaken() bool {
+	return r.stream.history.confirmed > r.ID+1 || slices.ContainsFunc(r.stream.records[r.ID:], func(later *record) bool {
+		return later.found && later.header != r.header
+	})
 }
 
-// mayLackOffset is about proved records: something else was written in between.
-func (w *world) mayLackOffset(r *record) bool {
-	return w.offsetsMaySkip() || r.met(forgotten|lostAcked)
+// failedBefore reports whether an earlier record has left a hole in r's sequences.
+func (s *stream) failedBefore(r *record) bool {
+	return slices.ContainsFunc(s.records[:r.ID], func(earlier *record) bool {
+		refused := earlier.lastCode == kafkamodel.MessageTooLarge || earlier.lastCode == kafkamodel.InvalidRecord
+		return earlier.attempts > 0 && earlier.header.ProducerID == r.header.ProducerID && (refused || earlier.result != nil && earlier.result.err != nil)
+	})
 }
 
-func (w *world) mayBeMissing(r *record) bool {
-	falseProof := r.maybeWritten && r.met(expiredEarly) && (w.offsetsMaySkip() || r.met(forgottenTwice))
-	// DUPLICATE_SEQUENCE_NUMBER has no offset to show a gap: a refusal was lost with its connection, or a broker
-	// without state took a later batch.
-	falseDuplicate := r.trustedDuplicate && (r.skipped || r.met(stateLost|lostAcked))
-	return r.dropped || falseProof || falseDuplicate
+// cannotBeRead reports whether the engine has had to do without the log's word on r.
+func (w *world) cannotBeRead(r *record) bool {
+	return w.plan.permission != mayRead || w.plan.personality == rebuildsBatches || r.stream.topic.barred || r.met(unread)
 }
+
+func (w *world) readsAreDurable() bool { return w.plan.version >= 37 || w.plan.acks != acksAll }
+
+// mayBeMissing is the user's choice of acks. Nothing else excuses a success that is not in the log at its offset.
+func (w *world) mayBeMissing(r *record) bool { return r.dropped && w.plan.acks != acksAll }
 
 func (w *world) mayBeDuplicated(r *record) bool {
 	warned := r.disowned && r.resequenced // An old broker says that it has forgotten, so there is no excuse.
 	unchecked := r.outlivedTransaction && w.plan.personality == skipsFirstCheck
-	return r.maybeWritten && !warned && (r.unsequenced || unchecked || r.met(forgotten|blindBump|refilled))
-}
-
-// mayBeMisjudged is about records that are in the log although they failed as not written. That takes the same
-// resequencing of a written batch as a duplicate does.
-func (w *world) mayBeMisjudged(r *record) bool {
-	return r.maybeWritten && r.met(forgotten|blindBump|refilled)
+	// Before 3.7, a read alone does not show that a batch is on enough replicas, so the last one is resent.
+	resent := w.cannotBeRead(r) || r.met(writtenLate) || !w.readsAreDurable()
+	renumbered := r.resequenced && r.met(blindBump)
+	return r.maybeWritten && !warned && (r.unsequenced || unchecked || renumbered || r.met(refilled) || r.met(forgotten) && resent)
 }
 
 func (w *world) mayBeOvertaken(r, by *record) bool {

@@ -199,20 +199,17 @@ func (l *link) read(responses []kafkamodel.Response, throttle time.Duration) {
 	req := l.awaiting[0]
 	l.awaiting = l.awaiting[1:]
 	l.noteRequestEnd(req, false)
-	l.slowestResponse = max(l.slowestResponse, l.Elapsed-req.began)
+	l.broker.noteResponseTime(l.Elapsed, l.Elapsed-req.began)
 	decoded := make([]engine.PartitionResponse, len(responses))
 	for i, response := range responses {
 		decoded[i] = decode(response)
-		decoded[i].NotAtomic = l.plan.personality == writesPartOfRefusedBatch
+		decoded[i].Atomic = l.plan.personality != writesPartOfRefusedBatch
 		l.tracef("%v reads %v: code %d offset %d", l, req.batches[i], response.Code, response.Offset)
 		l.noteResponse(req.batches[i], response)
 	}
 	l.broker.throttledUntil = max(l.broker.throttledUntil, l.Elapsed+throttle)
 	l.engine.OnResponse(req.Request, decoded, throttle, l.Now())
 	l.collect()
-	for _, p := range req.batches {
-		p.stream.proving = false
-	}
 	l.maybeChangeSpares()
 	if l.plan.options.Scale && l.percent(10) {
 		conns := 1 + l.IntN(l.plan.options.Conns)
@@ -254,7 +251,7 @@ func (l *link) tearDown(unwritten *request) {
 
 func (l *link) lose(req *request, maybeWritten bool) {
 	l.noteRequestEnd(req, maybeWritten)
-	l.slowestResponse = max(l.slowestResponse, l.Elapsed-req.began)
+	l.broker.noteResponseTime(l.Elapsed, l.Elapsed-req.began)
 	for _, p := range req.batches {
 		l.noteFailedAttempt(p)
 	}
@@ -274,7 +271,7 @@ func (l *link) closeIfIdle() {
 }
 
 func decode(response kafkamodel.Response) engine.PartitionResponse {
-	decoded := engine.PartitionResponse{Code: errcode.Code(response.Code), Offset: response.Offset, AppendTime: -1}
+	decoded := engine.PartitionResponse{Code: errcode.Code(response.Code), Offset: response.Offset, AppendTime: -1, Atomic: true}
 	if response.Code != kafkamodel.None {
 		decoded.Err = sarama.KError(response.Code)
 	}

@@ -6,9 +6,13 @@ type path uint8
 const (
 	pathDeepWindow path = iota
 	pathDuplicateRecognised
-	pathProofWithOffset
-	pathProofWithoutOffset
-	pathFailedProof
+	pathFound
+	pathFoundForgotten
+	pathFoundOnTooFewReplicas
+	pathFailedRead
+	pathReadEnded
+	pathOvertaken
+	pathAskedAgain
 	pathEpochBump
 	pathMaybeWrittenResequenced
 	pathAbandonedMaybeWritten
@@ -45,9 +49,9 @@ const (
 	pathLateCoordinatorRequest
 	pathRewind
 	pathCutToSize
-	pathFailedUntried
+	pathFailedTogether
 	pathQueueOutOfRetries
-	pathFalseDuplicate
+	pathDuplicateSequence
 	pathIDReplaced
 	pathFallback
 	pathRelease
@@ -63,9 +67,13 @@ const (
 var pathNames = [pathKinds]string{
 	pathDeepWindow:              "more than five batches in flight",
 	pathDuplicateRecognised:     "a resend recognised by the broker",
-	pathProofWithOffset:         "proof with an exact offset",
-	pathProofWithoutOffset:      "proof with offset -1",
-	pathFailedProof:             "a failed proof",
+	pathFound:                   "a success by reading",
+	pathFoundForgotten:          "the same from a broker that has forgotten the producer",
+	pathFoundOnTooFewReplicas:   "a batch found where that does not show enough replicas",
+	pathFailedRead:              "a failed read",
+	pathReadEnded:               "READ withdrawn after a deep window",
+	pathOvertaken:               "a maybe-written batch failed behind a later success",
+	pathAskedAgain:              "a success held while an earlier batch was resent",
 	pathEpochBump:               "a batch resequenced",
 	pathMaybeWrittenResequenced: "a maybe-written batch resequenced",
 	pathAbandonedMaybeWritten:   "a maybe-written batch failed instead of resequenced",
@@ -102,9 +110,9 @@ var pathNames = [pathKinds]string{
 	pathLateCoordinatorRequest:  "a late request to the coordinator",
 	pathRewind:                  "sequences rewound",
 	pathCutToSize:               "a batch cut to the topic's size limit",
-	pathFailedUntried:           "a record too large to be tried",
+	pathFailedTogether:          "records that may be at fault refused together",
 	pathQueueOutOfRetries:       "a batch out of retries before its first attempt",
-	pathFalseDuplicate:          "DUPLICATE_SEQUENCE_NUMBER for a batch that is not written",
+	pathDuplicateSequence:       "DUPLICATE_SEQUENCE_NUMBER",
 	pathIDReplaced:              "a new producer ID after a refused epoch",
 	pathFallback:                "no sequences after a refused producer ID",
 	pathRelease:                 "an upload released",

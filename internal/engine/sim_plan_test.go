@@ -98,6 +98,9 @@ var themes = []theme{
 	{faults: []fault{oldTimestamps, elections, refusals}},
 	{faults: []fault{oldTimestamps, sweeps, refusals, secondWriter}},
 	{faults: []fault{shortExpiry, lostResponses}},
+	{faults: []fault{shortExpiry, lostResponses, secondWriter}},
+	{faults: []fault{shortExpiry, slowReplicas, elections, secondWriter}},
+	{faults: []fault{errorsAfterAppend, fatalErrors}, personality: refusesAfterWriting},
 	{faults: []fault{shortExpiry, refusals}},
 	{faults: []fault{shortExpiry, refusals, secondWriter}},
 	{faults: []fault{longPauses, refusals}},
@@ -123,12 +126,15 @@ const (
 	writesPartOfRefusedBatch
 	servesConcurrently // one connection's requests in any order, though the responses keep theirs
 	leavesHoles
+	rebuildsBatches
+	refusesAfterWriting // POLICY_VIOLATION or NETWORK_EXCEPTION for a batch that it has stored
 	personalities
 )
 
 var personalityNames = [personalities]string{
 	"Apache Kafka", "takes issued epochs only", "forgets IDs", "refuses every ID", "advances before validating",
 	"skips a transaction's first check", "writes part of a refused batch", "serves concurrently", "leaves holes",
+	"rebuilds batches", "refuses after writing",
 }
 
 // producerIDSupply is how the cluster answers requests for a producer ID.
@@ -179,6 +185,8 @@ type plan struct {
 	faultChance   int // percent, for each request
 	awkwardChance int // the same for one that resends a maybe-written batch, or is part of a deep window
 
+	permission permission
+
 	producerID    producerIDSupply
 	firstEpoch    int16
 	firstSequence int64
@@ -208,6 +216,7 @@ func newPlan(d dice) plan {
 	}
 	p.chooseFaults(d, theme)
 	p.chooseOptions(d)
+	p.choosePermission(d)
 	if p.personality = theme.personality; p.personality == apacheKafka && d.percent(15) {
 		p.personality = personality(1 + d.IntN(int(personalities)-1))
 	}
@@ -299,6 +308,14 @@ func (p *plan) chooseOptions(d dice) {
 	}
 }
 
+func (p *plan) choosePermission(d dice) {
+	p.permission = pick(d, mayRead, mayRead, mayRead, mayRead, mayRead, mayRead, mayOnlyWrite, mayOnlyWrite, losesRead, readsNever, hangsUpOnFetch)
+	if p.version < 23 || p.permission == readsNever { // Metadata has no authorised operations.
+		p.permission, p.options.NoReadBack = readsNever, errDisabled
+	}
+	p.options.AllReplicas, p.options.ReplicationTimeout = p.acks == acksAll, p.options.RequestTimeout/3
+}
+
 // hasTransactions leaves out the personalities that are about producer IDs which no coordinator looks after.
 func (p personality) hasTransactions() bool { return p != takesIssuedEpochsOnly && p != forgetsIDs }
 
@@ -308,6 +325,7 @@ func (p personality) model(d dice) *kafkamodel.Personality {
 		SkipsFirstCheck:          p == skipsFirstCheck,
 		WritesPartOfRefusedBatch: p == writesPartOfRefusedBatch,
 		LeavesHoles:              p == leavesHoles,
+		RebuildsBatches:          p == rebuildsBatches,
 	}
 	switch p {
 	case takesIssuedEpochsOnly:
@@ -329,6 +347,7 @@ func (p *plan) wantNoIdempotence() {
 
 func (p *plan) chooseTransactions(d dice) {
 	p.acks, p.holds, p.aborts, p.closes = acksAll, false, false, false
+	p.options.AllReplicas = true
 	p.options.Transactional, p.options.Sequencing, p.options.Relaxed = true, engine.SequenceAlways, false
 	p.options.CoordinatorRetries = pick(d, 2, endlessRetries, endlessRetries)
 	// Another cluster is the end of a transactional producer.
@@ -373,6 +392,6 @@ func (p *plan) String() string {
 	}
 	options := p.options
 	options.Backoff, options.LookupBackoff = nil, nil // Their addresses would differ between runs.
-	return fmt.Sprintf("%s: acks=%d rtt=%v backoff=%v protocol=%d faults=[%s]\ncluster %+v\noptions %+v",
-		personalityNames[p.personality], p.acks, p.rtt, p.backoff, p.protocol, strings.Join(faults, " "), p.cluster, options)
+	return fmt.Sprintf("%s: acks=%d rtt=%v backoff=%v protocol=%d permission=%d faults=[%s]\ncluster %+v\noptions %+v",
+		personalityNames[p.personality], p.acks, p.rtt, p.backoff, p.protocol, p.permission, strings.Join(faults, " "), p.cluster, options)
 }

@@ -41,16 +41,17 @@ func (s *stream) eachPending(f func(*record)) {
 	}
 }
 
+func (s *stream) forgiveSetbacks() {
+	s.eachPending(func(r *record) {
+		r.setbacks.shared, r.setbacks.stalls, r.setbacks.lookups, r.setbacks.paidFor = 0, 0, 0, 0
+	})
+}
+
 // noteSetback takes the code that an attempt drew.
 func (w *world) noteSetback(p wireBatch, code kafkamodel.Code) {
 	switch code {
 	case kafkamodel.None:
-		p.stream.eachPending(func(r *record) {
-			r.setbacks.shared, r.setbacks.stalls, r.setbacks.lookups, r.setbacks.paidFor = 0, 0, 0, 0
-		})
-	case kafkamodel.DuplicateSequenceNumber:
-		p.stream.eachPending(func(r *record) { r.setbacks.stalls = 0 })
-		w.noteRefusedSequence(p)
+		p.stream.forgiveSetbacks()
 	case kafkamodel.ConcurrentTransactions:
 		for _, r := range p.records {
 			r.setbacks.waits++
@@ -58,7 +59,7 @@ func (w *world) noteSetback(p wireBatch, code kafkamodel.Code) {
 		if p.records[0].setbacks.waits > w.plan.options.CoordinatorRetries {
 			w.noteFailedAttempt(p)
 		}
-	case kafkamodel.OutOfOrderSequenceNumber, kafkamodel.UnknownProducerID, kafkamodel.InvalidProducerEpoch,
+	case kafkamodel.OutOfOrderSequenceNumber, kafkamodel.DuplicateSequenceNumber, kafkamodel.UnknownProducerID, kafkamodel.InvalidProducerEpoch,
 		kafkamodel.InvalidProducerIDMapping, kafkamodel.ProducerFenced:
 		w.noteRefusedSequence(p)
 	case kafkamodel.MessageTooLarge, kafkamodel.InvalidRecord, kafkamodel.UnsupportedForMessageFormat, kafkamodel.PolicyViolation,

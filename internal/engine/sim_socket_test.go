@@ -13,6 +13,24 @@ type broker struct {
 	sockets        []*socket
 	downUntil      time.Duration
 	throttledUntil time.Duration // as far as the engine has been told
+	responseTimes  []responseTime
+}
+
+// responseTime is how long a request took, or was waited for in vain.
+type responseTime struct{ at, took time.Duration }
+
+func (b *broker) noteResponseTime(at, took time.Duration) {
+	b.responseTimes = append(b.responseTimes, responseTime{at, took})
+}
+
+// slowestResponse is over as long as flow control keeps what it has measured.
+func (b *broker) slowestResponse(now time.Duration) (slowest time.Duration) {
+	for i, r := range b.responseTimes {
+		if now-r.at < time.Minute || i == len(b.responseTimes)-1 {
+			slowest = max(slowest, r.took)
+		}
+	}
+	return slowest
 }
 
 // socket is one connection, which the broker serves one request at a time, even after the client has closed it.

@@ -87,6 +87,9 @@ func (w *world) strike(f fault, s *socket, target *stream) {
 		s.errorBefore = w.passingRefusal()
 	case errorsAfterAppend:
 		s.errorAfter = pick(w.dice, kafkamodel.RequestTimedOut, kafkamodel.NotEnoughReplicasAfterAppend, kafkamodel.KafkaStorageError)
+		if w.plan.personality == refusesAfterWriting {
+			s.errorAfter = pick(w.dice, kafkamodel.PolicyViolation, kafkamodel.NetworkException)
+		}
 	case fatalErrors:
 		if w.percent(30) {
 			s.errorAfter = kafkamodel.UnknownServerError
@@ -129,11 +132,11 @@ func (w *world) strikeCluster(f fault, s *stream, b *broker) {
 	case shortExpiry:
 		w.tracef("FAULT %v forgets its producers", s)
 		s.model().Log.ExpireAll()
-		w.noteForgetting(s, expiredEarly)
+		w.noteForgetting(s)
 	case sweeps:
 		if s.model().Log.ExpireOld() {
 			w.tracef("FAULT %v forgets producers with old timestamps", s)
-			w.noteForgetting(s, 0)
+			w.noteForgetting(s)
 		}
 	case outages:
 		w.tracef("FAULT broker %d is cut off", b.id)

@@ -60,7 +60,6 @@ func TestSeedsReachEveryPathAndExcuseLittle(t *testing.T) {
 		{name: "to fail", maxShare: 0.10, applies: func(_ *world, r *record) bool { return r.failureExcused }},
 		{name: "to be overtaken", maxShare: 0.05, applies: func(w *world, r *record) bool { return w.mayBeOvertaken(r, r) }},
 		{name: "to be duplicated", maxShare: 0.02, applies: (*world).mayBeDuplicated},
-		{name: "to be missing", maxShare: 0.01, applies: (*world).mayBeMissing},
 	}
 	successes := 0 // under acks=all and Strict
 	for seed := uint64(1); seed <= seeds; seed++ {

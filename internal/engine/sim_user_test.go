@@ -20,24 +20,24 @@ type record struct {
 	accepted          time.Duration
 	last              bool // sent after the last fault
 
-	attempts         int
-	uploads          int
-	header           engine.BatchHeader // of its latest attempt
-	holdsSequence    bool               // an attempt under that header may have been written
-	pinned           bool
-	onWire           bool
-	travelling       int // copies that a broker may yet serve, also from closed connections
-	lastCode         kafkamodel.Code
-	maybeWritten     bool // an attempt may have been written, for all that the engine was told
-	unsequenced      bool // an attempt had no sequence
-	condemned        bool // an attempt drew an error that must fail it
-	disowned         bool // while maybe written, it drew UNKNOWN_PRODUCER_ID
-	skipped          bool // a broker refused its batch and spent its sequences, and the engine has not heard of it
-	trustedDuplicate bool // it drew DUPLICATE_SEQUENCE_NUMBER before anything spoke against that code
-	resequenced      bool
-	dropped          bool // a broker acknowledged it and lost it, or under acks=0 never wrote it
-	hazards          hazard
-	setbacks         setbacks
+	attempts      int
+	uploads       int
+	header        engine.BatchHeader // of its latest attempt
+	holdsSequence bool               // an attempt under that header may have been written
+	pinned        bool
+	onWire        bool
+	travelling    int // copies that a broker may yet serve, also from closed connections
+	lastCode      kafkamodel.Code
+	maybeWritten  bool // an attempt may have been written, for all that the engine was told
+	unsequenced   bool // an attempt had no sequence
+	condemned     bool // an attempt drew an error that must fail it
+	disowned      bool // while maybe written, it drew UNKNOWN_PRODUCER_ID
+	found         bool // a read has shown its batch to the engine
+	replicating   bool // an attempt drew an error for slow replication, and its sequence has not been refused since
+	resequenced   bool
+	dropped       bool // a broker acknowledged it and lost it, or under acks=0 never wrote it
+	hazards       hazard
+	setbacks      setbacks
 
 	transaction         *transaction
 	outlivedTransaction bool // a copy was served after its transaction was decided
@@ -73,7 +73,6 @@ type stream struct {
 	drains            int // counts the times that a batch was sent with nothing in flight
 	closingFailures   int
 	lastServed        time.Duration
-	proving           bool // the engine is handling one of its acknowledgements
 	unreplicatedUntil time.Duration
 	refusesUntil      time.Duration
 

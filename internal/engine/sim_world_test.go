@@ -36,7 +36,7 @@ type world struct {
 	user        user
 	txn         transactor
 
-	slowestResponse time.Duration // or wait for one that never came
+	readDenied bool
 
 	reached   [pathKinds]bool
 	violation string           // the first broken promise
@@ -65,6 +65,7 @@ func (w *world) run() {
 	w.personality = w.plan.personality.model(w.dice)
 	w.buildCluster()
 	w.startControl()
+	w.startReading()
 	w.storm.budget = w.plan.faultBudget
 	w.startUser()
 	w.settle()
@@ -119,6 +120,9 @@ func (w *world) collect() {
 			w.violatef("%v is retired while in use", l)
 		}
 		w.After(0, w.link(conn).closeIfIdle)
+	}
+	for _, read := range fx.Reads {
+		w.read(read)
 	}
 	if fx.Refresh {
 		w.requestRefresh()

@@ -6,25 +6,21 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/errcode"
+	"github.com/saramapipe/saramapipe/internal/ordering"
 )
 
 // This file finds the records at fault in a refused batch, and cuts batches to
 // what the broker takes.
 
-// maxLoneRefusals is how many round trips in a row may be spent on one record each.
+// maxLoneRefusals is how many round trips in a row may be spent on one bad record each.
 const maxLoneRefusals = 3
 
-// loneRefusals counts them. Beyond the maximum, a long queue of bad records would
-// take a round trip for each. Batches then go uncut, and when one is refused with
-// the same code, its records of at least half the latest one's size fail.
-type loneRefusals struct {
-	code        errcode.Code
-	count, size int
-}
+// loneRefusals counts them. Beyond the maximum, a long run of bad records would take a round
+// trip for each. Those next in line that may be at fault then go together, and fail together
+// if they are refused, as every batch does in sarama.
+type loneRefusals int
 
-func (l *loneRefusals) exhausted() bool { return l.count >= maxLoneRefusals }
-
-func (l *loneRefusals) resembles(size int) bool { return 2*size >= l.size }
+func (l loneRefusals) exhausted() bool { return l >= maxLoneRefusals }
 
 // onRefused handles a batch that was refused for its records or its size.
 func (p *Partition[M]) onRefused(b *batch[M], response *PartitionResponse, class errcode.Class) {
@@ -33,7 +29,7 @@ func (p *Partition[M]) onRefused(b *batch[M], response *PartitionResponse, class
 		p.topic.sizeLimit.noteRefused(b.size, p.engine.now)
 	}
 	if class.MaybeWritten {
-		p.stream.OnError(b, true)
+		p.stream.OnError(b, ordering.MaybeWritten)
 	} else {
 		withdrawn = p.stream.OnRefused(b)
 	}
@@ -42,36 +38,24 @@ func (p *Partition[M]) onRefused(b *batch[M], response *PartitionResponse, class
 	case !withdrawn:
 		p.fail(b, response.Err)
 	case b.count == 1:
-		p.failLoneRecord(b, response, tooLarge)
-	case p.failNamedRecords(b, response), p.failSimilarRecords(b, response):
-	default:
-		// The size limit cuts a batch that is too large.
-		b.halve = !tooLarge
-		if p.loneRefusals.exhausted() {
-			p.loneRefusals = loneRefusals{} // These records are of another kind.
+		if b == p.oldest() && p.stream.InFlight() == 0 {
+			p.loneRefusals++
 		}
+		p.fail(b, response.Err)
+	case p.failNamedRecords(b, response):
+	case p.loneRefusals.exhausted() && (!tooLarge || p.suspects(b) == b.count):
+		p.fail(b, response.Err)
+	default:
+		b.halve = !tooLarge // The size limit cuts a batch that is too large.
 	}
 }
 
-func (p *Partition[M]) failLoneRecord(b *batch[M], response *PartitionResponse, tooLarge bool) {
-	size, lone := b.records[0].Size, &p.loneRefusals
-	if b == p.oldest() && p.stream.InFlight() == 0 {
-		if lone.code != response.Code {
-			*lone = loneRefusals{code: response.Code}
-		}
-		lone.count, lone.size = lone.count+1, size
+// suspects counts the records at the start of b that may each be too large by itself.
+func (p *Partition[M]) suspects(b *batch[M]) (n int) {
+	for n < b.count && p.topic.sizeLimit.unproven(batchOverhead+b.records[n].Size, p.engine.now) {
+		n++
 	}
-	p.fail(b, response.Err)
-	if !tooLarge || p.engine.opts.Compressed {
-		return
-	}
-	// Without compression, no record that is as large needs to be tried.
-	p.unsent = slices.DeleteFunc(p.unsent, func(queued *batch[M]) bool {
-		if queued.size > size && !queued.MaybeWritten() && !queued.pinned {
-			p.failRecords(queued, response.Err, func(i int) bool { return queued.records[i].Size >= size })
-		}
-		return queued.finished()
-	})
+	return n
 }
 
 func (p *Partition[M]) failNamedRecords(b *batch[M], response *PartitionResponse) bool {
@@ -80,12 +64,6 @@ func (p *Partition[M]) failNamedRecords(b *batch[M], response *PartitionResponse
 		named[int(i)] = true
 	}
 	return p.failRecords(b, response.Err, func(i int) bool { return named[i] })
-}
-
-func (p *Partition[M]) failSimilarRecords(b *batch[M], response *PartitionResponse) bool {
-	lone := &p.loneRefusals
-	return lone.exhausted() && lone.code == response.Code &&
-		p.failRecords(b, response.Err, func(i int) bool { return lone.resembles(b.records[i].Size) })
 }
 
 // failRecords fails the records of b at the chosen positions, and reports whether
@@ -119,9 +97,7 @@ func (p *Partition[M]) failRecords(b *batch[M], cause error, chosen func(i int) 
 func (p *Partition[M]) noteAccepted(b *batch[M]) {
 	limit := &p.topic.sizeLimit
 	limit.fits = max(limit.fits, b.size)
-	if p.loneRefusals.resembles(b.size - batchOverhead) {
-		p.loneRefusals = loneRefusals{}
-	}
+	p.loneRefusals = 0
 }
 
 // sendable returns how many records of the next new batch may go together.
@@ -131,9 +107,12 @@ func (p *Partition[M]) sendable(b *batch[M]) int {
 	switch {
 	case b.halve:
 		return min(n, max(b.count/2, 1))
-	case !limit.known(now) || p.loneRefusals.exhausted():
+	case !limit.known(now):
 		return n
 	case limit.unproven(batchOverhead+b.records[0].Size, now):
+		if p.loneRefusals.exhausted() {
+			return min(n, p.suspects(b))
+		}
 		return 1 // Only a record that is refused alone is known to be too large.
 	case b.size <= limit.bound:
 		return n

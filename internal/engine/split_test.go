@@ -85,7 +85,7 @@ func TestABatchThatMayBeWrittenInPartIsNotSplit(t *testing.T) {
 	s.append("ab")
 	s.sends("ab")
 	response := decode(kafkamodel.Response{Code: kafkamodel.MessageTooLarge})
-	response.NotAtomic = true
+	response.Atomic = false
 	s.OnResponse(s.requests[0], []engine.PartitionResponse{response}, 0, s.now)
 	s.collect()
 	s.reports("ab?")
@@ -183,18 +183,19 @@ func TestATopicsSizeLimitIsLearnedAndForgotten(t *testing.T) {
 	}
 }
 
-func TestBadRecordsFailInAFewRoundTripsHoweverMany(t *testing.T) {
+func TestARunOfBadRecordsFailsInAFewRoundTripsHoweverLong(t *testing.T) {
 	const count, limit = 500, 1000
 	random := rand.New(rand.NewPCG(1, 1))
 	for name, c := range map[string]struct {
 		record     func(i int) kafkamodel.Record
 		roundTrips int
 	}{
-		"equal":       {ofSize(2 * limit), 6},
-		"ascending":   {func(i int) kafkamodel.Record { return kafkamodel.Record{Size: limit + 1 + i} }, 6},
-		"descending":  {func(i int) kafkamodel.Record { return kafkamodel.Record{Size: limit + count - i} }, 6},
-		"random":      {func(int) kafkamodel.Record { return kafkamodel.Record{Size: limit + 1 + random.IntN(limit)} }, 6},
-		"every other": {func(i int) kafkamodel.Record { return kafkamodel.Record{Size: 2 + i%2*limit} }, 10},
+		"equal":      {ofSize(2 * limit), 6},
+		"ascending":  {func(i int) kafkamodel.Record { return kafkamodel.Record{Size: limit + 1 + i} }, 6},
+		"descending": {func(i int) kafkamodel.Record { return kafkamodel.Record{Size: limit + count - i} }, 6},
+		"random":     {func(int) kafkamodel.Record { return kafkamodel.Record{Size: limit + 1 + random.IntN(limit)} }, 6},
+		// The good ones between them are kept, at a round trip for each.
+		"every other": {func(i int) kafkamodel.Record { return kafkamodel.Record{Size: 2 + i%2*limit} }, count},
 		// Halving takes log2(count) round trips on the way down, and as many on the way up.
 		"invalid and not named": {func(int) kafkamodel.Record { return kafkamodel.Record{Size: 1, Invalid: true} }, 22},
 	} {
@@ -212,8 +213,9 @@ func TestBadRecordsFailInAFewRoundTripsHoweverMany(t *testing.T) {
 	}
 }
 
-func TestARecordThatMayCompressIsTriedAfterASmallerOneWasRefused(t *testing.T) {
-	s := newWarmScript(t, func(o *engine.Options) { o.Compressed = true })
+// Its size is an upper bound, and the topic may compress it.
+func TestARecordIsTriedAlthoughOneOfItsSizeWasRefused(t *testing.T) {
+	s := newWarmScript(t)
 	s.stream("a")
 	s.append("b")
 	s.refuse(kafkamodel.MessageTooLarge)

@@ -32,7 +32,9 @@ type Class struct {
 	Action Action
 	// MaybeWritten says that the error can follow the append.
 	MaybeWritten bool
-	Refresh      Refresh
+	// Replicating says that it did, and that the broker then waited in vain for its replicas.
+	Replicating bool
+	Refresh     Refresh
 }
 
 // Produce classifies a partition's code in a Produce response.
@@ -55,7 +57,7 @@ func Produce(code Code) Class {
 		return Class{Action: Retry}
 
 	case RequestTimedOut, NotEnoughReplicasAfterAppend:
-		return Class{Action: Retry, MaybeWritten: true}
+		return Class{Action: Retry, MaybeWritten: true, Replicating: true}
 
 	// UNKNOWN_TOPIC_OR_PARTITION follows an append only if the log is gone.
 	case UnknownTopicOrPartition, LeaderNotAvailable, ReplicaNotAvailable, FencedLeaderEpoch, UnknownLeaderEpoch,

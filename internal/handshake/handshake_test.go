@@ -101,7 +101,7 @@ func TestApiVersionsGoesUnderOurNameAndIsRepeatedOnlyForAnOldBroker(t *testing.T
 		}
 		require.Equal(t, want, b.asked)
 		require.Contains(t, b.software, "saramapipe")
-		require.False(t, session.Versions.Lacks(kmsg.Produce))
+		require.True(t, session.Versions.Lists(kmsg.Produce))
 	}
 }
 

@@ -32,15 +32,13 @@ type sequenceState struct {
 	active    bool
 	id        ProducerID
 	next      int64
-	acked     int64 // the end of the latest acknowledged batch
+	acked     int64 // the end of the latest batch that has succeeded
 	abandoned int64 // the end of the latest batch that failed while maybe written
 	gaveUp    bool  // a batch has failed while it had its sequences
-	anchor    anchor
-	fenced    bool // to be given up as soon as nothing is in flight
+	fenced    bool  // to be given up as soon as nothing is in flight
 
 	startRefused bool // sequence 0 was refused, and nothing acknowledged since
 	gap          gap
-	reused       int64 // the end of the sequences that a rewind has given out again
 }
 
 // gap is the start of the first batch that was withdrawn, or given up unwritten.
@@ -49,20 +47,9 @@ type gap struct {
 	sequence int64
 }
 
-func (g gap) isBefore(sequence int64) bool { return g.open && g.sequence < sequence }
-
-// anchor ties a sequence to an offset: both follow the same acknowledged batch.
-type anchor struct {
-	known            bool
-	sequence, offset int64
-}
-
-func (s *sequenceState) acknowledge(end int64, records int, offset int64) {
-	s.acked, s.startRefused = end, false
+func (s *sequenceState) acknowledge(end int64) {
+	s.acked, s.startRefused = max(s.acked, end), false
 	s.gap.open = s.gap.open && s.gap.sequence >= end
-	if offset >= 0 {
-		s.anchor = anchor{known: true, sequence: end, offset: offset + int64(records)}
-	}
 }
 
 func (s *sequenceState) openGap(sequence int64) {
@@ -74,9 +61,7 @@ func (s *sequenceState) openGap(sequence int64) {
 // hasHole reports whether the broker may wait for sequences that will never come.
 func (s *sequenceState) hasHole() bool { return s.gap.open || s.abandoned > s.acked }
 
-func (s *sequenceState) rewind() {
-	s.reused, s.next, s.gap = max(s.reused, s.next), s.gap.sequence, gap{}
-}
+func (s *sequenceState) rewind() { s.next, s.gap = s.gap.sequence, gap{} }
 
 func (s *sequenceState) header(sequence int64) BatchHeader {
 	if !s.active {

@@ -7,12 +7,12 @@ import (
 	"time"
 )
 
-// Every change of a stream's state is in this file.
+// This file is what a stream may send, and how each response changes that.
 
 const (
-	// rememberedBatches is how many of a producer's batches a broker recognises
+	// RememberedBatches is how many of a producer's batches a broker recognises
 	// when they come again.
-	rememberedBatches = 5
+	RememberedBatches = 5
 	// idleLimit is the silence after which we no longer rely on the broker
 	// having state for the producer.
 	idleLimit = time.Minute
@@ -24,7 +24,9 @@ type Mode uint8
 const (
 	// Strict keeps the order. Without a producer ID it sends one batch at a time.
 	Strict Mode = iota
-	// Transactional is Strict, but leaves the epoch to the coordinator.
+	// Idempotent is Strict, but gives no new sequences to a batch that may be written.
+	Idempotent
+	// Transactional is Idempotent, but leaves the epoch to the coordinator.
 	Transactional
 	// Relaxed sends batches side by side, and must be offered no producer ID.
 	Relaxed
@@ -67,14 +69,20 @@ type Stream[B Batch] struct {
 	sequences sequenceState
 	unacked   []B // in order of sequence
 	inFlight  int // also counts the attempts of abandoned batches
+	sent      int // counts new batches
+
+	written     []success[B] // in order of sequence
+	latest      Logged       // see Latest
+	ackedOffset int64        // the highest that the broker has acknowledged in this log
+	unread      bool         // see WantsRead
 
 	pass        int  // counts resend passes
 	passRefused bool // every response of this pass was OUT_OF_ORDER_SEQUENCE_NUMBER
 	passClean   bool // none was
-	sentOld     bool
-	// skipsSequences says that the broker has counted a batch which it refused.
-	skipsSequences bool
-	lastAck        time.Time
+	// saysDuplicate is set by DUPLICATE_SEQUENCE_NUMBER. Such a broker recognises no resend,
+	// and may count the sequences of a batch that it refuses.
+	saysDuplicate bool
+	lastAck       time.Time
 }
 
 // New returns a stream that has sent nothing.
@@ -102,8 +110,8 @@ func (s *Stream[B]) LastAck() time.Time { return s.lastAck }
 // Sequenced reports whether the stream has taken up a producer ID.
 func (s *Stream[B]) Sequenced() bool { return s.sequences.active }
 
-// SentOld reports whether the stream has sent old timestamps, and so keeps to five batches.
-func (s *Stream[B]) SentOld() bool { return s.sentOld }
+// ProducerID returns the one that a sequenced stream has taken up.
+func (s *Stream[B]) ProducerID() ProducerID { return s.sequences.id }
 
 // Confirming reports whether the stream waits for [Stream.EndEpoch].
 func (s *Stream[B]) Confirming() bool { return s.state == confirming }
@@ -116,8 +124,9 @@ func (s *Stream[B]) Fresh() bool { return s.sequences.acked == 0 }
 // sequence is a batch of its own: see isLast.
 func (s *Stream[B]) Room() int64 { return max(math.MaxInt32-s.sequences.next&math.MaxInt32, 1) }
 
-// MaySend reports whether b, the next new batch, may be sent now.
-func (s *Stream[B]) MaySend(b B, now time.Time) bool {
+// MaySend reports whether the next new batch may be sent now. readable says that the log
+// can be read, to settle batches that the broker would no longer recognise.
+func (s *Stream[B]) MaySend(readable bool) bool {
 	switch {
 	case s.state != probing && s.state != streaming:
 		return false
@@ -126,7 +135,18 @@ func (s *Stream[B]) MaySend(b B, now time.Time) bool {
 	case s.inFlight > 0 && (s.state == probing || isLast(s.sequences.next)):
 		return false
 	}
-	return len(s.unacked) < rememberedBatches || !s.sentOld && !isOld(b, now)
+	return !s.AtBrokersMemory() || readable && s.latest.Records > 0
+}
+
+// AtBrokersMemory reports whether one more batch would make the broker forget the oldest unacked one.
+func (s *Stream[B]) AtBrokersMemory() bool {
+	return s.sequences.active && len(s.unacked) > 0 && s.sent-s.unacked[0].entry().serial >= RememberedBatches
+}
+
+// LacksSequences reports whether b, the next new batch, must fail instead of being sent under
+// offer: it may be in the log with sequences, and would now go without.
+func (s *Stream[B]) LacksSequences(b B, offer ProducerID) bool {
+	return b.entry().numbered && !s.sequences.active && offer == NoProducerID
 }
 
 // Send gives a new batch its sequence. An unsequenced stream takes up the
@@ -136,15 +156,16 @@ func (s *Stream[B]) Send(b B, offer ProducerID, now time.Time) BatchHeader {
 	if s.inFlight == 0 && now.Sub(s.lastAck) > idleLimit || isLast(s.sequences.next) {
 		s.state = probing
 	}
-	if !s.sequences.active && offer != NoProducerID && !b.entry().maybeWritten {
+	if !s.sequences.active && offer != NoProducerID && (!b.entry().maybeWritten || b.entry().numbered) {
 		s.sequences = sequenceState{active: true, id: offer}
 	}
 	if s.sequences.active {
 		b.entry().sequence = s.sequences.next
 		s.sequences.next = endOf(b)
 	}
+	b.entry().serial, s.sent = s.sent, s.sent+1
 	s.unacked = append(s.unacked, b)
-	return s.attempt(b, now)
+	return s.attempt(b)
 }
 
 // Forecast returns the header that [Stream.Send] would give a new batch after so many
@@ -159,9 +180,11 @@ func (s *Stream[B]) Forecast(ahead int, offer ProducerID) BatchHeader {
 
 // NextResend returns the batch that a pass may send now, if there is one.
 func (s *Stream[B]) NextResend() (next B, ok bool) {
-	if s.state == resendingOthers || s.state == resendingOldest && s.inFlight == 0 {
-		for _, b := range s.unacked {
-			if b.entry().pass != s.pass && !b.entry().withdrawn {
+	if (s.state == resendingOthers || s.state == resendingOldest && s.inFlight == 0) && !s.WantsRead() {
+		for i, b := range s.unacked {
+			// Of the batches that a read has seen, only the last needs an acknowledgement.
+			spared := b.entry().seen && slices.ContainsFunc(s.unacked[i+1:], func(later B) bool { return later.entry().seen })
+			if b.entry().pass != s.pass && isResendable(b) && !spared {
 				return b, true
 			}
 		}
@@ -169,10 +192,12 @@ func (s *Stream[B]) NextResend() (next B, ok bool) {
 	return next, false
 }
 
+func isResendable[B Batch](b B) bool { return !b.entry().withdrawn }
+
 // Resend notes another attempt of the batch that [Stream.NextResend] returned.
-func (s *Stream[B]) Resend(b B, now time.Time) BatchHeader {
+func (s *Stream[B]) Resend(b B) BatchHeader {
 	b.entry().pass = s.pass
-	header := s.attempt(b, now)
+	header := s.attempt(b)
 	s.streamIfRecovered()
 	return header
 }
@@ -186,8 +211,7 @@ func (s *Stream[B]) streamIfRecovered() {
 	}
 }
 
-func (s *Stream[B]) attempt(b B, now time.Time) BatchHeader {
-	s.sentOld = s.sentOld || isOld(b, now)
+func (s *Stream[B]) attempt(b B) BatchHeader {
 	s.inFlight++
 	b.entry().inFlight = true
 	return s.sequences.header(b.entry().sequence)
@@ -198,15 +222,17 @@ func (s *Stream[B]) endAttempt(b B) {
 	b.entry().inFlight = false
 }
 
-// OnAck takes b out of the stream as written at offset, which is -1 if the
-// broker gave none. It returns the results of the batches before b.
-func (s *Stream[B]) OnAck(b B, offset int64, now time.Time) (earlier []Result[B]) {
+// OnAck takes a response without an error. It says nothing of the batches before b.
+func (s *Stream[B]) OnAck(b B, at Position, now time.Time) {
 	s.endAttempt(b)
-	if s.sequences.active {
-		earlier = s.settleBefore(b.entry(), offset)
-		s.sequences.acknowledge(endOf(b), b.Len(), offset)
+	s.succeed(b, at)
+	s.ackedOffset = max(s.ackedOffset, at.Offset)
+	for _, earlier := range s.unacked {
+		if !s.isOvertaken(earlier) {
+			break
+		}
+		s.unread, earlier.entry().seen = true, false
 	}
-	s.remove(b)
 
 	s.lastAck, s.passRefused = now, false
 	switch {
@@ -216,14 +242,20 @@ func (s *Stream[B]) OnAck(b B, offset int64, now time.Time) (earlier []Result[B]
 		s.state = streaming
 	}
 	s.streamIfRecovered()
-	return earlier
 }
 
 // OnOutOfOrder takes an OUT_OF_ORDER_SEQUENCE_NUMBER.
 func (s *Stream[B]) OnOutOfOrder(b B) {
-	s.endAttempt(b)
 	s.sequences.startRefused = s.sequences.startRefused || b.entry().sequence == 0
-	s.passClean = false
+	if s.outOfSequence(b); b.entry().seen {
+		s.forgetSeen()
+		s.state = draining // The pass has left some out.
+	}
+}
+
+func (s *Stream[B]) outOfSequence(b B) {
+	s.endAttempt(b)
+	s.passClean, b.entry().replicating = false, false
 	switch s.state {
 	case resendingOldest:
 		s.state = resendingOthers
@@ -240,15 +272,15 @@ func (s *Stream[B]) OnFenced(b B) {
 	s.Fence()
 }
 
-// OnFalseDuplicate takes a DUPLICATE_SEQUENCE_NUMBER that [Stream.MayBeDuplicate] rejects.
-func (s *Stream[B]) OnFalseDuplicate(b B) {
-	s.skipsSequences = true
-	if b.entry().maybeWritten { // Its earlier attempt explains the code, so the producer ID is not to blame.
-		s.endAttempt(b)
-		s.Fence()
-	} else {
-		s.OnFenced(b)
+// OnDuplicate takes a DUPLICATE_SEQUENCE_NUMBER, which does not say what has taken the sequence.
+func (s *Stream[B]) OnDuplicate(b B) {
+	s.saysDuplicate = true
+	if !b.entry().maybeWritten {
+		s.OnFenced(b) // The broker has counted a batch that it refused.
+		return
 	}
+	s.outOfSequence(b) // An earlier attempt explains the code, so the producer ID is not to blame.
+	s.unread = true
 }
 
 // OnRefused takes a refusal of b for its records or its size, and reports whether
@@ -271,10 +303,11 @@ func (s *Stream[B]) OnRefused(b B) (withdrawn bool) {
 
 // OnError takes any other end of an attempt. The batch stays, to be sent again,
 // unless the caller abandons it.
-func (s *Stream[B]) OnError(b B, maybeWritten bool) {
+func (s *Stream[B]) OnError(b B, fate Fate) {
 	s.endAttempt(b)
-	if maybeWritten {
-		b.entry().maybeWritten = true
+	if e := b.entry(); fate != NotWritten {
+		e.maybeWritten, e.numbered, s.unread = true, s.sequences.active, true
+		e.replicating = e.replicating || fate == Replicating
 	}
 	s.state = draining
 }
@@ -288,7 +321,17 @@ func (s *Stream[B]) OnNewConnection() {
 }
 
 // OnNewLeader says that the partition's leader or leader epoch has changed.
-func (s *Stream[B]) OnNewLeader() { s.state = draining }
+func (s *Stream[B]) OnNewLeader() {
+	s.forgetSeen()
+	s.state, s.unread = draining, true
+}
+
+// forgetSeen is for when the log may have lost what too few replicas had.
+func (s *Stream[B]) forgetSeen() {
+	for _, b := range s.unacked {
+		b.entry().seen = false
+	}
+}
 
 // OnNewTransaction says that the next batch is the first of a transaction, whose
 // sequence not every broker checks.
@@ -300,8 +343,10 @@ func (s *Stream[B]) OnNewTransaction() {
 
 // OnNewLog says that the topic was created again, so that its offsets are new.
 func (s *Stream[B]) OnNewLog() {
-	s.sequences.anchor = anchor{}
-	s.state = draining
+	for i := range s.written {
+		s.written[i].logged.ProducerID = NoProducerID // No read starts from it.
+	}
+	s.latest, s.ackedOffset, s.state = Logged{}, 0, draining
 }
 
 // Fence says that the producer ID or epoch in use is no longer valid.
@@ -318,19 +363,20 @@ func (s *Stream[B]) Abandon(b B) Result[B] {
 	if maybeWritten {
 		s.sequences.abandoned = max(s.sequences.abandoned, endOf(b))
 	}
-	if slices.Contains(s.unacked, b) {
+	if s.remove(b) && !s.isOvertaken(b) {
 		if s.sequences.gaveUp = true; !maybeWritten {
 			s.sequences.openGap(b.entry().sequence)
 		}
 	}
-	s.remove(b)
-	return Result[B]{Batch: b, Offset: -1, MaybeWritten: maybeWritten}
+	return Result[B]{Batch: b, MaybeWritten: maybeWritten}
 }
 
-func (s *Stream[B]) remove(b B) {
-	if i := slices.Index(s.unacked, b); i >= 0 {
+func (s *Stream[B]) remove(b B) (found bool) {
+	i := slices.Index(s.unacked, b)
+	if i >= 0 {
 		s.unacked = slices.Delete(s.unacked, i, i+1)
 	}
+	return i >= 0
 }
 
 // Need is what a drained stream needs of its caller.
@@ -353,7 +399,7 @@ const (
 func (s *Stream[B]) Advance() Need {
 	_, passGoesOn := s.NextResend()
 	switch {
-	case s.inFlight > 0:
+	case s.inFlight > 0 || s.WantsRead():
 	case s.sequences.fenced:
 		return NeedEpoch
 	case s.state == probing || s.state == streaming:
@@ -365,7 +411,7 @@ func (s *Stream[B]) Advance() Need {
 		s.state = probing
 	case !s.sequences.active:
 		return NeedRequeue
-	case !slices.ContainsFunc(s.unacked, func(b B) bool { return !b.entry().withdrawn }):
+	case !slices.ContainsFunc(s.unacked, isResendable):
 		return NeedEpoch // A pass would have nothing to send.
 	case s.state == draining || s.state == rewinding:
 		s.beginPass()
@@ -385,12 +431,12 @@ func (s *Stream[B]) beginPass() {
 	s.state = resendingOldest
 }
 
-// EndEpoch begins step 6, and returns the batches that cannot be sent again.
+// EndEpoch gives up the sequences, and returns the batches that cannot be sent again.
 // leaderDeposed says that the leader is older than one that the caller has heard
 // of. [Stream.Requeue] must follow, or in a transaction [Stream.AdoptEpoch].
 func (s *Stream[B]) EndEpoch(leaderDeposed bool) (ended ProducerID, failed []Result[B]) {
 	s.state = bumping
-	return s.sequences.id, s.failUnproven(leaderDeposed)
+	return s.sequences.id, s.failUnsettled(leaderDeposed)
 }
 
 // RefusedAtStart reports whether the broker has refused sequence 0 of this epoch,
@@ -402,14 +448,11 @@ func (s *Stream[B]) RefusedAtStart() bool { return s.sequences.startRefused }
 // or epoch than the one that ended.
 func (s *Stream[B]) Requeue() (batches []B) {
 	for _, b := range s.unacked {
-		b.entry().withdrawn = false
+		b.entry().withdrawn, b.entry().replicating = false, false
 	}
 	next := probing
 	switch {
 	case s.state == bumping:
-		for _, b := range s.unacked {
-			b.entry().maybeWritten = false
-		}
 		s.sequences = sequenceState{}
 	case s.sequences.active:
 		s.sequences.rewind()
@@ -423,7 +466,7 @@ func (s *Stream[B]) Requeue() (batches []B) {
 
 // AdoptEpoch follows [Stream.EndEpoch] in a transaction. The sequences start
 // afresh only once the coordinator has given another epoch, which before Kafka 2.5 it
-// cannot. Step 7 still closes a gap that nothing can fill.
+// cannot. A rewind still closes a gap that nothing can fill.
 func (s *Stream[B]) AdoptEpoch(current ProducerID) {
 	s.state, s.sequences.fenced, s.sequences.gaveUp = probing, false, false
 	if s.sequences.id != current {

@@ -22,8 +22,7 @@ type batch struct {
 	records int
 }
 
-func (b *batch) Len() int            { return b.records }
-func (b *batch) MaxTimestamp() int64 { return now.UnixMilli() }
+func (b *batch) Len() int { return b.records }
 
 type (
 	stream = ordering.Stream[*batch]
@@ -35,22 +34,33 @@ func sending(t *testing.T, n int) (*stream, []*batch) {
 	t.Helper()
 	s, probe := new(ordering.New[*batch](ordering.Strict)), &batch{records: 1}
 	s.Send(probe, id, now)
-	require.False(t, s.MaySend(&batch{}, now), "the first batch goes alone")
-	s.OnAck(probe, 100, now)
+	require.False(t, s.MaySend(true), "the first batch goes alone")
+	s.OnAck(probe, at(100), now)
+	require.Len(t, results(s), 1)
 
 	batches := make([]*batch, n)
 	for i := range batches {
 		batches[i] = &batch{records: 2}
-		require.True(t, s.MaySend(batches[i], now))
+		require.True(t, s.MaySend(true))
 		require.Equal(t, ordering.BatchHeader{ProducerID: id, Sequence: int32(1 + 2*i)}, s.Send(batches[i], id, now))
 	}
 	return s, batches
 }
 
+func at(offset int64) ordering.Position { return ordering.Position{Offset: offset, AppendTime: -1} }
+
+func results(s *stream) (all []result) {
+	for r, ok := s.NextResult(); ok; r, ok = s.NextResult() {
+		all = append(all, r)
+	}
+	return all
+}
+
 func loseAll(s *stream, batches []*batch) {
 	for _, b := range batches {
-		s.OnError(b, true)
+		s.OnError(b, ordering.MaybeWritten)
 	}
+	s.EndRead()
 	s.Advance()
 }
 
@@ -59,7 +69,7 @@ func resend(t *testing.T, s *stream, want *batch) {
 	b, ok := s.NextResend()
 	require.True(t, ok)
 	require.Same(t, want, b)
-	s.Resend(b, now)
+	s.Resend(b)
 }
 
 func refusePass(t *testing.T, s *stream, batches []*batch) {
@@ -70,21 +80,25 @@ func refusePass(t *testing.T, s *stream, batches []*batch) {
 	}
 }
 
-func TestTheLatestBatchProvesThoseThatTheBrokerHasForgotten(t *testing.T) {
-	s, b := sending(t, 3)
-	loseAll(s, b)
-	refusePass(t, s, b[:2])
-	resend(t, s, b[2])
-
-	assert.Equal(t, []result{{Batch: b[0], Written: true, Offset: 101}, {Batch: b[1], Written: true, Offset: 103}}, s.OnAck(b[2], 105, now))
-	assert.Empty(t, s.Unacked())
+func TestOnlyAReadableLogAllowsASixthBatch(t *testing.T) {
+	s, _ := sending(t, 5)
+	assert.False(t, s.MaySend(false))
+	assert.True(t, s.MaySend(true))
 }
 
-func TestProofFailsWithoutRoomInTheLog(t *testing.T) {
-	s, b := sending(t, 2)
-	s.OnError(b[0], true)
+func TestAnAcknowledgementSaysNothingOfEarlierBatches(t *testing.T) {
+	s, b := sending(t, 3)
+	s.OnError(b[0], ordering.MaybeWritten)
+	s.OnError(b[1], ordering.MaybeWritten)
+	s.OnAck(b[2], at(105), now)
+	require.True(t, s.WantsRead())
+	require.Empty(t, results(s))
 
-	assert.Equal(t, []result{{Batch: b[0], Offset: -1, MaybeWritten: true}}, s.OnAck(b[1], 101, now))
+	s.OnLogged(ordering.Logged{BatchHeader: ordering.BatchHeader{ProducerID: id, Sequence: 3}, Position: at(103), Records: 2}, true)
+	s.EndRead()
+	assert.Equal(t, []result{
+		{Batch: b[0], MaybeWritten: true}, {Batch: b[1], Written: true, Position: at(103)}, {Batch: b[2], Written: true, Position: at(105)},
+	}, results(s))
 }
 
 func TestARefusedPassEndsTheEpoch(t *testing.T) {
@@ -108,7 +122,7 @@ func TestARefusedPassProvesNothingAfterABatchWasAbandoned(t *testing.T) {
 	require.Equal(t, ordering.NeedMetadata, s.Advance())
 
 	_, failed := s.EndEpoch(false)
-	assert.Equal(t, []result{{Batch: b[0], Offset: -1, MaybeWritten: true}}, failed)
+	assert.Equal(t, []result{{Batch: b[0], MaybeWritten: true}}, failed)
 }
 
 func TestARefusalOfRecordsRewindsTheSequences(t *testing.T) {
@@ -120,7 +134,7 @@ func TestARefusalOfRecordsRewindsTheSequences(t *testing.T) {
 	require.Equal(t, b, s.Requeue())
 
 	assert.Equal(t, ordering.BatchHeader{ProducerID: id, Sequence: 1}, s.Send(b[0], id, now))
-	require.True(t, s.MaySend(b[1], now), "no probe is needed")
+	require.True(t, s.MaySend(true), "no probe is needed")
 	assert.Equal(t, ordering.BatchHeader{ProducerID: id, Sequence: 2}, s.Send(b[1], id, now))
 }
 
@@ -128,7 +142,7 @@ func TestAnUnsequencedStreamSendsOneBatchAtATime(t *testing.T) {
 	s, b := ordering.New[*batch](ordering.Strict), &batch{records: 1}
 	for range 2 {
 		assert.Equal(t, ordering.BatchHeader{ProducerID: ordering.NoProducerID, Sequence: -1}, s.Send(b, ordering.NoProducerID, now))
-		assert.False(t, s.MaySend(&batch{}, now))
-		s.OnAck(b, 0, now)
+		assert.False(t, s.MaySend(true))
+		s.OnAck(b, at(0), now)
 	}
 }

@@ -39,10 +39,10 @@ func VersionsIn(response *kmsg.ApiVersionsResponse) Versions {
 	return versions
 }
 
-// Lacks reports whether the broker was asked, and did not list an API.
-func (v Versions) Lacks(key kmsg.Key) bool {
+// Lists reports whether the broker was asked, and listed an API.
+func (v Versions) Lists(key kmsg.Key) bool {
 	_, listed := v[key.Int16()]
-	return v != nil && !listed
+	return listed
 }
 
 // Fit lowers the request's version to the broker's newest.

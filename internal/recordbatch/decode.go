@@ -17,8 +17,7 @@ import (
 )
 
 const (
-	codecAttributes  = 1<<3 - 1
-	controlAttribute = 1 << 5
+	codecAttributes = 1<<3 - 1
 	// maxZstdWindow is what zstd's highest level asks for.
 	maxZstdWindow = 128 << 20
 )

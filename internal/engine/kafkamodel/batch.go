@@ -14,11 +14,13 @@ type Code int16
 const (
 	UnknownServerError           Code = -1
 	None                         Code = 0
+	OffsetOutOfRange             Code = 1
 	CorruptMessage               Code = 2
 	UnknownTopicOrPartition      Code = 3
 	NotLeaderOrFollower          Code = 6
 	RequestTimedOut              Code = 7
 	MessageTooLarge              Code = 10
+	NetworkException             Code = 13
 	NotEnoughReplicas            Code = 19
 	NotEnoughReplicasAfterAppend Code = 20
 	TopicAuthorizationFailed     Code = 29

@@ -16,7 +16,8 @@ type Entry struct {
 
 func (e Entry) isMarker() bool { return len(e.Records) == 0 }
 
-func (e Entry) end() int64 { return e.Offset + int64(max(len(e.Records), 1)) }
+// End is the offset that follows it.
+func (e Entry) End() int64 { return e.Offset + int64(max(len(e.Records), 1)) }
 
 // producerState is what a broker keeps of one producer on one partition.
 type producerState struct {
@@ -29,7 +30,8 @@ type producerState struct {
 // Log is one replica of a partition, with the producer state that its broker derives from it.
 type Log struct {
 	entries   []Entry
-	committed int64 // the high watermark
+	committed int64 // how far enough replicas have it
+	exposed   int64 // how far it can be read all the same
 	producers map[int64]producerState
 }
 
@@ -42,7 +44,7 @@ func (l *Log) end() int64 {
 	if len(l.entries) == 0 {
 		return 0
 	}
-	return l.entries[len(l.entries)-1].end()
+	return l.entries[len(l.entries)-1].End()
 }
 
 // remembered returns the entry that a batch is a duplicate of, if the broker can still tell.
@@ -122,7 +124,7 @@ func (l *Log) follower(lag int) *Log {
 	return replica
 }
 
-// Uncommitted returns how many batches lie beyond the high watermark.
+// Uncommitted returns how many batches too few replicas have.
 func (l *Log) Uncommitted() (batches int) {
 	for batches < len(l.entries) && l.entries[len(l.entries)-1-batches].Offset >= l.committed {
 		batches++
@@ -132,6 +134,9 @@ func (l *Log) Uncommitted() (batches int) {
 
 // Replicate commits everything in the log.
 func (l *Log) Replicate() { l.committed = l.end() }
+
+// Expose moves the high watermark to the end although the leader is the only replica in sync, as brokers before 3.7 do.
+func (l *Log) Expose() { l.exposed = l.end() }
 
 // ReloadSnapshot is what a restart does to producer state: a snapshot holds only each producer's last batch.
 func (l *Log) ReloadSnapshot() {

@@ -16,6 +16,8 @@ type Personality struct {
 	WritesPartOfRefusedBatch bool
 	// LeavesHoles skips offsets between batches.
 	LeavesHoles bool
+	// RebuildsBatches serves batches without their producer.
+	RebuildsBatches bool
 
 	issued map[int64]int16
 }

@@ -101,7 +101,7 @@ func (t *Topic) admit(log *Log, batch Batch) Response {
 		return t.append(log, batch)
 	}
 	if entry, ok := log.remembered(batch); ok {
-		return Response{Offset: entry.Offset, Duplicate: true, end: entry.end()}
+		return Response{Offset: entry.Offset, Duplicate: true, end: entry.End()}
 	}
 	unchecked := t.Personality.SkipsFirstCheck && batch.Transactional && !log.producers[batch.Producer].inTransaction
 	if code := log.checkSequence(batch, t.release); code != None && (!unchecked || code != OutOfOrderSequenceNumber) {
@@ -129,7 +129,7 @@ func (t *Topic) append(log *Log, batch Batch) Response {
 		entry.Offset += int64(len(log.entries) % 3)
 	}
 	log.append(entry)
-	return Response{Offset: entry.Offset, end: entry.end()}
+	return Response{Offset: entry.Offset, end: entry.End()}
 }
 
 // AwaitReplicas ends the acks=all wait of a batch that Produce accepted some time ago. An error from here leaves

@@ -114,6 +114,9 @@ func (o *ours) collect() {
 			c.socket = nil
 		}
 	}
+	for _, read := range fx.Reads {
+		o.After(readRoundTrips*o.rtt, func() { o.answerRead(read) })
+	}
 	if fx.Refresh {
 		o.After(o.rtt, o.refresh)
 	}
@@ -126,6 +129,21 @@ func (o *ours) collect() {
 			}
 		})
 	}
+}
+
+// readRoundTrips is what a probe takes: Metadata, a login and the Fetch.
+const readRoundTrips = 2 + dialRoundTrips
+
+// answerRead lets every probe succeed. The model keeps no log, so a search finds nothing.
+func (o *ours) answerRead(read engine.Read) {
+	responses := make([]engine.ReadResponse, len(read.Partitions))
+	for i, asked := range read.Partitions {
+		if read.Probe {
+			responses[i].Batches = []engine.Logged{asked.Expected}
+		}
+	}
+	o.engine.OnRead(read, responses, o.Now())
+	o.collect()
 }
 
 func (o *ours) openConns() (count int) {

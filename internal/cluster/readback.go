@@ -1,0 +1,130 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/protocol"
+)
+
+// ReadBack makes one of the engine's reads, and returns a response for each of its partitions.
+// It sends a Fetch only for a topic that Metadata has just said it may read.
+func ReadBack(ctx context.Context, conf Config, read engine.Read) []engine.ReadResponse {
+	r := reader{Config: conf, read: read, responses: make(map[*engine.ReadPartition]engine.ReadResponse, len(read.Partitions))}
+	all := make([]*engine.ReadPartition, len(read.Partitions))
+	for i := range all {
+		all[i] = &read.Partitions[i]
+	}
+	if address, err := conf.Directory.Address(read.Broker); err != nil {
+		r.fail(all, engine.ReadFailed, err)
+	} else {
+		r.run(ctx, address, slices.SortedFunc(slices.Values(all), func(a, b *engine.ReadPartition) int { return cmp.Compare(a.Topic, b.Topic) }))
+	}
+	responses := make([]engine.ReadResponse, len(all))
+	for i, asked := range all {
+		responses[i] = r.responses[asked]
+	}
+	return responses
+}
+
+type reader struct {
+	Config
+	read      engine.Read
+	responses map[*engine.ReadPartition]engine.ReadResponse
+}
+
+func (r *reader) run(ctx context.Context, address string, partitions []*engine.ReadPartition) {
+	shared := r.Network.Share(address)
+	defer shared.Close()
+	switch partitions = r.authorize(ctx, shared, partitions); {
+	case len(partitions) == 0:
+	case r.read.Probe:
+		// A broker serves nothing else on a connection while it sends a batch, and some hang up on a Fetch.
+		own := r.Network.Dial(address)
+		defer own.Close()
+		for one := range slices.Chunk(partitions, 1) {
+			r.fetch(ctx, own, one)
+		}
+	case slices.ContainsFunc(partitions, isFirst):
+		r.beginSearch(ctx, shared, partitions)
+	default:
+		r.fetch(ctx, shared, partitions)
+	}
+}
+
+func isFirst(p *engine.ReadPartition) bool { return p.First }
+
+// authorize returns the partitions that may be read.
+func (r *reader) authorize(ctx context.Context, conn Conn, partitions []*engine.ReadPartition) []*engine.ReadPartition {
+	if !slices.ContainsFunc(partitions, isFirst) {
+		return partitions
+	}
+	var topics []string
+	for _, p := range partitions {
+		topics = append(topics, p.Topic)
+	}
+	metadata, err := conn.Do(ctx, protocol.AccessRequest(r.Sarama, slices.Compact(topics)))
+	if err == nil {
+		err = r.Directory.checkMember(conn.Address(), metadata.(*kmsg.MetadataResponse))
+	}
+	if err != nil {
+		r.fail(partitions, engine.ReadFailed, err)
+		return nil
+	}
+	return slices.DeleteFunc(partitions, func(p *engine.ReadPartition) bool {
+		r.responses[p] = protocol.Access(metadata.(*kmsg.MetadataResponse), p)
+		return r.responses[p].Failure != engine.ReadSucceeded
+	})
+}
+
+// beginSearch asks what a search has to know once, in the same round trip as its first Fetch.
+// It can do without either answer.
+func (r *reader) beginSearch(ctx context.Context, conn Conn, partitions []*engine.ReadPartition) {
+	ends, strict := make([]int64, len(partitions)), r.Sarama.Version.IsAtLeast(sarama.V3_7_0_0) && !r.Sarama.ApiVersionsRequest
+	var beside sync.WaitGroup
+	beside.Go(func() {
+		if response, err := conn.Do(ctx, protocol.LogEndRequest(partitions)); err == nil {
+			ends = protocol.LogEnds(response.(*kmsg.ListOffsetsResponse), partitions)
+		}
+	})
+	if r.Sarama.ApiVersionsRequest {
+		beside.Go(func() {
+			if response, err := conn.Do(ctx, kmsg.NewPtrApiVersionsRequest()); err == nil {
+				strict = protocol.VersionsIn(response.(*kmsg.ApiVersionsResponse)).HasStrictWatermark()
+			}
+		})
+	}
+	r.fetch(ctx, conn, partitions)
+	beside.Wait()
+	for i, p := range partitions {
+		response := r.responses[p]
+		response.LogEnd, response.Durable = ends[i], response.Durable || strict
+		r.responses[p] = response
+	}
+}
+
+func (r *reader) fetch(ctx context.Context, conn Conn, partitions []*engine.ReadPartition) {
+	switch response, err := conn.Do(ctx, protocol.FetchRequest(&r.read, partitions)); {
+	case isUnlisted(err):
+		r.fail(partitions, engine.ReadRefused, err)
+	case err != nil:
+		r.fail(partitions, engine.ReadUnanswered, err)
+	default:
+		for i, found := range protocol.Fetched(response.(*kmsg.FetchResponse), partitions) {
+			found.Durable = r.responses[partitions[i]].Durable
+			r.responses[partitions[i]] = found
+		}
+	}
+}
+
+func (r *reader) fail(partitions []*engine.ReadPartition, failure engine.ReadFailure, cause error) {
+	for _, p := range partitions {
+		r.responses[p] = engine.ReadResponse{Failure: failure, Err: cause}
+	}
+}

@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// This file finds out whether a topic's log can be read, and so whether its partitions may have
+// more batches in flight than a broker remembers. It does so only once that limit holds one back.
+
+const (
+	// readBackMemory is how long a finding stands. Permissions change.
+	readBackMemory = 5 * time.Minute
+	// firstReadPause follows a read that got nowhere, and doubles with each further one.
+	firstReadPause = time.Second
+	// probeWait is how long a probe waits for its batch to be replicated.
+	probeWait = 500 * time.Millisecond
+)
+
+var (
+	errNoOffsets     = errors.New("the broker gives no offsets")
+	errRebuilt       = errors.New("the log does not keep the producer's batch headers")
+	errNotReplicated = errors.New("an acknowledged batch could not be read yet")
+)
+
+// ReadBackState is whether a topic's log can be read.
+type ReadBackState uint8
+
+// The states.
+const (
+	ReadBackUntried ReadBackState = iota
+	ReadBackAvailable
+	ReadBackUnavailable
+)
+
+// TopicReadBack is the state of one topic. Err says why its log cannot be read.
+type TopicReadBack struct {
+	Topic string
+	State ReadBackState
+	Err   error
+}
+
+// readBack is what is known about reading one topic.
+type readBack struct {
+	state    ReadBackState
+	err      error
+	reported ReadBackState // by the latest event
+	probeAt  time.Time     // no probe begins before then
+	barred   bool          // nor any other read
+	pause    time.Duration // after the latest read, if that got nowhere
+}
+
+func (e *Engine[M]) untriedReadBack() readBack {
+	if err := e.opts.NoReadBack; err != nil {
+		return readBack{state: ReadBackUnavailable, err: err, probeAt: never, barred: true}
+	}
+	return readBack{}
+}
+
+// ReadBacks lists the topics that have been given records, in the order of their first use.
+func (e *Engine[M]) ReadBacks() (topics []TopicReadBack) {
+	for _, t := range e.topicList {
+		if len(t.partitions) > 0 {
+			topics = append(topics, TopicReadBack{t.name, t.readBack.state, t.readBack.err})
+		}
+	}
+	return topics
+}
+
+func (r *readBack) mayTry(now time.Time) bool { return !r.barred || !now.Before(r.probeAt) }
+
+// onIntact takes the sight of one of our own batch headers.
+func (r *readBack) onIntact(now time.Time) {
+	*r = readBack{state: ReadBackAvailable, reported: r.reported, probeAt: now.Add(readBackMemory)}
+}
+
+// onRefused takes an answer that asking again will not change.
+func (r *readBack) onRefused(cause error, now time.Time) {
+	*r = readBack{state: ReadBackUnavailable, err: cause, reported: r.reported, probeAt: now.Add(readBackMemory), barred: true}
+}
+
+// onFailed takes a read that has shown nothing, and so does not undo an earlier finding.
+func (r *readBack) onFailed(cause error, now time.Time) {
+	r.pause = min(max(2*r.pause, firstReadPause), readBackMemory)
+	if r.probeAt, r.barred = now.Add(r.pause), false; r.state != ReadBackAvailable {
+		r.state, r.err = ReadBackUnavailable, cause
+	}
+}
+
+// needsDepth reports whether the partition has, or would have, more batches in flight than a broker remembers.
+func (p *Partition[M]) needsDepth() bool {
+	if len(p.unsent) == 0 || !p.lingerDone || p.stream.InFlight() == 0 || p.conn == nil || !p.stream.Sequenced() {
+		return false
+	}
+	if p.topic.readBack.state == ReadBackUnavailable {
+		return true // Its batches are spread out, so that it may never reach the limit.
+	}
+	return p.stream.AtBrokersMemory() && (p.unsent[0].sealed || !p.nextBatchAt.Equal(never))
+}
+
+func (p *Partition[M]) wantsProbe() bool {
+	return !p.engine.now.Before(p.topic.readBack.probeAt) && p.needsDepth() && !p.stream.Fresh()
+}
+
+// advanceReadBack starts a probe if one is due, and tells the operator of a new finding.
+func (p *Partition[M]) advanceReadBack() {
+	r := &p.topic.readBack
+	if p.wantsProbe() && !p.conn.broker.probing {
+		p.conn.broker.beginProbe()
+	}
+	// That reading is turned off is no news until it holds something back.
+	if r.state != r.reported && (p.engine.opts.NoReadBack == nil || p.needsDepth()) {
+		event := Event{EventReadBack, Health{Topic: p.topic.name, Partition: p.index, Broker: p.route.Broker, Err: r.err}}
+		if r.reported = r.state; r.state == ReadBackUnavailable {
+			event.Kind = EventNoReadBack
+		}
+		p.engine.effects.Events = append(p.engine.effects.Events, event)
+	}
+}
+
+// beginProbe asks for the latest batch of one partition of each topic that wants it.
+func (b *broker[M]) beginProbe() {
+	e := b.engine
+	read := Read{Broker: b.conns[0].Broker, Probe: true, Wait: probeWait, MaxBytes: 1} // The first batch comes whole.
+	for _, t := range e.topicList {
+		i := slices.IndexFunc(t.partitions, func(p *Partition[M]) bool { return p.wantsProbe() && p.conn.broker == b })
+		if i < 0 {
+			continue
+		}
+		latest, ok := t.partitions[i].stream.Latest()
+		if !ok {
+			t.readBack.onFailed(errNoOffsets, e.now)
+			continue
+		}
+		t.readBack.probeAt = never
+		read.Partitions = append(read.Partitions, ReadPartition{
+			Topic: t.name, Partition: t.partitions[i].index, Offset: latest.Offset, Producer: latest.ID, First: true, Expected: latest,
+		})
+	}
+	if b.probing = len(read.Partitions) > 0; b.probing {
+		e.effects.Reads = append(e.effects.Reads, read)
+	}
+}
+
+func (p *Partition[M]) onProbed(asked *ReadPartition, response *ReadResponse) {
+	r, now := &p.topic.readBack, p.engine.now
+	intact := slices.ContainsFunc(response.Batches, func(found Logged) bool {
+		return found.BatchHeader == asked.Expected.BatchHeader && found.Records == asked.Expected.Records && found.Offset == asked.Offset
+	})
+	switch {
+	case !r.probeAt.Equal(never): // Something newer is known.
+	case response.Failure != ReadSucceeded:
+		r.onFailed(response.Err, now)
+	case intact:
+		r.onIntact(now)
+	case response.Next > asked.Offset && r.pause > 0: // Once, it may have been a truncation.
+		r.onRefused(errRebuilt, now)
+	case response.Next > asked.Offset:
+		r.onFailed(errRebuilt, now)
+	default:
+		r.onFailed(errNotReplicated, now)
+	}
+}

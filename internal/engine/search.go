@@ -1,0 +1,241 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/errcode"
+	"github.com/saramapipe/saramapipe/internal/ordering"
+)
+
+// This file looks in the log for the batches that may be written, before any is resent. A search
+// takes one read after another, from the last success to where the log ended when it began.
+
+const (
+	// searchBytes is how much a search reads of what others have written.
+	searchBytes = 64 << 20
+	// A read asks for as much as the batches in doubt take, since the link has carried that, within these bounds.
+	minReadBytes, maxReadBytes = 1 << 20, 16 << 20
+	// replicationWait is how long a read waits for the high watermark to move. It holds up its connection.
+	replicationWait = 100 * time.Millisecond
+	// maxFailedReads keeps a broker that takes batches but fails every read from being asked for ever.
+	maxFailedReads = 10
+)
+
+// Logged is what the log shows of a batch without its records.
+type Logged = ordering.Logged
+
+// Read asks a broker for the batch headers in partitions that it leads.
+type Read struct {
+	Broker int32
+	// Probe says that no record waits for it, so that it must not hold any up. Each partition then
+	// needs a Fetch of its own.
+	Probe bool
+	// Wait is how long the broker may wait for something to read, and MaxBytes how much it should send.
+	Wait       time.Duration
+	MaxBytes   int
+	Partitions []ReadPartition
+
+	began time.Time
+}
+
+// ReadPartition is one partition of a [Read].
+type ReadPartition struct {
+	Topic     string
+	Partition int32
+	Offset    int64
+	// Producer is the ID whose batches are wanted.
+	Producer int64
+	// First asks the caller to make sure that it may read the topic, and unless this is a probe, for
+	// [ReadResponse.LogEnd] and [ReadResponse.Durable].
+	First bool
+	// Expected is the batch that a probe should find.
+	Expected Logged
+
+	search *search
+}
+
+// ReadFailure is why a read has shown nothing.
+type ReadFailure uint8
+
+// The failures.
+const (
+	ReadSucceeded  ReadFailure = iota
+	ReadRefused                // the topic may not be read, or the broker serves no Fetch
+	ReadOutOfRange             // the log does not have the offset
+	ReadFailed                 // for a reason that passes, such as a change of leader
+	ReadUnanswered             // the Fetch got no response
+)
+
+// ReadResponse is what a [Read] has shown of one partition.
+type ReadResponse struct {
+	Failure ReadFailure
+	Err     error
+	// Batches are those of the producer, in the log's order.
+	Batches []Logged
+	// Next is the offset that follows the last batch of anyone's, and Bytes is how much has come.
+	Next  int64
+	Bytes int
+	// HighWatermark is how far the log can be read, and LogEnd how far it goes, or 0 if that is not known.
+	HighWatermark, LogEnd int64
+	// Durable says that nothing can be read before min.insync.replicas have it.
+	Durable bool
+}
+
+// search is where a partition's search stands.
+type search struct {
+	next, end int64
+	first     bool // the next read is, or follows one that failed
+	reading   bool
+	durable   bool
+	failures  int
+
+	bytesLeft       int
+	spent, stalling time.Duration // on reads that got further, and on those since that did not
+}
+
+// skipReadIfImpossible lets the stream go on without a search, or ends one that is no longer needed.
+func (p *Partition[M]) skipReadIfImpossible() {
+	if !p.stream.WantsRead() {
+		p.search = nil
+	} else if !p.topic.readBack.mayTry(p.engine.now) {
+		p.endSearch()
+	}
+}
+
+func (p *Partition[M]) endSearch() {
+	p.search = nil
+	p.stream.EndRead()
+}
+
+func (p *Partition[M]) wantsRead() bool {
+	return p.stream.InFlight() == 0 && p.stream.WantsRead() && (p.search == nil || !p.search.reading)
+}
+
+// beginRead asks for one read of all the connection's partitions that wait for one. It comes where
+// their resends would, so that an outage costs them the same retries either way.
+func (c *Conn[M]) beginRead() {
+	e := c.engine
+	if c.ready[demandRead] == 0 || c.broker.throttledUntil.After(e.now) {
+		return
+	}
+	read := Read{Broker: c.Broker, Wait: replicationWait, began: e.now}
+	var next *Partition[M]
+	for p := c.first; p != nil; p = next {
+		if next = p.next; p.queuedAs != demandRead {
+			continue
+		}
+		latest, _ := p.stream.Latest()
+		bytes := 0
+		for _, b := range p.stream.Unacked() {
+			bytes += b.size
+		}
+		if p.search == nil {
+			p.search = &search{next: latest.Offset + int64(latest.Records), first: true, bytesLeft: bytes + searchBytes}
+		}
+		s := p.search
+		if s.reading = true; s.first {
+			read.Wait = 0 // There may be nothing to wait for.
+		}
+		read.MaxBytes += bytes
+		read.Partitions = append(read.Partitions, ReadPartition{
+			Topic: p.topic.name, Partition: p.index, Offset: s.next, Producer: p.stream.ProducerID().ID, First: s.first, search: s,
+		})
+		c.setDemand(p, demandNone)
+	}
+	read.MaxBytes = min(max(read.MaxBytes, minReadBytes), maxReadBytes)
+	e.effects.Reads = append(e.effects.Reads, read)
+}
+
+// OnRead ends a read with one response for each of its partitions, in the same order.
+func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {
+	e.now = now
+	for i := range read.Partitions {
+		asked := &read.Partitions[i]
+		p := e.Partition(asked.Topic, asked.Partition)
+		before := p.topic.readBack.state
+		switch response := &responses[i]; {
+		case response.Failure == ReadRefused:
+			p.topic.readBack.onRefused(response.Err, now)
+		case read.Probe:
+			p.onProbed(asked, response)
+		case p.search == asked.search: // Otherwise its leader has changed, or its batches have their results.
+			p.onSearched(response, now.Sub(read.began))
+		}
+		if p.advance(); p.topic.readBack.state != before {
+			for _, sibling := range p.topic.partitions {
+				sibling.advance()
+			}
+		}
+	}
+	if read.Probe {
+		e.broker(read.Broker).beginProbe()
+	}
+}
+
+func (p *Partition[M]) onSearched(response *ReadResponse, took time.Duration) {
+	readBack, now := &p.topic.readBack, p.engine.now
+	p.search.reading = false
+	switch {
+	case response.Failure == ReadSucceeded:
+		p.takeHeaders(response, took)
+	case response.Failure == ReadOutOfRange:
+		p.endSearch()
+	case response.Failure == ReadUnanswered && readBack.state != ReadBackAvailable:
+		// Some proxies hang up on a Fetch, which would cost every partition on the connection its retries.
+		if readBack.mayTry(now) {
+			readBack.onFailed(response.Err, now)
+			readBack.barred = true
+		}
+	default:
+		p.retryRead(response.Err, errcode.RefreshAlways)
+	}
+}
+
+func (p *Partition[M]) takeHeaders(response *ReadResponse, took time.Duration) {
+	e, s := p.engine, p.search
+	if s.first {
+		s.first, s.end = false, max(s.end, response.LogEnd, response.HighWatermark)
+		s.durable = response.Durable || !e.opts.AllReplicas
+	}
+	unacked := len(p.stream.Unacked())
+	for _, found := range response.Batches {
+		if p.stream.OnLogged(found, s.durable) {
+			p.topic.readBack.onIntact(e.now)
+		}
+	}
+	if len(p.stream.Unacked()) < unacked {
+		p.noteProgress()
+		p.observeProgress()
+	}
+
+	if s.next = max(s.next, response.Next); s.next < response.HighWatermark || response.Bytes > 0 {
+		s.bytesLeft, s.spent, s.stalling = s.bytesLeft-response.Bytes, s.spent+took, 0
+	} else {
+		s.stalling += took
+	}
+	switch {
+	case !p.stream.WantsRead(), s.next >= s.end, s.bytesLeft <= 0, s.spent >= e.opts.RequestTimeout:
+		p.endSearch()
+	case !e.opts.AllReplicas && !p.stream.Overtaken() && s.stalling >= replicationWait:
+		p.endSearch() // A resend would be acknowledged without waiting for the replicas.
+	case s.stalling >= max(e.opts.ReplicationTimeout, replicationWait):
+		s.stalling = 0
+		p.retryRead(p.oldest().cause, errcode.RefreshNever) // So a resend would have timed out.
+	}
+}
+
+// retryRead counts a read as the failed attempt that a resend would have been. But no batch fails
+// for reads alone: its last attempt is a resend.
+func (p *Partition[M]) retryRead(cause error, refresh errcode.Refresh) {
+	s, spent := p.search, 0
+	for _, b := range p.batches() {
+		spent = max(spent, b.spentRetries())
+	}
+	if s.failures++; s.failures >= maxFailedReads || spent >= p.engine.opts.Retries {
+		p.endSearch()
+		return
+	}
+	s.first = true
+	p.countMissedAttempt(cause)
+	p.noteFailure(cause, refresh)
+}

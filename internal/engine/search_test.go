@@ -1,0 +1,212 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+)
+
+func reading(o *engine.Options) { o.NoReadBack = nil }
+
+func leaderAcks(o *engine.Options) { o.AllReplicas = false }
+
+// answerRead requires that a read is all that can happen now, and ends it.
+func (s *script) answerRead(response engine.ReadResponse) engine.Read {
+	s.t.Helper()
+	s.sends("")
+	require.Len(s.t, s.reads, 1)
+	read := s.reads[0]
+	s.reads = nil
+	s.wait(read.Wait)
+	s.OnRead(read, []engine.ReadResponse{response}, s.now)
+	s.collect()
+	return read
+}
+
+// logOf shows batches of one record, each at the offset that equals its sequence, in a log that ends at end.
+func logOf(end int64, sequences ...int32) engine.ReadResponse {
+	response := engine.ReadResponse{Next: end, HighWatermark: end, LogEnd: end, Durable: true, Bytes: len(sequences)}
+	for _, sequence := range sequences {
+		found := engine.Logged{BatchHeader: batchHeader(0, sequence), Records: 1}
+		found.Offset, found.AppendTime = int64(sequence), -1
+		response.Batches = append(response.Batches, found)
+	}
+	return response
+}
+
+func unreplicated(from, end int64) engine.ReadResponse {
+	return engine.ReadResponse{Next: from, HighWatermark: from, LogEnd: end, Durable: true}
+}
+
+func (s *script) readBack() engine.ReadBackState { return s.ReadBacks()[0].State }
+
+func TestTheLogIsProbedOnlyOnceFiveBatchesHoldAnotherBack(t *testing.T) {
+	s := newWarmScript(t, reading)
+	s.stream("abcde")
+	assert.Empty(t, s.reads)
+	assert.Equal(t, engine.ReadBackUntried, s.readBack())
+
+	s.append("fg")
+	assert.True(t, s.answerRead(logOf(1, 0)).Probe)
+	s.sends("f g")
+	assert.Equal(t, engine.ReadBackAvailable, s.readBack())
+}
+
+func TestAProbeThatFindsNoHeaderOfOursLeavesFiveBatches(t *testing.T) {
+	for name, c := range map[string]struct {
+		response engine.ReadResponse
+		pause    time.Duration
+	}{
+		"no READ":        {engine.ReadResponse{Failure: engine.ReadRefused, Err: errNoRead}, 5 * time.Minute},
+		"no response":    {engine.ReadResponse{Failure: engine.ReadUnanswered, Err: errConnectionLost}, time.Second},
+		"another header": {logOf(1), time.Second},
+		"not replicated": {unreplicated(0, 1), time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newWarmScript(t, reading)
+			s.append("abcdef")
+			s.sends("a b c d e")
+			s.answerRead(c.response)
+			s.wait(c.pause - ms)
+			s.append("g")
+			s.sends("")
+			assert.Empty(t, s.reads)
+			assert.Equal(t, engine.ReadBackUnavailable, s.readBack())
+
+			s.wait(ms)
+			s.append("h")
+			s.answerRead(logOf(1, 0))
+			s.sends("f g h")
+		})
+	}
+}
+
+func TestWhatTheLogShowsIsNotResent(t *testing.T) {
+	s := newWarmScript(t, reading)
+	s.stream("abc")
+	s.cut()
+	assert.Equal(t, int64(1), s.answerRead(logOf(3, 1, 2)).Partitions[0].Offset)
+	s.reports("a@1 b@2")
+	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 3)}, s.sends("c"))
+}
+
+func TestOnlyTheVeryHeaderCounts(t *testing.T) {
+	for name, alter := range map[string]func(*engine.Logged){
+		"epoch":    func(l *engine.Logged) { l.Epoch++ },
+		"sequence": func(l *engine.Logged) { l.Sequence++ },
+		"records":  func(l *engine.Logged) { l.Records++ },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newWarmScript(t, reading)
+			s.stream("a")
+			s.cut()
+			log := logOf(2, 1)
+			alter(&log.Batches[0])
+			s.answerRead(log)
+			s.reports("")
+			s.sends("a")
+		})
+	}
+}
+
+func TestASearchWaitsForWhatIsNotReplicatedYet(t *testing.T) {
+	s := newWarmScript(t, reading)
+	s.stream("a")
+	s.cut()
+	assert.Zero(t, s.answerRead(unreplicated(1, 2)).Wait)
+	assert.Positive(t, s.answerRead(unreplicated(1, 0)).Wait)
+	s.answerRead(logOf(2, 1))
+	s.reports("a@1")
+}
+
+func TestUnderLeaderAcksAResendDoesNotWaitForReplicas(t *testing.T) {
+	s := newWarmScript(t, reading, leaderAcks)
+	s.stream("a")
+	s.cut()
+	s.answerRead(unreplicated(1, 2))
+	s.answerRead(unreplicated(1, 0))
+	s.sends("a")
+}
+
+func TestASuccessWaitsWhileTheLogIsSearchedForTheBatchesBeforeIt(t *testing.T) {
+	s := newWarmScript(t, reading)
+	s.stream("abc")
+	s.refuse(kafkamodel.NotLeaderOrFollower, kafkamodel.NotLeaderOrFollower)
+	s.ack(3)
+	s.reports("")
+	s.recover()
+	s.answerRead(logOf(4, 2, 3))
+	s.reports("a? b@2 c@3")
+}
+
+// Before Kafka 3.7, a batch can be read that only the leader has.
+func TestWhatMayBeOnTooFewReplicasSucceedsOnlyBeforeAnAcknowledgedBatch(t *testing.T) {
+	s := newWarmScript(t, reading)
+	s.stream("abc")
+	s.cut()
+	log := logOf(4, 1, 2, 3)
+	log.Durable = false
+	s.answerRead(log)
+	s.sends("c")
+	s.ack(3)
+	s.reports("")
+	s.answerRead(log)
+	s.reports("a@1 b@2 c@3")
+}
+
+func TestAFailedReadCostsARetryButNeverTheLast(t *testing.T) {
+	s := newWarmScript(t, reading, retries(3))
+	s.stream("a")
+	s.cut()
+	for range 2 {
+		s.answerRead(engine.ReadResponse{Failure: engine.ReadFailed, Err: sarama.ErrNotLeaderForPartition})
+		s.recover()
+	}
+	s.answerRead(engine.ReadResponse{Failure: engine.ReadFailed, Err: sarama.ErrNotLeaderForPartition})
+	s.sends("a")
+	s.refuse(notWritten)
+	s.reports("a?")
+}
+
+func TestASearchEndsAtItsBounds(t *testing.T) {
+	for name, response := range map[string]engine.ReadResponse{
+		"READ withdrawn":  {Failure: engine.ReadRefused, Err: errNoRead},
+		"a deleted range": {Failure: engine.ReadOutOfRange},
+		"a hang-up":       {Failure: engine.ReadUnanswered, Err: errConnectionLost},
+		"too many bytes":  {Next: 1000, HighWatermark: 2000, Bytes: 65 << 20},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newWarmScript(t, reading)
+			s.stream("a")
+			s.cut()
+			s.answerRead(response)
+			s.sends("a")
+		})
+	}
+}
+
+// A broker that recognises a resend gives the stored batch's latest timestamp, which may equal ours by chance.
+func TestARecognisedResendHasTheBrokersTimestampOnlyIfTheTopicHasThose(t *testing.T) {
+	for name, c := range map[string]struct{ first, want int64 }{"CreateTime": {-1, -1}, "LogAppendTime": {5, 1000}} {
+		t.Run(name, func(t *testing.T) {
+			s := newWarmScript(t)
+			for _, appendTime := range []int64{c.first, 1000} {
+				s.age = s.now.Sub(time.UnixMilli(1000))
+				if s.stream("a"); appendTime == 1000 {
+					s.cut()
+					s.sends("a")
+				}
+				s.OnResponse(s.requests[0], []engine.PartitionResponse{{Offset: 1, AppendTime: appendTime}}, 0, s.now)
+				s.requests = nil
+				s.collect()
+			}
+			assert.Equal(t, c.want, s.effects.Results[0].AppendTime)
+		})
+	}
+}

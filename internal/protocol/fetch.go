@@ -1,0 +1,174 @@
+package protocol
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/errcode"
+	"github.com/saramapipe/saramapipe/internal/recordbatch"
+)
+
+// This file is the requests that read batch headers back from the log.
+
+const (
+	// firstAuthorizedMetadata is the first version that lists a topic's authorised operations.
+	firstAuthorizedMetadata = 8
+	// leaderFetch is the first version that serves zstd, and the last that only a leader answers.
+	leaderFetch = 10
+	// firstStrictFetch came with Kafka 3.7, which also stopped moving the high watermark
+	// while fewer than min.insync.replicas are in sync.
+	firstStrictFetch = 16
+	// listOffsetsVersion is that of Kafka 2.0.
+	listOffsetsVersion = 3
+	// debuggingReplica, as a replica ID, makes ListOffsets give the end of the log and not the high watermark.
+	debuggingReplica = -2
+)
+
+var (
+	errNoOperations = errors.New("the broker does not list the topic's authorised operations")
+	errNoRead       = errors.New("the principal may not READ the topic")
+)
+
+// CanReadBack returns why a config rules out reading the log, or nil.
+func CanReadBack(conf *sarama.Config) error {
+	if !conf.Version.IsAtLeast(sarama.V2_3_0_0) {
+		return fmt.Errorf("asking for the topic's authorised operations needs Version 2.3, not %v", conf.Version)
+	}
+	return nil
+}
+
+// AccessRequest asks what the principal may do with topics. Brokers do not log that as a denial.
+func AccessRequest(conf *sarama.Config, topics []string) *kmsg.MetadataRequest {
+	request := MetadataRequest(conf, topics)
+	request.Version = max(request.Version, firstAuthorizedMetadata)
+	request.AllowAutoTopicCreation, request.IncludeTopicAuthorizedOperations = false, true
+	return request
+}
+
+// Access returns the failure that a read must end with before its Fetch, if any. A read of a
+// partition with a single replica is durable.
+func Access(metadata *kmsg.MetadataResponse, asked *engine.ReadPartition) engine.ReadResponse {
+	i := slices.IndexFunc(metadata.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic != nil && *t.Topic == asked.Topic })
+	if i < 0 {
+		return readFailure(int16(sarama.ErrUnknownTopicOrPartition))
+	}
+	switch topic := &metadata.Topics[i]; {
+	case topic.ErrorCode != 0:
+		return readFailure(topic.ErrorCode)
+	case topic.AuthorizedOperations <= 0:
+		return engine.ReadResponse{Failure: engine.ReadRefused, Err: errNoOperations}
+	case topic.AuthorizedOperations&(1<<kmsg.ACLOperationRead|1<<kmsg.ACLOperationAll) == 0:
+		return engine.ReadResponse{Failure: engine.ReadRefused, Err: errNoRead}
+	default:
+		return engine.ReadResponse{Durable: slices.ContainsFunc(topic.Partitions, func(p kmsg.MetadataResponseTopicPartition) bool {
+			return p.Partition == asked.Partition && len(p.Replicas) == 1
+		})}
+	}
+}
+
+// HasStrictWatermark reports whether a broker lets nothing be read before min.insync.replicas have it.
+func (v Versions) HasStrictWatermark() bool { return v[kmsg.Fetch.Int16()].newest >= firstStrictFetch }
+
+// FetchRequest reads uncommitted records too, as a consumer without a session.
+func FetchRequest(read *engine.Read, partitions []*engine.ReadPartition) *kmsg.FetchRequest {
+	request := kmsg.NewPtrFetchRequest()
+	request.Version, request.MinBytes = leaderFetch, 1
+	request.MaxWaitMillis, request.MaxBytes = int32(read.Wait.Milliseconds()), int32(read.MaxBytes)
+	for _, asked := range partitions {
+		if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != asked.Topic {
+			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: asked.Topic})
+		}
+		p, topic := kmsg.NewFetchRequestTopicPartition(), &request.Topics[len(request.Topics)-1]
+		p.Partition, p.FetchOffset, p.PartitionMaxBytes = asked.Partition, asked.Offset, request.MaxBytes
+		topic.Partitions = append(topic.Partitions, p)
+	}
+	return request
+}
+
+// LogEndRequest asks where partitions end, with what is not replicated yet.
+func LogEndRequest(partitions []*engine.ReadPartition) *kmsg.ListOffsetsRequest {
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.Version, request.ReplicaID = listOffsetsVersion, debuggingReplica
+	for _, asked := range partitions {
+		if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != asked.Topic {
+			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: asked.Topic})
+		}
+		p, topic := kmsg.NewListOffsetsRequestTopicPartition(), &request.Topics[len(request.Topics)-1]
+		p.Partition, p.Timestamp = asked.Partition, sarama.OffsetNewest
+		topic.Partitions = append(topic.Partitions, p)
+	}
+	return request
+}
+
+// LogEnds returns the end of each partition's log, or 0 where the response has none.
+func LogEnds(response *kmsg.ListOffsetsResponse, partitions []*engine.ReadPartition) []int64 {
+	index, ends := indexOf(partitions), make([]int64, len(partitions))
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			if i, ok := index[partitionKey{topic: topic.Topic, partition: p.Partition}]; ok && p.ErrorCode == 0 {
+				ends[i] = max(p.Offset, 0)
+			}
+		}
+	}
+	return ends
+}
+
+// Fetched returns what a response shows of each partition. It keeps nothing of any record.
+func Fetched(response *kmsg.FetchResponse, partitions []*engine.ReadPartition) []engine.ReadResponse {
+	missing := engine.ReadResponse{Failure: engine.ReadFailed, Err: sarama.ErrIncompleteResponse}
+	if response.ErrorCode != 0 {
+		missing = readFailure(response.ErrorCode)
+	}
+	index, found := indexOf(partitions), slices.Repeat([]engine.ReadResponse{missing}, len(partitions))
+	for _, topic := range response.Topics {
+		for j := range topic.Partitions {
+			if i, ok := index[partitionKey{topic: topic.Topic, partition: topic.Partitions[j].Partition}]; ok {
+				found[i] = headersIn(&topic.Partitions[j], partitions[i])
+			}
+		}
+	}
+	return found
+}
+
+func headersIn(p *kmsg.FetchResponseTopicPartition, asked *engine.ReadPartition) engine.ReadResponse {
+	if p.ErrorCode != 0 {
+		return readFailure(p.ErrorCode)
+	}
+	found := engine.ReadResponse{Next: asked.Offset, Bytes: len(p.RecordBatches), HighWatermark: p.HighWatermark}
+	for h := range recordbatch.Headers(p.RecordBatches) {
+		if h.Offset >= p.HighWatermark {
+			break
+		}
+		if found.Next = max(found.Next, h.Offset+int64(h.Records)); h.Producer.ID == asked.Producer {
+			logged := engine.Logged{Records: h.Records}
+			logged.ID, logged.Epoch, logged.Sequence = h.Producer.ID, h.Producer.Epoch, h.Producer.Sequence
+			logged.Offset, logged.AppendTime = h.Offset, h.AppendTime
+			found.Batches = append(found.Batches, logged)
+		}
+	}
+	return found
+}
+
+func readFailure(code int16) engine.ReadResponse {
+	response := engine.ReadResponse{Failure: engine.ReadRefused, Err: sarama.KError(code)}
+	switch {
+	case sarama.KError(code) == sarama.ErrOffsetOutOfRange:
+		response.Failure = engine.ReadOutOfRange
+	case errcode.Retriable(errcode.Code(code)), sarama.KError(code) == sarama.ErrOffsetNotAvailable:
+		response.Failure = engine.ReadFailed
+	}
+	return response
+}
+
+func indexOf(partitions []*engine.ReadPartition) map[partitionKey]int {
+	index := make(map[partitionKey]int, len(partitions))
+	for i, asked := range partitions {
+		index[partitionKey{topic: asked.Topic, partition: asked.Partition}] = i
+	}
+	return index
+}
