@@ -35,7 +35,7 @@ func (f *fixture) threeAddresses(dialTime time.Duration) (addrs []string, dials 
 // versionsWith returns an ApiVersions response with the given ceilings. -1 leaves an API out.
 func versionsWith(ceilings map[kmsg.Key]int16) *kmsg.ApiVersionsResponse {
 	response := kmsg.NewPtrApiVersionsResponse()
-	for key := range kmsg.TxnOffsetCommit + 1 {
+	for key := range kmsg.DescribeTransactions + 1 {
 		newest, capped := ceilings[key]
 		if !capped {
 			newest = key.Request().MaxVersion()
@@ -240,7 +240,7 @@ func TestTopicsThatAreNotInUseAreKeptFreshToo(t *testing.T) {
 }
 
 func TestAProxyThatCapsAVersionGetsTheFirstTransactionProtocol(t *testing.T) {
-	for _, ceilings := range []map[kmsg.Key]int16{nil, {kmsg.Produce: 11}, {kmsg.EndTxn: 4}, {kmsg.TxnOffsetCommit: 4}} {
+	for _, ceilings := range []map[kmsg.Key]int16{nil, {kmsg.Produce: 11}, {kmsg.EndTxn: 4}, {kmsg.TxnOffsetCommit: 4}, {kmsg.DescribeTransactions: -1}} {
 		inBubble(t, func(f *fixture) {
 			f.idempotent()
 			f.conf.Version, f.conf.Producer.Transaction.ID = sarama.V4_0_0_0, "id"

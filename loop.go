@@ -70,10 +70,8 @@ type loop struct {
 	// unsentFailed says that the failed transaction's unsent records have been failed.
 	unsentFailed bool
 	// drained, if set, is closed once no request is in flight.
-	drained chan struct{}
-	// resultsHeld says that results wait for the coordinator to settle the status.
-	resultsHeld bool
-	txnStart    txnStart
+	drained  chan struct{}
+	txnStart txnStart
 }
 
 func newLoop(s *settings, opts engine.Options, directory *cluster.Directory) *loop {
@@ -301,9 +299,6 @@ func (l *loop) appendLocked(r *message.Record, accepted time.Time, open partitio
 func (l *loop) takeResults(q *resultQueue, spare []engineResult) (results []engineResult) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.resultsHeld {
-		return spare[:0]
-	}
 	results, q.results = q.results, spare[:0]
 	return results
 }

@@ -80,15 +80,6 @@ func (l *loop) settleTxnLocked(now time.Time) {
 		l.engine.FailUnsent(failure, now)
 		l.runEffectsLocked()
 	}
-	// Whoever gets a failure asks for the status next, and must not have to wait for it.
-	switch hold := l.txn.StatusInDoubt() && !l.closed; {
-	case hold && !l.resultsHeld:
-		l.resultsHeld = true
-		l.coordinatorWanted.Notify()
-	case !hold && l.resultsHeld:
-		l.resultsHeld = false
-		l.results.wake()
-	}
 }
 
 // enableTxn follows the first InitProducerId.
@@ -105,18 +96,6 @@ func (l *loop) txnStatus() sarama.ProducerTxnStatusFlag {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.txn.Status()
-}
-
-func (l *loop) statusInDoubt() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.txn.StatusInDoubt()
-}
-
-func (l *loop) needsRecovery() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.txn.NeedsRecovery()
 }
 
 func (l *loop) needsEpoch() bool {

@@ -44,12 +44,6 @@ func (qs *resultQueues) add(results []engineResult) {
 	}
 }
 
-// wake follows a time in which results were held.
-func (qs *resultQueues) wake() {
-	qs.successes.ready.Notify()
-	qs.failures.ready.Notify()
-}
-
 // deliverer is a goroutine that runs callbacks, so that no connection's reader ever waits
 // for the user.
 type deliverer struct {

@@ -21,7 +21,8 @@ func (p *Producer) IsTransactional() bool { return p.transactor != nil }
 
 // TxnStatus says where the transaction stands, with sarama's flags. After
 // ProducerTxnFlagAbortableError call AbortTxn; after ProducerTxnFlagFatalError,
-// such as when another producer has taken the transactional ID, shut down.
+// such as when another producer has taken the transactional ID or the
+// transaction has timed out, shut down.
 //
 // It never waits for the cluster.
 func (p *Producer) TxnStatus() sarama.ProducerTxnStatusFlag {
@@ -128,7 +129,7 @@ func (t *transactor) apply(outcome txn.Outcome) error {
 }
 
 // addPartitionsLoop is the goroutine that sends AddPartitionsToTxn, for which a
-// partition's first batch in each transaction waits, and that settles a status in doubt.
+// partition's first batch in each transaction waits.
 func (t *transactor) addPartitionsLoop() {
 	defer t.close()
 	for {
@@ -150,7 +151,6 @@ func (t *transactor) addPartitions() {
 	if partitions, err := t.loop.takePartitions(); err == nil && len(partitions) > 0 {
 		_ = t.apply(t.coordinator.AddPartitionsToTxn(t.ctx, partitions, t.loop.takePartitions))
 	}
-	t.settleStatus(t.ctx)
 }
 
 // close waits for the request under way, which ends with the producer's context.
@@ -160,26 +160,14 @@ func (t *transactor) close() {
 	t.coordinator.Close()
 }
 
-// settleStatus asks the coordinator what a refused epoch means, before the failure is
-// reported. Without a response in time the status is abortable, and an abort asks again.
-// It needs t.requests.
-func (t *transactor) settleStatus(ctx context.Context) {
-	if !t.loop.statusInDoubt() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, t.loop.settings.RequestTimeout)
-	defer cancel()
-	_ = t.apply(t.coordinator.Recover(ctx)) // The status is all that is asked for.
-}
-
 func (t *transactor) begin(ctx context.Context) error {
-	if err := t.bumpEpochIfNeeded(ctx); err != nil {
+	if err := t.renewEpochIfNeeded(ctx, false); err != nil {
 		return err
 	}
 	return t.loop.beginTxn()
 }
 
-func (t *transactor) bumpEpochIfNeeded(ctx context.Context) error {
+func (t *transactor) renewEpochIfNeeded(ctx context.Context, justEnded bool) error {
 	if !t.loop.needsEpoch() {
 		return nil
 	}
@@ -187,16 +175,16 @@ func (t *transactor) bumpEpochIfNeeded(ctx context.Context) error {
 		return err
 	}
 	defer t.requests.Unlock()
-	return t.apply(t.coordinator.InitProducerID(ctx))
+	return t.apply(t.coordinator.RenewEpoch(ctx, justEnded))
 }
 
 func (t *transactor) commit(ctx context.Context) error { return t.end(ctx, true) }
 func (t *transactor) abort(ctx context.Context) error  { return t.end(ctx, false) }
 
 func (t *transactor) end(ctx context.Context, commit bool) error {
-	err := t.drain(ctx, commit)
+	asked, err := false, t.drain(ctx, commit)
 	if err == nil {
-		err = t.sendEnd(ctx, commit)
+		asked, err = t.sendEnd(ctx, commit)
 	}
 	if err != nil {
 		if inDoubt := t.loop.endTxnFailed(err); inDoubt {
@@ -205,7 +193,7 @@ func (t *transactor) end(ctx context.Context, commit bool) error {
 		return err
 	}
 	// The transaction has ended whatever becomes of this. BeginTxn tries again.
-	if err := t.bumpEpochIfNeeded(ctx); err != nil {
+	if err := t.renewEpochIfNeeded(ctx, asked); err != nil {
 		t.log.Failure("renewing the epoch after a transaction failed", err)
 	}
 	return nil
@@ -224,34 +212,36 @@ func (t *transactor) drain(ctx context.Context, commit bool) error {
 	return nil
 }
 
-// sendEnd sends a commit's consumer offsets, and then EndTxn.
-func (t *transactor) sendEnd(ctx context.Context, commit bool) error {
+// sendEnd sends a commit's consumer offsets, and then EndTxn. It reports whether the
+// transaction needed that.
+func (t *transactor) sendEnd(ctx context.Context, commit bool) (asked bool, _ error) {
 	if err := t.requests.Lock(ctx); err != nil {
-		return err
+		return false, err
 	}
 	defer t.requests.Unlock()
-	defer t.settleStatus(ctx)
 
 	for offsets, found := t.loop.nextOffsets(); found; offsets, found = t.loop.nextOffsets() {
-		if t.protocol != txn.Implicit {
-			if err := t.apply(t.coordinator.AddOffsetsToTxn(ctx, offsets.Group.GroupID)); err != nil {
-				return err
-			}
-		}
-		if err := t.apply(t.coordinator.TxnOffsetCommit(ctx, offsets)); err != nil {
-			return err
+		if err := t.commitOffsets(ctx, offsets); err != nil {
+			return false, err
 		}
 	}
 	needsEndTxn, err := t.loop.decideTxn()
 	began := time.Now()
-	if err == nil && needsEndTxn && !t.loop.needsRecovery() {
+	if err == nil && needsEndTxn {
 		err = t.apply(t.coordinator.EndTxn(ctx, commit))
-	}
-	if t.loop.needsRecovery() { // That EndTxn may have been the first to be refused.
-		err = t.apply(t.coordinator.Recover(ctx))
 	}
 	if err == nil {
 		t.loop.txnEnded(time.Since(began))
 	}
-	return err
+	return needsEndTxn, err
+}
+
+// commitOffsets needs t.requests.
+func (t *transactor) commitOffsets(ctx context.Context, offsets txn.Offsets) error {
+	if t.protocol != txn.Implicit {
+		if err := t.apply(t.coordinator.AddOffsetsToTxn(ctx, offsets.Group.GroupID)); err != nil {
+			return err
+		}
+	}
+	return t.apply(t.coordinator.TxnOffsetCommit(ctx, offsets))
 }

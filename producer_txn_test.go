@@ -19,9 +19,8 @@ const txnRoundTrip = 70 * time.Millisecond
 
 // txnBroker gives a transaction's requests a round trip each, and counts them.
 type txnBroker struct {
-	mu      sync.Mutex
-	counts  map[kmsg.Key]int
-	replies map[kmsg.Key]mocks.Reply // in place of the usual ones
+	mu     sync.Mutex
+	counts map[kmsg.Key]int
 }
 
 func (b *txnBroker) takeCounts() map[kmsg.Key]int {
@@ -30,12 +29,6 @@ func (b *txnBroker) takeCounts() map[kmsg.Key]int {
 	counts := b.counts
 	b.counts = map[kmsg.Key]int{}
 	return counts
-}
-
-func (b *txnBroker) reply(key kmsg.Key, reply mocks.Reply) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.replies[key] = reply
 }
 
 // startTransactional returns a producer on a cluster with the given transaction.version.
@@ -50,26 +43,29 @@ func (f *fixture) transactional(version int16) *txnBroker {
 	f.idempotent()
 	f.conf.Version, f.conf.Producer.Transaction.ID = sarama.V4_0_0_0, "id"
 	f.conf.Producer.Partitioner = sarama.NewRoundRobinPartitioner
-	b := &txnBroker{counts: map[kmsg.Key]int{}, replies: map[kmsg.Key]mocks.Reply{}}
+	b := &txnBroker{counts: map[kmsg.Key]int{}}
 	f.broker.Script(func(request kmsg.Request) (reply mocks.Reply) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		switch key := kmsg.Key(request.Key()); key {
 		case kmsg.ApiVersions:
-			versions := versionsWith(nil)
-			versions.ApiKeys = append(versions.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: kmsg.DescribeTransactions.Int16()})
-			versions.FinalizedFeaturesEpoch = 1
-			versions.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: "transaction.version", MaxVersionLevel: version}}
-			reply.Response = versions
+			reply.Response = txnVersions(version)
 		case kmsg.AddPartitionsToTxn, kmsg.Produce, kmsg.EndTxn, kmsg.DescribeTransactions:
 			b.counts[key]++
-			reply = b.replies[key]
 			reply.Delay = txnRoundTrip
 		default:
 		}
 		return reply
 	})
 	return b
+}
+
+// txnVersions is the ApiVersions response of a cluster with the given transaction.version.
+func txnVersions(version int16) *kmsg.ApiVersionsResponse {
+	versions := versionsWith(nil)
+	versions.FinalizedFeaturesEpoch = 1
+	versions.FinalizedFeatures = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: "transaction.version", MaxVersionLevel: version}}
+	return versions
 }
 
 // transact returns the time that a transaction took, and that of its
@@ -132,72 +128,5 @@ func TestSendMessagesIsNotHeldAtTheStartOfATransaction(t *testing.T) {
 			require.NoError(f, p.CommitTxn())
 		}
 		assert.Equal(f, txnRoundTrip, took)
-	})
-}
-
-func TestShutdownDoesNotWaitForTheCoordinatorToSettleTheStatus(t *testing.T) {
-	inBubble(t, func(f *fixture) {
-		p, broker := f.startTransactional(2)
-		broker.reply(kmsg.Produce, mocks.Reply{Err: sarama.ErrInvalidProducerEpoch})
-		broker.reply(kmsg.EndTxn, mocks.Reply{Drop: true})
-		require.NoError(f, p.BeginTxn(f.Context()))
-		require.NoError(f, p.Produce(f.Context(), numbered(0), nil))
-		time.Sleep(2 * txnRoundTrip)
-
-		began := time.Now()
-		require.NoError(f, p.Shutdown(f.Context()))
-		assert.Zero(f, time.Since(began))
-	})
-}
-
-func TestTxnStatusIsSettledBeforeARefusedEpochIsReported(t *testing.T) {
-	const abortable, fatal = sarama.ProducerTxnFlagAbortableError, sarama.ProducerTxnFlagFatalError
-	for name, c := range map[string]struct {
-		abort mocks.Reply
-		want  sarama.ProducerTxnStatusFlag
-	}{
-		"after a timeout":   {mocks.Reply{}, abortable},
-		"after a successor": {mocks.Reply{Err: sarama.ErrProducerFenced}, fatal},
-		"without an answer": {mocks.Reply{Drop: true}, abortable},
-	} {
-		t.Run(name, func(t *testing.T) {
-			inBubble(t, func(f *fixture) {
-				p, broker := f.startTransactional(2)
-				defer func() { require.NoError(f, p.Shutdown(f.Context())) }()
-				broker.reply(kmsg.Produce, mocks.Reply{Err: sarama.ErrInvalidProducerEpoch})
-				broker.reply(kmsg.EndTxn, c.abort)
-				require.NoError(f, p.BeginTxn(f.Context()))
-				results := make(chan error, 2)
-				send := func() {
-					require.NoError(f, p.Produce(f.Context(), numbered(0), func(_ *sarama.ProducerMessage, err error) { results <- err }))
-				}
-				status := func() sarama.ProducerTxnStatusFlag {
-					began := time.Now()
-					defer func() { assert.Zero(f, time.Since(began)) }()
-					return p.TxnStatus()
-				}
-
-				send()
-				time.Sleep(txnRoundTrip * 3 / 2)
-				assert.Equal(f, sarama.ProducerTxnFlagInTransaction, status(), "while the coordinator is asked")
-				send()
-				for range 2 {
-					assert.ErrorIs(f, <-results, sarama.ErrInvalidProducerEpoch)
-					assert.Equal(f, sarama.ProducerTxnFlagInError|c.want, status())
-				}
-			})
-		})
-	}
-}
-
-func TestTxnStatusIsSettledBeforeARefusedCommitReturns(t *testing.T) {
-	inBubble(t, func(f *fixture) {
-		p, broker := f.startTransactional(2)
-		defer func() { require.NoError(f, p.Shutdown(f.Context())) }()
-		broker.reply(kmsg.EndTxn, mocks.Reply{Err: sarama.ErrProducerFenced})
-		require.NoError(f, p.BeginTxn(f.Context()))
-		require.NoError(f, p.Produce(f.Context(), numbered(0), nil))
-		require.ErrorIs(f, p.CommitTxn(f.Context()), sarama.ErrProducerFenced)
-		assert.Equal(f, sarama.ProducerTxnFlagInError|sarama.ProducerTxnFlagFatalError, p.TxnStatus())
 	})
 }

@@ -8,25 +8,35 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/audit"
 )
 
-// txnTimeout is waited out once, and must still leave time for the next transaction.
+// txnTimeout is waited out, and must still leave time for a send.
 const txnTimeout = 5 * time.Second
+
+// Each of these has the coordinator abort the open transaction.
+var endings = map[string]func(*txnFixture){
+	"its timeout": func(*txnFixture) {},
+	"a successor": func(f *txnFixture) { f.successor() },
+	// Until the successor asks again, the coordinator's state is the same as after a timeout.
+	"a successor's first attempt": func(f *txnFixture) {
+		request := kmsg.NewPtrInitProducerIDRequest()
+		request.TransactionalID, request.TransactionTimeoutMillis = &f.Topic, 1000
+		response, err := request.RequestWith(f.Ctx, f.otherClient())
+		require.NoError(f.T, err)
+		require.Equal(f.T, sarama.ErrConcurrentTransactions, sarama.KError(response.ErrorCode))
+	},
+}
 
 // Each of these is how a producer finds out that the coordinator has aborted its transaction.
 var discoveries = map[string]func(*txnFixture) error{
 	"a commit":                    func(f *txnFixture) error { return f.Producer.CommitTxn(f.Ctx) },
+	"an abort":                    func(f *txnFixture) error { return f.Producer.AbortTxn(f.Ctx) },
 	"a send":                      func(f *txnFixture) error { return f.errorOfSend(0) },
 	"a send to another partition": func(f *txnFixture) error { return f.errorOfSend(1) },
-	"a send and a commit": func(f *txnFixture) error {
-		f.write(0, 1)
-		return f.Producer.CommitTxn(f.Ctx)
-	},
 	"an offset commit": func(f *txnFixture) error {
 		offsets := map[string][]*sarama.PartitionOffsetMetadata{f.Topic: {{Offset: 1}}}
 		require.NoError(f.T, f.Producer.AddOffsetsToTxn(offsets, sarama.NewConsumerGroupMetadata(f.Topic)))
@@ -40,91 +50,63 @@ func (f *txnFixture) errorOfSend(partition int32) error {
 	return d.err
 }
 
-func TestTxnStatusSaysWhetherAnAbortWillWork(t *testing.T) {
+func TestATransactionThatTheCoordinatorHasAbortedIsFatal(t *testing.T) {
 	t.Parallel()
 	harness.NeedsKafka(t)
-	for _, cause := range []string{"its timeout", "a successor"} {
+	for cause, end := range endings {
 		for name, discover := range discoveries {
 			parallel(t, fmt.Sprintf("ended by %s, found by %s", cause, name), func(t *testing.T) {
 				underBothProtocols(t, 2, func(t *testing.T, f *txnFixture) {
-					timesOut := cause == "its timeout"
-					if timesOut {
+					if cause == "its timeout" {
 						f.Conf.Producer.Transaction.Timeout = txnTimeout
 					}
 					f.start()
+					inits := f.requestCount(kmsg.InitProducerID)
 					f.begin()
 					f.succeed(f.write(0, 1)...)
-					id := f.attempts()[0]
-					if !timesOut {
-						f.successor()
-					}
+					end(f)
 					f.awaitAbortMarker()
 
-					require.Error(t, discover(f))
-					if f.Producer.TxnStatus() == txnAbortable {
-						require.True(t, timesOut, "a producer goes on beside its successor")
-						f.abort()
-						f.commitOne()
-						return
-					}
+					var code sarama.KError
+					require.ErrorAs(t, discover(f), &code)
+					assert.Contains(t, []sarama.KError{sarama.ErrProducerFenced, sarama.ErrInvalidProducerEpoch, sarama.ErrInvalidTxnState}, code)
 					assert.Equal(t, txnFatal, f.Producer.TxnStatus())
-					assert.False(t, timesOut && f.implicit(), "an abort would have worked")
+					assert.Equal(t, inits, f.requestCount(kmsg.InitProducerID))
 					f.settle(audit.NotWritten)
-					f.requireFenced(id.ProducerID, id.Epoch)
 				})
 			})
 		}
 	}
 }
 
-func TestAnAbortAfterTheTimeoutWorksIfTheCoordinatorAllows(t *testing.T) {
+func TestSaramaCannotGoOnAfterTheTimeoutEither(t *testing.T) {
 	t.Parallel()
 	harness.NeedsKafka(t)
-	underBothProtocols(t, 1, func(_ *testing.T, f *txnFixture) {
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
 		f.Conf.Producer.Transaction.Timeout = txnTimeout
-		f.start()
-		f.begin()
-		f.succeed(f.write(0, 1)...)
-		id := f.attempts()[0]
+		producer, err := sarama.NewSyncProducer(f.Cluster.Addrs(), f.Conf)
+		require.NoError(t, err)
+		defer func() { assert.NoError(t, producer.Close()) }()
+		send := func() error { return producer.SendMessages([]*sarama.ProducerMessage{f.track(f.Message(0)).msg}) }
+		require.NoError(t, producer.BeginTxn())
+		require.NoError(t, send())
 		f.awaitAbortMarker()
 
-		err := f.Producer.AbortTxn(f.Ctx)
+		require.Error(t, send())
+		require.Error(t, producer.AbortTxn())
+		assert.Equal(t, txnFatal, producer.TxnStatus())
 		f.settle(audit.NotWritten)
-		if err != nil {
-			f.requireFenced(id.ProducerID, id.Epoch)
-			return
-		}
-		f.commitOne()
 	})
 }
 
 // awaitAbortMarker waits until partition 0 has no open transaction.
 func (f *txnFixture) awaitAbortMarker() {
 	f.T.Helper()
-	admin := kadm.NewClient(f.otherClient())
+	admin := f.admin()
 	f.Poll("the coordinator to abort", func() bool {
 		offsets, err := admin.ListCommittedOffsets(f.Ctx, f.Topic)
 		require.NoError(f.T, err)
 		stable, _ := offsets.Lookup(f.Topic, 0)
 		return stable.Offset > 0
 	})
-}
-
-// requireFenced shows that the coordinator would not have let the producer renew its
-// epoch. Under the first protocol, whether it does after a timeout depends on its release.
-func (f *txnFixture) requireFenced(id int64, epoch int16) {
-	f.T.Helper()
-	if f.Cluster.Before(3, 0) {
-		return // Without DescribeTransactions the producer does not try.
-	}
-	client := f.otherClient()
-	request := kmsg.InitProducerIDRequest{TransactionalID: &f.Topic, TransactionTimeoutMillis: 1000, ProducerID: id, ProducerEpoch: epoch}
-	var code sarama.KError
-	f.Poll("the coordinator to decide", func() bool {
-		response, err := request.RequestWith(f.Ctx, client)
-		require.NoError(f.T, err)
-		code = sarama.KError(response.ErrorCode)
-		return code != sarama.ErrConcurrentTransactions
-	})
-	assert.Contains(f.T, []sarama.KError{sarama.ErrProducerFenced, sarama.ErrInvalidProducerEpoch}, code)
 }

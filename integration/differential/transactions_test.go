@@ -294,7 +294,7 @@ var transactionPrograms = []program{
 			s.transactional()
 			s.conf.Version = sarama.V4_0_0_0
 			versions := kmsg.NewPtrApiVersionsResponse()
-			for key := range kmsg.TxnOffsetCommit.Int16() + 1 {
+			for key := range kmsg.DescribeTransactions.Int16() + 1 {
 				versions.ApiKeys = append(versions.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key, MaxVersion: kmsg.RequestForKey(key).MaxVersion()})
 			}
 			versions.FinalizedFeaturesEpoch = 1
@@ -342,7 +342,7 @@ func refusalPrograms() (programs []program) {
 			if key == kmsg.TxnOffsetCommit && code == sarama.ErrUnknownProducerID {
 				p.differs = []difference{{"Unknown producer ID", "commit", "Fatal", "Abortable"}, {"Unknown producer ID", "abort", "Fatal", "ok"}}
 			}
-			if key == kmsg.Produce && code == sarama.ErrInvalidProducerEpoch { // The mock broker renews no epoch.
+			if key == kmsg.Produce && code == sarama.ErrInvalidProducerEpoch { // Kafka would refuse sarama's abort too.
 				p.differs = []difference{
 					{"Refused epoch", "send", "Abortable", "Fatal"}, {"Refused epoch", "commit", "Abortable", "Fatal"}, {"Refused epoch", "abort", "ok", "Fatal"},
 				}

@@ -28,6 +28,8 @@ type Client struct {
 
 	protocol txn.Protocol
 	id       engine.ProducerID
+	// mayHaveRaised says that an abort or an InitProducerId of ours may have ended id's epoch.
+	mayHaveRaised bool
 }
 
 // conn leads to the coordinator for key. Its zero value leads nowhere.
@@ -79,48 +81,67 @@ type call struct {
 	exhausted error
 }
 
-// do repeats a call until it succeeds, is refused, or runs out of retries.
-func (c *Client) do(ctx context.Context, call call) (response kmsg.Response, outcome txn.Outcome) {
-	outcome.Request = call.kind
-	var request kmsg.Request
-	attempt := func() (_ retry.Next, err error) {
-		if request, err = call.request(); err != nil {
-			return retry.Stop, err
-		}
-		conn, code, err := c.connect(ctx, call.group)
-		if conn != nil {
-			if response, err = conn.Do(ctx, request); err != nil {
-				outcome.Unanswered = true
-			} else {
-				code = call.code(response)
-			}
-			if err != nil || txn.NeedsFindCoordinator(code) {
-				conn.drop()
-			}
-		}
+// attempts is what a call has come to so far.
+type attempts struct {
+	txn.Outcome
+	key      kmsg.Key // of the latest request
+	response kmsg.Response
+}
 
-		switch {
-		case err == nil && code == sarama.ErrNoError:
-			if call.complete != nil && !call.complete(response) {
-				return retry.Again, sarama.Wrap(call.exhausted, sarama.ErrIncompleteResponse)
-			}
-			return retry.Stop, nil
-		case ctx.Err() != nil:
-			return retry.Stop, context.Cause(ctx)
-		case errors.Is(err, sarama.ErrUnsupportedVersion):
-			code = sarama.ErrUnsupportedVersion
-		case err != nil:
-			return retry.Again, err
-		case txn.Retriable(code):
-			return retryAfter(code, call.exhausted)
-		}
-		outcome.Refused = code
-		return retry.Stop, code
-	}
+// do repeats a call until it succeeds, is refused, or runs out of retries.
+func (c *Client) do(ctx context.Context, call call) (kmsg.Response, txn.Outcome) {
+	return c.repeat(ctx, call.kind, func(a *attempts) (retry.Next, error) { return c.attempt(ctx, call, a) })
+}
+
+// repeat is do for attempts that take more than one request.
+func (c *Client) repeat(ctx context.Context, kind txn.Request, attempt func(*attempts) (retry.Next, error)) (kmsg.Response, txn.Outcome) {
+	a := attempts{Outcome: txn.Outcome{Request: kind}}
 	watch := c.conf.Watch("")
 	defer watch.End()
-	outcome.Err = c.policy.Do(ctx, attempt, func(err error) { watch.Retrying(kmsg.Key(request.Key()), err) })
-	return response, outcome
+	a.Err = c.policy.Do(ctx, func() (retry.Next, error) { return attempt(&a) }, func(err error) { watch.Retrying(a.key, err) })
+	return a.response, a.Outcome
+}
+
+// attempt sends a call's request once.
+func (c *Client) attempt(ctx context.Context, call call, a *attempts) (retry.Next, error) {
+	request, err := call.request()
+	if err != nil {
+		return retry.Stop, err
+	}
+	a.key = kmsg.Key(request.Key())
+	conn, code, err := c.connect(ctx, call.group)
+	if conn != nil {
+		if a.response, err = conn.Do(ctx, request); err == nil {
+			code = call.code(a.response)
+		}
+		switch {
+		case errors.Is(err, sarama.ErrUnsupportedVersion): // It was not sent.
+			code, err = sarama.ErrUnsupportedVersion, nil
+		case err != nil:
+			a.Unanswered = true
+			conn.drop()
+		case txn.NeedsFindCoordinator(code):
+			conn.drop()
+		}
+	}
+
+	switch {
+	case err == nil && code == sarama.ErrNoError:
+		if call.complete != nil && !call.complete(a.response) {
+			return retry.Again, sarama.Wrap(call.exhausted, sarama.ErrIncompleteResponse)
+		}
+		return retry.Stop, nil
+	case ctx.Err() != nil:
+		return retry.Stop, context.Cause(ctx)
+	case errors.Is(err, sarama.ErrUnsupportedVersion):
+		code = sarama.ErrUnsupportedVersion
+	case err != nil:
+		return retry.Again, err
+	case txn.Retriable(code):
+		return retryAfter(code, call.exhausted)
+	}
+	a.Refused = code
+	return retry.Stop, code
 }
 
 // retryAfter returns what follows a retriable code, and the error if nothing does.

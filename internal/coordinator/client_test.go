@@ -27,12 +27,12 @@ type fixture struct {
 	client *coordinator.Client
 
 	// script has the outcomes of the next requests but FindCoordinator: an error code,
-	// or any other error for no response. Later ones succeed.
+	// nil for a success, or any other error for no response. Later ones succeed.
 	script    []error
 	requests  []kmsg.Request
 	found     []string // the keys of FindCoordinator
 	epoch     int16
-	described kmsg.DescribeTransactionsResponseTransactionState
+	described []kmsg.DescribeTransactionsResponseTransactionState
 	features  []kmsg.ApiVersionsResponseFinalizedFeature
 }
 
@@ -62,20 +62,20 @@ func (f *fixture) Do(_ context.Context, request kmsg.Request) (kmsg.Response, er
 		next := f.script[0]
 		f.script = f.script[1:]
 		var isCode bool
-		if code, isCode = errors.AsType[sarama.KError](next); !isCode {
+		if code, isCode = errors.AsType[sarama.KError](next); next != nil && (!isCode || code == sarama.ErrUnsupportedVersion) {
 			return nil, next
 		}
 	}
 	switch r := response.(type) {
 	case *kmsg.ApiVersionsResponse:
 		r.FinalizedFeatures = f.features
-		for _, key := range []kmsg.Key{kmsg.Produce, kmsg.EndTxn, kmsg.TxnOffsetCommit} {
+		for _, key := range []kmsg.Key{kmsg.Produce, kmsg.EndTxn, kmsg.TxnOffsetCommit, kmsg.DescribeTransactions} {
 			r.ApiKeys = append(r.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MaxVersion: key.Request().MaxVersion()})
 		}
 	case *kmsg.InitProducerIDResponse:
 		r.ErrorCode, r.ProducerID, r.ProducerEpoch = int16(code), 7, f.epoch
 	case *kmsg.DescribeTransactionsResponse:
-		r.TransactionStates = append(r.TransactionStates, f.described)
+		r.TransactionStates = f.described
 	case *kmsg.EndTxnResponse:
 		r.ErrorCode, r.ProducerID, r.ProducerEpoch = int16(code), 7, f.epoch
 	case *kmsg.AddPartitionsToTxnResponse:
@@ -126,7 +126,7 @@ func TestTheProtocolDecidesWhetherEndTxnGivesAnEpoch(t *testing.T) {
 		f.epoch = 1
 		require.True(f, f.client.EndTxn(f.Context(), true).NewEpoch)
 		f.epoch = -1
-		require.Equal(f, txn.Outcome{Request: txn.EndTxn, BadEpoch: true}, f.client.EndTxn(f.Context(), true))
+		require.Equal(f, txn.Outcome{Request: txn.EndTxn, NeedsEpoch: true}, f.client.EndTxn(f.Context(), true))
 		require.Equal(f, engine.ProducerID{ID: 7, Epoch: 1}, f.client.ProducerID())
 	})
 }
@@ -200,23 +200,90 @@ func TestOffsetsGoToTheirGroupsCoordinator(t *testing.T) {
 	})
 }
 
-func TestARecoveryRenewsTheEpochOnlyAfterATimeout(t *testing.T) {
+func (f *fixture) describe(state string, epoch int16, code sarama.KError) {
+	f.described = []kmsg.DescribeTransactionsResponseTransactionState{{State: state, ProducerID: 7, ProducerEpoch: epoch, ErrorCode: int16(code)}}
+}
+
+func (f *fixture) keys() (keys []kmsg.Key) {
+	for _, request := range f.requests {
+		keys = append(keys, kmsg.Key(request.Key()))
+	}
+	return keys
+}
+
+func TestARenewalIsRepeatedOnlyWhileTheIDMayBeOurs(t *testing.T) {
 	for name, c := range map[string]struct {
-		state            string
-		described, given int16
-		requests         int
-		want             sarama.KError
+		state      string
+		epoch      int16
+		code, want sarama.KError
 	}{
-		"a timeout":                 {"CompleteAbort", 1, 1, 2, sarama.ErrNoError},
-		"a successor":               {"Empty", 1, 1, 1, sarama.ErrProducerFenced},
-		"a successor's abort":       {"CompleteAbort", 2, 1, 1, sarama.ErrProducerFenced},
-		"a successor comes between": {"CompleteAbort", 1, 3, 2, sarama.ErrProducerFenced},
+		"nothing has changed":          {state: "CompleteAbort"},
+		"the first attempt was served": {state: "Empty", epoch: 1},
+		"a successor is writing":       {state: "Ongoing", epoch: 1, want: sarama.ErrProducerFenced},
+		"a successor has committed":    {state: "CompleteCommit", epoch: 1, want: sarama.ErrProducerFenced},
+		"a later successor":            {state: "Empty", epoch: 2, want: sarama.ErrProducerFenced},
+		"the ID has expired":           {code: 105, want: sarama.ErrInvalidProducerIDMapping},
 	} {
 		explicit(t, func(f *fixture) {
-			f.described = kmsg.DescribeTransactionsResponseTransactionState{State: c.state, ProducerID: 7, ProducerEpoch: c.described}
-			f.epoch = c.given
-			require.Equal(f, c.want, f.client.Recover(f.Context()).Refused, name)
-			require.Len(f, f.requests, c.requests, name)
+			f.describe(c.state, c.epoch, c.code)
+			f.script = []error{io.EOF}
+			want := []kmsg.Key{kmsg.InitProducerID, kmsg.DescribeTransactions}
+			if c.want == sarama.ErrNoError {
+				want = append(want, kmsg.InitProducerID)
+			}
+			require.Equal(f, c.want, f.client.RenewEpoch(f.Context(), true).Refused, name)
+			require.Equal(f, want, f.keys(), name)
+		})
+	}
+}
+
+func TestAnEpochIsRenewedWhereTheOwnerCannotBeChecked(t *testing.T) {
+	for name, prepare := range map[string]func(*fixture){
+		"the broker lacks the request": func(f *fixture) { f.script = []error{sarama.ErrUnsupportedVersion} },
+		"it describes nothing":         func(*fixture) {},
+		"it may lack the request": func(f *fixture) {
+			f.conf.ApiVersionsRequest, f.conf.Version = false, sarama.V2_8_0_0
+			f.describe("Ongoing", 5, sarama.ErrNoError) // A check would fail.
+		},
+	} {
+		explicit(t, func(f *fixture) {
+			prepare(f)
+			require.Equal(f, txn.Outcome{Request: txn.InitProducerID, NewEpoch: true}, f.client.RenewEpoch(f.Context(), false), name)
+		})
+	}
+}
+
+func TestAnAbortThatFindsAnotherUnderWayDoesNotClaimIt(t *testing.T) {
+	for first, want := range map[error]sarama.KError{io.EOF: sarama.ErrNoError, sarama.ErrConcurrentTransactions: sarama.ErrProducerFenced} {
+		inBubble(t, sarama.V4_0_0_0, 2, txn.Implicit, func(f *fixture) {
+			f.describe("Ongoing", 0, sarama.ErrNoError)
+			f.script = []error{nil, first}
+			ctx, cancel := context.WithTimeout(f.Context(), time.Millisecond) // ends before the retry
+			defer cancel()
+			require.ErrorIs(f, f.client.EndTxn(ctx, false).Err, context.DeadlineExceeded)
+			f.describe("CompleteAbort", 1, sarama.ErrNoError)
+			require.Equal(f, want, f.client.EndTxn(f.Context(), false).Refused, first)
+		})
+	}
+}
+
+func TestAnAbortUnderTheSecondProtocolNeedsAnOpenTransactionOfOurs(t *testing.T) {
+	const fenced = sarama.ErrProducerFenced
+	for name, c := range map[string]struct {
+		state string
+		epoch int16
+		want  txn.Outcome
+	}{
+		"it is open":              {"Ongoing", 0, txn.Outcome{NewEpoch: true}},
+		"it was never opened":     {"CompleteCommit", 0, txn.Outcome{NeedsEpoch: true}},
+		"it is committed":         {"CompleteCommit", 1, txn.Outcome{Err: sarama.ErrInvalidTxnState, Refused: sarama.ErrInvalidTxnState}},
+		"someone else aborted it": {"CompleteAbort", 1, txn.Outcome{Err: fenced, Refused: fenced}},
+	} {
+		inBubble(t, sarama.V4_0_0_0, 2, txn.Implicit, func(f *fixture) {
+			f.describe(c.state, c.epoch, sarama.ErrNoError)
+			c.want.Request = txn.EndTxn
+			require.Equal(f, c.want, f.client.EndTxn(f.Context(), false), name)
+			require.Equal(f, c.want.NewEpoch, slices.Contains(f.keys(), kmsg.EndTxn), name)
 		})
 	}
 }

@@ -20,9 +20,9 @@ const firstBumpingInit = 3
 // Init takes over the transactional ID, which fences its earlier owner, and finds
 // out which protocol the cluster speaks. It precedes every other request.
 func (c *Client) Init(ctx context.Context) (txn.Protocol, error) {
-	version, outcome := c.initProducerID(ctx)
-	switch {
-	case outcome.Err != nil || version < firstBumpingInit:
+	response, outcome := c.do(ctx, c.initProducerID())
+	switch outcome = c.adoptGiven(response, outcome); {
+	case outcome.Err != nil || response.GetVersion() < firstBumpingInit:
 		c.protocol = txn.FixedEpoch
 		return c.protocol, outcome.Err
 	case !c.conf.Sarama.Version.IsAtLeast(sarama.V4_0_0_0) || !c.conf.Sarama.ApiVersionsRequest:
@@ -30,7 +30,7 @@ func (c *Client) Init(ctx context.Context) (txn.Protocol, error) {
 		return c.protocol, nil
 	}
 
-	response, outcome := c.do(ctx, call{
+	response, outcome = c.do(ctx, call{
 		request: func() (kmsg.Request, error) {
 			return protocol.APIVersionsRequest(3), nil
 		},
@@ -44,20 +44,15 @@ func (c *Client) Init(ctx context.Context) (txn.Protocol, error) {
 }
 
 func offersImplicit(response *kmsg.ApiVersionsResponse) bool {
-	return protocol.VersionsIn(response).AllowImplicitTxn() &&
+	versions := protocol.VersionsIn(response)
+	return versions.AllowImplicitTxn() && versions.Lists(kmsg.DescribeTransactions) &&
 		slices.ContainsFunc(response.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
 			return f.Name == "transaction.version" && f.MaxVersionLevel >= 2
 		})
 }
 
-// InitProducerID gets the next epoch.
-func (c *Client) InitProducerID(ctx context.Context) txn.Outcome {
-	_, outcome := c.initProducerID(ctx)
-	return outcome
-}
-
-func (c *Client) initProducerID(ctx context.Context) (version int16, _ txn.Outcome) {
-	response, outcome := c.do(ctx, call{
+func (c *Client) initProducerID() call {
+	return call{
 		kind: txn.InitProducerID,
 		request: func() (kmsg.Request, error) {
 			return &kmsg.InitProducerIDRequest{
@@ -69,20 +64,23 @@ func (c *Client) initProducerID(ctx context.Context) (version int16, _ txn.Outco
 			}, nil
 		},
 		code: func(r kmsg.Response) sarama.KError { return sarama.KError(r.(*kmsg.InitProducerIDResponse).ErrorCode) },
-	})
-	if outcome.Err != nil {
-		return 0, outcome
 	}
-	given := response.(*kmsg.InitProducerIDResponse)
-	outcome.Err = c.setProducerID(given.ProducerID, given.ProducerEpoch)
-	outcome.NewEpoch = outcome.Err == nil
-	return given.Version, outcome
+}
+
+// adoptGiven takes the epoch from an InitProducerId response.
+func (c *Client) adoptGiven(response kmsg.Response, outcome txn.Outcome) txn.Outcome {
+	if outcome.Err == nil {
+		given := response.(*kmsg.InitProducerIDResponse)
+		outcome.Err = c.setProducerID(given.ProducerID, given.ProducerEpoch)
+		outcome.NewEpoch = outcome.Err == nil
+	}
+	return outcome
 }
 
 func (c *Client) setProducerID(producerID int64, epoch int16) error {
 	id, err := protocol.ProducerID(producerID, epoch)
 	if err == nil {
-		c.id = id
+		c.id, c.mayHaveRaised = id, false
 	}
 	return err
 }
@@ -190,8 +188,22 @@ func txnOffsetCommitCodes(response kmsg.Response) (codes partitionCodes) {
 
 // EndTxn commits or aborts.
 func (c *Client) EndTxn(ctx context.Context, commit bool) txn.Outcome {
-	retriable := false
-	response, outcome := c.do(ctx, call{
+	if c.protocol == txn.Implicit && !commit {
+		return c.abortImplicit(ctx)
+	}
+	end, retriable := c.endTxn(commit), false
+	end.code = func(r kmsg.Response) sarama.KError {
+		retriable = retriable || txn.Retriable(endTxnCode(r))
+		return endTxnCode(r)
+	}
+	response, outcome := c.do(ctx, end)
+	// A coordinator may log the decision and then still return a retriable code.
+	outcome.MayHaveCommitted = commit && (retriable || outcome.Unanswered)
+	return c.adoptReturned(response, outcome)
+}
+
+func (c *Client) endTxn(commit bool) call {
+	return call{
 		kind: txn.EndTxn,
 		request: func() (kmsg.Request, error) {
 			return &kmsg.EndTxnRequest{
@@ -199,20 +211,22 @@ func (c *Client) EndTxn(ctx context.Context, commit bool) txn.Outcome {
 				TransactionalID: c.txnID, ProducerID: c.id.ID, ProducerEpoch: c.id.Epoch, Commit: commit,
 			}, nil
 		},
-		code: func(r kmsg.Response) sarama.KError {
-			code := sarama.KError(r.(*kmsg.EndTxnResponse).ErrorCode)
-			retriable = retriable || txn.Retriable(code)
-			return code
-		},
-	})
-	// A coordinator may log the decision and then still return a retriable code.
-	outcome.MayHaveCommitted = commit && (retriable || outcome.Unanswered)
+		code: endTxnCode,
+	}
+}
+
+func endTxnCode(r kmsg.Response) sarama.KError {
+	return sarama.KError(r.(*kmsg.EndTxnResponse).ErrorCode)
+}
+
+// adoptReturned takes the epoch from an EndTxn response whose version has one.
+func (c *Client) adoptReturned(response kmsg.Response, outcome txn.Outcome) txn.Outcome {
 	if outcome.Err != nil {
 		return outcome
 	}
 	if ended := response.(*kmsg.EndTxnResponse); ended.Version >= protocol.FirstImplicitEndTxn {
 		err := c.setProducerID(ended.ProducerID, ended.ProducerEpoch)
-		if outcome.NewEpoch, outcome.BadEpoch = err == nil, err != nil; err != nil {
+		if outcome.NewEpoch, outcome.NeedsEpoch = err == nil, err != nil; err != nil {
 			c.conf.Log.Debugf("EndTxn gave no usable epoch: %v", err)
 		}
 	}

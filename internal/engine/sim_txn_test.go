@@ -59,14 +59,7 @@ func (w *world) inTransaction(action func()) {
 	case !w.plan.options.Transactional || t.current != nil && !t.current.ended:
 		action()
 	case t.state.NeedsEpoch():
-		w.reach(pathEpochRenewed)
-		old := t.id.Epoch
-		w.callCoordinator("InitProducerId", func() (int16, kafkamodel.Code) { return t.coordinator.InitProducerID(old) },
-			func(epoch int16, code kafkamodel.Code) {
-				w.requireAccepted("InitProducerId", code)
-				w.adoptEpoch(txn.InitProducerID, epoch)
-				w.inTransaction(action)
-			})
+		w.renewEpoch(func() { w.inTransaction(action) })
 	case t.state.Begin() == nil:
 		w.tracef("begin transaction")
 		t.current, t.failedUnsent = new(transaction), false
@@ -161,6 +154,8 @@ func (w *world) endTransaction(commit bool, next func()) {
 			w.endTransaction(false, next)
 		case err != nil:
 			w.violatef("the transaction cannot be aborted: %v", err)
+		case t.state.NeedsEndTxn() && !commit && w.plan.protocol == txn.Implicit:
+			w.abortIfOpen(next)
 		case t.state.NeedsEndTxn():
 			w.sendEndTxn(commit, next)
 		default:
@@ -169,6 +164,35 @@ func (w *world) endTransaction(commit bool, next func()) {
 		}
 	}
 	w.setFlushing(true)
+}
+
+// abortIfOpen sends no EndTxn if the coordinator has no transaction, which a late write may yet open.
+func (w *world) abortIfOpen(next func()) {
+	t := &w.txn
+	w.After(w.plan.rtt/2, func() {
+		_, state := t.coordinator.Describe()
+		w.After(w.plan.rtt/2, func() {
+			if state == "Ongoing" {
+				w.sendEndTxn(false, next)
+				return
+			}
+			t.current.decided = true
+			_ = t.apply(txn.Outcome{Request: txn.EndTxn, NeedsEpoch: true}) // A success has no error.
+			w.noteEnded(false)
+			w.renewEpoch(next)
+		})
+	})
+}
+
+func (w *world) renewEpoch(next func()) {
+	t, old := &w.txn, w.txn.id.Epoch
+	w.reach(pathEpochRenewed)
+	w.callCoordinator("InitProducerId", func() (int16, kafkamodel.Code) { return t.coordinator.InitProducerID(old) },
+		func(epoch int16, code kafkamodel.Code) {
+			w.requireAccepted("InitProducerId", code)
+			w.adoptEpoch(txn.InitProducerID, epoch)
+			next()
+		})
 }
 
 func (w *world) sendEndTxn(commit bool, next func()) {
@@ -210,7 +234,7 @@ func (w *world) requireAccepted(request string, code kafkamodel.Code) {
 }
 
 // callCoordinator repeats a request until it has a final response. An attempt that gets none may be served much
-// later, except where an epoch cannot be renewed to fence it, which is a stated limit.
+// later, except where no new epoch can fence it, which is a stated limit.
 func (w *world) callCoordinator(request string, serve func() (int16, kafkamodel.Code), done func(int16, kafkamodel.Code)) {
 	t, oneWay := &w.txn, w.plan.rtt/2
 	served := func() (int16, kafkamodel.Code) {
@@ -227,7 +251,7 @@ func (w *world) callCoordinator(request string, serve func() (int16, kafkamodel.
 		w.storm.budget--
 		w.tracef("FAULT %s goes unanswered", request)
 		delay := oneWay
-		if w.plan.protocol != txn.FixedEpoch && w.percent(60) {
+		if w.plan.protocol != txn.FixedEpoch && request != "InitProducerId" && w.percent(60) {
 			w.reach(pathLateCoordinatorRequest)
 			delay += w.roundTrips(12)
 		}

@@ -9,8 +9,12 @@ import (
 )
 
 // failsProducer reports whether a record's error rules out any further transaction.
+// A refused epoch does: the coordinator raises it both after a timeout and for a successor,
+// and nothing tells the two apart.
 func failsProducer(code sarama.KError) bool {
 	return slices.Contains([]sarama.KError{
+		sarama.ErrInvalidProducerEpoch,               // INVALID_PRODUCER_EPOCH
+		sarama.ErrProducerFenced,                     // PRODUCER_FENCED
 		sarama.ErrInvalidProducerIDMapping,           // INVALID_PRODUCER_ID_MAPPING
 		sarama.ErrTransactionalIDAuthorizationFailed, // TRANSACTIONAL_ID_AUTHORIZATION_FAILED
 		sarama.ErrClusterAuthorizationFailed,         // CLUSTER_AUTHORIZATION_FAILED

@@ -16,9 +16,6 @@ const (
 	AddOffsetsToTxn
 	TxnOffsetCommit
 	EndTxn
-	// Recover asks whether the producer still owns its ID, after its epoch was refused.
-	// A success leaves the transaction aborted.
-	Recover
 )
 
 // Outcome is how a request has ended, over all of its attempts.
@@ -34,24 +31,21 @@ type Outcome struct {
 	Unanswered bool
 	// MayHaveCommitted says that an attempt of EndTxn may have committed, whatever Err is.
 	MayHaveCommitted bool
-	// NewEpoch says that the response gave a new epoch, and BadEpoch that an EndTxn
-	// response should have and did not.
-	NewEpoch, BadEpoch bool
+	// NewEpoch says that the response gave a new epoch, and NeedsEpoch that a transaction
+	// under [Implicit] has ended without one.
+	NewEpoch, NeedsEpoch bool
 }
 
 // Apply takes in an outcome, and returns its error if that matters.
 func (s *State) Apply(o Outcome) error {
-	if o.Request == Recover {
-		return s.applyRecovery(o)
-	}
-	// A coordinator recognises the repeat of an InitProducerId. Any other late request
-	// could act on the next transaction.
+	// A late request could act on the next transaction. A new epoch prevents that for all but
+	// InitProducerId, which can at worst abort it.
 	s.unanswered = s.unanswered || o.Unanswered && o.Request != InitProducerID
 	s.commitInDoubt = s.commitInDoubt || o.MayHaveCommitted
 	if o.NewEpoch { // It fences whatever is still on its way.
 		s.sequenceGap, s.unanswered = false, false
 	}
-	s.sequenceGap = s.sequenceGap || o.BadEpoch
+	s.sequenceGap = s.sequenceGap || o.NeedsEpoch
 
 	switch {
 	case o.Err == nil && (o.Request == AddPartitionsToTxn || o.Request == AddOffsetsToTxn):
@@ -63,8 +57,6 @@ func (s *State) Apply(o Outcome) error {
 	case o.Refused == sarama.ErrNoError:
 	case o.Request == InitProducerID:
 		s.Fatal(o.Refused)
-	case s.showsStaleEpoch(o):
-		s.epochRefused(o.Refused)
 	default:
 		if o.Request == EndTxn && s.status == aborting {
 			s.Fatal(o.Refused) // A refused abort has no remedy.
@@ -75,18 +67,6 @@ func (s *State) Apply(o Outcome) error {
 		s.MessageFailed(o.Err) // The records that wait for it cannot be sent.
 	}
 	return o.Err
-}
-
-// showsStaleEpoch reports whether a refusal leaves it to a [Recover] request to decide.
-func (s *State) showsStaleEpoch(o Outcome) bool {
-	switch {
-	case s.Protocol != Implicit || o.Request != EndTxn:
-		return meansStaleEpoch(o.Refused)
-	case s.status == aborting:
-		return false // Under Implicit, this was that request.
-	}
-	// The coordinator takes the commit for a repeat of its own abort, with the wrong result.
-	return o.Refused == sarama.ErrInvalidTxnState
 }
 
 // nothingToAbort reports whether err, from an abort, is an INVALID_TXN_STATE which

@@ -53,7 +53,7 @@ func TestARequestThatMayYetArriveCallsForANewEpoch(t *testing.T) {
 		{txn.Outcome{Request: txn.EndTxn}, false},
 		{txn.Outcome{Request: txn.EndTxn, Unanswered: true}, true},
 		{txn.Outcome{Request: txn.EndTxn, Unanswered: true, NewEpoch: true}, false},
-		{txn.Outcome{Request: txn.EndTxn, BadEpoch: true}, true},
+		{txn.Outcome{Request: txn.EndTxn, NeedsEpoch: true}, true},
 		{txn.Outcome{Request: txn.InitProducerID, Unanswered: true}, false},
 	} {
 		s := begun(t)
@@ -63,35 +63,24 @@ func TestARequestThatMayYetArriveCallsForANewEpoch(t *testing.T) {
 	}
 }
 
-func TestARefusedEpochIsSettledByARecovery(t *testing.T) {
-	const fenced = sarama.ErrProducerFenced
-	s := begun(t)
-	s.MessageFailed(sarama.ErrInvalidProducerEpoch)
-	require.True(t, s.StatusInDoubt())
-	require.Error(t, s.Apply(txn.Outcome{Request: txn.Recover, Err: io.EOF}))
-	require.False(t, s.StatusInDoubt(), "a status waits only once")
-	require.NoError(t, s.Close(false))
-	require.True(t, s.NeedsRecovery())
-	require.NoError(t, s.Apply(txn.Outcome{Request: txn.Recover}))
-	s.MessageFailed(sarama.ErrInvalidProducerEpoch) // a batch that was still in flight
-	require.False(t, s.NeedsRecovery())
-	s.Ended()
-	require.True(t, s.NeedsEpoch())
-
-	s = begun(t)
-	s.MessageFailed(fenced)
-	require.Equal(t, fenced, s.Apply(refusal(txn.Recover, fenced)))
-	require.NotZero(t, s.Status()&sarama.ProducerTxnFlagFatalError)
-}
-
-func TestARefusedEpochIsFatalWhereNoRecoveryIsSafe(t *testing.T) {
-	for protocol, inDoubt := range map[txn.Protocol]bool{txn.FixedEpoch: false, txn.Explicit: true} {
-		s := txn.New(protocol)
-		require.NoError(t, s.Begin())
-		require.NoError(t, s.Close(true))
-		outcome := refusal(txn.EndTxn, sarama.ErrProducerFenced)
-		outcome.MayHaveCommitted = inDoubt
-		require.Error(t, s.Apply(outcome))
-		require.NotZero(t, s.Status()&sarama.ProducerTxnFlagFatalError)
+func TestARefusedEpochIsFatal(t *testing.T) {
+	for _, protocol := range []txn.Protocol{txn.FixedEpoch, txn.Explicit, txn.Implicit} {
+		for _, code := range []sarama.KError{sarama.ErrInvalidProducerEpoch, sarama.ErrProducerFenced} {
+			refusals := []func(*txn.State){func(s *txn.State) { s.MessageFailed(code) }}
+			for request := range txn.EndTxn + 1 {
+				refusals = append(refusals, func(s *txn.State) { require.Error(t, s.Apply(refusal(request, code))) })
+			}
+			for _, refuse := range refusals {
+				s := txn.New(protocol)
+				require.NoError(t, s.Begin())
+				s.MessageFailed(io.EOF)
+				refuse(s)
+				require.NoError(t, s.Close(false))
+				require.Equal(t, code, s.Decide())
+				s.Ended()
+				require.False(t, s.NeedsEpoch())
+				require.Error(t, s.Begin())
+			}
+		}
 	}
 }

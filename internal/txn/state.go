@@ -60,25 +60,16 @@ type transaction struct {
 	mayBeOpen, isOpen bool
 	decided           bool // it is too late for a refused message to matter
 	commitInDoubt     bool
-
-	recovery  recovery
-	staleCode sarama.KError                // what made a recovery due
-	shown     sarama.ProducerTxnStatusFlag // the status until the coordinator has been asked
 }
 
 // New returns the state of a producer that has its producer ID.
 func New(protocol Protocol) *State { return &State{Protocol: protocol, status: ready} }
 
-// Status returns sarama's flags. They show a refused epoch only once it is known what follows from it.
-func (s *State) Status() sarama.ProducerTxnStatusFlag {
-	if s.StatusInDoubt() {
-		return s.shown
-	}
-	return s.status
-}
+// Status returns sarama's flags.
+func (s *State) Status() sarama.ProducerTxnStatusFlag { return s.status }
 
 // IsOpen reports whether messages and offsets may be added.
-func (s *State) IsOpen() bool { return s.Status() == open }
+func (s *State) IsOpen() bool { return s.status == open }
 
 // Failure returns why the transaction cannot commit, or nil.
 func (s *State) Failure() error { return s.failure }
@@ -121,8 +112,6 @@ func (s *State) TakePartitions() (partitions []Partition) {
 // MessageFailed notes a result. Any failure keeps the transaction from committing.
 func (s *State) MessageFailed(err error) {
 	switch code, _ := errors.AsType[sarama.KError](err); {
-	case meansStaleEpoch(code):
-		s.epochRefused(code)
 	case failsProducer(code):
 		s.Fatal(err)
 	default:
@@ -164,8 +153,6 @@ func (s *State) Close(commit bool) error {
 	switch {
 	case s.status == ready:
 		return sarama.ErrTransitionNotAllowed
-	case s.StatusInDoubt() && s.shown == open && commit:
-		s.shown = committing
 	case s.status == fatalFail, s.status == abortableFail && commit:
 	case commit:
 		s.status = committing
@@ -188,7 +175,7 @@ func (s *State) Decide() error {
 // repeated as it is, and the status has to ask for the repeat of an abort.
 func (s *State) EndFailed(err error) {
 	if s.status == aborting {
-		s.status, s.shown, s.failure = abortableFail, aborting, cmp.Or(s.failure, err)
+		s.status, s.failure = abortableFail, cmp.Or(s.failure, err)
 	}
 }
 
