@@ -393,16 +393,29 @@ func (c *endsInTheQueue) Err() error {
 	return nil
 }
 
-// hungUpConn is a socket whose peer has closed it. Our own close overtakes each write.
+// hungUpConn is a socket whose peer hangs up as the second request is written. Our own close
+// overtakes that write.
 type hungUpConn struct {
-	net.Conn
+	deafConn
+	writes int
 	closed chan struct{}
 }
 
-func (c hungUpConn) Read([]byte) (int, error) { return 0, io.EOF }
-func (c hungUpConn) Close() error             { close(c.closed); return c.Conn.Close() }
+func (c *hungUpConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if err != nil {
+		err = io.EOF
+	}
+	return n, err
+}
 
-func (c hungUpConn) Write([]byte) (int, error) {
+func (c *hungUpConn) Close() error { close(c.closed); return nil }
+
+func (c *hungUpConn) Write(p []byte) (int, error) {
+	if c.writes++; c.writes == 1 {
+		return c.Conn.Write(p)
+	}
+	_ = c.Conn.Close()
 	<-c.closed
 	return 0, net.ErrClosed
 }
@@ -416,21 +429,22 @@ type clientWith struct {
 func (c clientWith) Config() *sarama.Config { return c.conf }
 
 func TestAHangUpIsNotHiddenByOurOwnClose(t *testing.T) {
-	for _, handshake := range []bool{true, false} {
-		inBubble(t, func(f *fixture) {
-			conf := *f.conf
-			conf.ApiVersionsRequest = handshake
-			conf.Net.Proxy.Dialer = dialFunc(func() (net.Conn, error) {
-				conn, err := f.broker.Dial("", "")
-				return hungUpConn{conn, make(chan struct{})}, err
-			})
-			b, err := f.pipe.NewAsyncBroker(clientWith{f.client(), &conf}, mocks.BrokerID)
-			require.NoError(f, err)
-			defer func() { require.NoError(f, b.Close()) }()
-			_, err = b.Do(f.Context(), ping())
-			require.Equal(f, io.EOF, err)
+	inBubble(t, func(f *fixture) {
+		conf := *f.conf
+		conf.ApiVersionsRequest = false
+		conf.Net.Proxy.Dialer = dialFunc(func() (net.Conn, error) {
+			conn, err := f.broker.Dial("", "")
+			return &hungUpConn{deafConn: deafConn{conn}, closed: make(chan struct{})}, err
 		})
-	}
+		b, err := f.pipe.NewAsyncBroker(clientWith{f.client(), &conf}, mocks.BrokerID)
+		require.NoError(f, err)
+		defer func() { require.NoError(f, b.Close()) }()
+		_, err = b.Do(f.Context(), ping())
+		require.NoError(f, err)
+		synctest.Wait()
+		_, err = b.Do(f.Context(), ping())
+		require.Equal(f, io.EOF, err)
+	})
 }
 
 func TestManyGoroutinesEachGetTheirOwnAnswers(t *testing.T) {

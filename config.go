@@ -154,6 +154,8 @@ type settings struct {
 	sarama  *sarama.Config
 	log     logging.Logger
 	metrics *metrics.Registry
+	// readTimeouts is shared by the connections that have a [readGate].
+	readTimeouts readTimeouts
 
 	// For a producer only:
 	codec *recordbatch.Codec

@@ -86,6 +86,13 @@ func (q *inflightQueue) status() (count int, throttledUntil time.Time) {
 	return q.count, q.throttledUntil
 }
 
+// awaitsResponse reports whether some call in flight has been written to its end.
+func (q *inflightQueue) awaitsResponse() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.count > 1 || q.count == 1 && q.writeDeadline.IsZero()
+}
+
 // responseTime returns how long a request that is written now would wait for its
 // response, if it and those in flight each take as long as the latest.
 func (q *inflightQueue) responseTime() time.Duration {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,6 +42,7 @@ type pipeline struct {
 	timeouts  timeouts
 	formatter *kmsg.RequestFormatter
 	inFlight  inflightQueue
+	gate      *readGate    // nil on a plain TCP connection
 	wake      syncx.Signal // wakes the writer
 	// handshake is set while one runs, and then gets every frame.
 	handshake atomic.Pointer[handshake.Handshake]
@@ -78,6 +80,9 @@ func startPipeline(ctx context.Context, sock *socket.Socket, s *settings, m *met
 		wake:      wake,
 		startedAt: time.Now(),
 	}
+	if sock.IsWrapped() {
+		p.gate = &readGate{conn: sock, timeouts: &s.readTimeouts, due: p.awaitsResponse, changed: syncx.NewSignal()}
+	}
 	p.ctx, p.fail = context.WithCancelCause(ctx)
 	p.helpers.Go(func() { p.fail(p.readLoop()) })
 	p.helpers.Go(func() {
@@ -112,6 +117,7 @@ func (p *pipeline) writeLoop(source requestSource) error {
 	timer := time.NewTimer(p.settings.IdleTimeout)
 	defer timer.Stop()
 	lastBusy := time.Now()
+	p.gate.open()
 
 	for p.ctx.Err() == nil {
 		now := time.Now()
@@ -190,13 +196,12 @@ func (p *pipeline) send(c *call, frame []byte, uploaded int) {
 	}
 	written := false
 	if usable {
-		n, err := p.socket.Write(frame)
+		n, err := p.writeBytes(frame)
 		p.metrics.RequestWritten(key, uploaded+n)
 		if written = err == nil; !written {
 			p.fail(err)
 		}
 	}
-	p.inFlight.writeEnded()
 
 	switch {
 	case awaited:
@@ -206,6 +211,27 @@ func (p *pipeline) send(c *call, frame []byte, uploaded int) {
 		p.finish(c, context.Cause(p.ctx))
 	}
 }
+
+// writeBytes is every write to the socket. It stops the write's clock.
+func (p *pipeline) writeBytes(bytes []byte) (int, error) {
+	p.gate.beginWrite()
+	defer p.gate.endWrite()
+	defer p.inFlight.writeEnded()
+	return p.socket.Write(bytes)
+}
+
+func (p *pipeline) awaitsResponse() bool {
+	h := p.handshake.Load()
+	return h != nil && h.AwaitsFrame() || p.inFlight.awaitsResponse()
+}
+
+// handshakeSocket is the socket as a handshake writes to it.
+type handshakeSocket struct {
+	net.Conn
+	pipeline *pipeline
+}
+
+func (s handshakeSocket) Write(frame []byte) (int, error) { return s.pipeline.writeBytes(frame) }
 
 func (p *pipeline) encode(c *call, frame *protocol.Buffer) error {
 	if c.scratch != nil {
@@ -245,7 +271,9 @@ func (p *pipeline) runHandshake(early kmsg.Request) (err error) {
 	}
 	h := handshake.New(p.outer, handshake.Params{
 		Config:      p.settings.sarama,
-		Socket:      p.socket,
+		Socket:      handshakeSocket{p.socket, p},
+		OnRead:      p.gate.responseDue,
+		Metrics:     p.metrics,
 		Address:     p.socket.Address,
 		Alive:       p.ctx,
 		StepTimeout: p.timeouts.response,
@@ -290,7 +318,7 @@ func (p *pipeline) readLoop() error {
 	r := bufio.NewReader(p.socket)
 	for {
 		// Whether a frame is for a handshake can be told only once it has begun.
-		if _, err := r.Peek(1); err != nil {
+		if err := p.gate.peek(p.ctx, r); err != nil {
 			return err
 		}
 		if p.handshakeRTT.Load() == 0 {

@@ -36,9 +36,8 @@ func (p *pipeline) writeAllButLast(c *call) (last byte, uploaded int, err error)
 		return 0, 0, err
 	}
 	setCorrelationID(frame.Bytes, p.inFlight.beginUpload(c, time.Now(), p.timeouts))
-	defer p.inFlight.writeEnded()
 	end := len(frame.Bytes) - 1
-	uploaded, err = p.socket.Write(frame.Bytes[:end])
+	uploaded, err = p.writeBytes(frame.Bytes[:end])
 	return frame.Bytes[end], uploaded, err
 }
 

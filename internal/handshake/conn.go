@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -21,6 +22,7 @@ type conn struct {
 	params  Params
 	ctx     context.Context
 	frames  chan []byte
+	awaited atomic.Int32  // 1 from a wait for frames until Deliver has served it
 	timeout *time.Timer   // restarted by each request
 	early   kmsg.Response // to Params.Early
 
@@ -66,12 +68,32 @@ func (c *conn) Write(frame []byte) (int, error) {
 		// If the reader has failed, we have closed the socket ourselves, and err says only that.
 		err = cmp.Or(context.Cause(c.params.Alive), err)
 	}
+	c.countRequests(frame[:n])
 	return n, c.fail(err)
+}
+
+// countRequests gives no key to ApiVersions, or to a login with bare tokens, as sarama gives none.
+func (c *conn) countRequests(frames []byte) {
+	conf := c.params.Config
+	for c.params.Metrics != nil && len(frames) >= protocol.SizeBytes {
+		size, key := min(protocol.SizeBytes+int(binary.BigEndian.Uint32(frames)), len(frames)), int16(-1)
+		if size >= protocol.RequestCorrelationAt && (!conf.Net.SASL.Enable || usesSASLAuthenticate(conf)) {
+			key = int16(binary.BigEndian.Uint16(frames[protocol.SizeBytes:]))
+		}
+		if key == kmsg.ApiVersions.Int16() {
+			key = -1
+		}
+		c.params.Metrics.HandshakeWritten(key, size)
+		frames = frames[size:]
+	}
 }
 
 func (c *conn) Read(p []byte) (int, error) {
 	if n, err := c.readUnread(p); n > 0 || err != nil {
 		return n, err
+	}
+	if c.awaited.Add(1); c.params.OnRead != nil {
+		c.params.OnRead()
 	}
 	select {
 	case frame := <-c.frames:
@@ -141,6 +163,9 @@ func (c *conn) noteResponse(frame []byte) {
 	defer c.mu.Unlock()
 	c.unread = frame
 	e := c.pending
+	if c.params.Metrics != nil {
+		c.params.Metrics.HandshakeRead(len(frame), time.Since(e.sentAt))
+	}
 	if e.request == nil || len(frame) < protocol.ResponseHeaderBytes || protocol.CorrelationID(frame) == earlyID {
 		return
 	}

@@ -35,6 +35,10 @@ type Params struct {
 	Config *sarama.Config
 	// Socket is written to, but never read or closed.
 	Socket net.Conn
+	// OnRead, if set, is called when [Handshake.AwaitsFrame] may have become true.
+	OnRead func()
+	// Metrics, if set, is told of what passes the socket.
+	Metrics Metrics
 	// Address is what was dialled. Kerberos takes the host from it.
 	Address string
 	// Alive ends, with the cause, once the socket's reader has failed.
@@ -48,6 +52,13 @@ type Params struct {
 	// Early, if set, shares the round trip of ApiVersions, so its version must be one that the
 	// broker is known to take. A broker takes no such request ahead of a SASL login.
 	Early kmsg.Request
+}
+
+// Metrics counts the requests of a handshake, since sarama's own counts go nowhere.
+type Metrics interface {
+	// HandshakeWritten gets the API key under which sarama would count the request, or -1.
+	HandshakeWritten(key int16, size int)
+	HandshakeRead(size int, latency time.Duration)
 }
 
 // Handshake is one run of ApiVersions and SASL, with nothing else in flight.
@@ -76,11 +87,15 @@ func New(ctx context.Context, p Params) *Handshake {
 func (h *Handshake) Deliver(frame []byte) error {
 	select {
 	case h.conn.frames <- frame:
+		h.conn.awaited.Add(-1)
 		return nil
 	case <-h.conn.ctx.Done():
 		return protocol.DecodingError("the broker sent a frame that the handshake did not ask for")
 	}
 }
+
+// AwaitsFrame reports whether the handshake is waiting for Deliver.
+func (h *Handshake) AwaitsFrame() bool { return h.conn.awaited.Load() > 0 }
 
 // Run returns the new session. It does not wait past the context or the timeout
 // for the user's callbacks, such as a token provider.

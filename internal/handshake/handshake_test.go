@@ -124,3 +124,18 @@ func TestAFailedHandshakeNamesItsCause(t *testing.T) {
 	_, err = lost.run(p)
 	require.Equal(t, io.ErrClosedPipe, err)
 }
+
+// closedSocket is one that we have closed ourselves, because its reader failed.
+type closedSocket struct{ net.Conn }
+
+func (closedSocket) Write([]byte) (int, error) { return 0, net.ErrClosed }
+
+func TestAHangUpIsNotHiddenByOurOwnClose(t *testing.T) {
+	b := &fakeBroker{}
+	params := b.params(t)
+	alive, fail := context.WithCancelCause(t.Context())
+	fail(io.EOF)
+	params.Socket, params.Alive = closedSocket{}, alive
+	_, err := b.run(params)
+	require.Equal(t, io.EOF, err)
+}

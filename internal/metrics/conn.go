@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +13,10 @@ import (
 type Conn struct {
 	registry *Registry
 	names    atomic.Pointer[connScopes]
+
+	mu sync.Mutex // guards earlyKeys
+	// earlyKeys counts the handshakes' requests by API key while the broker is not known.
+	earlyKeys map[int16]int64
 }
 
 type connScopes struct {
@@ -35,8 +40,10 @@ func NewConn(r *Registry, brokerID int32) *Conn {
 	return c
 }
 
-// Identify has the requests from now on count for a broker too.
+// Identify has the requests from now on count for a broker too. So does the login that they rely on.
 func (m *Conn) Identify(brokerID int32) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	next := new(connScopes)
 	defer m.names.Store(next)
 	if m.registry == nil {
@@ -46,6 +53,10 @@ func (m *Conn) Identify(brokerID int32) {
 	if brokerID != NoBroker {
 		suffixes = append(suffixes, forBroker(brokerID))
 		next.throttle = "throttle-time-in-ms" + forBroker(brokerID)
+		for key, count := range m.earlyKeys {
+			m.keyMeter(key, forBroker(brokerID)).Mark(count)
+		}
+		m.earlyKeys = nil
 	}
 	for _, s := range suffixes {
 		next.scopes = append(next.scopes, connNames{
@@ -89,7 +100,7 @@ func (m *Conn) RequestBegan(now time.Time) Request {
 	return request
 }
 
-// RequestWritten records the bytes of a request with the given API key.
+// RequestWritten records the bytes of a request with the given API key, unless that is negative.
 func (m *Conn) RequestWritten(key int16, size int) {
 	scopes := m.names.Load().scopes
 	for i := range scopes {
@@ -97,7 +108,33 @@ func (m *Conn) RequestWritten(key int16, size int) {
 		m.registry.meter(names.requests).Mark(1)
 		m.registry.meter(names.bytesOut).Mark(int64(size))
 		m.registry.histogram(names.requestSize).Update(int64(size))
-		m.registry.meter("protocol-requests-rate-" + strconv.Itoa(int(key)) + names.suffix).Mark(1)
+		if key >= 0 {
+			m.keyMeter(key, names.suffix).Mark(1)
+		}
+	}
+}
+
+func (m *Conn) keyMeter(key int16, suffix string) gometrics.Meter {
+	return m.registry.meter("protocol-requests-rate-" + strconv.Itoa(int(key)) + suffix)
+}
+
+// HandshakeWritten is RequestWritten for a request of ApiVersions or of a login.
+func (m *Conn) HandshakeWritten(key int16, size int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.RequestWritten(key, size); key >= 0 && len(m.names.Load().scopes) == 1 {
+		if m.earlyKeys == nil {
+			m.earlyKeys = map[int16]int64{}
+		}
+		m.earlyKeys[key]++
+	}
+}
+
+// HandshakeRead records the response to such a request.
+func (m *Conn) HandshakeRead(size int, latency time.Duration) {
+	m.ResponseRead(size, 0)
+	for _, names := range m.names.Load().scopes {
+		m.registry.histogram(names.latencyInMs).Update(latency.Milliseconds())
 	}
 }
 

@@ -30,6 +30,12 @@ func (s *Socket) Write(p []byte) (int, error) {
 	return s.Conn.Write(p)
 }
 
+// IsWrapped reports whether a proxy dialer has put a type of its own around the TCP connection.
+func (s *Socket) IsWrapped() bool {
+	_, plain := s.raw.(*net.TCPConn)
+	return !plain
+}
+
 // Abort closes the socket beneath TLS, whose own goodbye could block.
 func (s *Socket) Abort() { _ = s.raw.Close() }
 
