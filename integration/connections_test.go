@@ -75,7 +75,7 @@ func TestBrokenResponseInMidWindowIsMendedOnANewConnection(t *testing.T) {
 		},
 	} {
 		parallelSetups(t, name, func(t *testing.T, s setup) {
-			f := newLightFixture(t, 1).with(s)
+			f := newLightFixture(t, 1).with(s).with(writeOnly)
 			silent := name == "half, then silence"
 			if silent {
 				f.Pipe.RequestTimeout = expiry

@@ -42,7 +42,7 @@ func TestFailureTellsUnknownFromNotWritten(t *testing.T) {
 		},
 	} {
 		parallelSetups(t, name, func(t *testing.T, s setup) {
-			f := newLightFixture(t, 1).with(s)
+			f := newLightFixture(t, 1).with(s).with(writeOnly)
 			f.Conf.Producer.Retry.Max = defaultRetries
 			f.startWarm(1)
 

@@ -133,9 +133,20 @@ func (f *fixture) openWindowWith(send func(partition int32, count int) []*delive
 	leader := f.leader(0)
 	f.Poll("the window to open", func() bool {
 		f.succeed(send(0, min(f.connectionTo(leader).Window+1, f.Pipe.MaxInFlight))...)
-		return f.connectionTo(leader).Window == f.Pipe.MaxInFlight
+		deep := f.Pipe.MaxInFlight <= window || f.Pipe.Ordering == saramapipe.Relaxed || f.readBack() == saramapipe.ReadBackAvailable
+		return deep && f.connectionTo(leader).Window == f.Pipe.MaxInFlight
 	})
 	f.forgetAttempts()
+}
+
+// readBack is whether the producer reads the fixture's topic.
+func (f *fixture) readBack() saramapipe.ReadBack {
+	for _, topic := range f.Producer.Stats().Topics {
+		if topic.Topic == f.Topic {
+			return topic.ReadBack
+		}
+	}
+	return saramapipe.ReadBackUntried
 }
 
 // connection describes the producer's first connection to a partition's leader.

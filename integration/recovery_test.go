@@ -34,7 +34,23 @@ func TestDeepWindowSurvivesLosingAllItsResponses(t *testing.T) {
 	}
 }
 
-func TestOffsetsAreExactOrUnknownAfterASecondWriter(t *testing.T) {
+func TestWithoutReadingFiveBatchesSurviveLosingAllTheirResponses(t *testing.T) {
+	t.Parallel()
+	for written := range window + 1 {
+		parallelSetups(t, fmt.Sprintf("written=%d", written), func(t *testing.T, s setup) {
+			f := newLightFixture(t, 1).with(s).with(writeOnly)
+			f.startWithWindow(window)
+			deliveries := f.loseWindow(written)
+			f.link.Cut()
+
+			f.succeed(deliveries...)
+			f.checkResentUnchanged()
+			assert.Zero(t, f.requestCount(kmsg.Fetch))
+		})
+	}
+}
+
+func TestOffsetsAreExactAfterASecondWriter(t *testing.T) {
 	t.Parallel()
 	for _, written := range []int{3, 12, deepWindow} {
 		parallelSetups(t, fmt.Sprintf("written=%d", written), func(t *testing.T, s setup) {
@@ -47,8 +63,9 @@ func TestOffsetsAreExactOrUnknownAfterASecondWriter(t *testing.T) {
 
 			f.succeed(deliveries...)
 			f.checkResentUnchanged()
-			const recognised = 5
-			assert.Equal(t, written > recognised, deliveries[0].msg.Offset == -1, "offset %d", deliveries[0].msg.Offset)
+			for _, d := range deliveries {
+				assert.Positive(t, d.msg.Offset) // The audit compares it with the log.
+			}
 		})
 	}
 }
@@ -106,18 +123,18 @@ func TestRecoveryHoldsWhereTheBrokersSequenceWraps(t *testing.T) {
 	harness.Needs(t, harness.AnyFirstSequence)
 	eachSetup(t, func(t *testing.T, s setup) {
 		harness.NeedsKafka(t)
-		f := newLightFixture(t, 2).with(s)
-		f.move(1, f.leader(0)) // Partition 0 opens the connection's window.
-		f.writeAsAnotherTo(1)  // An empty partition may insist on sequence 0.
-		f.onRequests(shiftSequences(math.MaxInt32-deepWindow/2), toPartition(1))
-		f.oneRecordPerRequest(deepWindow)
+		f := newLightFixture(t, 2).with(s).with(writeOnly) // The log has other sequences than were sent.
+		f.move(1, f.leader(0))                             // Partition 0 opens the connection's window.
+		f.writeAsAnotherTo(1)                              // An empty partition may insist on sequence 0.
+		f.onRequests(shiftSequences(math.MaxInt32-window/2), toPartition(1))
+		f.oneRecordPerRequest(window)
 		f.start()
 		f.succeed(f.send(1, 1)...)
 		f.openWindow()
 
 		lost := f.onResponses(drop)
-		deliveries := f.send(1, deepWindow)
-		lost.await(deepWindow)
+		deliveries := f.send(1, window)
+		lost.await(window)
 		lost.lift()
 		f.link.Cut()
 
@@ -186,7 +203,7 @@ func (f *fixture) sendBehindFullWindow(more int) []*delivery {
 	return deliveries
 }
 
-// checkResentUnchanged expects resends, each identical to its first attempt, under one producer ID and epoch.
+// checkResentUnchanged expects resends or reads, under one producer ID and epoch, and each resend identical to its first attempt.
 func (f *fixture) checkResentUnchanged() {
 	f.T.Helper()
 	type place struct{ partition, sequence int32 }
@@ -199,7 +216,7 @@ func (f *fixture) checkResentUnchanged() {
 		}
 		checksums[at] = a.checksum
 	}
-	assert.Greater(f.T, len(attempts), len(checksums), "nothing was resent")
+	assert.Greater(f.T, len(attempts)+f.requestCount(kmsg.ListOffsets), len(checksums), "nothing was resent or looked for")
 	assert.Len(f.T, distinct(attempts, attempt.producerEpoch), 1)
 	assert.Zero(f.T, f.Producer.Stats().EpochBumps)
 }

@@ -57,7 +57,7 @@ func TestRecordsThatAreTooLargeFailInAFewRequests(t *testing.T) {
 		f := newLimitedFixture(t, s, "max.message.bytes", "1000")
 		f.start()
 		f.failUnwritten(sarama.ErrMessageSizeTooLarge, f.flushSized(500, 1500)...)
-		assert.LessOrEqual(t, len(f.attempts()), 2)
+		assert.LessOrEqual(t, len(f.attempts()), 6, "the whole batch, a few records alone, and the rest together")
 		f.succeed(f.flushSized(1, 100)...)
 	})
 }

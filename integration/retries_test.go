@@ -27,7 +27,7 @@ func TestThreeRetriesMendThreeFailuresInMidWindow(t *testing.T) {
 	for name, failure := range attemptFailures {
 		for acksName, acks := range acksSettings {
 			parallel(t, name+","+acksName, func(t *testing.T) {
-				f := newLightFixture(t, 1)
+				f := newLightFixture(t, 1).with(writeOnly)
 				f.Conf.Producer.RequiredAcks = acks
 				f.startWithWindow(window)
 				second := secondBatch()
@@ -45,7 +45,7 @@ func TestFourthFailedAttemptFailsTheRecord(t *testing.T) {
 	t.Parallel()
 	for name, failure := range attemptFailures {
 		parallel(t, name, func(t *testing.T) {
-			f := newLightFixture(t, 1)
+			f := newLightFixture(t, 1).with(writeOnly)
 			f.startWarm(1)
 			failure.inject(f, first(1+defaultRetries))
 

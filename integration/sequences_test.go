@@ -26,7 +26,7 @@ func TestRecordAfterAnAbandonedOneGetsItsOwnOffset(t *testing.T) {
 		"out of retries": func(f *fixture) { f.Conf.Producer.Retry.Max = 1 },
 	} {
 		parallelSetups(t, name, func(t *testing.T, s setup) {
-			f := newLightFixture(t, 1).with(s)
+			f := newLightFixture(t, 1).with(s).with(writeOnly)
 			limit(f)
 			f.startWarm(1)
 
@@ -88,7 +88,7 @@ func TestMaybeWrittenBatchKeepsItsSequenceThroughAnotherPartitionsFailure(t *tes
 			if test.failed > 0 {
 				harness.NeedsKafka(t) // The embedded broker keeps one epoch for all partitions.
 			}
-			f := newFixture(t, 2).with(s)
+			f := newFixture(t, 2).with(s).with(writeOnly)
 			f.place(threeBrokers(t)[:2]...)
 			f.startWithWindow(window)
 			f.succeed(f.send(1, 1)...)

@@ -30,6 +30,9 @@ func patient(conf *sarama.Config, pipe *saramapipe.Config) {
 	conf.Producer.Retry.Backoff = 10 * time.Millisecond
 }
 
+// writeOnly is for scenarios about resends, which a read of the log would make needless.
+func writeOnly(_ *sarama.Config, pipe *saramapipe.Config) { pipe.DisableReadBack = true }
+
 var setups = map[string]setup{"defaults": defaults, "patient": patient}
 
 var acksSettings = map[string]sarama.RequiredAcks{"acks=all": sarama.WaitForAll, "acks=1": sarama.WaitForLocal}

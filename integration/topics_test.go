@@ -28,13 +28,11 @@ func TestRecreatedTopicWinsDespiteItsLowerLeaderEpoch(t *testing.T) {
 		f.CreateTopic(kafkatest.Topic{Name: f.Topic, Partitions: 2})
 		f.move(0, brokers[2])
 		vanished := f.send(3, 3)
-		if !f.Conf.Version.IsAtLeast(sarama.V2_8_0_0) {
-			// Without topic IDs the new leader looks like a deposed one, whose word
-			// cannot clear a batch that the old leader may have written.
-			for _, d := range f.spread(2, 2) {
-				if f.result(d) != nil {
-					f.failMaybeWritten(sarama.ErrNotLeaderForPartition, d)
-				}
+		// NOT_LEADER_OR_FOLLOWER from the old leader leaves a batch in doubt, and under
+		// Idempotent such a batch gets no new sequence if the new log insists on 0.
+		for _, d := range f.spread(2, 2) {
+			if f.result(d) != nil {
+				f.failMaybeWritten(sarama.ErrNotLeaderForPartition, d)
 			}
 		}
 		f.succeed(f.spread(2, 20)...)

@@ -49,6 +49,7 @@ func TestABrokerThatTakesOnlyIssuedEpochsKeepsItsSequences(t *testing.T) {
 	for id := int64(8); id < 11; id++ {
 		s.stream("ab")
 		s.refuse(kafkamodel.UnknownServerError, outOfOrder)
+		s.recover()
 		s.sends("b")
 		s.refuse(kafkamodel.InvalidProducerIDMapping)
 		assert.Equal(t, s.grant(id), s.sends("b"))
@@ -176,6 +177,7 @@ func TestSequencesAreNotBlamedForAnErrorThatComesWithoutThem(t *testing.T) {
 	s.refuse(kafkamodel.UnsupportedForMessageFormat)
 	s.reports("a!")
 	assert.True(t, s.Sequenced())
+	s.recover()
 	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.stream("b"))
 }
 

@@ -101,3 +101,20 @@ func TestWithoutRetriesMetadataThatLagsIsAskedForAgain(t *testing.T) {
 	s.endRefresh(s.BeginRefresh(s.now))
 	s.sends("b")
 }
+
+// The next record has one attempt, which must not be spent on a broker that has stopped leading.
+func TestWithoutRetriesAnyErrorIsFollowedByALookup(t *testing.T) {
+	for _, code := range []kafkamodel.Code{kafkamodel.UnknownServerError, forbidden, notWritten} {
+		s := newWarmScript(t, retries(0))
+		s.stream("a")
+		s.refuse(code)
+		s.append("b")
+		s.wait(backoff)
+		s.sends("")
+
+		s.leader = engine.Leader{Broker: 1, Epoch: 1}
+		s.refresh()
+		s.sends("b")
+		assert.EqualValues(t, 1, s.conn.Broker)
+	}
+}

@@ -97,14 +97,21 @@ func (p *Partition[M]) onError(b *batch[M], response *PartitionResponse, class e
 		return
 	}
 	p.stream.OnError(b, fate(class))
+	// Without retries the next record has one attempt, so after any error its leader is looked up first, as in sarama.
+	lookUp := p.engine.opts.Retries == 0 && response.Code != errcode.None
 	switch {
 	case p.waitsForCoordinator(b, response.Code):
 		p.noteFailure(response.Err, errcode.RefreshNever)
+	case class.Action == errcode.Retry && lookUp:
+		p.countRetry(b, errcode.RefreshAlways)
 	case class.Action == errcode.Retry:
 		p.countRetry(b, class.Refresh)
 	case b.finished():
 	default:
 		p.fail(b, response.Err)
+		if lookUp {
+			p.backoff(Backoff[M]{Retry: 1, from: p.engine.now}, true)
+		}
 	}
 }
 

@@ -159,7 +159,7 @@ func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {
 		case read.Probe:
 			p.onProbed(asked, response)
 		case p.search == asked.search: // Otherwise its leader has changed, or its batches have their results.
-			p.onSearched(response, now.Sub(read.began))
+			p.onSearched(&read, response)
 		}
 		if p.advance(); p.topic.readBack.state != before {
 			for _, sibling := range p.topic.partitions {
@@ -172,12 +172,12 @@ func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {
 	}
 }
 
-func (p *Partition[M]) onSearched(response *ReadResponse, took time.Duration) {
+func (p *Partition[M]) onSearched(read *Read, response *ReadResponse) {
 	readBack, now := &p.topic.readBack, p.engine.now
 	p.search.reading = false
 	switch {
 	case response.Failure == ReadSucceeded:
-		p.takeHeaders(response, took)
+		p.takeHeaders(read, response)
 	case response.Failure == ReadOutOfRange:
 		p.endSearch()
 	case response.Failure == ReadUnanswered && readBack.state != ReadBackAvailable:
@@ -191,8 +191,9 @@ func (p *Partition[M]) onSearched(response *ReadResponse, took time.Duration) {
 	}
 }
 
-func (p *Partition[M]) takeHeaders(response *ReadResponse, took time.Duration) {
+func (p *Partition[M]) takeHeaders(read *Read, response *ReadResponse) {
 	e, s := p.engine, p.search
+	took := e.now.Sub(read.began)
 	if s.first {
 		s.first, s.end = false, max(s.end, response.LogEnd, response.HighWatermark)
 		s.durable = response.Durable || !e.opts.AllReplicas
@@ -216,9 +217,9 @@ func (p *Partition[M]) takeHeaders(response *ReadResponse, took time.Duration) {
 	switch {
 	case !p.stream.WantsRead(), s.next >= s.end, s.bytesLeft <= 0, s.spent >= e.opts.RequestTimeout:
 		p.endSearch()
-	case !e.opts.AllReplicas && !p.stream.Overtaken() && s.stalling >= replicationWait:
+	case !e.opts.AllReplicas && !p.stream.Overtaken() && s.stalling > 0 && read.Wait > 0:
 		p.endSearch() // A resend would be acknowledged without waiting for the replicas.
-	case s.stalling >= max(e.opts.ReplicationTimeout, replicationWait):
+	case s.stalling > e.opts.ReplicationTimeout && read.Wait > 0:
 		s.stalling = 0
 		p.retryRead(p.oldest().cause, errcode.RefreshNever) // So a resend would have timed out.
 	}

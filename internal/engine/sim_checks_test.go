@@ -165,6 +165,8 @@ func (w *world) checkSuccess(r *record) {
 	switch {
 	case !acked && !r.found:
 		w.violatef("%v succeeded on nobody's word", r)
+	case !acked && w.plan.acks == acksAll && !s.isCommitted(r.result.offset):
+		w.violatef("%v succeeded although too few replicas have it", r)
 	case r.ID < s.lastSuccess && !w.plan.options.Relaxed:
 		w.violatef("the success of %v is reported out of order", r)
 	case r.result.maybeWritten:
@@ -190,6 +192,9 @@ func (w *world) checkFailure(r *record) {
 	w.reachIf(pathAbandonedMaybeWritten, result.maybeWritten && w.plan.patient() && r.lastCode == kafkamodel.OutOfOrderSequenceNumber && !r.overtaken() && !r.onWire)
 	if result.maybeWritten && !r.maybeWritten && !r.onWire {
 		w.violatef("%v is maybe-written although every attempt was refused", r)
+	}
+	if r.maybeWritten && !result.maybeWritten {
+		w.violatef("%v is reported as not written although an attempt may have been", r)
 	}
 	if !w.mayFail(r) {
 		w.violatef("%v failed for no good reason: %v", r, result.err)

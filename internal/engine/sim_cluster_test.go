@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
@@ -69,6 +70,11 @@ func (w *world) lowerLimit(t *topic) {
 }
 
 func (s *stream) model() *kafkamodel.Partition { return s.topic.live.Partitions[s.index] }
+
+// isCommitted reports whether enough replicas have an offset, in any of the topic's logs.
+func (s *stream) isCommitted(offset int64) bool {
+	return slices.ContainsFunc(s.topic.incarnations, func(t *kafkamodel.Topic) bool { return offset < t.Partitions[s.index].Log.Committed() })
+}
 
 func (w *world) maybeWriteAsAnother(s *stream) {
 	if w.plan.allows[secondWriter] && w.percent(40) {

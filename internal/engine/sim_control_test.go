@@ -167,7 +167,7 @@ func (w *world) noticeCluster(cluster int) {
 		w.tracef("the shell sees another cluster")
 		c.knownCluster, c.validProducer = cluster, c.lastProducer+1
 		for _, s := range w.streams {
-			s.history.toldEpoch, s.history.acked = 0, false
+			s.history.toldEpoch, s.history.acked, s.topic.readable = 0, false, false
 			s.expose(fenced | unread)
 		}
 		w.engine.ClusterReplaced(w.Now())

@@ -57,8 +57,10 @@ func (w *world) mayFail(r *record) bool {
 		// restart or a deposed leader, unless the window was deeper than its memory.
 		unrecognised := r.met(restarted) || h.misled || h.wentDeep || h.saidDuplicate
 		return w.cannotBeRead(r) && !r.replicating && (unrecognised || r.lastCode != kafkamodel.OutOfOrderSequenceNumber) || r.met(fenced)
-	case options.Sequencing == engine.SequenceAlways && r.lastCode == kafkamodel.OutOfOrderSequenceNumber:
-		return r.met(stateLost|skipped) || h.gap || h.misled || h.saidDuplicate || s.failedBefore(r)
+	case options.Sequencing == engine.SequenceAlways && r.lastCode == kafkamodel.OutOfOrderSequenceNumber &&
+		(r.met(stateLost|skipped) || h.gap || h.misled || s.failedBefore(r)):
+		// Only a new sequence would get it past a hole.
+		return true
 	}
 	// It cannot be resequenced. The engine goes back to an older leader if it cannot tell it from a new topic's, or
 	// has been told of it for long.

@@ -75,6 +75,8 @@ type theme struct {
 	brokers      int // if it is greatest with so many
 	personality  personality
 	transactions bool // in every run
+	renumbers    bool // the log is not read and nothing is idempotent, so that maybe-written batches can get new sequences
+	wraps        bool // the sequences, early in the run
 }
 
 var themes = []theme{
@@ -106,6 +108,9 @@ var themes = []theme{
 	{faults: []fault{longPauses, refusals}},
 	{faults: []fault{recreation, refusals}},
 	{faults: []fault{tooFewReplicas}},
+	{faults: []fault{slowReplicas, crashes, elections}, renumbers: true},
+	{faults: []fault{lostResponses, fatalErrors, badRecords, refusals}, renumbers: true},
+	{faults: []fault{lostResponses}, personality: advancesBeforeValidating, renumbers: true, wraps: true},
 	{faults: []fault{badRecords, lateWrites, refusals}},
 	{faults: []fault{fatalErrors, lostResponses}, personality: takesIssuedEpochsOnly},
 	{faults: []fault{forgottenIDs, refusals}, personality: forgetsIDs},
@@ -217,6 +222,10 @@ func newPlan(d dice) plan {
 	p.chooseFaults(d, theme)
 	p.chooseOptions(d)
 	p.choosePermission(d)
+	if theme.renumbers {
+		p.permission, p.options.NoReadBack = readsNever, errDisabled
+		p.wantNoIdempotence()
+	}
 	if p.personality = theme.personality; p.personality == apacheKafka && d.percent(15) {
 		p.personality = personality(1 + d.IntN(int(personalities)-1))
 	}
@@ -229,7 +238,7 @@ func newPlan(d dice) plan {
 	case theme.transactions || p.personality.hasTransactions() && d.percent(15):
 		p.chooseTransactions(d)
 	default:
-		p.chooseProducerID(d)
+		p.chooseProducerID(d, theme)
 	}
 	if p.uploads = p.acks != acksNone && !p.options.Relaxed && d.percent(25); p.uploads {
 		p.options.Conns, p.options.Scale = pick(d, 2, 4, 6), d.percent(75)
@@ -362,7 +371,7 @@ func (p *plan) chooseTransactions(d dice) {
 	}
 }
 
-func (p *plan) chooseProducerID(d dice) {
+func (p *plan) chooseProducerID(d dice, theme theme) {
 	if p.options.Sequencing == engine.SequenceNever {
 		return
 	}
@@ -375,7 +384,7 @@ func (p *plan) chooseProducerID(d dice) {
 	if d.percent(15) {
 		p.firstEpoch = math.MaxInt16 - int16(d.IntN(2))
 	}
-	if p.producerID == producerIDPrompt && !p.release.RejectsUnknownProducers && d.percent(15) {
+	if p.producerID == producerIDPrompt && !p.release.RejectsUnknownProducers && (theme.wraps || d.percent(15)) {
 		p.firstSequence = math.MaxInt32 - d.Int64N(20)
 	}
 }

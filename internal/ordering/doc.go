@@ -1,76 +1,61 @@
-// Package ordering keeps one partition's batches in order and free of
-// duplicates, however many of them are in flight. It knows nothing of
-// connections, retry counts or pacing, does no I/O and reads no clock.
+// Package ordering keeps one partition's batches in order and free of duplicates, and says
+// what became of each. It knows nothing of connections, retry counts or pacing, does no I/O
+// and reads no clock.
 //
-// # The rule
+// # Results
 //
-// A broker recognises a resent batch only among a producer's last five, and
-// after a restart only the last. But it appends a producer's sequence numbers
-// without gaps, so an acknowledged batch proves every batch before it.
+// A broker without state for a producer takes any sequence, and it can lose that state between
+// any two batches. So an acknowledgement says nothing of the batches before it, and no
+// arithmetic on offsets can: another writer may have filled them.
 //
-// A batch is unacked from its first attempt until its result. It is maybe
-// written once any attempt went unanswered or drew an error that can follow the
-// append, and stays so until it has its result or a new sequence.
+// A batch is unacked from its first attempt until its result. It is maybe written once an attempt
+// went unanswered or drew an error that can follow the append, and stays so until its result.
 //
-//  1. New batches go one at a time until one is acknowledged: at the start, and
-//     after any error, new connection, leader, epoch, log or transaction, or a long
-//     silence. A broker without state for the producer accepts any sequence; this
-//     makes sure that it has state. The last sequence before the wrap goes alone too.
-//  2. After a failure the stream drains, and runs a resend pass: on one
-//     connection, every unacked batch again, unchanged and in order, and nothing
-//     new. The oldest goes alone. Any error but OUT_OF_ORDER_SEQUENCE_NUMBER voids
-//     the pass. Passes repeat while a batch is unacked. One that has drawn only
-//     successes has done the work of step 1, and new batches follow its last resend.
-//  3. OUT_OF_ORDER_SEQUENCE_NUMBER settles nothing: it is a gap, or a duplicate
-//     that the broker has forgotten. DUPLICATE_SEQUENCE_NUMBER is a success only
-//     for a maybe-written batch whose sequences no other batch has had, and that is
-//     not behind a gap. Otherwise the broker counts batches that it refuses: the epoch
-//     ends, and neither that code nor step 7 is relied on again.
-//  4. A success settles every earlier batch. They are written if all are maybe
-//     written, the offsets since the last acknowledgement leave room for them, and
-//     the stream has never sent old timestamps. Otherwise they fail, and are never
-//     resent.
-//  5. A batch that the caller gives up fails alone; the others keep their
-//     sequences while any of them is maybe written. Otherwise a pass has nothing to
-//     find out, and the gap is closed at once: by step 7, or by step 6 if the batch
-//     that failed is maybe written.
-//  6. The epoch is bumped only after a whole pass of
-//     OUT_OF_ORDER_SEQUENCE_NUMBER from a leader that fresh metadata confirms, or
-//     when the broker refuses the producer ID or epoch, or as step 5 says. The unacked
-//     batches then get new sequences, except for those that the proof below does not
-//     cover.
-//  7. A batch that is refused for its records or its size, and is not maybe
-//     written, is withdrawn: no pass sends it, and the caller may change it. If the
-//     stream has drained with that batch first in line and nothing behind it maybe
-//     written, the sequences are rewound to its start, and all go as new batches.
-//     That needs no probe unless something else has happened too. Otherwise it waits
-//     for step 6, which follows at once if there is nothing else to resend.
+//  1. A batch succeeds in two ways only: the broker answers it with no error, or a read finds
+//     its header in the log. DUPLICATE_SEQUENCE_NUMBER is neither. Where a read does not show
+//     that enough replicas have a batch, it counts only for one before an acknowledged batch.
+//  2. A broker recognises a resend among a producer's last five batches. So a stream keeps to
+//     five, counted from the oldest unacked one, unless the log can be read.
+//  3. Where the log can be read, it is read before a maybe-written batch is resent. Not finding
+//     a batch settles nothing, since a request may land later.
+//  4. A success fails the unacked batches before it, because a resend would land after it. It
+//     waits for a read of those first, and for another attempt of those that the broker had
+//     appended and was replicating.
+//  5. A maybe-written batch gets no new sequence under [Idempotent], and in no mode is it resent
+//     without one.
 //
-// # The proof
+// # Sending
 //
-// After step 1 the broker has state, so the written batches are a prefix of the
-// unacked ones. If the prefix is not empty, its last batch is the producer's
-// latest, which every broker recognises: the pass gets a success for it, and
-// step 4 settles the rest. If the prefix is empty, the oldest batch is next in
-// sequence, and is appended. So a pass without a success shows that none of its
-// batches is written, and new sequences cannot duplicate one.
+//  6. New batches go one at a time until one is acknowledged, which shows that the broker has
+//     state: at the start, and after any error, new connection, leader, epoch, log or transaction,
+//     or a long silence. The last sequence before the wrap goes alone too.
+//  7. After a failure the stream drains, and runs a resend pass: on one connection, every unacked
+//     batch again, unchanged and in order, and nothing new. The oldest goes alone. Any error but a
+//     refusal of the sequence voids the pass. New batches follow one that has had only successes.
+//  8. OUT_OF_ORDER_SEQUENCE_NUMBER settles nothing: it is a gap, or a duplicate that the broker
+//     has forgotten.
+//  9. A batch that the caller gives up fails alone. The others keep their sequences while any of
+//     them is maybe written.
+//  10. The epoch ends after a whole pass of OUT_OF_ORDER_SEQUENCE_NUMBER from a leader that fresh
+//     metadata confirms, when the broker refuses the producer ID or epoch, or when a pass would
+//     only run into a batch that was given up. The unacked batches then get new sequences.
+//  11. A batch that is refused for its records, and is not maybe written, is withdrawn: no pass
+//     sends it, and the caller may change it. Once it is first in line and nothing behind it is
+//     maybe written, the sequences are rewound to its start. No batch under them is in the log or
+//     on its way there, since every attempt has been refused.
 //
-// That argument has four holes, and in each a maybe-written batch fails instead
-// of getting a new sequence:
+// # New sequences
 //
-//   - A maybe-written batch was given up, and nothing later was acknowledged. It
-//     may be the producer's latest, or may yet arrive and fill the gap.
+// Without [Idempotent], a maybe-written batch gets a new sequence after a refused pass, where
+// sarama would resend it too. If any batch of the pass were written, the last such would be the
+// producer's latest, which every broker recognises. That argument has holes, and in each the
+// batch fails instead:
+//
+//   - A maybe-written batch was given up, and nothing later has succeeded. It may be the
+//     producer's latest, or may yet arrive and fill the gap.
 //   - The broker refused the producer ID or epoch, and so compared no sequences.
+//   - The broker says DUPLICATE_SEQUENCE_NUMBER, and so recognises no resend.
 //   - The leader that refused the pass is older than one that we have heard of.
-//   - The batch has the last sequence before the wrap. A broker that compares plain
-//     numbers finds it too high once it has written it.
-//
-// Step 7 gives sequences to other records, which a broker would acknowledge and
-// drop if it had a batch under them. It has none, and will get none: every attempt
-// from the gap on has been answered with a refusal.
-//
-// The conditions of step 4 guard against a broker that took the proving batch
-// only because it had forgotten the producer. It ages that state by record
-// timestamps, so a stream that has sent old ones trusts no proof, and keeps to
-// the five batches that a broker recognises by itself.
+//   - The batch has the last sequence before the wrap. A broker that compares plain numbers
+//     finds it too high once it has written it.
 package ordering

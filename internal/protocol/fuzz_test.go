@@ -5,6 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
 )
 
 // addResponse seeds a fuzzer with a response in each of its versions.
@@ -103,6 +105,22 @@ func FuzzAPIVersionsResponse(f *testing.F) {
 		request := &kmsg.ProduceRequest{Version: 11}
 		if VersionsIn(response).Fit(request) == nil {
 			require.True(t, request.Version >= firstBatchProduce && request.Version <= 11)
+		}
+	})
+}
+
+func FuzzFetchResponse(f *testing.F) {
+	addResponse(f, fetchOf(9, storedBatch(5, 7, 0, 2), storedBatch(7, 8, 0, 1)))
+	f.Fuzz(func(t *testing.T, version uint8, body []byte) {
+		response, ok := decodeFuzzed(kmsg.NewPtrFetchRequest(), version, body).(*kmsg.FetchResponse)
+		if !ok {
+			return
+		}
+		found := Fetched(response, readOf(5))[0]
+		require.Equal(t, found.Failure == engine.ReadSucceeded, found.Err == nil)
+		for _, b := range found.Batches {
+			require.EqualValues(t, 7, b.ID)
+			require.Less(t, b.Offset, found.HighWatermark)
 		}
 	})
 }

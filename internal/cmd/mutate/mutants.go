@@ -3,7 +3,8 @@ package main
 // Files that several mutants edit.
 const (
 	stream      = "ordering/stream.go"
-	proof       = "ordering/proof.go"
+	settle      = "ordering/settle.go"
+	search      = "engine/search.go"
 	response    = "engine/response.go"
 	partition   = "engine/partition.go"
 	split       = "engine/split.go"
@@ -19,12 +20,11 @@ const (
 // Texts that several mutants replace.
 const (
 	takesProducerID = "s.sequences = sequenceState{active: true, id: offer}"
-	drainsOnError   = "b.entry().maybeWritten = true\n\t}\n\ts.state = draining"
-	marksOnError    = "b.entry().maybeWritten = true\n}\n"
+	drainsOnError   = "fate == Replicating\n\t}\n\ts.state = draining"
+	marksOnError    = "fate == Replicating\n}\n"
 	rejects         = "default:\n\t\tp.fail(b, response.Err)"
 	reconnects      = "if s.state != confirming {"
 	oldestRefused   = "case resendingOldest:\n\t\ts.state = resendingOthers"
-	proofHolds      = "written := allMaybeWritten && roomInLog && !s.sentOld"
 	abandonedSince  = "s.sequences.abandoned > s.sequences.acked"
 	inPass          = "(s.state == resendingOldest || s.state == resendingOthers)"
 	streamEnd       = "func (s *Stream[B]) beginPass() {"
@@ -36,109 +36,116 @@ const (
 // mutants are numbered by the steps of the rule in package ordering. Those marked as shortcuts are simplifications
 // that look harmless.
 var mutants = []mutant{
-	{"step 1: no probe at the start", []edit{
+	{"step 1: a later acknowledgement counts for a maybe-written batch", []edit{
+		{settle, "return s.Abandon(b), true", "if e.maybeWritten { s.remove(b); return Result[B]{Batch: b, Written: true}, true }\nreturn s.Abandon(b), true"}}},
+	{"step 1: a duplicate sequence is a success", []edit{
+		{response, "p.stream.OnDuplicate(b)", "p.onAck(b, response)"}}},
+	{"step 1: a header of another epoch counts", []edit{
+		{settle, "found.BatchHeader != s.sequences.header(e.sequence)", "found.Sequence != s.sequences.header(e.sequence).Sequence"},
+		{search, "next: latest.Offset + int64(latest.Records)", "next: latest.Offset * 0"}}},
+	{"step 1: a batch on too few replicas is a success", []edit{
+		{settle, "if durable || found.Offset", "if true || found.Offset"}}},
+	{"step 2: a sixth batch needs no readable log", []edit{
+		{stream, "|| readable && s.latest.Records > 0", "|| true"}}},
+	{"step 2: a refused read leaves the window deep", []edit{
+		{search, "p.topic.readBack.onRefused(response.Err, now)", "p.topic.readBack.barred, p.topic.readBack.probeAt = true, never"}}},
+	{"step 3: a resend does not wait for a read", []edit{
+		{stream, "s.sequences.active, true\n", "s.sequences.active, s.unread\n"}}},
+	{"step 3: a search ends at the high watermark", []edit{
+		{search, "response.LogEnd, response.HighWatermark)", "response.HighWatermark)"}}},
+	{"step 3: a failed read ends the search", []edit{
+		{search, "s.failures >= maxFailedReads", "s.failures >= 1"}}},
+	{"step 4: a success does not wait for a read of earlier batches", []edit{
+		{settle, "(!e.maybeWritten || !s.WantsRead())", "true"}}},
+	{"step 4: a batch that was replicating is not asked about again", []edit{
+		{settle, "&& !e.replicating &&", "&&"}}},
+	{"step 4: every earlier batch is resent", []edit{
+		{settle, "if !s.isOvertaken(b) {", "if !s.isOvertaken(b) || !e.withdrawn && s.state != confirming {"}}},
+	{"step 4: a success is reported ahead of earlier batches", []edit{
+		{settle, "if s.mode == Relaxed ||", "if true ||"}}},
+	{"step 5: a maybe-written batch gets a new sequence under Idempotent", []edit{
+		{settle, "s.mode == Idempotent || ", ""}}},
+	{"step 5: a new sequence clears maybe written", []edit{
+		{stream, "\t\ts.sequences = sequenceState{}\n\tcase", "for _, b := range s.unacked { b.entry().maybeWritten = false }\ns.sequences = sequenceState{}\ncase"}}},
+	{"step 5: a batch that drew POLICY_VIOLATION is resent without sequences", []edit{
+		{fallback, "case !class.MaybeWritten:", "case !class.MaybeWritten || p.stream.Fresh():"}}},
+
+	{"step 6: no probe at the start", []edit{
 		{stream, takesProducerID, takesProducerID + "\nif s.pass == 0 { s.state = streaming }"}}},
-	{"step 1: no probe after an error", []edit{
+	{"step 6: no probe after an error", []edit{
 		{stream, streamEnd, backDoors},
 		{response, rejects, rejects + "\nif p.stream.Sequenced() && len(p.stream.Unacked()) == 0 { p.stream.Stream() }"}}},
-	{"step 1: no probe after a lost connection", []edit{
+	{"step 6: no probe after a lost connection", []edit{
 		{stream, reconnects, "if " + inPass + " {"}}},
-	{"step 1: no probe after a new leader", []edit{
-		{stream, "OnNewLeader() { s.state = draining }", "OnNewLeader() { if len(s.unacked) > 0 { s.state = draining } }"}}},
-	{"step 1: no probe after a new epoch", []edit{
+	{"step 6: no probe after a new leader", []edit{
+		{stream, "s.state, s.unread = draining, true", "if s.unread = true; len(s.unacked) > 0 { s.state = draining }"}}},
+	{"step 6: no probe after a new epoch", []edit{
 		{stream, takesProducerID, takesProducerID + "\nif s.pass > 0 { s.state = streaming }"}}},
-	{"step 1: no probe after a new topic ID", []edit{
+	{"step 6: no probe after a new topic ID", []edit{
 		{stream, streamEnd, backDoors},
 		{leaders, "if recreated {\n\t\t\t\tp.forgetLog()", "quiet := recreated && p.stream.Quiet()\nif recreated {\np.forgetLog()"},
 		{leaders, "p.applyMetadata(metadata, r.id)", "p.applyMetadata(metadata, r.id)\nif quiet { p.stream.Stream() }"}}},
-	{"step 1: no probe after long idleness", []edit{
+	{"step 6: no probe after long idleness", []edit{
 		{stream, "now.Sub(s.lastAck) > idleLimit", "false"}}},
 
-	{"step 2: no drain before a pass", []edit{
+	{"step 7: no drain before a pass", []edit{
 		{stream, drainsOnError, drainsOnError + "\nif s.sequences.active { s.beginPass(); s.state = resendingOthers }"}}},
-	{"step 2: the oldest does not go alone", []edit{
+	{"step 7: the oldest does not go alone", []edit{
 		{stream, "s.state == resendingOldest && s.inFlight == 0", "s.state == resendingOldest"}}},
-	{"step 2: new batches follow a pass at once", []edit{
+	{"step 7: new batches follow a pass at once", []edit{
 		{stream, "case s.state != probing && s.state != streaming:", "case s.state != probing && s.state != streaming && (s.state != resendingOthers || s.inFlight == 0):"},
 		{stream, "s.unacked = append(s.unacked, b)", "s.unacked = append(s.unacked, b)\nb.entry().pass = s.pass"}}},
-	{"step 2: an error among the others does not void the pass", []edit{
+	{"step 7: an error among the others does not void the pass", []edit{
 		{stream, drainsOnError, marksOnError + "if s.state != resendingOthers { s.state = draining }"}}},
-	{"step 2, shortcut: resends go one at a time until acknowledged", []edit{
+	{"step 7, shortcut: resends go one at a time until acknowledged", []edit{
 		{stream, oldestRefused, "case resendingOldest:\nb.entry().pass = 0"}}},
-	{"step 2, shortcut: out of order restarts the pass", []edit{
+	{"step 7, shortcut: out of order restarts the pass", []edit{
 		{stream, "case probing, streaming:", "case probing, streaming, resendingOthers:"}}},
-	{"step 2, shortcut: a small window ends a pass", []edit{
-		{stream, "for _, b := range s.unacked {\n\t\t\tif b.entry().pass", "for _, b := range s.unacked[:min(len(s.unacked), 3)] {\nif b.entry().pass"}}},
-	{"step 2, shortcut: a pass resumes on a new connection", []edit{
-		{stream, reconnects, "if s.state != confirming && !" + inPass + " {"},
-		{stream, streamEnd, "func (s *Stream[B]) Lose(b B) bool { if !" + inPass + " { return false }\n" +
-			"s.endAttempt(b); b.entry().pass, b.entry().maybeWritten = 0, true; return true }\n" + streamEnd},
-		{response, "p.stream.OnError(b, class.MaybeWritten)",
-			"if class.Refresh != errcode.RefreshIfRepeated || !class.MaybeWritten || !p.stream.Lose(b) { p.stream.OnError(b, class.MaybeWritten) }"}}},
-	{"step 2, shortcut: go on after the oldest gets another error", []edit{
+	{"step 7, shortcut: a small window ends a pass", []edit{
+		{stream, "for i, b := range s.unacked {", "for i, b := range s.unacked[:min(len(s.unacked), 3)] {"}}},
+	{"step 7, shortcut: go on after the oldest gets another error", []edit{
 		{stream, drainsOnError, marksOnError + "if s.state == resendingOldest { s.state = resendingOthers } else { s.state = draining }"}}},
 
-	{"step 3: out of order costs a retry", []edit{
+	{"step 8: out of order costs a retry", []edit{
 		{response, "p.stream.OnOutOfOrder(b)", "p.stream.OnOutOfOrder(b)\np.countRetry(b, errcode.RefreshNever)"}}},
-	{"step 3, shortcut: maybe written goes by the last attempt alone", []edit{
+	{"step 8, shortcut: maybe written goes by the last attempt alone", []edit{
 		{stream, "OnOutOfOrder(b B) {", "OnOutOfOrder(b B) {\nb.entry().maybeWritten = false"},
-		{stream, drainsOnError, marksOnError + "b.entry().maybeWritten, s.state = maybeWritten, draining"}}},
+		{stream, drainsOnError, marksOnError + "b.entry().maybeWritten, s.state = fate != NotWritten, draining"}}},
 
-	{"step 4: a success settles nothing else", []edit{
-		{stream, "earlier = s.settleBefore(b.entry(), offset)", ""}}},
-	{"step 4: proof covers batches that were refused", []edit{
-		{proof, proofHolds, "written := (allMaybeWritten || true) && roomInLog && !s.sentOld"}}},
-	{"step 4: proof needs no room in the log", []edit{
-		{proof, proofHolds, "written := allMaybeWritten && (roomInLog || true) && !s.sentOld"}}},
-	{"step 4: proof holds after old timestamps", []edit{
-		{proof, proofHolds, "written := allMaybeWritten && roomInLog"}}},
-	{"step 4: offsets are reported without an exact fit", []edit{
-		{proof, "case offsetSlack == 0:", "case offsetSlack >= 0:"}}},
-	{"step 4: batches are resent after a failed proof", []edit{
-		{proof, "case !written:\n\t\t\tresults = append(results, s.Abandon(b))", "case !written:\ns.state = draining"}}},
-	{"step 4: old timestamps do not limit the span to five", []edit{
-		{stream, "len(s.unacked) < rememberedBatches ||", "true ||"}}},
-
-	{"step 5: a refused batch takes the others with it", []edit{
+	{"step 9: a refused batch takes the others with it", []edit{
 		{response, rejects, rejects + "\nif p.stream.InFlight() == 0 { p.failAll(response.Err) }"}}},
-	{"step 5, shortcut: the epoch is bumped as soon as a batch fails", []edit{
+	{"step 9, shortcut: the epoch is bumped as soon as a batch fails", []edit{
 		{"engine/batch.go", "p.reportFailure(p.stream.Abandon(b), cause)", "if b.sent { p.stream.Fence() }\np.reportFailure(p.stream.Abandon(b), cause)"},
-		{proof, "s.sequences.fenced || ", ""}}},
+		{settle, "s.sequences.fenced || ", ""}}},
 
-	{"step 6: the epoch is bumped once the oldest is out of order", []edit{
+	{"step 10: the epoch is bumped once the oldest is out of order", []edit{
 		{stream, oldestRefused, oldestRefused + "\nfor _, b := range s.unacked { b.entry().pass = s.pass }"}}},
-	{"step 6: the leader is not confirmed", []edit{
+	{"step 10: the leader is not confirmed", []edit{
 		{stream, "return NeedMetadata", "return NeedEpoch"}}},
-	{"step 6: the leader is confirmed but not its epoch", []edit{
+	{"step 10: the leader is confirmed but not its epoch", []edit{
 		{leaders, "|| leader.Epoch != p.route.Epoch {", "|| leader.Epoch != p.route.Epoch && !p.stream.Confirming() {"}}},
-	{"step 6: a deposed leader's refusal counts", []edit{
-		{proof, " || leaderDeposed", ""}}},
-	{"step 6: maybe-written batches are resequenced after one failed", []edit{
-		{proof, abandonedSince, "false"}}},
-	{"step 6: a later acknowledgement does not lift that ban", []edit{
-		{proof, abandonedSince, "s.sequences.abandoned > 0"}}},
-	{"step 6: maybe-written batches of a fenced producer are resequenced", []edit{
-		{proof, "s.sequences.fenced || ", ""}}},
-	{"step 6: the epoch is bumped at once although a batch is maybe written", []edit{
-		{proof, "func(b B) bool { return b.entry().maybeWritten })", "func(B) bool { return false })"}}},
-	{"step 6: resequencing keeps the epoch", []edit{
+	{"step 10: a deposed leader's refusal counts", []edit{
+		{settle, " || leaderDeposed", ""}}},
+	{"step 10: maybe-written batches are resequenced after one failed", []edit{
+		{settle, abandonedSince, "false"}}},
+	{"step 10: a later acknowledgement does not lift that ban", []edit{
+		{settle, abandonedSince, "s.sequences.abandoned > 0"}}},
+	{"step 10: maybe-written batches of a fenced producer are resequenced", []edit{
+		{settle, "s.sequences.fenced || ", ""}}},
+	{"step 10: the epoch is bumped at once although a batch is maybe written", []edit{
+		{settle, " && !slices.ContainsFunc(s.unacked, isMaybeWritten)", ""}}},
+	{"step 10: resequencing keeps the epoch", []edit{
 		{"ordering/sequences.go", "id.Epoch + 1", "id.Epoch"}}},
 
-	{"step 7: sequences are rewound past a maybe-written batch", []edit{
-		{proof, "return b.entry().maybeWritten || b.entry().sequence < gap", "return b.entry().sequence < gap"}}},
-	{"step 7: sequences are rewound past an abandoned batch", []edit{
-		{proof, " && s.sequences.abandoned <= gap.sequence", ""}}},
-	{"step 7: sequences are rewound past an acknowledged batch", []edit{
+	{"step 11: sequences are rewound past a maybe-written batch", []edit{
+		{settle, "return b.entry().maybeWritten || b.entry().sequence < gap", "return b.entry().sequence < gap"}}},
+	{"step 11: sequences are rewound past an abandoned batch", []edit{
+		{settle, " && s.sequences.abandoned <= gap.sequence", ""}}},
+	{"step 11: sequences are rewound past an acknowledged batch", []edit{
 		{"ordering/sequences.go", "s.gap.open && s.gap.sequence >= end", "s.gap.open"}}},
-	{"step 7: no rewind is followed by a probe", []edit{
+	{"step 11: no rewind is followed by a probe", []edit{
 		{stream, "if s.state == rewinding {\n\t\t\tnext", "if true {\nnext"}}},
 
-	{"other brokers: a duplicate sequence is always a success", []edit{
-		{proof, "s.sequences.active && e.maybeWritten && e.sequence >= s.sequences.reused && !behindGap && !s.skipsSequences", "behindGap || true"}}},
-	{"other brokers: a duplicate sequence counts after a rewind", []edit{
-		{proof, " && e.sequence >= s.sequences.reused", ""}}},
-	{"other brokers: a duplicate sequence counts after a false one", []edit{
-		{stream, "s.skipsSequences = true", ""}}},
 	{"other brokers: no probe at the start of a transaction", []edit{
 		{transaction, "p.stream.OnNewTransaction()", ""}}},
 	{"other brokers: a refused producer ID is not replaced", []edit{
@@ -146,18 +153,16 @@ var mutants = []mutant{
 	{"other brokers: sequences are never given up", []edit{
 		{fallback, "case e.opts.Sequencing == SequenceIfPossible:", "case e == nil:"}}},
 	{"other brokers: a batch that was written in part is split", []edit{
-		{response, "response.NotAtomic && b.count > 1", "false"}}},
+		{response, "!atomic && b.count > 1", "!atomic && false"}}},
 	{"other brokers: a batch lies across the wrap", []edit{
 		{split, "int(min(int64(b.count), p.stream.Room()))", "b.count"}}},
-	{"other brokers: the last sequence before the wrap is proved like any other", []edit{
-		{proof, " || isLast(b.entry().sequence)", ""},
+	{"other brokers: the last sequence before the wrap is treated like any other", []edit{
+		{settle, " || isLast(e.sequence)", ""},
 		{stream, " || isLast(s.sequences.next)):", "):"},
 		{stream, " || isLast(s.sequences.next) {", " {"}}},
 
-	{"size: a record that is too large takes smaller ones with it", []edit{
-		{split, "queued.records[i].Size >= size", "true"}}},
 	{"size: one refusal ends the search for the records at fault", []edit{
-		{split, "return l.count >= maxLoneRefusals", "return l.count >= 1"}}},
+		{split, "return l >= maxLoneRefusals", "return l >= 1"}}},
 
 	{"retries: each queued batch has a budget of its own", []edit{
 		{retry, "p.chargeQueue()", ""}}},
@@ -179,7 +184,7 @@ var mutants = []mutant{
 	{"transactions: a new epoch does not restart the sequences", []edit{
 		{producerID, "p.stream.Fence()", "_ = p"}}},
 	{"transactions: the epoch is bumped without the coordinator", []edit{
-		{proof, " || s.mode == Transactional", ""},
+		{settle, " || s.mode == Transactional", ""},
 		{producerID, "if e.opts.Transactional {\n\t\tp.stream.AdoptEpoch", "if ended != e.producerID.current && e.opts.Transactional {\np.stream.AdoptEpoch"}}},
 	{"transactions: waiting for the coordinator costs a retry", []edit{
 		{transaction, "code != errcode.ConcurrentTransactions ||", "true ||"}}},
@@ -195,7 +200,7 @@ var mutants = []mutant{
 	{"a batch expires while a writer reads it", []edit{
 		{"engine/timers.go", "b != nil && !b.pinned", "b != nil"}}},
 	{"a partition changes connections before it has drained", []edit{
-		{partition, "p.followLeader()\n\t}", "p.followLeader()\n} else if p.nextConn != nil { p.setConn(p.nextConn) }"}}},
+		{partition, "p.failIfLackingSequences()\n\t}", "p.failIfLackingSequences()\n} else if p.nextConn != nil { p.setConn(p.nextConn) }"}}},
 	{"the sequence does not wrap", []edit{
 		{"ordering/sequences.go", "int32(sequence & math.MaxInt32)", "int32(sequence)"}}},
 	{"the epoch overflows", []edit{

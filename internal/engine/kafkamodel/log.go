@@ -132,6 +132,9 @@ func (l *Log) Uncommitted() (batches int) {
 	return batches
 }
 
+// Committed is the offset up to which enough replicas have the log.
+func (l *Log) Committed() int64 { return l.committed }
+
 // Replicate commits everything in the log.
 func (l *Log) Replicate() { l.committed = l.end() }
 
