@@ -86,7 +86,11 @@ func (f *fixture) start(seeds ...string) {
 	f.Cleanup(func() { _ = f.client.Close() }) // The test may have closed it.
 	f.producer, err = saramapipe.Config{Enable: f.ours}.NewSyncProducerFromClient(f.client)
 	require.NoError(f, err)
-	f.Cleanup(func() { assert.NoError(f, f.producer.Close()) })
+	f.Cleanup(func() {
+		if f.producer != nil {
+			assert.NoError(f, f.producer.Close())
+		}
+	})
 }
 
 // moveTo gives the client new seeds. It closes its connections in the background, and sarama's

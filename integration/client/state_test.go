@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/rcrowley/go-metrics"
 	"github.com/stretchr/testify/require"
 )
 
@@ -64,4 +65,28 @@ func TestTheClientLearnsOfANewLeader(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTheClientKeepsItsMetricsWhenTheProducerCloses(t *testing.T) {
+	t.Parallel()
+	onBoth(t, "closed", func(f *fixture) {
+		f.start()
+		require.NoError(f, f.send(1))
+		ask := func() {
+			_, err := f.client.GetOffset(topic, 0, sarama.OffsetNewest)
+			require.NoError(f, err)
+		}
+		ask() // The client connects after the producer, as for a consumer that starts later.
+		require.NoError(f, f.producer.Close())
+		f.producer = nil
+
+		registry := f.conf.MetricRegistry
+		requests, ok := registry.Get("request-rate-for-broker-0").(metrics.Meter)
+		require.True(f, ok)
+		before := requests.Count()
+		ask()
+		require.Equal(f, before+1, requests.Count())
+		require.NoError(f, f.client.Close())
+		f.await("an empty registry", func() bool { return len(registry.GetAll()) == 0 })
+	})
 }

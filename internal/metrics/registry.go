@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -63,7 +64,7 @@ func (r *Registry) histogram(name string) gometrics.Histogram {
 	return metric[gometrics.Histogram](r, name, newHistogram, gometrics.NilHistogram{})
 }
 
-// Close unregisters what we registered. Nothing may record any more.
+// Close unregisters what we registered, unless sarama has come to use it too. Nothing may record any more.
 func (r *Registry) Close() {
 	if r == nil {
 		return
@@ -71,10 +72,28 @@ func (r *Registry) Close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for name := range r.created {
-		r.shared.Unregister(name)
+		if !r.isSaramas(name) {
+			r.shared.Unregister(name)
+		}
 	}
 	clear(r.created)
 }
 
-func forBroker(id int32) string    { return "-for-broker-" + strconv.Itoa(int(id)) }
+// brokerMetrics are those that a sarama.Broker takes up as it connects, overall and for its ID.
+var brokerMetrics = []string{
+	"request-rate", "outgoing-byte-rate", "request-size", "requests-in-flight",
+	"response-rate", "incoming-byte-rate", "response-size", "request-latency-in-ms",
+	"throttle-time-in-ms", "protocol-requests-rate-17", "protocol-requests-rate-36",
+}
+
+// isSaramas reports whether an open sarama.Broker shares a metric. It would not register that
+// again, and unregisters it when it closes. Such a broker shows in a meter that we never register.
+func (r *Registry) isSaramas(name string) bool {
+	base, _, _ := strings.Cut(name, brokerInfix)
+	return slices.Contains(brokerMetrics, base) && r.shared.Get("consumer-fetch-rate"+name[len(base):]) != nil
+}
+
+const brokerInfix = "-for-broker-"
+
+func forBroker(id int32) string    { return brokerInfix + strconv.Itoa(int(id)) }
 func forTopic(topic string) string { return "-for-topic-" + strings.ReplaceAll(topic, ".", "_") }
