@@ -7,7 +7,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 
+	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
@@ -15,7 +19,7 @@ import (
 
 // firstDecks returns each track's first deal of its kinds.
 func firstDecks(seed uint64) (faults []fault) {
-	for _, track := range tracks {
+	for _, track := range tracksFor(true) {
 		want := len(faults) + len(track.kinds)
 		for f := range track.faults(rand.New(rand.NewPCG(seed, 0))) {
 			if faults = append(faults, f); len(faults) == want {
@@ -34,34 +38,55 @@ func TestScheduleIsSeededAndStartsWithEveryKind(t *testing.T) {
 	for _, f := range faults {
 		kinds = append(kinds, f.kind)
 	}
-	assert.ElementsMatch(t, faultKinds, kinds)
+	assert.ElementsMatch(t, []faultKind{kill, restart, pause, election, lag, cut, silence, expiry}, kinds)
 }
 
 func TestRunLastsUntilEveryKindHasOccurred(t *testing.T) {
-	p := newProgress(10, 1)
+	kinds := kindsOf(tracksFor(true))
+	p := newProgress(10, 1, len(kinds))
 	p.sent(10)
-	for _, kind := range faultKinds {
+	for _, kind := range kinds {
 		require.NoError(t, p.enough.Err())
 		p.inflicted(kind, "", time.Now())
 	}
 	assert.Error(t, p.enough.Err())
 }
 
-func TestFailingRecordsIsNoWayToPass(t *testing.T) {
-	assert.NoError(t, result{audit: audit.Report{Records: 100, Succeeded: 99, Failed: 1}}.err())
-	assert.ErrorContains(t, result{audit: audit.Report{Records: 100, Succeeded: 10, Failed: 90}}.err(), "too few")
-	assert.ErrorIs(t, result{audit: audit.Report{Records: 100, Succeeded: 100}, clientErr: errStuck}.err(), errStuck)
+// cleanResult has a stream and a backlog of each principal.
+func cleanResult() (r result) {
+	for _, j := range []job{stream("saramapipe"), bulk} {
+		for _, p := range principals {
+			stats := &saramapipe.Stats{UploadsReleased: 50, UploadsTakenBack: 5}
+			if p.reads {
+				stats.Topics = []saramapipe.TopicStats{{ReadBack: saramapipe.ReadBackAvailable}}
+			}
+			report := audit.Report{Records: 100, Stored: 99, Succeeded: 99, Failed: 1, Violations: audit.Violations{Foreign: 99}}
+			r.producers = append(r.producers, producerResult{principal: p, job: j, audit: report, stats: stats})
+		}
+	}
+	return r
 }
 
-func TestARunWithoutUploadsIsNoWayToPass(t *testing.T) {
-	clean := audit.Report{Records: 100, Succeeded: 100}
-	assert.NoError(t, result{audit: clean, bulk: &bulkResult{clean, 50, 5}}.err())
-	assert.ErrorContains(t, result{audit: clean, bulk: &bulkResult{clean, 50, 0}}.err(), "too few")
-	assert.ErrorContains(t, result{audit: clean, bulk: &bulkResult{audit.Report{Records: 100}, 50, 5}}.err(), "bulk: only 0")
+func TestARunThatShowsNothingIsNoWayToPass(t *testing.T) {
+	require.NoError(t, cleanResult().err())
+	for want, spoil := range map[string]func([]producerResult){
+		"stream, write-only: only 10 of 100":       func(p []producerResult) { p[1].audit.Succeeded = 10 },
+		"bulk, read-write: audit failed":           func(p []producerResult) { p[2].audit.Examples = []string{"lost"} },
+		errStuck.Error():                           func(p []producerResult) { p[0].clientErr = errStuck },
+		"50 uploads were released and 0":           func(p []producerResult) { p[3].stats.UploadsTakenBack = 0 },
+		"stream, read-write: read-back does not":   func(p []producerResult) { p[0].stats.Topics = nil },
+		"1 of the user's requests were denied":     func(p []producerResult) { p[1].denials = []string{"Fetch"} },
+		"bulk: 2 records in the log are no produc": func(p []producerResult) { p[2].audit.Foreign += 2 },
+	} {
+		r := cleanResult()
+		spoil(r.producers)
+		assert.ErrorContains(t, r.err(), want)
+	}
 }
 
 func TestEachClientKeepsItsBooks(t *testing.T) {
-	cluster, err := kafkatest.StartEmbedded(1)
+	const user = "alice"
+	cluster, err := kafkatest.StartEmbedded(1, kfake.EnableSASL(), kfake.Superuser("PLAIN", user, kafkatest.Password))
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, cluster.Close()) }()
 
@@ -73,7 +98,7 @@ func TestEachClientKeepsItsBooks(t *testing.T) {
 			link := faultnet.New(0)
 			defer link.Close()
 			books := newBooks()
-			producer, err := newClient(cluster.Addrs(), link, books)
+			producer, err := newClient(access{cluster.Addrs(), link, user}, books)
 			require.NoError(t, err)
 			defer producer.abort()
 
@@ -81,7 +106,8 @@ func TestEachClientKeepsItsBooks(t *testing.T) {
 				require.NoError(t, producer.send(ctx, topic, []byte("value")))
 			}
 			require.NoError(t, producer.drain(ctx))
-			report, err := books.ledger.Verify(ctx, cluster.Addrs(), audit.Options{})
+			login := kgo.SASL(plain.Auth{User: user, Pass: kafkatest.Password}.AsMechanism())
+			report, err := books.ledger.Verify(ctx, cluster.Addrs(), audit.Options{Limits: audit.WithReadBack}, login)
 			require.NoError(t, err)
 			assert.Equal(t, audit.Report{Records: 50, Stored: 50, Succeeded: 50}, report)
 		})

@@ -8,10 +8,12 @@ import (
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
+	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
 // Every client times out quickly, and has retries for far longer than any fault.
@@ -32,15 +34,23 @@ type client interface {
 	abort()
 }
 
-var clients = map[string]func(brokers []string, link *faultnet.Link, books *books) (client, error){
+// access is how a client reaches the cluster.
+type access struct {
+	brokers []string
+	link    *faultnet.Link
+	user    string
+}
+
+var clients = map[string]func(a access, books *books) (client, error){
 	"saramapipe": newPipeClient,
 	"sarama":     newSaramaClient,
 	"franz-go":   newFranzClient,
 }
 
-func saramaConfig(link *faultnet.Link) *sarama.Config {
+func saramaConfig(a access) *sarama.Config {
 	cfg := sarama.NewConfig()
-	cfg.Net.Proxy.Enable, cfg.Net.Proxy.Dialer = true, link
+	cfg.Net.Proxy.Enable, cfg.Net.Proxy.Dialer = true, a.link
+	cfg.Net.SASL.Enable, cfg.Net.SASL.User, cfg.Net.SASL.Password = true, a.user, kafkatest.Password
 	cfg.Net.ReadTimeout = requestTimeout
 	cfg.Producer.RequiredAcks = sarama.WaitForAll
 	cfg.Producer.Timeout = replicationTimeout
@@ -57,8 +67,8 @@ type pipeClient struct {
 	books    *books
 }
 
-func newPipeClient(brokers []string, link *faultnet.Link, books *books) (client, error) {
-	producer, err := saramapipe.Config{}.NewProducer(brokers, saramaConfig(link))
+func newPipeClient(a access, books *books) (client, error) {
+	producer, err := saramapipe.Config{}.NewProducer(a.brokers, saramaConfig(a))
 	return pipeClient{producer, books}, err
 }
 
@@ -105,11 +115,11 @@ type saramaClient struct {
 	pending  sync.WaitGroup // records without a result
 }
 
-func newSaramaClient(brokers []string, link *faultnet.Link, books *books) (client, error) {
-	cfg := saramaConfig(link)
+func newSaramaClient(a access, books *books) (client, error) {
+	cfg := saramaConfig(a)
 	cfg.Producer.Idempotent, cfg.Net.MaxOpenRequests = true, 1
 	cfg.Metadata.Retry.Max = retries // or it fails records while a partition has no leader
-	producer, err := sarama.NewAsyncProducer(brokers, cfg)
+	producer, err := sarama.NewAsyncProducer(a.brokers, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -171,10 +181,11 @@ type franzClient struct {
 	books    *books
 }
 
-func newFranzClient(brokers []string, link *faultnet.Link, books *books) (client, error) {
+func newFranzClient(a access, books *books) (client, error) {
 	producer, err := kgo.NewClient(
-		kgo.SeedBrokers(brokers...),
-		kgo.Dialer(link.DialContext),
+		kgo.SeedBrokers(a.brokers...),
+		kgo.Dialer(a.link.DialContext),
+		kgo.SASL(plain.Auth{User: a.user, Pass: kafkatest.Password}.AsMechanism()),
 		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ProduceRequestTimeout(replicationTimeout),
@@ -190,7 +201,7 @@ func (c franzClient) send(ctx context.Context, topic string, value []byte) error
 	record := &kgo.Record{Topic: topic, Value: value, Headers: []kgo.RecordHeader{kgo.RecordHeader(header)}}
 	c.producer.Produce(ctx, record, func(record *kgo.Record, err error) {
 		if err != nil {
-			c.books.ledger.Resolve(id, audit.Result{Outcome: audit.Unknown})
+			c.books.ledger.Resolve(id, audit.Result{Outcome: audit.Unknown, Partition: record.Partition})
 			c.books.noteFailure(err)
 			return
 		}

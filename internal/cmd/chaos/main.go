@@ -1,7 +1,12 @@
 // Command chaos produces to three real Kafka nodes over a delayed link while it
-// breaks nodes and connections, and then audits the log. It exits with 1 if a
-// record was lost, duplicated, reordered or left unanswered. Beside saramapipe's
-// stream runs a backlog on one partition, which has to meet the faults with uploads.
+// breaks nodes, replication and connections and has brokers forget their producers,
+// and then audits the log. Two users write to the same partitions: one may read them,
+// and one may not. Beside each one's stream runs a backlog on one partition, which has
+// to meet the faults with uploads.
+//
+// It exits with 1 if a result was false or missing, a record was reordered, or a
+// request was denied. So it does if a record failed or was duplicated, unless
+// [audit.Limits] allow that.
 //
 // The defaults take about 12 minutes on two cores. For a short run that still
 // has every kind of fault:

@@ -12,6 +12,7 @@ import (
 // progress decides when a run has seen enough.
 type progress struct {
 	minRecords, minFaults int
+	kinds                 int // of faults, which all have to occur
 	start                 time.Time
 	enough                context.Context // ends when no more faults should start
 	finish                context.CancelFunc
@@ -22,8 +23,8 @@ type progress struct {
 	byKind  map[faultKind]int
 }
 
-func newProgress(minRecords, minFaults int) *progress {
-	p := &progress{minRecords: minRecords, minFaults: minFaults, start: time.Now(), byKind: map[faultKind]int{}}
+func newProgress(minRecords, minFaults, kinds int) *progress {
+	p := &progress{minRecords: minRecords, minFaults: minFaults, kinds: kinds, start: time.Now(), byKind: map[faultKind]int{}}
 	p.enough, p.finish = context.WithCancel(context.Background())
 	return p
 }
@@ -47,7 +48,7 @@ func (p *progress) inflicted(kind faultKind, detail string, began time.Time) {
 }
 
 func (p *progress) finishIfEnough() {
-	if p.records >= p.minRecords && p.faults >= p.minFaults && len(p.byKind) == len(faultKinds) {
+	if p.records >= p.minRecords && p.faults >= p.minFaults && len(p.byKind) == p.kinds {
 		p.finish()
 	}
 }

@@ -3,22 +3,23 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
-	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
-const (
-	roundTrip  = 70 * time.Millisecond
-	partitions = 12
-)
+const roundTrip = 70 * time.Millisecond
 
-// streamPace makes 7,500 records a second.
-var streamPace = pace{burstRate: 500, burstSize: 15, recordSize: 100}
+// stream makes 4,000 records a second.
+func stream(client string) job {
+	return job{
+		name: "stream", partitions: 12, pace: pace{burstRate: 500, burstSize: 8, recordSize: 100},
+		newLink:   func() *faultnet.Link { return faultnet.New(roundTrip) },
+		newClient: clients[client],
+	}
+}
 
 // brokerProperties make the cluster notice a fault, and recover, in seconds.
 var brokerProperties = map[string]string{
@@ -32,70 +33,75 @@ var brokerProperties = map[string]string{
 }
 
 func run(ctx context.Context, s settings) (_ result, err error) {
-	cluster, err := kafkatest.StartReal(ctx, kafkatest.RealOptions{Version: s.kafkaVersion, Nodes: 3, Properties: brokerProperties})
+	cluster, err := kafkatest.StartReal(ctx, kafkatest.RealOptions{
+		Version: s.kafkaVersion, Nodes: 3, Properties: brokerProperties,
+		Users: users(), RelayReplication: true, ExpireProducers: true,
+	})
 	if err != nil {
 		return result{}, err
 	}
 	defer func() { err = errors.Join(err, cluster.Close()) }()
-	stream, err := startStream(ctx, cluster, s.client)
-	if err != nil {
-		return result{}, err
-	}
-	defer stream.close()
-	workloads := []*workload{stream}
-	var bulk *workload
-	var bulkStats func() saramapipe.Stats
+
+	jobs := []job{stream(s.client)}
 	if s.client == "saramapipe" {
-		if bulk, bulkStats, err = startBulk(ctx, cluster); err != nil {
-			return result{}, err
-		}
-		defer bulk.close()
-		workloads = append(workloads, bulk)
+		jobs = append(jobs, bulk)
 	}
-
-	progress, calm := newProgress(s.records, s.faults), make(chan struct{})
-	var feeding sync.WaitGroup
-	feed := func(w *workload, sent func(int)) {
-		feeding.Go(func() {
-			defer progress.finish()
-			w.err = w.feed(ctx, sent, calm)
-		})
-	}
-	if feed(stream, progress.sent); bulk != nil {
-		feed(bulk, func(int) {})
-		awaitUploads(progress.enough, bulkStats)
-	}
-	faultErr := saboteur{cluster, workloads}.run(ctx, s.seed, progress)
-	close(calm)
-	feeding.Wait()
-	if err := errors.Join(faultErr, ctx.Err()); err != nil {
-		return result{}, err
-	}
-
-	r := result{faults: progress.faultCounts(), elapsed: progress.elapsed()}
-	if r.audit, err = stream.audit(ctx, cluster.Addrs()); err != nil {
-		return result{}, err
-	}
-	r.failures, r.link, r.clientErr = stream.books.failureCounts(), stream.link.Stats(), stream.err
-	if bulk != nil {
-		report, err := bulk.audit(ctx, cluster.Addrs())
+	sabotage := saboteur{cluster: cluster, tracks: tracksFor(cluster.CanExpireProducers())}
+	for _, j := range jobs {
+		topic, err := j.createTopic(ctx, cluster)
 		if err != nil {
 			return result{}, err
 		}
-		stats := bulkStats()
-		r.bulk, r.clientErr = &bulkResult{report, stats.UploadsReleased, stats.UploadsTakenBack}, errors.Join(r.clientErr, bulk.err)
+		sabotage.topics = append(sabotage.topics, topic)
+		for _, p := range principals {
+			w, err := startWorkload(ctx, cluster, j, topic.name, p)
+			if err != nil {
+				return result{}, err
+			}
+			defer w.close()
+			sabotage.workloads = append(sabotage.workloads, w)
+		}
 	}
-	return r, nil
+
+	progress := newProgress(s.records, s.faults, len(kindsOf(sabotage.tracks)))
+	if err := feedUnderFaults(ctx, sabotage, s.seed, progress); err != nil {
+		return result{}, err
+	}
+	r := result{faults: progress.faultCounts(), elapsed: progress.elapsed()}
+	r.producers, err = auditAll(ctx, cluster, sabotage.workloads)
+	return r, err
 }
 
-func startStream(ctx context.Context, cluster *kafkatest.Cluster, client string) (*workload, error) {
-	w, err := newWorkload(ctx, cluster, faultnet.New(roundTrip), partitions, streamPace)
-	if err != nil {
-		return nil, err
+func feedUnderFaults(ctx context.Context, sabotage saboteur, seed uint64, progress *progress) error {
+	calm := make(chan struct{})
+	var feeding sync.WaitGroup
+	for _, w := range sabotage.workloads {
+		feeding.Go(func() {
+			defer progress.finish()
+			w.err = w.feed(ctx, progress.sent, calm)
+		})
 	}
-	if w.producer, err = clients[client](cluster.Addrs(), w.link, w.books); err != nil {
-		w.link.Close()
-		return nil, fmt.Errorf("create the %s client: %w", client, err)
+	awaitUploads(progress.enough, sabotage.workloads)
+	err := sabotage.run(ctx, seed, progress)
+	close(calm)
+	feeding.Wait()
+	return errors.Join(err, ctx.Err())
+}
+
+// auditAll comes before any abort, which would answer what is stuck.
+func auditAll(ctx context.Context, cluster *kafkatest.Cluster, workloads []*workload) ([]producerResult, error) {
+	var draining sync.WaitGroup
+	for _, w := range workloads {
+		draining.Go(func() { w.drain(ctx) })
 	}
-	return w, nil
+	draining.Wait()
+	var results []producerResult
+	for _, w := range workloads {
+		r, err := w.audit(ctx, cluster)
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, r)
+	}
+	return results, nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,19 +14,25 @@ import (
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
-const partitionsPerElection = 4
+const (
+	partitionsPerElection = 4
+	// shortExpiry has a broker forget a producer sooner than that gives up on a request.
+	shortExpiry = time.Second
+)
 
 // saboteur inflicts faults, and repairs each before its track goes on.
 type saboteur struct {
 	cluster   *kafkatest.Cluster
+	tracks    []track
+	topics    []topic
 	workloads []*workload
 }
 
 // run returns once progress has seen enough and the cluster is whole again.
 func (s saboteur) run(ctx context.Context, seed uint64, progress *progress) error {
-	errs := make([]error, len(tracks))
+	errs := make([]error, len(s.tracks))
 	var running sync.WaitGroup
-	for i, track := range tracks {
+	for i, track := range s.tracks {
 		running.Go(func() {
 			defer progress.finish() // an error here ends the other tracks too
 			errs[i] = s.runTrack(ctx, track, rand.New(rand.NewPCG(seed, uint64(i))), progress)
@@ -56,6 +63,10 @@ func (s saboteur) inflict(ctx context.Context, f fault) (detail string, err erro
 		return s.breakConnections(ctx, f), nil
 	case election:
 		return s.moveLeaders(ctx, f)
+	case lag:
+		return s.lagFollower(ctx, f)
+	case expiry:
+		return s.expireProducers(ctx, f)
 	default:
 		return s.breakNode(ctx, f)
 	}
@@ -65,13 +76,13 @@ func (s saboteur) inflict(ctx context.Context, f fault) (detail string, err erro
 func (s saboteur) breakConnections(ctx context.Context, f fault) string {
 	var victims []*kafkatest.Node
 	for _, node := range s.cluster.Nodes() {
-		if slices.ContainsFunc(s.workloads, func(w *workload) bool { return w.link.Stats(node.Addr).Open > 0 }) {
+		if slices.ContainsFunc(s.workloads, func(w *workload) bool { return w.link.Stats(node.LoginAddr()).Open > 0 }) {
 			victims = append(victims, node)
 		}
 	}
-	detail, addrs := "all nodes", s.cluster.Addrs()
+	detail, addrs := "all nodes", s.cluster.LoginAddrs()
 	if i := f.target % (len(victims) + 1); i < len(victims) {
-		detail, addrs = fmt.Sprint("node ", victims[i].ID), []string{victims[i].Addr}
+		detail, addrs = fmt.Sprint("node ", victims[i].ID), []string{victims[i].LoginAddr()}
 	}
 	if f.kind == cut {
 		for _, w := range s.workloads {
@@ -86,29 +97,67 @@ func (s saboteur) breakConnections(ctx context.Context, f fault) string {
 	return fmt.Sprintf("%s for %v", detail, f.length)
 }
 
+// expireProducers begins by losing the responses on every connection, so that the brokers
+// forget producers that have stored batches to resend.
+func (s saboteur) expireProducers(ctx context.Context, f fault) (string, error) {
+	if err := s.cluster.SetProducerExpiry(ctx, shortExpiry); err != nil {
+		return "", err
+	}
+	for _, w := range s.workloads {
+		w.link.Silence()() // The open connections stay dead.
+	}
+	wait(ctx, f.length)
+	return fmt.Sprintf("after %v, for %v", shortExpiry, f.length), s.cluster.SetProducerExpiry(ctx, kafkatest.DefaultProducerExpiry)
+}
+
+// lagFollower also hands the follower some partitions, whose leaders then lose the batches
+// that it lacks. If it drops out of sync first, that waits until it has caught up.
+func (s saboteur) lagFollower(ctx context.Context, f fault) (string, error) {
+	nodes := s.cluster.Nodes()
+	follower := nodes[f.target%len(nodes)].ID
+	catchUp, err := s.cluster.Lag(follower)
+	if err != nil {
+		return "", err
+	}
+	var lagging sync.WaitGroup
+	lagging.Go(func() {
+		wait(ctx, f.length)
+		catchUp()
+	})
+	wait(ctx, f.length/4)
+	moves, err := s.handOver(ctx, f, func(int32) int32 { return follower })
+	lagging.Wait()
+	return fmt.Sprintf("node %d for %v; %s", follower, f.length, moves), cmp.Or(err, s.waitInSync(ctx))
+}
+
 // moveLeaders hands some partitions to the node after their leader.
 func (s saboteur) moveLeaders(ctx context.Context, f fault) (string, error) {
+	moves, err := s.handOver(ctx, f, func(leader int32) int32 { return leader%int32(len(s.cluster.Nodes())) + 1 })
+	return moves, cmp.Or(err, s.waitInSync(ctx))
+}
+
+func (s saboteur) handOver(ctx context.Context, f fault, successor func(leader int32) int32) (string, error) {
 	var moves []string
-	for _, w := range s.workloads {
-		for i := range min(partitionsPerElection, w.partitions) {
-			partition := int32((f.target + i) % w.partitions)
-			leader, err := s.cluster.Leader(ctx, w.topic, partition)
+	for _, topic := range s.topics {
+		for i := range min(partitionsPerElection, topic.partitions) {
+			partition := int32((f.target + i) % topic.partitions)
+			leader, err := s.cluster.Leader(ctx, topic.name, partition)
 			if err != nil {
 				return "", err
 			}
-			next := leader.ID%int32(len(s.cluster.Nodes())) + 1
-			if err := s.cluster.MoveLeader(ctx, w.topic, partition, next); err != nil {
+			next := successor(leader.ID)
+			if err := s.cluster.MoveLeader(ctx, topic.name, partition, next); err != nil {
 				return "", err
 			}
 			moves = append(moves, fmt.Sprintf("%d to node %d", partition, next))
 		}
 	}
-	return "partitions " + strings.Join(moves, ", "), s.waitInSync(ctx)
+	return "partitions " + strings.Join(moves, ", "), nil
 }
 
 func (s saboteur) waitInSync(ctx context.Context) error {
-	for _, w := range s.workloads {
-		if err := s.cluster.WaitInSync(ctx, w.topic); err != nil {
+	for _, topic := range s.topics {
+		if err := s.cluster.WaitInSync(ctx, topic.name); err != nil {
 			return err
 		}
 	}
@@ -117,7 +166,7 @@ func (s saboteur) waitInSync(ctx context.Context) error {
 
 // breakNode picks a leader, since the client would hardly notice a follower.
 func (s saboteur) breakNode(ctx context.Context, f fault) (string, error) {
-	leader, err := s.cluster.Leader(ctx, s.workloads[0].topic, int32(f.target%partitions))
+	leader, err := s.cluster.Leader(ctx, s.topics[0].name, int32(f.target%s.topics[0].partitions))
 	if err != nil {
 		return "", err
 	}

@@ -14,11 +14,11 @@ const (
 	restart  faultKind = "restart"
 	pause    faultKind = "pause"
 	election faultKind = "election"
+	lag      faultKind = "lag"
 	cut      faultKind = "cut"
 	silence  faultKind = "silence"
+	expiry   faultKind = "expiry"
 )
-
-var faultKinds = []faultKind{kill, restart, pause, election, cut, silence}
 
 // track is a series of faults that happen one at a time. Tracks run side by side,
 // so connections also break while a node is down.
@@ -27,10 +27,24 @@ type track struct {
 	gap, length span
 }
 
-// All faults of nodes share a track, which keeps two of the three up.
-var tracks = []track{
-	{[]faultKind{kill, restart, pause, election}, span{500 * time.Millisecond, 2 * time.Second}, span{500 * time.Millisecond, 6 * time.Second}},
-	{[]faultKind{cut, silence}, span{time.Second, 7 * time.Second}, span{200 * time.Millisecond, 3 * time.Second}},
+// tracksFor puts all faults of nodes on one track, which keeps two of the three up. Producers
+// expire for about half of the time, so that the other faults meet brokers with state and without.
+func tracksFor(canExpire bool) []track {
+	tracks := []track{
+		{[]faultKind{kill, restart, pause, election, lag}, span{500 * time.Millisecond, 2 * time.Second}, span{500 * time.Millisecond, 6 * time.Second}},
+		{[]faultKind{cut, silence}, span{time.Second, 7 * time.Second}, span{200 * time.Millisecond, 3 * time.Second}},
+	}
+	if canExpire {
+		tracks = append(tracks, track{[]faultKind{expiry}, span{5 * time.Second, 15 * time.Second}, span{5 * time.Second, 10 * time.Second}})
+	}
+	return tracks
+}
+
+func kindsOf(tracks []track) (kinds []faultKind) {
+	for _, track := range tracks {
+		kinds = append(kinds, track.kinds...)
+	}
+	return kinds
 }
 
 type span struct{ least, most time.Duration }
@@ -43,7 +57,7 @@ func (s span) draw(random *rand.Rand) time.Duration {
 type fault struct {
 	kind   faultKind
 	gap    time.Duration // of calm before it
-	length time.Duration // of a pause or a silence
+	length time.Duration // of a pause, lag, silence or expiry
 	target int           // picks among the possible victims, modulo their number
 }
 

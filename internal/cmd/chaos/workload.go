@@ -7,6 +7,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
@@ -25,27 +26,59 @@ type pace struct {
 	burstSize, recordSize int
 }
 
-// workload is one producer, with a topic, a link and books of its own.
-type workload struct {
-	pace
-	topic      string
+// job is what each principal's producer does to one topic.
+type job struct {
+	name       string
 	partitions int
-	link       *faultnet.Link
-	books      *books
-	producer   client
-	err        error // the client got stuck, or refused a record
+	pace
+	newLink   func() *faultnet.Link
+	newClient func(access, *books) (client, error)
+	uploads   bool // it has to meet the faults with early uploads
 }
 
-// newWorkload takes over the link, and leaves the producer to the caller.
-func newWorkload(ctx context.Context, cluster *kafkatest.Cluster, link *faultnet.Link, partitions int, p pace) (*workload, error) {
-	topic, err := cluster.CreateTopic(ctx, kafkatest.Topic{
-		Prefix: "chaos", Partitions: int32(partitions), Replication: 3, Configs: map[string]string{"min.insync.replicas": "2"},
+type topic struct {
+	name       string
+	partitions int
+}
+
+func (j job) createTopic(ctx context.Context, cluster *kafkatest.Cluster) (topic, error) {
+	name, err := cluster.CreateTopic(ctx, kafkatest.Topic{
+		Prefix: j.name, Partitions: int32(j.partitions), Replication: 3, Configs: map[string]string{"min.insync.replicas": "2"},
 	})
-	if err != nil {
-		link.Close()
+	return topic{name, j.partitions}, err
+}
+
+// workload is one producer, with a link and books of its own.
+type workload struct {
+	job
+	principal
+	topic    string
+	link     *faultnet.Link
+	books    *books
+	producer client
+	err      error             // the client got stuck, or refused a record
+	final    *saramapipe.Stats // from just before its shutdown
+}
+
+func startWorkload(ctx context.Context, cluster *kafkatest.Cluster, j job, topic string, p principal) (*workload, error) {
+	if err := p.admit(ctx, cluster, topic); err != nil {
 		return nil, err
 	}
-	return &workload{pace: p, topic: topic, partitions: partitions, link: link, books: newBooks()}, nil
+	w := &workload{job: j, principal: p, topic: topic, link: j.newLink(), books: newBooks()}
+	var err error
+	if w.producer, err = j.newClient(access{cluster.LoginAddrs(), w.link, p.user}, w.books); err != nil {
+		w.link.Close()
+		return nil, fmt.Errorf("create the %s producer of %s: %w", j.name, p.user, err)
+	}
+	return w, nil
+}
+
+// stats is nil for the other clients.
+func (w *workload) stats() *saramapipe.Stats {
+	if c, ours := w.producer.(pipeClient); ours {
+		return new(c.producer.Stats())
+	}
+	return nil
 }
 
 func (w *workload) close() {
@@ -78,15 +111,29 @@ func (w *workload) feed(ctx context.Context, sent func(records int), calm <-chan
 	return fmt.Errorf("send: %w", context.Cause(ctx))
 }
 
-// audit waits for the last results and reads the log. It comes before any abort, which
-// would answer what is stuck.
-func (w *workload) audit(ctx context.Context, brokers []string) (audit.Report, error) {
-	if w.err == nil {
-		draining, cancel := context.WithTimeout(ctx, stallTimeout)
-		defer cancel()
-		if err := w.producer.drain(draining); err != nil {
-			w.err = fmt.Errorf("the client did not finish on a healthy cluster: %w", err)
-		}
+// drain waits for the last results.
+func (w *workload) drain(ctx context.Context) {
+	w.final = w.stats()
+	if w.err != nil {
+		return
 	}
-	return w.books.ledger.Verify(ctx, brokers, audit.Options{})
+	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
+	defer cancel()
+	if err := w.producer.drain(ctx); err != nil {
+		w.err = fmt.Errorf("the client did not finish on a healthy cluster: %w", err)
+	}
+}
+
+// audit needs every producer of the topic drained.
+func (w *workload) audit(ctx context.Context, cluster *kafkatest.Cluster) (producerResult, error) {
+	r := producerResult{
+		principal: w.principal, job: w.job,
+		failures: w.books.failureCounts(), link: w.link.Stats(), stats: w.final, clientErr: w.err,
+	}
+	var err error
+	if r.denials, err = cluster.Denials(w.user); err != nil {
+		return r, err
+	}
+	r.audit, err = w.books.ledger.Verify(ctx, cluster.Addrs(), audit.Options{AllowForeign: true, Limits: w.limits()})
+	return r, err
 }
