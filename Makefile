@@ -13,7 +13,7 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 on_kafka = status=0; for suite in integration integration/interop integration/differential; do \
 	go -C $$suite test $(RACE) -count=1 -timeout 15m -kafka=real $(1) $(ARGS) || status=1; done; exit $$status
 
-.PHONY: demo check test integration versions other-brokers install-test mutants sweep fuzz chaos bench lint
+.PHONY: demo check test integration versions other-brokers install-test mutants sweep trouble fuzz chaos bench lint
 
 demo: ## sarama and saramapipe side by side, on an embedded broker
 	@go run ./cmd/saramapipe demo $(ARGS)
@@ -45,6 +45,9 @@ mutants: ## break each ordering rule in turn, and see the simulation catch it
 
 sweep: ## flow control beside a model of sarama, over 2,000 mixes of load, link and broker
 	GOGC=400 go test -count=1 -timeout 20m ./internal/engine/sweep -run TestSweep -v -mixes 2000
+
+trouble: ## retries and failures beside sarama's, with each schedule of faults judged over its phases
+	go test -count=1 ./integration/trouble -all-phases
 
 fuzz: ## every fuzzer, for FUZZTIME each
 	for package in ./internal/protocol ./cmd/...; do for dir in $$(go list $$package); do \

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,7 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-var seeds = flag.Int("seeds", mixedSchedules+outageSchedules, "the number of schedules")
+var (
+	seeds     = flag.Int("seeds", mixedSchedules+outageSchedules, "the number of schedules")
+	allPhases = flag.Bool("all-phases", false, "also go on with a schedule whose first phase has no breach, as make trouble does")
+)
 
 func TestMain(m *testing.M) {
 	metrics.NewMeter().Stop() // The first meter starts a goroutine for good, which must not be in a bubble.
@@ -33,11 +37,33 @@ func (s schedule) tolerance() time.Duration {
 	return s.roundTrip + s.backoff + time.Duration(lookups)*lookup + time.Duration(lookups-1)*s.lookupBackoff
 }
 
-// breaches names where our results are worse than sarama's by more than the tolerance:
-//   - A partition fails more records than in sarama, beyond those sent to it in that time.
-//   - A record that sarama delivers has its result later by more than that.
-//   - A record that both fail has it later by more than that for each attempt that
-//     Retry.Max allows. sarama often gives up before the user's retries are spent.
+// failureTolerance is how much later a record may fail that sarama fails too: the tolerance for
+// each attempt that Retry.Max allows, since sarama often gives up before the user's retries are spent.
+//
+// An outage of the whole cluster takes us longer in two ways. We pause before each lookup's
+// dial. And without retries, the batches that have queued up get their one attempt in turn.
+func (s schedule) failureTolerance() time.Duration {
+	attempt, attempts := s.tolerance(), 1+s.retries
+	if s.outage {
+		attempt, attempts = attempt+time.Duration(1+s.lookupRetries)*5*time.Millisecond, max(attempts, 2)
+	}
+	return attempt * time.Duration(attempts)
+}
+
+// toleratedFailures is the records that a partition is sent within the tolerance. While dials
+// are refused, sarama's retries can outlast ours by one record more.
+func (s schedule) toleratedFailures() int {
+	sent := 1 + int(s.tolerance()/(recordGap*partitions))
+	if slices.ContainsFunc(s.faults, func(f fault) bool { return f.kind == refusedDials }) {
+		return sent + 1
+	}
+	return sent
+}
+
+// breaches names where our results are worse than sarama's by more than is tolerated:
+//   - A partition fails more records than in sarama.
+//   - A record that sarama delivers has its result later.
+//   - A record that both fail has it later.
 //
 // To deliver a record that sarama fails is never a breach.
 func breaches(s schedule, theirs, ours [records]result) (found []string) {
@@ -54,7 +80,7 @@ func breaches(s schedule, theirs, ours [records]result) (found []string) {
 			if ours[i].err == nil {
 				continue
 			}
-			allowed *= time.Duration(1 + s.retries)
+			allowed = s.failureTolerance()
 		}
 		if over := ours[i].at - theirs[i].at - allowed; over > excess {
 			latest, excess = i, over
@@ -64,7 +90,7 @@ func breaches(s schedule, theirs, ours [records]result) (found []string) {
 		found = append(found, fmt.Sprintf("record %d is %v too late: %v, against %v", latest, excess, ours[latest], theirs[latest]))
 	}
 	for partition, extra := range extraFailures {
-		if allowed := 1 + int(tolerance/(recordGap*partitions)); extra > allowed {
+		if allowed := s.toleratedFailures(); extra > allowed {
 			found = append(found, fmt.Sprintf("partition %d fails %d records more, where %d are tolerated", partition, extra, allowed))
 		}
 	}
@@ -80,35 +106,59 @@ func failures(results [records]result) (count int) {
 	return count
 }
 
-// phases is how often a schedule that shows a breach is run, each time with its faults a
-// little later. Which requests the edge of a fault catches is luck, and so is the order of
-// sarama's goroutines, which can change its failures fivefold. A producer that is worse
-// shows it in every phase, or in many schedules.
+// phases is how many times a schedule can be run, each time with its faults a little later. Which
+// requests the edge of a fault catches is luck, and so is the order of sarama's goroutines, which
+// can change its failures fivefold. A producer that is worse shows it in most phases, or in many schedules.
 const phases = 12
 
+// inMostPhases runs phases until it is known whether more than half of them breach.
+func inMostPhases(isBreached func(phase int) bool) bool {
+	var breached, clean int
+	for breached <= phases/2 && clean < phases-phases/2 {
+		if isBreached(breached + clean) {
+			breached++
+		} else {
+			clean++
+		}
+	}
+	return breached > phases/2
+}
+
 func TestNoRecordFailsOrWaitsWhereSaramasWouldNot(t *testing.T) {
-	var repeated atomic.Int64
+	var suspects atomic.Int64
 	t.Cleanup(func() {
-		t.Logf("%d schedules needed another phase", repeated.Load())
-		assert.LessOrEqual(t, int(repeated.Load()), max(*seeds/10, 1), "too many to be luck")
+		t.Logf("%d schedules have a breach in their first phase", suspects.Load())
+		assert.LessOrEqual(t, int(suspects.Load()), max(*seeds/20, 1), "too many to be luck")
 	})
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
-			for phase := range phases {
+			isBreached := func(phase int) bool {
 				s := newSchedule(seed).inPhase(phase)
 				theirs, ours := run(t, s, false), run(t, s, true)
 				found := breaches(s, theirs, ours)
 				t.Logf("%v; tolerance %v; sarama fails %d, we fail %d; breaches: %q", s, s.tolerance(), failures(theirs), failures(ours), found)
-				if len(found) == 0 {
-					return
-				}
-				if phase == 0 {
-					repeated.Add(1)
-				}
+				return len(found) > 0
 			}
-			t.Error("worse than sarama in every phase")
+			suspect := isBreached(0)
+			if suspect {
+				suspects.Add(1)
+			} else if !*allPhases {
+				return
+			}
+			if inMostPhases(func(phase int) bool { return phase == 0 && suspect || phase > 0 && isBreached(phase) }) {
+				t.Error("worse than sarama in most phases")
+			}
 		})
+	}
+}
+
+func TestAMajorityOfPhasesDecides(t *testing.T) {
+	for pattern, want := range map[string]bool{
+		"XXXXXXX.....": true, ".....XXXXXXX": true, "X.XX.XX.XX.X": true,
+		"XXXXXX......": false, "......XXXXXX": false, "............": false,
+	} {
+		assert.Equal(t, want, inMostPhases(func(phase int) bool { return pattern[phase] == 'X' }), pattern)
 	}
 }
 
