@@ -30,18 +30,18 @@ const (
 	Relaxed
 )
 
-// Preference says what a producer's latency may cost the cluster. No preference is
-// slower than sarama, and none holds back a full batch.
+// Preference says what a producer's latency may cost the cluster. None holds back a
+// full batch. docs/performance.md has the measured bounds against sarama, on latency too.
 type Preference int
 
 const (
-	// Balanced sends a request when it is worth its price, and keeps the stored
+	// Balanced sends a request when it is worth its price, and aims to keep the stored
 	// bytes within 1.5 times sarama's.
 	Balanced Preference = iota
 	// LowLatency sends as many requests as the link and the broker take. Small
 	// batches compress badly, so a topic can take several times the space.
 	LowLatency
-	// LowCost sends no more requests than sarama, and keeps the stored bytes within
+	// LowCost aims for no more requests than sarama, and for stored bytes within
 	// 1.1 times sarama's. Only full batches are pipelined.
 	LowCost
 )

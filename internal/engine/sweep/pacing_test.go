@@ -10,7 +10,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
-// The sweep shows that nothing is lost against sarama. These tests show what is gained.
+// The sweep bounds what is lost against sarama. These tests show what is gained.
 
 func runOurs(m mix) *outcome { return newWorld(m, newOurs).run() }
 
@@ -56,7 +56,7 @@ func TestProbesStopAtABrokerThatIsBusyAlready(t *testing.T) {
 		m := benchmarkMix(func(m *mix) {
 			m.prefer, m.rtt, m.replication, m.rate, m.partitions, m.arrivals = flow.LowLatency, rtt, 6*ms, 2500, 900, bursty
 		})
-		assert.Less(t, float64(runOurs(m).p99()), tolerance*float64(newWorld(m, quickSarama).run().p99()), &m)
+		assert.Less(t, float64(runOurs(m).p99()), 1.5*float64(newWorld(m, quickSarama).run().p99()), &m)
 	}
 }
 

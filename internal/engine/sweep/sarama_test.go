@@ -8,7 +8,7 @@ import (
 )
 
 // sarama models the broker producer of sarama v1.62. A partition has one batch under way at a time, and a request
-// takes those of all partitions that are free. Real runs fall into one of the three ways below, by the chance of which
+// takes those of all partitions that are free. Real runs fall between the two ways below, by the chance of which
 // responses arrive together.
 type sarama struct {
 	*world
@@ -30,14 +30,11 @@ type saramaRequest struct {
 	batches    [][]record
 }
 
-// quickSarama builds each request when it can be written, which is sarama at its fastest.
+// quickSarama builds each request when it can be written, which is sarama at its fastest. The sweep compares with this one.
 func quickSarama(w *world) producer { return newSarama(w, w.openRequests, 0) }
 
 // queueingSarama follows the source to the letter: one request waits in the bridge goroutine, and one as the flushing batch.
 func queueingSarama(w *world) producer { return newSarama(w, w.openRequests, 2) }
-
-// mergedSarama has all partitions in one request: one batch for each partition and round trip.
-func mergedSarama(w *world) producer { return newSarama(w, 1, 0) }
 
 func newSarama(w *world, places, ahead int) *sarama {
 	return &sarama{

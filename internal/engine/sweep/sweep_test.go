@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math"
+	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/flow"
 )
@@ -20,94 +22,133 @@ var (
 	oneMix   = flag.Uint64("mix", 0, "run TestSweep on this mix alone, and print both outcomes")
 )
 
-// tolerance applies to every comparison with sarama in every mix. Runs of sarama's own differ by as much: two round
-// trips or three, by chance. It is needed where a probe for a shorter gap meets a broker that is nearly saturated.
-const tolerance = 1.5
+// figure is one of ours, as a multiple of the same figure of [quickSarama].
+type figure struct {
+	name string
+	of   func(*comparison) float64 // 0 in a mix to which it does not apply
+}
 
-// usualTolerance has to do for latency in 49 mixes of 50, against sarama at its fastest. In those, stored bytes get none.
-const usualTolerance = 1.2
+var (
+	latency = figure{"p50 and p99", func(c *comparison) float64 { return max(c.slowdown(0.5), c.slowdown(0.99)) }}
+	// Sarama's requests have no limit on their size, so ours may add one for each full batch.
+	requests = figure{"Requests, against sarama's plus the priced and the full ones", func(c *comparison) float64 {
+		return c.ours.requestsPerRecord() / (c.sarama.requestsPerRecord() + float64(c.recordBytes)/maxBatchBytes + c.pricedRequestsPerRecord())
+	}}
+	storedIfBalanced = storedUnder("Balanced", flow.Balanced)
+	storedIfLowCost  = storedUnder("LowCost", flow.LowCost)
+)
 
-// storedBounds are the promised stored bytes, as multiples of sarama's.
-var storedBounds = map[flow.Prefer]float64{flow.Balanced: 1.5, flow.LowLatency: math.Inf(1), flow.LowCost: 1.1}
+func storedUnder(name string, prefer flow.Prefer) figure {
+	return figure{"Stored bytes under `" + name + "`", func(c *comparison) float64 {
+		if c.prefer != prefer {
+			return 0
+		}
+		return c.ours.storedPerRecord() / c.sarama.storedPerRecord()
+	}}
+}
+
+// bound is a row of the table in docs/performance.md.
+type bound struct {
+	figure
+	limit float64
+	oneIn int // of so many mixes may pass the limit; 0 if none may
+}
+
+var bounds = []bound{
+	{latency, 1.2, 50}, {latency, 1.5, 200}, {latency, 3.3, 0},
+	{storedIfBalanced, 1.5, 100}, {storedIfBalanced, 1.7, 0},
+	{storedIfLowCost, 1.1, 100}, {storedIfLowCost, 1.5, 0},
+	{requests, 1, 200}, {requests, 1.2, 0},
+}
+
+func (b bound) String() string {
+	where := "every mix"
+	if b.oneIn > 0 {
+		where = fmt.Sprintf("%d of %d", b.oneIn-1, b.oneIn)
+	}
+	return fmt.Sprintf("| %s | %.1f | %s |", b.name, b.limit, where)
+}
+
+func TestTheBoundsAreTheDocumentedOnes(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/performance.md")
+	require.NoError(t, err)
+	table := "|---|---|---|\n"
+	for _, b := range bounds {
+		table += b.String() + "\n"
+	}
+	assert.Contains(t, string(page), table+"\n")
+}
 
 func TestSweep(t *testing.T) {
+	mixes := compareAll()
 	if *oneMix != 0 {
-		c := compare(*oneMix)
-		t.Log(c)
-		assert.Empty(t, c.breaches())
-		return
+		t.Log(mixes[0])
 	}
-	var taken, unusual atomic.Uint64
+	for _, c := range mixes {
+		assert.Zero(t, c.ours.failed, "failed records in %v", c)
+		assert.True(t, c.ours.connections <= c.producers || c.sarama.backlog, "more connections at a light load in %v", c)
+	}
+	for _, b := range bounds {
+		var judged, allowed int
+		var worst float64
+		var beyond []uint64
+		for _, c := range mixes {
+			value := b.of(c)
+			require.False(t, math.IsNaN(value), "%s in %v", b.name, c)
+			if worst = max(worst, value); value > 0 {
+				judged++
+			}
+			if value > b.limit {
+				beyond = append(beyond, c.seed)
+			}
+		}
+		if b.oneIn > 0 {
+			allowed = judged / b.oneIn
+		}
+		t.Logf("%v %d of %d are beyond; the worst is %.2f", b, len(beyond), judged, worst)
+		assert.LessOrEqual(t, len(beyond), allowed, "%v is passed by the mixes %v", b, beyond)
+	}
+}
+
+// comparison is both sides on one mix.
+type comparison struct {
+	mix
+	ours, sarama *outcome
+}
+
+func compareAll() []*comparison {
+	if *oneMix != 0 {
+		return []*comparison{compare(*oneMix)}
+	}
+	mixes := make([]*comparison, *mixCount)
+	var taken atomic.Uint64
 	var workers sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for seed := taken.Add(1); seed <= *mixCount; seed = taken.Add(1) {
-				c := compare(seed)
-				if breaches := c.breaches(); len(breaches) > 0 {
-					t.Errorf("breaches %v in %v", breaches, c)
-				}
-				if max(c.slowdown(0.5, c.quick), c.slowdown(0.99, c.quick)) > usualTolerance || c.storesMoreThan(1) {
-					unusual.Add(1)
-				}
+				mixes[seed-1] = compare(seed)
 			}
 		})
 	}
 	workers.Wait()
-	t.Logf("%d of %d mixes need more than the usual tolerance", unusual.Load(), *mixCount)
-	assert.LessOrEqual(t, unusual.Load(), max(*mixCount/50, 1))
+	return mixes
 }
 
-// comparison is both sides on one mix. Sarama's other two ways are run only where they are needed.
-type comparison struct {
-	mix
-	ours, quick      *outcome
-	queueing, merged func() *outcome
-}
-
+// compare copies the outcomes, so that they do not keep their worlds in memory.
 func compare(seed uint64) *comparison {
 	m, constrain := newMix(seed)
 	if constrain != nil {
 		constrain(&m, newWorld(m, quickSarama).run())
 	}
-	return &comparison{
-		mix: m, ours: newWorld(m, newOurs).run(), quick: newWorld(m, quickSarama).run(),
-		queueing: sync.OnceValue(func() *outcome { return newWorld(m, queueingSarama).run() }),
-		merged:   sync.OnceValue(func() *outcome { return newWorld(m, mergedSarama).run() }),
-	}
+	return &comparison{mix: m, ours: new(*runOurs(m)), sarama: new(*newWorld(m, quickSarama).run())}
 }
 
 func (c *comparison) String() string {
-	return fmt.Sprintf("%v\nours:   %v\nsarama: %v\nor:     %v", &c.mix, c.ours, c.quick, c.queueing())
+	return fmt.Sprintf("%v\nours:   %v\nsarama: %v", &c.mix, c.ours, c.sarama)
 }
 
-func (c *comparison) slowdown(quantile float64, sarama *outcome) float64 {
-	return float64(c.ours.latencies.quantile(quantile)) / float64(sarama.latencies.quantile(quantile))
-}
-
-func (c *comparison) isSlowerAt(quantile float64) bool {
-	return c.slowdown(quantile, c.quick) > tolerance && c.slowdown(quantile, c.queueing()) > tolerance
-}
-
-// storesMoreThan compares with a multiple of the bound. That is passed where sarama's own queue makes its batches larger.
-func (c *comparison) storesMoreThan(multiple float64) bool {
-	stored := c.ours.storedPerRecord() / (multiple * storedBounds[c.prefer])
-	return stored > c.quick.storedPerRecord() && stored > c.merged().storedPerRecord()
-}
-
-func (c *comparison) breaches() (found []string) {
-	check := func(name string, breached bool) {
-		if breached {
-			found = append(found, name)
-		}
-	}
-	check("failed records", c.ours.failed > 0)
-	check("connections", c.ours.connections > c.producers && !c.quick.backlog)
-	check("p50", c.isSlowerAt(0.5))
-	check("p99", c.isSlowerAt(0.99))
-	check("stored bytes", c.storesMoreThan(tolerance))
-	full := float64(c.recordBytes) / maxBatchBytes // Sarama's requests have no such limit.
-	check("requests", c.ours.requestsPerRecord() > tolerance*(c.quick.requestsPerRecord()+full+c.pricedRequestsPerRecord()))
-	return found
+func (c *comparison) slowdown(quantile float64) float64 {
+	return float64(c.ours.latencies.quantile(quantile)) / float64(c.sarama.latencies.quantile(quantile))
 }
 
 // pricedRequestsPerRecord is what a preference may send beside what sarama would.
