@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	"debug/buildinfo"
 	"fmt"
 	"os"
+	"os/exec"
 	"regexp"
 	"runtime"
 	"strings"
@@ -20,6 +22,19 @@ func describeMachine() string {
 		text += fmt.Sprintf(" (TCP: %s)", strings.TrimSpace(string(algorithm)))
 	}
 	return text
+}
+
+// describeRevision names the commit that is measured. Only changes to Go files count, since a run changes the results.
+func describeRevision(ctx context.Context) string {
+	commit, err := exec.CommandContext(ctx, "git", "rev-parse", "--short", "HEAD").Output()
+	if err != nil {
+		return "unknown"
+	}
+	revision := strings.TrimSpace(string(commit))
+	if exec.CommandContext(ctx, "git", "-C", "..", "diff", "--quiet", "HEAD", "--", "*.go").Run() != nil {
+		revision += " with changes"
+	}
+	return revision
 }
 
 // describeVersions reads the peers' versions from the workers that were built.

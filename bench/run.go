@@ -113,7 +113,7 @@ func estimate(rows []plan.Row, o options) time.Duration {
 func (l *lab) measureAll(ctx context.Context, rows []plan.Row) (err error) {
 	defer func() { err = errors.Join(err, l.stopKafka()) }()
 	defer l.workers.close()
-	start, machine, versions := time.Now(), describeMachine(), describeVersions(l.kafkaVersion)
+	start, machine, versions, revision := time.Now(), describeMachine(), describeVersions(l.kafkaVersion), describeRevision(ctx)
 	all := plan.Selection{Rows: l.Rows, Baseline: l.Baseline}.Apply(plan.Rows())
 	var troubled []string
 	for i, planned := range rows {
@@ -131,7 +131,7 @@ func (l *lab) measureAll(ctx context.Context, rows []plan.Row) (err error) {
 				return err
 			}
 		}
-		row.Date, row.Machine, row.Versions = start.Format(time.DateOnly), machine, versions
+		row.Date, row.Machine, row.Versions, row.Revision = start.Format(time.DateOnly), machine, versions, revision
 		// A verdict is judged against the whole row, so that it names the peers left out.
 		whole := all[slices.IndexFunc(all, func(r plan.Row) bool { return r.Name == planned.Name })]
 		fmt.Printf("\n%s\n%s\n", report.Section(whole, row), report.Verdicts(whole, row))

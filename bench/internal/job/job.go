@@ -71,6 +71,8 @@ type Settings struct {
 	Core         bool // saramapipe's Producer, in place of its AsyncProducer
 	Prefer       Mode
 	Sticky       bool // partition with saramapipe.NewStickyPartitioner
+	// These two are the fields of saramapipe.Config.
+	EarlyUploads, DisableReadBack bool
 	// Baseline gives the job to the worker of another version of saramapipe.
 	Baseline bool `json:"-"`
 	// OneTopic puts the partitions of all the row's topics into one.

@@ -26,6 +26,7 @@ func TestRowsAreWellFormed(t *testing.T) {
 			if load.ClientID != "" || load.SocketTimeout > 0 || load.Queued > 0 || load.Topics > 0 || load.Group > 0 && !load.Transactional {
 				assert.Contains(t, []job.Library{job.Saramapipe, job.Sarama}, client.Library, "%s: its worker would ignore the load", row.Name)
 			}
+			assert.False(t, client.Baseline && (client.EarlyUploads || client.DisableReadBack), "%s: the release lacks the setting", row.Name)
 			assert.True(t, load.DeliveryTimeout == 0 || client.Core, "%s: only the core Producer tells an unknown outcome", row.Name)
 		}
 		assert.True(t, row.Load.Topics == 0 || row.Broker == Sink, "%s: only the sink has several topics", row.Name)

@@ -42,9 +42,12 @@ func (c Client) KeepsOrder() bool {
 	return !c.Relaxed && (c.Library != job.Librdkafka || c.Idempotent)
 }
 
+// VersionMark is in the name of a baseline, before its version.
+const VersionMark = "@"
+
 // at returns the client as it is in another version.
 func (c Client) at(version string) Client {
-	c.Name, c.Baseline = c.Name+"@"+version, true
+	c.Name, c.Baseline = c.Name+VersionMark+version, true
 	return c
 }
 

@@ -11,8 +11,8 @@ import (
 
 const ms = time.Millisecond
 
-// Release is the revision that bulk and waiting callers must not fall behind.
-const Release = "a583e9a"
+// Release is the revision that latency, bulk and waiting callers must not fall behind.
+const Release = "8051b93"
 
 // The clients that need no tuning to a link.
 var (
@@ -26,6 +26,8 @@ var (
 	oursLowLatency       = Ours.in(job.LowLatency)
 	oursLowCost          = Ours.in(job.LowCost)
 	oursRelaxed          = Client{"saramapipe-relaxed", job.Settings{Library: job.Saramapipe, Relaxed: true}}
+	oursUploading        = Client{"saramapipe-uploads", job.Settings{Library: job.Saramapipe, EarlyUploads: true}}
+	oursNotReading       = Client{"saramapipe-no-read", job.Settings{Library: job.Saramapipe, DisableReadBack: true}}
 	saramaIdempotent     = Client{"sarama-idempotent", job.Settings{Library: job.Sarama, Idempotent: true, OpenRequests: 1}}
 	franz                = Client{"franz-go", job.Settings{Library: job.FranzGo}}
 	librdkafka           = Client{"librdkafka", job.Settings{Library: job.Librdkafka}}
@@ -51,12 +53,13 @@ func Rows() []Row {
 		rows = append(rows, latency(roundTrip, 1), latency(roundTrip, 12))
 	}
 	return append(rows,
+		noReadLatency(1), noReadLatency(12),
 		keyedJSON(job.Zstd), keyedJSON(job.LZ4), stickyJSON(job.Zstd), stickyJSON(job.LZ4),
 		fleet(), requestQuota(), byteQuota(), narrowBacklog(), narrowDrop(), narrowOverload(),
 		tunedSarama(), optional(slowBroker(1)), optional(slowBroker(12)), optional(jump()), optional(jitter()), optional(narrow()),
-		optional(loopback(1)), loopback(12), callers(), transactions(1), transactions(2), bulkProxied(),
+		optional(loopback(1)), loopback(12), callers(), transactions(1), transactions(2), bulkProxied(), noReadBulk(),
 		bulkPackets("packets-12p", "12 partitions, default broker buffers", OneNode, 12, Ours, 8),
-		bulkPackets("packets-1p", "1 partition, Strict, default broker buffers", OneNode, 1, Ours, 6),
+		pastTheWindow(),
 		bulkPackets("packets-1p-relaxed", "1 partition, Relaxed, default broker buffers", OneNode, 1, oursRelaxed, 8),
 		bulkPackets("packets-12p-tuned", "12 partitions, broker buffers at -1", TunedBuffers, 12, Ours, 3.5),
 		replicated(20*ms), replicated(70*ms),
@@ -115,7 +118,7 @@ func (t Target) of(client Client) Target {
 
 // noWorse holds the row's first client to the Release, also in the given modes.
 func noWorse(row Row, figure Figure, modes ...job.Mode) Row {
-	target := Target{Figure: figure, WithinNoise: true, Text: fmt.Sprintf("%s within noise of the baseline's", figure)}
+	target := Target{Figure: figure, WithinNoise: true, Text: fmt.Sprintf("%s at most %v%% worse than the baseline's", figure, 100*Noise)}
 	ours := row.Clients[0]
 	added := []Client{ours.at(Release)}
 	row.Targets = append(row.Targets, target)
@@ -144,6 +147,15 @@ func latency(roundTrip time.Duration, partitions int32) Row {
 	default: // Java's linger of 5 ms comes close
 		row.Once = []Client{Sarama, franz}
 	}
+	return noWorse(row, P99)
+}
+
+// noReadLatency is a producer that may not read, and so keeps to five batches a partition.
+func noReadLatency(partitions int32) Row {
+	row := paced(fmt.Sprintf("no-read-70ms-%dp", partitions), "70 ms, `DisableReadBack`", 70*ms, partitions,
+		ofSarama(P99, 0.65),
+		Target{Figure: P99, Limit: 0.9, Rivals: onlyFranz, Text: "p99 at most 0.9 times franz-go's"})
+	row.Clients = []Client{oursNotReading, Sarama, franz}
 	return row
 }
 
@@ -253,6 +265,26 @@ func bulkProxied() Row {
 	row := bulk("bulk-1p", "through the proxy, 1 partition, Strict", 1, Ours, 3)
 	row.Caption = "Proxy, 1 partition"
 	row.Targets = slices.Insert(row.Targets, 1, Target{Figure: RecordRate, Limit: 12, Rivals: onlySarama, Text: "12 times sarama's rate"})
+	return row
+}
+
+// noReadBulk runs franz-go as often as us, since both move five batches a round trip.
+func noReadBulk() Row {
+	row := bulk("no-read-bulk-1p", "through the proxy, 1 partition, `DisableReadBack`", 1, oursNotReading, 1)
+	row.Clients, row.Once = []Client{oursNotReading, franz}, nil
+	row.Targets = []Target{{Figure: RecordRate, Limit: 1, Rivals: onlyFranz, Text: "no slower than franz-go"}}
+	return row
+}
+
+// pastTheWindow has one ordered partition, by default and with early uploads. The Release has no
+// setting for those, and always makes them. The window or the round trip sets each rate.
+func pastTheWindow() Row {
+	row := bulkPackets("packets-1p", "1 partition, Strict, default broker buffers", OneNode, 1, oursUploading, 6)
+	row.Targets[0], row.Targets[1] = row.Targets[0].of(oursUploading), row.Targets[1].of(oursUploading)
+	row.Targets = slices.Insert(row.Targets, 0, Target{Figure: RecordRate, Limit: 1, Rivals: onlySarama, Text: "no slower than sarama"})
+	row.Clients[1] = Ours.at(Release)
+	row.Clients = slices.Insert(row.Clients, 0, Ours)
+	row.Once = append(row.Once, Ours, oursUploading.in(job.LowLatency), oursUploading.in(job.LowCost))
 	return row
 }
 

@@ -64,8 +64,6 @@ func (f Figure) MissingFrom(o job.Outcome) bool {
 func (f Figure) MoreIsBetter() bool { return f == RecordRate || f == LinkShare }
 
 // Noise is how much worse than the baseline's a median may be, as a share of it.
-// Beyond that it is still within noise if the ranges of the runs overlap. Of two
-// equal clients with three runs each, one falls wholly behind once in 20 times.
 const Noise = 0.05
 
 // Target bounds the median of a figure.

@@ -53,8 +53,7 @@ func charted(planned plan.Row, results Results) []Series {
 	if planned.Caption == "" {
 		return nil
 	}
-	baseline, _ := planned.Baseline()
-	return slices.DeleteFunc(slices.Clone(results[planned.Name].Series), func(s Series) bool { return s.Client == baseline.Name })
+	return slices.DeleteFunc(slices.Clone(results[planned.Name].Series), Series.isBaseline)
 }
 
 // bars draws the rates of one row from y down, and returns where they end.

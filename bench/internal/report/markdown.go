@@ -11,7 +11,8 @@ import (
 )
 
 const introduction = "# Benchmark results\n\n`go run . report` writes this page from `results.json`.\n" +
-	"[Performance](../docs/performance.md) has the chart and the method, and explains the misses.\n"
+	"[Performance](../docs/performance.md) has the chart and the method, and explains the misses.\n" +
+	"Rows are measured again one by one, so each names the revision of saramapipe that it shows.\n"
 
 // Page returns the page of all results.
 func Page(rows []plan.Row, results Results) string {
@@ -50,17 +51,17 @@ func provenance(rows []plan.Row, results Results) string {
 
 // Targets returns a table of every target of the rows, with its verdict.
 func Targets(rows []plan.Row, results Results) string {
-	lines := [][]string{{"Workload", "Target", "Measured", "Verdict"}}
+	lines := [][]string{{"Workload", "Revision", "Target", "Measured", "Verdict"}}
 	for _, planned := range rows {
 		row, ok := results[planned.Name]
 		if !ok && planned.Optional {
 			continue
 		}
-		title := planned.Title
+		title, revision := planned.Title, row.Revision
 		for _, target := range planned.Targets {
 			v := judge(target, planned, row)
-			lines = append(lines, []string{title, target.Text, v.evidence, string(v.status)})
-			title = ""
+			lines = append(lines, []string{title, revision, target.Text, v.evidence, string(v.status)})
+			title, revision = "", ""
 		}
 	}
 	return table(lines, false)
@@ -111,7 +112,8 @@ func Section(planned plan.Row, row Row) string {
 		}
 		lines, runs = append(lines, line), max(runs, len(s.Runs))
 	}
-	return fmt.Sprintf("%s; runs: %d; bare round trip: %.2f ms.\n\n%s%s", heading, runs, row.BareRoundTrip, table(lines, true), notes)
+	return fmt.Sprintf("%s; revision: %s; runs: %d; bare round trip: %.2f ms.\n\n%s%s",
+		heading, row.Revision, runs, row.BareRoundTrip, table(lines, true), notes)
 }
 
 // ranged gives the median, and the range of several runs.

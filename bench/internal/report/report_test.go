@@ -108,11 +108,15 @@ func TestVerdicts(t *testing.T) {
 		"noise: close medians": {"sync-64", 1, 1000, []Series{series("saramapipe", 960)},
 			verdict{met, "960 records/s, 0.96 × " + old + " (1000 records/s)"}},
 		"noise: ranges that overlap": {"sync-64", 1, 1, []Series{series("saramapipe", 700, 800, 910), series(old, 900, 1000, 1100)},
-			verdict{met, "800 records/s, 0.80 × " + old + " (1000 records/s)"}},
+			verdict{missed, "800 records/s, 0.80 × " + old + " (1000 records/s)"}},
 		"noise: wholly behind": {"sync-64", 1, 1, []Series{series("saramapipe", 700, 800, 890), series(old, 900, 1000, 1100)},
 			verdict{missed, "800 records/s, 0.80 × " + old + " (1000 records/s)"}},
 		"noise: a longer wait": {"loopback-12p", 1, 2, []Series{series("saramapipe", 3)},
 			verdict{missed, "3.00 ms, 1.50 × " + old + " (2.00 ms)"}},
+		"noise: a longer wait with one good run": {"loopback-12p", 1, 2, []Series{series("saramapipe", 1, 2.2, 2.2)},
+			verdict{missed, "2.20 ms, 1.10 × " + old + " (2.00 ms)"}},
+		"noise: uploads against the release's default": {"packets-1p", 2, 12_000, []Series{series("saramapipe", 1700)},
+			verdict{met, "12.0 MB/s, 1.00 × " + old + " (12.0 MB/s)"}},
 		"noise: a shorter wait": {"loopback-12p", 1, 2, []Series{series("saramapipe", 1)},
 			verdict{met, "1.00 ms, 0.50 × " + old + " (2.00 ms)"}},
 		"noise: no baseline": {"loopback-12p", 1, 2, []Series{{Client: old, Failure: "no git"}},
@@ -127,10 +131,16 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
+func TestARowIsJudgedAgainstTheBaselineThatRanBesideIt(t *testing.T) {
+	p := planned(t, "loopback-12p")
+	row := Row{Series: []Series{series("saramapipe", 3), series("saramapipe@older", 2)}}
+	assert.Equal(t, verdict{missed, "3.00 ms, 1.50 × saramapipe@older (2.00 ms)"}, judge(p.Targets[1], p, row))
+}
+
 func TestSectionShowsFailures(t *testing.T) {
-	row := Row{BareRoundTrip: 20.25, Series: []Series{series("saramapipe", 3100, 2900, 3000), {Client: "sarama", Failure: "it\nbroke"}}}
+	row := Row{Revision: "abc", BareRoundTrip: 20.25, Series: []Series{series("saramapipe", 3100, 2900, 3000), {Client: "sarama", Failure: "it\nbroke"}}}
 	assert.Equal(t, "### 64 goroutines in `SendMessage`, 200 B, 20 ms, 12 partitions\n\n"+
-		"Row `sync-64`; runs: 3; bare round trip: 20.25 ms.\n"+`
+		"Row `sync-64`; revision: abc; runs: 3; bare round trip: 20.25 ms.\n"+`
 | Client     | records/s        | requests/s | stored, B        | broker CPU, µs   |
 |------------|------------------|------------|------------------|------------------|
 | saramapipe | 3000 (2900–3100) | 0.00       | 3000 (2900–3100) | 3.00 (2.90–3.10) |
@@ -188,7 +198,7 @@ func draw(t *testing.T, results Results) (svg drawing) {
 
 func TestBarsAreDrawnToScale(t *testing.T) {
 	svg := draw(t, Results{"bulk-1p": {Series: []Series{
-		series("saramapipe", 70_000), series("saramapipe@"+plan.Release, 1), series("sarama", 140_000), {Client: "java", Failure: "<"},
+		series("saramapipe", 70_000), series("saramapipe@older", 1), series("sarama", 140_000), {Client: "java", Failure: "<"},
 	}}})
 	bars := svg.Rects[1:] // after the background
 	require.Len(t, bars, 2)

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/bench/internal/plan"
@@ -21,6 +22,7 @@ type Results map[string]Row
 // so that clients are never compared across them.
 type Row struct {
 	Date, Machine, Versions string
+	Revision                string  // of saramapipe
 	Skipped                 string  `json:",omitempty"` // why it could not be measured
 	BareRoundTrip           float64 // milliseconds, for a request that asks nothing of the broker
 	Series                  []Series
@@ -51,6 +53,17 @@ func (r Row) series(client string) Series {
 		}
 	}
 	return Series{Client: client}
+}
+
+// isBaseline also knows a baseline that the plan has since replaced.
+func (s Series) isBaseline() bool { return strings.Contains(s.Client, plan.VersionMark) }
+
+// baseline returns the one beside which the row was measured.
+func (r Row) baseline() Series {
+	if i := slices.IndexFunc(r.Series, Series.isBaseline); i >= 0 {
+		return r.Series[i]
+	}
+	return Series{}
 }
 
 type spread struct{ median, min, max float64 }

@@ -69,18 +69,17 @@ func judge(target plan.Target, planned plan.Row, row Row) verdict {
 
 // judgeNoise applies [plan.Noise].
 func judgeNoise(figure plan.Figure, planned plan.Row, row Row, ours Series) verdict {
-	client, _ := planned.Baseline()
-	baseline, now := row.series(client.Name), ours.spread(figure.Of)
+	baseline, now := row.baseline(), ours.spread(figure.Of)
 	evidence := quantity(figure, now.median, planned)
 	if !baseline.has(figure) {
 		return verdict{incomplete, evidence + "; the baseline has no result"}
 	}
 	then := baseline.spread(figure.Of)
-	within := now.median <= (1+plan.Noise)*then.median || now.min <= then.max
+	within := now.median <= (1+plan.Noise)*then.median
 	if figure.MoreIsBetter() {
-		within = now.median >= (1-plan.Noise)*then.median || now.max >= then.min
+		within = now.median >= (1-plan.Noise)*then.median
 	}
-	evidence += fmt.Sprintf(", %.2f × %s (%s)", now.median/then.median, client.Name, quantity(figure, then.median, planned))
+	evidence += fmt.Sprintf(", %.2f × %s (%s)", now.median/then.median, baseline.Client, quantity(figure, then.median, planned))
 	if within && !ours.behind() {
 		return verdict{met, evidence}
 	}

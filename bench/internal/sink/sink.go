@@ -25,6 +25,9 @@ const Topic = "sink"
 // recordCountAt is where a record batch says how many records it holds.
 const recordCountAt = 57
 
+// writeOnly keeps saramapipe from sending a Fetch, which the sink does not serve.
+const writeOnly = 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationDescribe
+
 var versions = []kmsg.ApiVersionsResponseApiKey{
 	{ApiKey: kmsg.Produce.Int16(), MaxVersion: 11},
 	{ApiKey: kmsg.Fetch.Int16(), MaxVersion: 4}, // librdkafka infers the record format from it
@@ -161,7 +164,7 @@ func (c *Cluster) describe(request *kmsg.MetadataRequest, answer *kmsg.MetadataR
 	}
 	for _, name := range names {
 		t, known := c.topics[name]
-		described := kmsg.MetadataResponseTopic{Topic: &name, TopicID: [16]byte{1}}
+		described := kmsg.MetadataResponseTopic{Topic: &name, TopicID: [16]byte{1}, AuthorizedOperations: writeOnly}
 		binary.BigEndian.PutUint64(described.TopicID[8:], uint64(t.first)<<32|uint64(t.count))
 		if !known {
 			described.ErrorCode = kerr.UnknownTopicOrPartition.Code

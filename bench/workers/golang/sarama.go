@@ -90,7 +90,7 @@ func saramaConfig(j job.Job) *sarama.Config {
 
 func newProducer(j job.Job, conf *sarama.Config, done func(*sarama.ProducerMessage, error)) (saramaAPI, error) {
 	newSync, newAsync := sarama.NewSyncProducer, sarama.NewAsyncProducer
-	pipe := saramapipe.Config{Enable: true, DeliveryTimeout: j.DeliveryTimeout}
+	pipe := saramapipe.Config{Enable: true, DeliveryTimeout: j.DeliveryTimeout, EarlyUploads: j.EarlyUploads, DisableReadBack: j.DisableReadBack}
 	if j.Relaxed {
 		pipe.Ordering = saramapipe.Relaxed
 	}
