@@ -60,6 +60,19 @@ func (s schedule) toleratedFailures() int {
 	return sent
 }
 
+// meetsSecondCut reports whether a record was waiting out a cut of its node, and sarama delivered it less than
+// a round trip before the next. We spend that round trip asking whether we may read the log before we resend.
+func (s schedule) meetsSecondCut(record int, deliveredAt time.Duration) bool {
+	var first, second bool
+	for _, f := range s.faults {
+		if f.kind == refusedDials && int(f.target) == record%partitions%nodes {
+			first = first || sentAt(record) < f.until && f.until < deliveredAt
+			second = second || deliveredAt <= f.from && f.from < deliveredAt+s.roundTrip
+		}
+	}
+	return first && second
+}
+
 // breaches names where our results are worse than sarama's by more than is tolerated:
 //   - A partition fails more records than in sarama.
 //   - A record that sarama delivers has its result later.
@@ -81,6 +94,8 @@ func breaches(s schedule, theirs, ours [records]result) (found []string) {
 				continue
 			}
 			allowed = s.failureTolerance()
+		} else if s.meetsSecondCut(i, theirs[i].at) {
+			continue
 		}
 		if over := ours[i].at - theirs[i].at - allowed; over > excess {
 			latest, excess = i, over
