@@ -66,6 +66,8 @@ type loop struct {
 	closed   bool // takes no more messages
 	offline  bool // opens no more connections
 
+	rotations partitioner.Rotations // of the sticky partitioner
+
 	txn *txn.State // nil without a transactional ID
 	// unsentFailed says that the failed transaction's unsent records have been failed.
 	unsentFailed bool
@@ -85,6 +87,7 @@ func newLoop(s *settings, opts engine.Options, directory *cluster.Directory) *lo
 		coordinatorWanted: syncx.NewSignal(),
 		engine:            engine.New[message.Message](opts),
 		conns:             map[*engineConn]*produceConn{},
+		rotations:         partitioner.Rotations{},
 		buffer:            buffer.NewAccount(s.MaxBufferedBytes),
 	}
 	l.timer = time.AfterFunc(math.MaxInt64, l.tick)
@@ -177,43 +180,36 @@ func (l *loop) setBackoff(backoff engineBackoff, length time.Duration) {
 	l.settleLocked(now)
 }
 
-// admit charges a record to the buffer, and then it must be passed to append. If the
-// buffer is full, admit instead returns ErrBufferFull or, with wait, a place in line.
-// Either way it ends the linger, since lingering records may be all that fills it.
-func (l *loop) admit(r *message.Record, wait bool) (waiter *buffer.Waiter, err error) {
+// admit charges a burst's records to the buffer, up to the first that must wait or go alone,
+// and then they must be passed to append. room is what the buffer has left.
+//
+// If the buffer is full, admit instead returns ErrBufferFull or, with wait, a place in line
+// for the first. Either way it ends the linger, since lingering records may be all that fills it.
+func (l *loop) admit(burst []partitioner.Entry, wait bool) (admitted, room int, waiter *buffer.Waiter, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	err = l.refusalLocked()
-	if err == nil && l.buffer.HasRoom() {
-		r.Message.Group = l.buffer.Add(r.Cost)
-		return nil, nil
+	for ; err == nil && admitted < len(burst) && l.buffer.HasRoom(); admitted++ {
+		e := &burst[admitted]
+		if admitted > 0 && goesAlone(e) {
+			break
+		}
+		e.Message.Group = l.buffer.Add(e.Cost)
+	}
+	if admitted > 0 {
+		return admitted, l.settings.MaxBufferedBytes - l.buffer.Bytes(), nil, nil
 	}
 	now := time.Now()
 	switch {
 	case err != nil:
 	case wait:
-		l.lastFull, waiter = now, l.buffer.Wait(r.Cost)
+		l.lastFull, waiter = now, l.buffer.Wait(burst[0].Cost)
 	default:
 		l.lastFull, err = now, ErrBufferFull
 		l.engine.EndLinger(now)
 	}
 	l.updateFlushingLocked(now)
-	return waiter, err
-}
-
-// admitAll admits the records of a burst up to the first that must wait, go alone or be
-// refused. It returns their number, and the bytes that are then left in the buffer.
-func (l *loop) admitAll(entries []burstEntry) (admitted, room int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.closed || l.txn != nil && !l.txn.IsOpen() {
-		return 0, 0
-	}
-	for ; admitted < len(entries) && !entries[admitted].alone && l.buffer.HasRoom(); admitted++ {
-		r := &entries[admitted].record
-		r.Message.Group = l.buffer.Add(r.Cost)
-	}
-	return admitted, l.settings.MaxBufferedBytes - l.buffer.Bytes()
+	return 0, 0, waiter, err
 }
 
 // refusalLocked returns why no message is taken now, or nil. A transaction that is
@@ -258,41 +254,30 @@ func (l *loop) adjustCost(delta int) {
 	l.serveWaitersLocked()
 }
 
-// append hands an admitted record to the engine, or reports its failure.
+// append hands admitted records to the engine, or reports their failures.
 //
 // The time of acceptance also serves as the time of this event, since reading the
 // clock is much of a record's cost. For a record that has waited for its topic's
 // partitions, that time lies in the past by the length of the wait.
-func (l *loop) append(r *message.Record, accepted time.Time, open partitioner.Choice, failure error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.appendLocked(r, accepted, open, failure)
-	l.settleLocked(accepted)
-}
-
-// appendAll is append for a burst.
-func (l *loop) appendAll(entries []burstEntry) {
+func (l *loop) append(entries []partitioner.Entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range entries {
 		e := &entries[i]
-		l.appendLocked(&e.record, e.accepted, e.open, e.failure)
-	}
-	l.settleLocked(entries[len(entries)-1].accepted)
-}
-
-func (l *loop) appendLocked(r *message.Record, accepted time.Time, open partitioner.Choice, failure error) {
-	if failure == nil {
-		partition := open.Make(r, l.engine, accepted)
-		if l.txn != nil {
-			failure = l.joinTxnLocked(r.Message.Source, accepted)
+		msg := e.Message.Source
+		if e.Err == nil && e.Among != nil {
+			msg.Partition = l.rotations.Pick(e, l.engine.QueueState)
 		}
-		if failure == nil {
-			l.engine.Append(partition, r, accepted, accepted)
-			return
+		if e.Err == nil && l.txn != nil {
+			e.Err = l.joinTxnLocked(msg, e.Accepted)
+		}
+		if e.Err == nil {
+			l.engine.Append(l.engine.Partition(msg.Topic, msg.Partition), &e.Record, e.Accepted, e.Accepted)
+		} else {
+			l.reportLocked(engineResult{Records: []message.Record{e.Record}, Err: e.Err})
 		}
 	}
-	l.reportLocked(engineResult{Records: []message.Record{*r}, Err: failure})
+	l.settleLocked(entries[0].Accepted)
 }
 
 // takeResults returns a queue's results, and keeps spare for the next ones.

@@ -3,7 +3,6 @@ package saramapipe
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/IBM/sarama"
 
@@ -21,7 +20,6 @@ type Producer struct {
 	router       *partitioner.Router
 	loop         *loop
 	transactor   *transactor // nil without a transactional ID
-	clock        syncx.CoarseClock
 
 	// ctx ends the background goroutines, and any request to a coordinator.
 	ctx        context.Context
@@ -70,69 +68,11 @@ func (p *Producer) TryProduce(msg *sarama.ProducerMessage, done func(*sarama.Pro
 	return p.produce(context.Background(), msg, done, false)
 }
 
-// produce is a message's way in, on the sender's goroutine: admission to the
-// buffer, interceptors, partitioner, encoders, engine.
 func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error), wait bool) error {
-	if msg == nil {
-		return configError("the message must not be nil")
-	}
-	r := message.Record{Message: message.Message{Source: msg, Done: done}, Cost: message.Overhead}
-	failure := message.Measure(&r)
-	if err := p.admit(ctx, &r, wait); err != nil {
-		return err
-	}
-
-	// From here on the message is owed a result, so a failure goes to its callback.
-	accepted := p.clock.Now()
-	if p.interceptors != nil {
-		failure = p.intercept(&r)
-	}
-	if failure == nil {
-		failure = message.CheckSize(r.Size, p.settings.sarama)
-	}
-	var open partitioner.Choice
-	if failure == nil {
-		var queued bool
-		if open, queued, failure = p.router.Route(&r, accepted); queued {
-			return nil // The router calls enqueue.
-		}
-	}
-	p.enqueue(&r, accepted, open, failure)
-	return nil
-}
-
-func (p *Producer) admit(ctx context.Context, r *message.Record, wait bool) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	waiter, err := p.loop.admit(r, wait)
-	if waiter == nil {
-		return err
-	}
-	if err := syncx.Await(ctx, waiter.Done); err != nil {
-		p.loop.stopWaiting(waiter, err)
-	}
-	r.Message.Group = waiter.Group
-	return waiter.Err
-}
-
-// intercept measures the record again, since interceptors may change its size.
-func (p *Producer) intercept(r *message.Record) error {
-	p.interceptors.Run(r.Message.Source)
-	charged := r.Cost
-	err := message.Measure(r)
-	if r.Cost != charged {
-		p.loop.adjustCost(r.Cost - charged)
-	}
+	var one [1]partitioner.Entry
+	p.prepare(&one[0], msg, done)
+	_, _, err := p.submit(ctx, one[:], wait)
 	return err
-}
-
-// enqueue encodes a partitioned record and hands it to the loop, or else its failure.
-func (p *Producer) enqueue(r *message.Record, accepted time.Time, open partitioner.Choice, failure error) {
-	if failure == nil {
-		failure = message.Encode(r, accepted)
-	}
-	p.loop.append(r, accepted, open, failure)
 }
 
 // Flush sends what is lingering, and waits until the callbacks of all messages

@@ -2,107 +2,132 @@ package saramapipe
 
 import (
 	"context"
-	"time"
 
 	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/message"
 	"github.com/saramapipe/saramapipe/internal/partitioner"
+	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
-const (
-	// maxBurstRecords bounds how long a burst holds the loop's lock.
-	maxBurstRecords = 1024
-	// maxBurstAge is about how long a record waits while a slow partitioner places the next ones.
-	maxBurstAge = time.Millisecond
-	// clockStride is how many records share a reading of the clock, which costs as much as
-	// a quick partitioner, once that many have shown the partitioner to be quick.
-	clockStride = 8
-)
+// This file is a message's way in, on its sender's goroutine: admission to the buffer,
+// interceptors, partitioner, encoders, engine. Produce takes it with a burst of one.
 
-// burst takes consecutive messages of one sender through the loop together: one
-// event admits them, and one appends them. The outcome is that of calling Produce
-// for each.
+// maxBurstRecords bounds how long a burst holds the loop's lock.
+const maxBurstRecords = 1024
+
+// prepare makes an empty entry that of msg, and reports whether it may join a burst.
 //
 // An interceptor or an encoder of the user's may block, even for an earlier message's
-// result. So a message that needs one goes alone, after those before it.
-type burst struct {
-	entries []burstEntry
-	cost    int
+// result. So a message that needs one goes alone. Its Cost stays 0 until its turn.
+func (p *Producer) prepare(e *partitioner.Entry, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) (joins bool) {
+	e.Message.Source, e.Message.Done = msg, done
+	if msg == nil || p.interceptors != nil || !message.IsPlain(msg) {
+		return false
+	}
+	message.MeasurePlain(&e.Record)
+	return true
 }
 
-type burstEntry struct {
-	record message.Record
-	alone  bool
+func goesAlone(e *partitioner.Entry) bool { return e.Cost == 0 }
 
-	accepted time.Time
-	open     partitioner.Choice
-	failure  error
+// submit takes as many of a burst's entries as the buffer has room for, and at least one,
+// unless err refuses the first. room is what the buffer then had left, or 0 if that is not known.
+func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, wait bool) (taken, room int, err error) {
+	first := &burst[0]
+	if first.Message.Source == nil {
+		return 0, 0, configError("the message must not be nil")
+	}
+	if goesAlone(first) {
+		burst, first.Cost = burst[:1], message.Overhead // which stands if Length panics
+		first.Err = message.Measure(&first.Record)
+	}
+	if taken, room, err = p.admit(ctx, burst, wait); err != nil {
+		return 0, 0, err
+	}
+
+	// From here on each message is owed a result, so a failure goes to its callback.
+	burst = burst[:taken]
+	if p.interceptors != nil {
+		p.intercept(first)
+		room = 0
+	}
+	for i := range burst {
+		if e := &burst[i]; e.Err == nil {
+			e.Err = message.CheckSize(e.Size, p.settings.sarama)
+		}
+	}
+	for len(burst) > 0 {
+		n, queued := p.router.Route(burst)
+		if !queued { // Otherwise the router calls enqueue.
+			p.enqueue(burst[:n])
+		}
+		burst = burst[n:]
+	}
+	return taken, room, nil
+}
+
+func (p *Producer) admit(ctx context.Context, burst []partitioner.Entry, wait bool) (admitted, room int, err error) {
+	if err := ctx.Err(); err != nil {
+		return 0, 0, err
+	}
+	admitted, room, waiter, err := p.loop.admit(burst, wait)
+	if waiter == nil {
+		return admitted, room, err
+	}
+	if err := syncx.Await(ctx, waiter.Done); err != nil {
+		p.loop.stopWaiting(waiter, err)
+	}
+	burst[0].Message.Group = waiter.Group
+	return 1, 0, waiter.Err
+}
+
+// intercept measures the record again, since interceptors may change its size.
+func (p *Producer) intercept(e *partitioner.Entry) {
+	p.interceptors.Run(e.Message.Source)
+	charged := e.Cost
+	if e.Err = message.Measure(&e.Record); e.Cost != charged {
+		p.loop.adjustCost(e.Cost - charged)
+	}
+}
+
+// enqueue encodes partitioned records and hands them to the loop, or else their failures.
+func (p *Producer) enqueue(entries []partitioner.Entry) {
+	for i := range entries {
+		if e := &entries[i]; e.Err == nil {
+			e.Err = message.Encode(&e.Record, e.Accepted)
+		}
+	}
+	p.loop.append(entries)
+}
+
+// burst collects consecutive messages of one sender. The outcome of sending it is that
+// of calling Produce for each.
+type burst struct {
+	entries []partitioner.Entry
+	cost    int
 }
 
 // add takes a message, and reports whether another could be admitted with it.
 func (b *burst) add(p *Producer, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) (more bool) {
-	b.entries = append(b.entries, burstEntry{})
+	b.entries = append(b.entries, partitioner.Entry{})
 	e := &b.entries[len(b.entries)-1]
-	e.record.Message.Source, e.record.Message.Done = msg, done
-	e.alone = msg == nil || p.interceptors != nil || !message.HasPlainEncoders(msg) || message.Measure(&e.record) != nil
-	b.cost += e.record.Cost
-	return !e.alone && len(b.entries) < maxBurstRecords
+	joins := p.prepare(e, msg, done)
+	b.cost += e.Cost
+	return joins && len(b.entries) < maxBurstRecords
 }
 
 // send empties the burst. refused gets each message for which Produce would have
-// returned an error, with its place in the burst. room is what the buffer had left
-// after the last admission, or 0 if that is not known.
+// returned an error, with its place in the burst. room is that of the last submit.
 func (b *burst) send(ctx context.Context, p *Producer, refused func(i int, msg *sarama.ProducerMessage, err error)) (room int) {
 	for i := 0; i < len(b.entries); {
-		first, admitted := &b.entries[i], 0
-		if !first.alone && ctx.Err() == nil {
-			admitted, room = p.loop.admitAll(b.entries[i:])
+		taken, left, err := p.submit(ctx, b.entries[i:], true)
+		if err != nil {
+			refused(i, b.entries[i].Message.Source, err)
 		}
-		if admitted > 0 {
-			p.enqueueAll(b.entries[i : i+admitted])
-			i += admitted
-			continue
-		}
-		m := &first.record.Message
-		if err := p.Produce(ctx, m.Source, m.Done); err != nil {
-			refused(i, m.Source, err)
-		}
-		room = 0
-		i++
+		i, room = i+max(taken, 1), left
 	}
 	clear(b.entries)
 	b.entries, b.cost = b.entries[:0], 0
 	return room
-}
-
-// enqueueAll partitions and encodes admitted records, and hands them to the loop.
-func (p *Producer) enqueueAll(entries []burstEntry) {
-	from, next := 0, 0
-	appendEarlier := func() {
-		if from < next {
-			p.loop.appendAll(entries[from:next])
-			from = next
-		}
-	}
-	var now time.Time
-	for ; next < len(entries); next++ {
-		if waiting := next - from; waiting < clockStride || waiting%clockStride == 0 {
-			now = p.clock.Now()
-		}
-		e := &entries[next]
-		if e.accepted = now; now.Sub(entries[from].accepted) > maxBurstAge {
-			appendEarlier()
-		}
-		var queued bool
-		if e.failure = message.CheckSize(e.record.Size, p.settings.sarama); e.failure == nil {
-			e.open, queued, e.failure = p.router.RouteBehind(&e.record, e.accepted, appendEarlier)
-		}
-		if queued {
-			from++
-		} else if e.failure == nil {
-			e.failure = message.Encode(&e.record, e.accepted)
-		}
-	}
-	appendEarlier()
 }

@@ -3,20 +3,6 @@ package engine
 // maxDenseIndex bounds the memory that one absurd partition number can take.
 const maxDenseIndex = 1 << 16
 
-// TopicRef remembers the lookup of one topic in one engine. Its zero value is ready for use.
-type TopicRef[M any] struct{ topic *topic[M] }
-
-// PartitionOf is [Engine.Partition] for a caller that keeps a ref for each topic.
-func (e *Engine[M]) PartitionOf(ref *TopicRef[M], name string, index int32) *Partition[M] {
-	if ref.topic == nil {
-		ref.topic = e.topic(name)
-	}
-	if p := ref.topic.byIndex.get(index); p != nil {
-		return p
-	}
-	return e.Partition(name, index)
-}
-
 // partitionIndex finds a topic's partitions by their number, which Kafka counts from 0.
 type partitionIndex[M any] struct {
 	dense  []*Partition[M]

@@ -11,9 +11,8 @@ import (
 
 func TestEveryPartitionNumberHasAQueueOfItsOwn(t *testing.T) {
 	e, seen := engine.New[string](engine.Options{}), map[*engine.Partition[string]]bool{}
-	var ref engine.TopicRef[string]
 	for _, index := range []int32{7, 0, 3, 1<<16 - 1, 1 << 16, math.MaxInt32, -1} {
-		p := e.PartitionOf(&ref, "a", index)
+		p := e.Partition("a", index)
 		require.False(t, seen[p], index)
 		require.Same(t, p, e.Partition("a", index))
 		require.NotSame(t, p, e.Partition("b", index))

@@ -5,6 +5,7 @@ package message
 import (
 	"fmt"
 	"time"
+	"unsafe"
 
 	"github.com/IBM/sarama"
 
@@ -29,29 +30,40 @@ type Message struct {
 	// Done is the user's callback, or nil.
 	Done  func(*sarama.ProducerMessage, error)
 	Group *buffer.FlushGroup
-	// Key and Value are what the encoders returned. They are not copied: each
-	// request is serialised straight from them.
-	Key, Value []byte
-	// HasHeaders spares the writer a visit to Source, which has left its cache by then.
-	HasHeaders bool
+	// encoded is set only if an encoder is the user's own. Otherwise each request is
+	// serialised straight from Source.
+	encoded *fields
 }
+
+type fields struct{ key, value []byte }
 
 // Record is a Message as the engine carries it.
 type Record = engine.Record[Message]
 
-// Measure sets the record's size and cost from what its encoders announce.
-func Measure(r *Record) (err error) {
-	defer panics.AsError("an Encoder", &err)
-	msg := r.Message.Source
-	r.Size = max(msg.ByteSize(RecordFormat), 0)
-	r.Cost = r.Size + Overhead + headerOverhead*len(msg.Headers) + copiedBytes(msg.Key) + copiedBytes(msg.Value)
+// Fields returns the key and value of a message that has been through [Encode]. They
+// must not be written to.
+func (m *Message) Fields() (key, value []byte) {
+	if m.encoded != nil {
+		return m.encoded.key, m.encoded.value
+	}
+	return plainBytes(m.Source.Key), plainBytes(m.Source.Value)
+}
+
+func plainBytes(e sarama.Encoder) []byte {
+	switch e := e.(type) {
+	case sarama.ByteEncoder:
+		return e
+	case sarama.StringEncoder:
+		if e == "" {
+			return []byte{} // which is not null
+		}
+		return unsafe.Slice(unsafe.StringData(string(e)), len(e))
+	}
 	return nil
 }
 
-// HasPlainEncoders reports whether encoding msg runs none of the user's code.
-func HasPlainEncoders(msg *sarama.ProducerMessage) bool {
-	return isPlain(msg.Key) && isPlain(msg.Value)
-}
+// IsPlain reports whether measuring and encoding msg run none of the user's code.
+func IsPlain(msg *sarama.ProducerMessage) bool { return isPlain(msg.Key) && isPlain(msg.Value) }
 
 func isPlain(e sarama.Encoder) bool {
 	switch e.(type) {
@@ -61,9 +73,24 @@ func isPlain(e sarama.Encoder) bool {
 	return false
 }
 
+// MeasurePlain sets the size and cost of a record whose message [IsPlain].
+func MeasurePlain(r *Record) {
+	msg := r.Message.Source
+	r.Size = max(msg.ByteSize(RecordFormat), 0)
+	r.Cost = r.Size + Overhead + headerOverhead*len(msg.Headers)
+}
+
+// Measure sets any record's size and cost from what its encoders announce.
+func Measure(r *Record) (err error) {
+	defer panics.AsError("an Encoder", &err)
+	MeasurePlain(r)
+	r.Cost += copiedBytes(r.Message.Source.Key) + copiedBytes(r.Message.Source.Value)
+	return nil
+}
+
 // copiedBytes is what an Encoder allocates beside the bytes that the message holds.
 func copiedBytes(e sarama.Encoder) int {
-	if _, shared := e.(sarama.ByteEncoder); shared || e == nil {
+	if isPlain(e) {
 		return 0
 	}
 	return max(e.Length(), 0)
@@ -83,31 +110,33 @@ func CheckSize(size int, conf *sarama.Config) error {
 }
 
 // Encode fixes the record's key, value and timestamp for all of its attempts.
-func Encode(r *Record, accepted time.Time) (err error) {
-	defer panics.AsError("an Encoder", &err)
+func Encode(r *Record, accepted time.Time) error {
 	msg := r.Message.Source
-	if r.Message.Key, err = encodeField(msg.Key, &r.Size); err != nil {
-		return err
+	if msg.Timestamp.IsZero() {
+		r.Timestamp = accepted.UnixMilli()
+	} else {
+		r.Timestamp = msg.Timestamp.UnixMilli()
 	}
-	if r.Message.Value, err = encodeField(msg.Value, &r.Size); err != nil {
-		return err
+	if IsPlain(msg) {
+		return nil
 	}
-	r.Message.HasHeaders = len(msg.Headers) > 0
-	timestamp := msg.Timestamp
-	if timestamp.IsZero() {
-		timestamp = accepted
+	return runEncoders(r)
+}
+
+func runEncoders(r *Record) (err error) {
+	defer panics.AsError("an Encoder", &err)
+	msg, encoded := r.Message.Source, new(fields)
+	r.Message.encoded = encoded
+	if encoded.key, err = encodeField(msg.Key, &r.Size); err == nil {
+		encoded.value, err = encodeField(msg.Value, &r.Size)
 	}
-	r.Timestamp = timestamp.UnixMilli()
-	return nil
+	return err
 }
 
 // encodeField corrects size for an encoder whose Length was too low.
 func encodeField(e sarama.Encoder, size *int) ([]byte, error) {
-	switch e := e.(type) {
-	case nil:
-		return nil, nil
-	case sarama.ByteEncoder:
-		return e, nil
+	if isPlain(e) {
+		return plainBytes(e), nil
 	}
 	encoded, err := e.Encode()
 	*size += max(len(encoded)-e.Length(), 0)

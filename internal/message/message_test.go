@@ -28,10 +28,27 @@ func (understated) Length() int               { return 1 }
 
 func TestAValueThatEncodingCopiesCostsTwice(t *testing.T) {
 	shared := measured(t, &sarama.ProducerMessage{Value: sarama.ByteEncoder("12345")})
-	copied := measured(t, &sarama.ProducerMessage{Value: sarama.StringEncoder("12345")})
 	require.Equal(t, shared.Size+message.Overhead, shared.Cost)
-	require.Equal(t, shared.Size, copied.Size)
-	require.Equal(t, shared.Cost+5, copied.Cost)
+	require.Equal(t, shared.Cost, measured(t, &sarama.ProducerMessage{Value: sarama.StringEncoder("12345")}).Cost)
+	copied := measured(t, &sarama.ProducerMessage{Value: understated("1")})
+	require.Equal(t, copied.Size+message.Overhead+1, copied.Cost)
+}
+
+func TestFieldsTellEmptyFromNull(t *testing.T) {
+	for _, c := range []struct {
+		key  sarama.Encoder
+		want []byte
+	}{
+		{nil, nil}, {sarama.ByteEncoder(nil), nil}, {sarama.ByteEncoder{}, []byte{}},
+		{sarama.StringEncoder(""), []byte{}}, {sarama.StringEncoder("k"), []byte("k")},
+	} {
+		for _, value := range []sarama.Encoder{sarama.StringEncoder("v"), understated("v")} {
+			r := measured(t, &sarama.ProducerMessage{Key: c.key, Value: value})
+			require.NoError(t, message.Encode(r, time.Now()))
+			key, encoded := r.Message.Fields()
+			require.Equal(t, [][]byte{c.want, []byte("v")}, [][]byte{key, encoded})
+		}
+	}
 }
 
 func TestEncodeCorrectsTheSizeAndFixesTheTimestamp(t *testing.T) {
@@ -39,8 +56,6 @@ func TestEncodeCorrectsTheSizeAndFixesTheTimestamp(t *testing.T) {
 	announced := r.Size
 	require.NoError(t, message.Encode(r, time.UnixMilli(7)))
 	require.Equal(t, announced+4, r.Size)
-	require.Nil(t, r.Message.Key)
-	require.Equal(t, "12345", string(r.Message.Value))
 	require.EqualValues(t, 7, r.Timestamp)
 
 	r.Message.Source.Timestamp = time.UnixMilli(3)

@@ -28,9 +28,14 @@ func Handle(f func()) {
 // still gets its result. source names the code that was running.
 func AsError(source string, err *error) {
 	if r := recover(); r != nil {
-		*err = fmt.Errorf("saramapipe: %s %w: %v", source, ErrPanicked, r)
-		if handler := sarama.PanicHandler; handler != nil {
-			handler(r)
-		}
+		*err = Recovered(source, r)
 	}
+}
+
+// Recovered is [AsError] for a caller that has recovered r itself.
+func Recovered(source string, r any) error {
+	if handler := sarama.PanicHandler; handler != nil {
+		handler(r)
+	}
+	return fmt.Errorf("saramapipe: %s %w: %v", source, ErrPanicked, r)
 }

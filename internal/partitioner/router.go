@@ -15,6 +15,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/logging"
 	"github.com/saramapipe/saramapipe/internal/message"
+	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
 // Source supplies the partition lists.
@@ -39,16 +40,32 @@ type Config struct {
 	NewPartitioner sarama.PartitionerConstructor
 	// DeliveryTimeout, unless 0, bounds a record's wait from its acceptance.
 	DeliveryTimeout time.Duration
-	// Emit gets each record that Route has queued, exactly once: with what Route
-	// would have returned for it. It is called on another goroutine and under the
-	// topic's lock, so it must not call the Router.
-	Emit func(r *message.Record, accepted time.Time, open Choice, err error)
+	// Emit gets each entry that Route has queued, exactly once, as Route would have left
+	// it. It is called on another goroutine and under the topic's lock, so it must not
+	// call the Router.
+	Emit func([]Entry)
 	Log  logging.Logger
+}
+
+// Entry is a record on its way from its sender to a batch.
+type Entry struct {
+	message.Record
+	// Accepted is set by Route.
+	Accepted time.Time
+	// Err, once set, is the record's result.
+	Err error
+	// Among is set for a record that [Sticky] leaves to [Rotations]: the writable partitions.
+	Among []int32
+
+	list   *list // that the partitioner chooses from, once it has said so
+	choice int32 // in that list
+	chosen bool
 }
 
 // Router holds one partitioner for each topic. It is safe for concurrent use.
 type Router struct {
 	conf    Config
+	clock   syncx.CoarseClock
 	stopped atomic.Bool
 	newest  atomic.Pointer[topic] // saves a producer of one topic the map lookup
 
@@ -59,20 +76,22 @@ type Router struct {
 // NewRouter returns a router that has seen no topic.
 func NewRouter(conf Config) *Router { return &Router{conf: conf, topics: map[string]*topic{}} }
 
-// Route sets Partition in a record's message, or returns the Choice that will, or the
-// error that fails it. If the topic's partitions are not known yet, or earlier records
-// wait for them, it queues a copy of the record for Emit instead.
+// Route deals with the first n entries of a burst, and at least with one. Each gets its
+// message's Partition, or Among, or Err.
 //
-// The usual case does not go through Emit, since a pointer that is passed to a
-// function value would move every record to the heap.
-func (r *Router) Route(record *message.Record, accepted time.Time) (open Choice, queued bool, err error) {
-	return r.topic(record.Message.Source.Topic).route(record, accepted, func() {})
-}
-
-// RouteBehind is Route for a sender that still holds earlier records. It calls passOn,
-// under the topic's lock, before it queues this one, so that Emit cannot overtake them.
-func (r *Router) RouteBehind(record *message.Record, accepted time.Time, passOn func()) (open Choice, queued bool, err error) {
-	return r.topic(record.Message.Source.Topic).route(record, accepted, passOn)
+// If the first must wait for its topic's partitions, or behind records that do, Route
+// queues a copy of it for Emit instead. It queues no later entry, which Emit could then
+// pass on before the caller has passed on those ahead of it.
+//
+// The usual case does not go through Emit, since what is passed to a function value
+// moves to the heap.
+func (r *Router) Route(burst []Entry) (n int, queued bool) {
+	first := &burst[0]
+	first.Accepted = r.clock.Now()
+	if first.Err != nil {
+		return 1, false
+	}
+	return r.topic(first.Message.Source.Topic).route(burst)
 }
 
 func (r *Router) topic(name string) *topic {

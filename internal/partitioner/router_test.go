@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/message"
 	"github.com/saramapipe/saramapipe/internal/partitioner"
 )
 
@@ -103,14 +102,24 @@ func inBubble(t *testing.T, constructor sarama.PartitionerConstructor, test func
 
 func (f *fixture) route(topic string, id int, partition int32) {
 	msg := &sarama.ProducerMessage{Topic: topic, Metadata: id, Partition: partition}
-	r := &message.Record{Message: message.Message{Source: msg}}
-	if open, queued, err := f.router.Route(r, time.Now()); !queued {
-		f.emit(r, time.Now(), open, err)
+	burst := burstOf(msg)
+	if _, queued := f.router.Route(burst); !queued {
+		f.emit(burst)
 	}
 }
 
-func (f *fixture) emit(r *message.Record, _ time.Time, _ partitioner.Choice, err error) {
-	f.emitted <- emitted{r.Message.Source.Metadata, r.Message.Source.Partition, err}
+func burstOf(msgs ...*sarama.ProducerMessage) []partitioner.Entry {
+	burst := make([]partitioner.Entry, len(msgs))
+	for i, msg := range msgs {
+		burst[i].Message.Source = msg
+	}
+	return burst
+}
+
+func (f *fixture) emit(entries []partitioner.Entry) {
+	for _, e := range entries {
+		f.emitted <- emitted{e.Message.Source.Metadata, e.Message.Source.Partition, e.Err}
+	}
 }
 
 func TestRecordsWaitInOrderWithoutTheirSender(t *testing.T) {
@@ -127,20 +136,44 @@ func TestRecordsWaitInOrderWithoutTheirSender(t *testing.T) {
 	})
 }
 
-func TestEarlierRecordsArePassedOnOnlyBeforeOneIsQueued(t *testing.T) {
+func TestOnlyTheFirstOfABurstIsQueued(t *testing.T) {
 	inBubble(t, sarama.NewManualPartitioner, func(f *fixture) {
 		f.known, f.added = []int32{0}, []int32{3}
-		for _, partition := range []int32{0, 3} {
-			passedOn := false
-			r := &message.Record{Message: message.Message{Source: &sarama.ProducerMessage{Topic: "a", Partition: partition}}}
-			_, queued, err := f.router.RouteBehind(r, time.Now(), func() {
-				synctest.Wait()
-				passedOn = len(f.emitted) == 0
-			})
-			require.NoError(f, err)
-			require.Equal(f, []bool{partition == 3, partition == 3}, []bool{queued, passedOn})
-		}
+		burst := burstOf(&sarama.ProducerMessage{Topic: "a"}, &sarama.ProducerMessage{Topic: "a"}, &sarama.ProducerMessage{Topic: "a", Partition: 3})
+		n, queued := f.router.Route(burst)
+		require.Equal(f, 2, n)
+		require.False(f, queued)
+		synctest.Wait()
+		require.Empty(f, f.emitted)
+
+		_, queued = f.router.Route(burst[n:])
+		require.True(f, queued)
 		require.Equal(f, emitted{partition: 3}, <-f.emitted)
+	})
+}
+
+// touchy panics for a message that has Metadata.
+type touchy struct{ sarama.Partitioner }
+
+func (p touchy) Partition(msg *sarama.ProducerMessage, count int32) (int32, error) {
+	if msg.Metadata != nil {
+		panic(msg.Metadata)
+	}
+	return p.Partitioner.Partition(msg, count)
+}
+
+func TestAPanicFailsOneRecordOfABurst(t *testing.T) {
+	inBubble(t, func(topic string) sarama.Partitioner { return touchy{sarama.NewManualPartitioner(topic)} }, func(f *fixture) {
+		f.known = []int32{0}
+		burst := burstOf(&sarama.ProducerMessage{Topic: "a"}, &sarama.ProducerMessage{Topic: "a", Metadata: "oops"}, &sarama.ProducerMessage{Topic: "a"})
+		for rest := burst; len(rest) > 0; {
+			n, _ := f.router.Route(rest)
+			rest = rest[n:]
+		}
+		require.NoError(f, burst[0].Err)
+		require.ErrorContains(f, burst[1].Err, "the Partitioner panicked: oops")
+		require.NoError(f, burst[2].Err)
+		require.False(f, burst[2].Accepted.IsZero())
 	})
 }
 

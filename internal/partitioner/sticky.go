@@ -14,7 +14,7 @@ import (
 const blindTurnBytes = 64 << 10
 
 // Sticky is the partitioner that keeps records without a key together. A [Router]
-// leaves those records to a [Choice]; any other caller gets them from Partition.
+// leaves those records to [Rotations]; any other caller gets them from Partition.
 type Sticky struct {
 	sarama.DynamicConsistencyPartitioner // sarama's default, for keys
 
@@ -45,22 +45,18 @@ func (s *Sticky) Partition(msg *sarama.ProducerMessage, count int32) (int32, err
 	}), nil
 }
 
-// Choice is what is left of routing a record, for when the engine's queues are in view.
-// Beyond four words the compiler would copy it through memory, at a tenth of a record's CPU.
-type Choice struct {
-	topic    *topic
-	writable []int32 // set if the topic's Sticky is still to choose among them
-}
+// Rotations places the records that [Sticky] leaves open, by topic. It goes by the
+// engine's queues, so it belongs under the engine's lock.
+type Rotations map[string]*rotation
 
-// Make sets Partition in the record's message if that is left, and returns its queue. The
-// caller holds the engine's lock, which also guards the rotation, until it has appended
-// the record.
-func (c Choice) Make(r *message.Record, e *engine.Engine[message.Message], now time.Time) *engine.Partition[message.Message] {
-	msg := r.Message.Source
-	if c.writable != nil {
-		msg.Partition = c.topic.partitioner.(*Sticky).rotation.pick(c.writable, r.Size, now, func(partition int32) engine.QueueState {
-			return e.QueueState(c.topic.name, partition)
-		})
+// Pick returns the partition for an entry that has Among. The caller appends the
+// record to it before it picks again.
+func (rs Rotations) Pick(e *Entry, state func(topic string, partition int32) engine.QueueState) int32 {
+	topic := e.Message.Source.Topic
+	r := rs[topic]
+	if r == nil {
+		r = new(rotation)
+		rs[topic] = r
 	}
-	return e.PartitionOf(&c.topic.queues, c.topic.name, msg.Partition)
+	return r.pick(e.Among, e.Size, e.Accepted, func(partition int32) engine.QueueState { return state(topic, partition) })
 }

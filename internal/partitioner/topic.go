@@ -11,7 +11,6 @@ import (
 	"github.com/eapache/go-resiliency/breaker"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/message"
 	"github.com/saramapipe/saramapipe/internal/panics"
 )
 
@@ -19,35 +18,28 @@ const (
 	// growthCheckGap is the shortest time between two refreshes that were prompted
 	// by a partitioner choosing a partition beyond the list.
 	growthCheckGap = time.Second
-	notChosen      = -1
+	// maxRunTime is about how long a record waits while a slow partitioner places the next ones.
+	maxRunTime = time.Millisecond
+	// clockStride is how many records share a reading of the clock, which costs as much as
+	// a quick partitioner, once that many have shown the partitioner to be quick.
+	clockStride = 8
 )
-
-// errNeedsLookup says that a message cannot be partitioned with the lists at hand.
-var errNeedsLookup = errors.New("saramapipe: the topic's partitions are not known yet")
 
 // topic is one topic's partitioner, with the records that wait for its lists.
 type topic struct {
 	conf    *Config
 	stopped *atomic.Bool
 	name    string
-	queues  engine.TopicRef[message.Message] // guarded by the engine's lock
 
 	// mu guards the fields below, and keeps the partitioner to one call at a time.
 	mu            sync.Mutex
 	partitioner   sarama.Partitioner // set once
 	all, writable list
 	version       uint64 // the source's, when they were taken
-	waiting       []waitingRecord
+	waiting       []Entry
 	expiry        *time.Timer
 	breaker       lookupBreaker
 	growthChecked time.Time // the latest refresh for a partition beyond the list
-}
-
-type waitingRecord struct {
-	record   message.Record
-	accepted time.Time
-	list     *list
-	choice   int32 // the partitioner's, if it has run
 }
 
 func newTopic(conf *Config, stopped *atomic.Bool, name string) *topic {
@@ -57,79 +49,94 @@ func newTopic(conf *Config, stopped *atomic.Bool, name string) *topic {
 	}
 }
 
-// route sets the message's partition, or queues the record and takes charge of it.
-func (t *topic) route(r *message.Record, now time.Time, beforeQueueing func()) (open Choice, queued bool, err error) {
+func (t *topic) route(burst []Entry) (n int, queued bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.breaker.isOpen(now) {
-		return open, false, breaker.ErrBreakerOpen
-	}
-	l, err := t.listFor(r.Message.Source)
-	if err != nil {
-		return open, false, err
-	}
-	choice := int32(notChosen)
+	first := &burst[0]
 	if len(t.waiting) == 0 {
-		t.follow(now)
-		if open, err := t.choose(r.Message.Source, l, &choice); err != errNeedsLookup { //nolint:errorlint // never wrapped
-			return open, false, err
+		t.follow(first.Accepted)
+		if n := t.place(burst, first.Accepted); n > 0 {
+			return n, false
 		}
 	}
 	// Checked under t.mu, which Stop takes after setting the flag.
 	if t.stopped.Load() {
-		return open, false, sarama.ErrShuttingDown
+		first.Err = sarama.ErrShuttingDown
+		return 1, false
 	}
-	beforeQueueing()
-	t.waiting = append(t.waiting, waitingRecord{*r, now, l, choice})
-	if len(t.waiting) == 1 {
+	if t.waiting = append(t.waiting, *first); len(t.waiting) == 1 {
 		t.watchExpiry()
-		t.startLookup(l, choice != notChosen)
+		t.startLookup(first.list, first.chosen)
 	}
-	return open, true, nil
+	return 1, true
+}
+
+// place partitions or fails entries, and returns how many. It stops ahead of one that
+// needs a lookup, has failed already or is another topic's.
+func (t *topic) place(entries []Entry, now time.Time) (n int) {
+	defer func() {
+		if r := recover(); r != nil {
+			entries[n].Err = panics.Recovered("the Partitioner", r)
+			n++
+		}
+	}()
+	for t.choose(&entries[n], now) {
+		if n++; n == len(entries) || entries[n].Err != nil || entries[n].Message.Source.Topic != t.name {
+			break
+		}
+		if (n < clockStride || n%clockStride == 0) && time.Since(now) > maxRunTime {
+			break
+		}
+		entries[n].Accepted = now
+	}
+	return n
+}
+
+// choose runs the partitioner, once for each message. It reports false if the lists at
+// hand will not do.
+func (t *topic) choose(e *Entry, now time.Time) (settled bool) {
+	if t.breaker.isOpen(now) {
+		e.Err = breaker.ErrBreakerOpen
+		return true
+	}
+	msg := e.Message.Source
+	if e.list == nil {
+		e.list = t.listFor(msg)
+	}
+	partitions := e.list.partitions
+	count := int32(len(partitions))
+	if count == 0 {
+		return false
+	}
+	if _, sticky := t.partitioner.(*Sticky); sticky && e.list == &t.writable {
+		e.Among = partitions
+		return true
+	}
+	if !e.chosen {
+		e.choice, e.Err = t.partitioner.Partition(msg, count)
+		e.chosen = true
+	}
+	switch {
+	case e.Err != nil:
+	case e.choice >= 0 && e.choice < count:
+		msg.Partition = partitions[e.choice]
+	case e.choice >= count && time.Since(t.growthChecked) >= growthCheckGap:
+		return false // The partition may have been added since the last refresh.
+	default:
+		e.Err = sarama.ErrInvalidPartition
+	}
+	return true
 }
 
 // listFor returns the list that the partitioner chooses from for msg.
-func (t *topic) listFor(msg *sarama.ProducerMessage) (_ *list, err error) {
-	defer panics.AsError("the Partitioner", &err)
+func (t *topic) listFor(msg *sarama.ProducerMessage) *list {
 	if t.partitioner == nil {
 		t.partitioner = t.conf.NewPartitioner(t.name)
 	}
 	if requiresConsistency(t.partitioner, msg) {
-		return &t.all, nil
+		return &t.all
 	}
-	return &t.writable, nil
-}
-
-// choose runs the partitioner, once for each message, and sets msg.Partition unless
-// it leaves that open.
-func (t *topic) choose(msg *sarama.ProducerMessage, l *list, choice *int32) (open Choice, err error) {
-	defer panics.AsError("the Partitioner", &err)
-	partitions := l.partitions
-	count := int32(len(partitions))
-	if count == 0 {
-		return open, errNeedsLookup
-	}
-	if _, sticky := t.partitioner.(*Sticky); sticky && l == &t.writable {
-		return Choice{t, partitions}, nil
-	}
-	if *choice == notChosen {
-		chosen, err := t.partitioner.Partition(msg, count)
-		if err != nil {
-			return open, err
-		}
-		if chosen < 0 {
-			return open, sarama.ErrInvalidPartition
-		}
-		*choice = chosen
-	}
-	if *choice >= count {
-		if time.Since(t.growthChecked) >= growthCheckGap {
-			return open, errNeedsLookup // The partition may have been added since the last refresh.
-		}
-		return open, sarama.ErrInvalidPartition
-	}
-	msg.Partition = partitions[*choice]
-	return Choice{topic: t}, nil
+	return &t.writable
 }
 
 func requiresConsistency(partitioner sarama.Partitioner, msg *sarama.ProducerMessage) bool {
@@ -148,46 +155,50 @@ func (t *topic) lookupEnded(l *list, found bool, err error, now time.Time) {
 		t.breaker.succeeded()
 	case errors.Is(err, sarama.ErrShuttingDown):
 		for len(t.waiting) > 0 {
-			t.emitFirst(Choice{}, err)
+			t.failFirst(err)
 		}
 	case len(t.waiting) > 0 && t.waiting[0].list == l:
 		if err != nil {
 			t.breaker.failed(now)
 		}
-		t.emitFirst(Choice{}, cmp.Or[error](err, sarama.ErrLeaderNotAvailable))
-		for len(t.waiting) > 0 && t.breaker.isOpen(now) {
-			t.emitFirst(Choice{}, breaker.ErrBreakerOpen)
-		}
+		t.failFirst(cmp.Or[error](err, sarama.ErrLeaderNotAvailable))
 	}
+	t.placeWaiting(now)
+}
+
+// placeWaiting emits records up to the first that needs a lookup, and starts that. They
+// go one by one, since the user's encoders are still to run.
+func (t *topic) placeWaiting(now time.Time) {
 	for len(t.waiting) > 0 {
-		first := &t.waiting[0]
-		open, err := t.choose(first.record.Message.Source, first.list, &first.choice)
-		if err == errNeedsLookup { //nolint:errorlint // never wrapped
-			t.startLookup(first.list, first.choice != notChosen && len(first.list.partitions) > 0)
+		if first := &t.waiting[0]; t.place(t.waiting[:1], now) == 0 {
+			t.startLookup(first.list, first.chosen && len(first.list.partitions) > 0)
 			return
 		}
-		t.emitFirst(open, err)
+		t.emitFirst()
 	}
 }
 
-// emitFirst passes the oldest waiting record on, as a failure unless err is nil.
-func (t *topic) emitFirst(open Choice, err error) {
-	first := t.waiting[0]
-	t.waiting[0] = waitingRecord{}
+func (t *topic) failFirst(cause error) {
+	t.waiting[0].Err = cause
+	t.emitFirst()
+}
+
+func (t *topic) emitFirst() {
+	t.conf.Emit(t.waiting[:1])
+	t.waiting[0] = Entry{}
 	if t.waiting = t.waiting[1:]; len(t.waiting) == 0 {
 		t.waiting = nil
 		if t.expiry != nil {
 			t.expiry.Stop()
 		}
 	}
-	t.conf.Emit(&first.record, first.accepted, open, err)
 }
 
 func (t *topic) failWaiting(cause error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for len(t.waiting) > 0 {
-		t.emitFirst(Choice{}, cause)
+		t.failFirst(cause)
 	}
 }
 
@@ -197,12 +208,13 @@ func (t *topic) watchExpiry() {
 	if timeout == 0 || len(t.waiting) == 0 {
 		return
 	}
-	t.expiry = time.AfterFunc(timeout-time.Since(t.waiting[0].accepted), func() {
+	t.expiry = time.AfterFunc(timeout-time.Since(t.waiting[0].Accepted), func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		for len(t.waiting) > 0 && time.Since(t.waiting[0].accepted) >= timeout {
-			t.emitFirst(Choice{}, engine.ErrDeliveryTimeout)
+		for len(t.waiting) > 0 && time.Since(t.waiting[0].Accepted) >= timeout {
+			t.failFirst(engine.ErrDeliveryTimeout)
 		}
+		t.placeWaiting(time.Now())
 		t.expiry.Stop()
 		t.watchExpiry()
 	})

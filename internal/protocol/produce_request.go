@@ -123,11 +123,8 @@ func (e *ProduceEncoder) appendBatch(scratch *Buffer, b *Batch) BatchSize {
 	w := recordbatch.Begin(scratch.Bytes)
 	for i := range b.Records {
 		r := &b.Records[i]
-		var headers []sarama.RecordHeader
-		if r.Message.HasHeaders {
-			headers = r.Message.Source.Headers
-		}
-		w.Add(r.Timestamp, r.Message.Key, r.Message.Value, headers)
+		key, value := r.Message.Fields()
+		w.Add(r.Timestamp, key, value, r.Message.Source.Headers)
 	}
 	ratio := w.Compress(e.codec)
 	scratch.Bytes = w.End(recordbatch.Producer{

@@ -25,7 +25,7 @@ func batchOf(topic string, partition int32, records int) Batch {
 	b.Header = engine.BatchHeader{ProducerID: engine.ProducerID{ID: 9, Epoch: 2}, Sequence: 100 + partition}
 	for range records {
 		// Enough to make the buffer move as it grows.
-		b.Records = append(b.Records, message.Record{Message: message.Message{Source: &sarama.ProducerMessage{}, Value: make([]byte, 1000)}})
+		b.Records = append(b.Records, message.Record{Message: message.Message{Source: &sarama.ProducerMessage{Value: make(sarama.ByteEncoder, 1000)}}})
 	}
 	return b
 }
