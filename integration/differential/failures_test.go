@@ -61,7 +61,7 @@ func codePrograms() (programs []program) {
 				p.differs = []difference{{row, "attempts", "[1]", attempts}, {row, "once", name, "[ok 0 0"}}
 			}
 		}
-		if code == sarama.ErrUnsupportedForMessageFormat || code == sarama.ErrClusterAuthorizationFailed || code == sarama.ErrPolicyViolation {
+		if code == sarama.ErrUnsupportedForMessageFormat || code == sarama.ErrClusterAuthorizationFailed {
 			// It is sent once more, without sequences.
 			p.differs = []difference{{"Producer ID", "attempts", "[1]", "[2]"}, {"Producer ID", "once", name, "[ok 0 0"}}
 		}
@@ -147,12 +147,12 @@ var failurePrograms = []program{
 		differs: []difference{{"Duplicates", "log", "[a a]", "[[a]]"}, {"Duplicates", "result", "[ok 0 1", "[ok 0 0"}},
 	},
 	{
-		name: "a duplicate is acknowledged without an offset",
+		name: "a resend is called a duplicate",
 		run: func(s *side) {
 			s.on(kmsg.Produce, inTurn(mocks.Reply{Err: sarama.ErrRequestTimedOut}, mocks.Reply{Err: sarama.ErrDuplicateSequenceNumber}))
 			s.send("result", s.sync(), s.message("a"))
 		},
-		differs: []difference{{"Unknown offset", "result", fmt.Sprint("[ok 0 ", untouched), "[ok 0 -1"}},
+		differs: []difference{{"Duplicate sequence", "result", fmt.Sprint("[ok 0 ", untouched), "DUPLICATE_SEQUENCE_NUMBER"}},
 	},
 	{
 		name: "a first attempt is called a duplicate",

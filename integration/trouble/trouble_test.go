@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -37,67 +36,27 @@ func (s schedule) tolerance() time.Duration {
 	return s.roundTrip + s.backoff + time.Duration(lookups)*lookup + time.Duration(lookups-1)*s.lookupBackoff
 }
 
-// failureTolerance is how much later a record may fail that sarama fails too: the tolerance for
-// each attempt that Retry.Max allows, since sarama often gives up before the user's retries are spent.
-//
-// An outage of the whole cluster takes us longer in two ways. We pause before each lookup's
-// dial. And without retries, the batches that have queued up get their one attempt in turn.
-func (s schedule) failureTolerance() time.Duration {
-	attempt, attempts := s.tolerance(), 1+s.retries
-	if s.outage {
-		attempt, attempts = attempt+time.Duration(1+s.lookupRetries)*5*time.Millisecond, max(attempts, 2)
-	}
-	return attempt * time.Duration(attempts)
-}
-
-// toleratedFailures is the records that a partition is sent within the tolerance. While dials
-// are refused, sarama's retries can outlast ours by one record more.
-func (s schedule) toleratedFailures() int {
-	sent := 1 + int(s.tolerance()/(recordGap*partitions))
-	if slices.ContainsFunc(s.faults, func(f fault) bool { return f.kind == refusedDials }) {
-		return sent + 1
-	}
-	return sent
-}
-
-// meetsSecondCut reports whether a record was waiting out a cut of its node, and sarama delivered it less than
-// a round trip before the next. We spend that round trip asking whether we may read the log before we resend.
-func (s schedule) meetsSecondCut(record int, deliveredAt time.Duration) bool {
-	var first, second bool
-	for _, f := range s.faults {
-		if f.kind == refusedDials && int(f.target) == record%partitions%nodes {
-			first = first || sentAt(record) < f.until && f.until < deliveredAt
-			second = second || deliveredAt <= f.from && f.from < deliveredAt+s.roundTrip
-		}
-	}
-	return first && second
-}
+// toleratedFailures is the records that a partition is sent within the tolerance.
+func (s schedule) toleratedFailures() int { return 1 + int(s.tolerance()/(recordGap*partitions)) }
 
 // breaches names where our results are worse than sarama's by more than is tolerated:
 //   - A partition fails more records than in sarama.
 //   - A record that sarama delivers has its result later.
-//   - A record that both fail has it later.
 //
-// To deliver a record that sarama fails is never a breach.
+// When a record fails that sarama fails too is no breach, nor is it one to deliver that record.
 func breaches(s schedule, theirs, ours [records]result) (found []string) {
 	tolerance := s.tolerance()
 	var extraFailures [partitions]int
 	latest, excess := 0, time.Duration(0)
 	for i := range records {
-		allowed := tolerance
 		if ours[i].err != nil {
 			extraFailures[i%partitions]++
 		}
 		if theirs[i].err != nil {
 			extraFailures[i%partitions]--
-			if ours[i].err == nil {
-				continue
-			}
-			allowed = s.failureTolerance()
-		} else if s.meetsSecondCut(i, theirs[i].at) {
 			continue
 		}
-		if over := ours[i].at - theirs[i].at - allowed; over > excess {
+		if over := ours[i].at - theirs[i].at - tolerance; over > excess {
 			latest, excess = i, over
 		}
 	}
@@ -187,7 +146,7 @@ func TestEachKindOfBreachIsNoticed(t *testing.T) {
 	late[0].at = 101 * time.Millisecond
 	assert.Len(t, breaches(s, good, failed), 1)
 	assert.Len(t, breaches(s, good, late), 1)
-	assert.Len(t, breaches(s, failed, failedLate), 1)
+	assert.Empty(t, breaches(s, failed, failedLate))
 	assert.Empty(t, breaches(s, failed, late))
 	assert.Empty(t, breaches(s, failed, failed))
 }

@@ -62,7 +62,7 @@ func isFirst(p *engine.ReadPartition) bool { return p.First }
 
 // authorize returns the partitions that may be read.
 func (r *reader) authorize(ctx context.Context, conn Conn, partitions []*engine.ReadPartition) []*engine.ReadPartition {
-	if !slices.ContainsFunc(partitions, isFirst) {
+	if !slices.ContainsFunc(partitions, func(p *engine.ReadPartition) bool { return p.Authorize }) {
 		return partitions
 	}
 	var topics []string
@@ -78,7 +78,7 @@ func (r *reader) authorize(ctx context.Context, conn Conn, partitions []*engine.
 		return nil
 	}
 	return slices.DeleteFunc(partitions, func(p *engine.ReadPartition) bool {
-		r.responses[p] = protocol.Access(metadata.(*kmsg.MetadataResponse), p)
+		r.responses[p] = protocol.Access(metadata.(*kmsg.MetadataResponse), p.Topic)
 		return r.responses[p].Failure != engine.ReadSucceeded
 	})
 }
@@ -104,7 +104,7 @@ func (r *reader) beginSearch(ctx context.Context, conn Conn, partitions []*engin
 	beside.Wait()
 	for i, p := range partitions {
 		response := r.responses[p]
-		response.LogEnd, response.Durable = ends[i], response.Durable || strict
+		response.LogEnd, response.Durable = ends[i], strict
 		r.responses[p] = response
 	}
 }
@@ -117,7 +117,6 @@ func (r *reader) fetch(ctx context.Context, conn Conn, partitions []*engine.Read
 		r.fail(partitions, engine.ReadUnanswered, err)
 	default:
 		for i, found := range protocol.Fetched(response.(*kmsg.FetchResponse), partitions) {
-			found.Durable = r.responses[partitions[i]].Durable
 			r.responses[partitions[i]] = found
 		}
 	}

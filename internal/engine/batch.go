@@ -65,16 +65,10 @@ type batch[M any] struct {
 	upload  *upload[M] // while a spare connection holds it, or its writer reads it
 	uploads int        // counts them
 
-	failures  int   // its own attempts that failed
-	missed    int   // attempts that failed behind another batch, or that it did not get
-	behind    bool  // the latest of those is the failure of a batch ahead
-	lookups   int   // lookups that found no leader for it, each with its retries
-	sharing   bool  // it pays for the failures of the batches before it
-	paidUntil int   // the partition's count of backoffs, once it has paid for the failures before the next
-	waits     int   // attempts that drew CONCURRENT_TRANSACTIONS
-	excused   int   // attempts that were lost behind our own backlog, and cost no retry
-	cause     error // the latest failure, which a result would carry
-	refusal   error // the latest refusal of its sequence
+	retries retries
+	waits   int   // attempts that drew CONCURRENT_TRANSACTIONS
+	cause   error // the latest failure, which a result would carry
+	refusal error // the latest refusal of its sequence
 }
 
 // Len makes it an [ordering.Batch].
@@ -101,8 +95,6 @@ func (b *batch[M]) waitingUntil(now time.Time) time.Duration {
 	return time.Duration(b.count)*now.Sub(b.accepted) - b.lateness
 }
 
-func (b *batch[M]) spentRetries() int { return b.failures + b.missed }
-
 // append adds r to the newest batch or to a fresh one, and reports whether that
 // filled a batch.
 func (p *Partition[M]) append(r *Record[M], accepted time.Time) (filled bool) {
@@ -126,7 +118,6 @@ func (p *Partition[M]) append(r *Record[M], accepted time.Time) (filled bool) {
 	}
 	open.add(r)
 	open.lateness += accepted.Sub(open.accepted)
-	open.missed = 0 // The new record is owed all of its retries.
 	if opts.MaxPartitionBytes > 0 {
 		p.cost += r.Cost
 	}

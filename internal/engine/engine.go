@@ -147,7 +147,7 @@ func (e *Engine[M]) BeginClose() {
 	}
 	e.closing = true
 	for _, p := range e.partitions {
-		p.retry.streak = 0 // It may date from an outage that is long over.
+		p.budget.rounds = 0 // It may date from an outage that is long over.
 	}
 }
 

@@ -34,6 +34,9 @@ type TopicMetadata struct {
 	Missing error
 	// Permanent says that asking again will not mend Missing.
 	Permanent bool
+	// MayRead says that the authorised operations list READ, and NoRead why not. Neither is set if they were not asked for.
+	MayRead bool
+	NoRead error
 }
 
 // Refresh is one request for metadata.
@@ -149,6 +152,7 @@ func (e *Engine[M]) Refreshed(r Refresh, topics []TopicMetadata, now time.Time) 
 		if recreated {
 			t.id, t.sizeLimit = metadata.ID, sizeLimit{}
 		}
+		t.readBack.onMetadata(&metadata, now)
 		t.leaders, t.refreshing, t.lookupTook = metadata.Leaders, 0, now.Sub(t.askedAt)
 		for _, p := range t.partitions {
 			if recreated {
@@ -208,7 +212,7 @@ func (p *Partition[M]) applyMetadata(metadata TopicMetadata, refreshID int) {
 		leader.Err = metadata.Missing
 	}
 	awaited := p.endWait(refreshID)
-	p.retry.lookedUp, p.route.outage.unanswered = true, false
+	p.route.outage.unanswered = false
 	switch {
 	case leader.Err != nil:
 		p.setLeader(Leader{Broker: noLeader.Broker, Epoch: p.route.Epoch})
@@ -284,9 +288,9 @@ func (p *Partition[M]) followLeader() {
 	case p.route.Broker != noLeader.Broker:
 		p.setConn(p.engine.broker(p.route.Broker).assignConn())
 		// The wait was for the old leader's sake.
-		p.retry.backingOff, p.route.awaitedRefresh = false, 0
+		p.pause.active, p.route.awaitedRefresh = false, 0
 		p.lingerAfterMove()
-	case p.oldest() != nil && !p.retry.backingOff && p.route.awaitedRefresh == 0:
+	case p.oldest() != nil && !p.pause.active && p.route.awaitedRefresh == 0:
 		p.joinRefresh()
 	}
 }

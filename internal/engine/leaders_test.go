@@ -46,7 +46,7 @@ func TestRecordsWithoutALeaderFailAfterTheirLookups(t *testing.T) {
 		s.reports("")
 		s.recover()
 	}
-	s.reports("a! b!")
+	s.reports("a!")
 }
 
 func TestAPermanentMetadataErrorFailsRecordsAtOnce(t *testing.T) {

@@ -6,35 +6,23 @@ import (
 	"github.com/saramapipe/saramapipe/internal/errcode"
 )
 
-// This file is what a partition does while it has no leader to send to.
-//
-// sarama fails one record for each lookup that finds none. After the third its breaker
-// opens, and for ten seconds it fails one for each backoff. The others wait, and may
-// outlive the outage. So no more records than that fail here, even if they are out of retries.
-const (
-	breakerLookups = 3
-	retryLookups   = 2 // what the retry of a batch in flight may make first, unseen by the breaker
-	breakerTime    = 10 * time.Second
-)
+// This file is what a partition does while it has no leader to send to. sarama then fails about
+// one record for each lookup. The others wait, and may outlive the outage, so they wait here too.
 
-// dialLookups is the most lookups that sarama has between a record's retries while dials
-// fail: its broker's, its partition's, and one for the batch ahead.
-const dialLookups = 3
-
-// outage lasts from a failed lookup until one names a leader.
+// outage lasts from a failed lookup until one names a leader. It costs no retries, so that
+// records which outlive it have theirs for the new leader.
 type outage struct {
-	unanswered bool      // no broker answered the latest refresh
-	refreshes  int       // those that have failed in this lookup, which has LookupRetries more than one
-	lookups    int       // those that have failed
-	openUntil  time.Time // the end of the ten seconds
-	allowance  int       // records that sarama would fail by then, less those that we have
+	unanswered bool // no broker answered the latest refresh
+	refreshes  int  // those that have failed in this lookup, which has LookupRetries more than one
+	lookups    int  // those that have failed
+	doomed     int  // records that may fail, and have not
 }
 
 // onUnreachable takes a failed dial. If no broker answers lookups either, it is part of
 // their failure. Otherwise the next dial waits only for the backoff, since a redial has a
 // round trip of its own to make, and a new leader moves the partition whenever it shows.
 func (p *Partition[M]) onUnreachable(cause error) {
-	e, t := p.engine, &p.retry
+	e := p.engine
 	switch {
 	case p.route.outage.unanswered:
 		p.lookupFailed(cause)
@@ -42,28 +30,22 @@ func (p *Partition[M]) onUnreachable(cause error) {
 		p.countMissedAttempt(cause)
 		p.noteFailure(cause, errcode.RefreshAlways)
 	default:
-		if p.dialCostsRetry() {
-			t.owed, t.lookedUp = t.owed-1, false
+		if p.budget.dialCostsRetry(p.pause.length, p.topic.lookupTime(e.now), e.now) {
 			p.countMissedAttempt(cause)
 		}
 		p.noteFailure(cause, errcode.RefreshNever)
-		if t.redial = true; p.topic.refreshing == 0 {
+		if p.budget.redial = true; p.topic.refreshing == 0 {
 			e.markStale(p.topic)
 		}
 	}
 }
 
-// dialCostsRetry makes the budget last as long as sarama's, whose queued records wait
-// out lookups between their retries: a dial costs interval / (interval + 3 * lookup) of one.
-func (p *Partition[M]) dialCostsRetry() bool {
-	t := &p.retry
-	if t.streak == 0 {
-		t.owed = 1
-		return true
+// lookupTime is how long the latest lookup took, or the one under way has taken if that is longer.
+func (t *topic[M]) lookupTime(now time.Time) time.Duration {
+	if t.refreshing == 0 {
+		return t.lookupTook
 	}
-	interval := max(p.engine.now.Sub(t.since), 1)
-	t.owed = min(t.owed+float64(interval)/float64(interval+dialLookups*p.topic.lookupTook), 1.5)
-	return t.owed >= 0.5 && t.lookedUp
+	return max(t.lookupTook, now.Sub(t.askedAt))
 }
 
 func (p *Partition[M]) lookupFailed(cause error) {
@@ -82,36 +64,28 @@ func (p *Partition[M]) lookupFailed(cause error) {
 	}
 }
 
-// countFailedLookup makes the queue pay for it, but only while the outage lasts: records
-// that outlive it still have their retries for the new leader.
+// countFailedLookup fails one record for each lookup beyond the retries, or all of them when closing.
 func (p *Partition[M]) countFailedLookup(cause error) {
 	e, o := p.engine, &p.route.outage
-	p.enrol(o.lookups)
-	for _, b := range p.batches() {
-		if b.cause = cause; b.sharing {
-			b.lookups++
+	p.sealForBudget()
+	for _, queued := range p.batches() {
+		if queued.cause = cause; queued.sealed {
+			queued.retries.lookups++
 		}
 	}
-
-	uncounted := 0
-	if e.opts.Retries > 0 {
-		uncounted = retryLookups
-	}
-	switch o.lookups++; {
-	case e.closing: // Closing takes one budget.
-		o.allowance = p.records
-	case o.lookups < breakerLookups+uncounted:
-		o.allowance++
-	case !e.now.Before(o.openUntil):
-		o.openUntil = e.now.Add(breakerTime)
-		o.allowance = min(o.allowance, breakerLookups+uncounted) + 1 + int(breakerTime/max(p.retry.length, time.Microsecond))
-	}
-	for b := p.oldest(); b != nil && !b.pinned && o.allowance > 0 && b.spentRetries()+b.lookups > e.opts.Retries; b = p.oldest() {
-		// A batch that has its sequences fails whole.
-		if o.allowance < b.count && len(p.stream.Unacked()) == 0 && !b.MaybeWritten() {
-			b = p.cutAt(o.allowance)
+	o.lookups++
+	o.doomed++
+	for b := p.oldest(); b != nil && !b.pinned && b.retries.spent()+b.retries.lookups > e.opts.Retries; b = p.oldest() {
+		switch {
+		case e.closing:
+		case b.count <= o.doomed:
+			o.doomed -= b.count
+		case o.doomed > 0 && len(p.stream.Unacked()) == 0 && !b.MaybeWritten():
+			b, o.doomed = p.cutAt(o.doomed), 0
+		default:
+			return // A batch that has its sequences fails whole.
 		}
-		o.allowance -= b.count
 		p.fail(b, cause)
 	}
+	o.doomed = 0
 }

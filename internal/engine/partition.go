@@ -40,8 +40,9 @@ type Partition[M any] struct {
 
 	latency time.Duration // see QueueState
 
-	route route
-	retry retryState
+	route  route
+	budget budget
+	pause  pause
 
 	trouble trouble
 	uploads uploadState[M]
@@ -135,7 +136,7 @@ func (p *Partition[M]) requeue() {
 
 // demand says whether the partition could send now, and how urgently.
 func (p *Partition[M]) demand() demand {
-	if p.retry.backingOff || p.route.awaitedRefresh != 0 {
+	if p.pause.active || p.route.awaitedRefresh != 0 {
 		return demandNone
 	}
 	switch _, resend := p.stream.NextResend(); {

@@ -129,7 +129,7 @@ func (p *Partition[M]) bumpEpoch() {
 	deposed := p.route.Epoch >= 0 && p.route.Epoch < p.route.highestEpoch
 	ended, failed := p.stream.EndEpoch(deposed)
 	for _, r := range failed {
-		if !r.MaybeWritten && !r.Batch.behind { // With no failure ahead of it to blame, it fails for its sequence.
+		if !r.MaybeWritten && !r.Batch.retries.behind { // With no failure ahead of it to blame, it fails for its sequence.
 			r.Batch.cause = cmp.Or(r.Batch.refusal, r.Batch.cause)
 		}
 		p.reportFailure(r, r.Batch.cause)

@@ -48,6 +48,8 @@ type readBack struct {
 	reported ReadBackState // by the latest event
 	probeAt  time.Time     // no probe begins before then
 	barred   bool          // nor any other read
+	listedAt time.Time // when Metadata last listed READ
+	denied bool // it has not, and that is the only reason for the state
 	pause    time.Duration // after the latest read, if that got nowhere
 }
 
@@ -70,9 +72,23 @@ func (e *Engine[M]) ReadBacks() (topics []TopicReadBack) {
 
 func (r *readBack) mayTry(now time.Time) bool { return !r.barred || !now.Before(r.probeAt) }
 
+// onMetadata takes the authorised operations of a refresh. One follows most faults, so a search seldom has to ask.
+func (r *readBack) onMetadata(metadata *TopicMetadata, now time.Time) {
+	switch {
+	case r.barred && r.probeAt.Equal(never): // A setting rules it out.
+	case metadata.NoRead != nil:
+		r.onRefused(metadata.NoRead, now)
+		r.denied = true
+	case metadata.MayRead && r.denied:
+		*r = readBack{reported: r.reported, listedAt: now}
+	case metadata.MayRead:
+		r.listedAt = now
+	}
+}
+
 // onIntact takes the sight of one of our own batch headers.
 func (r *readBack) onIntact(now time.Time) {
-	*r = readBack{state: ReadBackAvailable, reported: r.reported, probeAt: now.Add(readBackMemory)}
+	*r = readBack{state: ReadBackAvailable, reported: r.reported, probeAt: now.Add(readBackMemory), listedAt: r.listedAt}
 }
 
 // onRefused takes an answer that asking again will not change.
@@ -109,8 +125,8 @@ func (p *Partition[M]) advanceReadBack() {
 	if p.wantsProbe() && !p.conn.broker.probing {
 		p.conn.broker.beginProbe()
 	}
-	// That reading is turned off is no news until it holds something back.
-	if r.state != r.reported && (p.engine.opts.NoReadBack == nil || p.needsDepth()) {
+	// That the log is not read is no news until it holds something back.
+	if r.state != r.reported && (r.state == ReadBackAvailable || r.state == ReadBackUnavailable && p.needsDepth()) {
 		event := Event{EventReadBack, Health{Topic: p.topic.name, Partition: p.index, Broker: p.route.Broker, Err: r.err}}
 		if r.reported = r.state; r.state == ReadBackUnavailable {
 			event.Kind = EventNoReadBack
@@ -133,9 +149,9 @@ func (b *broker[M]) beginProbe() {
 			t.readBack.onFailed(errNoOffsets, e.now)
 			continue
 		}
-		t.readBack.probeAt = never
+		t.readBack.probeAt, t.readBack.barred = never, false
 		read.Partitions = append(read.Partitions, ReadPartition{
-			Topic: t.name, Partition: t.partitions[i].index, Offset: latest.Offset, Producer: latest.ID, First: true, Expected: latest,
+			Topic: t.name, Partition: t.partitions[i].index, Offset: latest.Offset, Producer: latest.ID, Authorize: true, Expected: latest,
 		})
 	}
 	if b.probing = len(read.Partitions) > 0; b.probing {

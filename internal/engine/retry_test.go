@@ -23,7 +23,7 @@ func TestTheQueueSharesTheBudgetOfItsOldestBatch(t *testing.T) {
 	s.refuse(notWritten)
 	s.reports("a! b! c!")
 
-	// What came after the first failure has paid for the second, as in sarama.
+	// What came after the first failure has paid for the second.
 	s.append("e")
 	s.recover()
 	s.sends("d")
@@ -55,8 +55,8 @@ func TestRepeatedRetriesLookTheLeaderUpUnlessIdempotent(t *testing.T) {
 	}
 }
 
-func TestBatchesThatAnOutageHasSealedAreJoinedAfterIt(t *testing.T) {
-	s := newWarmScript(t, retries(10), bigBatches, func(o *engine.Options) { o.Sequencing, o.MaxRequestRecords = engine.SequenceNever, 3 })
+func TestAnOutageCutsTheQueueOnlyOnceForEachBudget(t *testing.T) {
+	s := newWarmScript(t, retries(10), bigBatches, func(o *engine.Options) { o.Sequencing = engine.SequenceNever })
 	s.append("a")
 	for _, record := range "bcde" {
 		s.sends("a")
@@ -66,9 +66,9 @@ func TestBatchesThatAnOutageHasSealedAreJoinedAfterIt(t *testing.T) {
 	}
 	s.sends("a")
 	s.ack(1)
-	s.sends("bcd")
+	s.sends("b")
 	s.ack(2)
-	s.sends("e")
+	s.sends("cde")
 }
 
 func TestEveryBatchOnALostConnectionPays(t *testing.T) {
@@ -140,20 +140,20 @@ func (s *script) failLookups(lookups int) (failed []int) {
 	return failed
 }
 
-func TestWithoutALeaderRecordsFailNoFasterThanInSarama(t *testing.T) {
+func TestWithoutALeaderOneRecordFailsForEachLookup(t *testing.T) {
 	s := newWarmScript(t, retries(0), bigBatches)
 	s.append(strings.Repeat("a", 150))
 	s.failLookups(1) // Nobody has waited for this one.
-	assert.Equal(t, []int{1, 1, 1 + int(10*time.Second/backoff), 0}, s.failLookups(4))
+	assert.Equal(t, []int{1, 1, 1, 1}, s.failLookups(4))
 
 	s.BeginClose()
-	assert.Equal(t, []int{47}, s.failLookups(1))
+	assert.Equal(t, []int{146}, s.failLookups(1))
 }
 
 func TestRecordsThatOutliveAnElectionHaveTheirRetries(t *testing.T) {
 	s := newWarmScript(t, retries(1))
 	s.append("abcd")
-	assert.Equal(t, []int{0, 0, 2}, s.failLookups(3))
+	assert.Equal(t, []int{0, 0, 1, 1}, s.failLookups(4))
 	s.leader = engine.Leader{Broker: 1, Epoch: 1}
 	s.recover()
 	s.results = nil

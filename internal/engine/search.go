@@ -45,8 +45,9 @@ type ReadPartition struct {
 	Offset    int64
 	// Producer is the ID whose batches are wanted.
 	Producer int64
-	// First asks the caller to make sure that it may read the topic, and unless this is a probe, for
-	// [ReadResponse.LogEnd] and [ReadResponse.Durable].
+	// Authorize asks the caller to make sure first that it may read the topic.
+	Authorize bool
+	// First asks for [ReadResponse.LogEnd] and [ReadResponse.Durable].
 	First bool
 	// Expected is the batch that a probe should find.
 	Expected Logged
@@ -138,7 +139,8 @@ func (c *Conn[M]) beginRead() {
 		}
 		read.MaxBytes += bytes
 		read.Partitions = append(read.Partitions, ReadPartition{
-			Topic: p.topic.name, Partition: p.index, Offset: s.next, Producer: p.stream.ProducerID().ID, First: s.first, search: s,
+			Topic: p.topic.name, Partition: p.index, Offset: s.next, Producer: p.stream.ProducerID().ID, search: s,
+			First: s.first, Authorize: s.first && p.topic.readBack.listedAt.Before(p.budget.began),
 		})
 		c.setDemand(p, demandNone)
 	}
@@ -230,7 +232,7 @@ func (p *Partition[M]) takeHeaders(read *Read, response *ReadResponse) {
 func (p *Partition[M]) retryRead(cause error, refresh errcode.Refresh) {
 	s, spent := p.search, 0
 	for _, b := range p.batches() {
-		spent = max(spent, b.spentRetries())
+		spent = max(spent, b.retries.spent())
 	}
 	if s.failures++; s.failures >= maxFailedReads || spent >= p.engine.opts.Retries {
 		p.endSearch()

@@ -64,7 +64,7 @@ func (p *Partition[M]) forecast(position int) BatchHeader {
 // nextToUpload returns the position of the batch that a spare could take, or -1. A
 // partition in any trouble has none, since its forecasts are likely to be wrong.
 func (p *Partition[M]) nextToUpload() int {
-	if p.conn == nil || p.conn.broker.spares == 0 || p.route.Broker != p.conn.Broker || p.retry.backingOff ||
+	if p.conn == nil || p.conn.broker.spares == 0 || p.route.Broker != p.conn.Broker || p.pause.active ||
 		len(p.stream.Unacked()) > p.stream.InFlight() || !p.lingerDone || p.awaitingTxn || p.wouldExpire(p.engine.now, p.uploadTime()) {
 		return -1
 	}
@@ -140,7 +140,7 @@ func (u *upload[M]) isValid() bool {
 // so everything before it must have been answered.
 func (u *upload[M]) isDue() bool {
 	p := u.partition
-	return p.unsent[0] == u.batch && p.stream.InFlight() == 0 && !p.retry.backingOff && p.route.awaitedRefresh == 0 && p.maySendNew()
+	return p.unsent[0] == u.batch && p.stream.InFlight() == 0 && !p.pause.active && p.route.awaitedRefresh == 0 && p.maySendNew()
 }
 
 // beginUpload gives a spare the next batch of the partition that has the fewest uploads.

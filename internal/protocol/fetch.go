@@ -50,25 +50,29 @@ func AccessRequest(conf *sarama.Config, topics []string) *kmsg.MetadataRequest {
 	return request
 }
 
-// Access returns the failure that a read must end with before its Fetch, if any. A read of a
-// partition with a single replica is durable.
-func Access(metadata *kmsg.MetadataResponse, asked *engine.ReadPartition) engine.ReadResponse {
-	i := slices.IndexFunc(metadata.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic != nil && *t.Topic == asked.Topic })
-	if i < 0 {
+// Access returns the failure that a read of a topic must end with before its Fetch, if any.
+func Access(metadata *kmsg.MetadataResponse, name string) engine.ReadResponse {
+	i := slices.IndexFunc(metadata.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic != nil && *t.Topic == name })
+	switch {
+	case i < 0:
 		return readFailure(int16(sarama.ErrUnknownTopicOrPartition))
+	case metadata.Topics[i].ErrorCode != 0:
+		return readFailure(metadata.Topics[i].ErrorCode)
 	}
-	switch topic := &metadata.Topics[i]; {
-	case topic.ErrorCode != 0:
-		return readFailure(topic.ErrorCode)
+	if err := whyNoRead(&metadata.Topics[i]); err != nil {
+		return engine.ReadResponse{Failure: engine.ReadRefused, Err: err}
+	}
+	return engine.ReadResponse{}
+}
+
+func whyNoRead(topic *kmsg.MetadataResponseTopic) error {
+	switch {
 	case topic.AuthorizedOperations <= 0:
-		return engine.ReadResponse{Failure: engine.ReadRefused, Err: errNoOperations}
+		return errNoOperations
 	case topic.AuthorizedOperations&(1<<kmsg.ACLOperationRead|1<<kmsg.ACLOperationAll) == 0:
-		return engine.ReadResponse{Failure: engine.ReadRefused, Err: errNoRead}
-	default:
-		return engine.ReadResponse{Durable: slices.ContainsFunc(topic.Partitions, func(p kmsg.MetadataResponseTopicPartition) bool {
-			return p.Partition == asked.Partition && len(p.Replicas) == 1
-		})}
+		return errNoRead
 	}
+	return nil
 }
 
 // HasStrictWatermark reports whether a broker lets nothing be read before min.insync.replicas have it.

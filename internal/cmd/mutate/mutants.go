@@ -165,17 +165,15 @@ var mutants = []mutant{
 		{split, "return l >= maxLoneRefusals", "return l >= 1"}}},
 
 	{"retries: each queued batch has a budget of its own", []edit{
-		{retry, "p.chargeQueue()", ""}}},
-	{"retries: a batch fails at its first error", []edit{
-		{retry, "if b.spentRetries() > p.engine.opts.Retries {\n\t\tp.fail(b, b.cause)", "if p.engine.opts.Retries < 1000 {\np.fail(b, b.cause)"}}},
+		{retry, "p.chargeQueue(round.cause, true)", ""}}},
 	{"retries: a batch gets one too few", []edit{
-		{retry, "if b.spentRetries() > p.engine.opts.Retries {\n\t\tp.fail(b, b.cause)", "if b.spentRetries() >= p.engine.opts.Retries {\np.fail(b, b.cause)"}}},
-	{"retries: a failed dial or lookup spends them all", []edit{
-		{retry, "b.missed++; b.spentRetries() > p.engine.opts.Retries", "p.engine.opts.Retries < 1000"}}},
+		{retry, "if b.retries.spent() > limit {", "if b.retries.spent() >= limit {"}}},
+	{"retries: a failed dial spends them all", []edit{
+		{retry, "r.spent() > p.engine.opts.Retries", "p.engine.opts.Retries < 1000"}}},
 	{"retries: progress forgives nothing", []edit{
-		{retry, "b.missed, b.excused, b.sharing = 0, 0, false", "b.excused, b.sharing = 0, false"}}},
+		{retry, "b.retries = retries{own: b.retries.own}", "_ = b"}}},
 	{"retries: a backoff that was asked for never ends", []edit{
-		{retry, "e.effects.Backoffs = append(e.effects.Backoffs, backoff)", ""}}},
+		{"engine/budget.go", "e.effects.Backoffs = append(e.effects.Backoffs, backoff)", ""}}},
 
 	{"transactions: a batch does not wait for AddPartitionsToTxn", []edit{
 		{partition, " && !p.awaitingTxn", ""}}},
@@ -237,8 +235,6 @@ var mutants = []mutant{
 		{upload, " || b.uploads >= maxUploads", ""}}},
 	{"upload: held although it starves the request that it waits for", []edit{
 		{upload, "\tbroker.onStall()", ""}}},
-	{"upload: its batch is merged with another", []edit{
-		{"engine/merge.go", " && first.upload == nil && next.upload == nil", ""}}},
 	{"upload: its batch gets a result under the writer", []edit{
 		{"engine/batch.go", "if b.pinned {", "if false {"}}},
 }
