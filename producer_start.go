@@ -76,7 +76,7 @@ func newProducer(ctx context.Context, s *settings, seeds []string, client *saram
 		p.background.Go(func() { l.onRead(read, cluster.ReadBack(p.ctx, lookups, read)) })
 	}
 	refresher := cluster.NewRefresher(cluster.RefresherConfig{
-		Config: lookups, Sink: l, Topics: topics, Wanted: l.metadataWanted, Retry: s.metadataRetry,
+		Config: lookups, Sink: l, Topics: topics, Wanted: l.metadataWanted, Retry: s.metadataRetry, ReadBack: opts.NoReadBack == nil && opts.Sequencing != engine.SequenceNever,
 	})
 	ids := &cluster.ProducerIDs{Config: lookups, Sink: l, Wanted: l.producerIDWanted, Recovered: refresher.Recovered}
 	var lists partitioner.Source = cluster.NewLists(p.ctx, refresher)

@@ -83,6 +83,8 @@ type RefresherConfig struct {
 	Wanted syncx.Signal
 	// Retry is Metadata.Retry.
 	Retry retry.Policy
+	// ReadBack says that the sink wants to know whether it may read the topics that it names.
+	ReadBack bool
 	// Client is nil unless [Refresher.Follow] has set it.
 	Client Client
 }
@@ -165,7 +167,7 @@ func (r *Refresher) refresh(ctx context.Context, periodic bool) {
 		}
 		return
 	}
-	r.Sink.Refreshed(refresh, protocol.TopicMetadata(refresh.Topics, found.response))
+	r.Sink.Refreshed(refresh, protocol.TopicMetadata(refresh.Topics, found.response, found.access))
 	r.judgeBroker(found, !periodic && !refresh.Idle)
 }
 
@@ -206,7 +208,7 @@ func (r *Refresher) fetchFor(ctx context.Context, refresh engine.Refresh) (fetch
 			return found, err
 		}
 	}
-	return r.fetch(ctx, query{names: refresh.Topics, create: !refresh.Idle})
+	return r.fetch(ctx, query{names: refresh.Topics, create: !refresh.Idle, access: r.ReadBack})
 }
 
 // query is what a Metadata request asks for.
@@ -214,6 +216,7 @@ type query struct {
 	all     bool
 	names   []string
 	create  bool // if Metadata.AllowAutoTopicCreation agrees
+	access  bool // the authorised operations too
 	isFinal func(error) bool
 }
 
@@ -221,6 +224,7 @@ type fetched struct {
 	response *kmsg.MetadataResponse
 	topics   map[string]topic
 	changed  bool     // some leader has, or is known for the first time
+	access   bool     // the response has the topics' authorised operations
 	moved    []string // the topics whose known leaders have changed
 	left     bool     // the request failed, and the client has [Left]
 }
@@ -248,7 +252,7 @@ func (r *Refresher) fetch(ctx context.Context, q query) (fetched, error) {
 	if r.Client != nil { // Only now, since writers who wait for this must find their connections ended.
 		r.members.add(view, addressesIn(response), replaced)
 	}
-	found := fetched{response: response, topics: topicsIn(response)}
+	found := fetched{response: response, topics: topicsIn(response), access: q.access}
 	found.changed, found.moved = r.Topics.update(found.topics, q.all)
 	return found, nil
 }
@@ -257,6 +261,7 @@ func (r *Refresher) newRequest(q query) func() kmsg.Request {
 	return func() kmsg.Request {
 		request := protocol.MetadataRequest(r.Sarama, q.names)
 		request.AllowAutoTopicCreation = request.AllowAutoTopicCreation && q.create
+		request.IncludeTopicAuthorizedOperations = q.access
 		if q.all {
 			request.Topics = nil
 		}

@@ -40,7 +40,7 @@ func topicsIn(response *kmsg.MetadataResponse) map[string]topic {
 			names, topics[*described.Topic] = append(names, *described.Topic), listsOf(described)
 		}
 	}
-	for i, metadata := range protocol.TopicMetadata(names, response) {
+	for i, metadata := range protocol.TopicMetadata(names, response, false) {
 		t := topics[names[i]]
 		t.TopicMetadata = metadata
 		topics[names[i]] = t

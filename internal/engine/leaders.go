@@ -36,7 +36,7 @@ type TopicMetadata struct {
 	Permanent bool
 	// MayRead says that the authorised operations list READ, and NoRead why not. Neither is set if they were not asked for.
 	MayRead bool
-	NoRead error
+	NoRead  error
 }
 
 // Refresh is one request for metadata.

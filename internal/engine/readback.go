@@ -43,14 +43,15 @@ type TopicReadBack struct {
 
 // readBack is what is known about reading one topic.
 type readBack struct {
-	state    ReadBackState
-	err      error
-	reported ReadBackState // by the latest event
-	probeAt  time.Time     // no probe begins before then
-	barred   bool          // nor any other read
-	listedAt time.Time // when Metadata last listed READ
-	denied bool // it has not, and that is the only reason for the state
-	pause    time.Duration // after the latest read, if that got nowhere
+	state      ReadBackState
+	err        error
+	reported   ReadBackState // by the latest event
+	probeAt    time.Time     // no probe begins before then
+	barred     bool          // nor any other read
+	unanswered bool          // nor any other but the last hope
+	listedAt   time.Time     // when Metadata last listed READ
+	denied     bool          // it has not, and that is the only reason for the state
+	pause      time.Duration // after the latest read, if that got nowhere
 }
 
 func (e *Engine[M]) untriedReadBack() readBack {
@@ -70,7 +71,10 @@ func (e *Engine[M]) ReadBacks() (topics []TopicReadBack) {
 	return topics
 }
 
-func (r *readBack) mayTry(now time.Time) bool { return !r.barred || !now.Before(r.probeAt) }
+// mayTry reports whether a search is worth making. For an overtaken batch there is no other hope.
+func (r *readBack) mayTry(overtaken bool, now time.Time) bool {
+	return !r.barred && (!r.unanswered || overtaken) || !now.Before(r.probeAt)
+}
 
 // onMetadata takes the authorised operations of a refresh. One follows most faults, so a search seldom has to ask.
 func (r *readBack) onMetadata(metadata *TopicMetadata, now time.Time) {
@@ -99,8 +103,26 @@ func (r *readBack) onRefused(cause error, now time.Time) {
 // onFailed takes a read that has shown nothing, and so does not undo an earlier finding.
 func (r *readBack) onFailed(cause error, now time.Time) {
 	r.pause = min(max(2*r.pause, firstReadPause), readBackMemory)
-	if r.probeAt, r.barred = now.Add(r.pause), false; r.state != ReadBackAvailable {
+	if r.probeAt, r.barred, r.unanswered = now.Add(r.pause), false, false; r.state != ReadBackAvailable {
 		r.state, r.err = ReadBackUnavailable, cause
+	}
+}
+
+// onUnanswered takes a Fetch that got no response, where none has yet. Some proxies hang up on one,
+// which would cost every partition on the connection its retries.
+func (r *readBack) onUnanswered(cause error, now time.Time) {
+	if r.mayTry(false, now) {
+		r.onFailed(cause, now)
+		r.unanswered = true
+	}
+}
+
+// onUnreplicated takes a high watermark that does not reach what is acknowledged, as under acks=1
+// while replicas are missing. A deep window could not be read back.
+func (r *readBack) onUnreplicated(now time.Time) {
+	if r.mayTry(true, now) {
+		r.state = ReadBackUnavailable
+		r.onFailed(errNotReplicated, now)
 	}
 }
 
@@ -149,7 +171,7 @@ func (b *broker[M]) beginProbe() {
 			t.readBack.onFailed(errNoOffsets, e.now)
 			continue
 		}
-		t.readBack.probeAt, t.readBack.barred = never, false
+		t.readBack.probeAt, t.readBack.barred, t.readBack.unanswered = never, false, false
 		read.Partitions = append(read.Partitions, ReadPartition{
 			Topic: t.name, Partition: t.partitions[i].index, Offset: latest.Offset, Producer: latest.ID, Authorize: true, Expected: latest,
 		})
@@ -175,6 +197,6 @@ func (p *Partition[M]) onProbed(asked *ReadPartition, response *ReadResponse) {
 	case response.Next > asked.Offset:
 		r.onFailed(errRebuilt, now)
 	default:
-		r.onFailed(errNotReplicated, now)
+		r.onUnreplicated(now)
 	}
 }

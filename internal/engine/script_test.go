@@ -45,6 +45,8 @@ type script struct {
 
 	topicID [16]byte
 	leader  engine.Leader
+	mayRead bool
+	noRead  error
 	age     time.Duration // of the timestamps of new records
 }
 
@@ -142,7 +144,7 @@ func (s *script) refresh() {
 
 // endRefresh reports the script's leader for partitions 0 and 1, and broker 9 for partition 2.
 func (s *script) endRefresh(r engine.Refresh) {
-	report := engine.TopicMetadata{ID: s.topicID, Leaders: map[int32]engine.Leader{0: s.leader, 1: s.leader, 2: {Broker: 9}}}
+	report := engine.TopicMetadata{ID: s.topicID, MayRead: s.mayRead, NoRead: s.noRead, Leaders: map[int32]engine.Leader{0: s.leader, 1: s.leader, 2: {Broker: 9}}}
 	s.Refreshed(r, []engine.TopicMetadata{report}, s.now)
 	s.collect()
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/errcode"
@@ -11,8 +12,10 @@ import (
 // takes one read after another, from the last success to where the log ended when it began.
 
 const (
-	// searchBytes is how much a search reads of what others have written.
-	searchBytes = 64 << 20
+	// A search gives up once others have written so much since the last batch of ours. Little is at
+	// stake before a resend, which a broker nearly always recognises. A batch that a success has
+	// overtaken fails unless it is found.
+	searchBytes, overtakenSearchBytes = 1 << 20, 64 << 20
 	// A read asks for as much as the batches in doubt take, since the link has carried that, within these bounds.
 	minReadBytes, maxReadBytes = 1 << 20, 16 << 20
 	// replicationWait is how long a read waits for the high watermark to move. It holds up its connection.
@@ -35,7 +38,8 @@ type Read struct {
 	MaxBytes   int
 	Partitions []ReadPartition
 
-	began time.Time
+	began  time.Time
+	served bool // some partition got bytes, perhaps all that there was room for
 }
 
 // ReadPartition is one partition of a [Read].
@@ -60,11 +64,11 @@ type ReadFailure uint8
 
 // The failures.
 const (
-	ReadSucceeded  ReadFailure = iota
-	ReadRefused                // the topic may not be read, or the broker serves no Fetch
-	ReadOutOfRange             // the log does not have the offset
-	ReadFailed                 // for a reason that passes, such as a change of leader
-	ReadUnanswered             // the Fetch got no response
+	ReadSucceeded    ReadFailure = iota
+	ReadRefused                  // the topic may not be read, or the broker serves no Fetch
+	ReadFailed                   // for a reason that a resend would meet too, such as a change of leader
+	ReadInconclusive             // for one of its own, such as a quota or a deleted offset
+	ReadUnanswered               // the Fetch got no response
 )
 
 // ReadResponse is what a [Read] has shown of one partition.
@@ -90,7 +94,7 @@ type search struct {
 	durable   bool
 	failures  int
 
-	bytesLeft       int
+	bytes           int           // read since the last batch of ours
 	spent, stalling time.Duration // on reads that got further, and on those since that did not
 }
 
@@ -98,7 +102,7 @@ type search struct {
 func (p *Partition[M]) skipReadIfImpossible() {
 	if !p.stream.WantsRead() {
 		p.search = nil
-	} else if !p.topic.readBack.mayTry(p.engine.now) {
+	} else if !p.topic.readBack.mayTry(p.stream.Overtaken(), p.engine.now) {
 		p.endSearch()
 	}
 }
@@ -131,7 +135,7 @@ func (c *Conn[M]) beginRead() {
 			bytes += b.size
 		}
 		if p.search == nil {
-			p.search = &search{next: latest.Offset + int64(latest.Records), first: true, bytesLeft: bytes + searchBytes}
+			p.search = &search{next: latest.Offset + int64(latest.Records), first: true}
 		}
 		s := p.search
 		if s.reading = true; s.first {
@@ -151,6 +155,7 @@ func (c *Conn[M]) beginRead() {
 // OnRead ends a read with one response for each of its partitions, in the same order.
 func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {
 	e.now = now
+	read.served = slices.ContainsFunc(responses, func(r ReadResponse) bool { return r.Bytes > 0 })
 	for i := range read.Partitions {
 		asked := &read.Partitions[i]
 		p := e.Partition(asked.Topic, asked.Partition)
@@ -175,19 +180,18 @@ func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {
 }
 
 func (p *Partition[M]) onSearched(read *Read, response *ReadResponse) {
-	readBack, now := &p.topic.readBack, p.engine.now
-	p.search.reading = false
+	s, readBack := p.search, &p.topic.readBack
+	s.reading = false
 	switch {
 	case response.Failure == ReadSucceeded:
 		p.takeHeaders(read, response)
-	case response.Failure == ReadOutOfRange:
-		p.endSearch()
-	case response.Failure == ReadUnanswered && readBack.state != ReadBackAvailable:
-		// Some proxies hang up on a Fetch, which would cost every partition on the connection its retries.
-		if readBack.mayTry(now) {
-			readBack.onFailed(response.Err, now)
-			readBack.barred = true
+	case response.Failure == ReadInconclusive:
+		if s.failures++; s.failures >= maxFailedReads || !p.stream.Overtaken() {
+			p.endSearch()
 		}
+	case response.Failure == ReadUnanswered && readBack.state != ReadBackAvailable:
+		readBack.onUnanswered(response.Err, p.engine.now)
+		p.endSearch()
 	default:
 		p.retryRead(response.Err, errcode.RefreshAlways)
 	}
@@ -201,9 +205,11 @@ func (p *Partition[M]) takeHeaders(read *Read, response *ReadResponse) {
 		s.durable = response.Durable || !e.opts.AllReplicas
 	}
 	unacked := len(p.stream.Unacked())
+	s.bytes += response.Bytes
 	for _, found := range response.Batches {
 		if p.stream.OnLogged(found, s.durable) {
 			p.topic.readBack.onIntact(e.now)
+			s.bytes = 0
 		}
 	}
 	if len(p.stream.Unacked()) < unacked {
@@ -211,19 +217,27 @@ func (p *Partition[M]) takeHeaders(read *Read, response *ReadResponse) {
 		p.observeProgress()
 	}
 
-	if s.next = max(s.next, response.Next); s.next < response.HighWatermark || response.Bytes > 0 {
-		s.bytesLeft, s.spent, s.stalling = s.bytesLeft-response.Bytes, s.spent+took, 0
-	} else {
+	switch s.next = max(s.next, response.Next); {
+	case response.Bytes == 0 && s.next >= response.HighWatermark:
 		s.stalling += took
+	case response.Bytes > 0 || !read.served:
+		s.spent, s.stalling = s.spent+took, 0
 	}
-	switch {
-	case !p.stream.WantsRead(), s.next >= s.end, s.bytesLeft <= 0, s.spent >= e.opts.RequestTimeout:
+	stalled := s.stalling > 0 && read.Wait > 0
+	switch overtaken := p.stream.Overtaken(); {
+	case !p.stream.WantsRead(), s.next >= s.end, s.bytes >= overtakenSearchBytes, s.spent >= e.opts.RequestTimeout:
 		p.endSearch()
-	case !e.opts.AllReplicas && !p.stream.Overtaken() && s.stalling > 0 && read.Wait > 0:
+	case !overtaken && (s.bytes >= searchBytes || p.wouldExpire(p.oldest().accepted, 2*took)):
+		p.endSearch()
+	case !overtaken && stalled && !e.opts.AllReplicas:
 		p.endSearch() // A resend would be acknowledged without waiting for the replicas.
-	case s.stalling > e.opts.ReplicationTimeout && read.Wait > 0:
+	case !stalled || s.stalling <= e.opts.ReplicationTimeout:
+	case e.opts.AllReplicas:
 		s.stalling = 0
 		p.retryRead(p.oldest().cause, errcode.RefreshNever) // So a resend would have timed out.
+	default:
+		p.topic.readBack.onUnreplicated(e.now)
+		p.endSearch()
 	}
 }
 

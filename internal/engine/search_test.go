@@ -177,9 +177,9 @@ func TestAFailedReadCostsARetryButNeverTheLast(t *testing.T) {
 func TestASearchEndsAtItsBounds(t *testing.T) {
 	for name, response := range map[string]engine.ReadResponse{
 		"READ withdrawn":  {Failure: engine.ReadRefused, Err: errNoRead},
-		"a deleted range": {Failure: engine.ReadOutOfRange},
+		"a deleted range": {Failure: engine.ReadInconclusive},
 		"a hang-up":       {Failure: engine.ReadUnanswered, Err: errConnectionLost},
-		"too many bytes":  {Next: 1000, HighWatermark: 2000, Bytes: 65 << 20},
+		"too many bytes":  {Next: 1000, HighWatermark: 2000, Bytes: 1 << 20},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newWarmScript(t, reading)
@@ -209,4 +209,73 @@ func TestARecognisedResendHasTheBrokersTimestampOnlyIfTheTopicHasThose(t *testin
 			assert.Equal(t, c.want, s.effects.Results[0].AppendTime)
 		})
 	}
+}
+
+func TestARefreshSparesASearchItsQuestion(t *testing.T) {
+	s := newWarmScript(t, reading)
+	s.stream("a")
+	s.noRead = errNoRead
+	s.cut()
+	s.sends("a")
+	assert.Empty(t, s.reads)
+
+	s.noRead, s.mayRead = nil, true
+	s.refresh()
+	s.cut()
+	assert.False(t, s.answerRead(logOf(2, 1)).Partitions[0].Authorize)
+	s.reports("a@1")
+}
+
+// overtake has a success wait for the two batches before it.
+func (s *script) overtake() {
+	s.stream("abc")
+	s.refuse(kafkamodel.NotLeaderOrFollower, kafkamodel.NotLeaderOrFollower)
+	s.ack(3)
+	s.recover()
+}
+
+func TestASearchForOvertakenBatchesGoesFurtherAndCostsNoRetries(t *testing.T) {
+	s := newWarmScript(t, reading, retries(1))
+	s.overtake()
+	for range 3 {
+		s.answerRead(engine.ReadResponse{Failure: engine.ReadInconclusive, Err: sarama.ErrUnknown})
+		s.answerRead(engine.ReadResponse{Next: 1, HighWatermark: 4, Bytes: 8 << 20, Durable: true})
+	}
+	s.answerRead(logOf(4, 1, 2))
+	s.reports("a@1 b@2 c@3")
+}
+
+func TestUnderLeaderAcksAStuckWatermarkIsWaitedForOnceAndEndsTheDeepWindow(t *testing.T) {
+	s := newWarmScript(t, reading, leaderAcks)
+	s.overtake()
+	began := s.now
+	for len(s.results) == 0 {
+		s.answerRead(unreplicated(1, 4))
+	}
+	s.reports("a? b? c@3")
+	assert.Equal(t, time.Second+100*ms, s.now.Sub(began))
+	assert.Equal(t, engine.ReadBackUnavailable, s.readBack())
+}
+
+func TestAnAcknowledgementFromALongerLogShowsNothingDurable(t *testing.T) {
+	s := newWarmScript(t, reading)
+	s.stream("ab")
+	s.ack(1000, 2)
+	s.stream("c")
+	s.refuse(kafkamodel.NotEnoughReplicasAfterAppend)
+	s.recover()
+	log := logOf(4, 3)
+	log.Durable = false
+	s.answerRead(log)
+	s.reports("a@1000 b@2")
+}
+
+func TestNothingIsResentFromBeforeABatchThatWasSeen(t *testing.T) {
+	s := newWarmScript(t, reading)
+	s.stream("abc")
+	s.cut()
+	log := logOf(4, 2, 3)
+	log.Durable = false
+	s.answerRead(log)
+	s.sends("c")
 }

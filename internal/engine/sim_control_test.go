@@ -149,12 +149,20 @@ func (w *world) serveRefresh(refresh engine.Refresh) (apply func()) {
 	for _, name := range refresh.Topics {
 		t := w.topics[slices.IndexFunc(w.topics, func(t *topic) bool { return t.name == name })]
 		report := w.chooseReport(t)
+		if report.MayRead = !w.readDenied; w.readDenied {
+			report.NoRead = errNoRead
+		}
 		reports = append(reports, report)
 		blind = append(blind, w.hiddenElections(t, report)...)
 	}
 	return func() {
 		w.noticeCluster(cluster)
 		w.tracef("refreshed %v: %v", refresh.Topics, reports)
+		for i, name := range refresh.Topics {
+			if t := w.stream(name, 0).topic; reports[i].NoRead != nil {
+				t.readable, t.neededDepth = false, true
+			}
+		}
 		bumps := w.engine.Counters().EpochBumps
 		w.engine.Refreshed(refresh, reports, w.Now())
 		w.noteRefresh(refresh, reports, blind, w.engine.Counters().EpochBumps > bumps)

@@ -168,8 +168,8 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 		r.holdsSequence = r.holdsSequence && r.header == header
 		r.header, r.pinned, r.onWire = header, true, true
 		r.hazards |= h.unwarned
-		if !h.acked {
-			r.hazards |= unread // There is no offset to read from.
+		if !h.acked || l.readDenied || l.Elapsed < s.topic.barredUntil {
+			r.hazards |= unread // There is no offset to read from, or no leave to read.
 		}
 		r.unsequenced = r.unsequenced || header.ID == kafkamodel.NoProducer
 		l.reachIf(pathLateProducerID, !r.unsequenced && r.ID > 0 && s.records[r.ID-1].unsequenced)

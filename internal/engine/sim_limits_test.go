@@ -95,7 +95,7 @@ func (s *stream) failedBefore(r *record) bool {
 
 // cannotBeRead reports whether the engine has had to do without the log's word on r.
 func (w *world) cannotBeRead(r *record) bool {
-	return w.plan.permission != mayRead || w.plan.personality == rebuildsBatches || r.stream.topic.barred || r.met(unread)
+	return w.plan.permission == readsNever || w.plan.permission == hangsUpOnFetch || w.plan.personality == rebuildsBatches || r.met(unread)
 }
 
 func (w *world) readsAreDurable() bool { return w.plan.version >= 37 || w.plan.acks != acksAll }
@@ -107,7 +107,7 @@ func (w *world) mayBeDuplicated(r *record) bool {
 	warned := r.disowned && r.resequenced // An old broker says that it has forgotten, so there is no excuse.
 	unchecked := r.outlivedTransaction && w.plan.personality == skipsFirstCheck
 	// Before 3.7, a read alone does not show that a batch is on enough replicas, so the last one is resent.
-	resent := w.cannotBeRead(r) || r.met(writtenLate) || !w.readsAreDurable()
+	resent := w.cannotBeRead(r) || r.met(writtenLate) || !w.readsAreDurable() && !r.spared
 	renumbered := r.resequenced && r.met(blindBump)
 	return r.maybeWritten && !warned && (r.unsequenced || unchecked || renumbered || r.met(refilled) || r.met(forgotten) && resent)
 }

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/IBM/sarama"
 
@@ -35,7 +36,7 @@ func (w *world) startReading() {
 			w.tracef("FAULT the principal loses READ")
 			w.readDenied = true
 			for _, s := range w.streams {
-				s.exposeUntilWarned(unread)
+				s.expose(unread)
 			}
 		})
 	}
@@ -72,6 +73,8 @@ func (w *world) checkRead(read engine.Read, s *stream) {
 	switch {
 	case w.plan.permission == readsNever:
 		w.violatef("%v is read although that is turned off", s)
+	case w.plan.permission == mayOnlyWrite && !slices.ContainsFunc(read.Partitions, func(p engine.ReadPartition) bool { return p.Authorize }):
+		w.violatef("%v is sent a Fetch that is denied", s)
 	case !read.Probe && !slices.ContainsFunc(s.records, func(r *record) bool { return r.result == nil && r.maybeWritten }):
 		w.violatef("%v is searched although no batch is in doubt", s)
 	}
@@ -102,7 +105,7 @@ func (w *world) serveRead(read engine.Read, asked engine.ReadPartition, lost boo
 	switch fetched.Code {
 	case kafkamodel.None:
 	case kafkamodel.OffsetOutOfRange:
-		return engine.ReadResponse{Failure: engine.ReadOutOfRange, Err: sarama.KError(fetched.Code)}
+		return engine.ReadResponse{Failure: engine.ReadInconclusive, Err: sarama.KError(fetched.Code)}
 	default:
 		return engine.ReadResponse{Failure: engine.ReadFailed, Err: sarama.KError(fetched.Code)}
 	}
@@ -129,9 +132,17 @@ func (w *world) noteRead(read engine.Read, s *stream, asked engine.ReadPartition
 	}
 	s.topic.readable = s.topic.readable && response.Failure != engine.ReadRefused || len(response.Batches) > 0
 	s.topic.neededDepth = s.topic.neededDepth || response.Failure != engine.ReadSucceeded || len(response.Batches) > 0
-	if response.Failure == engine.ReadUnanswered && !s.topic.readable && !read.Probe || response.Failure == engine.ReadRefused ||
-		read.Probe && len(response.Batches) == 0 && response.Next > asked.Offset {
-		s.topic.barred = true
+	switch t := s.topic; {
+	case response.Failure == engine.ReadUnanswered && !read.Probe && (!t.readable || t.unreplicated):
+		// The pause doubles with each read that has got nowhere.
+		t.bar(w.Elapsed + time.Second<<min(t.failedReads, 9))
+	case read.Probe && len(response.Batches) == 0 && response.Next > asked.Offset:
+		t.bar(w.Elapsed + 5*time.Minute)
+	case response.Bytes == 0 && (read.Probe || w.plan.acks != acksAll):
+		t.unreplicated = true
+	}
+	if len(response.Batches) == 0 {
+		s.topic.failedReads++
 	}
 	if read.Probe {
 		return
@@ -143,19 +154,30 @@ func (w *world) noteRead(read engine.Read, s *stream, asked engine.ReadPartition
 		s.noteMissedAttempt()
 		w.noteFailureWhenClosing(s)
 		s.history.failedReads++
-		if !w.plan.patient() || s.history.failedReads >= 10 || response.Failure == engine.ReadOutOfRange || stuck && w.plan.acks != acksAll {
+		if !w.plan.patient() || s.history.failedReads >= 10 || response.Failure == engine.ReadInconclusive || stuck && w.plan.acks != acksAll {
 			s.expose(unread)
 		}
 	}
-	if s.history.readTime += 2 * w.plan.rtt; s.history.readTime+100*ms >= w.plan.options.RequestTimeout {
-		s.expose(unread) // The search may have passed its bound.
+	if s.history.readTime += 2 * w.plan.rtt; s.history.readTime+100*ms >= w.plan.options.RequestTimeout || w.plan.options.DeliveryTimeout > 0 {
+		s.expose(unread) // The search may have passed its bound, or left time for a resend.
 	}
 	for _, found := range response.Batches {
 		for _, r := range s.records {
 			if r.result == nil && r.attempts > 0 && r.header == found.BatchHeader {
 				r.found = true
+				for _, earlier := range s.records[:r.ID] {
+					earlier.spared = earlier.spared || earlier.result == nil && earlier.header != r.header
+				}
 				w.reachIf(pathFoundOnTooFewReplicas, !w.readsAreDurable())
 			}
 		}
+	}
+}
+
+// bar notes that the engine has reason not to read the topic for a while.
+func (t *topic) bar(until time.Duration) {
+	t.barredUntil = max(t.barredUntil, until)
+	for _, s := range t.streams {
+		s.expose(unread)
 	}
 }

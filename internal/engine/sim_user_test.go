@@ -33,6 +33,7 @@ type record struct {
 	condemned     bool // an attempt drew an error that must fail it
 	disowned      bool // while maybe written, it drew UNKNOWN_PRODUCER_ID
 	found         bool // a read has shown its batch to the engine
+	spared        bool // a read has shown a later batch, so that it has no need of a resend
 	replicating   bool // an attempt drew an error for slow replication, and its sequence has not been refused since
 	resequenced   bool
 	dropped       bool // a broker acknowledged it and lost it, or under acks=0 never wrote it

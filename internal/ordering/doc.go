@@ -55,6 +55,7 @@
 //     producer's latest, or may yet arrive and fill the gap.
 //   - The broker refused the producer ID or epoch, and so compared no sequences.
 //   - The broker says DUPLICATE_SEQUENCE_NUMBER, and so recognises no resend.
+//   - A read has seen one of the batches, so the pass has left some out.
 //   - The leader that refused the pass is older than one that we have heard of.
 //   - The batch has the last sequence before the wrap. A broker that compares plain numbers
 //     finds it too high once it has written it.

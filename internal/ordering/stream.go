@@ -73,7 +73,7 @@ type Stream[B Batch] struct {
 
 	written     []success[B] // in order of sequence
 	latest      Logged       // see Latest
-	ackedOffset int64        // the highest that the broker has acknowledged in this log
+	ackedOffset int64        // that of this leader's latest acknowledgement
 	unread      bool         // see WantsRead
 
 	pass        int  // counts resend passes
@@ -182,8 +182,8 @@ func (s *Stream[B]) Forecast(ahead int, offer ProducerID) BatchHeader {
 func (s *Stream[B]) NextResend() (next B, ok bool) {
 	if (s.state == resendingOthers || s.state == resendingOldest && s.inFlight == 0) && !s.WantsRead() {
 		for i, b := range s.unacked {
-			// Of the batches that a read has seen, only the last needs an acknowledgement.
-			spared := b.entry().seen && slices.ContainsFunc(s.unacked[i+1:], func(later B) bool { return later.entry().seen })
+			// The last batch that a read has seen needs an acknowledgement. Those before it would land after it.
+			spared := slices.ContainsFunc(s.unacked[i+1:], func(later B) bool { return later.entry().seen })
 			if b.entry().pass != s.pass && isResendable(b) && !spared {
 				return b, true
 			}
@@ -226,7 +226,7 @@ func (s *Stream[B]) endAttempt(b B) {
 func (s *Stream[B]) OnAck(b B, at Position, now time.Time) {
 	s.endAttempt(b)
 	s.succeed(b, at)
-	s.ackedOffset = max(s.ackedOffset, at.Offset)
+	s.ackedOffset = at.Offset
 	for _, earlier := range s.unacked {
 		if !s.isOvertaken(earlier) {
 			break
@@ -247,10 +247,7 @@ func (s *Stream[B]) OnAck(b B, at Position, now time.Time) {
 // OnOutOfOrder takes an OUT_OF_ORDER_SEQUENCE_NUMBER.
 func (s *Stream[B]) OnOutOfOrder(b B) {
 	s.sequences.startRefused = s.sequences.startRefused || b.entry().sequence == 0
-	if s.outOfSequence(b); b.entry().seen {
-		s.forgetSeen()
-		s.state = draining // The pass has left some out.
-	}
+	s.outOfSequence(b)
 }
 
 func (s *Stream[B]) outOfSequence(b B) {
@@ -322,15 +319,10 @@ func (s *Stream[B]) OnNewConnection() {
 
 // OnNewLeader says that the partition's leader or leader epoch has changed.
 func (s *Stream[B]) OnNewLeader() {
-	s.forgetSeen()
-	s.state, s.unread = draining, true
-}
-
-// forgetSeen is for when the log may have lost what too few replicas had.
-func (s *Stream[B]) forgetSeen() {
 	for _, b := range s.unacked {
-		b.entry().seen = false
+		b.entry().seen = false // The new leader may lack what too few replicas had.
 	}
+	s.state, s.unread, s.ackedOffset = draining, true, 0
 }
 
 // OnNewTransaction says that the next batch is the first of a transaction, whose

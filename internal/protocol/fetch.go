@@ -124,7 +124,7 @@ func LogEnds(response *kmsg.ListOffsetsResponse, partitions []*engine.ReadPartit
 
 // Fetched returns what a response shows of each partition. It keeps nothing of any record.
 func Fetched(response *kmsg.FetchResponse, partitions []*engine.ReadPartition) []engine.ReadResponse {
-	missing := engine.ReadResponse{Failure: engine.ReadFailed, Err: sarama.ErrIncompleteResponse}
+	missing := engine.ReadResponse{Failure: engine.ReadInconclusive, Err: sarama.ErrIncompleteResponse} // as under a quota
 	if response.ErrorCode != 0 {
 		missing = readFailure(response.ErrorCode)
 	}
@@ -159,11 +159,11 @@ func headersIn(p *kmsg.FetchResponseTopicPartition, asked *engine.ReadPartition)
 }
 
 func readFailure(code int16) engine.ReadResponse {
-	response := engine.ReadResponse{Failure: engine.ReadRefused, Err: sarama.KError(code)}
-	switch {
-	case sarama.KError(code) == sarama.ErrOffsetOutOfRange:
-		response.Failure = engine.ReadOutOfRange
-	case errcode.Retriable(errcode.Code(code)), sarama.KError(code) == sarama.ErrOffsetNotAvailable:
+	response := engine.ReadResponse{Failure: engine.ReadInconclusive, Err: sarama.KError(code)}
+	switch c := errcode.Code(code); {
+	case c == errcode.TopicAuthorizationFailed, c == errcode.UnsupportedVersion:
+		response.Failure = engine.ReadRefused
+	case errcode.Produce(c).Refresh == errcode.RefreshAlways:
 		response.Failure = engine.ReadFailed
 	}
 	return response

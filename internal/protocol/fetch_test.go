@@ -56,14 +56,14 @@ func TestNothingBeyondTheHighWatermarkCounts(t *testing.T) {
 
 func TestAFetchErrorSaysWhetherToAskAgain(t *testing.T) {
 	for code, want := range map[sarama.KError]engine.ReadFailure{
-		sarama.ErrOffsetOutOfRange: engine.ReadOutOfRange, sarama.ErrNotLeaderForPartition: engine.ReadFailed,
+		sarama.ErrOffsetOutOfRange: engine.ReadInconclusive, sarama.ErrUnknown: engine.ReadInconclusive, sarama.ErrNotLeaderForPartition: engine.ReadFailed,
 		sarama.ErrTopicAuthorizationFailed: engine.ReadRefused,
 	} {
 		response := fetchOf(0)
 		response.Topics[0].Partitions[0].ErrorCode = int16(code)
 		assert.Equal(t, engine.ReadResponse{Failure: want, Err: code}, Fetched(response, readOf(0))[0])
 	}
-	assert.Equal(t, engine.ReadFailed, Fetched(&kmsg.FetchResponse{}, readOf(0))[0].Failure)
+	assert.Equal(t, engine.ReadInconclusive, Fetched(&kmsg.FetchResponse{}, readOf(0))[0].Failure)
 }
 
 func TestOnlyAListedREADAllowsAFetch(t *testing.T) {

@@ -80,7 +80,7 @@ func FuzzMetadataResponse(f *testing.F) {
 		for _, b := range metadata.Brokers {
 			listed[b.NodeID] = true
 		}
-		topics := TopicMetadata([]string{"t", "u"}, metadata)
+		topics := TopicMetadata([]string{"t", "u"}, metadata, true)
 		require.Len(t, topics, 2)
 		for _, topic := range topics {
 			require.Error(t, topic.Missing)

@@ -20,8 +20,9 @@ func MetadataRequest(conf *sarama.Config, topics []string) *kmsg.MetadataRequest
 	return request
 }
 
-// TopicMetadata returns what a Metadata response says of each of the topics, in order.
-func TopicMetadata(topics []string, metadata *kmsg.MetadataResponse) []engine.TopicMetadata {
+// TopicMetadata returns what a Metadata response says of each of the topics, in order. access says
+// that their authorised operations were asked for.
+func TopicMetadata(topics []string, metadata *kmsg.MetadataResponse, access bool) []engine.TopicMetadata {
 	listed := make(map[int32]bool, len(metadata.Brokers))
 	for _, b := range metadata.Brokers {
 		listed[b.NodeID] = b.NodeID >= 0
@@ -43,6 +44,10 @@ func TopicMetadata(topics []string, metadata *kmsg.MetadataResponse) []engine.To
 		}
 		if code := topic.ErrorCode; code != 0 {
 			entry.Missing, entry.Permanent = sarama.KError(code), !errcode.Retriable(errcode.Code(code))
+		}
+		if access && topic.ErrorCode == 0 && metadata.Version >= firstAuthorizedMetadata {
+			entry.NoRead = whyNoRead(topic)
+			entry.MayRead = entry.NoRead == nil
 		}
 		entry.ID = topic.TopicID
 		entry.Leaders = make(map[int32]engine.Leader, len(topic.Partitions))

@@ -54,7 +54,7 @@ var mutants = []mutant{
 	{"step 3: a search ends at the high watermark", []edit{
 		{search, "response.LogEnd, response.HighWatermark)", "response.HighWatermark)"}}},
 	{"step 3: a failed read ends the search", []edit{
-		{search, "s.failures >= maxFailedReads", "s.failures >= 1"}}},
+		{search, "s.failures >= maxFailedReads || spent", "s.failures >= 1 || spent"}}},
 	{"step 4: a success does not wait for a read of earlier batches", []edit{
 		{settle, "(!e.maybeWritten || !s.WantsRead())", "true"}}},
 	{"step 4: a batch that was replicating is not asked about again", []edit{
@@ -78,7 +78,7 @@ var mutants = []mutant{
 	{"step 6: no probe after a lost connection", []edit{
 		{stream, reconnects, "if " + inPass + " {"}}},
 	{"step 6: no probe after a new leader", []edit{
-		{stream, "s.state, s.unread = draining, true", "if s.unread = true; len(s.unacked) > 0 { s.state = draining }"}}},
+		{stream, "s.state, s.unread, s.ackedOffset = draining, true, 0", "if s.unread, s.ackedOffset = true, 0; len(s.unacked) > 0 { s.state = draining }"}}},
 	{"step 6: no probe after a new epoch", []edit{
 		{stream, takesProducerID, takesProducerID + "\nif s.pass > 0 { s.state = streaming }"}}},
 	{"step 6: no probe after a new topic ID", []edit{
