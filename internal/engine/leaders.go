@@ -49,18 +49,19 @@ type Refresh struct {
 }
 
 type topic[M any] struct {
-	name       string
-	id         [16]byte
-	leaders    map[int32]Leader // the latest metadata, for partitions not in use yet
-	byIndex    partitionIndex[M]
-	partitions []*Partition[M]
-	stale      bool
-	refreshing int           // the refresh under way that covers it, or 0
-	askedAt    time.Time     // when the latest began
-	lookupTook time.Duration // by the latest that was answered
-	sizeLimit  sizeLimit
-	price      flow.BatchPrice
-	readBack   readBack
+	name        string
+	id          [16]byte
+	leaders     map[int32]Leader // the latest metadata, for partitions not in use yet
+	byIndex     partitionIndex[M]
+	partitions  []*Partition[M]
+	stale       bool
+	refreshing  int           // the refresh under way that covers it, or 0
+	askedAt     time.Time     // when the latest began
+	lookupTook  time.Duration // by the latest that was answered
+	sizeLimit   sizeLimit
+	price       flow.BatchPrice
+	readBack    readBack
+	servesFetch bool // some Fetch has been answered
 	// setsTimestamps says that the broker stamps its records: message.timestamp.type is LogAppendTime.
 	setsTimestamps bool
 }
@@ -184,7 +185,7 @@ func (e *Engine[M]) RefreshFailed(r Refresh, cause error, now time.Time) {
 func (e *Engine[M]) ClusterReplaced(now time.Time) {
 	e.now = now
 	for _, t := range e.topicList {
-		t.leaders, t.readBack = nil, e.untriedReadBack()
+		t.leaders, t.readBack, t.servesFetch = nil, e.untriedReadBack(), false
 	}
 	for _, p := range e.partitions {
 		p.forgetLog()

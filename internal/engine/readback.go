@@ -14,6 +14,8 @@ const (
 	readBackMemory = 5 * time.Minute
 	// firstReadPause follows a read that got nowhere, and doubles with each further one.
 	firstReadPause = time.Second
+	// maxHangUps is how many Fetches may go unanswered before one has been answered.
+	maxHangUps = 2
 	// probeWait is how long a probe waits for its batch to be replicated.
 	probeWait = 500 * time.Millisecond
 )
@@ -49,6 +51,8 @@ type readBack struct {
 	probeAt    time.Time     // no probe begins before then
 	barred     bool          // nor any other read
 	unanswered bool          // nor any other but the last hope
+	hangUps    int
+	hungUpAt   time.Time
 	listedAt   time.Time     // when Metadata last listed READ
 	denied     bool          // it has not, and that is the only reason for the state
 	pause      time.Duration // after the latest read, if that got nowhere
@@ -108,13 +112,18 @@ func (r *readBack) onFailed(cause error, now time.Time) {
 	}
 }
 
-// onUnanswered takes a Fetch that got no response, where none has yet. Some proxies hang up on one,
-// which would cost every partition on the connection its retries.
-func (r *readBack) onUnanswered(cause error, now time.Time) {
-	if r.mayTry(false, now) {
+// onUnanswered takes a Fetch that got no response, where none has yet, and reports whether to do without.
+// Faults come in runs, so it may be chance. But some proxies hang up on every Fetch, which would
+// cost each partition on the connection its retries.
+func (r *readBack) onUnanswered(cause error, read *Read, now time.Time) (giveUp bool) {
+	if !read.began.Before(r.hungUpAt) { // Otherwise it is another partition's share of the same fault.
+		r.hangUps, r.hungUpAt = r.hangUps+1, now
+	}
+	if r.hangUps >= maxHangUps && r.mayTry(false, now) {
 		r.onFailed(cause, now)
 		r.unanswered = true
 	}
+	return r.hangUps >= maxHangUps
 }
 
 // onUnreplicated takes a high watermark that does not reach what is acknowledged, as under acks=1

@@ -160,6 +160,7 @@ func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {
 		asked := &read.Partitions[i]
 		p := e.Partition(asked.Topic, asked.Partition)
 		before := p.topic.readBack.state
+		p.topic.servesFetch = p.topic.servesFetch || responses[i].Failure == ReadSucceeded
 		switch response := &responses[i]; {
 		case response.Failure == ReadRefused:
 			p.topic.readBack.onRefused(response.Err, now)
@@ -189,9 +190,10 @@ func (p *Partition[M]) onSearched(read *Read, response *ReadResponse) {
 		if s.failures++; s.failures >= maxFailedReads || !p.stream.Overtaken() {
 			p.endSearch()
 		}
-	case response.Failure == ReadUnanswered && readBack.state != ReadBackAvailable:
-		readBack.onUnanswered(response.Err, p.engine.now)
-		p.endSearch()
+	case response.Failure == ReadUnanswered && !p.topic.servesFetch:
+		if readBack.onUnanswered(response.Err, read, p.engine.now) {
+			p.endSearch()
+		}
 	default:
 		p.retryRead(response.Err, errcode.RefreshAlways)
 	}

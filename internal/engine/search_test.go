@@ -178,7 +178,6 @@ func TestASearchEndsAtItsBounds(t *testing.T) {
 	for name, response := range map[string]engine.ReadResponse{
 		"READ withdrawn":  {Failure: engine.ReadRefused, Err: errNoRead},
 		"a deleted range": {Failure: engine.ReadInconclusive},
-		"a hang-up":       {Failure: engine.ReadUnanswered, Err: errConnectionLost},
 		"too many bytes":  {Next: 1000, HighWatermark: 2000, Bytes: 1 << 20},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -278,4 +277,14 @@ func TestNothingIsResentFromBeforeABatchThatWasSeen(t *testing.T) {
 	log.Durable = false
 	s.answerRead(log)
 	s.sends("c")
+}
+
+func TestOnlyASecondHangUpIsBlamedOnTheFetch(t *testing.T) {
+	s := newWarmScript(t, reading, retries(1))
+	s.stream("a")
+	s.cut()
+	for range 2 {
+		s.answerRead(engine.ReadResponse{Failure: engine.ReadUnanswered, Err: errConnectionLost})
+	}
+	s.sends("a")
 }

@@ -24,11 +24,11 @@ type topic struct {
 	staleUntil time.Duration
 
 	// What the engine has had reason to think of reading it:
-	neededDepth  bool // a probe may be worth making
-	readable     bool // one of its own batch headers has come back, and no refusal since
-	unreplicated bool // a read has waited in vain for the replicas
-	failedReads  int
-	barredUntil  time.Duration
+	neededDepth bool // a probe may be worth making
+	readable    bool // one of its own batch headers has come back, and no refusal since
+	fetched     bool // a Fetch has been answered
+	failedReads int
+	barredUntil time.Duration
 }
 
 func (w *world) buildCluster() {

@@ -175,7 +175,7 @@ func (w *world) noticeCluster(cluster int) {
 		w.tracef("the shell sees another cluster")
 		c.knownCluster, c.validProducer = cluster, c.lastProducer+1
 		for _, s := range w.streams {
-			s.history.toldEpoch, s.history.acked, s.topic.readable = 0, false, false
+			s.history.toldEpoch, s.history.acked, s.topic.readable, s.topic.fetched = 0, false, false, false
 			s.expose(fenced | unread)
 		}
 		w.engine.ClusterReplaced(w.Now())

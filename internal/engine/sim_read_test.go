@@ -133,13 +133,13 @@ func (w *world) noteRead(read engine.Read, s *stream, asked engine.ReadPartition
 	s.topic.readable = s.topic.readable && response.Failure != engine.ReadRefused || len(response.Batches) > 0
 	s.topic.neededDepth = s.topic.neededDepth || response.Failure != engine.ReadSucceeded || len(response.Batches) > 0
 	switch t := s.topic; {
-	case response.Failure == engine.ReadUnanswered && !read.Probe && (!t.readable || t.unreplicated):
+	case response.Failure == engine.ReadUnanswered && !read.Probe && !t.fetched && t.failedReads > 0:
 		// The pause doubles with each read that has got nowhere.
 		t.bar(w.Elapsed + time.Second<<min(t.failedReads, 9))
 	case read.Probe && len(response.Batches) == 0 && response.Next > asked.Offset:
 		t.bar(w.Elapsed + 5*time.Minute)
-	case response.Bytes == 0 && (read.Probe || w.plan.acks != acksAll):
-		t.unreplicated = true
+	case response.Failure == engine.ReadSucceeded:
+		t.fetched = true
 	}
 	if len(response.Batches) == 0 {
 		s.topic.failedReads++

@@ -73,7 +73,7 @@ type Stream[B Batch] struct {
 
 	written     []success[B] // in order of sequence
 	latest      Logged       // see Latest
-	ackedOffset int64        // that of this leader's latest acknowledgement
+	ackedOffset int64        // that of the latest acknowledgement in this log
 	unread      bool         // see WantsRead
 
 	pass        int  // counts resend passes
@@ -322,7 +322,7 @@ func (s *Stream[B]) OnNewLeader() {
 	for _, b := range s.unacked {
 		b.entry().seen = false // The new leader may lack what too few replicas had.
 	}
-	s.state, s.unread, s.ackedOffset = draining, true, 0
+	s.state, s.unread = draining, true
 }
 
 // OnNewTransaction says that the next batch is the first of a transaction, whose

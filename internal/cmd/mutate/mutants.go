@@ -78,7 +78,7 @@ var mutants = []mutant{
 	{"step 6: no probe after a lost connection", []edit{
 		{stream, reconnects, "if " + inPass + " {"}}},
 	{"step 6: no probe after a new leader", []edit{
-		{stream, "s.state, s.unread, s.ackedOffset = draining, true, 0", "if s.unread, s.ackedOffset = true, 0; len(s.unacked) > 0 { s.state = draining }"}}},
+		{stream, "s.state, s.unread = draining, true", "if s.unread = true; len(s.unacked) > 0 { s.state = draining }"}}},
 	{"step 6: no probe after a new epoch", []edit{
 		{stream, takesProducerID, takesProducerID + "\nif s.pass > 0 { s.state = streaming }"}}},
 	{"step 6: no probe after a new topic ID", []edit{
