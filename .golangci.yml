@@ -42,11 +42,11 @@ linters:
             - github.com/saramapipe/saramapipe/internal/ordering
         rules-do-no-io:
           list-mode: strict
-          files: ["**/internal/ordering/*.go", "**/internal/flow/*.go", "**/internal/errcode/*.go", "!$test"]
+          files: ["**/internal/ordering/*.go", "**/internal/flow/*.go", "!$test"]
           allow: [cmp, fmt, math, slices, time]
         txn-does-no-io:
           list-mode: strict
-          files: ["**/internal/txn/*.go", "!$test"]
+          files: ["**/internal/txn/*.go", "**/internal/errcode/*.go", "!$test"]
           allow:
             - cmp
             - errors

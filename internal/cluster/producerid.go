@@ -190,5 +190,5 @@ func isUnlisted(err error) bool { return errors.Is(err, sarama.ErrUnsupportedVer
 // isFinal reports whether err carries an error code that is not retriable.
 func isFinal(err error) bool {
 	code, ok := errors.AsType[sarama.KError](err)
-	return ok && !errcode.Retriable(errcode.Code(code))
+	return ok && !errcode.Retriable(code)
 }

@@ -1,5 +1,7 @@
 package errcode
 
+import "github.com/IBM/sarama"
+
 // Action is what a partition's code in a Produce response asks for its batch.
 type Action uint8
 
@@ -40,51 +42,56 @@ type Class struct {
 // Produce classifies a partition's code in a Produce response.
 func Produce(code Code) Class {
 	switch code {
-	case None:
+	case sarama.ErrNoError:
 		return Class{Action: Accept}
 
-	case DuplicateSequenceNumber:
+	case sarama.ErrDuplicateSequenceNumber:
 		return Class{Action: Duplicate}
 
-	case OutOfOrderSequenceNumber:
+	case sarama.ErrOutOfOrderSequenceNumber:
 		return Class{Action: OutOfOrder}
 
-	case InvalidProducerEpoch, UnknownProducerID, InvalidProducerIDMapping, ProducerFenced:
+	case sarama.ErrInvalidProducerEpoch, sarama.ErrUnknownProducerID, sarama.ErrInvalidProducerIDMapping,
+		sarama.ErrProducerFenced:
 		return Class{Action: Fence}
 
-	case CorruptMessage, CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator, NotEnoughReplicas,
-		ConcurrentTransactions, ThrottlingQuotaExceeded:
+	case sarama.ErrInvalidMessage, sarama.ErrOffsetsLoadInProgress, sarama.ErrConsumerCoordinatorNotAvailable,
+		sarama.ErrNotCoordinatorForConsumer, sarama.ErrNotEnoughReplicas, sarama.ErrConcurrentTransactions,
+		sarama.ErrThrottlingQuotaExceeded:
 		return Class{Action: Retry}
 
-	case RequestTimedOut, NotEnoughReplicasAfterAppend:
+	case sarama.ErrRequestTimedOut, sarama.ErrNotEnoughReplicasAfterAppend:
 		return Class{Action: Retry, MaybeWritten: true, Replicating: true}
 
 	// UNKNOWN_TOPIC_OR_PARTITION follows an append only if the log is gone.
-	case UnknownTopicOrPartition, LeaderNotAvailable, ReplicaNotAvailable, FencedLeaderEpoch, UnknownLeaderEpoch,
-		UnknownTopicID, InconsistentTopicID:
+	case sarama.ErrUnknownTopicOrPartition, sarama.ErrLeaderNotAvailable, sarama.ErrReplicaNotAvailable,
+		sarama.ErrFencedLeaderEpoch, sarama.ErrUnknownLeaderEpoch, sarama.ErrUnknownTopicID, sarama.ErrInconsistentTopicID:
 		return Class{Action: Retry, Refresh: RefreshAlways}
 
 	// NOT_LEADER_OR_FOLLOWER also comes when leadership ends during replication.
-	case NotLeaderOrFollower, NetworkException, KafkaStorageError:
+	case sarama.ErrNotLeaderForPartition, sarama.ErrNetworkException, sarama.ErrKafkaStorageError:
 		return Class{Action: Retry, MaybeWritten: true, Refresh: RefreshAlways}
 
-	case InvalidTimestamp, InvalidRecord:
+	case sarama.ErrInvalidTimestamp, sarama.ErrInvalidRecord:
 		return Class{Action: Invalid}
 
-	case MessageTooLarge, RecordListTooLarge:
+	case sarama.ErrMessageSizeTooLarge, sarama.ErrMessageSetSizeTooLarge:
 		return Class{Action: TooLarge}
 
 	// Event Hubs gives it for a throttle that outlasts the request, and does not say what became of the batch.
-	case PolicyViolation:
+	case sarama.ErrPolicyViolation:
 		return Class{Action: Reject, MaybeWritten: true}
 
-	case InvalidTopicException, InvalidRequiredAcks, TopicAuthorizationFailed, ClusterAuthorizationFailed,
-		UnsupportedVersion, InvalidRequest, UnsupportedForMessageFormat, InvalidTxnState,
-		TransactionalIDAuthorizationFailed, UnsupportedCompressionType, TransactionAbortable:
+	case sarama.ErrInvalidTopic, sarama.ErrInvalidRequiredAcks, sarama.ErrTopicAuthorizationFailed,
+		sarama.ErrClusterAuthorizationFailed, sarama.ErrUnsupportedVersion, sarama.ErrInvalidRequest,
+		sarama.ErrUnsupportedForMessageFormat, sarama.ErrInvalidTxnState, sarama.ErrTransactionalIDAuthorizationFailed,
+		sarama.ErrUnsupportedCompressionType, sarama.ErrTransactionAbortable:
 		return Class{Action: Reject}
-	}
+
 	// A broker turns any exception into a code, at any point of a write.
-	return Class{Action: Reject, MaybeWritten: true}
+	default:
+		return Class{Action: Reject, MaybeWritten: true}
+	}
 }
 
 // RefusesIdempotence reports whether the same batch might pass without a
@@ -92,5 +99,6 @@ func Produce(code Code) Class {
 // of releases before 2.8 is missing, or Redpanda has its fill of producer IDs.
 // Each of these codes has other causes too.
 func RefusesIdempotence(code Code) bool {
-	return code == UnsupportedForMessageFormat || code == ClusterAuthorizationFailed || code == PolicyViolation
+	return code == sarama.ErrUnsupportedForMessageFormat || code == sarama.ErrClusterAuthorizationFailed ||
+		code == sarama.ErrPolicyViolation
 }

@@ -24,7 +24,7 @@ func failsProducer(code sarama.KError) bool {
 
 // Retriable reports whether a coordinator's error code is worth another attempt.
 func Retriable(code sarama.KError) bool {
-	return errcode.Retriable(errcode.Code(code)) ||
+	return errcode.Retriable(code) ||
 		code == sarama.ErrUnstableOffsetCommit || // UNSTABLE_OFFSET_COMMIT
 		code == sarama.ErrNotController // NOT_CONTROLLER
 }
