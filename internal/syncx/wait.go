@@ -92,7 +92,8 @@ func Interruptible[T any](ctx context.Context, what string, call func() (T, erro
 	}
 }
 
-// CtxMutex is a mutex whose wait ends with a context.
+// CtxMutex is a mutex whose wait ends with a context. It also serves, without one, for a lock
+// that is held while time passes: a wait for a sync.Mutex stops the clock of testing/synctest.
 type CtxMutex chan struct{}
 
 // NewCtxMutex returns an unlocked CtxMutex.
