@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// This file is the text forms of the enums. They are read from a name or a number.
-// None has MarshalText, which would turn the numbers in users' JSON into names.
+// This file is the text forms of the enums. All are written as names, and those in
+// Config are read from a name or a number.
 
 // enum is the names of a type's values, from 0.
 type enum[T ~int] struct {
@@ -24,9 +24,9 @@ var (
 	stateNames      = enum[ConnectionState]{"State", []string{"disconnected", "connecting", "handshaking", "ready"}}
 )
 
-func (e enum[T]) name(value T, otherwise string) string {
+func (e enum[T]) name(value T) string {
 	if value < 0 || int(value) >= len(e.names) {
-		return otherwise
+		return strconv.Itoa(int(value))
 	}
 	return e.names[value]
 }
@@ -60,7 +60,10 @@ func (e enum[T]) readJSON(value *T, data []byte) error {
 }
 
 // String returns "strict" or "relaxed".
-func (o Ordering) String() string { return orderingNames.name(o, strconv.Itoa(int(o))) }
+func (o Ordering) String() string { return orderingNames.name(o) }
+
+// MarshalText writes what String returns.
+func (o Ordering) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
 
 // UnmarshalText reads a name as String gives it, or a number. Case, hyphens and
 // underscores do not count, and an empty text is the default.
@@ -70,7 +73,10 @@ func (o *Ordering) UnmarshalText(text []byte) error { return orderingNames.readT
 func (o *Ordering) UnmarshalJSON(data []byte) error { return orderingNames.readJSON(o, data) }
 
 // String returns "balanced", "low-latency" or "low-cost".
-func (p Preference) String() string { return preferenceNames.name(p, strconv.Itoa(int(p))) }
+func (p Preference) String() string { return preferenceNames.name(p) }
+
+// MarshalText writes what String returns.
+func (p Preference) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 
 // UnmarshalText reads a name or a number, in the same way as [Ordering.UnmarshalText].
 func (p *Preference) UnmarshalText(text []byte) error {
@@ -81,24 +87,19 @@ func (p *Preference) UnmarshalText(text []byte) error {
 func (p *Preference) UnmarshalJSON(data []byte) error { return preferenceNames.readJSON(p, data) }
 
 // String returns "none", "window", "broker", "buffer", "throttle", "retry" or "price".
-func (l Limit) String() string { return limitNames.name(l, "none") }
+func (l Limit) String() string { return limitNames.name(l) }
 
-// UnmarshalText reads a name or a number, in the same way as [Ordering.UnmarshalText].
-func (l *Limit) UnmarshalText(text []byte) error { return limitNames.readText(l, string(text)) }
+// MarshalText writes what String returns.
+func (l Limit) MarshalText() ([]byte, error) { return []byte(l.String()), nil }
 
-// UnmarshalJSON reads a number, or a string as UnmarshalText does.
-func (l *Limit) UnmarshalJSON(data []byte) error { return limitNames.readJSON(l, data) }
+// String returns "disconnected", "connecting", "handshaking" or "ready".
+func (s ConnectionState) String() string { return stateNames.name(s) }
 
-// String returns the state's name in lower case.
-func (s ConnectionState) String() string { return stateNames.name(s, "disconnected") }
-
-// UnmarshalText reads a name or a number, in the same way as [Ordering.UnmarshalText].
-func (s *ConnectionState) UnmarshalText(text []byte) error {
-	return stateNames.readText(s, string(text))
-}
-
-// UnmarshalJSON reads a number, or a string as UnmarshalText does.
-func (s *ConnectionState) UnmarshalJSON(data []byte) error { return stateNames.readJSON(s, data) }
+// MarshalText writes what String returns.
+func (s ConnectionState) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // String returns "untried", "available" or "unavailable".
-func (r ReadBack) String() string { return readBackNames.name(r, "untried") }
+func (r ReadBack) String() string { return readBackNames.name(r) }
+
+// MarshalText writes what String returns.
+func (r ReadBack) MarshalText() ([]byte, error) { return []byte(r.String()), nil }

@@ -14,25 +14,32 @@ import (
 	"github.com/saramapipe/saramapipe"
 )
 
-func testEnum[T ~int, P interface {
+func testWriting[T ~int](t *testing.T, names map[T]string) {
+	t.Helper()
+	names[99] = "99"
+	for value, name := range names {
+		assert.Equal(t, name, fmt.Sprint(value))
+		encoded, err := json.Marshal(map[T]T{value: value})
+		require.NoError(t, err)
+		assert.JSONEq(t, `{"`+name+`":"`+name+`"}`, string(encoded))
+	}
+}
+
+func testSetting[T ~int, P interface {
 	*T
 	encoding.TextUnmarshaler
 }](t *testing.T, names map[T]string) {
 	t.Helper()
+	testWriting(t, names)
 	for value, name := range names {
 		number := fmt.Sprintf("%d", value)
-		assert.Equal(t, name, fmt.Sprint(value))
 		for _, text := range []string{name, number, " " + strings.ToUpper(name) + "\r\n", strings.ReplaceAll(name, "-", ""), strings.ReplaceAll(name, "-", "_")} {
-			got := T(99)
+			got := T(-1)
 			require.NoError(t, P(&got).UnmarshalText([]byte(text)))
 			assert.Equal(t, value, got, text)
 		}
 
-		// JSON holds numbers, as keys too, and is read back.
-		encoded, err := json.Marshal(map[T]T{value: value})
-		require.NoError(t, err)
-		assert.JSONEq(t, `{"`+number+`":`+number+`}`, string(encoded))
-		for _, text := range []string{string(encoded), `{"` + name + `":"` + name + `"}`} {
+		for _, text := range []string{`{"` + number + `":` + number + `}`, `{"` + name + `":"` + name + `"}`} {
 			var got map[T]T
 			require.NoError(t, json.Unmarshal([]byte(text), &got))
 			assert.Equal(t, map[T]T{value: value}, got)
@@ -51,14 +58,20 @@ func testEnum[T ~int, P interface {
 	assert.Zero(t, got)
 }
 
-func TestEnumsAreReadFromNamesAndNumbersAndWrittenToJSONAsNumbers(t *testing.T) {
-	testEnum(t, map[saramapipe.Ordering]string{saramapipe.Strict: "strict", saramapipe.Relaxed: "relaxed"})
-	testEnum(t, map[saramapipe.Preference]string{saramapipe.Balanced: "balanced", saramapipe.LowLatency: "low-latency", saramapipe.LowCost: "low-cost"})
-	testEnum(t, map[saramapipe.Limit]string{
+func TestSettingsAreWrittenAsNamesAndReadFromNumbersToo(t *testing.T) {
+	testSetting(t, map[saramapipe.Ordering]string{saramapipe.Strict: "strict", saramapipe.Relaxed: "relaxed"})
+	testSetting(t, map[saramapipe.Preference]string{saramapipe.Balanced: "balanced", saramapipe.LowLatency: "low-latency", saramapipe.LowCost: "low-cost"})
+}
+
+func TestTheEnumsInStatsAreWrittenAsNames(t *testing.T) {
+	testWriting(t, map[saramapipe.ReadBack]string{
+		saramapipe.ReadBackUntried: "untried", saramapipe.ReadBackAvailable: "available", saramapipe.ReadBackUnavailable: "unavailable",
+	})
+	testWriting(t, map[saramapipe.Limit]string{
 		saramapipe.LimitNone: "none", saramapipe.LimitWindow: "window", saramapipe.LimitBroker: "broker", saramapipe.LimitBuffer: "buffer",
 		saramapipe.LimitThrottle: "throttle", saramapipe.LimitRetry: "retry", saramapipe.LimitPrice: "price",
 	})
-	testEnum(t, map[saramapipe.ConnectionState]string{
+	testWriting(t, map[saramapipe.ConnectionState]string{
 		saramapipe.StateDisconnected: "disconnected", saramapipe.StateConnecting: "connecting",
 		saramapipe.StateHandshaking: "handshaking", saramapipe.StateReady: "ready",
 	})
