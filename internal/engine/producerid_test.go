@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
 func alwaysSequenced(o *engine.Options) { o.Sequencing = engine.SequenceAlways }
@@ -20,7 +19,7 @@ func TestRecordsWaitASecondForAnOptionalProducerID(t *testing.T) {
 	s.wait(time.Second - ms)
 	s.sends("")
 	s.wait(ms)
-	s.conn.SetFlow(flow.Fixed(32))
+	s.conn.SetFlow(fixedWindow(32))
 	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
 	assert.True(t, s.effects.Unsequenced)
 	s.ack(0)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
-	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
 func TestNewBatchesGoOneAtATimeUntilOneIsAcknowledged(t *testing.T) {
@@ -36,7 +35,7 @@ func TestTheFirstBatchGoesAloneThroughItsRetries(t *testing.T) {
 	s := newScript(t)
 	s.setProducerID()
 	s.append("abc")
-	s.conn.SetFlow(flow.Fixed(32))
+	s.conn.SetFlow(fixedWindow(32))
 	s.sends("a")
 	s.refuse(notWritten)
 	s.recover()
@@ -106,7 +105,7 @@ func TestTheWindowPacesAPassButDoesNotEndIt(t *testing.T) {
 	s.stream("abcde")
 	for range 5 {
 		s.cut()
-		s.conn.SetFlow(flow.Fixed(2))
+		s.conn.SetFlow(fixedWindow(2))
 		s.sends("a")
 	}
 	s.refuse(outOfOrder)
@@ -347,7 +346,7 @@ func TestTheLastSequenceGoesAloneAndIsNotResequenced(t *testing.T) {
 	s.partition.StartSequenceAt(engine.ProducerID{ID: 7}, math.MaxInt32-2)
 	s.stream("w")
 	s.ack(0)
-	s.conn.SetFlow(flow.Fixed(32))
+	s.conn.SetFlow(fixedWindow(32))
 	s.append("abc")
 	s.sends("a")
 	s.ack(1)

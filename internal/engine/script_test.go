@@ -81,7 +81,7 @@ func newWarmScript(t *testing.T, adjust ...func(*engine.Options)) *script {
 	s.sends("w")
 	s.ack(0)
 	s.reports("w@0")
-	s.conn.SetFlow(flow.Fixed(32))
+	s.conn.SetFlow(fixedWindow(32))
 	return s
 }
 

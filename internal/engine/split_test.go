@@ -12,7 +12,6 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
-	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
 func TestAnInvalidRecordCostsItsNeighboursOneDrainAndOneResend(t *testing.T) {
@@ -118,7 +117,7 @@ func (l *lockstep) deliver(count int, record func(i int) kafkamodel.Record) {
 		l.Append(l.partition, &engine.Record[string]{Message: string(rune(len(l.records) - 1)), Size: r.Size, Timestamp: l.now.UnixMilli()}, l.now, l.now)
 		l.collect()
 	}
-	l.conn.SetFlow(flow.Fixed(32))
+	l.conn.SetFlow(fixedWindow(32))
 	for ; count > 0; l.roundTrips++ {
 		require.Less(l.t, l.roundTrips, 5000, "%v", l.partition)
 		var responses []kafkamodel.Response

@@ -1,0 +1,31 @@
+package engine_test
+
+import (
+	"math"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/flow"
+)
+
+// fixedWindow is a [flow.Controller] with a window that never changes, and no other limit.
+type fixedWindow int
+
+func (f fixedWindow) CanSend(q flow.Queue, _ time.Time) (flow.Hold, time.Time) {
+	if q.Requests >= int(f) {
+		return flow.HoldBroker, time.Time{}
+	}
+	return flow.HoldNone, time.Time{}
+}
+
+func (f fixedWindow) Snapshot(time.Time) flow.Snapshot {
+	return flow.Snapshot{Window: int(f), MaxBytes: math.MaxInt, Prefer: flow.LowLatency}
+}
+
+func (fixedWindow) OnSent(flow.Queue, time.Time) flow.Token { return flow.Token{} }
+func (fixedWindow) OnResponse(flow.Token, time.Time)        {}
+func (fixedWindow) OnThrottle(time.Time)                    {}
+func (fixedWindow) OnLoss(flow.Token, time.Time)            {}
+func (fixedWindow) OnShared(flow.Snapshot, float64)         {}
+func (fixedWindow) Drain(int) time.Duration                 { return 0 }
+func (fixedWindow) OnExpired(time.Time)                     {}
+func (fixedWindow) BaseRTT() time.Duration                  { return 0 }
