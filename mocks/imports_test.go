@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// A user's tests should not have to compile a second Kafka client.
-func TestDoesNotDependOnKgo(t *testing.T) {
-	output, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").CombinedOutput()
+// A user's tests should not have to require a second Kafka client.
+func TestNeedsOnlyKmsgOfFranzGo(t *testing.T) {
+	output, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".").CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	packages := strings.Fields(string(output))
-	require.Contains(t, packages, "github.com/IBM/sarama")
-	assert.NotContains(t, packages, "github.com/twmb/franz-go/pkg/kgo")
+	modules := strings.Fields(string(output))
+	require.Contains(t, modules, "github.com/IBM/sarama")
+	assert.NotContains(t, modules, "github.com/twmb/franz-go")
 }

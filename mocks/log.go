@@ -9,6 +9,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/recordbatch"
+	"github.com/saramapipe/saramapipe/internal/serverwire"
 )
 
 const (
@@ -78,7 +79,7 @@ func (t *topicLog) append(partition int32, encoded []byte) (int64, sarama.KError
 	if log == nil {
 		return -1, sarama.ErrUnknownTopicOrPartition
 	}
-	batch, err := recordbatch.Decode(encoded, maxBatchBytes)
+	batch, err := serverwire.DecodeBatch(encoded, maxBatchBytes)
 	if err != nil {
 		return -1, sarama.ErrInvalidMessage
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/recordbatch"
+	"github.com/saramapipe/saramapipe/internal/serverwire"
 )
 
 func compressed(t *testing.T, kind sarama.CompressionCodec, level int, buf, value []byte) []byte {
@@ -75,7 +76,7 @@ func TestProducersShareCompressorsEvenAcrossBubbles(t *testing.T) {
 			least = min(least, allocatedBy(func() {
 				batch = compressed(t, sarama.CompressionZSTD, sarama.CompressionLevelDefault, buf, record)
 			}))
-			decoded, err := recordbatch.Decode(batch, len(buf))
+			decoded, err := serverwire.DecodeBatch(batch, len(buf))
 			require.NoError(t, err)
 			require.Equal(t, record, decoded.Records[0].Value)
 		})

@@ -1,5 +1,5 @@
-// Package serverwire is the broker's side of Kafka's framing, for the brokers
-// and proxies of tests and tools. A frame always includes its size prefix.
+// Package serverwire is the broker's side of Kafka's framing and record batches, for
+// the brokers and proxies of tests and tools. A frame always includes its size prefix.
 package serverwire
 
 import (

@@ -1,10 +1,10 @@
 package serverwire
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -19,20 +19,20 @@ type Header struct {
 
 // ParseRequest splits a request's frame, of which the start is enough.
 func ParseRequest(frame []byte) (h Header, body []byte, err error) {
-	reader := kbin.Reader{Src: frame}
-	reader.Span(SizeBytes)
-	h = Header{Key: kmsg.Key(reader.Int16()), Version: reader.Int16(), CorrelationID: reader.Int32()}
-	reader.NullableString() // the client ID
+	r := reader{rest: frame}
+	r.Span(SizeBytes)
+	h = Header{Key: kmsg.Key(r.int16()), Version: r.int16(), CorrelationID: r.int32()}
+	r.skipString() // the client ID
 	if h.Key.Request() == nil {
 		return Header{}, nil, fmt.Errorf("no request has the key %d", h.Key)
 	}
 	if h.NewRequest().IsFlexible() {
-		kmsg.SkipTags(&reader)
+		kmsg.SkipTags(&r)
 	}
-	if !reader.Ok() {
+	if !r.Ok() {
 		return Header{}, nil, errShortHeader
 	}
-	return h, reader.Src, nil
+	return h, r.rest, nil
 }
 
 // NewRequest returns an empty request of the header's key and version.
@@ -56,21 +56,21 @@ func (h Header) ExpectsResponse(body []byte) bool {
 	if h.Key != kmsg.Produce {
 		return true
 	}
-	reader := kbin.Reader{Src: body}
+	r := reader{rest: body}
 	switch { // skip the transactional ID
 	case h.NewRequest().IsFlexible():
-		reader.CompactNullableString()
+		r.skipCompactString()
 	case h.Version >= 3:
-		reader.NullableString()
+		r.skipString()
 	}
-	return reader.Int16() != 0
+	return r.int16() != 0
 }
 
 // EncodeResponse frames a response to the request, into buffer if that is large
 // enough. It keeps the response's own version, since a broker refuses too new an
 // ApiVersions in version 0.
 func (h Header) EncodeResponse(buffer []byte, response kmsg.Response) []byte {
-	frame := kbin.AppendInt32(append(buffer[:0], make([]byte, SizeBytes)...), h.CorrelationID)
+	frame := binary.BigEndian.AppendUint32(append(buffer[:0], make([]byte, SizeBytes)...), uint32(h.CorrelationID))
 	if headerHasTags(response) {
 		frame = append(frame, 0)
 	}
@@ -80,15 +80,15 @@ func (h Header) EncodeResponse(buffer []byte, response kmsg.Response) []byte {
 // DecodeResponse parses the frame that answers the request.
 func (h Header) DecodeResponse(frame []byte) (kmsg.Response, error) {
 	response := h.NewRequest().ResponseKind()
-	reader := kbin.Reader{Src: frame}
-	reader.Span(SizeBytes)
-	reader.Int32() // the correlation ID
+	r := reader{rest: frame}
+	r.Span(SizeBytes)
+	r.int32() // the correlation ID
 	if headerHasTags(response) {
-		kmsg.SkipTags(&reader)
+		kmsg.SkipTags(&r)
 	}
 	err := errShortHeader
-	if reader.Ok() {
-		err = response.ReadFrom(reader.Src)
+	if r.Ok() {
+		err = response.ReadFrom(r.rest)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("decode the %s v%d response: %w", h.Key.Name(), h.Version, err)
@@ -98,10 +98,10 @@ func (h Header) DecodeResponse(frame []byte) (kmsg.Response, error) {
 
 // ResponseCorrelationID reads the ID from a response's frame, if that is long enough.
 func ResponseCorrelationID(frame []byte) (id int32, ok bool) {
-	reader := kbin.Reader{Src: frame}
-	reader.Span(SizeBytes)
-	id = reader.Int32()
-	return id, reader.Ok()
+	r := reader{rest: frame}
+	r.Span(SizeBytes)
+	id = r.int32()
+	return id, r.Ok()
 }
 
 // headerHasTags knows the one exception: a client must be able to read the

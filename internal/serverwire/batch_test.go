@@ -1,4 +1,4 @@
-package recordbatch_test
+package serverwire_test
 
 import (
 	"bytes"
@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/saramapipe/saramapipe/internal/recordbatch"
+	"github.com/saramapipe/saramapipe/internal/serverwire"
 	"github.com/saramapipe/saramapipe/mocks"
 )
 
@@ -25,7 +26,7 @@ var codecs = []sarama.CompressionCodec{
 	sarama.CompressionNone, sarama.CompressionGZIP, sarama.CompressionSnappy, sarama.CompressionLZ4, sarama.CompressionZSTD,
 }
 
-func encode(t require.TestingT, kind sarama.CompressionCodec, batch recordbatch.Batch) []byte {
+func encode(t require.TestingT, kind sarama.CompressionCodec, batch serverwire.Batch) []byte {
 	codec, err := recordbatch.NewCodec(kind, sarama.CompressionLevelDefault)
 	require.NoError(t, err)
 	w := recordbatch.Begin(nil)
@@ -43,10 +44,10 @@ func resealed(batch []byte) []byte {
 	return batch
 }
 
-func sampleBatch() recordbatch.Batch {
-	return recordbatch.Batch{
+func sampleBatch() serverwire.Batch {
+	return serverwire.Batch{
 		Producer: recordbatch.Producer{ID: 5, Epoch: 6, Sequence: 7, Transactional: true},
-		Records: []recordbatch.Record{
+		Records: []serverwire.Record{
 			{Timestamp: 2000, Key: []byte("key"), Value: bytes.Repeat([]byte("several snappy blocks "), 5000)},
 			{Timestamp: 1000, Key: []byte{}, Headers: []sarama.RecordHeader{{Key: []byte("a"), Value: []byte("b")}, {Key: []byte("null")}}},
 			{Timestamp: 3000, Value: []byte{}},
@@ -68,7 +69,7 @@ func TestDecodeReadsWhatSaramaSends(t *testing.T) {
 		}
 		return mocks.Reply{}
 	})
-	want := recordbatch.Batch{Producer: recordbatch.Producer{ID: -1, Epoch: -1}, Records: sampleBatch().Records}
+	want := serverwire.Batch{Producer: recordbatch.Producer{ID: -1, Epoch: -1}, Records: sampleBatch().Records}
 
 	for _, kind := range codecs {
 		t.Run(kind.String(), func(t *testing.T) {
@@ -90,7 +91,7 @@ func TestDecodeReadsWhatSaramaSends(t *testing.T) {
 
 			encoded := <-sent
 			require.EqualValues(t, kind, encoded[22], "the codec in the attributes")
-			got, err := recordbatch.Decode(encoded, roomy)
+			got, err := serverwire.DecodeBatch(encoded, roomy)
 			require.NoError(t, err)
 			assert.Equal(t, want, got)
 		})
@@ -99,7 +100,7 @@ func TestDecodeReadsWhatSaramaSends(t *testing.T) {
 
 func TestDecodeReadsWhatWasWritten(t *testing.T) {
 	for _, kind := range codecs {
-		got, err := recordbatch.Decode(encode(t, kind, sampleBatch()), roomy)
+		got, err := serverwire.DecodeBatch(encode(t, kind, sampleBatch()), roomy)
 		require.NoError(t, err, kind)
 		assert.Equal(t, sampleBatch(), got, kind)
 	}
@@ -107,18 +108,18 @@ func TestDecodeReadsWhatWasWritten(t *testing.T) {
 
 func TestDecodeStopsAtItsLimit(t *testing.T) {
 	exact := len(encode(t, sarama.CompressionNone, sampleBatch())) - 61
-	bomb := recordbatch.Batch{Records: []recordbatch.Record{{Value: make([]byte, 48<<20)}}}
+	bomb := serverwire.Batch{Records: []serverwire.Record{{Value: make([]byte, 48<<20)}}}
 	for _, kind := range codecs {
 		encoded := encode(t, kind, sampleBatch())
-		_, err := recordbatch.Decode(encoded, exact)
+		_, err := serverwire.DecodeBatch(encoded, exact)
 		assert.NoError(t, err, kind)
-		_, err = recordbatch.Decode(encoded, exact-1)
+		_, err = serverwire.DecodeBatch(encoded, exact-1)
 		assert.ErrorContains(t, err, "exceed the limit", kind)
 
 		encoded = encode(t, kind, bomb)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		_, err = recordbatch.Decode(encoded, roomy)
+		_, err = serverwire.DecodeBatch(encoded, roomy)
 		runtime.ReadMemStats(&after)
 		assert.ErrorContains(t, err, "exceed the limit", kind)
 		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(24<<20), kind)
@@ -147,19 +148,19 @@ func TestDecodeNamesWhatIsWrong(t *testing.T) {
 		{"holds 3 records, but its header says 4", set(60, 4)},
 		{"record 2 of the batch is malformed", func(b []byte) []byte { return resealed(b[:len(b)-1]) }},
 	} {
-		_, err := recordbatch.Decode(c.damage(encode(t, sarama.CompressionNone, sampleBatch())), roomy)
+		_, err := serverwire.DecodeBatch(c.damage(encode(t, sarama.CompressionNone, sampleBatch())), roomy)
 		assert.ErrorContains(t, err, c.want)
 	}
 }
 
 func TestDecodeSurvivesDamageThatTheCRCHides(t *testing.T) {
-	small := recordbatch.Batch{Records: sampleBatch().Records[1:]}
+	small := serverwire.Batch{Records: sampleBatch().Records[1:]}
 	for _, kind := range codecs {
 		intact := encode(t, kind, small)
 		rapid.Check(t, func(t *rapid.T) {
 			damaged := slices.Clone(intact)
 			damaged[rapid.IntRange(57, len(damaged)-1).Draw(t, "at")] = rapid.Byte().Draw(t, "value")
-			if got, err := recordbatch.Decode(resealed(damaged), roomy); err == nil {
+			if got, err := serverwire.DecodeBatch(resealed(damaged), roomy); err == nil {
 				require.Len(t, got.Records, len(small.Records))
 			}
 		})

@@ -1,4 +1,4 @@
-package recordbatch
+package serverwire
 
 import (
 	"bytes"
@@ -14,10 +14,18 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/recordbatch"
 )
 
 const (
-	codecAttributes = 1<<3 - 1
+	// Positions in a batch's header.
+	magicAt, attributesAt, headerSize = 16, 21, 61
+
+	codecAttributes        = 1<<3 - 1
+	transactionalAttribute = 1 << 4
+	controlAttribute       = 1 << 5
+
 	// maxZstdWindow is what zstd's highest level asks for.
 	maxZstdWindow = 128 << 20
 )
@@ -26,7 +34,7 @@ var errTooLarge = errors.New("the records exceed the limit")
 
 // Batch is a decoded batch.
 type Batch struct {
-	Producer Producer
+	Producer recordbatch.Producer
 	Records  []Record
 }
 
@@ -37,16 +45,16 @@ type Record struct {
 	Headers    []sarama.RecordHeader
 }
 
-// Decode parses exactly one batch as a producer sends it, whose records take at
+// DecodeBatch parses exactly one batch as a producer sends it, whose records take at
 // most maxBytes once decompressed. The result may refer to encoded.
-func Decode(encoded []byte, maxBytes int) (Batch, error) {
+func DecodeBatch(encoded []byte, maxBytes int) (Batch, error) {
 	var header kmsg.RecordBatch
 	switch {
 	case len(encoded) > magicAt && encoded[magicAt] != 2:
 		return Batch{}, fmt.Errorf("the batch has format version %d, not 2", encoded[magicAt])
 	case header.ReadFrom(encoded) != nil || len(encoded) != headerSize+len(header.Records):
 		return Batch{}, fmt.Errorf("%d bytes are not one whole batch", len(encoded))
-	case uint32(header.CRC) != crc32.Checksum(encoded[attributesAt:], castagnoli):
+	case uint32(header.CRC) != crc32.Checksum(encoded[attributesAt:], crc32.MakeTable(crc32.Castagnoli)):
 		return Batch{}, errors.New("the batch's CRC is wrong")
 	case header.Attributes&controlAttribute != 0:
 		return Batch{}, errors.New("only a broker writes a control batch")
@@ -65,7 +73,7 @@ func Decode(encoded []byte, maxBytes int) (Batch, error) {
 	if len(records) != int(header.NumRecords) {
 		return Batch{}, fmt.Errorf("the batch holds %d records, but its header says %d", len(records), header.NumRecords)
 	}
-	return Batch{Records: records, Producer: Producer{
+	return Batch{Records: records, Producer: recordbatch.Producer{
 		ID: header.ProducerID, Epoch: header.ProducerEpoch, Sequence: header.FirstSequence,
 		Transactional: header.Attributes&transactionalAttribute != 0,
 	}}, nil
