@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
 	"github.com/saramapipe/saramapipe/internal/load"
 	"github.com/saramapipe/saramapipe/internal/load/trial"
 )
@@ -61,12 +60,7 @@ func newDemo(args []string, help io.Writer) (*demo, error) {
 	return d, nil
 }
 
-func (d *demo) run(ctx context.Context, out io.Writer) (err error) {
-	if d.trial.Cluster, err = kafkatest.StartEmbedded(1); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, d.trial.Cluster.Close()) }()
-
+func (d *demo) run(ctx context.Context, out io.Writer) error {
 	_, _ = fmt.Fprintf(out, "An embedded broker behind a link with a %d ms round trip.\n"+
 		"%d partitions, %d records/s of %d bytes: %s.\nacks=all, compression %s; the same sarama.Config for both.\n\n",
 		d.trial.RoundTrip.Milliseconds(), d.trial.Partitions, d.trial.Stream.Rate, d.trial.Stream.Size, d.records, d.trial.Codec)

@@ -5,24 +5,23 @@ package trial
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/saramapipe/saramapipe/internal/audit"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
 	"github.com/saramapipe/saramapipe/internal/load"
 )
 
 // Constructor has the signature of sarama.NewAsyncProducer.
 type Constructor func(brokers []string, cfg *sarama.Config) (sarama.AsyncProducer, error)
 
-// Trial is a setting in which producers are compared. Each gets a new topic and
-// link, acks=all, and round-robin partitioning.
+// Trial is a setting in which producers are compared. Each gets a new embedded
+// broker and link, acks=all, and round-robin partitioning.
 type Trial struct {
-	Cluster    *kafkatest.Cluster
 	RoundTrip  time.Duration
 	Partitions int32
 	Stream     load.Stream
@@ -33,12 +32,13 @@ type Trial struct {
 
 // Run measures one producer and audits its log. The error says that the trial
 // could not be held; the verdict is the outcome's Err.
-func (t Trial) Run(ctx context.Context, newProducer Constructor) (_ Outcome, err error) {
-	topic, err := t.Cluster.CreateTopic(ctx, kafkatest.Topic{Partitions: t.Partitions})
+func (t Trial) Run(ctx context.Context, newProducer Constructor) (Outcome, error) {
+	const topic = "trial"
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(t.Partitions, topic))
 	if err != nil {
-		return Outcome{}, err
+		return Outcome{}, fmt.Errorf("start the embedded broker: %w", err)
 	}
-	defer func() { err = errors.Join(err, t.Cluster.DeleteTopic(context.WithoutCancel(ctx), topic)) }()
+	defer broker.Close()
 	link := faultnet.NewStreaming(faultnet.Conditions{RoundTrip: t.RoundTrip})
 	defer link.Close()
 
@@ -53,10 +53,10 @@ func (t Trial) Run(ctx context.Context, newProducer Constructor) (_ Outcome, err
 	if t.Records != nil {
 		job.Next = t.Records()
 	}
-	outcome, err := Measure(ctx, newProducer, t.Cluster.Addrs(), cfg, job)
+	outcome, err := Measure(ctx, newProducer, broker.ListenAddrs(), cfg, job)
 	if err != nil {
 		return Outcome{}, err
 	}
-	outcome.Audit, err = job.Ledger.Verify(ctx, t.Cluster.Addrs(), audit.Options{})
+	outcome.Audit, err = job.Ledger.Verify(ctx, broker.ListenAddrs(), audit.Options{})
 	return outcome, err
 }

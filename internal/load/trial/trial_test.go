@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/audit"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
 	"github.com/saramapipe/saramapipe/internal/load"
 	"github.com/saramapipe/saramapipe/internal/load/trial"
 	"github.com/saramapipe/saramapipe/internal/load/wiretap"
@@ -135,11 +134,8 @@ func TestSendEndsWithItsContext(t *testing.T) {
 }
 
 func TestTrialCrossesTheLinkAndAuditsTheLog(t *testing.T) {
-	cluster, err := kafkatest.StartEmbedded(1)
-	require.NoError(t, err)
-	defer func() { assert.NoError(t, cluster.Close()) }()
 	setting := trial.Trial{
-		Cluster: cluster, RoundTrip: 20 * time.Millisecond, Partitions: 3,
+		RoundTrip: 20 * time.Millisecond, Partitions: 3,
 		Stream: load.Stream{Rate: 1000, Size: 100, Duration: 250 * time.Millisecond},
 	}
 
