@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -53,6 +55,27 @@ func TestDemoFailsWhenALogIsWrong(t *testing.T) {
 	var out strings.Builder
 	require.ErrorContains(t, d.run(t.Context(), &out), "250 with wrong bytes")
 	assert.Regexp(t, `audit of the log +FAILED +passed`, out.String())
+}
+
+// Scripts rely on the numbers.
+func TestExitCodesAreTheDocumentedOnes(t *testing.T) {
+	page, err := os.ReadFile("../../docs/cli.md")
+	require.NoError(t, err)
+	for _, c := range []struct {
+		code, number int
+		meaning      string
+	}{
+		{exitFailure, 1, "records failed"},
+		{exitUsage, 2, "a bad flag"},
+		{exitUnreachable, 3, "a broker is unreachable"},
+		{exitDenied, 4, "TLS, the login"},
+		{exitTopic, 5, "the topic is missing"},
+		{exitInterrupted, 130, "interrupted"},
+	} {
+		assert.Equal(t, c.number, c.code, c.meaning)
+		assert.Contains(t, string(page), fmt.Sprintf("| %d | %s", c.number, c.meaning))
+	}
+	assert.Zero(t, run(t.Context(), []string{"demo", "-h"}, io.Discard, io.Discard))
 }
 
 func TestAnythingElsePrintsUsage(t *testing.T) {
