@@ -1,10 +1,15 @@
 package saramapipe_test
 
 import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
 	"os"
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -44,6 +49,72 @@ func TestGoCodeInTheDocsComesFromTheExamples(t *testing.T) {
 		}
 	}
 	assert.Positive(t, blocks)
+}
+
+// A name that leaves the API then breaks an example's build, as it would a user's.
+func TestExamplesUseEveryNameThatTheDocsShow(t *testing.T) {
+	shown := ""
+	for _, page := range docPages(t) {
+		if page != "docs/architecture.md" && page != "CONTRIBUTING.md" {
+			shown += strings.Join(regexp.MustCompile("(?s)```.*?```|`[^`]+`").FindAllString(readText(t, page), -1), " ")
+		}
+	}
+	used := map[string]bool{}
+	for _, path := range []string{"example_test.go", "example_reference_test.go", "mocks/example_test.go"} {
+		for node := range ast.Preorder(parse(t, path)) {
+			if name, ok := node.(*ast.Ident); ok {
+				used[name.Name] = true
+			}
+		}
+	}
+	names := append(exportedNames(t, "*.go"), exportedNames(t, "mocks/*.go")...)
+	require.Contains(t, names, "DeliveryTimeout")
+	words := regexp.MustCompile(`\w+`).FindAllString(shown, -1)
+	assert.Empty(t, slices.DeleteFunc(names, func(name string) bool { return used[name] || !slices.Contains(words, name) }))
+}
+
+func parse(t *testing.T, path string) *ast.File {
+	t.Helper()
+	file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
+	require.NoError(t, err)
+	return file
+}
+
+// exportedNames includes fields and methods.
+func exportedNames(t *testing.T, pattern string) (names []string) {
+	t.Helper()
+	paths, err := filepath.Glob(pattern)
+	require.NoError(t, err)
+	for _, path := range paths {
+		if strings.HasSuffix(path, "_test.go") {
+			continue
+		}
+		file := parse(t, path)
+		ast.FileExports(file)
+		ast.Inspect(file, func(node ast.Node) bool {
+			var declared []*ast.Ident
+			switch node := node.(type) {
+			case *ast.FuncDecl:
+				if node.Recv == nil || ast.IsExported(strings.TrimPrefix(types.ExprString(node.Recv.List[0].Type), "*")) {
+					names = append(names, node.Name.Name)
+				}
+				return false
+			case *ast.FuncType:
+				return false
+			case *ast.TypeSpec:
+				declared = []*ast.Ident{node.Name}
+			case *ast.ValueSpec:
+				declared = node.Names
+			case *ast.Field:
+				declared = node.Names
+			}
+			for _, name := range declared {
+				names = append(names, name.Name)
+			}
+			return true
+		})
+	}
+	return names
 }
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {

@@ -1,7 +1,6 @@
 package mocks
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -142,16 +141,17 @@ func (p *Producer) decide(msg *sarama.ProducerMessage, e expectation) error {
 		return err
 	}
 	msg.Partition = partition
-	if e.check != nil {
-		if err = e.check(msg); err != nil {
+	for _, check := range e.checks {
+		if err := check(msg); err != nil {
 			p.t.Errorf("mocks: a message for topic %s failed its check: %v", msg.Topic, err)
+			return err
 		}
 	}
-	if err = cmp.Or(err, e.result); err == nil {
+	if e.result == nil {
 		msg.Offset = topic.nextOffsets[partition]
 		topic.nextOffsets[partition]++
 	}
-	return err
+	return e.result
 }
 
 func (t *mockTopic) choose(msg *sarama.ProducerMessage) (int32, error) {

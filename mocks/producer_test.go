@@ -37,29 +37,13 @@ func message(value string) *sarama.ProducerMessage {
 	return &sarama.ProducerMessage{Topic: topic, Value: sarama.StringEncoder(value)}
 }
 
-func valueIs(want string) func([]byte) error {
-	return func(value []byte) error {
-		if string(value) != want {
-			return fmt.Errorf("the value is %q", value)
+func valueIs(want string) func(*sarama.ProducerMessage) error {
+	return func(msg *sarama.ProducerMessage) error {
+		if msg.Value != sarama.StringEncoder(want) {
+			return fmt.Errorf("the value is %q", msg.Value)
 		}
 		return nil
 	}
-}
-
-func ExampleProducer() {
-	var t complaints // In a test, this is the *testing.T.
-	mock := mocks.NewProducer(&t, nil).ExpectProduceAndSucceed().ExpectProduceAndFail(sarama.ErrOutOfBrokers)
-
-	var p saramapipe.CallbackProducer = mock
-	for _, value := range []string{"first", "second"} {
-		_ = p.Produce(context.Background(), message(value), func(_ *sarama.ProducerMessage, err error) {
-			fmt.Println(value, "delivered:", err == nil)
-		})
-	}
-	_ = p.Shutdown(context.Background())
-	// Output:
-	// first delivered: true
-	// second delivered: false
 }
 
 type interceptorFunc func(*sarama.ProducerMessage)
@@ -77,9 +61,9 @@ func TestMessagesTakeTheExpectationsInOrder(t *testing.T) {
 	p := mocks.NewProducer(t, conf).
 		ExpectProduceAndRefuse(saramapipe.ErrBufferFull).
 		ExpectProduceAndSucceed().ExpectProduceAndFail(errPlanned).
-		ExpectProduceWithCheckerFunctionAndSucceed(valueIs("c")).ExpectProduceWithMessageCheckerFunctionAndSucceed(intercepted).
-		ExpectProduceWithCheckerFunctionAndFail(valueIs("e"), errPlanned).ExpectProduceWithMessageCheckerFunctionAndFail(intercepted, errPlanned).
-		ExpectProduceWithCheckerFunctionAndSucceed(valueIs(""))
+		ExpectProduceAndSucceed(valueIs("c")).ExpectProduceAndSucceed(intercepted).
+		ExpectProduceAndFail(errPlanned, valueIs("e")).ExpectProduceAndFail(errPlanned, intercepted).
+		ExpectProduceAndSucceed()
 	p.SetPartitions(topic, 2)
 
 	var got outcomes
@@ -97,7 +81,7 @@ func TestBrokenExpectationsAreReported(t *testing.T) {
 		"no expectation is left":   func(p *mocks.Producer) { assert.Error(t, p.TryProduce(message("a"), nil)) },
 		"2 expectations were left": func(p *mocks.Producer) { p.ExpectProduceAndSucceed().ExpectCommitAndFail(errPlanned) },
 		`failed its check: the value is "b"`: func(p *mocks.Producer) {
-			_ = p.ExpectProduceWithCheckerFunctionAndSucceed(valueIs("a")).TryProduce(message("b"),
+			_ = p.ExpectProduceAndSucceed(func(*sarama.ProducerMessage) error { return nil }, valueIs("a")).TryProduce(message("b"),
 				func(_ *sarama.ProducerMessage, err error) { assert.Error(t, err) })
 		},
 		"partitioning a message": func(p *mocks.Producer) {
