@@ -160,8 +160,8 @@ func headersIn(p *kmsg.FetchResponseTopicPartition, asked *engine.ReadPartition)
 
 func readFailure(code int16) engine.ReadResponse {
 	response := engine.ReadResponse{Failure: engine.ReadInconclusive, Err: sarama.KError(code)}
-	switch c := errcode.Code(code); {
-	case c == errcode.TopicAuthorizationFailed, c == errcode.UnsupportedVersion:
+	switch c := sarama.KError(code); {
+	case c == sarama.ErrTopicAuthorizationFailed, c == sarama.ErrUnsupportedVersion:
 		response.Failure = engine.ReadRefused
 	case errcode.Produce(c).Refresh == errcode.RefreshAlways:
 		response.Failure = engine.ReadFailed
