@@ -167,7 +167,7 @@ func (p *Partition[M]) release(result Result[M]) {
 		}
 	}
 	p.countRecords(-len(result.Records))
-	p.observeResult(&result)
+	p.trouble.onResult(&result)
 	p.engine.report(result)
 }
 

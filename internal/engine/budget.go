@@ -98,10 +98,10 @@ type pause struct {
 	refreshAfter bool          // ask for metadata when it ends, and wait for it
 }
 
-func (p *Partition[M]) backoff(backoff Backoff[M], refreshAfter bool) {
-	e := p.engine
-	p.pause = pause{active: true, serial: p.pause.serial + 1, length: p.pause.length, refreshAfter: refreshAfter}
-	backoff.partition, backoff.serial = p, p.pause.serial
+func (t *retrier[M]) backoff(backoff Backoff[M], refreshAfter bool) {
+	e := t.p.engine
+	t.pause = pause{active: true, serial: t.pause.serial + 1, length: t.pause.length, refreshAfter: refreshAfter}
+	backoff.partition, backoff.serial = t.p, t.pause.serial
 	length := e.opts.Backoff
 	if backoff.Lookup {
 		length = e.opts.LookupBackoff
@@ -116,7 +116,7 @@ func (p *Partition[M]) backoff(backoff Backoff[M], refreshAfter bool) {
 // SetBackoff gives a backoff its length.
 func (e *Engine[M]) SetBackoff(backoff Backoff[M], length time.Duration, now time.Time) {
 	e.now = now
-	if pause := &backoff.partition.pause; pause.active && pause.serial == backoff.serial {
+	if pause := &backoff.partition.retry.pause; pause.active && pause.serial == backoff.serial {
 		if pause.until = backoff.from.Add(length); !backoff.Lookup {
 			pause.length = length
 		}
@@ -124,14 +124,15 @@ func (e *Engine[M]) SetBackoff(backoff Backoff[M], length time.Duration, now tim
 	}
 }
 
-func (p *Partition[M]) resumeIfDue() {
-	switch pause := &p.pause; {
+func (t *retrier[M]) resumeIfDue() {
+	p := t.p
+	switch pause := &t.pause; {
 	case !pause.active || pause.until.IsZero():
 	case pause.until.After(p.engine.now):
 		p.engine.scanBy(pause.until)
 	default:
 		if pause.active = false; pause.refreshAfter {
-			p.joinRefresh()
+			p.route.joinRefresh()
 		}
 	}
 }

@@ -121,8 +121,8 @@ func (e *Engine[M]) OnDisconnected(c *Conn[M], idle bool, now time.Time) {
 			continue
 		}
 		if silence != nil && p.queuedAs != demandNone && p.stream.InFlight() == 0 {
-			p.countMissedAttempt(silence)
-			p.noteFailure(silence, errcode.RefreshIfRepeated)
+			p.retry.countMissedAttempt(silence)
+			p.retry.noteFailure(silence, errcode.RefreshIfRepeated)
 		}
 		if !idle {
 			e.markStale(p.topic)
@@ -158,7 +158,7 @@ func (e *Engine[M]) OnUnreachable(c *Conn[M], cause error, now time.Time) {
 		ready = append(ready, p)
 	}
 	for _, p := range ready {
-		p.onUnreachable(cause)
+		p.retry.onUnreachable(cause)
 		p.advance()
 	}
 }

@@ -132,7 +132,7 @@ func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Tim
 		filled := p.append(r, accepted)
 		p.countRecords(1)
 		p.linger(1, r.Size, filled)
-		if filled || len(p.unsent) != batches || !p.staysAsItIs(lingerDone) || p.needsCut() {
+		if filled || len(p.unsent) != batches || !p.staysAsItIs(lingerDone) || p.splitter.needsCut() {
 			p.advance()
 		}
 	}
@@ -147,7 +147,7 @@ func (e *Engine[M]) BeginClose() {
 	}
 	e.closing = true
 	for _, p := range e.partitions {
-		p.budget.rounds = 0 // It may date from an outage that is long over.
+		p.retry.budget.rounds = 0 // It may date from an outage that is long over.
 	}
 }
 

@@ -50,7 +50,8 @@ type Health struct {
 }
 
 // trouble is the state behind a partition's [Health].
-type trouble struct {
+type trouble[M any] struct {
+	p                          *Partition[M]
 	err                        error
 	code                       error // of the latest response that failed, which message came with
 	message                    string
@@ -64,88 +65,84 @@ func (e *Engine[M]) Troubles(now time.Time) (troubles []Health) {
 	for _, p := range e.partitions {
 		t := &p.trouble
 		if t.unsequenced || t.err != nil && (p.records > 0 || now.Sub(t.failedAt) < troubleMemory) {
-			troubles = append(troubles, p.health())
+			troubles = append(troubles, p.trouble.health())
 		}
 	}
 	return troubles
 }
 
-func (p *Partition[M]) health() Health {
-	t := &p.trouble
+func (t *trouble[M]) health() Health {
+	p := t.p
 	return Health{
 		Topic: p.topic.name, Partition: p.index, Broker: p.route.Broker, Records: p.records,
-		Err: t.err, BrokerMessage: p.messageFor(t.err), Since: t.since,
+		Err: t.err, BrokerMessage: t.messageFor(t.err), Since: t.since,
 		Unsequenced: t.unsequenced,
 	}
 }
 
-func (p *Partition[M]) emit(kind EventKind) {
-	p.engine.effects.Events = append(p.engine.effects.Events, Event{kind, p.health()})
+func (t *trouble[M]) emit(kind EventKind) {
+	t.p.engine.effects.Events = append(t.p.engine.effects.Events, Event{kind, t.health()})
 }
 
-func (p *Partition[M]) setTrouble(cause error) {
-	t := &p.trouble
+func (t *trouble[M]) set(cause error) {
 	if t.err == nil {
-		t.since = p.engine.now
+		t.since = t.p.engine.now
 	}
-	t.err, t.failedAt = cause, p.engine.now
+	t.err, t.failedAt = cause, t.p.engine.now
 }
 
-// observeResponse comes before a response is applied, so that the results which it
+// onResponse comes before a response is applied, so that the results which it
 // leads to have its message.
-func (p *Partition[M]) observeResponse(response *PartitionResponse, class errcode.Class) {
+func (t *trouble[M]) onResponse(response *PartitionResponse, class errcode.Class) {
 	// OUT_OF_ORDER_SEQUENCE_NUMBER follows from some other failure, which is the better cause.
-	if class.Action != errcode.Accept && (class.Action != errcode.OutOfOrder || !p.trouble.retrying) {
-		p.trouble.code, p.trouble.message = response.Err, response.Message
-		p.setTrouble(response.Err)
+	if class.Action != errcode.Accept && (class.Action != errcode.OutOfOrder || !t.retrying) {
+		t.code, t.message = response.Err, response.Message
+		t.set(response.Err)
 	}
 }
 
-// observeOutcome comes after it.
-func (p *Partition[M]) observeOutcome(b *batch[M], class errcode.Class) {
-	t := &p.trouble
+// onOutcome comes after it.
+func (t *trouble[M]) onOutcome(b *batch[M], class errcode.Class) {
 	if class.Action != errcode.Accept {
 		if !b.finished() {
-			p.observeRetry(t.err)
+			t.onRetry(t.err)
 		}
 		return
 	}
-	if t.unsequenced != p.fallback.confirmed {
-		if t.unsequenced = p.fallback.confirmed; t.unsequenced {
-			p.emit(EventUnsequenced)
+	if t.unsequenced != t.p.numbering.confirmed {
+		if t.unsequenced = t.p.numbering.confirmed; t.unsequenced {
+			t.emit(EventUnsequenced)
 		}
 	}
-	p.observeProgress()
+	t.onProgress()
 }
 
-func (p *Partition[M]) observeProgress() {
-	t := &p.trouble
+func (t *trouble[M]) onProgress() {
 	if t.retrying {
-		p.emit(EventRecovered)
+		t.emit(EventRecovered)
 	}
 	t.err, t.since, t.retrying = nil, time.Time{}, false
 }
 
-// observeRetry notes that the partition's records, if it has any left, wait for another attempt.
-func (p *Partition[M]) observeRetry(cause error) {
-	if p.records == 0 {
+// onRetry notes that the partition's records, if it has any left, wait for another attempt.
+func (t *trouble[M]) onRetry(cause error) {
+	if t.p.records == 0 {
 		return
 	}
-	t := &p.trouble
-	p.setTrouble(cause)
-	t.retrying, t.retriedAt = true, p.engine.now
-	p.emit(EventRetry)
+	t.set(cause)
+	t.retrying, t.retriedAt = true, t.p.engine.now
+	t.emit(EventRetry)
 }
 
-// observeResult adds to a failure where it happened, and what the broker said.
-func (p *Partition[M]) observeResult(result *Result[M]) {
+// onResult adds to a failure where it happened, and what the broker said.
+func (t *trouble[M]) onResult(result *Result[M]) {
 	if result.Err == nil {
 		return
 	}
-	if p.engine.aborted == nil {
-		p.setTrouble(result.Err)
+	if t.p.engine.aborted == nil {
+		t.set(result.Err)
 	}
-	result.Origin = &Origin{Broker: p.route.Broker, BrokerMessage: p.messageFor(result.Err)}
+	result.Origin = &Origin{Broker: t.p.route.Broker, BrokerMessage: t.messageFor(result.Err)}
 }
 
 // Origin is where records have failed.
@@ -156,8 +153,8 @@ type Origin struct {
 }
 
 // messageFor returns what the broker last said with the code that is behind cause.
-func (p *Partition[M]) messageFor(cause error) string {
-	if t := &p.trouble; t.message != "" && errors.Is(cause, t.code) {
+func (t *trouble[M]) messageFor(cause error) string {
+	if t.message != "" && errors.Is(cause, t.code) {
 		return t.message
 	}
 	return ""

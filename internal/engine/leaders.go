@@ -1,19 +1,11 @@
 package engine
 
 import (
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/flow"
 )
-
-// maxStaleResponses is how many reports of an older leader epoch in a row are
-// put down to lagging brokers. More mean that the cluster has gone back in time.
-const maxStaleResponses = 10
-
-// ErrStaleMetadata fails records that have waited for a leader which is not outdated.
-var ErrStaleMetadata = errors.New("saramapipe: metadata keeps naming an outdated leader")
 
 // Leader names the broker that leads a partition, or says why none does.
 type Leader struct {
@@ -66,15 +58,6 @@ type topic[M any] struct {
 	setsTimestamps bool
 }
 
-// route is what a partition knows of its leader, and what it is waiting to learn.
-type route struct {
-	Leader
-	highestEpoch   int32 // above Epoch if we have gone back to an older leader
-	awaitedRefresh int   // if not 0, nothing is sent until this refresh has ended
-	outage         outage
-	staleResponses int
-}
-
 func (e *Engine[M]) topic(name string) *topic[M] {
 	t := e.lastTopic
 	if t != nil && t.name == name {
@@ -100,22 +83,6 @@ func (e *Engine[M]) markStale(t *topic[M]) {
 		t.stale = true
 		e.stale = append(e.stale, t)
 		e.effects.Refresh = true
-	}
-}
-
-// awaitRefresh holds the partition until a refresh that begins after now has ended.
-func (p *Partition[M]) awaitRefresh() {
-	p.engine.markStale(p.topic)
-	p.route.awaitedRefresh = p.engine.refreshID
-}
-
-// joinRefresh is awaitRefresh, but makes do with a refresh that is under way. Only a
-// later one can confirm the leader that has refused a pass.
-func (p *Partition[M]) joinRefresh() {
-	if p.topic.refreshing == 0 || p.stream.Confirming() {
-		p.awaitRefresh()
-	} else {
-		p.route.awaitedRefresh = p.topic.refreshing
 	}
 }
 
@@ -157,9 +124,9 @@ func (e *Engine[M]) Refreshed(r Refresh, topics []TopicMetadata, now time.Time) 
 		t.leaders, t.refreshing, t.lookupTook = metadata.Leaders, 0, now.Sub(t.askedAt)
 		for _, p := range t.partitions {
 			if recreated {
-				p.forgetLog()
+				p.route.forgetLog()
 			}
-			p.applyMetadata(metadata, r.id)
+			p.route.applyMetadata(metadata, r.id)
 			p.advance()
 		}
 	}
@@ -172,8 +139,8 @@ func (e *Engine[M]) RefreshFailed(r Refresh, cause error, now time.Time) {
 		t := e.topics[name]
 		t.refreshing = 0
 		for _, p := range t.partitions {
-			if p.route.outage.unanswered = true; p.endWait(r.id) {
-				p.learnedNothing(cause)
+			if p.retry.outage.unanswered = true; p.route.endWait(r.id) {
+				p.route.learnedNothing(cause)
 				p.advance()
 			}
 		}
@@ -188,7 +155,7 @@ func (e *Engine[M]) ClusterReplaced(now time.Time) {
 		t.leaders, t.readBack, t.servesFetch = nil, e.untriedReadBack(), false
 	}
 	for _, p := range e.partitions {
-		p.forgetLog()
+		p.route.forgetLog()
 		p.route.Leader = noLeader
 		p.stream.Fence()
 	}
@@ -197,101 +164,5 @@ func (e *Engine[M]) ClusterReplaced(now time.Time) {
 	}
 	for _, p := range e.partitions {
 		p.advance()
-	}
-}
-
-// forgetLog drops what the partition knew of a log that has been replaced.
-func (p *Partition[M]) forgetLog() {
-	p.route.Epoch, p.route.highestEpoch = -1, -1 // The epochs of two logs cannot be compared.
-	p.stream.OnNewLog()
-	p.search = nil
-}
-
-func (p *Partition[M]) applyMetadata(metadata TopicMetadata, refreshID int) {
-	leader, listed := metadata.Leaders[p.index]
-	if !listed {
-		leader.Err = metadata.Missing
-	}
-	awaited := p.endWait(refreshID)
-	p.route.outage.unanswered = false
-	switch {
-	case leader.Err != nil:
-		p.setLeader(Leader{Broker: noLeader.Broker, Epoch: p.route.Epoch})
-		if awaited && metadata.Permanent && p.stream.InFlight() == 0 {
-			p.failAll(leader.Err)
-		} else if awaited {
-			p.lookupFailed(leader.Err)
-		}
-	case p.isStale(leader):
-		if awaited {
-			p.learnedNothing(ErrStaleMetadata)
-		}
-	default:
-		p.route.outage = outage{}
-		p.setLeader(leader)
-		if awaited && p.stream.Confirming() {
-			p.bumpEpoch()
-		}
-	}
-}
-
-// isStale reports whether leader is older than what we know. Without topic IDs
-// that cannot be told from a recreated topic, so the report is believed.
-func (p *Partition[M]) isStale(leader Leader) bool {
-	older := p.topic.id != [16]byte{} && leader.Epoch >= 0 && leader.Epoch < p.route.Epoch
-	if older && p.route.staleResponses < maxStaleResponses {
-		p.route.staleResponses++
-		return true
-	}
-	p.route.staleResponses = 0
-	return false
-}
-
-// endWait reports whether the refresh with this ID is the one awaited.
-func (p *Partition[M]) endWait(refreshID int) bool {
-	if p.route.awaitedRefresh == 0 || p.route.awaitedRefresh > refreshID {
-		return false
-	}
-	p.route.awaitedRefresh = 0
-	return true
-}
-
-// learnedNothing lets the partition try the leader that it knows, if that is
-// all it needs.
-func (p *Partition[M]) learnedNothing(cause error) {
-	if p.route.Broker == noLeader.Broker || p.stream.Confirming() {
-		p.lookupFailed(cause)
-	}
-}
-
-func (p *Partition[M]) setLeader(leader Leader) {
-	if leader.Broker != p.route.Broker || leader.Epoch != p.route.Epoch {
-		p.stream.OnNewLeader()
-		p.search = nil
-	}
-	p.route.Leader, p.route.highestEpoch = leader, max(p.route.highestEpoch, leader.Epoch)
-}
-
-// followHint takes the leader that a refusal named, if that is news.
-func (p *Partition[M]) followHint(hint Leader) {
-	if hint.Epoch > p.route.Epoch {
-		p.setLeader(hint)
-	}
-}
-
-// followLeader moves a drained partition to a connection of its leader.
-func (p *Partition[M]) followLeader() {
-	if p.conn != nil && p.conn.Broker != p.route.Broker {
-		p.setConn(nil)
-	}
-	switch {
-	case p.conn != nil:
-	case p.route.Broker != noLeader.Broker:
-		p.setConn(p.engine.broker(p.route.Broker).assignConn())
-		// The wait was for the old leader's sake.
-		p.pause.active, p.route.awaitedRefresh = false, 0
-		p.lingerAfterMove()
-	case p.oldest() != nil && !p.pause.active && p.route.awaitedRefresh == 0:
-		p.joinRefresh()
 	}
 }

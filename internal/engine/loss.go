@@ -33,8 +33,8 @@ func (e *Engine[M]) OnLost(r *Request[M], cause error, maybeWritten bool, now ti
 	response := PartitionResponse{Err: cause}
 	class := errcode.Class{Action: errcode.Retry, MaybeWritten: maybeWritten, Refresh: errcode.RefreshIfRepeated}
 	for _, a := range r.Batches {
-		if c.loss.behindBacklog && a.owner.excuse(a.batch) {
-			a.owner.endExcusedAttempt(a.batch, cause, class)
+		if c.loss.behindBacklog && a.owner.retry.excuse(a.batch) {
+			a.owner.retry.endExcusedAttempt(a.batch, cause, class)
 		} else {
 			a.owner.endAttempt(a.batch, &response, class)
 		}
@@ -61,12 +61,4 @@ func (r *Request[M]) judgeLoss(cause error) loss {
 		l.silence = cause
 	}
 	return l
-}
-
-// endExcusedAttempt ends an attempt that costs no retry.
-func (p *Partition[M]) endExcusedAttempt(b *batch[M], cause error, class errcode.Class) {
-	b.cause = cause
-	p.observeRetry(cause)
-	p.stream.OnError(b, fate(class))
-	p.advance()
 }

@@ -21,20 +21,21 @@ type outage struct {
 // onUnreachable takes a failed dial. If no broker answers lookups either, it is part of
 // their failure. Otherwise the next dial waits only for the backoff, since a redial has a
 // round trip of its own to make, and a new leader moves the partition whenever it shows.
-func (p *Partition[M]) onUnreachable(cause error) {
+func (t *retrier[M]) onUnreachable(cause error) {
+	p := t.p
 	e := p.engine
 	switch {
-	case p.route.outage.unanswered:
-		p.lookupFailed(cause)
+	case t.outage.unanswered:
+		t.lookupFailed(cause)
 	case e.closing || e.opts.Retries == 0:
-		p.countMissedAttempt(cause)
-		p.noteFailure(cause, errcode.RefreshAlways)
+		t.countMissedAttempt(cause)
+		t.noteFailure(cause, errcode.RefreshAlways)
 	default:
-		if p.budget.dialCostsRetry(p.pause.length, p.topic.lookupTime(e.now), e.now) {
-			p.countMissedAttempt(cause)
+		if t.budget.dialCostsRetry(t.pause.length, p.topic.lookupTime(e.now), e.now) {
+			t.countMissedAttempt(cause)
 		}
-		p.noteFailure(cause, errcode.RefreshNever)
-		if p.budget.redial = true; p.topic.refreshing == 0 {
+		t.noteFailure(cause, errcode.RefreshNever)
+		if t.budget.redial = true; p.topic.refreshing == 0 {
 			e.markStale(p.topic)
 		}
 	}
@@ -48,26 +49,28 @@ func (t *topic[M]) lookupTime(now time.Time) time.Duration {
 	return max(t.lookupTook, now.Sub(t.askedAt))
 }
 
-func (p *Partition[M]) lookupFailed(cause error) {
+func (t *retrier[M]) lookupFailed(cause error) {
+	p := t.p
 	if p.stream.InFlight() > 0 {
 		return // advance asks again once the partition has drained.
 	}
-	e, o := p.engine, &p.route.outage
+	e, o := p.engine, &t.outage
 	backoff := Backoff[M]{Lookup: true, Retry: o.refreshes, from: e.now}
 	if o.refreshes++; o.refreshes > e.opts.LookupRetries {
-		p.countFailedLookup(cause)
+		t.countFailedLookup(cause)
 		o.refreshes, backoff.Lookup, backoff.Retry = 0, false, min(o.lookups, max(e.opts.Retries, 1))
 	}
 	if p.oldest() != nil {
-		p.observeRetry(cause)
-		p.backoff(backoff, true)
+		p.trouble.onRetry(cause)
+		t.backoff(backoff, true)
 	}
 }
 
 // countFailedLookup fails one record for each lookup beyond the retries, or all of them when closing.
-func (p *Partition[M]) countFailedLookup(cause error) {
-	e, o := p.engine, &p.route.outage
-	p.sealForBudget()
+func (t *retrier[M]) countFailedLookup(cause error) {
+	p := t.p
+	e, o := p.engine, &t.outage
+	t.sealForBudget()
 	for _, queued := range p.batches() {
 		if queued.cause = cause; queued.sealed {
 			queued.retries.lookups++
@@ -81,7 +84,7 @@ func (p *Partition[M]) countFailedLookup(cause error) {
 		case b.count <= o.doomed:
 			o.doomed -= b.count
 		case o.doomed > 0 && len(p.stream.Unacked()) == 0 && !b.MaybeWritten():
-			b, o.doomed = p.cutAt(o.doomed), 0
+			b, o.doomed = p.splitter.cutAt(o.doomed), 0
 		default:
 			return // A batch that has its sequences fails whole.
 		}

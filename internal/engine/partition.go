@@ -14,7 +14,8 @@ const (
 )
 
 // Partition is the queue of one topic partition. Its [ordering.Stream] holds the
-// batches that have been sent, and says what may be sent next.
+// batches that have been sent, and says what may be sent next. Each other concern has a
+// type of its own, and the partition joins them.
 type Partition[M any] struct {
 	// What each record touches comes first, since with many partitions every further
 	// cache line is a miss.
@@ -33,19 +34,15 @@ type Partition[M any] struct {
 	expectedRecords int           // in the next batch
 	stream          ordering.Stream[*batch[M]]
 
-	fallback     fallback
-	loneRefusals loneRefusals
-	search       *search   // while the log is being read
-	sizeTrial    *batch[M] // in flight, and so likely to be too large that nothing follows it
+	route     route[M]
+	retry     retrier[M]
+	numbering numbering[M]
+	splitter  splitter[M]
+	reader    reader[M]
+	uploader  uploader[M]
+	trouble   trouble[M]
 
 	latency time.Duration // see QueueState
-
-	route  route
-	budget budget
-	pause  pause
-
-	trouble trouble
-	uploads uploadState[M]
 
 	nextConn          *Conn[M] // set while it drains in order to move
 	awaitingTxn       bool
@@ -61,8 +58,9 @@ func (e *Engine[M]) Partition(name string, index int32) *Partition[M] {
 		p = &Partition[M]{
 			engine: e, topic: t, index: index,
 			stream: ordering.New[*batch[M]](e.opts.orderingMode()),
-			route:  route{Leader: noLeader},
+			route:  route[M]{Leader: noLeader},
 		}
+		p.route.p, p.retry.p, p.numbering.p, p.splitter.p, p.reader.p, p.uploader.p, p.trouble.p = p, p, p, p, p, p, p
 		if leader, ok := t.leaders[index]; ok && leader.Err == nil {
 			p.route.Leader, p.route.highestEpoch = leader, leader.Epoch
 		}
@@ -76,28 +74,28 @@ func (e *Engine[M]) Partition(name string, index int32) *Partition[M] {
 // advance makes whatever transition is due and updates the partition's place in
 // its ready queue. Every event that touches a partition ends with it.
 func (p *Partition[M]) advance() {
-	if p.sizeTrial != nil && !p.sizeTrial.InFlight() {
-		p.sizeTrial = nil
+	if p.splitter.oversized != nil && !p.splitter.oversized.InFlight() {
+		p.splitter.oversized = nil
 	}
 	p.settle()
 	if p.stream.InFlight() == 0 {
-		p.backOffIfFailed()
+		p.retry.backOffIfFailed()
 		p.settle()
 		p.advanceStream()
 		p.moveIfDrained()
-		p.followLeader()
-		p.failIfLackingSequences()
+		p.route.follow()
+		p.numbering.failIfLackingSequences()
 	}
 	if len(p.unsent) == 0 {
 		p.lingerDone = false
 	}
 	if p.oldest() == nil {
-		p.loneRefusals = 0
-	} else if p.needsCut() {
-		p.cut()
+		p.splitter.loneRefusals = 0
+	} else if p.splitter.needsCut() {
+		p.splitter.cut()
 	}
-	p.advanceUploads()
-	p.advanceReadBack()
+	p.uploader.advance()
+	p.reader.advance()
 	if p.conn != nil {
 		p.conn.setDemand(p, p.demand())
 	}
@@ -107,7 +105,7 @@ func (p *Partition[M]) advance() {
 // to do. So it is for most: the batch is ready anyway, or waits for something else.
 func (p *Partition[M]) staysAsItIs(lingerWasDone bool) bool {
 	switch {
-	case p.queuedAs != demandNone, len(p.uploads.held) > 0:
+	case p.queuedAs != demandNone, len(p.uploader.held) > 0:
 		return true
 	case !p.lingerDone:
 		return p.conn != nil
@@ -121,9 +119,9 @@ func (p *Partition[M]) advanceStream() {
 	case ordering.NeedRequeue:
 		p.requeue()
 	case ordering.NeedMetadata:
-		p.awaitRefresh()
+		p.route.awaitRefresh()
 	case ordering.NeedEpoch:
-		p.bumpEpoch()
+		p.numbering.bumpEpoch()
 	}
 }
 
@@ -136,13 +134,13 @@ func (p *Partition[M]) requeue() {
 
 // demand says whether the partition could send now, and how urgently.
 func (p *Partition[M]) demand() demand {
-	if p.pause.active || p.route.awaitedRefresh != 0 {
+	if p.retry.pause.active || p.route.awaitedRefresh != 0 {
 		return demandNone
 	}
 	switch _, resend := p.stream.NextResend(); {
 	case resend:
 		return demandResend
-	case p.wantsRead():
+	case p.reader.wantsRead():
 		return demandRead
 	case !p.maySendNew() || p.unsent[0].upload != nil:
 		return demandNone
@@ -157,8 +155,8 @@ func (p *Partition[M]) demand() demand {
 }
 
 func (p *Partition[M]) maySendNew() bool {
-	return len(p.unsent) > 0 && !p.unsent[0].pinned && p.lingerDone && !p.awaitingTxn && p.nextConn == nil && p.sizeTrial == nil &&
-		p.stream.MaySend(p.topic.readBack.state == ReadBackAvailable) && !p.awaitsProducerID()
+	return len(p.unsent) > 0 && !p.unsent[0].pinned && p.lingerDone && !p.awaitingTxn && p.nextConn == nil && p.splitter.oversized == nil &&
+		p.stream.MaySend(p.topic.readBack.state == ReadBackAvailable) && !p.numbering.awaitsProducerID()
 }
 
 // upcoming returns the batch that take would send. The partition must be ready.
@@ -176,16 +174,16 @@ func (p *Partition[M]) take(b *batch[M]) RequestBatch[M] {
 	if p.queuedAs == demandResend {
 		header = p.stream.Resend(b)
 	} else {
-		offer := p.producerIDOnOffer()
+		offer := p.numbering.offer()
 		if !p.stream.Sequenced() {
-			p.fallback.asIssued = offer == e.producerID.issued
+			p.numbering.asIssued = offer == e.producerID.issued
 		}
 		header = p.stream.Send(b, offer, e.now)
 		if !p.stream.Sequenced() && e.opts.Sequencing != SequenceNever && e.producerID.state != producerIDKnown {
 			e.effects.Unsequenced = true
 		}
 		if p.topic.sizeLimit.unproven(b.size, e.now) {
-			p.sizeTrial = b
+			p.splitter.oversized = b
 		}
 		p.expectedRecords = min(b.count, max(expectedRecordsBudget/len(e.partitions), minExpectedRecords))
 		p.unsent = remove(p.unsent, 0)

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/ordering"
@@ -60,7 +59,7 @@ func (e *Engine[M]) ProducerIDFailed(cause error, now time.Time) {
 	default:
 		for _, p := range e.partitions {
 			if !p.stream.Sequenced() {
-				p.countMissedAttempt(cause)
+				p.retry.countMissedAttempt(cause)
 				p.advance()
 			}
 		}
@@ -91,20 +90,6 @@ func (e *Engine[M]) dropProducerID() {
 	}
 }
 
-// awaitsProducerID reports whether a new batch has to wait for a producer ID, and
-// starts the clock on that wait.
-func (p *Partition[M]) awaitsProducerID() bool {
-	e := p.engine
-	if p.stream.Sequenced() || p.fallingBack() || e.producerID.state != producerIDAwaited {
-		return false
-	}
-	if e.opts.Sequencing == SequenceIfPossible && e.producerID.giveUpAt.IsZero() {
-		e.producerID.giveUpAt = e.now.Add(producerIDTimeout)
-		e.tickBy(e.producerID.giveUpAt)
-	}
-	return true
-}
-
 func (e *Engine[M]) giveUpProducerIDIfDue() {
 	switch at := e.producerID.giveUpAt; {
 	case at.IsZero():
@@ -112,47 +97,5 @@ func (e *Engine[M]) giveUpProducerIDIfDue() {
 		e.tickBy(at)
 	default:
 		e.setProducerID(producerIDSource{state: producerIDAbsent})
-	}
-}
-
-func (p *Partition[M]) producerIDOnOffer() ProducerID {
-	if source := &p.engine.producerID; source.state == producerIDKnown && !p.fallingBack() {
-		return source.current
-	}
-	return ordering.NoProducerID
-}
-
-// bumpEpoch ends the partition's epoch, and makes sure that the one which it
-// takes next is a later one.
-func (p *Partition[M]) bumpEpoch() {
-	e := p.engine
-	deposed := p.route.Epoch >= 0 && p.route.Epoch < p.route.highestEpoch
-	ended, failed := p.stream.EndEpoch(deposed)
-	for _, r := range failed {
-		if !r.MaybeWritten && !r.Batch.retries.behind { // With no failure ahead of it to blame, it fails for its sequence.
-			r.Batch.cause = cmp.Or(r.Batch.refusal, r.Batch.cause)
-		}
-		p.reportFailure(r, r.Batch.cause)
-	}
-	p.settle()
-	if e.opts.Transactional {
-		p.stream.AdoptEpoch(e.producerID.current)
-		return
-	}
-	replaceID := p.stream.RefusedAtStart() && p.onStartRefused()
-	p.requeue()
-
-	e.counters.EpochBumps++
-	p.emit(EventEpochBump)
-	source := &e.producerID
-	switch next, ok := ended.Bump(); {
-	case source.state != producerIDKnown || source.current.ID != ended.ID:
-	case replaceID:
-		e.dropProducerID()
-	case source.current != ended:
-	case ok:
-		source.current = next
-	default:
-		e.dropProducerID()
 	}
 }

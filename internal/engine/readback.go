@@ -136,7 +136,8 @@ func (r *readBack) onUnreplicated(now time.Time) {
 }
 
 // needsDepth reports whether the partition has, or would have, more batches in flight than a broker remembers.
-func (p *Partition[M]) needsDepth() bool {
+func (rd *reader[M]) needsDepth() bool {
+	p := rd.p
 	if len(p.unsent) == 0 || !p.lingerDone || p.stream.InFlight() == 0 || p.conn == nil || !p.stream.Sequenced() {
 		return false
 	}
@@ -146,18 +147,20 @@ func (p *Partition[M]) needsDepth() bool {
 	return p.stream.AtBrokersMemory() && (p.unsent[0].sealed || !p.nextBatchAt.Equal(never))
 }
 
-func (p *Partition[M]) wantsProbe() bool {
-	return !p.engine.now.Before(p.topic.readBack.probeAt) && p.needsDepth() && !p.stream.Fresh()
+func (rd *reader[M]) wantsProbe() bool {
+	p := rd.p
+	return !p.engine.now.Before(p.topic.readBack.probeAt) && rd.needsDepth() && !p.stream.Fresh()
 }
 
-// advanceReadBack starts a probe if one is due, and tells the operator of a new finding.
-func (p *Partition[M]) advanceReadBack() {
+// advance starts a probe if one is due, and tells the operator of a new finding.
+func (rd *reader[M]) advance() {
+	p := rd.p
 	r := &p.topic.readBack
-	if p.wantsProbe() && !p.conn.broker.probing {
+	if rd.wantsProbe() && !p.conn.broker.probing {
 		p.conn.broker.beginProbe()
 	}
 	// That the log is not read is no news until it holds something back.
-	if r.state != r.reported && (r.state == ReadBackAvailable || r.state == ReadBackUnavailable && p.needsDepth()) {
+	if r.state != r.reported && (r.state == ReadBackAvailable || r.state == ReadBackUnavailable && rd.needsDepth()) {
 		event := Event{EventReadBack, Health{Topic: p.topic.name, Partition: p.index, Broker: p.route.Broker, Err: r.err}}
 		if r.reported = r.state; r.state == ReadBackUnavailable {
 			event.Kind = EventNoReadBack
@@ -171,7 +174,7 @@ func (b *broker[M]) beginProbe() {
 	e := b.engine
 	read := Read{Broker: b.conns[0].Broker, Probe: true, Wait: probeWait, MaxBytes: 1} // The first batch comes whole.
 	for _, t := range e.topicList {
-		i := slices.IndexFunc(t.partitions, func(p *Partition[M]) bool { return p.wantsProbe() && p.conn.broker == b })
+		i := slices.IndexFunc(t.partitions, func(p *Partition[M]) bool { return p.reader.wantsProbe() && p.conn.broker == b })
 		if i < 0 {
 			continue
 		}
@@ -190,8 +193,8 @@ func (b *broker[M]) beginProbe() {
 	}
 }
 
-func (p *Partition[M]) onProbed(asked *ReadPartition, response *ReadResponse) {
-	r, now := &p.topic.readBack, p.engine.now
+func (rd *reader[M]) onProbed(asked *ReadPartition, response *ReadResponse) {
+	r, now := &rd.p.topic.readBack, rd.p.engine.now
 	intact := slices.ContainsFunc(response.Batches, func(found Logged) bool {
 		return found.BatchHeader == asked.Expected.BatchHeader && found.Records == asked.Expected.Records && found.Offset == asked.Offset
 	})

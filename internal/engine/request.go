@@ -168,7 +168,7 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 	for i := range r.Batches {
 		p, response := r.Batches[i].owner, &responses[i]
 		if response.CurrentLeader != nil {
-			p.followHint(*response.CurrentLeader)
+			p.route.followHint(*response.CurrentLeader)
 		}
 		p.endAttempt(r.Batches[i].batch, response, p.classify(r.Batches[i].batch, response))
 	}

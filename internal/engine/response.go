@@ -51,7 +51,7 @@ func (p *Partition[M]) endAttempt(b *batch[M], response *PartitionResponse, clas
 	if class.Action != errcode.OutOfOrder || b.cause == nil {
 		b.cause = response.Err
 	}
-	p.observeResponse(response, class)
+	p.trouble.onResponse(response, class)
 	switch class.Action {
 	case errcode.Accept:
 		p.onAck(b, response)
@@ -64,20 +64,20 @@ func (p *Partition[M]) endAttempt(b *batch[M], response *PartitionResponse, clas
 	case errcode.Duplicate:
 		p.stream.OnDuplicate(b)
 	case errcode.Invalid, errcode.TooLarge:
-		p.onRefused(b, response, class)
+		p.splitter.onRefused(b, response, class)
 	default:
 		p.onError(b, response, class)
 	}
-	p.observeOutcome(b, class)
+	p.trouble.onOutcome(b, class)
 	p.advance()
 }
 
 func (p *Partition[M]) onAck(b *batch[M], response *PartitionResponse) {
-	p.noteAccepted(b)
-	p.noteSequencing()
+	p.splitter.onAck(b)
+	p.numbering.onAck()
 	p.stream.OnAck(b, ordering.Position{Offset: response.Offset, AppendTime: p.appendTime(b, response)}, p.engine.now)
 	p.settle()
-	p.noteProgress()
+	p.retry.onProgress()
 }
 
 // appendTime returns the broker's timestamp for b, or -1 if the topic keeps the sender's. A broker
@@ -93,24 +93,24 @@ func (p *Partition[M]) appendTime(b *batch[M], response *PartitionResponse) int6
 }
 
 func (p *Partition[M]) onError(b *batch[M], response *PartitionResponse, class errcode.Class) {
-	if class.Action == errcode.Reject && p.tryUnsequenced(b, response.Code, class) {
+	if class.Action == errcode.Reject && p.numbering.tryUnsequenced(b, response.Code, class) {
 		return
 	}
 	p.stream.OnError(b, fate(class))
 	// Without retries the next record has one attempt, so after any error its leader is looked up first, as in sarama.
 	lookUp := p.engine.opts.Retries == 0 && response.Code != errcode.None
 	switch {
-	case p.waitsForCoordinator(b, response.Code):
-		p.noteFailure(response.Err, errcode.RefreshNever)
+	case p.retry.waitsForCoordinator(b, response.Code):
+		p.retry.noteFailure(response.Err, errcode.RefreshNever)
 	case class.Action == errcode.Retry && lookUp:
-		p.countRetry(b, errcode.RefreshAlways)
+		p.retry.count(b, errcode.RefreshAlways)
 	case class.Action == errcode.Retry:
-		p.countRetry(b, class.Refresh)
+		p.retry.count(b, class.Refresh)
 	case b.finished():
 	default:
 		p.fail(b, response.Err)
 		if lookUp {
-			p.backoff(Backoff[M]{Retry: 1, from: p.engine.now}, true)
+			p.retry.backoff(Backoff[M]{Retry: 1, from: p.engine.now}, true)
 		}
 	}
 }
@@ -127,7 +127,7 @@ func fate(class errcode.Class) ordering.Fate {
 
 // settle reports the batches that the ordering rule has decided.
 func (p *Partition[M]) settle() {
-	p.skipReadIfImpossible()
+	p.reader.skipIfImpossible()
 	for r, ok := p.stream.NextResult(); ok; r, ok = p.stream.NextResult() {
 		if r.Written {
 			p.finish(r.Batch, Result[M]{Offset: r.Offset, AppendTime: r.AppendTime})

@@ -6,14 +6,23 @@ import "github.com/saramapipe/saramapipe/internal/errcode"
 // attempts, and the rounds that it has waited through without progress, come to more than
 // Options.Retries.
 
-// countRetry makes b pay for a failed attempt. Behind another batch it pays only as all that is
+// retrier is a partition's retries and backoffs.
+type retrier[M any] struct {
+	p      *Partition[M]
+	budget budget
+	pause  pause
+	outage outage
+}
+
+// count makes b pay for a failed attempt. Behind another batch it pays only as all that is
 // queued does: a slow broker must not wear out the deep end of a window.
-func (p *Partition[M]) countRetry(b *batch[M], refresh errcode.Refresh) {
+func (t *retrier[M]) count(b *batch[M], refresh errcode.Refresh) {
+	p := t.p
 	limit := p.engine.opts.Retries
-	p.noteFailure(b.cause, refresh)
-	if limit > 0 && !p.budget.charged { // Without retries, every batch gets its one attempt.
-		p.budget.charged = true
-		p.beginRound()
+	t.noteFailure(b.cause, refresh)
+	if limit > 0 && !t.budget.charged { // Without retries, every batch gets its one attempt.
+		t.budget.charged = true
+		t.beginRound()
 	}
 	if !b.finished() && (b == p.oldest() || limit == 0) {
 		b.retries.own, b.retries.owes = b.retries.own+1, false
@@ -24,16 +33,17 @@ func (p *Partition[M]) countRetry(b *batch[M], refresh errcode.Refresh) {
 }
 
 // beginRound notes which batches are to pay for a failure.
-func (p *Partition[M]) beginRound() {
-	p.sealForBudget()
-	for _, b := range p.batches() {
+func (t *retrier[M]) beginRound() {
+	t.sealForBudget()
+	for _, b := range t.p.batches() {
 		b.retries.owes = b.sealed
 	}
 }
 
 // sealForBudget starts the budget of all that is queued when that of the oldest batch begins or ends, so
 // that no record waits for more than two. Only sealed batches pay, since a later record is owed all of its retries.
-func (p *Partition[M]) sealForBudget() {
+func (t *retrier[M]) sealForBudget() {
+	p := t.p
 	oldest := p.oldest()
 	if oldest == nil {
 		return
@@ -46,7 +56,8 @@ func (p *Partition[M]) sealForBudget() {
 }
 
 // chargeQueue makes the batches pay for a round. Nothing may be in flight.
-func (p *Partition[M]) chargeQueue(cause error, behind bool) {
+func (t *retrier[M]) chargeQueue(cause error, behind bool) {
+	p := t.p
 	for _, b := range p.batches() {
 		if r := &b.retries; r.owes {
 			if r.shared, r.owes, r.behind, b.cause = r.shared+1, false, behind, cause; r.spent() > p.engine.opts.Retries {
@@ -58,40 +69,43 @@ func (p *Partition[M]) chargeQueue(cause error, behind bool) {
 
 // countMissedAttempt is for a chance to send that did not come, because there was no connection, no
 // producer ID or no word from the log. Nothing may be in flight.
-func (p *Partition[M]) countMissedAttempt(cause error) {
-	p.beginRound()
-	p.chargeQueue(cause, false)
-	p.observeRetry(cause)
+func (t *retrier[M]) countMissedAttempt(cause error) {
+	t.beginRound()
+	t.chargeQueue(cause, false)
+	t.p.trouble.onRetry(cause)
 }
 
 // excuse reports whether an attempt that was lost behind our own backlog costs no retry. That
 // holds for one budget without progress, since a partition that is silent while others are served
 // looks the same. Without retries, it must not risk a duplicate either.
-func (p *Partition[M]) excuse(b *batch[M]) bool {
+func (t *retrier[M]) excuse(b *batch[M]) bool {
+	p := t.p
 	limit := p.engine.opts.Retries
 	if p.stream.Sequenced() {
 		limit = max(limit, 1)
 	}
 	if b == p.oldest() {
-		p.budget.excused++
+		t.budget.excused++
 	}
-	return limit > 0 && p.budget.excused <= limit
+	return limit > 0 && t.budget.excused <= limit
 }
 
-func (p *Partition[M]) noteFailure(cause error, refresh errcode.Refresh) {
-	if p.budget.noteFailure(cause, refresh, p.engine.now) {
+func (t *retrier[M]) noteFailure(cause error, refresh errcode.Refresh) {
+	p := t.p
+	if t.budget.noteFailure(cause, refresh, p.engine.now) {
 		p.engine.markStale(p.topic)
 	}
 }
 
 // backOffIfFailed ends a round of failures, once nothing is in flight.
-func (p *Partition[M]) backOffIfFailed() {
-	if !p.budget.failed {
+func (t *retrier[M]) backOffIfFailed() {
+	p := t.p
+	if !t.budget.failed {
 		return
 	}
-	e, round := p.engine, p.budget.endRound()
+	e, round := p.engine, t.budget.endRound()
 	if round.charged {
-		p.chargeQueue(round.cause, true)
+		t.chargeQueue(round.cause, true)
 	}
 	if e.closing && round.rounds-1 > e.opts.Retries {
 		p.failAll(round.cause)
@@ -104,19 +118,19 @@ func (p *Partition[M]) backOffIfFailed() {
 	refreshAfter := round.refresh == errcode.RefreshAlways || repeatLookups && round.rounds > 1 && !round.redial
 	switch oldest := p.oldest(); {
 	case oldest != nil:
-		p.backoff(Backoff[M]{Retry: max(oldest.retries.spent(), 1), from: round.began}, refreshAfter)
+		t.backoff(Backoff[M]{Retry: max(oldest.retries.spent(), 1), from: round.began}, refreshAfter)
 	case staleLeader && refreshAfter && e.opts.Retries == 0:
 		// The next record has one attempt, so give an election time to show.
-		p.backoff(Backoff[M]{Retry: 1, from: round.began}, true)
+		t.backoff(Backoff[M]{Retry: 1, from: round.began}, true)
 	case staleLeader:
-		p.joinRefresh()
+		p.route.joinRefresh()
 	}
 }
 
-// noteProgress forgives what the batches paid for the failures of others.
-func (p *Partition[M]) noteProgress() {
-	if oldest := p.oldest(); p.budget.noteProgress() || oldest != nil && oldest.retries.shared+oldest.retries.lookups > 0 {
-		for _, b := range p.batches() {
+// onProgress forgives what the batches paid for the failures of others.
+func (t *retrier[M]) onProgress() {
+	if oldest := t.p.oldest(); t.budget.noteProgress() || oldest != nil && oldest.retries.shared+oldest.retries.lookups > 0 {
+		for _, b := range t.p.batches() {
 			b.retries = retries{own: b.retries.own}
 		}
 	}
@@ -127,4 +141,23 @@ func (p *Partition[M]) failAll(cause error) {
 	for _, b := range p.batches() {
 		p.fail(b, cause)
 	}
+}
+
+// endExcusedAttempt ends an attempt that costs no retry.
+func (t *retrier[M]) endExcusedAttempt(b *batch[M], cause error, class errcode.Class) {
+	p := t.p
+	b.cause = cause
+	p.trouble.onRetry(cause)
+	p.stream.OnError(b, fate(class))
+	p.advance()
+}
+
+// waitsForCoordinator reports whether a failed attempt costs no retry, because
+// the previous transaction is still ending.
+func (t *retrier[M]) waitsForCoordinator(b *batch[M], code errcode.Code) bool {
+	if code != errcode.ConcurrentTransactions || b.waits >= t.p.engine.opts.CoordinatorRetries {
+		return false
+	}
+	b.waits++
+	return true
 }

@@ -86,6 +86,12 @@ type ReadResponse struct {
 	Durable bool
 }
 
+// reader is a partition's part in reading the log.
+type reader[M any] struct {
+	p      *Partition[M]
+	search *search // while one is under way
+}
+
 // search is where a partition's search stands.
 type search struct {
 	next, end int64
@@ -98,22 +104,23 @@ type search struct {
 	spent, stalling time.Duration // on reads that got further, and on those since that did not
 }
 
-// skipReadIfImpossible lets the stream go on without a search, or ends one that is no longer needed.
-func (p *Partition[M]) skipReadIfImpossible() {
+// skipIfImpossible lets the stream go on without a search, or ends one that is no longer needed.
+func (rd *reader[M]) skipIfImpossible() {
+	p := rd.p
 	if !p.stream.WantsRead() {
-		p.search = nil
+		rd.search = nil
 	} else if !p.topic.readBack.mayTry(p.stream.Overtaken(), p.engine.now) {
-		p.endSearch()
+		rd.endSearch()
 	}
 }
 
-func (p *Partition[M]) endSearch() {
-	p.search = nil
-	p.stream.EndRead()
+func (rd *reader[M]) endSearch() {
+	rd.search = nil
+	rd.p.stream.EndRead()
 }
 
-func (p *Partition[M]) wantsRead() bool {
-	return p.stream.InFlight() == 0 && p.stream.WantsRead() && (p.search == nil || !p.search.reading)
+func (rd *reader[M]) wantsRead() bool {
+	return rd.p.stream.InFlight() == 0 && rd.p.stream.WantsRead() && (rd.search == nil || !rd.search.reading)
 }
 
 // beginRead asks for one read of all the connection's partitions that wait for one. It comes where
@@ -134,17 +141,17 @@ func (c *Conn[M]) beginRead() {
 		for _, b := range p.stream.Unacked() {
 			bytes += b.size
 		}
-		if p.search == nil {
-			p.search = &search{next: latest.Offset + int64(latest.Records), first: true}
+		if p.reader.search == nil {
+			p.reader.search = &search{next: latest.Offset + int64(latest.Records), first: true}
 		}
-		s := p.search
+		s := p.reader.search
 		if s.reading = true; s.first {
 			read.Wait = 0 // There may be nothing to wait for.
 		}
 		read.MaxBytes += bytes
 		read.Partitions = append(read.Partitions, ReadPartition{
 			Topic: p.topic.name, Partition: p.index, Offset: s.next, Producer: p.stream.ProducerID().ID, search: s,
-			First: s.first, Authorize: s.first && p.topic.readBack.listedAt.Before(p.budget.began),
+			First: s.first, Authorize: s.first && p.topic.readBack.listedAt.Before(p.retry.budget.began),
 		})
 		c.setDemand(p, demandNone)
 	}
@@ -165,9 +172,9 @@ func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {
 		case response.Failure == ReadRefused:
 			p.topic.readBack.onRefused(response.Err, now)
 		case read.Probe:
-			p.onProbed(asked, response)
-		case p.search == asked.search: // Otherwise its leader has changed, or its batches have their results.
-			p.onSearched(&read, response)
+			p.reader.onProbed(asked, response)
+		case p.reader.search == asked.search: // Otherwise its leader has changed, or its batches have their results.
+			p.reader.onSearched(&read, response)
 		}
 		if p.advance(); p.topic.readBack.state != before {
 			for _, sibling := range p.topic.partitions {
@@ -180,27 +187,29 @@ func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {
 	}
 }
 
-func (p *Partition[M]) onSearched(read *Read, response *ReadResponse) {
-	s, readBack := p.search, &p.topic.readBack
+func (rd *reader[M]) onSearched(read *Read, response *ReadResponse) {
+	p := rd.p
+	s, readBack := rd.search, &p.topic.readBack
 	s.reading = false
 	switch {
 	case response.Failure == ReadSucceeded:
-		p.takeHeaders(read, response)
+		rd.takeHeaders(read, response)
 	case response.Failure == ReadInconclusive:
 		if s.failures++; s.failures >= maxFailedReads || !p.stream.Overtaken() {
-			p.endSearch()
+			rd.endSearch()
 		}
 	case response.Failure == ReadUnanswered && !p.topic.servesFetch:
 		if readBack.onUnanswered(response.Err, read, p.engine.now) {
-			p.endSearch()
+			rd.endSearch()
 		}
 	default:
-		p.retryRead(response.Err, errcode.RefreshAlways)
+		rd.retryRead(response.Err, errcode.RefreshAlways)
 	}
 }
 
-func (p *Partition[M]) takeHeaders(read *Read, response *ReadResponse) {
-	e, s := p.engine, p.search
+func (rd *reader[M]) takeHeaders(read *Read, response *ReadResponse) {
+	p := rd.p
+	e, s := p.engine, rd.search
 	took := e.now.Sub(read.began)
 	if s.first {
 		s.first, s.end = false, max(s.end, response.LogEnd, response.HighWatermark)
@@ -215,8 +224,8 @@ func (p *Partition[M]) takeHeaders(read *Read, response *ReadResponse) {
 		}
 	}
 	if len(p.stream.Unacked()) < unacked {
-		p.noteProgress()
-		p.observeProgress()
+		p.retry.onProgress()
+		p.trouble.onProgress()
 	}
 
 	switch s.next = max(s.next, response.Next); {
@@ -228,33 +237,34 @@ func (p *Partition[M]) takeHeaders(read *Read, response *ReadResponse) {
 	stalled := s.stalling > 0 && read.Wait > 0
 	switch overtaken := p.stream.Overtaken(); {
 	case !p.stream.WantsRead(), s.next >= s.end, s.bytes >= overtakenSearchBytes, s.spent >= e.opts.RequestTimeout:
-		p.endSearch()
+		rd.endSearch()
 	case !overtaken && (s.bytes >= searchBytes || p.wouldExpire(p.oldest().accepted, 2*took)):
-		p.endSearch()
+		rd.endSearch()
 	case !overtaken && stalled && !e.opts.AllReplicas:
-		p.endSearch() // A resend would be acknowledged without waiting for the replicas.
+		rd.endSearch() // A resend would be acknowledged without waiting for the replicas.
 	case !stalled || s.stalling <= e.opts.ReplicationTimeout:
 	case e.opts.AllReplicas:
 		s.stalling = 0
-		p.retryRead(p.oldest().cause, errcode.RefreshNever) // So a resend would have timed out.
+		rd.retryRead(p.oldest().cause, errcode.RefreshNever) // So a resend would have timed out.
 	default:
 		p.topic.readBack.onUnreplicated(e.now)
-		p.endSearch()
+		rd.endSearch()
 	}
 }
 
 // retryRead counts a read as the failed attempt that a resend would have been. But no batch fails
 // for reads alone: its last attempt is a resend.
-func (p *Partition[M]) retryRead(cause error, refresh errcode.Refresh) {
-	s, spent := p.search, 0
+func (rd *reader[M]) retryRead(cause error, refresh errcode.Refresh) {
+	p := rd.p
+	s, spent := rd.search, 0
 	for _, b := range p.batches() {
 		spent = max(spent, b.retries.spent())
 	}
 	if s.failures++; s.failures >= maxFailedReads || spent >= p.engine.opts.Retries {
-		p.endSearch()
+		rd.endSearch()
 		return
 	}
 	s.first = true
-	p.countMissedAttempt(cause)
-	p.noteFailure(cause, refresh)
+	p.retry.countMissedAttempt(cause)
+	p.retry.noteFailure(cause, refresh)
 }

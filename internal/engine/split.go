@@ -22,8 +22,16 @@ type loneRefusals int
 
 func (l loneRefusals) exhausted() bool { return l >= maxLoneRefusals }
 
+// splitter cuts a partition's batches.
+type splitter[M any] struct {
+	p            *Partition[M]
+	loneRefusals loneRefusals
+	oversized    *batch[M] // in flight, and so likely to be too large that nothing follows it
+}
+
 // onRefused handles a batch that was refused for its records or its size.
-func (p *Partition[M]) onRefused(b *batch[M], response *PartitionResponse, class errcode.Class) {
+func (sp *splitter[M]) onRefused(b *batch[M], response *PartitionResponse, class errcode.Class) {
+	p := sp.p
 	tooLarge, withdrawn := class.Action == errcode.TooLarge, false
 	if tooLarge {
 		p.topic.sizeLimit.noteRefused(b.size, p.engine.now)
@@ -39,11 +47,11 @@ func (p *Partition[M]) onRefused(b *batch[M], response *PartitionResponse, class
 		p.fail(b, response.Err)
 	case b.count == 1:
 		if b == p.oldest() && p.stream.InFlight() == 0 {
-			p.loneRefusals++
+			sp.loneRefusals++
 		}
 		p.fail(b, response.Err)
-	case p.failNamedRecords(b, response):
-	case p.loneRefusals.exhausted() && (!tooLarge || p.suspects(b) == b.count):
+	case sp.failNamedRecords(b, response):
+	case sp.loneRefusals.exhausted() && (!tooLarge || sp.suspects(b) == b.count):
 		p.fail(b, response.Err)
 	default:
 		b.halve = !tooLarge // The size limit cuts a batch that is too large.
@@ -51,24 +59,25 @@ func (p *Partition[M]) onRefused(b *batch[M], response *PartitionResponse, class
 }
 
 // suspects counts the records at the start of b that may each be too large by itself.
-func (p *Partition[M]) suspects(b *batch[M]) (n int) {
-	for n < b.count && p.topic.sizeLimit.unproven(batchOverhead+b.records[n].Size, p.engine.now) {
+func (sp *splitter[M]) suspects(b *batch[M]) (n int) {
+	for n < b.count && sp.p.topic.sizeLimit.unproven(batchOverhead+b.records[n].Size, sp.p.engine.now) {
 		n++
 	}
 	return n
 }
 
-func (p *Partition[M]) failNamedRecords(b *batch[M], response *PartitionResponse) bool {
+func (sp *splitter[M]) failNamedRecords(b *batch[M], response *PartitionResponse) bool {
 	named := make(map[int]bool, len(response.InvalidRecords))
 	for _, i := range response.InvalidRecords {
 		named[int(i)] = true
 	}
-	return p.failRecords(b, response.Err, func(i int) bool { return named[i] })
+	return sp.failRecords(b, response.Err, func(i int) bool { return named[i] })
 }
 
 // failRecords fails the records of b at the chosen positions, and reports whether
 // there were any. If that finishes an unsent batch, the caller takes it off the queue.
-func (p *Partition[M]) failRecords(b *batch[M], cause error, chosen func(i int) bool) bool {
+func (sp *splitter[M]) failRecords(b *batch[M], cause error, chosen func(i int) bool) bool {
+	p := sp.p
 	var failed []Record[M]
 	for i := range b.records {
 		if chosen(i) {
@@ -93,15 +102,16 @@ func (p *Partition[M]) failRecords(b *batch[M], cause error, chosen func(i int) 
 	return true
 }
 
-// noteAccepted learns from an acknowledged batch.
-func (p *Partition[M]) noteAccepted(b *batch[M]) {
-	limit := &p.topic.sizeLimit
+// onAck learns from an acknowledged batch.
+func (sp *splitter[M]) onAck(b *batch[M]) {
+	limit := &sp.p.topic.sizeLimit
 	limit.fits = max(limit.fits, b.size)
-	p.loneRefusals = 0
+	sp.loneRefusals = 0
 }
 
 // sendable returns how many records of the next new batch may go together.
-func (p *Partition[M]) sendable(b *batch[M]) int {
+func (sp *splitter[M]) sendable(b *batch[M]) int {
+	p := sp.p
 	n := int(min(int64(b.count), p.stream.Room()))
 	limit, now := &p.topic.sizeLimit, p.engine.now
 	switch {
@@ -110,8 +120,8 @@ func (p *Partition[M]) sendable(b *batch[M]) int {
 	case !limit.known(now):
 		return n
 	case limit.unproven(batchOverhead+b.records[0].Size, now):
-		if p.loneRefusals.exhausted() {
-			return min(n, p.suspects(b))
+		if sp.loneRefusals.exhausted() {
+			return min(n, sp.suspects(b))
 		}
 		return 1 // Only a record that is refused alone is known to be too large.
 	case b.size <= limit.bound:
@@ -124,22 +134,24 @@ func (p *Partition[M]) sendable(b *batch[M]) int {
 	return fitting
 }
 
-func (p *Partition[M]) needsCut() bool {
-	return len(p.unsent) > 0 && !p.unsent[0].pinned && p.sendable(p.unsent[0]) < p.unsent[0].count
+func (sp *splitter[M]) needsCut() bool {
+	p := sp.p
+	return len(p.unsent) > 0 && !p.unsent[0].pinned && sp.sendable(p.unsent[0]) < p.unsent[0].count
 }
 
 // cut makes a batch of what may go of the next new one. The remainder stays whole,
 // since what is known of the limit may have changed by its turn.
-func (p *Partition[M]) cut() {
-	b := p.unsent[0]
-	n := p.sendable(b)
+func (sp *splitter[M]) cut() {
+	b := sp.p.unsent[0]
+	n := sp.sendable(b)
 	b.halve = false
-	p.cutAt(n)
+	sp.cutAt(n)
 }
 
 // cutAt makes a batch of the first n records of the next new one, and returns it. No
 // writer may be reading that.
-func (p *Partition[M]) cutAt(n int) *batch[M] {
+func (sp *splitter[M]) cutAt(n int) *batch[M] {
+	p := sp.p
 	b := p.unsent[0]
 	head := *b
 	head.sealed, head.upload = true, nil

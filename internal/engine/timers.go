@@ -31,9 +31,9 @@ func (e *Engine[M]) Tick(now time.Time) {
 	default:
 		c.scanAt, c.lastScan = time.Time{}, now
 		for _, p := range e.partitions {
-			p.endLateUploads()
+			p.uploader.endIfLate()
 			p.expire()
-			p.resumeIfDue()
+			p.retry.resumeIfDue()
 			p.advance()
 		}
 	}

@@ -3,8 +3,6 @@ package engine
 import (
 	"slices"
 	"time"
-
-	"github.com/saramapipe/saramapipe/internal/errcode"
 )
 
 // SetAwaitingTxn holds a partition's new batches from its first record in a
@@ -36,14 +34,4 @@ func (e *Engine[M]) InFlight() (requests int) {
 		requests += b.inFlight
 	}
 	return requests
-}
-
-// waitsForCoordinator reports whether a failed attempt costs no retry, because
-// the previous transaction is still ending.
-func (p *Partition[M]) waitsForCoordinator(b *batch[M], code errcode.Code) bool {
-	if code != errcode.ConcurrentTransactions || b.waits >= p.engine.opts.CoordinatorRetries {
-		return false
-	}
-	b.waits++
-	return true
 }

@@ -38,8 +38,9 @@ type upload[M any] struct {
 	failure   Result[M] // of a batch that failed while the writer was reading it
 }
 
-// uploadState is a partition's part in uploads.
-type uploadState[M any] struct {
+// uploader watches a partition for batches to upload, and for what voids them.
+type uploader[M any] struct {
+	p        *Partition[M]
 	held     []*upload[M]
 	queuedAt *broker[M] // whose spares it waits for
 }
@@ -53,27 +54,29 @@ func (c *Conn[M]) wantsUpload() bool {
 }
 
 // forecast returns the header that the unsent batch at a position will get, if those before it go as they are.
-func (p *Partition[M]) forecast(position int) BatchHeader {
+func (up *uploader[M]) forecast(position int) BatchHeader {
+	p := up.p
 	ahead := 0
 	for _, b := range p.unsent[:position] {
 		ahead += b.count
 	}
-	return p.stream.Forecast(ahead, p.producerIDOnOffer())
+	return p.stream.Forecast(ahead, p.numbering.offer())
 }
 
-// nextToUpload returns the position of the batch that a spare could take, or -1. A
+// next returns the position of the batch that a spare could take, or -1. A
 // partition in any trouble has none, since its forecasts are likely to be wrong.
-func (p *Partition[M]) nextToUpload() int {
-	if p.conn == nil || p.conn.broker.spares == 0 || p.route.Broker != p.conn.Broker || p.pause.active ||
-		len(p.stream.Unacked()) > p.stream.InFlight() || !p.lingerDone || p.awaitingTxn || p.wouldExpire(p.engine.now, p.uploadTime()) {
+func (up *uploader[M]) next() int {
+	p := up.p
+	if p.conn == nil || p.conn.broker.spares == 0 || p.route.Broker != p.conn.Broker || p.retry.pause.active ||
+		len(p.stream.Unacked()) > p.stream.InFlight() || !p.lingerDone || p.awaitingTxn || p.wouldExpire(p.engine.now, up.uploadTime()) {
 		return -1
 	}
 	for i, b := range p.unsent {
 		switch {
 		case b.upload != nil:
-		case !b.sealed || b.sent || b.uploads >= maxUploads || p.sendable(b) < b.count:
+		case !b.sealed || b.sent || b.uploads >= maxUploads || p.splitter.sendable(b) < b.count:
 			return -1
-		case p.wouldExpire(b.accepted, p.uploadTime()) && !p.wouldExpire(b.accepted, p.conn.broker.scaler.DirectTime(i+1)):
+		case p.wouldExpire(b.accepted, up.uploadTime()) && !p.wouldExpire(b.accepted, p.conn.broker.scaler.DirectTime(i+1)):
 			return -1 // Only the usual way is quick enough.
 		default:
 			return i
@@ -82,8 +85,8 @@ func (p *Partition[M]) nextToUpload() int {
 	return -1
 }
 
-func (p *Partition[M]) uploadTime() time.Duration {
-	return p.conn.broker.scaler.UploadTime(len(p.uploads.held), p.stream.InFlight())
+func (up *uploader[M]) uploadTime() time.Duration {
+	return up.p.conn.broker.scaler.UploadTime(len(up.held), up.p.stream.InFlight())
 }
 
 // wouldExpire reports whether a record that was accepted at a time cannot wait so much longer.
@@ -92,35 +95,35 @@ func (p *Partition[M]) wouldExpire(accepted time.Time, wait time.Duration) bool 
 	return timeout > 0 && p.engine.now.Sub(accepted)+wait > timeout
 }
 
-// advanceUploads takes back what can no longer be released, and wakes the spares that have work.
-func (p *Partition[M]) advanceUploads() {
-	for i := len(p.uploads.held) - 1; i >= 0; i-- {
-		if u := p.uploads.held[i]; !u.isValid() {
+// advance takes back what can no longer be released, and wakes the spares that have work.
+func (up *uploader[M]) advance() {
+	for i := len(up.held) - 1; i >= 0; i-- {
+		if u := up.held[i]; !u.isValid() {
 			u.takeBack()
 		} else if due := u.isDue(); due != u.due {
 			u.due = due
 			u.conn.wake()
 		}
 	}
-	if p.nextToUpload() < 0 {
-		p.queueForSpare(nil)
+	if up.next() < 0 {
+		up.queueForSpare(nil)
 	} else {
-		p.queueForSpare(p.conn.broker)
+		up.queueForSpare(up.p.conn.broker)
 	}
 }
 
-func (p *Partition[M]) queueForSpare(b *broker[M]) {
-	old := p.uploads.queuedAt
+func (up *uploader[M]) queueForSpare(b *broker[M]) {
+	old := up.queuedAt
 	if old == b {
 		return
 	}
 	if old != nil {
-		old.uploaders = slices.DeleteFunc(old.uploaders, func(other *Partition[M]) bool { return other == p })
+		old.uploaders = slices.DeleteFunc(old.uploaders, func(other *Partition[M]) bool { return other == up.p })
 	}
-	if p.uploads.queuedAt = b; b == nil {
+	if up.queuedAt = b; b == nil {
 		return
 	}
-	b.uploaders = append(b.uploaders, p)
+	b.uploaders = append(b.uploaders, up.p)
 	for _, c := range b.conns {
 		if c.wantsUpload() {
 			c.wake()
@@ -133,14 +136,14 @@ func (u *upload[M]) isValid() bool {
 	p := u.partition
 	position := slices.Index(p.unsent, u.batch)
 	return position >= 0 && u.batch.upload == u && u.batch.count == u.count &&
-		p.forecast(position) == u.header && p.topic.id == u.topicID && p.route.Broker == u.conn.Broker
+		p.uploader.forecast(position) == u.header && p.topic.id == u.topicID && p.route.Broker == u.conn.Broker
 }
 
 // isDue reports whether a valid upload's turn has come. There is no order across connections,
 // so everything before it must have been answered.
 func (u *upload[M]) isDue() bool {
 	p := u.partition
-	return p.unsent[0] == u.batch && p.stream.InFlight() == 0 && !p.pause.active && p.route.awaitedRefresh == 0 && p.maySendNew()
+	return p.unsent[0] == u.batch && p.stream.InFlight() == 0 && !p.retry.pause.active && p.route.awaitedRefresh == 0 && p.maySendNew()
 }
 
 // beginUpload gives a spare the next batch of the partition that has the fewest uploads.
@@ -150,21 +153,21 @@ func (c *Conn[M]) beginUpload() (*Request[M], time.Time) {
 		return nil, broker.throttledUntil
 	}
 	for c.wantsUpload() {
-		p := slices.MinFunc(broker.uploaders, func(a, b *Partition[M]) int { return len(a.uploads.held) - len(b.uploads.held) })
-		position := p.nextToUpload()
-		if p.queueForSpare(nil); position < 0 {
+		p := slices.MinFunc(broker.uploaders, func(a, b *Partition[M]) int { return len(a.uploader.held) - len(b.uploader.held) })
+		position := p.uploader.next()
+		if p.uploader.queueForSpare(nil); position < 0 {
 			continue
 		}
 		b := p.unsent[position]
-		if p.wouldExpire(b.accepted, p.uploadTime()) {
+		if p.wouldExpire(b.accepted, p.uploader.uploadTime()) {
 			// Neither way is quick enough, and its expiry later on would change the sequences
 			// of every upload behind it.
 			p.failLate(b)
 			p.advance()
 			continue
 		}
-		u := &upload[M]{conn: c, partition: p, batch: b, began: e.now, header: p.forecast(position), topicID: p.topic.id, count: b.count}
-		c.upload, p.uploads.held = u, append(p.uploads.held, u)
+		u := &upload[M]{conn: c, partition: p, batch: b, began: e.now, header: p.uploader.forecast(position), topicID: p.topic.id, count: b.count}
+		c.upload, p.uploader.held = u, append(p.uploader.held, u)
 		b.upload, b.pinned, b.uploads = u, true, b.uploads+1
 		r := &Request[M]{Upload: true, Batches: []RequestBatch[M]{p.attempt(b, u.header)}, conn: c, upload: u, shared: true}
 		p.advance()
@@ -240,10 +243,10 @@ func (u *upload[M]) stallsAt() time.Time {
 	return progress.Add(u.conn.broker.scaler.StallLimit())
 }
 
-// endLateUploads treats a batch that is about to expire ahead of uploads as a stall. They are
+// endIfLate treats a batch that is about to expire ahead of uploads as a stall. They are
 // slower than was forecast, and would be taken back and begun again until they filled the link.
-func (p *Partition[M]) endLateUploads() {
-	if held := p.uploads.held; len(held) > 0 && p.wouldExpire(p.oldest().accepted, time.Nanosecond) {
+func (up *uploader[M]) endIfLate() {
+	if held := up.held; len(held) > 0 && up.p.wouldExpire(up.p.oldest().accepted, time.Nanosecond) {
 		held[0].conn.broker.onStall()
 	}
 }
@@ -287,9 +290,45 @@ func (u *upload[M]) onLost() {
 }
 
 func (u *upload[M]) end() {
-	held := &u.partition.uploads.held
+	held := &u.partition.uploader.held
 	*held = slices.DeleteFunc(*held, func(other *upload[M]) bool { return other == u })
 	if u.conn.upload = nil; u.batch.upload == u && !u.batch.pinned {
 		u.batch.upload = nil
+	}
+}
+
+func (b *broker[M]) heldUploads() (count int) {
+	for _, c := range b.conns[1:] {
+		if c.upload != nil {
+			count++
+		}
+	}
+	return count
+}
+
+// spareConns returns up to n connections that could be spares. The first never is, since other
+// requests may need it. If the number of connections is fixed, nor is one that has partitions.
+func (b *broker[M]) spareConns(n int) (found []*Conn[M]) {
+	for _, c := range b.conns[1:] {
+		if len(found) < n && (b.engine.opts.Scale || c.members == 0) {
+			found = append(found, c)
+		}
+	}
+	return found
+}
+
+// setSpares lets so many connections take uploads. Those that they hold already keep their turn.
+func (b *broker[M]) setSpares(n int) {
+	if n == b.spares {
+		return
+	}
+	b.spares = n
+	chosen := b.spareConns(n)
+	for _, c := range b.conns {
+		c.spare = slices.Contains(chosen, c)
+	}
+	b.sampler.Restart()
+	for _, p := range b.partitions(b.engine.now, true) {
+		p.advance()
 	}
 }

@@ -76,15 +76,6 @@ func (b *broker[M]) measure(r *Request[M]) {
 	b.aimFor(width)
 }
 
-func (b *broker[M]) heldUploads() (count int) {
-	for _, c := range b.conns[1:] {
-		if c.upload != nil {
-			count++
-		}
-	}
-	return count
-}
-
 // backlog describes the partitions that have been in use since a time.
 func (b *broker[M]) backlog(since time.Time) flow.Backlog {
 	opts := &b.engine.opts
@@ -124,31 +115,4 @@ func (r *Request[M]) leftBacklog() bool {
 	c := r.conn
 	return c.ready[demandFull] > 0 || c.isBacklogged() && r.sample.Bytes >= len(r.Batches)*flow.LargeBatchBytes ||
 		(c.heldUpBytes > 0 || c.broker.spares > 0) && slices.ContainsFunc(r.Batches, func(a RequestBatch[M]) bool { return a.owner.hasFullBatch() })
-}
-
-// spareConns returns up to n connections that could be spares. The first never is, since other
-// requests may need it. If the number of connections is fixed, nor is one that has partitions.
-func (b *broker[M]) spareConns(n int) (found []*Conn[M]) {
-	for _, c := range b.conns[1:] {
-		if len(found) < n && (b.engine.opts.Scale || c.members == 0) {
-			found = append(found, c)
-		}
-	}
-	return found
-}
-
-// setSpares lets so many connections take uploads. Those that they hold already keep their turn.
-func (b *broker[M]) setSpares(n int) {
-	if n == b.spares {
-		return
-	}
-	b.spares = n
-	chosen := b.spareConns(n)
-	for _, c := range b.conns {
-		c.spare = slices.Contains(chosen, c)
-	}
-	b.sampler.Restart()
-	for _, p := range b.partitions(b.engine.now, true) {
-		p.advance()
-	}
 }

@@ -8,7 +8,8 @@ const (
 	response    = "engine/response.go"
 	partition   = "engine/partition.go"
 	split       = "engine/split.go"
-	fallback    = "engine/fallback.go"
+	numbering   = "engine/numbering.go"
+	route       = "engine/route.go"
 	retry       = "engine/retry.go"
 	producerID  = "engine/producerid.go"
 	transaction = "engine/transaction.go"
@@ -68,7 +69,7 @@ var mutants = []mutant{
 	{"step 5: a new sequence clears maybe written", []edit{
 		{stream, "\t\ts.sequences = sequenceState{}\n\tcase", "for _, b := range s.unacked { b.entry().maybeWritten = false }\ns.sequences = sequenceState{}\ncase"}}},
 	{"step 5: a batch that drew POLICY_VIOLATION is resent without sequences", []edit{
-		{fallback, "case !class.MaybeWritten:", "case !class.MaybeWritten || p.stream.Fresh():"}}},
+		{numbering, "case !class.MaybeWritten:", "case !class.MaybeWritten || p.stream.Fresh():"}}},
 
 	{"step 6: no probe at the start", []edit{
 		{stream, takesProducerID, takesProducerID + "\nif s.pass == 0 { s.state = streaming }"}}},
@@ -83,8 +84,8 @@ var mutants = []mutant{
 		{stream, takesProducerID, takesProducerID + "\nif s.pass > 0 { s.state = streaming }"}}},
 	{"step 6: no probe after a new topic ID", []edit{
 		{stream, streamEnd, backDoors},
-		{leaders, "if recreated {\n\t\t\t\tp.forgetLog()", "quiet := recreated && p.stream.Quiet()\nif recreated {\np.forgetLog()"},
-		{leaders, "p.applyMetadata(metadata, r.id)", "p.applyMetadata(metadata, r.id)\nif quiet { p.stream.Stream() }"}}},
+		{leaders, "if recreated {\n\t\t\t\tp.route.forgetLog()", "quiet := recreated && p.stream.Quiet()\nif recreated {\np.route.forgetLog()"},
+		{leaders, "p.route.applyMetadata(metadata, r.id)", "p.route.applyMetadata(metadata, r.id)\nif quiet { p.stream.Stream() }"}}},
 	{"step 6: no probe after long idleness", []edit{
 		{stream, "now.Sub(s.lastAck) > idleLimit", "false"}}},
 
@@ -107,7 +108,7 @@ var mutants = []mutant{
 		{stream, drainsOnError, marksOnError + "if s.state == resendingOldest { s.state = resendingOthers } else { s.state = draining }"}}},
 
 	{"step 8: out of order costs a retry", []edit{
-		{response, "p.stream.OnOutOfOrder(b)", "p.stream.OnOutOfOrder(b)\np.countRetry(b, errcode.RefreshNever)"}}},
+		{response, "p.stream.OnOutOfOrder(b)", "p.stream.OnOutOfOrder(b)\np.retry.count(b, errcode.RefreshNever)"}}},
 	{"step 8, shortcut: maybe written goes by the last attempt alone", []edit{
 		{stream, "OnOutOfOrder(b B) {", "OnOutOfOrder(b B) {\nb.entry().maybeWritten = false"},
 		{stream, drainsOnError, marksOnError + "b.entry().maybeWritten, s.state = fate != NotWritten, draining"}}},
@@ -123,7 +124,7 @@ var mutants = []mutant{
 	{"step 10: the leader is not confirmed", []edit{
 		{stream, "return NeedMetadata", "return NeedEpoch"}}},
 	{"step 10: the leader is confirmed but not its epoch", []edit{
-		{leaders, "|| leader.Epoch != p.route.Epoch {", "|| leader.Epoch != p.route.Epoch && !p.stream.Confirming() {"}}},
+		{route, "|| leader.Epoch != r.Epoch {", "|| leader.Epoch != r.Epoch && !r.p.stream.Confirming() {"}}},
 	{"step 10: a deposed leader's refusal counts", []edit{
 		{settle, " || leaderDeposed", ""}}},
 	{"step 10: maybe-written batches are resequenced after one failed", []edit{
@@ -149,9 +150,9 @@ var mutants = []mutant{
 	{"other brokers: no probe at the start of a transaction", []edit{
 		{transaction, "p.stream.OnNewTransaction()", ""}}},
 	{"other brokers: a refused producer ID is not replaced", []edit{
-		{producerID, "case replaceID:", "case replaceID && false:"}}},
+		{numbering, "case replaceID:", "case replaceID && false:"}}},
 	{"other brokers: sequences are never given up", []edit{
-		{fallback, "case e.opts.Sequencing == SequenceIfPossible:", "case e == nil:"}}},
+		{numbering, "case e.opts.Sequencing == SequenceIfPossible:", "case e == nil:"}}},
 	{"other brokers: a batch that was written in part is split", []edit{
 		{response, "!atomic && b.count > 1", "!atomic && false"}}},
 	{"other brokers: a batch lies across the wrap", []edit{
@@ -165,7 +166,7 @@ var mutants = []mutant{
 		{split, "return l >= maxLoneRefusals", "return l >= 1"}}},
 
 	{"retries: each queued batch has a budget of its own", []edit{
-		{retry, "p.chargeQueue(round.cause, true)", ""}}},
+		{retry, "t.chargeQueue(round.cause, true)", ""}}},
 	{"retries: a batch gets one too few", []edit{
 		{retry, "if b.retries.spent() > limit {", "if b.retries.spent() >= limit {"}}},
 	{"retries: a failed dial spends them all", []edit{
@@ -183,9 +184,9 @@ var mutants = []mutant{
 		{producerID, "p.stream.Fence()", "_ = p"}}},
 	{"transactions: the epoch is bumped without the coordinator", []edit{
 		{settle, " || s.mode == Transactional", ""},
-		{producerID, "if e.opts.Transactional {\n\t\tp.stream.AdoptEpoch", "if ended != e.producerID.current && e.opts.Transactional {\np.stream.AdoptEpoch"}}},
+		{numbering, "if e.opts.Transactional {\n\t\tp.stream.AdoptEpoch", "if ended != e.producerID.current && e.opts.Transactional {\np.stream.AdoptEpoch"}}},
 	{"transactions: waiting for the coordinator costs a retry", []edit{
-		{transaction, "code != errcode.ConcurrentTransactions ||", "true ||"}}},
+		{retry, "code != errcode.ConcurrentTransactions ||", "true ||"}}},
 	{"transactions: a failed record does not prevent the commit", []edit{
 		{txnState, "s.Fatal(err)\n\tdefault:\n\t\ts.abortable(err)", "s.Fatal(err)\ndefault:"}}},
 	{"transactions: an unanswered EndTxn is not fenced", []edit{
@@ -198,7 +199,7 @@ var mutants = []mutant{
 	{"a batch expires while a writer reads it", []edit{
 		{"engine/timers.go", "b != nil && !b.pinned", "b != nil"}}},
 	{"a partition changes connections before it has drained", []edit{
-		{partition, "p.failIfLackingSequences()\n\t}", "p.failIfLackingSequences()\n} else if p.nextConn != nil { p.setConn(p.nextConn) }"}}},
+		{partition, "p.numbering.failIfLackingSequences()\n\t}", "p.numbering.failIfLackingSequences()\n} else if p.nextConn != nil { p.setConn(p.nextConn) }"}}},
 	{"the sequence does not wrap", []edit{
 		{"ordering/sequences.go", "int32(sequence & math.MaxInt32)", "int32(sequence)"}}},
 	{"the epoch overflows", []edit{
@@ -217,7 +218,7 @@ var mutants = []mutant{
 	{"upload: released while throttled", []edit{
 		{upload, "at := broker.throttledUntil", "at := now"}}},
 	{"upload: released under an outdated sequence or epoch", []edit{
-		{upload, "p.forecast(position) == u.header &&", ""}}},
+		{upload, "p.uploader.forecast(position) == u.header &&", ""}}},
 	{"upload: released although its batch has lost records", []edit{
 		{upload, " && u.batch.count == u.count", ""}}},
 	{"upload: released to a former leader", []edit{
@@ -230,7 +231,7 @@ var mutants = []mutant{
 		{upload, " && c.inFlight == 0", ""}}},
 	{"upload: a lost one costs a retry", []edit{
 		{upload, "u.conn.upload, u.conn.connected = nil, false", "u.conn.upload, u.conn.connected = nil, false\n" +
-			"if !u.takenBack { u.batch.cause = errNoCause; u.partition.countRetry(u.batch, 0) }"}}},
+			"if !u.takenBack { u.batch.cause = errNoCause; u.partition.retry.count(u.batch, 0) }"}}},
 	{"upload: repeated without end", []edit{
 		{upload, " || b.uploads >= maxUploads", ""}}},
 	{"upload: held although it starves the request that it waits for", []edit{
