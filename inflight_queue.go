@@ -16,8 +16,8 @@ type call struct {
 	request kmsg.Request
 	// done is called exactly once.
 	done func(kmsg.Response, error)
-	// scratch, if set, holds bytes of request, and is released once they are framed.
-	scratch *protocol.Buffer
+	// encoded, if set, is called once request has been put into its frame, or cannot be.
+	encoded func()
 	// transient says that done keeps no bytes of the response, so that they may
 	// lie in a pooled buffer.
 	transient bool
@@ -42,8 +42,13 @@ type call struct {
 }
 
 func (c *call) expectsResponse() bool {
-	produce, ok := c.request.(*kmsg.ProduceRequest)
-	return !ok || produce.Acks != 0
+	switch produce := c.request.(type) {
+	case *kmsg.ProduceRequest:
+		return produce.Acks != 0
+	case *protocol.ProduceRequest:
+		return produce.Acks != 0
+	}
+	return true
 }
 
 // finish hands over the response if there is one, and otherwise cause.

@@ -234,8 +234,8 @@ type handshakeSocket struct {
 func (s handshakeSocket) Write(frame []byte) (int, error) { return s.pipeline.writeBytes(frame) }
 
 func (p *pipeline) encode(c *call, frame *protocol.Buffer) error {
-	if c.scratch != nil {
-		defer c.scratch.Release()
+	if c.encoded != nil {
+		defer c.encoded()
 	}
 	c.versions, c.handshakeRTT = p.session.Versions, time.Duration(p.handshakeRTT.Load())
 	if err := c.versions.Fit(c.request); err != nil {

@@ -60,21 +60,25 @@ func (c *produceConn) next() (*call, time.Time) {
 	if request == nil {
 		return nil, askAgain
 	}
-	scratch := protocol.GetBuffer()
-	produce, sizes := c.encoder.Encode(request.Batches, scratch)
-	c.metrics.RequestEncoded(sizes)
-	info := c.loop.observer.requestEncoded(c.engineConn, request)
-	c.loop.onEncoded(request)
-	if follower := c.loop.follower; follower != nil {
-		follower.beforeWrite(c, request.Batches[0].Topic)
-	}
-
-	next := &call{request: produce, scratch: scratch, transient: true}
+	var info *RequestInfo
+	next := &call{request: c.encoder.Request(request.Batches), transient: true}
+	next.encoded = func() { info = c.requestEncoded(request) }
 	next.done = func(response kmsg.Response, err error) { c.requestDone(request, next, info, response, err) }
 	if request.Upload {
 		next.release = func() (bool, time.Time) { return c.loop.releaseUpload(request) }
 	}
 	return next, time.Time{}
+}
+
+// requestEncoded runs between a request's serialisation and its write.
+func (c *produceConn) requestEncoded(request *engineRequest) *RequestInfo {
+	c.metrics.RequestEncoded(c.encoder.Sizes())
+	info := c.loop.observer.requestEncoded(c.engineConn, request)
+	c.loop.onEncoded(request)
+	if follower := c.loop.follower; follower != nil {
+		follower.beforeWrite(c, request.Batches[0].Topic)
+	}
+	return info
 }
 
 func (c *produceConn) requestDone(request *engineRequest, sent *call, info *RequestInfo, response kmsg.Response, err error) {

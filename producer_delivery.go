@@ -88,30 +88,48 @@ func (d *deliverer) deliver(result *engineResult) {
 	err := resultError(result)
 	d.loop.observer.result(result)
 	// Without acks, sarama leaves the message as it was.
-	acknowledged := err == nil && d.settings.sarama.Producer.RequiredAcks != sarama.NoResponse
-	u := &d.unreleased
-	for i := range result.Records {
-		m := &result.Records[i].Message
-		if acknowledged {
-			m.Source.Offset = -1
-			if result.Offset >= 0 {
-				m.Source.Offset = result.Offset + int64(i)
+	if err == nil && d.settings.sarama.Producer.RequiredAcks != sarama.NoResponse {
+		setPositions(result)
+	}
+	// The records share one guard, so after a panic that was handled the rest need another.
+	for rest := result.Records; len(rest) > 0; {
+		panics.Handle(func() {
+			for len(rest) > 0 {
+				r := &rest[0]
+				rest = rest[1:]
+				d.callBack(r, err)
 			}
-			if result.AppendTime >= 0 {
-				m.Source.Timestamp = time.UnixMilli(result.AppendTime)
-			}
-		}
-		// A Flush must not wait for the callback of a message that came after it.
-		if m.Group != u.group || u.bytes >= releaseBytes {
-			d.release()
-		}
-		if m.Done != nil {
-			panics.Handle(func() { m.Done(m.Source, err) })
-		}
-		u.group, u.messages, u.bytes = m.Group, u.messages+1, u.bytes+result.Records[i].Cost
+		})
 	}
 	clear(result.Records)
-	u.slices = append(u.slices, result.Records)
+	d.unreleased.slices = append(d.unreleased.slices, result.Records)
+}
+
+// setPositions tells acknowledged messages where they are in the log.
+func setPositions(result *engineResult) {
+	for i := range result.Records {
+		msg := result.Records[i].Message.Source
+		msg.Offset = -1
+		if result.Offset >= 0 {
+			msg.Offset = result.Offset + int64(i)
+		}
+		if result.AppendTime >= 0 {
+			msg.Timestamp = time.UnixMilli(result.AppendTime)
+		}
+	}
+}
+
+func (d *deliverer) callBack(r *message.Record, err error) {
+	m, u := &r.Message, &d.unreleased
+	// A Flush must not wait for the callback of a message that came after it.
+	if m.Group != u.group || u.bytes >= releaseBytes {
+		d.release()
+		u.group = m.Group
+	}
+	u.messages, u.bytes = u.messages+1, u.bytes+r.Cost
+	if m.Done != nil {
+		m.Done(m.Source, err)
+	}
 }
 
 func (d *deliverer) release() {

@@ -95,19 +95,19 @@ func (b *batch[M]) waitingUntil(now time.Time) time.Duration {
 	return time.Duration(b.count)*now.Sub(b.accepted) - b.lateness
 }
 
-// append adds r to the newest batch or to a fresh one, and reports whether that
-// filled a batch.
-func (p *Partition[M]) append(r *Record[M], accepted time.Time) (filled bool) {
+// append adds r to the newest batch or to a fresh one, and reports whether that has
+// opened a batch, and whether it has filled one.
+func (p *Partition[M]) append(r *Record[M], accepted time.Time) (opened, filled bool) {
 	opts := &p.engine.opts
 	var open *batch[M]
+	var age time.Duration
 	if n := len(p.unsent); n > 0 && !p.unsent[n-1].sealed {
 		open = p.unsent[n-1]
-		filled = open.size+r.Size >= opts.MaxBatchBytes
-		aged := opts.DeliveryTimeout > 0 && accepted.Sub(open.accepted) > opts.DeliveryTimeout/openShare
-		open.sealed = filled || aged || !open.suits(r.Timestamp)
+		age, filled = accepted.Sub(open.accepted), open.size+r.Size >= opts.MaxBatchBytes
+		open.sealed = filled || opts.DeliveryTimeout > 0 && age > opts.DeliveryTimeout/openShare || !open.suits(r.Timestamp)
 	}
-	if open == nil || open.sealed {
-		open = p.engine.pool.newBatch()
+	if opened = open == nil || open.sealed; opened {
+		open, age = p.engine.pool.newBatch(), 0
 		open.accepted = accepted
 		p.unsent = append(p.unsent, open)
 		p.watchDeadline(open)
@@ -117,14 +117,14 @@ func (p *Partition[M]) append(r *Record[M], accepted time.Time) (filled bool) {
 		p.expectedRecords = 0 // Batches that queue up in an outage get no room in advance.
 	}
 	open.add(r)
-	open.lateness += accepted.Sub(open.accepted)
+	open.lateness += age
 	if opts.MaxPartitionBytes > 0 {
 		p.cost += r.Cost
 	}
 	if open.count == opts.MaxRequestRecords {
 		open.sealed, filled = true, true
 	}
-	return filled
+	return opened, filled
 }
 
 // fail gives b up. It fails alone: the other batches keep their sequences.

@@ -128,11 +128,10 @@ func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Tim
 	case limit > 0 && p.cost > 0 && p.cost+r.Cost > limit:
 		e.report(Result[M]{Records: []Record[M]{*r}, Err: ErrBufferFull})
 	default:
-		batches, lingerDone := len(p.unsent), p.lingerDone
-		filled := p.append(r, accepted)
+		opened, filled := p.append(r, accepted)
 		p.countRecords(1)
 		p.linger(1, r.Size, filled)
-		if filled || len(p.unsent) != batches || !p.staysAsItIs(lingerDone) || p.splitter.needsCut() {
+		if opened || filled { // A record that joins an open batch changes nothing about what may be sent.
 			p.advance()
 		}
 	}

@@ -101,18 +101,6 @@ func (p *Partition[M]) advance() {
 	}
 }
 
-// staysAsItIs reports whether a record that has joined an open batch leaves advance nothing
-// to do. So it is for most: the batch is ready anyway, or waits for something else.
-func (p *Partition[M]) staysAsItIs(lingerWasDone bool) bool {
-	switch {
-	case p.queuedAs != demandNone, len(p.uploader.held) > 0:
-		return true
-	case !p.lingerDone:
-		return p.conn != nil
-	}
-	return lingerWasDone && len(p.unsent) == 1 && p.stream.InFlight() > 0 && p.nextBatchAt.Equal(never)
-}
-
 func (p *Partition[M]) advanceStream() {
 	switch p.stream.Advance() {
 	case ordering.NeedNothing:
@@ -202,6 +190,7 @@ func (p *Partition[M]) attempt(b *batch[M], header BatchHeader) RequestBatch[M] 
 		Partition: p.index,
 		Header:    header,
 		Records:   b.records,
+		Size:      b.size,
 		owner:     p,
 		batch:     b,
 	}

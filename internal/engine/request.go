@@ -39,6 +39,8 @@ type RequestBatch[M any] struct {
 	Header    BatchHeader
 	// Records may be read, also concurrently with the engine, until [Engine.OnEncoded].
 	Records []Record[M]
+	// Size is what the records and the header count for before compression.
+	Size int
 	// Stored is the batch's encoded size, which the caller sets before [Engine.OnEncoded].
 	Stored int
 
@@ -103,6 +105,9 @@ func (r *Request[M]) fill() {
 	for p := c.first; p != nil && !c.overfull && len(r.Batches) < maxBatches; p = next {
 		if next = p.next; !p.isDue(r.sentAt) {
 			continue
+		}
+		if p.splitter.needsCut() { // It has grown since the partition last advanced.
+			p.splitter.cut()
 		}
 		b := p.upcoming()
 		size, count := r.sample.Bytes+b.size, r.sample.Records+b.count

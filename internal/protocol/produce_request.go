@@ -1,7 +1,9 @@
 package protocol
 
 import (
+	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,9 +24,9 @@ type ProduceEncoder struct {
 	txnID   *string // nil without transactions
 	topics  map[string]*TopicSizes
 
-	// Scratch for one request.
-	included []*TopicSizes
-	batches  []encodedBatch
+	included []*TopicSizes // in the latest request
+	// lengthBytes is what the latest batch's length took, and so the next one's likely will.
+	lengthBytes int
 }
 
 // TopicSizes describes one topic's part of a request.
@@ -33,8 +35,7 @@ type TopicSizes struct {
 	Records int
 	Batches []BatchSize
 
-	index int // in the request
-	id    [16]byte
+	members []*Batch // until they are written
 }
 
 // BatchSize describes one encoded batch.
@@ -42,11 +43,6 @@ type BatchSize struct {
 	Bytes int
 	// RatioPercent is 100 * the records' size before compression / their size after.
 	RatioPercent int
-}
-
-type encodedBatch struct {
-	topic int // the index in the request
-	end   int // the offset in the buffer
 }
 
 // NewProduceEncoder returns an encoder for the producer that conf describes.
@@ -62,51 +58,76 @@ func NewProduceEncoder(conf *sarama.Config, codec *recordbatch.Codec, implicitTx
 	return e
 }
 
-// Encode returns a request whose record bytes lie in scratch, which must be
-// empty, and the sizes of its topics, which are valid until the next call.
-func (e *ProduceEncoder) Encode(batches []Batch, scratch *Buffer) (*kmsg.ProduceRequest, []*TopicSizes) {
-	request := &kmsg.ProduceRequest{
+// ProduceRequest is a request that serialises its records straight into the frame. Its
+// Topics stay empty, and it can be appended only once, ahead of the encoder's next one.
+type ProduceRequest struct {
+	kmsg.ProduceRequest
+	encoder *ProduceEncoder
+	batches []Batch
+}
+
+// Request returns the request for batches. Appending it sets their Stored.
+func (e *ProduceEncoder) Request(batches []Batch) *ProduceRequest {
+	r := &ProduceRequest{encoder: e, batches: batches, ProduceRequest: kmsg.ProduceRequest{
 		Version:       e.version,
 		TransactionID: e.txnID,
 		Acks:          int16(e.conf.Producer.RequiredAcks),
 		TimeoutMillis: int32(min(e.conf.Producer.Timeout.Milliseconds(), math.MaxInt32)),
+	}}
+	for i := range batches {
+		if batches[i].TopicID == [16]byte{} {
+			r.Version = min(r.Version, lastNamedProduce)
+		}
 	}
-	for _, topic := range e.included {
-		topic.Records, topic.Batches = 0, topic.Batches[:0]
-	}
-	e.included, e.batches = e.included[:0], e.batches[:0]
+	e.included = e.included[:0]
+	return r
+}
 
+// Sizes describes the topics of the latest request, once that has been appended.
+func (e *ProduceEncoder) Sizes() []*TopicSizes { return e.included }
+
+// AppendTo implements kmsg.Request.
+func (r *ProduceRequest) AppendTo(dst []byte) []byte {
+	e, be, format := r.encoder, binary.BigEndian, layout{flexible: r.IsFlexible()}
+	if size := e.groupByTopic(r.batches); e.codec == nil {
+		dst = slices.Grow(dst, size)
+	}
+	dst = format.appendString(dst, r.TransactionID)
+	dst = be.AppendUint32(be.AppendUint16(dst, uint16(r.Acks)), uint32(r.TimeoutMillis))
+	dst = format.appendLength(dst, len(e.included))
+	for _, topic := range e.included {
+		if r.Version > lastNamedProduce {
+			dst = append(dst, topic.members[0].TopicID[:]...)
+		} else {
+			dst = format.appendString(dst, &topic.Topic)
+		}
+		dst = format.appendLength(dst, len(topic.members))
+		for _, b := range topic.members {
+			dst = format.appendNoTags(e.appendBatch(be.AppendUint32(dst, uint32(b.Partition)), format, topic, b))
+		}
+		dst = format.appendNoTags(dst)
+		clear(topic.members)
+		topic.members = topic.members[:0]
+	}
+	return format.appendNoTags(dst)
+}
+
+// groupByTopic fills e.included, and returns the batches' size.
+func (e *ProduceEncoder) groupByTopic(batches []Batch) (size int) {
+	var topic *TopicSizes
 	for i := range batches {
 		b := &batches[i]
-		if b.TopicID == [16]byte{} {
-			request.Version = min(request.Version, lastNamedProduce)
+		if topic == nil || topic.Topic != b.Topic {
+			topic = e.topic(b.Topic)
 		}
-		topic := e.topic(b.Topic)
-		if len(topic.Batches) == 0 {
-			topic.index, topic.id = len(e.included), b.TopicID
+		if len(topic.members) == 0 {
+			topic.Records, topic.Batches = 0, topic.Batches[:0]
 			e.included = append(e.included, topic)
 		}
-		topic.Records += len(b.Records)
-		topic.Batches = append(topic.Batches, e.appendBatch(scratch, b))
-		e.batches = append(e.batches, encodedBatch{topic.index, len(scratch.Bytes)})
+		topic.members = append(topic.members, b)
+		size += b.Size
 	}
-
-	request.Topics = make([]kmsg.ProduceRequestTopic, len(e.included))
-	partitions := make([]kmsg.ProduceRequestTopicPartition, len(batches))
-	for i, topic := range e.included {
-		count := len(topic.Batches)
-		request.Topics[i] = kmsg.ProduceRequestTopic{Topic: topic.Topic, TopicID: topic.id, Partitions: partitions[:0:count]}
-		partitions = partitions[count:]
-	}
-	// The buffer is sliced only now, since growing it moves its bytes.
-	start := 0
-	for i, batch := range e.batches {
-		topic := &request.Topics[batch.topic]
-		topic.Partitions = append(topic.Partitions,
-			kmsg.ProduceRequestTopicPartition{Partition: batches[i].Partition, Records: scratch.Bytes[start:batch.end]})
-		start = batch.end
-	}
-	return request, e.included
+	return size
 }
 
 func (e *ProduceEncoder) topic(name string) *TopicSizes {
@@ -118,18 +139,59 @@ func (e *ProduceEncoder) topic(name string) *TopicSizes {
 	return topic
 }
 
-func (e *ProduceEncoder) appendBatch(scratch *Buffer, b *Batch) BatchSize {
-	start := len(scratch.Bytes)
-	w := recordbatch.Begin(scratch.Bytes)
+// appendBatch writes b behind its length. That is known only afterwards, and if it
+// needs another number of bytes than were left for it, the batch is moved.
+func (e *ProduceEncoder) appendBatch(dst []byte, format layout, topic *TopicSizes, b *Batch) []byte {
+	var room [binary.MaxVarintLen32]byte
+	lengthAt, start := len(dst), len(dst)+e.lengthBytes
+	w := recordbatch.Begin(append(dst, room[:e.lengthBytes]...))
 	for i := range b.Records {
 		r := &b.Records[i]
 		key, value := r.Message.Fields()
 		w.Add(r.Timestamp, key, value, r.Message.Source.Headers)
 	}
 	ratio := w.Compress(e.codec)
-	scratch.Bytes = w.End(recordbatch.Producer{
+	dst = w.End(recordbatch.Producer{
 		ID: b.Header.ID, Epoch: b.Header.Epoch, Sequence: b.Header.Sequence, Transactional: e.txnID != nil,
 	})
-	b.Stored = len(scratch.Bytes) - start
-	return BatchSize{Bytes: b.Stored, RatioPercent: ratio}
+	b.Stored = len(dst) - start
+	topic.Records += len(b.Records)
+	topic.Batches = append(topic.Batches, BatchSize{Bytes: b.Stored, RatioPercent: ratio})
+
+	length := format.appendLength(room[:0], b.Stored)
+	if len(length) != e.lengthBytes {
+		e.lengthBytes = len(length)
+		return slices.Replace(dst, lengthAt, start, length...)
+	}
+	copy(dst[lengthAt:], length)
+	return dst
+}
+
+// layout is how a version writes lengths. A flexible one has varints, and tagged fields (KIP-482).
+type layout struct{ flexible bool }
+
+// appendLength appends that of an array, or of bytes.
+func (l layout) appendLength(dst []byte, n int) []byte {
+	if l.flexible {
+		return binary.AppendUvarint(dst, uint64(n+1))
+	}
+	return binary.BigEndian.AppendUint32(dst, uint32(n))
+}
+
+func (l layout) appendString(dst []byte, s *string) []byte {
+	text, n := "", -1
+	if s != nil {
+		text, n = *s, len(*s)
+	}
+	if l.flexible {
+		return append(l.appendLength(dst, n), text...)
+	}
+	return append(binary.BigEndian.AppendUint16(dst, uint16(n)), text...)
+}
+
+func (l layout) appendNoTags(dst []byte) []byte {
+	if l.flexible {
+		return append(dst, 0)
+	}
+	return dst
 }

@@ -30,15 +30,49 @@ func batchOf(topic string, partition int32, records int) Batch {
 	return b
 }
 
+// throughKmsg returns what kmsg reads from our request, for which it must write the same bytes.
+func throughKmsg(t *testing.T, encoder *ProduceEncoder, version int16, batches ...Batch) *kmsg.ProduceRequest {
+	t.Helper()
+	ours, read := encoder.Request(batches), &kmsg.ProduceRequest{Version: version}
+	ours.SetVersion(version)
+	body := ours.AppendTo(nil)
+	require.NoError(t, read.ReadFrom(body))
+	require.Equal(t, read.AppendTo(nil), body)
+	return read
+}
+
+func TestABatchsLengthMayTakeMoreOrFewerBytesThanTheLastOnes(t *testing.T) {
+	var batches []Batch
+	sizes := []int{0, 1000, 1000, 3 << 20, 0, 20_000, 0}
+	for i, size := range sizes {
+		batches = append(batches, batchOf("a", int32(i), 1))
+		batches[i].Records[0].Message.Source.Value = make(sarama.ByteEncoder, size)
+	}
+	request := throughKmsg(t, NewProduceEncoder(sarama.NewConfig(), nil, false), lastNamedProduce, batches...)
+	require.Nil(t, request.TransactionID)
+	for i, size := range sizes {
+		var batch kmsg.RecordBatch
+		var record kmsg.Record
+		require.NoError(t, batch.ReadFrom(request.Topics[0].Partitions[i].Records))
+		require.NoError(t, record.ReadFrom(batch.Records))
+		require.Len(t, record.Value, size)
+	}
+}
+
 func TestARequestGroupsBatchesByTopicAndReportsTheirSizes(t *testing.T) {
-	encoder := NewProduceEncoder(sarama.NewConfig(), nil, false)
-	for range 2 { // Nothing of one request may show in the next.
-		request, sizes := encoder.Encode([]Batch{batchOf("a", 0, 1), batchOf("b", 1, 2), batchOf("a", 2, 3)}, new(Buffer))
+	conf := sarama.NewConfig()
+	conf.Producer.Transaction.ID = "t"
+	encoder := NewProduceEncoder(conf, nil, false)
+	for version := int16(firstBatchProduce); version <= lastNamedProduce+1; version++ { // Nothing of one request may show in the next.
+		request, sizes := throughKmsg(t, encoder, version, batchOf("a", 0, 1), batchOf("b", 1, 2), batchOf("a", 2, 3)), encoder.Sizes()
+		require.Equal(t, "t", *request.TransactionID)
+		require.EqualValues(t, conf.Producer.RequiredAcks, request.Acks)
+		require.EqualValues(t, conf.Producer.Timeout.Milliseconds(), request.TimeoutMillis)
 		require.Len(t, request.Topics, 2)
 		require.Len(t, sizes, 2)
 		var order []int32
 		for i, topic := range request.Topics {
-			require.Equal(t, topic.Topic, sizes[i].Topic)
+			require.True(t, topic.Topic == sizes[i].Topic || topic.TopicID[0] == sizes[i].Topic[0])
 			require.Len(t, sizes[i].Batches, len(topic.Partitions))
 			for j, p := range topic.Partitions {
 				var batch kmsg.RecordBatch
@@ -70,7 +104,7 @@ func TestTheProduceVersionFollowsWhatTheRequestNeeds(t *testing.T) {
 		if c.noTopicID {
 			batch.TopicID = [16]byte{}
 		}
-		request, _ := NewProduceEncoder(conf, nil, c.implicit).Encode([]Batch{batch}, new(Buffer))
+		request := NewProduceEncoder(conf, nil, c.implicit).Request([]Batch{batch})
 		require.Equal(t, c.want, request.Version, name)
 		require.Equal(t, c.txnID != "", request.TransactionID != nil, name)
 	}
