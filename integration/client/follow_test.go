@@ -118,6 +118,27 @@ func TestAMoveWithRecordsInFlightFailsNoneAndReportsEachWhereItIs(t *testing.T) 
 	}
 }
 
+func TestARecordThatTheFirstClusterNeverAnsweredGoesToTheNext(t *testing.T) {
+	t.Parallel()
+	onBoth(t, "lost", func(f *fixture) {
+		standby := f.newCluster("standby", 1)
+		f.start()
+		require.NoError(f, f.send(1))
+		arrived := make(chan struct{})
+		f.home.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+			close(arrived)
+			return nil, nil, true
+		})
+		result := make(chan error, 1)
+		go func() { result <- f.send(1) }()
+		<-arrived
+		require.NoError(f, f.client.RefreshBrokers(standby.ListenAddrs()))
+		f.link.Cut(f.home.ListenAddrs()...)
+		require.NoError(f, <-result)
+		require.Equal(f, []int{1, 1}, []int{f.home.stored(), standby.stored()})
+	})
+}
+
 func TestRecordsFailWhileTheClientsNewClusterIsAway(t *testing.T) {
 	t.Parallel()
 	onBoth(t, "refused", func(f *fixture) {

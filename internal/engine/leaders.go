@@ -157,7 +157,7 @@ func (e *Engine[M]) ClusterReplaced(now time.Time) {
 	for _, p := range e.partitions {
 		p.route.forgetLog()
 		p.route.Leader = noLeader
-		p.stream.Fence()
+		p.stream.OnNewCluster()
 	}
 	if e.opts.Sequencing != SequenceNever {
 		e.dropProducerID()

@@ -75,7 +75,8 @@ func (l *link) checkBatch(p wireBatch) (size int) {
 		l.violatef("%v may be written, and has a new sequence under Idempotent", p)
 	case sequenced && (first.attempts == 0 || p.batch.Sequence != first.header.Sequence) && !s.topic.readable && p.follows() >= 5:
 		l.violatef("%v is the sixth batch although the log is not known to be readable", p)
-	case first.holdsSequence && sequenced && !p.resend && first.header.ProducerID == s.history.abandonedUnder && s.history.abandoned > s.history.confirmed:
+	case first.holdsSequence && sequenced && !p.resend && first.header.ProducerID == s.history.abandonedUnder && s.history.abandoned > s.history.confirmed &&
+		first.header.ID >= l.control.validProducer:
 		l.violatef("%v has a new sequence although a maybe-written batch was given up", p)
 	case sequenced && sequencing == engine.SequenceNever, !sequenced && sequencing == engine.SequenceAlways:
 		l.violatef("%v is against the setting for sequencing", p)

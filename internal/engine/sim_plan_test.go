@@ -76,6 +76,7 @@ type theme struct {
 	personality  personality
 	transactions bool // in every run
 	renumbers    bool // the log is not read and nothing is idempotent, so that maybe-written batches can get new sequences
+	losesRead    bool
 	wraps        bool // the sequences, early in the run
 }
 
@@ -108,6 +109,7 @@ var themes = []theme{
 	{faults: []fault{longPauses, refusals}},
 	{faults: []fault{recreation, refusals}},
 	{faults: []fault{tooFewReplicas}},
+	{faults: []fault{lostResponses, restarts}, losesRead: true, version: 44},
 	{faults: []fault{slowReplicas, crashes, elections}, renumbers: true},
 	{faults: []fault{lostResponses, fatalErrors, badRecords, refusals}, renumbers: true},
 	{faults: []fault{lostResponses}, personality: advancesBeforeValidating, renumbers: true, wraps: true},
@@ -222,6 +224,9 @@ func newPlan(d dice) plan {
 	p.chooseFaults(d, theme)
 	p.chooseOptions(d)
 	p.choosePermission(d)
+	if theme.losesRead {
+		p.permission, p.options.NoReadBack = losesRead, nil
+	}
 	if theme.renumbers {
 		p.permission, p.options.NoReadBack = readsNever, errDisabled
 		p.wantNoIdempotence()

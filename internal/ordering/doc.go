@@ -53,7 +53,8 @@
 //
 //   - A maybe-written batch was given up, and nothing later has succeeded. It may be the
 //     producer's latest, or may yet arrive and fill the gap.
-//   - The broker refused the producer ID or epoch, and so compared no sequences.
+//   - The broker refused the producer ID or epoch, and so compared no sequences. A move to
+//     another cluster is no such hole, since its log cannot have the batch.
 //   - The broker says DUPLICATE_SEQUENCE_NUMBER, and so recognises no resend.
 //   - A read has seen one of the batches, so the pass has left some out.
 //   - The leader that refused the pass is older than one that we have heard of.

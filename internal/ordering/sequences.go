@@ -37,6 +37,7 @@ type sequenceState struct {
 	gaveUp    bool  // a batch has failed while it had its sequences
 	fenced    bool  // to be given up as soon as nothing is in flight
 
+	leftBehind   bool // they were sent to another cluster than the present one
 	startRefused bool // sequence 0 was refused, and nothing acknowledged since
 	gap          gap
 }

@@ -95,11 +95,12 @@ func (s *Stream[B]) EndRead() { s.unread = false }
 // failUnsettled fails the batches that may not get new sequences. In a transaction that is all of
 // them, since only the coordinator bumps the epoch.
 func (s *Stream[B]) failUnsettled(leaderDeposed bool) (results []Result[B]) {
-	doubtful := s.mode == Idempotent || s.sequences.fenced || s.sequences.abandoned > s.sequences.acked || s.saysDuplicate || leaderDeposed ||
+	fenced := s.sequences.fenced && !s.sequences.leftBehind // What went to another cluster is not in this log.
+	doubtful := s.mode == Idempotent || fenced || s.sequences.abandoned > s.sequences.acked || s.saysDuplicate || leaderDeposed ||
 		slices.ContainsFunc(s.unacked, func(b B) bool { return b.entry().seen })
 	for _, b := range slices.Clone(s.unacked) {
 		e := b.entry()
-		if e.maybeWritten && (doubtful || isLast(e.sequence)) || s.mode == Transactional {
+		if e.maybeWritten && (doubtful || s.isOvertaken(b) || isLast(e.sequence)) || s.mode == Transactional {
 			results = append(results, s.Abandon(b))
 		}
 	}

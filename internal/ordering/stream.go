@@ -341,6 +341,12 @@ func (s *Stream[B]) OnNewLog() {
 	s.latest, s.ackedOffset, s.state = Logged{}, 0, draining
 }
 
+// OnNewCluster says that another cluster has taken the place of the one that had the sequences.
+func (s *Stream[B]) OnNewCluster() {
+	s.sequences.leftBehind = s.sequences.active
+	s.Fence()
+}
+
 // Fence says that the producer ID or epoch in use is no longer valid.
 func (s *Stream[B]) Fence() {
 	if s.sequences.active {

@@ -117,7 +117,7 @@ var mutants = []mutant{
 		{response, rejects, rejects + "\nif p.stream.InFlight() == 0 { p.failAll(response.Err) }"}}},
 	{"step 9, shortcut: the epoch is bumped as soon as a batch fails", []edit{
 		{"engine/batch.go", "p.reportFailure(p.stream.Abandon(b), cause)", "if b.sent { p.stream.Fence() }\np.reportFailure(p.stream.Abandon(b), cause)"},
-		{settle, "s.sequences.fenced || ", ""}}},
+		{settle, "|| fenced ||", "|| fenced && false ||"}}},
 
 	{"step 10: the epoch is bumped once the oldest is out of order", []edit{
 		{stream, oldestRefused, oldestRefused + "\nfor _, b := range s.unacked { b.entry().pass = s.pass }"}}},
@@ -132,7 +132,7 @@ var mutants = []mutant{
 	{"step 10: a later acknowledgement does not lift that ban", []edit{
 		{settle, abandonedSince, "s.sequences.abandoned > 0"}}},
 	{"step 10: maybe-written batches of a fenced producer are resequenced", []edit{
-		{settle, "s.sequences.fenced || ", ""}}},
+		{settle, "|| fenced ||", "|| fenced && false ||"}}},
 	{"step 10: the epoch is bumped at once although a batch is maybe written", []edit{
 		{settle, " && !slices.ContainsFunc(s.unacked, isMaybeWritten)", ""}}},
 	{"step 10: resequencing keeps the epoch", []edit{
@@ -205,7 +205,7 @@ var mutants = []mutant{
 	{"the epoch overflows", []edit{
 		{"ordering/sequences.go", "id.Epoch == math.MaxInt16", "false"}}},
 	{"a replaced cluster is sent the old producer ID", []edit{
-		{leaders, "p.stream.Fence()", ""}}},
+		{leaders, "p.stream.OnNewCluster()", ""}}},
 	{"a response does not wake its connection", []edit{
 		{"engine/request.go", "if c.Wanted() {", "if false {"}}},
 
