@@ -16,6 +16,7 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/internal/audit"
+	"github.com/saramapipe/saramapipe/internal/faultnet"
 	"github.com/saramapipe/saramapipe/internal/kafkatest"
 )
 
@@ -128,20 +129,29 @@ func (g guarded) testExpiryAfterLostResponses(t *testing.T) {
 	})
 }
 
-// A load that never needed a deep window gains from READ as well.
+// A load that never needed a deep window gains from READ as well, even if the fault that
+// prompts its first read goes on to strike that.
 func (g guarded) testExpiryBeforeTheFirstRead(t *testing.T) {
-	eachSetup(t, func(t *testing.T, s setup) {
-		f := g.newFixture(t, mayRead, soleReplica).with(s)
-		f.start()
-		f.succeed(f.send(0, 1)...)
-		deliveries := f.storeUnanswered(1)
-		f.awaitForgotten()
-		require.Zero(t, f.requestCount(kmsg.Fetch))
-		f.link.Cut()
+	for name, readIsCut := range map[string]bool{"which is answered": false, "which is cut": true} {
+		parallelSetups(t, name, func(t *testing.T, s setup) {
+			f := g.newFixture(t, mayRead, soleReplica).with(s)
+			f.start()
+			f.succeed(f.send(0, 1)...)
+			deliveries := f.storeUnanswered(1)
+			f.awaitForgotten()
+			require.Zero(t, f.requestCount(kmsg.Fetch))
+			f.onOtherResponses(kmsg.Fetch, func(*faultnet.Answer) faultnet.Verdict {
+				if readIsCut && f.requestCount(kmsg.Fetch) == 1 {
+					return faultnet.Cut()
+				}
+				return faultnet.Pass()
+			})
+			f.link.Cut()
 
-		f.succeed(deliveries...)
-		assert.Zero(t, f.verify().Duplicated)
-	})
+			f.succeed(deliveries...)
+			assert.Zero(t, f.verify().Duplicated)
+		})
+	}
 }
 
 func (g guarded) testExpiryAndReadWithdrawn(t *testing.T) {
