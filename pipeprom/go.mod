@@ -5,13 +5,13 @@ go 1.26.0
 replace github.com/saramapipe/saramapipe => ..
 
 require (
+	github.com/IBM/sarama v1.62.0
 	github.com/prometheus/client_golang v1.25.0
 	github.com/saramapipe/saramapipe v0.0.0
 	github.com/stretchr/testify v1.12.1
 )
 
 require (
-	github.com/IBM/sarama v1.62.0 // indirect
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/davecgh/go-spew v1.1.1 // indirect

@@ -1,3 +1,4 @@
-// Package recipes runs the recipes of docs/migrating.md, for libraries that build
-// their own producer. It is a module of its own, which keeps those out of users' go.sum.
+// Package recipes runs saramapipe with other libraries: the recipes of docs/migrating.md, for
+// those that build their own producer, and the otelsarama wrappers. It is a module of its own,
+// which keeps them out of users' go.sum.
 package recipes

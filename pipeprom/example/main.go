@@ -1,4 +1,4 @@
-// Command prometheus produces the lines of its standard input, and serves the
+// Command example produces the lines of its standard input, and serves the
 // producer's Stats to Prometheus meanwhile.
 //
 //	tail -f app.log | go run . -brokers localhost:9092 -topic logs

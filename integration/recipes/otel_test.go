@@ -1,4 +1,4 @@
-package otel_test
+package recipes_test
 
 import (
 	"fmt"
@@ -17,10 +17,7 @@ import (
 	"github.com/saramapipe/saramapipe/mocks"
 )
 
-const (
-	topic = "orders"
-	count = 50
-)
+const count = 50
 
 // traced is one run of a program behind a wrapper.
 type traced struct {
