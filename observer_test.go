@@ -114,7 +114,7 @@ func TestRetriesShowTheirPartitionAndCause(t *testing.T) {
 		}}, stats.Troubled)
 		encoded, err := json.Marshal(stats)
 		require.NoError(f, err)
-		require.NoError(f, json.Unmarshal(encoded, new(saramapipe.Stats)))
+		assert.Contains(f, string(encoded), `"Limit":"retry"`)
 
 		require.NoError(f, <-result)
 		assert.Empty(f, p.Stats().Troubled)
