@@ -128,15 +128,25 @@ type streamed struct {
 	requests, batches, bytes int
 }
 
+// jsonValues are made once, since that costs more than sending them. No batch holds one twice.
+var jsonValues = sync.OnceValue(func() []sarama.ByteEncoder {
+	events, values := load.NewEvents(), make([]sarama.ByteEncoder, 5000)
+	for i := range values {
+		values[i] = events.Next().Value
+	}
+	return values
+})
+
 // stream sends JSON without keys, and waits for every result.
 func (c *stickyCluster) stream(producer sarama.AsyncProducer, rate int, length time.Duration) (s streamed) {
 	var before []int
 	c.change(func() { before, c.requests, c.batches, c.bytes = slices.Clone(c.records), 0, 0, 0 })
 	schedule := load.Schedule{Start: time.Now(), Rate: rate}
 	meter, count := load.NewMeter(load.Stream{Rate: rate, Duration: length}, schedule.Start), schedule.RecordsIn(length)
+	values := jsonValues()
 	go func() {
-		for _, due := range schedule.Pace(c.Context(), count) {
-			producer.Input() <- &sarama.ProducerMessage{Topic: topic, Value: sarama.ByteEncoder(c.events.Next().Value), Metadata: due}
+		for i, due := range schedule.Pace(c.Context(), count) {
+			producer.Input() <- &sarama.ProducerMessage{Topic: topic, Value: values[i%len(values)], Metadata: due}
 		}
 	}()
 	for range count {

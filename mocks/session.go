@@ -5,11 +5,13 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/serverwire"
+	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
 // session is one connection to a Broker.
@@ -19,13 +21,22 @@ type session struct {
 	ctx    context.Context
 	hangUp context.CancelFunc
 
-	writing  sync.Mutex
-	answers  sync.WaitGroup
-	lastSent chan struct{} // closed when the latest ordered answer is out
+	writing sync.Mutex
+	answers sync.WaitGroup
+
+	mu     sync.Mutex // guards queue
+	queue  []answer
+	queued syncx.Signal
+}
+
+type answer struct {
+	frame []byte
+	reply Reply
+	due   time.Time
 }
 
 func newSession(b *Broker, conn net.Conn) *session {
-	s := &session{broker: b, conn: conn}
+	s := &session{broker: b, conn: conn, queued: syncx.NewSignal()}
 	s.ctx, s.hangUp = context.WithCancel(b.ctx)
 	context.AfterFunc(s.ctx, func() { _ = conn.Close() })
 	return s
@@ -34,6 +45,7 @@ func newSession(b *Broker, conn net.Conn) *session {
 func (s *session) run() {
 	defer s.answers.Wait()
 	defer s.hangUp()
+	s.answers.Go(s.answerInOrder)
 	for {
 		header, request, err := readRequest(s.conn)
 		if err != nil {
@@ -53,23 +65,38 @@ func (s *session) run() {
 			throttled.SetThrottle(int32(reply.Throttle.Milliseconds()))
 		}
 		response.SetVersion(request.GetVersion())
-		s.schedule(header.EncodeResponse(nil, response), reply)
+		s.schedule(answer{header.EncodeResponse(nil, response), reply, time.Now().Add(reply.Delay)})
 	}
 }
 
-func (s *session) schedule(frame []byte, reply Reply) {
-	earlier, sent := s.lastSent, make(chan struct{})
-	if !reply.Reorder {
-		s.lastSent = sent
-	}
-	due, stopWaiting := context.WithTimeout(s.ctx, reply.Delay)
-	s.answers.Go(func() {
-		defer close(sent)
-		defer stopWaiting()
-		if s.await(due.Done()) && s.await(reply.Until) && s.await(earlier) {
-			s.send(frame, reply)
+func (s *session) schedule(a answer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queue = append(s.queue, a)
+	s.queued.Notify()
+}
+
+// answerInOrder is one goroutine for all answers, since the race detector makes each new one dear.
+func (s *session) answerInOrder() {
+	for s.await(s.queued) {
+		s.mu.Lock()
+		queue := s.queue
+		s.queue = nil
+		s.mu.Unlock()
+		for _, a := range queue {
+			if a.reply.Reorder {
+				s.answers.Go(func() { s.sendWhenDue(a) })
+			} else {
+				s.sendWhenDue(a)
+			}
 		}
-	})
+	}
+}
+
+func (s *session) sendWhenDue(a answer) {
+	if syncx.Sleep(s.ctx, time.Until(a.due)) && s.await(a.reply.Until) {
+		s.send(a.frame, a.reply)
+	}
 }
 
 // await reports whether the session outlasts the wait for event, which may be nil.
