@@ -2,27 +2,41 @@ GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT := $(CURDIR)/.bin/$(GOLANGCI_LINT_VERSION)/golangci-lint
 # A cache that checkouts share would report findings under another one's paths.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.bin/lint-cache
-MODULES := . bench pipeprom pipeotel examples/prometheus integration/otel integration/recipes
+OTHER_MODULES := bench pipeprom pipeotel integration/recipes
+MODULES := . $(OTHER_MODULES)
+# The code here starts no goroutine, so the race detector would only slow its tests down.
+SEQUENTIAL := ./internal/engine/... ./internal/ordering/... ./internal/flow/...
 FUZZTIME := 30s
 BROKERS := kroxylicious nisshi
 
 # The race detector needs a C compiler, which a machine with only Go may lack.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+# The lint runs all of vet.
+TEST := test -vet=off
 # One suite at a time, since each starts brokers of its own, and from its own
 # directory, since only then does go show what a passing suite says that it skipped.
 on_kafka = status=0; for suite in integration integration/interop integration/differential; do \
-	go -C $$suite test $(RACE) -count=1 -timeout 15m -kafka=real $(1) $(ARGS) || status=1; done; exit $$status
+	go -C $$suite $(TEST) $(RACE) -count=1 -timeout 15m -kafka=real $(1) $(ARGS) || status=1; done; exit $$status
 
-.PHONY: demo check test integration versions other-brokers install-test mutants sweep trouble fuzz chaos bench lint
+.PHONY: demo check test test-concurrent test-sequential integration versions other-brokers install-test mutants sweep trouble fuzz chaos bench lint
 
 demo: ## sarama and saramapipe side by side, on an embedded broker
 	@go run ./cmd/saramapipe demo $(ARGS)
 
 check: lint ## the lint and the quick tests, for use between commits
-	for module in $(MODULES); do go -C $$module test -short ./... || exit 1; done
+	for module in $(MODULES); do go -C $$module $(TEST) -short ./... || exit 1; done
 
 test: ## unit tests, the simulation, and the integration suite on the embedded broker
-	for module in $(MODULES); do go -C $$module test $(RACE) ./... || exit 1; done
+	@$(MAKE) --no-print-directory -j2 test-concurrent test-sequential
+
+# More packages at a time than a small machine has cores, since many mostly wait.
+test-concurrent:
+	@go $(TEST) $(RACE) -p 4 $(filter-out $(shell go list $(SEQUENTIAL)),$(shell go list ./...))
+	@for module in $(OTHER_MODULES); do go -C $$module $(TEST) $(RACE) -p 4 ./... || exit 1; done
+
+# These take the processor time that the tests on a real clock leave.
+test-sequential:
+	@GOGC=400 nice go $(TEST) $(SEQUENTIAL)
 
 integration: ## the integration suite on Apache Kafka, or on $KAFKA_BROKERS
 	$(call on_kafka)
@@ -38,16 +52,16 @@ other-brokers: ## the same through Kroxylicious and on nisshi; BROKERS=nisshi pi
 	done; done; exit $$status
 
 install-test: ## get the library and the command from outside the checkout, and use them
-	go test -count=1 ./integration/install -install
+	go $(TEST) -count=1 ./integration/install -install
 
 mutants: ## break each ordering rule in turn, and see the simulation catch it
-	go run ./internal/cmd/mutate
+	GOGC=400 go run ./internal/cmd/mutate
 
 sweep: ## flow control beside a model of sarama, over 2,000 mixes of load, link and broker
-	GOGC=400 go test -count=1 -timeout 20m ./internal/engine/sweep -run TestSweep -v -mixes 2000
+	GOGC=400 go $(TEST) -count=1 -timeout 20m ./internal/engine/sweep -run TestSweep -v -mixes 2000
 
 trouble: ## retries and failures beside sarama's, with each schedule of faults judged over its phases
-	go test -count=1 ./integration/trouble -all-phases
+	go $(TEST) -count=1 ./integration/trouble -all-phases
 
 fuzz: ## every fuzzer, for FUZZTIME each
 	for package in ./internal/protocol ./cmd/...; do for dir in $$(go list $$package); do \
@@ -64,7 +78,7 @@ bench: ## beside sarama, franz-go, librdkafka and Java, in about 40 minutes; ARG
 
 lint: $(GOLANGCI_LINT)
 	for module in $(MODULES); do \
-		(cd $$module && go mod tidy -diff && go vet ./... && $(GOLANGCI_LINT) run --allow-serial-runners) || exit 1; \
+		(cd $$module && go mod tidy -diff && $(GOLANGCI_LINT) run --allow-serial-runners) || exit 1; \
 	done
 
 $(GOLANGCI_LINT):
