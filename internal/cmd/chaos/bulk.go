@@ -6,6 +6,7 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/internal/faultnet"
+	"github.com/saramapipe/saramapipe/internal/flow"
 )
 
 // A bulk producer offers one partition more than twice what its TCP window carries, so
@@ -13,13 +14,16 @@ import (
 const (
 	bulkWindow     = 24 << 10 // 350 KB/s
 	bulkBatchBytes = 6 * bulkWindow
+	// bulkRecordBytes makes every request large. The producer would take a small one's time for
+	// the link's round trip, and on a cold broker see no need for uploads.
+	bulkRecordBytes = flow.LargeBatchBytes + 1000
 	// bulkTimeout lets spares be tried: their batches have to fit into half of it.
 	bulkTimeout = 8 * time.Second
 )
 
 // Its link passes bytes on as they come, so it is the broker that holds an unfinished request.
 var bulk = job{
-	name: "bulk", partitions: 1, pace: pace{burstRate: 50, burstSize: 4, recordSize: 4000},
+	name: "bulk", partitions: 1, pace: pace{burstRate: 48, burstSize: 1, recordSize: bulkRecordBytes},
 	newLink: func() *faultnet.Link {
 		return faultnet.NewStreaming(faultnet.Conditions{RoundTrip: roundTrip, Window: bulkWindow})
 	},

@@ -98,7 +98,7 @@ func TestEachClientKeepsItsBooks(t *testing.T) {
 			link := faultnet.New(0)
 			defer link.Close()
 			books := newBooks()
-			producer, err := newClient(access{cluster.Addrs(), link, user}, books)
+			producer, err := newClient(access{cluster.Addrs(), link, principal{user: user, reads: true}}, books)
 			require.NoError(t, err)
 			defer producer.abort()
 

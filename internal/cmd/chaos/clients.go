@@ -38,7 +38,7 @@ type client interface {
 type access struct {
 	brokers []string
 	link    *faultnet.Link
-	user    string
+	principal
 }
 
 var clients = map[string]func(a access, books *books) (client, error){
@@ -60,6 +60,9 @@ func saramaConfig(a access) *sarama.Config {
 	return cfg
 }
 
+// deepWindow is well past the five batches that a broker recognises, and leaves two cores some room.
+const deepWindow = 12
+
 // pipeClient leaves Producer.Idempotent off, since saramapipe promises order
 // and no duplicates without it.
 type pipeClient struct {
@@ -68,7 +71,11 @@ type pipeClient struct {
 }
 
 func newPipeClient(a access, books *books) (client, error) {
-	producer, err := saramapipe.Config{}.NewProducer(a.brokers, saramaConfig(a))
+	var pipe saramapipe.Config
+	if a.reads { // The price of a request would keep the window at about five, where reading matters least.
+		pipe.Prefer, pipe.MaxInFlight = saramapipe.LowLatency, deepWindow
+	}
+	producer, err := pipe.NewProducer(a.brokers, saramaConfig(a))
 	return pipeClient{producer, books}, err
 }
 

@@ -75,13 +75,20 @@ func run(ctx context.Context, s settings) (_ result, err error) {
 func feedUnderFaults(ctx context.Context, sabotage saboteur, seed uint64, progress *progress) error {
 	calm := make(chan struct{})
 	var feeding sync.WaitGroup
-	for _, w := range sabotage.workloads {
-		feeding.Go(func() {
-			defer progress.finish()
-			w.err = w.feed(ctx, progress.sent, calm)
-		})
+	feed := func(uploads bool) {
+		for _, w := range sabotage.workloads {
+			if w.uploads == uploads {
+				feeding.Go(func() {
+					defer progress.finish()
+					w.err = w.feed(ctx, progress.sent, calm)
+				})
+			}
+		}
 	}
+	// Backlogs go first, so that they measure their link while the brokers are idle.
+	feed(true)
 	awaitUploads(progress.enough, sabotage.workloads)
+	feed(false)
 	err := sabotage.run(ctx, seed, progress)
 	close(calm)
 	feeding.Wait()

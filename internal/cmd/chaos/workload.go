@@ -66,7 +66,7 @@ func startWorkload(ctx context.Context, cluster *kafkatest.Cluster, j job, topic
 	}
 	w := &workload{job: j, principal: p, topic: topic, link: j.newLink(), books: newBooks()}
 	var err error
-	if w.producer, err = j.newClient(access{cluster.LoginAddrs(), w.link, p.user}, w.books); err != nil {
+	if w.producer, err = j.newClient(access{cluster.LoginAddrs(), w.link, p}, w.books); err != nil {
 		w.link.Close()
 		return nil, fmt.Errorf("create the %s producer of %s: %w", j.name, p.user, err)
 	}
