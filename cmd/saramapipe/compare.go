@@ -62,6 +62,9 @@ func (c *comparison) run(ctx context.Context, stdout, stderr io.Writer) error {
 	if r.Leaders, r.Versions.Kafka, err = c.survey(ctx); err != nil {
 		return err
 	}
+	for _, line := range c.settings.UnusedLines() {
+		_, _ = fmt.Fprintln(stderr, line)
+	}
 	var page *os.File
 	if c.htmlPath != "" { // a bad path should not cost a whole run
 		if page, err = os.Create(c.htmlPath); err != nil {

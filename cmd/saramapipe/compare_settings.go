@@ -84,6 +84,7 @@ func newComparison(args []string, stdout, stderr io.Writer) (*comparison, error)
 	c.stream.Size = c.sample.Size
 	s := &c.settings
 	s.Records, s.SampleRecords, s.Security = c.sample.Description, c.sample.Len(), c.security.String()
+	s.Unused = p.Unused()
 	s.WarmUpSeconds, s.DurationSeconds = c.stream.WarmUp.Seconds(), c.stream.Duration.Seconds()
 	_, err = c.saramaConfig()
 	return c, err
@@ -118,12 +119,12 @@ func (c *comparison) takeProducerProperties(p properties.Properties) (err error)
 	if err := cmp.Or(acksErr, codecErr, idempotentErr); err != nil {
 		return err
 	}
-	linger, err := strconv.ParseUint(cmp.Or(p.Take("linger.ms"), "0"), 10, 16)
-	if err != nil {
-		return errors.New("linger.ms must be a whole number from 0 to 65535")
+	linger, err := strconv.ParseFloat(cmp.Or(p.Take("linger.ms"), "0"), 64)
+	if err != nil || !(linger >= 0 && linger <= math.MaxUint16) {
+		return errors.New("linger.ms must be a number from 0 to 65535")
 	}
 	s := &c.settings
-	s.Acks, s.Compression, s.Idempotent, s.LingerMS = strings.Replace(acks, "-1", "all", 1), codec, idempotent == "true", int(linger)
+	s.Acks, s.Compression, s.Idempotent, s.LingerMS = strings.Replace(acks, "-1", "all", 1), codec, idempotent == "true", linger
 	return nil
 }
 
@@ -150,7 +151,7 @@ func (c *comparison) saramaConfig() (*sarama.Config, error) {
 	cfg.ClientID = c.clientID
 	cfg.Metadata.AllowAutoTopicCreation, cfg.Metadata.Full = false, false
 	cfg.Producer.Return.Successes = true
-	cfg.Producer.Flush.Frequency = time.Duration(c.settings.LingerMS) * time.Millisecond
+	cfg.Producer.Flush.Frequency = time.Duration(c.settings.LingerMS * float64(time.Millisecond))
 	if c.settings.Acks == "all" {
 		cfg.Producer.RequiredAcks = sarama.WaitForAll
 	}

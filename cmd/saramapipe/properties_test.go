@@ -1,12 +1,17 @@
 package main
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
@@ -58,11 +63,68 @@ func TestBadPropertiesNameTheCauseAndNoPassword(t *testing.T) {
 		"bootstrap.servers=a:1\\\nsasl.password=s3cret": "must be host:port",
 		"acks=1\\\nsasl.password=s3cret":                "acks must be one of",
 		`acks="1"`:                                      "without quotes",
-		`sasl.password=\us3cret`:                        "not a properties file",
+		`ssl.key.password=\us3cret`:                     "not a properties file",
 		"sasl.kerberos.kinit.cmd=s3cret":                "sasl.kerberos.kinit.cmd: not honoured",
 	} {
 		_, err := newComparison([]string{"--topic=t", "--config", saved(t, savedForms(t)["plain"]+line)}, io.Discard, io.Discard)
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "s3cret")
 	}
+}
+
+func configured(t *testing.T, text string, args ...string) (*comparison, error) {
+	t.Helper()
+	return newComparison(append(args, "--topic=t", "--duration=1s", "--config", saved(t, text)), io.Discard, io.Discard)
+}
+
+func TestLibrdkafkasNamesAreRead(t *testing.T) {
+	const text = "metadata.broker.list=127.0.0.1:1\ncompression.codec = snappy\nqueue.buffering.max.ms=0.5\ntopic.request.required.acks=1\n"
+	c, err := configured(t, text)
+	require.NoError(t, err)
+	cfg, err := c.saramaConfig()
+	require.NoError(t, err)
+	assert.Equal(t, []string{"127.0.0.1:1"}, c.brokers)
+	assert.Equal(t, sarama.CompressionSnappy, cfg.Producer.Compression)
+	assert.Equal(t, 500*time.Microsecond, cfg.Producer.Flush.Frequency)
+	assert.Equal(t, sarama.WaitForLocal, cfg.Producer.RequiredAcks)
+
+	c, err = configured(t, text, "--compression=lz4")
+	require.NoError(t, err)
+	assert.Equal(t, "lz4", c.settings.Compression)
+
+	_, err = configured(t, text+"compression.type=zstd")
+	assert.ErrorContains(t, err, "compression.codec and compression.type are one setting")
+}
+
+func TestSettingsWithoutEffectAreNamed(t *testing.T) {
+	_, broker := startBroker(t)
+	file := saved(t, "batch.size=1\nacks=all\nretries=3\nproducer.linger.ms=5\nconsumer.sasl.password=s3cret\ns3cret and more")
+	code, stdout, stderr := compare(t.Context(), broker, "--prefer=Balanced", "--sticky=false", "--config", file)
+	require.Zero(t, code, stderr)
+	const want = "Not used from --config: batch.size, consumer.sasl.password, producer.linger.ms, retries, 1 more with no setting's name.\n"
+	assert.Contains(t, stderr, want, "before the runs")
+	assert.Contains(t, stdout, want)
+	assert.NotContains(t, stdout+stderr, "s3cret")
+}
+
+func TestAPasswordIsReadAsItsClientReadsIt(t *testing.T) {
+	t.Setenv(security.PasswordVariable, "")
+	for line, want := range map[string]string{
+		`sasl.password=se\cret\t\u\`:                              `se\cret\t\u\`,
+		`sasl.jaas.config=M required password="\uD83D\uDE00";`:    "😀",
+		`sasl.jaas.config=M required password="\\\\uD83D\u00e9";`: `\uD83Dé`,
+	} {
+		c, err := configured(t, line+"\r\nbootstrap.servers=127.0.0.1:1\nsecurity.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.username=a")
+		require.NoError(t, err, line)
+		cfg, err := c.saramaConfig()
+		require.NoError(t, err)
+		assert.Equal(t, want, cfg.Net.SASL.Password)
+	}
+}
+
+func TestACertificateForAnotherNameIsNotBlamedOnTheAuthority(t *testing.T) {
+	onlyCN := &x509.Certificate{Subject: pkix.Name{CommonName: "broker"}}
+	err := new(comparison).explain(&tls.CertificateVerificationError{Err: onlyCN.VerifyHostname("broker")})
+	assert.ErrorContains(t, err, "subject alternative name")
+	assert.NotContains(t, err.Error(), "--tls-ca")
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -122,12 +123,16 @@ func receiveBuffer(ctx context.Context, admin *kadm.Client, broker int32) int {
 func (c *comparison) explain(err error) error {
 	brokers := strings.Join(c.brokers, ",")
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, misnamed := errors.AsType[x509.HostnameError](err)
 	network, isNetwork := errors.AsType[*net.OpError](err)
 	switch {
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
 		return failure{exitDenied, fmt.Errorf("%s refused %s", brokers, c.security.RefusedLogin())}
 	case errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):
 		return failure{exitDenied, fmt.Errorf("%s does not offer SASL %s", brokers, c.security.Mechanism())}
+	case misnamed:
+		return failure{exitDenied, fmt.Errorf("the certificate of %s lacks that host as a subject alternative name, and a CN does not count; "+
+			"reissue it, or set ssl.endpoint.identification.algorithm=none: %w", brokers, err)}
 	case untrusted:
 		return failure{exitDenied, fmt.Errorf("%s is not trusted (see --tls-ca): %w", brokers, err)}
 	case isNetwork && network.Op == "dial", errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):

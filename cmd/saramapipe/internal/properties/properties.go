@@ -2,10 +2,11 @@
 package properties
 
 import (
-	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -29,11 +30,29 @@ func Read(path string) (Properties, error) {
 	return parse(text)
 }
 
-func parse(text []byte) (Properties, error) {
+var (
+	// librdkafkaLine sets a key that Java lacks. In such a line a backslash is no escape.
+	librdkafkaLine = regexp.MustCompile(`(?im)^[ \t]*(sasl\.(username|password)|ssl\.(ca|certificate|key)\.location)[ \t]*=.*`)
+	// surrogatePair is how Java writes a letter above U+FFFF, which the loader would take for
+	// two. It also matches an escaped backslash, so as not to start in the middle of one.
+	surrogatePair = regexp.MustCompile(`\\\\|\\u(?i:d[89ab][[:xdigit:]]{2})\\u(?i:d[c-f][[:xdigit:]]{2})`)
+	settingName   = regexp.MustCompile(`^[a-z]+$|^[a-z][\w-]*(\.[\w-]+)+$`)
+)
+
+func joinSurrogates(escape string) (letter string) {
+	if escape == `\\` || json.Unmarshal([]byte(`"`+escape+`"`), &letter) != nil {
+		return escape
+	}
+	return letter
+}
+
+func parse(data []byte) (Properties, error) {
 	// The loader continues a line only over a one-byte line ending.
-	text = append(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), '\n')
+	text := strings.ReplaceAll(string(data), "\r\n", "\n") + "\n"
+	text = librdkafkaLine.ReplaceAllStringFunc(text, strings.NewReplacer(`\`, `\\`).Replace)
+	text = surrogatePair.ReplaceAllStringFunc(text, joinSurrogates)
 	loader := javaproperties.Loader{Encoding: javaproperties.UTF8, DisableExpansion: true}
-	loaded, err := loader.LoadBytes(text)
+	loaded, err := loader.LoadBytes([]byte(text))
 	if err != nil {
 		return nil, errors.New(`not a properties file: look for a line without a key, or a \u that should be \\u`)
 	}
@@ -42,7 +61,45 @@ func parse(text []byte) (Properties, error) {
 		value, _ := loaded.Get(key)
 		parsed[strings.ToLower(strings.TrimSpace(key))] = strings.TrimSpace(value)
 	}
-	return parsed, nil
+	return parsed, parsed.resolveAliases()
+}
+
+// aliases are librdkafka's other names for the keys that the command reads. Its tools
+// put "topic." before a topic's setting.
+var aliases = map[string]string{
+	"metadata.broker.list":        "bootstrap.servers",
+	"queue.buffering.max.ms":      "linger.ms",
+	"sasl.mechanisms":             "sasl.mechanism",
+	"request.required.acks":       "acks",
+	"topic.request.required.acks": "acks",
+	"topic.acks":                  "acks",
+	"compression.codec":           "compression.type",
+	"topic.compression.codec":     "compression.type",
+	"topic.compression.type":      "compression.type",
+}
+
+func (p Properties) resolveAliases() error {
+	for _, alias := range slices.Sorted(maps.Keys(aliases)) {
+		switch key, value := aliases[alias], p.Take(alias); {
+		case value == "":
+		case p[key] == "":
+			p[key] = value
+		case !strings.EqualFold(p[key], value):
+			return fmt.Errorf("%s and %s are one setting, with different values; keep one", alias, key)
+		}
+	}
+	return nil
+}
+
+// Unused names the settings that have not been taken. A key that does not look like a
+// setting's name is only counted, since it may be a stray part of a secret.
+func (p Properties) Unused() []string {
+	keys := p.Keys("")
+	names := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !settingName.MatchString(key) })
+	if others := len(keys) - len(names); others > 0 {
+		names = append(names, fmt.Sprintf("%d more with no setting's name", others))
+	}
+	return names
 }
 
 // Take removes the keys, and returns the first value that is not empty.

@@ -51,10 +51,12 @@ type Settings struct {
 	DurationSeconds float64 `json:"duration_seconds"`
 	Acks            string  `json:"acks"`
 	Compression     string  `json:"compression"`
-	LingerMS        int     `json:"linger_ms"`
+	LingerMS        float64 `json:"linger_ms"`
 	Idempotent      bool    `json:"idempotent"`
 	Security        string  `json:"security"`
 	MaxStored       float64 `json:"max_stored"`
+	// Unused are the keys of the --config file that had no effect.
+	Unused []string `json:"unused_keys,omitempty"`
 	Tuning
 }
 

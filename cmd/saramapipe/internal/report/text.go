@@ -8,7 +8,7 @@ import (
 
 func (r Report) setting() []string {
 	s := r.Settings
-	producer := fmt.Sprintf("acks=%s, compression.type=%s, linger.ms=%d, enable.idempotence=%t, %s", s.Acks, s.Compression, s.LingerMS, s.Idempotent, s.Security)
+	producer := fmt.Sprintf("acks=%s, compression.type=%s, linger.ms=%g, enable.idempotence=%t, %s", s.Acks, s.Compression, s.LingerMS, s.Idempotent, s.Security)
 	lines := []string{
 		fmt.Sprintf("Topic %s, %d records/s of %d bytes: %s.", r.Topic, r.Rate, r.Size, s.Records),
 		strings.Join(append([]string{producer}, s.goFields()...), ", ") + ".",
@@ -16,7 +16,15 @@ func (r Report) setting() []string {
 	for _, l := range r.Leaders {
 		lines = append(lines, fmt.Sprintf("Broker %d: round trip %.1f ms, partitions led: %d.", l.ID, l.RoundTripMS, l.Partitions))
 	}
-	return lines
+	return append(lines, s.UnusedLines()...)
+}
+
+// UnusedLines names the settings that had no effect, if there are any.
+func (s Settings) UnusedLines() []string {
+	if len(s.Unused) == 0 {
+		return nil
+	}
+	return []string{"Not used from --config: " + strings.Join(s.Unused, ", ") + "."}
 }
 
 // WriteText writes the report for a terminal. It ends with the recommendation.

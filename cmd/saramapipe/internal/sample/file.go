@@ -38,7 +38,6 @@ func Read(path, keyField string) (Sample, error) {
 }
 
 func parse(text []byte, keyField string) (records []load.Record, err error) {
-	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	if err := checkLayout(text); err != nil {
 		return nil, err
 	}
@@ -51,7 +50,7 @@ func parse(text []byte, keyField string) (records []load.Record, err error) {
 		if len(records) == MaxRecords {
 			return nil, fmt.Errorf("the file has more than %d records", MaxRecords)
 		}
-		record, err := parseLine(line, keyField)
+		record, err := parseLine(bytes.TrimSuffix(line, []byte("\r")), keyField)
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
@@ -81,6 +80,9 @@ func parseLine(line []byte, keyField string) (record load.Record, err error) {
 	if bytes.IndexByte(line, 0) >= 0 {
 		return record, errors.New("a NUL byte; the sample must be text, with one value on each line")
 	}
+	if bytes.IndexByte(line, '\r') >= 0 {
+		return record, errors.New("a carriage return within the line; end each line with LF or CRLF")
+	}
 	if keyField != "" {
 		if record.Key, err = keyIn(line, keyField); err != nil {
 			return record, fmt.Errorf("--key-field %s: %w", keyField, err)
@@ -92,8 +94,8 @@ func parseLine(line []byte, keyField string) (record load.Record, err error) {
 	return record, nil
 }
 
-// keyIn returns a string's text, nil for null, and any other value as it is written.
-// Dots in the path lead into objects, unless a field has them in its name.
+// keyIn returns a string's text, nil for null anywhere on the path, and any other value
+// as it is written. Dots in the path lead into objects, unless a field has them in its name.
 func keyIn(object []byte, path string) ([]byte, error) {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(object, &fields) != nil {
@@ -102,6 +104,9 @@ func keyIn(object []byte, path string) ([]byte, error) {
 	value, found := fields[path]
 	if !found {
 		if outer, inner, nested := strings.Cut(path, "."); nested && fields[outer] != nil {
+			if string(fields[outer]) == "null" {
+				return nil, nil
+			}
 			return keyIn(fields[outer], inner)
 		}
 		return nil, errors.New("no such field")

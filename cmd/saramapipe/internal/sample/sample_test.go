@@ -39,7 +39,6 @@ func TestHowAFileWasSavedChangesNothing(t *testing.T) {
 		"no last end":  strings.TrimSpace(text),
 		"blank lines":  "\n" + strings.ReplaceAll(text, "\n", "\n \t\n\n"),
 		"CRLF and BOM": "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
-		"CR":           strings.ReplaceAll(text, "\n", "\r"),
 		"UTF-16":       wide,
 	} {
 		s, err := read(t, form, "id")
@@ -57,13 +56,14 @@ func TestKeysFromAField(t *testing.T) {
 {"user":{"id":12345678901234567890}}
 {"user.id":"flat"}
 {"user":{"id":""}}
-{"user":{"id":null}}`, "user.id")
+{"user":{"id":null}}
+{"user":null}`, "user.id")
 	require.NoError(t, err)
 	var keys [][]byte
-	for _, record := range take(s, 5) {
+	for _, record := range take(s, 6) {
 		keys = append(keys, record.Key)
 	}
-	assert.Equal(t, [][]byte{[]byte("ab"), []byte("12345678901234567890"), []byte("flat"), {}, nil}, keys)
+	assert.Equal(t, [][]byte{[]byte("ab"), []byte("12345678901234567890"), []byte("flat"), {}, nil, nil}, keys)
 	assert.False(t, s.Keyed())
 }
 
@@ -93,6 +93,7 @@ func TestBadFilesAreRefusedWithoutAQuote(t *testing.T) {
 		{"{\n  \"id\": \"private\"\n}\n", "", "spans several lines"},
 		{"[\n{\"id\":1},\n{\"id\":2}\n]\n", "", "one JSON array"},
 		{`[{"id":"private"},{"id":2}]` + "\n", "", "one JSON array"},
+		{"text\rprivate\r", "", "line 1: a carriage return"},
 		{"text\nprivate\x00", "", "line 2: a NUL byte"},
 		{"{\"id\":1}\r\n\r\nprivate", "id", "line 3: --key-field id: not a JSON object"},
 		{`{"private":1}`, "id", "line 1: --key-field id: no such field"},

@@ -51,7 +51,7 @@ func newLogin(p properties.Properties, f Flags, stderr io.Writer) (l login, err 
 
 func takeMechanism(p properties.Properties, f Flags, module string) (string, error) {
 	const key = "sasl.mechanism"
-	name, hasToken := p.Take(key, "sasl.mechanisms"), f.TokenCommand+f.TokenFile != ""
+	name, hasToken := p.Take(key), f.TokenCommand+f.TokenFile != ""
 	switch {
 	case hasToken && f.Mechanism != "" && !strings.EqualFold(f.Mechanism, sarama.SASLTypeOAuth):
 		return "", errors.New("a token needs --sasl-mechanism OAUTHBEARER, or none")

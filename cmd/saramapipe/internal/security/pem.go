@@ -49,21 +49,21 @@ func openPEM(text []byte, keyPassword *password) (s store, err error) {
 	return s, nil
 }
 
-func parseKey(kind string, der []byte, password password) (crypto.PrivateKey, error) {
-	if kind == "ENCRYPTED PRIVATE KEY" {
+func parseKey(kind string, der []byte, password password) (key crypto.PrivateKey, err error) {
+	switch kind {
+	case "ENCRYPTED PRIVATE KEY":
 		return decryptKey(der, password)
+	case "RSA PRIVATE KEY":
+		key, err = x509.ParsePKCS1PrivateKey(der)
+	case "EC PRIVATE KEY":
+		key, err = x509.ParseECPrivateKey(der)
+	default:
+		key, err = x509.ParsePKCS8PrivateKey(der)
 	}
-	// Tools mislabel keys, so crypto/tls too tries each form.
-	if key, err := x509.ParsePKCS8PrivateKey(der); err == nil {
-		return key, nil
+	if err != nil {
+		return nil, errors.New("the private key is damaged, not of the form that its BEGIN line names, or not RSA, ECDSA or Ed25519")
 	}
-	if key, err := x509.ParsePKCS1PrivateKey(der); err == nil {
-		return key, nil
-	}
-	if key, err := x509.ParseECPrivateKey(der); err == nil {
-		return key, nil
-	}
-	return nil, errors.New("the private key is damaged, or not RSA, ECDSA or Ed25519")
+	return key, nil
 }
 
 func decryptKey(der []byte, password password) (key crypto.PrivateKey, err error) {

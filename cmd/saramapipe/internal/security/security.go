@@ -106,7 +106,7 @@ func securityKeys(p properties.Properties) []string {
 func checkText(p properties.Properties) error {
 	for _, key := range securityKeys(p) {
 		if strings.ContainsRune(p[key], utf8.RuneError) {
-			return fmt.Errorf(`%s is not UTF-8: save the file as that, or write such letters as Java does, \u00e9 for é`, key)
+			return fmt.Errorf(`%s is not UTF-8: save the file as that`, key)
 		}
 	}
 	return nil

@@ -40,6 +40,10 @@ func TestRefusalsNameTheKeyAndNoSecret(t *testing.T) {
 		withSASL + `sasl.jaas.config=ScramLoginModule required username="a" password="s3cret";`:           "needs sasl.mechanism",
 		withSASL + "sasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.token.endpoint.url=https://id.example/t": "needs --token-command",
 
+		withTLS + "ssl.truststore.location=testdata/trust-openssl.p12\nssl.truststore.password=trust-s3cret": "openssl pkcs12 -nokeys",
+		withTLS + "ssl.truststore.location=testdata/trust.jks":                                               "ssl.truststore.password is missing",
+		withTLS + "ssl.ca.location=" + t.TempDir():                                                           "holds no certificate",
+
 		withTLS + "ssl.truststore.type=JCEKS":                                                  "ssl.truststore.type must be",
 		withTLS + "ssl.enabled.protocols=TLSv1.1":                                              "ssl.enabled.protocols must have",
 		withTLS + "ssl.truststore.location=a\\\nssl.truststore.password=s3cret":                "ssl.truststore.location: no such file",

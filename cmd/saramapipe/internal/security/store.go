@@ -3,7 +3,6 @@ package security
 import (
 	"bytes"
 	"crypto"
-	"crypto/sha1"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -29,7 +28,7 @@ type password struct{ key, value string }
 func takePassword(p properties.Properties, key string) password { return password{key, p.Take(key)} }
 
 func (p password) wrong() error {
-	return fmt.Errorf("%s is missing or wrong, or the file is damaged", p.key)
+	return fmt.Errorf("%s is missing or wrong, or the file is damaged; write a backslash in a password twice", p.key)
 }
 
 type passwords struct {
@@ -65,15 +64,13 @@ func openPKCS12(data []byte, password password) (store, error) {
 	case errors.Is(err, pkcs12.ErrIncorrectPassword):
 		return store{}, password.wrong()
 	case err != nil:
-		return store{}, fmt.Errorf("not a PKCS12 store of trusted certificates, or of one key under the store's password: %w", err)
+		return store{}, fmt.Errorf("not a PKCS12 store of certificates that keytool marked as trusted, or of one key under the store's password (%w); "+
+			"give it as PEM, which `openssl pkcs12 -nokeys -in FILE` makes of a trust store, and the same without -nokeys of a key store", err)
 	}
 	return store{certificates: append([]*x509.Certificate{first}, others...), keys: []crypto.PrivateKey{key}}, nil
 }
 
 func openJKS(data []byte, passwords passwords) (s store, err error) {
-	if passwords.store.value == "" && len(data) > sha1.Size {
-		data = withoutIntegrityCheck(data)
-	}
 	jks := keystore.New(keystore.WithOrderedAliases())
 	if jks.Load(bytes.NewReader(data), passwords.store.latin1()) != nil {
 		return s, passwords.store.wrong()
@@ -100,14 +97,6 @@ func openJKS(data []byte, passwords passwords) (s store, err error) {
 		s.keys = append(s.keys, key)
 	}
 	return s, nil
-}
-
-// withoutIntegrityCheck gives a JKS store the digest of the empty password. Java skips
-// the check when it has no password, and many truststores are used so; the library cannot.
-func withoutIntegrityCheck(data []byte) []byte {
-	body := data[:len(data)-sha1.Size]
-	digest := sha1.Sum(slices.Concat([]byte("Mighty Aphrodite"), body)) // the format's constant
-	return slices.Concat(body, digest[:])
 }
 
 // latin1 has a byte for each of Java's chars, as the JKS library expects.

@@ -6,6 +6,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -56,13 +58,29 @@ func (s source) open(passwords passwords) (contents store, err error) {
 	return contents, nil
 }
 
+// openAuthorities also takes a directory, as librdkafka does. That may hold other files too.
+func (s source) openAuthorities(password password) (all store, _ error) {
+	files, err := os.ReadDir(s.value)
+	if err != nil {
+		return s.open(passwords{store: password})
+	}
+	for _, file := range files {
+		path := filepath.Join(s.value, file.Name())
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			contents, _ := source{s.name, path}.open(passwords{store: password})
+			all.certificates = append(all.certificates, contents.certificates...)
+		}
+	}
+	return all, nil
+}
+
 func takeAuthorities(p properties.Properties, f Flags, config *tls.Config) error {
 	password := takePassword(p, "ssl.truststore.password")
 	if p["ssl.ca.location"] == "probe" { // librdkafka's word for the system's
 		p.Take("ssl.ca.location")
 	}
 	for _, from := range takeSources(p, source{"--tls-ca", f.CA}, "ssl.truststore.location", "ssl.truststore.certificates", "ssl.ca.location", "ssl.ca.pem") {
-		contents, err := from.open(passwords{store: password})
+		contents, err := from.openAuthorities(password)
 		if err != nil {
 			return err
 		}

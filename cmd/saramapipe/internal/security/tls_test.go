@@ -89,18 +89,18 @@ func TestWhatVendorsHandOutConnects(t *testing.T) {
 	}
 	authority, _ := pem.Decode([]byte(fixture(t, "ca.pem")))
 	for name, text := range map[string]string{
-		"an authority in DER":      keysPEM + "ssl.ca.location=" + filepath.ToSlash(saved(t, string(authority.Bytes))),
-		"PEM files":                trustPEM + keysPEM,
-		"PEM on one line":          folded(" "),
-		"PEM continued":            folded(" \\\n  "),
-		"PEM continued, no spaces": folded("\\\n"),
-		"PEM with escapes":         folded(`\n`),
+		"an authority in DER":        keysPEM + "ssl.ca.location=" + filepath.ToSlash(saved(t, string(authority.Bytes))),
+		"a directory of authorities": keysPEM + "ssl.ca.location=" + filepath.Dir(saved(t, fixture(t, "ca.pem"))),
+		"PEM files":                  trustPEM + keysPEM,
+		"PEM on one line":            folded(" "),
+		"PEM continued":              folded(" \\\n  "),
+		"PEM continued, no spaces":   folded("\\\n"),
+		"PEM with escapes":           folded(`\n`),
 		"librdkafka's inline PEM": inline(t, "ssl.ca.pem", "ca.pem", `\n`) + inline(t, "ssl.certificate.pem", "client.pem", `\n`) +
 			inline(t, "ssl.key.pem", "client-key.pem", `\n`),
 		"an encrypted key": trustPEM + "ssl.key.password=key-s3cret\nssl.keystore.location=" +
 			filepath.ToSlash(saved(t, fixture(t, "client-key-encrypted.pem")+fixture(t, "client.pem"))),
 		"JKS":                             store("truststore", "trust.jks", "trust-s3cret") + keysJKS,
-		"a JKS truststore, no password":   store("truststore", "trust.jks", "") + keysJKS,
 		"one JKS store for both":          store("truststore", "client.jks", "store-s3cret") + keysJKS,
 		"PKCS12":                          store("truststore", "trust.p12", "trust-s3cret") + store("keystore", "client.p12", "store-s3cret") + "ssl.keystore.type=PKCS12",
 		"one PKCS12 store for both":       store("truststore", "client.p12", "store-s3cret") + store("keystore", "client.p12", "store-s3cret"),

@@ -27,6 +27,7 @@ keytool -importcert -keystore client.p12 -storepass store-s3cret -alias ca -file
 keytool $to_pkcs12 -destkeystore client-java8.p12 -J-Dkeystore.pkcs12.legacy
 keytool -importcert -keystore trust.jks -storetype JKS -storepass 'trust-s3cret' -alias ca -file ca.pem
 keytool -importcert -keystore trust.p12 -storetype PKCS12 -storepass 'trust-s3cret' -alias ca -file ca.pem
+openssl pkcs12 -export -nokeys -in ca.pem -passout pass:trust-s3cret -out trust-openssl.p12
 
 openssl pkcs12 -in client.p12 -passin pass:store-s3cret -nocerts -nodes | openssl rsa -traditional -out client-key.pem
 openssl pkcs8 -topk8 -v2 aes256 -in client-key.pem -passout pass:key-s3cret -out client-key-encrypted.pem
