@@ -87,6 +87,10 @@ type Load struct {
 	Size    int // bytes in each value; for JSON, about that many
 	Content Content
 	Codec   Codec
+	// NewMessages has the Go clients allocate a message for each record, around the slot's bytes.
+	NewMessages bool
+	// BufferBytes, if set, is saramapipe's MaxBufferedBytes.
+	BufferBytes int
 	// Producers, if set, is the number of clients that share the Rate.
 	Producers int
 	// Queued, if set, is how many records are kept without a result until the

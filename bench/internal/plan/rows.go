@@ -63,7 +63,8 @@ func Rows() []Row {
 		bulkPackets("packets-1p-relaxed", "1 partition, Relaxed, default broker buffers", OneNode, 1, oursRelaxed, 8),
 		bulkPackets("packets-12p-tuned", "12 partitions, broker buffers at -1", TunedBuffers, 12, Ours, 3.5),
 		replicated(20*ms), replicated(70*ms),
-		cpuCore(12), cpuCore(1000), cpuAsync(12), cpuAsync(1000), sendMessages(),
+		cpuCore(12), cpuCore(1000), cpuAsync(12, 4), cpuAsync(1000, 3),
+		newMessagesCore(), newMessagesAsync(), sendMessages(), blockedSenders(),
 		width(1000, 1, 3), width(200, 6, 3), width(50, 100, 100),
 	)
 }
@@ -322,13 +323,39 @@ func cpuCore(partitions int32) Row {
 		clients = append(clients, librdkafka, Java)
 	}
 	return cpu("cpu-core", "core `Producer`", partitions, clients,
+		Target{Figure: CPU, Limit: 1, Rivals: onlyFranz, Text: "no more CPU per record than franz-go"},
 		Target{Figure: CPU, Limit: 0.8, Rivals: onlyFranz, Text: "CPU per record at most 0.8 of franz-go's"},
 		Target{Figure: Allocations, Limit: 0.05, Text: "no allocation per record (at most 0.05, for batches and requests)"})
 }
 
-func cpuAsync(partitions int32) Row {
-	return cpu("cpu-async", "`AsyncProducer`", partitions, []Client{Ours, Sarama},
-		Target{Figure: RecordRate, Limit: 3, Rivals: onlySarama, Text: "3 times sarama's rate"})
+func cpuAsync(partitions int32, timesSarama float64) Row {
+	return cpu("cpu-async", "`AsyncProducer`", partitions, []Client{Ours, Sarama}, timesSaramasRate(timesSarama))
+}
+
+func timesSaramasRate(times float64) Target {
+	return Target{Figure: RecordRate, Limit: times, Rivals: onlySarama, Text: fmt.Sprint(times, " times sarama's rate")}
+}
+
+// newMessagesCore and newMessagesAsync send as most programs do, and so pay for the garbage collector.
+func newMessagesCore() Row {
+	row := cpu("cpu-core-new", "core `Producer`, a new message for each record", 12, []Client{oursCore, franz, FranzEager},
+		Target{Figure: CPU, Limit: 0.85, Rivals: onlyFranz, Text: "CPU per record at most 0.85 of franz-go's"})
+	row.Load.NewMessages = true
+	return row
+}
+
+func newMessagesAsync() Row {
+	row := cpu("cpu-async-new", "`AsyncProducer`, a new message for each record", 12, []Client{Ours, Sarama}, timesSaramasRate(3.5))
+	row.Load.NewMessages = true
+	return row
+}
+
+// blockedSenders has a buffer that holds the messages of about 1,800 of them.
+func blockedSenders() Row {
+	row := cpu("cpu-blocked", "10,000 goroutines in `SendMessage` on a buffer of 1 MiB", 12, []Client{Ours, Sarama},
+		Target{Figure: CPU, Limit: 1, Rivals: onlySarama, Text: "no more CPU per record than sarama"})
+	row.Load.Callers, row.Load.BufferBytes = 10_000, 1<<20
+	return row
 }
 
 func sendMessages() Row {

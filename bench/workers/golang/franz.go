@@ -16,11 +16,12 @@ import (
 var franzCodecs = map[job.Codec]kgo.CompressionCodec{"": kgo.NoCompression(), job.Zstd: kgo.ZstdCompression(), job.LZ4: kgo.Lz4Compression()}
 
 type franzClient struct {
-	client   *kgo.Client
-	topic    string
-	waits    bool
-	slots    []franzSlot
-	requests atomic.Int64
+	client    *kgo.Client
+	topic     string
+	waits     bool
+	allocates bool
+	slots     []franzSlot
+	requests  atomic.Int64
 }
 
 type franzSlot struct {
@@ -30,7 +31,7 @@ type franzSlot struct {
 }
 
 func connectFranz(j job.Job, records []load.Record, done worker.Done) (_ worker.Client, err error) {
-	c := &franzClient{topic: j.Topic, waits: j.Callers > 0, slots: make([]franzSlot, len(records))}
+	c := &franzClient{topic: j.Topic, waits: j.Callers > 0, allocates: j.NewMessages, slots: make([]franzSlot, len(records))}
 	for i, record := range records {
 		c.slots[i] = franzSlot{Record: record, done: func(_ *kgo.Record, err error) { done(i, err) }}
 	}
@@ -60,12 +61,16 @@ func connectFranz(j job.Job, records []load.Record, done worker.Done) (_ worker.
 
 func (c *franzClient) Send(slot int, partition int32) {
 	s := &c.slots[slot]
-	s.record = kgo.Record{Topic: c.topic, Partition: partition, Key: s.Key, Value: s.Value}
+	record := &s.record
+	if c.allocates {
+		record = new(kgo.Record)
+	}
+	*record = kgo.Record{Topic: c.topic, Partition: partition, Key: s.Key, Value: s.Value}
 	if c.waits {
-		s.done(c.client.ProduceSync(context.Background(), &s.record).First())
+		s.done(c.client.ProduceSync(context.Background(), record).First())
 		return
 	}
-	c.client.Produce(context.Background(), &s.record, s.done)
+	c.client.Produce(context.Background(), record, s.done)
 }
 
 func (c *franzClient) BeginGroup() error { return c.client.BeginTransaction() }

@@ -24,6 +24,7 @@ var saramaCodecs = map[job.Codec]sarama.CompressionCodec{job.Zstd: sarama.Compre
 type saramaClient struct {
 	saramaAPI
 	topics   []string
+	records  []load.Record // set if each needs a new message
 	slots    []saramaSlot
 	registry metrics.Registry
 }
@@ -48,6 +49,9 @@ func connectSarama(j job.Job, records []load.Record, done worker.Done) (_ worker
 		if record.Key != nil {
 			c.slots[i].key = sarama.ByteEncoder(record.Key)
 		}
+	}
+	if j.NewMessages {
+		c.records = records
 	}
 	c.saramaAPI, err = newProducer(j, conf, func(msg *sarama.ProducerMessage, err error) {
 		if err != nil && errors.Is(err, saramapipe.ErrOutcomeUnknown) {
@@ -90,7 +94,7 @@ func saramaConfig(j job.Job) *sarama.Config {
 
 func newProducer(j job.Job, conf *sarama.Config, done func(*sarama.ProducerMessage, error)) (saramaAPI, error) {
 	newSync, newAsync := sarama.NewSyncProducer, sarama.NewAsyncProducer
-	pipe := saramapipe.Config{Enable: true, DeliveryTimeout: j.DeliveryTimeout, EarlyUploads: j.EarlyUploads, DisableReadBack: j.DisableReadBack}
+	pipe := saramapipe.Config{Enable: true, MaxBufferedBytes: j.BufferBytes, DeliveryTimeout: j.DeliveryTimeout, EarlyUploads: j.EarlyUploads, DisableReadBack: j.DisableReadBack}
 	if j.Relaxed {
 		pipe.Ordering = saramapipe.Relaxed
 	}
@@ -163,8 +167,12 @@ func (c *saramaClient) EndGroup() error   { return c.end() }
 
 func (c *saramaClient) Send(slot int, partition int32) {
 	s, topics := &c.slots[slot], int32(len(c.topics))
-	s.message = sarama.ProducerMessage{Topic: c.topics[partition%topics], Partition: partition / topics, Key: s.key, Value: s.value, Metadata: s}
-	c.produce(&s.message)
+	msg, value := &s.message, s.value
+	if c.records != nil {
+		msg, value = new(sarama.ProducerMessage), sarama.ByteEncoder(c.records[slot].Value)
+	}
+	*msg = sarama.ProducerMessage{Topic: c.topics[partition%topics], Partition: partition / topics, Key: s.key, Value: value, Metadata: s}
+	c.produce(msg)
 }
 
 func (c *saramaClient) Requests() (int64, time.Time) {
