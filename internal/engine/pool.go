@@ -4,7 +4,7 @@ import "math/bits"
 
 // Bounds on what is kept for reuse, which together come to about 8 MiB.
 const (
-	maxPooledRecords = 1 << 16
+	maxPooledRecords = 1 << 17
 	maxPooledBatches = 1 << 12
 )
 
@@ -12,7 +12,7 @@ const (
 type pool[M any] struct {
 	batches []*batch[M]
 	// records[i] holds empty slices with a capacity of 2^i.
-	records  [17][][]Record[M]
+	records  [18][][]Record[M]
 	capacity int
 }
 
