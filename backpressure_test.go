@@ -64,3 +64,32 @@ func TestAnInterceptorThatShrinksAMessageMakesRoom(t *testing.T) {
 		require.Equal(f, time.Second, time.Since(start))
 	})
 }
+
+func TestSendMessageKeepsItsPlaceInLineUntilShutdown(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.pipe.MaxBufferedBytes = 1
+		f.on(kmsg.Produce, always(mocks.Reply{Delay: time.Second}))
+		p, msgs := f.syncProducer(), numberedFrom(0, 10)
+		msgs[2].Value = encoderFunc(func() ([]byte, error) { return []byte("2"), nil })
+		results := make([]chan error, len(msgs))
+		for i, msg := range msgs {
+			results[i] = make(chan error, 1)
+			go func() {
+				_, _, err := p.SendMessage(msg)
+				results[i] <- err
+			}()
+			synctest.Wait()
+		}
+		for _, result := range results[:5] {
+			require.Equal(f, 1, p.(saramapipe.Pipelined).Stats().BufferedMessages)
+			require.NoError(f, <-result)
+			synctest.Wait()
+		}
+		require.NoError(f, p.Close())
+		require.NoError(f, <-results[5], "it was admitted")
+		for _, result := range results[6:] {
+			require.Equal(f, sarama.ErrShuttingDown, <-result)
+		}
+		f.requireLog(6)
+	})
+}

@@ -48,6 +48,8 @@ type loop struct {
 	follower  *clientFollower // nil unless the user has supplied a client
 	// startRead begins a goroutine that makes a read, and ends it with onRead.
 	startRead func(engine.Read)
+	// route takes on records that were left in line and are now admitted. It ends with append.
+	route func([]partitioner.Entry)
 
 	// These wake the goroutines that do what the loop must not.
 	metadataWanted, producerIDWanted, coordinatorWanted syncx.Signal
@@ -60,7 +62,8 @@ type loop struct {
 	timer    *time.Timer                     // for the engine's next deadline
 	conns    map[*engineConn]*produceConn
 	buffer   buffer.Account
-	lastFull time.Time // when a sender last found the buffer full
+	admitted []partitioner.Entry // empty between events
+	lastFull time.Time           // when a sender last found the buffer full
 	results  resultQueues
 	flushers int  // callers who wait for results, and so end the linger
 	closed   bool // takes no more messages
@@ -183,9 +186,9 @@ func (l *loop) setBackoff(backoff engineBackoff, length time.Duration) {
 // admit charges a burst's records to the buffer, up to the first that must wait or go alone,
 // and then they must be passed to append. room is what the buffer has left.
 //
-// If the buffer is full, admit instead returns ErrBufferFull or, with wait, a place in line
-// for the first. Either way it ends the linger, since lingering records may be all that fills it.
-func (l *loop) admit(burst []partitioner.Entry, wait bool) (admitted, room int, waiter *buffer.Waiter, err error) {
+// If the buffer is full, admit instead returns ErrBufferFull, or puts the first in line.
+// Either way it ends the linger, since lingering records may be all that fills it.
+func (l *loop) admit(burst []partitioner.Entry, full whenFull) (admitted, room int, waiter *lineWait, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	err = l.refusalLocked()
@@ -202,14 +205,30 @@ func (l *loop) admit(burst []partitioner.Entry, wait bool) (admitted, room int, 
 	now := time.Now()
 	switch {
 	case err != nil:
-	case wait:
-		l.lastFull, waiter = now, l.buffer.Wait(burst[0].Cost)
+	case full == waitInLine:
+		l.lastFull, waiter = now, &lineWait{ended: make(chan struct{})}
+		waiter.place = l.buffer.Wait(burst[0].Cost, waiter.end)
+	case full == leaveInLine:
+		l.lastFull = now
+		l.leaveInLineLocked(burst[0].Record)
 	default:
 		l.lastFull, err = now, ErrBufferFull
 		l.engine.EndLinger(now)
 	}
 	l.updateFlushingLocked(now)
 	return 0, 0, waiter, err
+}
+
+func (l *loop) leaveInLineLocked(r message.Record) {
+	l.buffer.Wait(r.Cost, func(group *buffer.FlushGroup, err error) {
+		if err != nil {
+			r.Message.Done(r.Message.Source, err)
+			return
+		}
+		e := partitioner.Entry{Record: r}
+		e.Message.Group = group
+		l.admitted = append(l.admitted, e)
+	})
 }
 
 // refusalLocked returns why no message is taken now, or nil. A transaction that is
@@ -233,7 +252,10 @@ func (l *loop) serveWaitersLocked() {
 	if err := l.refusalLocked(); err != nil {
 		l.buffer.RefuseWaiters(err)
 	}
-	l.buffer.AdmitWaiters()
+	if l.buffer.AdmitWaiters(); len(l.admitted) > 0 {
+		go l.route(l.admitted)
+		l.admitted = make([]partitioner.Entry, 0, len(l.admitted))
+	}
 	l.lastFull = time.Now()
 	l.updateFlushingLocked(l.lastFull)
 }

@@ -60,18 +60,18 @@ var _ CallbackProducer = (*Producer)(nil)
 // successes come in order. A callback may call TryProduce, but not Produce,
 // Flush, Shutdown, CommitTxn or AbortTxn, which wait for callbacks.
 func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
-	return p.produce(ctx, msg, done, true)
+	return p.produce(ctx, msg, done, waitInLine)
 }
 
 // TryProduce is Produce that returns [ErrBufferFull] instead of waiting.
 func (p *Producer) TryProduce(msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
-	return p.produce(context.Background(), msg, done, false)
+	return p.produce(context.Background(), msg, done, refuse)
 }
 
-func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error), wait bool) error {
+func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error), full whenFull) error {
 	var one [1]partitioner.Entry
 	p.prepare(&one[0], msg, done)
-	_, _, err := p.submit(ctx, one[:], wait)
+	_, _, err := p.submit(ctx, one[:], full)
 	return err
 }
 

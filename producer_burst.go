@@ -5,6 +5,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/saramapipe/saramapipe/internal/buffer"
 	"github.com/saramapipe/saramapipe/internal/message"
 	"github.com/saramapipe/saramapipe/internal/partitioner"
 	"github.com/saramapipe/saramapipe/internal/syncx"
@@ -15,6 +16,18 @@ import (
 
 // maxBurstRecords bounds how long a burst holds the loop's lock.
 const maxBurstRecords = 1024
+
+// whenFull is what a sender does that finds the buffer full.
+type whenFull uint8
+
+const (
+	refuse whenFull = iota
+	waitInLine
+	// leaveInLine returns at once and leaves the message in line, unless it goes alone. It is
+	// for a sender who waits for the result anyway, and so is woken once and not twice. A
+	// refusal then goes to the callback, under the loop's lock.
+	leaveInLine
+)
 
 // prepare makes an empty entry that of msg, and reports whether it may join a burst.
 //
@@ -31,9 +44,10 @@ func (p *Producer) prepare(e *partitioner.Entry, msg *sarama.ProducerMessage, do
 
 func goesAlone(e *partitioner.Entry) bool { return e.Cost == 0 }
 
-// submit takes as many of a burst's entries as the buffer has room for, and at least one,
-// unless err refuses the first. room is what the buffer then had left, or 0 if that is not known.
-func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, wait bool) (taken, room int, err error) {
+// submit takes as many of a burst's entries as the buffer has room for. That is at least one,
+// unless err refuses the first or it is left in line. room is what the buffer then had left,
+// or 0 if that is not known.
+func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, full whenFull) (taken, room int, err error) {
 	first := &burst[0]
 	if first.Message.Source == nil {
 		return 0, 0, configError("the message must not be nil")
@@ -41,17 +55,23 @@ func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, wait b
 	if goesAlone(first) {
 		burst, first.Cost = burst[:1], message.Overhead // which stands if Length panics
 		first.Err = message.Measure(&first.Record)
+		full = min(full, waitInLine)
 	}
-	if taken, room, err = p.admit(ctx, burst, wait); err != nil {
+	if taken, room, err = p.admit(ctx, burst, full); err != nil {
 		return 0, 0, err
 	}
 
 	// From here on each message is owed a result, so a failure goes to its callback.
-	burst = burst[:taken]
 	if p.interceptors != nil {
 		p.intercept(first)
 		room = 0
 	}
+	p.route(burst[:taken])
+	return taken, room, nil
+}
+
+// route takes admitted records to their partitions.
+func (p *Producer) route(burst []partitioner.Entry) {
 	for i := range burst {
 		if e := &burst[i]; e.Err == nil {
 			e.Err = message.CheckSize(e.Size, p.settings.sarama)
@@ -64,22 +84,34 @@ func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, wait b
 		}
 		burst = burst[n:]
 	}
-	return taken, room, nil
 }
 
-func (p *Producer) admit(ctx context.Context, burst []partitioner.Entry, wait bool) (admitted, room int, err error) {
+func (p *Producer) admit(ctx context.Context, burst []partitioner.Entry, full whenFull) (admitted, room int, err error) {
 	if err := ctx.Err(); err != nil {
 		return 0, 0, err
 	}
-	admitted, room, waiter, err := p.loop.admit(burst, wait)
+	admitted, room, waiter, err := p.loop.admit(burst, full)
 	if waiter == nil {
 		return admitted, room, err
 	}
-	if err := syncx.Await(ctx, waiter.Done); err != nil {
-		p.loop.stopWaiting(waiter, err)
+	if err := syncx.Await(ctx, waiter.ended); err != nil {
+		p.loop.stopWaiting(waiter.place, err)
 	}
-	burst[0].Message.Group = waiter.Group
-	return 1, 0, waiter.Err
+	burst[0].Message.Group = waiter.group
+	return 1, 0, waiter.err
+}
+
+// lineWait is a sender's wait in line.
+type lineWait struct {
+	place *buffer.Waiter
+	ended chan struct{} // closed once one of the fields below is set
+	group *buffer.FlushGroup
+	err   error
+}
+
+func (t *lineWait) end(group *buffer.FlushGroup, err error) {
+	t.group, t.err = group, err
+	close(t.ended)
 }
 
 // intercept measures the record again, since interceptors may change its size.
@@ -121,7 +153,7 @@ func (b *burst) add(p *Producer, msg *sarama.ProducerMessage, done func(*sarama.
 // returned an error, with its place in the burst. room is that of the last submit.
 func (b *burst) send(ctx context.Context, p *Producer, refused func(i int, msg *sarama.ProducerMessage, err error)) (room int) {
 	for i := 0; i < len(b.entries); {
-		taken, left, err := p.submit(ctx, b.entries[i:], true)
+		taken, left, err := p.submit(ctx, b.entries[i:], waitInLine)
 		if err != nil {
 			refused(i, b.entries[i].Message.Source, err)
 		}

@@ -84,6 +84,7 @@ func newProducer(ctx context.Context, s *settings, seeds []string, client *saram
 		lists, l.follower = client, &clientFollower{Client: client, ctx: p.ctx, refresher: refresher, loop: l}
 		refresher.Follow(l.follower)
 	}
+	l.route = p.route
 	p.router = partitioner.NewRouter(partitioner.Config{
 		Source:          lists,
 		NewPartitioner:  s.sarama.Producer.Partitioner,

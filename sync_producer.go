@@ -82,8 +82,11 @@ func (p *syncProducer) SendMessages(msgs []*sarama.ProducerMessage) error {
 }
 
 func (p *syncProducer) SendMessageContext(ctx context.Context, msg *sarama.ProducerMessage) (partition int32, offset int64, err error) {
-	result := make(chan error, 1)
-	if err := p.core.Produce(ctx, msg, func(_ *sarama.ProducerMessage, err error) { result <- err }); err != nil {
+	result, full := make(chan error, 1), leaveInLine
+	if ctx.Done() != nil { // It may have to take its message out of the line.
+		full = waitInLine
+	}
+	if err := p.core.produce(ctx, msg, func(_ *sarama.ProducerMessage, err error) { result <- err }, full); err != nil {
 		return -1, -1, submitError(ctx, err)
 	}
 	select {

@@ -28,7 +28,15 @@ func TestTheMessageThatCrossesTheLimitIsLetIn(t *testing.T) {
 func TestOnlyAsManyWaitersWakeAsFit(t *testing.T) {
 	a := buffer.NewAccount(100)
 	group := a.Add(100)
-	line := []*buffer.Waiter{a.Wait(60), a.Wait(60), a.Wait(60), a.Wait(60)}
+	var line []*buffer.Waiter
+	left := map[int]error{}
+	for i := range 4 {
+		line = append(line, a.Wait(60, func(group *buffer.FlushGroup, err error) {
+			require.NotContains(t, left, i)
+			require.Equal(t, err == nil, group != nil)
+			left[i] = err
+		}))
+	}
 	a.Refuse(line[1], context.Canceled)
 	a.AdmitWaiters()
 	require.Equal(t, 3, a.Waiting(), "it is still full")
@@ -36,15 +44,11 @@ func TestOnlyAsManyWaitersWakeAsFit(t *testing.T) {
 	a.Remove(group, 1, 100)
 	a.AdmitWaiters()
 	require.Equal(t, []int{1, 2, 120}, []int{a.Waiting(), a.Messages(), a.Bytes()})
-	require.False(t, syncx.IsClosed(line[3].Done))
+	require.NotContains(t, left, 3)
 
 	a.Refuse(line[0], context.Canceled) // too late
 	a.RefuseWaiters(context.DeadlineExceeded)
-	for i, want := range []error{nil, context.Canceled, nil, context.DeadlineExceeded} {
-		require.True(t, syncx.IsClosed(line[i].Done))
-		require.Equal(t, want, line[i].Err)
-		require.Equal(t, want == nil, line[i].Group != nil)
-	}
+	require.Equal(t, map[int]error{0: nil, 1: context.Canceled, 2: nil, 3: context.DeadlineExceeded}, left)
 }
 
 func TestAFlushWaitsForAllEarlierMessagesAndNoLaterOne(t *testing.T) {

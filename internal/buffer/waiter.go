@@ -5,19 +5,15 @@ import "container/list"
 // Waiter is a sender in line for room. Room is handed to it, so that it never wakes
 // to find that another has taken it.
 type Waiter struct {
-	// Done is closed once it has left the line, with one of Group and Err set.
-	Done chan struct{}
-	// Group is what [Account.Add] has returned for its message.
-	Group *FlushGroup
-	Err   error
-
 	cost  int
+	left  func(*FlushGroup, error)
 	place *list.Element
 }
 
-// Wait puts a message at the end of the line.
-func (a *Account) Wait(cost int) *Waiter {
-	w := &Waiter{Done: make(chan struct{}), cost: cost}
+// Wait puts a message at the end of the line. When it leaves that, left gets what
+// [Account.Add] has returned for it, or why it was refused.
+func (a *Account) Wait(cost int, left func(*FlushGroup, error)) *Waiter {
+	w := &Waiter{cost: cost, left: left}
 	w.place = a.waiters.PushBack(w)
 	return w
 }
@@ -29,8 +25,7 @@ func (a *Account) Waiting() int { return a.waiters.Len() }
 func (a *Account) AdmitWaiters() {
 	for a.Waiting() > 0 && a.HasRoom() {
 		w := a.waiters.Front().Value.(*Waiter)
-		w.Group = a.Add(w.cost)
-		a.leave(w)
+		a.leave(w, a.Add(w.cost), nil)
 	}
 }
 
@@ -44,13 +39,12 @@ func (a *Account) RefuseWaiters(cause error) {
 // Refuse takes w out of the line, unless it has left already.
 func (a *Account) Refuse(w *Waiter, cause error) {
 	if w.place != nil {
-		w.Err = cause
-		a.leave(w)
+		a.leave(w, nil, cause)
 	}
 }
 
-func (a *Account) leave(w *Waiter) {
+func (a *Account) leave(w *Waiter, group *FlushGroup, err error) {
 	a.waiters.Remove(w.place)
 	w.place = nil
-	close(w.Done)
+	w.left(group, err)
 }

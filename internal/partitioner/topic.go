@@ -33,7 +33,8 @@ type topic struct {
 
 	// mu guards the fields below, and keeps the partitioner to one call at a time.
 	mu            sync.Mutex
-	partitioner   sarama.Partitioner // set once
+	partitioner   sarama.Partitioner                   // set once
+	dynamic       sarama.DynamicConsistencyPartitioner // the same, if it is one
 	all, writable list
 	version       uint64 // the source's, when they were taken
 	waiting       []Entry
@@ -132,18 +133,12 @@ func (t *topic) choose(e *Entry, now time.Time) (settled bool) {
 func (t *topic) listFor(msg *sarama.ProducerMessage) *list {
 	if t.partitioner == nil {
 		t.partitioner = t.conf.NewPartitioner(t.name)
+		t.dynamic, _ = t.partitioner.(sarama.DynamicConsistencyPartitioner)
 	}
-	if requiresConsistency(t.partitioner, msg) {
+	if t.dynamic != nil && t.dynamic.MessageRequiresConsistency(msg) || t.dynamic == nil && t.partitioner.RequiresConsistency() {
 		return &t.all
 	}
 	return &t.writable
-}
-
-func requiresConsistency(partitioner sarama.Partitioner, msg *sarama.ProducerMessage) bool {
-	if dynamic, ok := partitioner.(sarama.DynamicConsistencyPartitioner); ok {
-		return dynamic.MessageRequiresConsistency(msg)
-	}
-	return partitioner.RequiresConsistency()
 }
 
 // lookupEnded emits the records that a lookup of l has settled. As in sarama, one that

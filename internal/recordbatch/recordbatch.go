@@ -4,6 +4,7 @@ package recordbatch
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"math/bits"
 
 	"github.com/IBM/sarama"
 )
@@ -128,10 +129,5 @@ func appendBytes(buf, b []byte) []byte {
 // bytesSize holds for nil too, whose length of -1 takes one byte as 0 does.
 func bytesSize(b []byte) int { return varintSize(int64(len(b))) + len(b) }
 
-func varintSize(v int64) int {
-	size := 1
-	for zigzag := uint64(v<<1) ^ uint64(v>>63); zigzag >= 0x80; zigzag >>= 7 {
-		size++
-	}
-	return size
-}
+// varintSize is a byte for each seven bits of v's zigzag form.
+func varintSize(v int64) int { return (bits.Len64(uint64(v<<1)^uint64(v>>63)|1) + 6) / 7 }
