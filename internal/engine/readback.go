@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/ordering"
 )
 
 // This file finds out whether a topic's log can be read, and so whether its partitions may have
@@ -179,7 +181,7 @@ func (b *broker[M]) beginProbe() {
 			continue
 		}
 		latest, ok := t.partitions[i].stream.Latest()
-		if !ok {
+		if !ok || latest.ProducerID == ordering.NoProducerID {
 			t.readBack.onFailed(errNoOffsets, e.now)
 			continue
 		}

@@ -177,7 +177,7 @@ func (w *world) checkSuccess(r *record) {
 	}
 	s.lastSuccess, s.history.acked = r.ID+1, !r.met(newLog) || s.history.acked
 	s.history.confirmed = max(s.history.confirmed, r.ID+1)
-	if !acked {
+	if !acked && s.history.foundAt == w.Elapsed { // Otherwise it was held, and is no news.
 		s.forgiveSetbacks()
 	}
 	r.failureExcused = w.mayFail(r)
@@ -200,7 +200,9 @@ func (w *world) checkFailure(r *record) {
 	if !w.mayFail(r) {
 		w.violatef("%v failed for no good reason: %v", r, result.err)
 	}
-	if result.maybeWritten {
+	// One that expires after a refused pass may have left its epoch already.
+	requeued := !r.onWire && r.lastCode == kafkamodel.OutOfOrderSequenceNumber && errors.Is(result.err, engine.ErrDeliveryTimeout)
+	if result.maybeWritten && !requeued {
 		if s.history.abandonedUnder != r.header.ProducerID {
 			s.history.abandoned = 0 // Withdrawn records come again in a later epoch, with lower IDs.
 		}

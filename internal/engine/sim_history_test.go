@@ -25,6 +25,7 @@ const (
 	skipped                        // the broker spent the sequences of a batch that it refused
 	fenced                         // the producer ID or epoch became invalid
 	unread                         // a search of the log had to end without an answer
+	truncated                      // an election took it from the log after a read had shown it, or a later one
 	writtenLate                    // a closed connection's request, or a deposed leader, has written what no search could have seen
 )
 
@@ -55,6 +56,7 @@ func (s *stream) exposeUntilWarned(h hazard) {
 type history struct {
 	wentDeep      bool          // it has had more batches without a result than a broker remembers
 	failedReads   int           // since the last acknowledgement
+	foundAt       time.Duration // when a read last showed one of its batches
 	readTime      time.Duration // likewise, at most
 	acked         bool          // in this log, as far as the engine knows
 	recreated     bool
@@ -124,6 +126,9 @@ func (w *world) noteTruncation(s *stream, lost []kafkamodel.Entry) {
 		for _, r := range entry.Records {
 			if r.ID != foreignRecord {
 				w.reach(pathTruncation)
+				if s.records[r.ID].found {
+					s.expose(truncated)
+				}
 				w.noteDropped(s.records[r.ID])
 			}
 		}

@@ -49,8 +49,11 @@ func (w *world) mayFail(r *record) bool {
 		return true
 	case !r.result.maybeWritten:
 		return false
-	case r.found && !w.readsAreDurable() && h.saidDuplicate:
-		// This broker acknowledges no resend, and so nothing shows that enough replicas have it.
+	case r.spared && !w.readsAreDurable() && (r.met(truncated) || h.abandoned > h.confirmed), r.found && !w.readsAreDurable() && (r.met(truncated) || h.saidDuplicate):
+		// No resend is acknowledged, and so nothing shows that enough replicas have it.
+		return true
+	case r.header.Epoch == math.MaxInt16 && r.lastCode == kafkamodel.OutOfOrderSequenceNumber && w.plan.producerID != producerIDPrompt:
+		// The next producer ID is late, and it may not go without.
 		return true
 	case r.overtaken():
 		// Only one that waited for replicas is asked about again. That the broker does not recognise a batch takes a
@@ -122,5 +125,6 @@ func (w *world) mayBeOvertaken(r, by *record) bool {
 
 // mayJoinAnotherTransaction is about a write that comes after the EndTxn of its own.
 func (w *world) mayJoinAnotherTransaction(r *record) bool {
-	return w.plan.release.VerifiesNoTransactions && r.outlivedTransaction
+	// Under the first protocol a broker knows it only by its sequence, which a new log does not.
+	return r.outlivedTransaction && (w.plan.release.VerifiesNoTransactions || w.plan.protocol != txn.Implicit && r.met(newLog))
 }

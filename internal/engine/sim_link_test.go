@@ -84,7 +84,7 @@ func (l *link) pump() {
 
 func (l *link) connect() {
 	l.dialing = false
-	if l.Elapsed < l.broker.downUntil {
+	if l.Elapsed < l.broker.downUntil || l.control.cluster != l.control.knownCluster { // The handshake shows another cluster.
 		l.tracef("%v unreachable", l)
 		l.reach(pathUnreachable)
 		l.noteFailedDial(l.broker)

@@ -164,7 +164,8 @@ func (w *world) noteRead(read engine.Read, s *stream, asked engine.ReadPartition
 	for _, found := range response.Batches {
 		for _, r := range s.records {
 			if r.result == nil && r.attempts > 0 && r.header == found.BatchHeader {
-				r.found = true
+				r.found, s.history.foundAt = true, w.Elapsed
+				s.eachPending(func(r *record) { r.setbacks.stalls = 0 })
 				for _, earlier := range s.records[:r.ID] {
 					earlier.spared = earlier.spared || earlier.result == nil && earlier.header != r.header
 				}

@@ -32,7 +32,7 @@ func (s *Stream[B]) NextResult() (r Result[B], ok bool) {
 		first := s.written[0]
 		if s.mode == Relaxed || len(s.unacked) == 0 || first.batch.entry().serial < s.unacked[0].entry().serial {
 			s.written = slices.Delete(s.written, 0, 1)
-			if first.logged.Offset >= 0 && first.logged.ProducerID != NoProducerID {
+			if first.logged.Offset >= 0 && first.logged.Records > 0 {
 				s.latest = first.logged
 			}
 			return Result[B]{Batch: first.batch, Written: true, Position: first.logged.Position}, true
@@ -55,7 +55,7 @@ func (s *Stream[B]) isOvertaken(b B) bool {
 	return s.sequences.active && b.entry().sequence < s.sequences.acked
 }
 
-// Latest returns the last numbered batch to have succeeded in this log. The unacked ones follow it.
+// Latest returns the last batch to have succeeded in this log. The unacked ones follow it.
 func (s *Stream[B]) Latest() (latest Logged, ok bool) { return s.latest, s.latest.Records > 0 }
 
 // WantsRead reports whether the log may show something about the unacked batches that was not

@@ -336,7 +336,7 @@ func (s *Stream[B]) OnNewTransaction() {
 // OnNewLog says that the topic was created again, so that its offsets are new.
 func (s *Stream[B]) OnNewLog() {
 	for i := range s.written {
-		s.written[i].logged.ProducerID = NoProducerID // No read starts from it.
+		s.written[i].logged.Records = 0 // No read starts from it.
 	}
 	s.latest, s.ackedOffset, s.state = Logged{}, 0, draining
 }
