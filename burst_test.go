@@ -210,3 +210,27 @@ func TestAPartitionerThatTurnsSlowExpiresNoneOfItsBurst(t *testing.T) {
 		require.NoError(f, p.SendMessages(numberedFrom(1, 1000)))
 	})
 }
+
+func TestACallbackThatPanicsCostsTheOthersOfItsBatchNothing(t *testing.T) {
+	var handled []any
+	sarama.PanicHandler = func(value any) { handled = append(handled, value) }
+	t.Cleanup(func() { sarama.PanicHandler = nil })
+	inBubble(t, func(f *fixture) {
+		f.conf.Producer.Flush.Frequency = time.Hour
+		p := f.producer()
+		require.NoError(f, p.Produce(f.Context(), numbered(0), nil))
+		require.NoError(f, p.Flush(f.Context()))
+		var called []int64
+		for _, msg := range numberedFrom(1, 4) {
+			require.NoError(f, p.Produce(f.Context(), msg, func(msg *sarama.ProducerMessage, _ error) {
+				if called = append(called, msg.Offset); msg.Offset%2 == 0 {
+					panic(msg.Offset)
+				}
+			}))
+		}
+		require.NoError(f, p.Flush(f.Context()))
+		require.Equal(f, []int64{1, 2, 3, 4}, called)
+		require.Equal(f, []any{int64(2), int64(4)}, handled)
+		require.Zero(f, p.Stats().BufferedBytes)
+	})
+}

@@ -82,7 +82,8 @@ func (in *intake) send() {
 		return
 	}
 	in.core.loop.inputBusy.Store(len(b.entries) > 1)
-	room := b.send(ctx, in.core, func(_ int, msg *sarama.ProducerMessage, err error) { in.report(msg, err) })
+	b.send(ctx, in.core, func(_ int, msg *sarama.ProducerMessage, err error) { in.report(msg, err) })
+	room := in.core.loop.room()
 
 	in.mu.Lock()
 	defer in.mu.Unlock()

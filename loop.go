@@ -184,11 +184,11 @@ func (l *loop) setBackoff(backoff engineBackoff, length time.Duration) {
 }
 
 // admit charges a burst's records to the buffer, up to the first that must wait or go alone,
-// and then they must be passed to append. room is what the buffer has left.
+// and then they must be passed to append.
 //
 // If the buffer is full, admit instead returns ErrBufferFull, or puts the first in line.
 // Either way it ends the linger, since lingering records may be all that fills it.
-func (l *loop) admit(burst []partitioner.Entry, full whenFull) (admitted, room int, waiter *lineWait, err error) {
+func (l *loop) admit(burst []partitioner.Entry, full whenFull) (admitted int, waiter *lineWait, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	err = l.refusalLocked()
@@ -200,7 +200,7 @@ func (l *loop) admit(burst []partitioner.Entry, full whenFull) (admitted, room i
 		e.Message.Group = l.buffer.Add(e.Cost)
 	}
 	if admitted > 0 {
-		return admitted, l.settings.MaxBufferedBytes - l.buffer.Bytes(), nil, nil
+		return admitted, nil, nil
 	}
 	now := time.Now()
 	switch {
@@ -216,7 +216,7 @@ func (l *loop) admit(burst []partitioner.Entry, full whenFull) (admitted, room i
 		l.engine.EndLinger(now)
 	}
 	l.updateFlushingLocked(now)
-	return 0, 0, waiter, err
+	return 0, waiter, err
 }
 
 func (l *loop) leaveInLineLocked(r message.Record) {
@@ -229,6 +229,13 @@ func (l *loop) leaveInLineLocked(r message.Record) {
 		e.Message.Group = group
 		l.admitted = append(l.admitted, e)
 	})
+}
+
+// room returns the bytes that the buffer has left.
+func (l *loop) room() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.settings.MaxBufferedBytes - l.buffer.Bytes()
 }
 
 // refusalLocked returns why no message is taken now, or nil. A transaction that is

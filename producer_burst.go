@@ -45,29 +45,27 @@ func (p *Producer) prepare(e *partitioner.Entry, msg *sarama.ProducerMessage, do
 func goesAlone(e *partitioner.Entry) bool { return e.Cost == 0 }
 
 // submit takes as many of a burst's entries as the buffer has room for. That is at least one,
-// unless err refuses the first or it is left in line. room is what the buffer then had left,
-// or 0 if that is not known.
-func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, full whenFull) (taken, room int, err error) {
+// unless err refuses the first or it is left in line.
+func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, full whenFull) (taken int, err error) {
 	first := &burst[0]
 	if first.Message.Source == nil {
-		return 0, 0, configError("the message must not be nil")
+		return 0, configError("the message must not be nil")
 	}
 	if goesAlone(first) {
 		burst, first.Cost = burst[:1], message.Overhead // which stands if Length panics
 		first.Err = message.Measure(&first.Record)
 		full = min(full, waitInLine)
 	}
-	if taken, room, err = p.admit(ctx, burst, full); err != nil {
-		return 0, 0, err
+	if taken, err = p.admit(ctx, burst, full); err != nil {
+		return 0, err
 	}
 
 	// From here on each message is owed a result, so a failure goes to its callback.
 	if p.interceptors != nil {
 		p.intercept(first)
-		room = 0
 	}
 	p.route(burst[:taken])
-	return taken, room, nil
+	return taken, nil
 }
 
 // route takes admitted records to their partitions.
@@ -86,19 +84,19 @@ func (p *Producer) route(burst []partitioner.Entry) {
 	}
 }
 
-func (p *Producer) admit(ctx context.Context, burst []partitioner.Entry, full whenFull) (admitted, room int, err error) {
+func (p *Producer) admit(ctx context.Context, burst []partitioner.Entry, full whenFull) (admitted int, err error) {
 	if err := ctx.Err(); err != nil {
-		return 0, 0, err
+		return 0, err
 	}
-	admitted, room, waiter, err := p.loop.admit(burst, full)
+	admitted, waiter, err := p.loop.admit(burst, full)
 	if waiter == nil {
-		return admitted, room, err
+		return admitted, err
 	}
 	if err := syncx.Await(ctx, waiter.ended); err != nil {
 		p.loop.stopWaiting(waiter.place, err)
 	}
 	burst[0].Message.Group = waiter.group
-	return 1, 0, waiter.err
+	return 1, waiter.err
 }
 
 // lineWait is a sender's wait in line.
@@ -150,16 +148,15 @@ func (b *burst) add(p *Producer, msg *sarama.ProducerMessage, done func(*sarama.
 }
 
 // send empties the burst. refused gets each message for which Produce would have
-// returned an error, with its place in the burst. room is that of the last submit.
-func (b *burst) send(ctx context.Context, p *Producer, refused func(i int, msg *sarama.ProducerMessage, err error)) (room int) {
+// returned an error, with its place in the burst.
+func (b *burst) send(ctx context.Context, p *Producer, refused func(i int, msg *sarama.ProducerMessage, err error)) {
 	for i := 0; i < len(b.entries); {
-		taken, left, err := p.submit(ctx, b.entries[i:], waitInLine)
+		taken, err := p.submit(ctx, b.entries[i:], waitInLine)
 		if err != nil {
 			refused(i, b.entries[i].Message.Source, err)
 		}
-		i, room = i+max(taken, 1), left
+		i += max(taken, 1)
 	}
 	clear(b.entries)
 	b.entries, b.cost = b.entries[:0], 0
-	return room
 }

@@ -157,6 +157,8 @@ var mutants = []mutant{
 		{response, "!atomic && b.count > 1", "!atomic && false"}}},
 	{"other brokers: a batch lies across the wrap", []edit{
 		{split, "int(min(int64(b.count), p.stream.Room()))", "b.count"}}},
+	{"other brokers: a batch grows across the wrap before it is taken", []edit{
+		{"engine/request.go", "if p.splitter.needsCut() {", "if false {"}}},
 	{"other brokers: the last sequence before the wrap is treated like any other", []edit{
 		{settle, " || isLast(e.sequence)", ""},
 		{stream, " || isLast(s.sequences.next)):", "):"},
