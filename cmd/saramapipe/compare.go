@@ -98,7 +98,7 @@ func (c *comparison) run(ctx context.Context, stdout, stderr io.Writer) error {
 
 func (c *comparison) entries(leaders []report.Leader) (entries []*entry) {
 	severalPartitions := len(leaders) > 1 || leaders[0].Partitions > 1
-	for _, setup := range setups(c.prefer, c.sticky && severalPartitions && !c.sample.Keyed()) {
+	for _, setup := range setups(c.prefer, c.sticky && severalPartitions && !c.sample.Keyed(), c.settings.LingerMS > 0) {
 		e := &entry{contender: newContender(setup, c.settings.Tuning)}
 		if c.verify {
 			e.ledger = audit.NewLedger()

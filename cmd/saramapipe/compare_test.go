@@ -148,6 +148,8 @@ func compareJSON(t *testing.T, broker string, args ...string) (r report.Report, 
 		labels = append(labels, m.Label())
 		assert.Equal(t, 40, m.Records, m.Label())
 		assert.Positive(t, m.RequestRate*m.StoredBytes*m.RecordsPerBatch*m.FirstResult*float64(m.Connections), m.Label())
+		assert.Positive(t, m.P50Interval.Low, m.Label())
+		assert.Zero(t, m.P99Interval, m.Label())
 		assert.Greater(t, m.SentBytes, m.StoredBytes, m.Label())
 	}
 	return r, labels
@@ -189,7 +191,8 @@ func TestFlagsReachTheProducer(t *testing.T) {
 	}, io.Discard, io.Discard)
 	require.NoError(t, err)
 	all := c.entries([]report.Leader{{Partitions: 1}})
-	require.Len(t, all, 2, "one partition leaves the sticky partitioner nothing to do")
+	require.Len(t, all, 4, "one partition leaves the sticky partitioner nothing to do")
+	assert.Equal(t, []string{"sarama, no linger", "saramapipe LowCost, no linger"}, []string{all[2].Label(), all[3].Label()})
 	assert.Equal(t, saramapipe.Config{
 		Enable: true, Prefer: saramapipe.LowCost, MaxInFlight: 1, Connections: 2, MaxBufferedBytes: 3, MaxRequestRate: 4, EarlyUploads: true,
 	}, pipeConfig(all[1].Setup, c.settings.Tuning))
@@ -197,6 +200,12 @@ func TestFlagsReachTheProducer(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 7*time.Millisecond, cfg.Producer.Flush.Frequency)
 	assert.Equal(t, 100, c.stream.Size)
+
+	_, broker := startBroker(t)
+	producer, err := all[3].newProducer([]string{broker}, cfg)
+	require.NoError(t, err)
+	require.NoError(t, producer.Close())
+	assert.Zero(t, cfg.Producer.Flush.Frequency)
 }
 
 func TestAWrongLogFailsOnlyItsProducer(t *testing.T) {
@@ -213,12 +222,15 @@ func TestAWrongLogFailsOnlyItsProducer(t *testing.T) {
 
 func TestNoContenderHasABetterPlaceInThePlan(t *testing.T) {
 	stream := load.Stream{Rate: 100, WarmUp: time.Second, Duration: 10 * time.Second}
-	half := load.Stream{Rate: 100, WarmUp: time.Second, Duration: 5 * time.Second}
+	quarter := load.Stream{Rate: 100, WarmUp: time.Second, Duration: 2500 * time.Millisecond}
 	assert.Equal(t, []pass{
 		{[]int{0, 1}, load.Stream{Rate: 100, Duration: time.Second}, false},
-		{[]int{0, 1, 2}, half, true},
-		{[]int{2, 1, 0}, half, true},
+		{[]int{0, 1, 2}, quarter, true},
+		{[]int{2, 1, 0}, quarter, true},
+		{[]int{0, 1, 2}, quarter, true},
+		{[]int{2, 1, 0}, quarter, true},
 	}, plan(3, stream))
+	assert.Len(t, plan(2, load.Stream{Rate: 100, Duration: time.Minute}), 12)
 
 	oneRecord := load.Stream{Rate: 1, Duration: time.Second}
 	assert.Equal(t, []pass{{[]int{0, 1}, oneRecord, true}}, plan(2, oneRecord))

@@ -34,13 +34,16 @@ func parsePreferences(list string) (names []string, err error) {
 }
 
 // setups lists what to measure. The first two are those of the verdict.
-func setups(prefer []string, sticky bool) []report.Setup {
+func setups(prefer []string, sticky, lingers bool) []report.Setup {
 	all := []report.Setup{{Name: report.Sarama}}
 	for _, name := range prefer {
 		all = append(all, report.Setup{Name: report.Saramapipe, Prefer: name})
 	}
 	if sticky { // It can help sarama too, which must not pass for a gain from pipelining.
 		all = append(all, report.Setup{Name: report.Sarama, Sticky: true}, report.Setup{Name: report.Saramapipe, Prefer: prefer[0], Sticky: true})
+	}
+	if lingers {
+		all = append(all, report.Setup{Name: report.Sarama, NoLinger: true}, report.Setup{Name: report.Saramapipe, Prefer: prefer[0], NoLinger: true})
 	}
 	return all
 }
@@ -63,6 +66,9 @@ func newContender(setup report.Setup, tuning report.Tuning) contender {
 	return contender{setup, func(brokers []string, cfg *sarama.Config) (sarama.AsyncProducer, error) {
 		if setup.Sticky {
 			cfg.Producer.Partitioner = saramapipe.NewStickyPartitioner
+		}
+		if setup.NoLinger {
+			cfg.Producer.Flush.Frequency = 0
 		}
 		if setup.Name == report.Sarama {
 			return sarama.NewAsyncProducer(brokers, cfg)

@@ -54,7 +54,7 @@ func newDemo(args []string, help io.Writer) (*demo, error) {
 		return nil, errors.New("the embedded broker keeps its log in memory: keep --rate x --size x --duration under 1 GB")
 	}
 	d.trial.Partitions, d.trial.Stream.Size, d.trial.Records, d.records = int32(*partitions), sample.Size, sample.Source, sample.Description
-	for _, setup := range setups(prefer, false) {
+	for _, setup := range setups(prefer, false, false) {
 		d.contenders = append(d.contenders, newContender(setup, report.Tuning{}))
 	}
 	return d, nil

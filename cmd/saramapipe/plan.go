@@ -2,8 +2,16 @@ package main
 
 import (
 	"slices"
+	"time"
 
+	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
 	"github.com/saramapipe/saramapipe/internal/load"
+)
+
+// A long stream is cut into more runs, since longer ones would not narrow what differs from run to run.
+const (
+	shortestPair = 10 * time.Second
+	maxRuns      = 16
 )
 
 // pass is one stream, which some contenders send in turn.
@@ -14,9 +22,9 @@ type pass struct {
 }
 
 // plan orders the runs so that none is favoured. First sarama and saramapipe send for
-// a warm-up each, unmeasured, since a cold broker is slow. Then each contender sends
-// half of the stream in order and half in reverse order, so that a steady drift in the
-// cluster's speed costs all the same.
+// a warm-up each, unmeasured, since a cold broker is slow. Then the contenders take
+// turns, in order and in reverse order, so that a steady drift in the cluster's speed
+// costs all the same.
 func plan(contenders int, stream load.Stream) (passes []pass) {
 	records := load.Schedule{Rate: stream.Rate}.RecordsIn
 	if records(stream.WarmUp) > 0 {
@@ -26,11 +34,17 @@ func plan(contenders int, stream load.Stream) (passes []pass) {
 	for i := range forward {
 		forward[i] = i
 	}
-	if records(stream.Duration/2) == 0 {
+	runs := min(max(2*int(stream.Duration/shortestPair), report.MinRuns), maxRuns)
+	each := records(stream.Duration) / runs
+	if each == 0 {
 		return append(passes, pass{forward, stream, true})
 	}
 	backward := slices.Clone(forward)
 	slices.Reverse(backward)
-	stream.Duration /= 2
-	return append(passes, pass{forward, stream, true}, pass{backward, stream, true})
+	rate := time.Duration(stream.Rate)
+	stream.Duration = (time.Duration(each)*time.Second + rate - 1) / rate // whole records, or a run's rate would fall short
+	for range runs / 2 {
+		passes = append(passes, pass{forward, stream, true}, pass{backward, stream, true})
+	}
+	return passes
 }

@@ -17,6 +17,8 @@ import (
 // Outcome is how one producer did, and what it cost.
 type Outcome struct {
 	load.Result
+	// Blocks are one run's latencies again, by the stretch of time in which they fell due.
+	Blocks []load.Latencies
 	// FirstResult runs from the call of the constructor to the first success.
 	FirstResult time.Duration
 	Wire        wiretap.Counts
@@ -56,7 +58,9 @@ func Measure(ctx context.Context, newProducer Constructor, brokers []string, cfg
 		defer cancel()
 	}
 	tap.MeasureFrom(time.Now().Add(job.Stream.WarmUp))
+	job.blocks = new(blocks)
 	o.Result, err = Send(sending, producer, job)
+	o.Blocks = job.blocks.sorted()
 	o.Wire = tap.Counts()
 	if ctx.Err() != nil { // The stream was cut short, so its duration says nothing.
 		o.Rate = float64(len(o.Latencies)) / max(o.Elapsed, time.Millisecond).Seconds()
@@ -69,7 +73,7 @@ func Measure(ctx context.Context, newProducer Constructor, brokers []string, cfg
 	return o, err
 }
 
-// Join returns several runs of one producer as one. FirstResult is their mean.
+// Join returns several runs of one producer as one. FirstResult is their mean, and it has no Blocks.
 func Join(runs ...Outcome) (all Outcome) {
 	var seconds float64
 	var started time.Duration

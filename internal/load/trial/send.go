@@ -32,6 +32,8 @@ type Job struct {
 	// Overtime, if set, is how long after the stream's end [Measure] still offers
 	// records to a producer that is behind.
 	Overtime time.Duration
+
+	blocks *blocks // nil unless [Measure] wants them
 }
 
 // Send sends the job's stream and closes the producer, which must return successes
@@ -45,6 +47,9 @@ func Send(ctx context.Context, producer sarama.AsyncProducer, job Job) (load.Res
 		job.Next = load.NewValues(stream.Size).NextRecord
 	}
 	schedule := load.Schedule{Start: time.Now(), Rate: stream.Rate}
+	if job.blocks != nil {
+		job.blocks.from, job.blocks.span = schedule.Start.Add(stream.WarmUp), stream.Duration
+	}
 	meter := load.NewMeter(stream, schedule.Start)
 	overdue, cancel := context.WithDeadline(context.WithoutCancel(ctx), schedule.Start.Add(stream.Length()+grace))
 	defer cancel()
@@ -107,6 +112,9 @@ func (j Job) collect(ctx context.Context, producer sarama.AsyncProducer, meter *
 			if due, ok := msg.Metadata.(time.Time); ok {
 				now := time.Now()
 				meter.Succeeded(due, now)
+				if j.blocks != nil {
+					j.blocks.add(due, now)
+				}
 				if j.OnSuccess != nil {
 					j.OnSuccess(now.Sub(due))
 				}

@@ -40,9 +40,6 @@ func (r Report) limits() []string {
 				l.ID, inFlight, kafkaDefault))
 		}
 	}
-	if unsteady := r.labels(func(m Measurement) bool { return m.Unsteady }); unsteady != "" && !r.Interrupted {
-		found = append(found, "The two runs differed clearly for "+unsteady+". The cluster or this machine was unsteady; try a longer --duration.")
-	}
 	if slices.ContainsFunc(r.all(), func(m Measurement) bool { return m.Throttles > 0 }) {
 		found = append(found, "A broker averages a quota over many seconds, so one producer's traffic may have got the next one throttled. Try a longer --warm-up.")
 	}

@@ -1,7 +1,10 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 )
 
@@ -13,64 +16,122 @@ type Recommendation struct {
 	Go string `json:"go"`
 }
 
-// recommend starts from sarama and takes the others in turn. One replaces the choice
-// so far if it is faster, or as fast and cheaper, and nothing rules it out.
-func (r Report) recommend() Recommendation {
-	all := r.all()
-	stock, best := all[0], all[0]
-	for _, m := range all[1:] {
-		if r.objection(m) == "" && !stock.outruns(m) && !best.outruns(m) && (m.outruns(best) || m.undercuts(best) && !best.undercuts(m)) {
-			best = m
-		}
-	}
-	sentences := []string{advice(best, stock)}
-	for _, m := range all[1:] {
-		if objection := r.objection(m); objection != "" && m.outruns(best) && !best.outruns(m) {
-			sentences = append(sentences, fmt.Sprintf("%s is faster, but %s.", m.Label(), objection))
-		}
-	}
-	return Recommendation{Setup: best.Setup, Explanation: strings.Join(sentences, " "), Go: r.goLines(best.Setup)}
+// storedShare is by how much stored bytes must differ to count.
+const storedShare = 0.1
+
+// choice narrows the columns down, and remembers why each one left.
+type choice struct {
+	left    []Measurement
+	reasons map[Setup]string
 }
 
-// undercuts reports whether m takes clearly fewer requests or stored bytes for a record.
-func (m Measurement) undercuts(other Measurement) bool {
-	return ratio(m.RequestRate, m.Rate)*clearRatio < ratio(other.RequestRate, other.Rate) || m.StoredBytes*clearRatio < other.StoredBytes
+// drop takes out each column for which there is a reason.
+func (c *choice) drop(reason func(Measurement) string) {
+	c.left = slices.DeleteFunc(c.left, func(m Measurement) bool {
+		c.reasons[m.Setup] = reason(m)
+		return c.reasons[m.Setup] != ""
+	})
 }
 
-// objection says what rules a producer out, if anything does.
+func (c *choice) least(figure func(Measurement) float64) Measurement {
+	return slices.MinFunc(c.left, func(a, b Measurement) int { return cmp.Compare(figure(a), figure(b)) })
+}
+
+// choose applies the rule of docs/cli.md, and says why each other column but sarama's lost.
+func (r Report) choose() (best Measurement, reasons map[Setup]string) {
+	c := choice{left: r.all()[1:], reasons: map[Setup]string{}}
+	if c.drop(r.objection); len(c.left) == 0 {
+		return r.Producers[0], c.reasons
+	}
+	fastest := c.least(func(m Measurement) float64 { return m.P50 })
+	c.drop(func(m Measurement) string {
+		if behind := fastest.aheadIn(m); len(behind) > 0 {
+			return "worse in " + behind[0].name + " than " + fastest.Label()
+		}
+		return ""
+	})
+	smallest := c.least(func(m Measurement) float64 { return m.StoredBytes })
+	c.drop(func(m Measurement) string {
+		if m.storesMoreThan(smallest) {
+			return fmt.Sprintf("stores %.0f B a record, where %s stores %.0f B", m.StoredBytes, smallest.Label(), smallest.StoredBytes)
+		}
+		return ""
+	})
+	best = c.left[max(0, slices.IndexFunc(c.left, func(m Measurement) bool { return m.Name == Sarama }))]
+	c.drop(func(m Measurement) string {
+		if m.Setup == best.Setup {
+			return ""
+		}
+		return "tied with the choice, and a tie goes to sarama and then to the left"
+	})
+	return best, c.reasons
+}
+
+func (m Measurement) storesMoreThan(other Measurement) bool {
+	return m.StoredBytes > other.StoredBytes*(1+storedShare)
+}
+
+// objection says why a column is no candidate, if it is none.
 func (r Report) objection(m Measurement) string {
 	stock := r.Producers[0]
-	if stored := ratio(m.StoredBytes, stock.StoredBytes); stored > r.Settings.MaxStored {
+	switch stored, behind := ratio(m.StoredBytes, stock.StoredBytes), stock.aheadIn(m); {
+	case len(behind) > 0:
+		return "worse in " + behind[0].name + " than sarama"
+	case !m.outruns(stock):
+		return "not shown to be faster than sarama"
+	case stored > r.Settings.MaxStored:
 		return fmt.Sprintf("stores %.2f times sarama's bytes, where --max-stored allows %g", stored, r.Settings.MaxStored)
-	}
-	if m.Throttles > 0 && stock.Throttles == 0 {
-		return "was throttled, which sarama was not"
+	case m.Throttles > 0 && stock.Throttles == 0:
+		return "throttled, which sarama was not"
 	}
 	return ""
 }
 
-func advice(best, stock Measurement) string {
-	if best.Setup == stock.Setup {
-		return "Stay with sarama: at an acceptable cost, nothing else was clearly faster or cheaper."
-	}
-	action := "Stay with sarama, and use the sticky partitioner"
-	if best.Name == Saramapipe {
-		action = "Turn saramapipe on, with Prefer: " + best.Prefer
-		if best.Sticky {
-			action += " and the sticky partitioner"
+// looksBetter reports whether a reader of the table would ask why m lost.
+func (m Measurement) looksBetter(best Measurement) bool {
+	inBoth := math.Round(m.P50*10) < math.Round(best.P50*10) && math.Round(m.StoredBytes) < math.Round(best.StoredBytes)
+	return inBoth || m.outruns(best) || best.storesMoreThan(m)
+}
+
+func (r Report) recommend() Recommendation {
+	best, reasons := r.choose()
+	lines := []string{r.advice(best)}
+	for _, m := range r.all()[1:] {
+		if m.looksBetter(best) {
+			lines = append(lines, fmt.Sprintf("Not %s: %s.", m.Label(), reasons[m.Setup]))
 		}
 	}
-	speed := "It is no faster, but cheaper."
-	if best.outruns(stock) {
-		speed = "Then " + best.speedAgainst(stock)
+	return Recommendation{Setup: best.Setup, Explanation: strings.Join(lines, "\n"), Go: r.goLines(best.Setup)}
+}
+
+func (r Report) advice(best Measurement) string {
+	stock := r.Producers[0]
+	if best.Setup == stock.Setup {
+		if r.Verdict == cannotTell {
+			return "Stay with sarama until a run can tell."
+		}
+		return "Stay with sarama: at an acceptable cost, nothing was shown to be faster."
 	}
-	return action + ". " + speed + " " + best.CostAgainst(stock)
+	action, changes := "Stay with sarama", []string{}
+	if best.Name == Saramapipe {
+		action, changes = "Turn saramapipe on", append(changes, "Prefer: "+best.Prefer)
+	}
+	if best.Sticky {
+		changes = append(changes, "the sticky partitioner")
+	}
+	if best.NoLinger {
+		changes = append(changes, "no linger")
+	}
+	return fmt.Sprintf("%s, with %s. Then %s %s", action, strings.Join(changes, " and "), best.speedAgainst(stock), best.CostAgainst(stock))
 }
 
 func (r Report) goLines(setup Setup) string {
 	var lines []string
 	if setup.Sticky {
 		lines = append(lines, "cfg.Producer.Partitioner = saramapipe.NewStickyPartitioner")
+	}
+	if setup.NoLinger {
+		lines = append(lines, "cfg.Producer.Flush.Frequency = 0")
 	}
 	if setup.Name == Saramapipe {
 		fields := append([]string{"Enable: true", "Prefer: saramapipe." + setup.Prefer}, r.Settings.goFields()...)

@@ -22,7 +22,7 @@ type Report struct {
 	Leaders  []Leader  `json:"leaders"`
 	// Producers are sarama and saramapipe, which the verdict is about.
 	Producers []Measurement `json:"producers"`
-	// Alternatives are the other preferences, and the sticky partitioner.
+	// Alternatives are the other preferences, the sticky partitioner, and no linger.
 	Alternatives []Measurement `json:"alternatives"`
 	Interrupted  bool          `json:"interrupted"`
 
@@ -90,6 +90,8 @@ type Setup struct {
 	// Prefer is the name of a saramapipe.Preference in Go, and empty for sarama.
 	Prefer string `json:"prefer,omitempty"`
 	Sticky bool   `json:"sticky_partitioner"`
+	// NoLinger leaves out the linger of the settings.
+	NoLinger bool `json:"no_linger,omitempty"`
 }
 
 // Label returns a name such as "saramapipe Balanced, sticky".
@@ -100,6 +102,9 @@ func (s Setup) Label() string {
 	}
 	if s.Sticky {
 		label += ", sticky"
+	}
+	if s.NoLinger {
+		label += ", no linger"
 	}
 	return label
 }
@@ -125,8 +130,9 @@ type Measurement struct {
 	Connections     int     `json:"connections"`
 	Throttles       int     `json:"throttles"`
 
-	// Unsteady says that one of its runs was clearly faster than another.
-	Unsteady bool `json:"unsteady"`
+	P50Interval  Interval `json:"p50_ms_interval,omitzero"`
+	P99Interval  Interval `json:"p99_ms_interval,omitzero"`
+	RateInterval Interval `json:"records_per_second_interval,omitzero"`
 
 	// Limits has, by broker, the limit that held for most of the time.
 	Limits map[int32]saramapipe.Limit `json:"-"`
@@ -137,11 +143,8 @@ type Measurement struct {
 // NewMeasurement works out the figures of a producer's runs.
 func NewMeasurement(setup Setup, runs ...trial.Outcome) Measurement {
 	m := figures(setup, trial.Join(runs...))
-	for _, a := range runs {
-		for _, b := range runs {
-			m.Unsteady = m.Unsteady || figures(setup, a).outruns(figures(setup, b))
-		}
-	}
+	m.P50Interval, m.P99Interval = percentileInterval(runs, m.latencies, 50), percentileInterval(runs, m.latencies, 99)
+	m.RateInterval = rateInterval(runs, m.Records)
 	return m
 }
 

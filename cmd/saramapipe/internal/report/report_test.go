@@ -26,10 +26,14 @@ var (
 	lowLatency  = Setup{Name: Saramapipe, Prefer: "LowLatency"}
 	lowCost     = Setup{Name: Saramapipe, Prefer: "LowCost"}
 	sticky      = Setup{Name: Saramapipe, Prefer: "Balanced", Sticky: true}
+	noLinger    = Setup{Name: Saramapipe, Prefer: "Balanced", NoLinger: true}
 )
 
 func took(setup Setup, p50, p99, requests, stored float64) Measurement {
-	return Measurement{Setup: setup, Records: 1, Rate: 100, P50: p50, P99: p99, RequestRate: requests, StoredBytes: stored}
+	return Measurement{
+		Setup: setup, Records: 1, Rate: 100, P50: p50, P99: p99, RequestRate: requests, StoredBytes: stored,
+		P50Interval: Interval{p50 - 0.1, p50 + 0.1}, P99Interval: Interval{p99 - 0.1, p99 + 0.1}, RateInterval: Interval{100, 100},
+	}
 }
 
 func concluded(all ...Measurement) Report {
@@ -48,14 +52,6 @@ func TestFiguresOfCost(t *testing.T) {
 	assert.Equal(t, Measurement{}, NewMeasurement(Setup{}, trial.Outcome{}), "no NaN")
 }
 
-func TestRunsThatDisagreeAreReported(t *testing.T) {
-	run := func(ms int) trial.Outcome {
-		return trial.Outcome{Result: load.Result{Latencies: load.Latencies{time.Duration(ms) * time.Millisecond}, Rate: 1}}
-	}
-	r := concluded(NewMeasurement(stock, run(100), run(110)), NewMeasurement(balanced, run(70), run(90)))
-	assert.Regexp(t, `^The two runs differed clearly for saramapipe Balanced\. [^\n]*$`, strings.Join(r.Limits, "\n"))
-}
-
 func TestVerdicts(t *testing.T) {
 	took := func(p50, p99 float64) Measurement { return took(stock, p50, p99, 1, 1) }
 	for _, c := range []struct {
@@ -68,7 +64,7 @@ func TestVerdicts(t *testing.T) {
 		{70, took(72, 80), took(71, 80), "no gain", "already takes about one round trip"},
 		{10, took(200, 300), took(199, 300), "no gain", "points to the brokers"},
 		{10, took(20, 30), took(40, 60), "loss", "was slower"},
-		{10, took(20, 30), took(11, 90), "mixed", "longer --duration"},
+		{10, took(20, 30), took(11, 90), "mixed", "p50 goes from 20.0 to 11.0 ms, p99 goes from 30.0 to 90.0 ms."},
 		{10, took(20, 30), Measurement{}, "incomplete", "No verdict"},
 	} {
 		r := Report{Leaders: []Leader{{RoundTripMS: c.roundTrip}}, Producers: []Measurement{c.stock, c.pipe}}
@@ -89,33 +85,39 @@ func TestRecommendations(t *testing.T) {
 	}{
 		"a small further gain is not worth its requests": {
 			[]Measurement{took(balanced, 75, 80, 210, 105), took(lowLatency, 72, 76, 450, 120), took(lowCost, 108, 144, 40, 100)},
-			balanced, "Turn saramapipe on, with Prefer: Balanced. Then p50 goes from 110.0 to 75.0 ms, p99 from 145.0 to 80.0 ms, " +
-				"and the rate from 100 to 100 records/s. It takes 3.0 times sarama's requests and 1.05 times its stored bytes.",
+			balanced, "Turn saramapipe on, with Prefer: Balanced. Then p50 goes from 110.0 to 75.0 ms, p99 goes from 145.0 to 80.0 ms. " +
+				"It takes 3.0 times sarama's requests and 1.05 times its stored bytes.",
 		},
 		"a clear one is": {
 			[]Measurement{took(balanced, 90, 103, 210, 105), took(lowLatency, 72, 76, 450, 120)}, lowLatency, "Prefer: LowLatency",
 		},
 		"but not if the topic triples": {
 			[]Measurement{took(balanced, 90, 103, 210, 140), took(lowLatency, 72, 76, 450, 300)},
-			balanced, "saramapipe LowLatency is faster, but stores 3.00 times sarama's bytes, where --max-stored allows 1.5.",
+			balanced, "Not saramapipe LowLatency: stores 3.00 times sarama's bytes, where --max-stored allows 1.5.",
 		},
 		"as fast and smaller": {
 			[]Measurement{took(balanced, 75, 80, 210, 140), took(sticky, 74, 80, 210, 100)}, sticky, "and the sticky partitioner",
 		},
-		"smaller, but with more requests": {
-			[]Measurement{took(balanced, 75, 80, 100, 140), took(sticky, 74, 80, 210, 100)}, balanced, "Prefer: Balanced.",
+		"faster and smaller, with more requests": {
+			[]Measurement{took(balanced, 94, 130, 100, 144), took(sticky, 88, 130, 120, 83)}, sticky, "and the sticky partitioner",
+		},
+		"a little better in both": {
+			[]Measurement{took(balanced, 75, 80, 100, 105), took(lowLatency, 73, 80, 400, 101)}, balanced, "Not saramapipe LowLatency: tied",
+		},
+		"a little faster, and larger": {
+			[]Measurement{took(balanced, 73, 80, 100, 140), took(lowCost, 75, 80, 100, 100)}, lowCost, "Prefer: LowCost",
+		},
+		"faster without the linger": {
+			[]Measurement{took(balanced, 108, 144, 70, 100), took(noLinger, 75, 80, 100, 100)}, noLinger, "Prefer: Balanced and no linger",
 		},
 		"the partitioner alone does it": {
 			[]Measurement{took(balanced, 75, 80, 210, 105), took(stockSticky, 76, 82, 70, 100), took(sticky, 74, 80, 210, 100)},
-			stockSticky, "Stay with sarama, and use the sticky partitioner",
+			stockSticky, "Stay with sarama, with the sticky partitioner",
 		},
-		"only cheaper": {[]Measurement{took(lowCost, 108, 144, 40, 100)}, lowCost, "no faster, but cheaper"},
+		"only cheaper": {[]Measurement{took(lowCost, 108, 144, 40, 80)}, stock, "Not saramapipe LowCost: not shown to be faster"},
 		"no gain":      {[]Measurement{took(balanced, 108, 144, 70, 100)}, stock, "Stay with sarama:"},
-		"a worse tail": {[]Measurement{took(balanced, 75, 300, 30, 100)}, stock, "Stay with sarama:"},
-		"throttled":    {[]Measurement{throttled}, stock, "is faster, but was throttled"},
-		"small steps do not add up to a loss": {
-			[]Measurement{took(balanced, 124, 145, 50, 100), took(lowCost, 140, 145, 30, 100)}, balanced, "no faster",
-		},
+		"a worse tail": {[]Measurement{took(balanced, 75, 300, 30, 100)}, stock, "Not saramapipe Balanced: worse in p99 than sarama."},
+		"throttled":    {[]Measurement{throttled}, stock, "Not saramapipe Balanced: throttled"},
 	} {
 		got := concluded(append([]Measurement{took(stock, 110, 145, 70, 100)}, c.others...)...).Recommendation
 		assert.Equal(t, c.want, got.Setup, name)
@@ -130,7 +132,7 @@ func TestTheGoLinesCompile(t *testing.T) {
 	assert.Equal(t, "cfg.Producer.Partitioner = saramapipe.NewStickyPartitioner", r.goLines(stockSticky))
 
 	program := `package pasted; import ("github.com/IBM/sarama"; "github.com/saramapipe/saramapipe")`
-	for _, setup := range []Setup{sticky, lowLatency, lowCost} {
+	for _, setup := range []Setup{sticky, lowLatency, lowCost, noLinger} {
 		program += "\nfunc _(brokers []string, cfg *sarama.Config) (sarama.AsyncProducer, error) {\n" + r.goLines(setup) + "\nreturn producer, err }"
 	}
 	path := filepath.Join(t.TempDir(), "pasted.go")

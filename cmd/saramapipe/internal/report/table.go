@@ -67,12 +67,21 @@ func (r Report) table() *Table {
 	if slices.ContainsFunc(t.columns, func(m Measurement) bool { return m.Sticky }) {
 		t.Add("partitioner", func(m Measurement) string { return map[bool]string{false: "default", true: "sticky"}[m.Sticky] })
 	}
+	if slices.ContainsFunc(t.columns, func(m Measurement) bool { return m.NoLinger }) {
+		t.Add("linger", func(m Measurement) string {
+			return map[bool]string{false: fmt.Sprintf("%g ms", r.Settings.LingerMS), true: "none"}[m.NoLinger]
+		})
+	}
+	const interval = "  95% interval"
 	t.AddFigure("p50 latency", "%.1f ms", func(m Measurement) float64 { return m.P50 })
+	t.Add(interval, median.intervalCell)
 	t.AddFigure("p90 latency", "%.1f ms", func(m Measurement) float64 { return m.P90 })
 	t.AddFigure("p99 latency", "%.1f ms", func(m Measurement) float64 { return m.P99 })
+	t.Add(interval, tail.intervalCell)
 	t.AddFigure("p99.9 latency", "%.1f ms", func(m Measurement) float64 { return m.P999 })
 	t.AddFigure("max latency", "%.1f ms", func(m Measurement) float64 { return m.Max })
 	t.AddFigure("records/s", "%.0f", func(m Measurement) float64 { return m.Rate })
+	t.Add(interval, throughput.intervalCell)
 	t.AddFigure("MB/s", "%.2f", func(m Measurement) float64 { return m.Rate * float64(r.Size) / 1e6 })
 	t.AddCost()
 	t.Add("records measured", func(m Measurement) string { return fmt.Sprint(m.Records) })

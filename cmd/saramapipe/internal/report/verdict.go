@@ -2,33 +2,21 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"slices"
+	"time"
 )
 
-// Smaller differences than these are common between two runs of one producer.
+// Below this round trip there is little waiting for pipelining to hide.
+const shortRoundTripMS = 2.0
+
+// longestAdvised is the longest --duration that is worth a user's wait.
+const longestAdvised = 10 * time.Minute
+
 const (
-	clearRatio = 1.15
-	clearMS    = 1.0
-	// The 99th percentile rests on few records, so it varies more.
-	clearTailRatio = 1.5
-	// Below this round trip there is little waiting for pipelining to hide.
-	shortRoundTripMS = 2.0
+	incomplete = "incomplete"
+	cannotTell = "cannot tell"
 )
-
-const incomplete = "incomplete"
-
-// outruns reports whether m is clearly ahead in rate, p50 or p99. Each of two
-// producers can outrun the other.
-func (m Measurement) outruns(other Measurement) bool {
-	above := func(a, b, ratio float64) bool { return a > b*ratio && a-b > clearMS }
-	return m.Rate > other.Rate*clearRatio || above(other.P50, m.P50, clearRatio) || above(other.P99, m.P99, clearTailRatio)
-}
-
-// speedAgainst describes the step from stock to m.
-func (m Measurement) speedAgainst(stock Measurement) string {
-	return fmt.Sprintf("p50 goes from %.1f to %.1f ms, p99 from %.1f to %.1f ms, and the rate from %.0f to %.0f records/s.",
-		stock.P50, m.P50, stock.P99, m.P99, stock.Rate, m.Rate)
-}
 
 // CostAgainst describes what m costs the cluster beside sarama.
 func (m Measurement) CostAgainst(stock Measurement) string {
@@ -48,14 +36,46 @@ func (r Report) judge(faulty bool) (verdict, explanation string) {
 	better, worse, figures := pipe.outruns(stock), stock.outruns(pipe), pipe.speedAgainst(stock)
 	switch {
 	case better && worse:
-		return "mixed", "Mixed with " + pipe.Label() + ": " + figures + " Try a longer --duration."
+		return "mixed", "Mixed with " + pipe.Label() + ": " + figures
 	case better:
 		return "gain", pipe.Label() + " is faster here: " + figures + " " + pipe.CostAgainst(stock)
 	case worse:
 		return "loss", "No gain here, " + pipe.Label() + " was slower: " + figures + " " + r.whyNoGain()
+	case r.secondsToSettle(pipe) > 0:
+		return cannotTell, "Cannot tell whether " + pipe.Label() + " is faster than sarama. " + r.howToTell(pipe)
+	case !tail.settled(stock, pipe):
+		return "no gain", "No difference in p50 or rate with " + pipe.Label() + "; this sample does not settle p99. " + r.whyNoGain()
 	default:
-		return "no gain", "No gain here with " + pipe.Label() + ". " + r.whyNoGain()
+		return "no gain", "No difference with " + pipe.Label() + ". " + r.whyNoGain()
 	}
+}
+
+// secondsToSettle estimates the --duration that would tell m from sarama, and is 0 if this
+// one has. It does not wait for p99, which a few stalls can leave open for hours.
+func (r Report) secondsToSettle(m Measurement) float64 {
+	stock := r.Producers[0]
+	if m.outruns(stock) || stock.outruns(m) {
+		return 0
+	}
+	var growth float64
+	for _, e := range []measure{median, throughput} {
+		if !e.settled(stock, m) {
+			growth = max(growth, 2, e.growthToSettle(stock, m), ratio(recordsFor(50), min(stock.Records, m.Records)))
+		}
+	}
+	return math.Ceil(growth*r.Settings.DurationSeconds/10) * 10
+}
+
+func (r Report) howToTell(m Measurement) string {
+	seconds := r.secondsToSettle(m)
+	// A backlog grows for as long as the run lasts.
+	if fastest := max(r.Producers[0].Rate, m.Rate); float64(r.Rate)-fastest > throughput.margin(fastest) {
+		return "Neither kept up with the load; run again with a lower --rate."
+	}
+	if seconds > longestAdvised.Seconds() {
+		return fmt.Sprintf("That would take a --duration of over %.0f minutes: the cluster or this machine is unsteady.", longestAdvised.Minutes())
+	}
+	return fmt.Sprintf("Run again with --duration %.0fs.", seconds)
 }
 
 func (r Report) whyNoGain() string {
@@ -66,7 +86,7 @@ func (r Report) whyNoGain() string {
 	switch stock := r.Producers[0]; {
 	case roundTrip < shortRoundTripMS:
 		return fmt.Sprintf("The round trip is only %.1f ms, so there is little waiting for pipelining to hide.", roundTrip)
-	case stock.P50 < roundTrip*clearRatio+clearMS:
+	case stock.P50 < roundTrip+2*median.margin(roundTrip):
 		return fmt.Sprintf("At this rate sarama already takes about one round trip (%.1f ms), and no producer can take less.", roundTrip)
 	default:
 		return fmt.Sprintf("Records take longer than the round trip (%.1f ms) with both, which points to the brokers, a quota, --linger-ms, --prefer, bandwidth or this machine.", roundTrip)
