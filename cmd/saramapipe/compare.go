@@ -29,6 +29,7 @@ const overtime = 5 * time.Second
 type comparison struct {
 	brokers         []string
 	topic, clientID string
+	transactionalID string
 	security        security.Security
 	settings        report.Settings
 	stream          load.Stream
@@ -58,9 +59,12 @@ func (c *comparison) run(ctx context.Context, stdout, stderr io.Writer) error {
 		Date: time.Now().UTC().Truncate(time.Second), Versions: versions(),
 		Topic: c.topic, Rate: c.stream.Rate, Size: c.stream.Size, Settings: c.settings,
 	}
-	var err error
-	if r.Leaders, r.Versions.Kafka, err = c.survey(ctx); err != nil {
+	err := c.survey(ctx, &r)
+	if err != nil {
 		return err
+	}
+	if c.verify && r.ReadAccess == report.ReadDenied {
+		return failure{exitDenied, fmt.Errorf("--verify needs READ on topic %q, which this login lacks", c.topic)}
 	}
 	for _, line := range c.settings.UnusedLines() {
 		_, _ = fmt.Fprintln(stderr, line)
@@ -99,7 +103,7 @@ func (c *comparison) run(ctx context.Context, stdout, stderr io.Writer) error {
 func (c *comparison) entries(leaders []report.Leader) (entries []*entry) {
 	severalPartitions := len(leaders) > 1 || leaders[0].Partitions > 1
 	for _, setup := range setups(c.prefer, c.sticky && severalPartitions && !c.sample.Keyed(), c.settings.LingerMS > 0) {
-		e := &entry{contender: newContender(setup, c.settings.Tuning)}
+		e := &entry{contender: newContender(setup, c.settings.Tuning, c.settings.Sending)}
 		if c.verify {
 			e.ledger = audit.NewLedger()
 		}
@@ -158,11 +162,11 @@ func (c *comparison) measure(ctx context.Context, e *entry, stream load.Stream, 
 	watcher := newWatcher(stream, &e.limits, terminalOrDiscard(stderr))
 	defer watcher.stop()
 	var pipelined saramapipe.Pipelined
-	watched := func(brokers []string, cfg *sarama.Config) (sarama.AsyncProducer, error) {
+	watched := func(brokers []string, cfg *sarama.Config) (trial.Producer, error) {
 		producer, err := e.newProducer(brokers, cfg)
 		if err == nil {
-			watcher.start(producer)
-			pipelined, _ = producer.(saramapipe.Pipelined)
+			pipelined = asPipelined(producer)
+			watcher.start(pipelined)
 		}
 		return producer, err
 	}

@@ -43,6 +43,7 @@ func newComparison(args []string, stdout, stderr io.Writer) (*comparison, error)
 	records := newRecordFlags(flags)
 	secure := security.NewFlags(flags)
 	c.tuningFlags(flags)
+	c.sendingFlags(flags)
 	flags.StringVar(&c.topic, "topic", "", "an existing topic, to which test records are written")
 	flags.BoolVar(&c.verify, "verify", false, "read the whole topic back, and check every record")
 	flags.BoolVar(&c.json, "json", false, "print JSON instead of the table")
@@ -61,7 +62,7 @@ func newComparison(args []string, stdout, stderr io.Writer) (*comparison, error)
 	}
 	var err error
 	c.prefer, err = parsePreferences(*prefer)
-	if err := cmp.Or(err, checkStream(c.stream), c.checkTuning()); err != nil {
+	if err := cmp.Or(err, checkStream(c.stream), c.checkTuning(), c.resolveSending()); err != nil {
 		return nil, err
 	}
 
@@ -115,7 +116,11 @@ func (c *comparison) takeProducerProperties(p properties.Properties) (err error)
 	c.clientID = cmp.Or(p.Take("client.id"), "saramapipe-compare")
 	acks, acksErr := p.TakeOneOf("acks", "all", "-1", "1")
 	codec, codecErr := p.TakeOneOf("compression.type", codecs...)
-	idempotent, idempotentErr := p.TakeOneOf("enable.idempotence", "false", "true")
+	idempotence := []string{"false", "true"}
+	if c.transactionalID != "" {
+		idempotence = []string{"true"}
+	}
+	idempotent, idempotentErr := p.TakeOneOf("enable.idempotence", idempotence...)
 	if err := cmp.Or(acksErr, codecErr, idempotentErr); err != nil {
 		return err
 	}
@@ -155,6 +160,7 @@ func (c *comparison) saramaConfig() (*sarama.Config, error) {
 	if c.settings.Acks == "all" {
 		cfg.Producer.RequiredAcks = sarama.WaitForAll
 	}
+	cfg.Producer.Transaction.ID = c.transactionalID
 	if c.settings.Idempotent {
 		cfg.Producer.Idempotent, cfg.Net.MaxOpenRequests = true, 1
 	}

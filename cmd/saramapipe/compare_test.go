@@ -89,6 +89,10 @@ func TestCompareRefusesInOneLine(t *testing.T) {
 	refuses(exitUsage, "--rate", "--rate=0")
 	refuses(exitUsage, "not defined", "--password=x")
 	refuses(exitUsage, "acks must be", "--acks=0")
+	refuses(exitUsage, "--send must be", "--send=sync")
+	refuses(exitUsage, "--callers must", "--send=transaction", "--callers=2")
+	refuses(exitUsage, "--batch must", "--batch=2")
+	refuses(exitUsage, "--transactional-id needs", "--transactional-id=x")
 	refuses(exitUsage, "--prefer takes", "--prefer=balanced,fast")
 	refuses(exitUsage, "--max-stored must", "--max-stored=NaN")
 	refuses(exitUsage, "MaxInFlight must not be negative", "--max-in-flight=-1")
@@ -204,7 +208,7 @@ func TestFlagsReachTheProducer(t *testing.T) {
 	_, broker := startBroker(t)
 	producer, err := all[3].newProducer([]string{broker}, cfg)
 	require.NoError(t, err)
-	require.NoError(t, producer.Close())
+	producer.AsyncClose()
 	assert.Zero(t, cfg.Producer.Flush.Frequency)
 }
 

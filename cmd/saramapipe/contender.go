@@ -62,17 +62,35 @@ type contender struct {
 	newProducer trial.Constructor
 }
 
-func newContender(setup report.Setup, tuning report.Tuning) contender {
-	return contender{setup, func(brokers []string, cfg *sarama.Config) (sarama.AsyncProducer, error) {
+func newContender(setup report.Setup, tuning report.Tuning, sending report.Sending) contender {
+	return contender{setup, func(brokers []string, cfg *sarama.Config) (trial.Producer, error) {
 		if setup.Sticky {
 			cfg.Producer.Partitioner = saramapipe.NewStickyPartitioner
 		}
 		if setup.NoLinger {
 			cfg.Producer.Flush.Frequency = 0
 		}
-		if setup.Name == report.Sarama {
-			return sarama.NewAsyncProducer(brokers, cfg)
+		newAsync, newSync := sarama.NewAsyncProducer, sarama.NewSyncProducer
+		if pipe := pipeConfig(setup, tuning); pipe.Enable {
+			newAsync, newSync = pipe.NewAsyncProducer, pipe.NewSyncProducer
 		}
-		return pipeConfig(setup, tuning).NewAsyncProducer(brokers, cfg)
+		if sending.Callers == 0 {
+			return newAsync(brokers, cfg)
+		}
+		producer, err := newSync(brokers, cfg)
+		if err != nil {
+			return nil, err
+		}
+		return trial.NewCallers(producer, sending.Callers, sending.Batch), nil
 	}}
+}
+
+// asPipelined returns nil for sarama's producers.
+func asPipelined(producer trial.Producer) (pipelined saramapipe.Pipelined) {
+	if callers, ok := producer.(*trial.Callers); ok {
+		pipelined, _ = callers.Unwrap().(saramapipe.Pipelined)
+	} else {
+		pipelined, _ = producer.(saramapipe.Pipelined)
+	}
+	return pipelined
 }

@@ -55,7 +55,7 @@ func newDemo(args []string, help io.Writer) (*demo, error) {
 	}
 	d.trial.Partitions, d.trial.Stream.Size, d.trial.Records, d.records = int32(*partitions), sample.Size, sample.Source, sample.Description
 	for _, setup := range setups(prefer, false, false) {
-		d.contenders = append(d.contenders, newContender(setup, report.Tuning{}))
+		d.contenders = append(d.contenders, newContender(setup, report.Tuning{}, report.Sending{}))
 	}
 	return d, nil
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe/internal/load/trial"
 )
 
 func shortDemo(t *testing.T, args ...string) *demo {
@@ -44,7 +46,7 @@ type valueEraser struct{}
 
 func (valueEraser) OnSend(msg *sarama.ProducerMessage) { msg.Value = nil }
 
-func newErasingProducer(brokers []string, cfg *sarama.Config) (sarama.AsyncProducer, error) {
+func newErasingProducer(brokers []string, cfg *sarama.Config) (trial.Producer, error) {
 	cfg.Producer.Interceptors = []sarama.ProducerInterceptor{valueEraser{}}
 	return sarama.NewAsyncProducer(brokers, cfg)
 }

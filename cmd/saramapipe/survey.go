@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,23 +26,41 @@ const (
 	pings         = 4
 )
 
-// survey finds the topic's leaders, and guesses their version. It writes nothing and creates no topic.
-func (c *comparison) survey(ctx context.Context) (_ []report.Leader, version string, _ error) {
+// survey fills in the topic's leaders, their version, and whether the login may read. It writes
+// nothing and creates no topic.
+func (c *comparison) survey(ctx context.Context, r *report.Report) error {
 	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
 	defer cancel()
 	client, err := kgo.NewClient(append(c.security.ReaderOptions(), kgo.SeedBrokers(c.brokers...), kgo.WithContext(ctx))...)
 	if err != nil {
-		return nil, "", failure{exitUsage, err}
+		return failure{exitUsage, err}
 	}
 	defer client.Close()
 	if err := client.Ping(ctx); err != nil {
-		return nil, "", c.explain(err)
+		return c.explain(err)
 	}
-	leaders, err := c.leaders(ctx, client)
-	if err != nil {
-		return nil, "", err
+	if r.Leaders, err = c.leaders(ctx, client); err != nil {
+		return err
 	}
-	return leaders, guessVersion(ctx, client.Broker(int(leaders[0].ID))), nil
+	r.Versions.Kafka, r.ReadAccess = guessVersion(ctx, client.Broker(int(r.Leaders[0].ID))), readAccess(ctx, client, c.topic)
+	return nil
+}
+
+// readAccess asks as the producer does, so that no broker logs a denial.
+func readAccess(ctx context.Context, client *kgo.Client, topic string) report.ReadAccess {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics, request.IncludeTopicAuthorizedOperations = []kmsg.MetadataRequestTopic{{Topic: &topic}}, true
+	response, err := request.RequestWith(ctx, client)
+	if err != nil || len(response.Topics) != 1 {
+		return report.ReadUnknown
+	}
+	switch allowed := kadm.DecodeACLOperations(response.Topics[0].AuthorizedOperations); {
+	case len(allowed) == 0:
+		return report.ReadUnknown
+	case slices.Contains(allowed, kadm.OpRead):
+		return report.ReadAllowed
+	}
+	return report.ReadDenied
 }
 
 func guessVersion(ctx context.Context, broker *kgo.Broker) string {

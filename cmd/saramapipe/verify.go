@@ -19,7 +19,7 @@ func (c *comparison) audit(ctx context.Context, entries []*entry) ([]audit.Repor
 				for stored := range feeds[i] {
 					wanted = wanted && yield(stored)
 				}
-			}, audit.Options{AllowForeign: true})
+			}, audit.Options{AllowForeign: true, AllowReordering: c.settings.Callers > 1})
 		})
 	}
 	var readErr error

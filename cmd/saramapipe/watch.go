@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/IBM/sarama"
-
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
 	"github.com/saramapipe/saramapipe/internal/load"
@@ -32,7 +30,8 @@ func newWatcher(stream load.Stream, limits *limitSamples, progress io.Writer) *w
 	return &watcher{stream: stream, limits: limits, progress: progress, stopping: make(chan struct{})}
 }
 
-func (w *watcher) start(producer sarama.AsyncProducer) {
+// start takes nil for a producer without Stats.
+func (w *watcher) start(producer saramapipe.Pipelined) {
 	w.running.Go(func() { w.sampleLoop(producer, time.Now().Add(w.stream.WarmUp)) })
 }
 
@@ -46,7 +45,7 @@ func (w *watcher) succeeded(latency time.Duration) {
 	w.latestLatency.Store(int64(latency))
 }
 
-func (w *watcher) sampleLoop(producer sarama.AsyncProducer, warmUpEnd time.Time) {
+func (w *watcher) sampleLoop(producer saramapipe.Pipelined, warmUpEnd time.Time) {
 	const clearLine = "\r\x1b[K"
 	defer func() { _, _ = io.WriteString(w.progress, clearLine) }()
 	ticker := time.NewTicker(sampleInterval)
@@ -56,8 +55,8 @@ func (w *watcher) sampleLoop(producer sarama.AsyncProducer, warmUpEnd time.Time)
 		case now := <-ticker.C:
 			_, _ = fmt.Fprintf(w.progress, "%s  %d of %.0f acknowledged, the latest in %.1f ms",
 				clearLine, w.acknowledged.Load(), recordsIn(w.stream), report.Milliseconds(time.Duration(w.latestLatency.Load())))
-			if pipelined, ok := producer.(saramapipe.Pipelined); ok && now.After(warmUpEnd) {
-				w.limits.add(pipelined.Stats().Brokers)
+			if producer != nil && now.After(warmUpEnd) {
+				w.limits.add(producer.Stats().Brokers)
 			}
 		case <-w.stopping:
 			return

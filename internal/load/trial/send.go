@@ -3,7 +3,6 @@ package trial
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"sync"
@@ -18,6 +17,14 @@ import (
 
 // grace is how long after its stream has ended a producer may take to finish.
 const grace = time.Minute
+
+// Producer is the part of a sarama.AsyncProducer that a job needs.
+type Producer interface {
+	Input() chan<- *sarama.ProducerMessage
+	Successes() <-chan *sarama.ProducerMessage
+	Errors() <-chan *sarama.ProducerError
+	AsyncClose()
+}
 
 // Job is what to send.
 type Job struct {
@@ -38,10 +45,11 @@ type Job struct {
 
 // Send sends the job's stream and closes the producer, which must return successes
 // and errors. With an error it returns what it has measured.
-func Send(ctx context.Context, producer sarama.AsyncProducer, job Job) (load.Result, error) {
+func Send(ctx context.Context, producer Producer, job Job) (load.Result, error) {
 	stream := job.Stream
 	if stream.Rate <= 0 || stream.Size < 0 || stream.WarmUp < 0 || (load.Schedule{Rate: stream.Rate}).RecordsIn(stream.Duration) <= 0 {
-		return load.Result{}, errors.Join(fmt.Errorf("nothing to measure in the stream %+v", stream), producer.Close())
+		producer.AsyncClose()
+		return load.Result{}, fmt.Errorf("nothing to measure in the stream %+v", stream)
 	}
 	if job.Next == nil {
 		job.Next = load.NewValues(stream.Size).NextRecord
@@ -73,7 +81,7 @@ func Send(ctx context.Context, producer sarama.AsyncProducer, job Job) (load.Res
 	return meter.Result(), cmp.Or(err, ctx.Err())
 }
 
-func (j Job) submit(ctx context.Context, producer sarama.AsyncProducer, records iter.Seq2[int, time.Time], open *openRecords) {
+func (j Job) submit(ctx context.Context, producer Producer, records iter.Seq2[int, time.Time], open *openRecords) {
 	for _, due := range records {
 		record := j.Next()
 		msg := &sarama.ProducerMessage{Topic: j.Topic, Value: sarama.ByteEncoder(record.Value), Metadata: due}
@@ -99,7 +107,7 @@ func (j Job) enterFailure(msg *sarama.ProducerMessage, outcome audit.Outcome) {
 	}
 }
 
-func (j Job) collect(ctx context.Context, producer sarama.AsyncProducer, meter *load.Meter, open *openRecords) error {
+func (j Job) collect(ctx context.Context, producer Producer, meter *load.Meter, open *openRecords) error {
 	successes, failures := producer.Successes(), producer.Errors()
 	for successes != nil || failures != nil {
 		select {

@@ -1,4 +1,4 @@
-// Package trial measures a sarama.AsyncProducer under an open-loop load, and
+// Package trial measures a producer under an open-loop load, and
 // audits its log. It is apart from package load so that a worker for another
 // client links neither sarama nor a broker.
 package trial
@@ -16,8 +16,8 @@ import (
 	"github.com/saramapipe/saramapipe/internal/load"
 )
 
-// Constructor has the signature of sarama.NewAsyncProducer.
-type Constructor func(brokers []string, cfg *sarama.Config) (sarama.AsyncProducer, error)
+// Constructor makes the producer to measure.
+type Constructor func(brokers []string, cfg *sarama.Config) (Producer, error)
 
 // Trial is a setting in which producers are compared. Each gets a new embedded
 // broker and link, acks=all, and round-robin partitioning.

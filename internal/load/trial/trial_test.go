@@ -139,7 +139,9 @@ func TestTrialCrossesTheLinkAndAuditsTheLog(t *testing.T) {
 		Stream: load.Stream{Rate: 1000, Size: 100, Duration: 250 * time.Millisecond},
 	}
 
-	outcome, err := setting.Run(t.Context(), sarama.NewAsyncProducer)
+	outcome, err := setting.Run(t.Context(), func(brokers []string, cfg *sarama.Config) (trial.Producer, error) {
+		return sarama.NewAsyncProducer(brokers, cfg)
+	})
 	require.NoError(t, err)
 	require.NoError(t, outcome.Err())
 	assert.Equal(t, audit.Report{Records: 250, Stored: 250, Succeeded: 250}, outcome.Audit)

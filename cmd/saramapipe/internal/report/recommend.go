@@ -137,7 +137,7 @@ func (r Report) goLines(setup Setup) string {
 		fields := append([]string{"Enable: true", "Prefer: saramapipe." + setup.Prefer}, r.Settings.goFields()...)
 		lines = append(lines,
 			"pipe := saramapipe.Config{"+strings.Join(fields, ", ")+"}",
-			"producer, err := pipe.NewAsyncProducer(brokers, cfg) // was: sarama.NewAsyncProducer(brokers, cfg)")
+			fmt.Sprintf("producer, err := pipe.%[1]s(brokers, cfg) // was: sarama.%[1]s(brokers, cfg)", r.Settings.constructor()))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -13,13 +13,14 @@ import (
 
 // Report is the outcome of a comparison, and the shape of its JSON.
 type Report struct {
-	Date     time.Time `json:"date"`
-	Versions Versions  `json:"versions"`
-	Topic    string    `json:"topic"`
-	Rate     int       `json:"offered_records_per_second"`
-	Size     int       `json:"record_bytes"`
-	Settings Settings  `json:"settings"`
-	Leaders  []Leader  `json:"leaders"`
+	Date       time.Time  `json:"date"`
+	Versions   Versions   `json:"versions"`
+	Topic      string     `json:"topic"`
+	Rate       int        `json:"offered_records_per_second"`
+	Size       int        `json:"record_bytes"`
+	Settings   Settings   `json:"settings"`
+	Leaders    []Leader   `json:"leaders"`
+	ReadAccess ReadAccess `json:"read_access"`
 	// Producers are sarama and saramapipe, which the verdict is about.
 	Producers []Measurement `json:"producers"`
 	// Alternatives are the other preferences, the sticky partitioner, and no linger.
@@ -57,6 +58,7 @@ type Settings struct {
 	MaxStored       float64 `json:"max_stored"`
 	// Unused are the keys of the --config file that had no effect.
 	Unused []string `json:"unused_keys,omitempty"`
+	Sending
 	Tuning
 }
 

@@ -135,6 +135,8 @@ func TestTheGoLinesCompile(t *testing.T) {
 	for _, setup := range []Setup{sticky, lowLatency, lowCost, noLinger} {
 		program += "\nfunc _(brokers []string, cfg *sarama.Config) (sarama.AsyncProducer, error) {\n" + r.goLines(setup) + "\nreturn producer, err }"
 	}
+	r.Settings.Callers = 1
+	program += "\nfunc _(brokers []string, cfg *sarama.Config) (sarama.SyncProducer, error) {\n" + r.goLines(balanced) + "\nreturn producer, err }"
 	path := filepath.Join(t.TempDir(), "pasted.go")
 	require.NoError(t, os.WriteFile(path, []byte(program), 0o600))
 	out, err := exec.CommandContext(t.Context(), "go", "build", path).CombinedOutput()

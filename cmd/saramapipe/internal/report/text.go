@@ -12,6 +12,8 @@ func (r Report) setting() []string {
 	lines := []string{
 		fmt.Sprintf("Topic %s, %d records/s of %d bytes: %s.", r.Topic, r.Rate, r.Size, s.Records),
 		strings.Join(append([]string{producer}, s.goFields()...), ", ") + ".",
+		s.describe(),
+		r.ReadAccess.describe(),
 	}
 	for _, l := range r.Leaders {
 		lines = append(lines, fmt.Sprintf("Broker %d: round trip %.1f ms, partitions led: %d.", l.ID, l.RoundTripMS, l.Partitions))

@@ -70,6 +70,9 @@ func (r Report) howToTell(m Measurement) string {
 	seconds := r.secondsToSettle(m)
 	// A backlog grows for as long as the run lasts.
 	if fastest := max(r.Producers[0].Rate, m.Rate); float64(r.Rate)-fastest > throughput.margin(fastest) {
+		if r.Settings.Callers > 0 {
+			return "Neither kept up with the load; run again with a lower --rate, or raise --callers or --batch."
+		}
 		return "Neither kept up with the load; run again with a lower --rate."
 	}
 	if seconds > longestAdvised.Seconds() {
@@ -88,6 +91,8 @@ func (r Report) whyNoGain() string {
 		return fmt.Sprintf("The round trip is only %.1f ms, so there is little waiting for pipelining to hide.", roundTrip)
 	case stock.P50 < roundTrip+2*median.margin(roundTrip):
 		return fmt.Sprintf("At this rate sarama already takes about one round trip (%.1f ms), and no producer can take less.", roundTrip)
+	case r.Settings.Callers == 1:
+		return "One caller waits for each call before it makes the next, which leaves little to pipeline."
 	default:
 		return fmt.Sprintf("Records take longer than the round trip (%.1f ms) with both, which points to the brokers, a quota, --linger-ms, --prefer, bandwidth or this machine.", roundTrip)
 	}
