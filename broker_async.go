@@ -12,7 +12,6 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/metrics"
 	"github.com/saramapipe/saramapipe/internal/panics"
 	"github.com/saramapipe/saramapipe/internal/protocol"
@@ -37,37 +36,6 @@ const (
 	StateReady
 )
 
-// requestSource is where an AsyncBroker's writer pulls its requests from. Only
-// the writer calls it.
-type requestSource interface {
-	// wanted reports whether there is anything to connect for.
-	wanted() bool
-	// next returns a call to write now. Without one, it returns when to ask
-	// again, or zero if the source will wake the writer.
-	next() (*call, time.Time)
-	// unreachable reports that connecting has failed.
-	unreachable(cause error)
-	// disconnected reports the end of a connection, after all of its calls are
-	// done, and whether we closed it with nothing amiss.
-	disconnected(planned bool)
-}
-
-// endpoint is what an AsyncBroker connects to.
-type endpoint struct {
-	// id is the broker's, or metrics.NoBroker.
-	id int32
-	// address is asked before each dial.
-	address func(context.Context) (string, error)
-	// verify, if set, may refuse a new connection before it becomes ready.
-	verify cluster.Verify
-	// question is set with verify. It returns the request that verify needs answered, or nil.
-	question func() kmsg.Request
-	// onWrite, if set, is told of each write to a socket.
-	onWrite func()
-	// shared is set if the connection also carries lookups.
-	shared *link
-}
-
 // AsyncBroker is one pipelined connection to one broker. It writes requests
 // without waiting for earlier answers, up to MaxInFlight of them. It connects
 // when there is something to send, and reconnects by itself, but it never sends
@@ -78,9 +46,9 @@ type endpoint struct {
 // asked to refresh its metadata.
 type AsyncBroker struct {
 	settings *settings
-	endpoint endpoint
-	source   requestSource
-	queue    *sendQueue // the source behind Send; nil on a produce connection
+	endpoint protocol.Endpoint
+	source   protocol.Source
+	queue    *sendQueue // the source behind Send; nil on a producer's connection
 	wake     syncx.Signal
 	metrics  *metrics.Conn
 
@@ -114,12 +82,12 @@ func (c Config) NewAsyncBroker(client sarama.Client, brokerID int32) (*AsyncBrok
 	if err != nil {
 		return nil, err
 	}
-	return newQueuedBroker(s, endpoint{id: brokerID, address: address}, func() { borrowed.Refresh() }), nil
+	return newQueuedBroker(s, protocol.Endpoint{ID: brokerID, Address: address}, func() { borrowed.Refresh() }), nil
 }
 
 // newQueuedBroker returns an AsyncBroker that serves Send, and calls lost after
 // each failure of its connection.
-func newQueuedBroker(s *settings, target endpoint, lost func()) *AsyncBroker {
+func newQueuedBroker(s *settings, target protocol.Endpoint, lost func()) *AsyncBroker {
 	queue := newSendQueue(s.MaxInFlight, lost)
 	b := newAsyncBroker(s, target, queue)
 	b.queue = queue
@@ -131,19 +99,37 @@ func newQueuedBroker(s *settings, target endpoint, lost func()) *AsyncBroker {
 	return b
 }
 
-// newSourcedBroker returns an AsyncBroker that sends what source has.
-func newSourcedBroker(s *settings, target endpoint, source requestSource) *AsyncBroker {
+// connect is a [protocol.Connect].
+func (s *settings) connect(target protocol.Endpoint, source protocol.Source) protocol.Conn {
 	b := newAsyncBroker(s, target, source)
 	go func() {
 		defer close(b.stopped)
 		b.run()
 	}()
-	return b
+	return sourcedBroker{b}
 }
 
-func newAsyncBroker(s *settings, target endpoint, source requestSource) *AsyncBroker {
+// sourcedBroker keeps the methods of a [protocol.Conn] out of AsyncBroker's API.
+type sourcedBroker struct{ *AsyncBroker }
+
+func (b sourcedBroker) Wake() { b.wake.Notify() }
+func (b sourcedBroker) Stop() { b.stop() }
+
+func (b sourcedBroker) Reconnect(cause error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.hangUp != nil {
+		b.hangUp(cause)
+	}
+}
+
+func (b sourcedBroker) Status() protocol.ConnStatus {
+	return protocol.ConnStatus{State: int(b.State()), Failures: b.failures.Load(), Timeouts: b.timeouts.Load()}
+}
+
+func newAsyncBroker(s *settings, target protocol.Endpoint, source protocol.Source) *AsyncBroker {
 	b := &AsyncBroker{settings: s, endpoint: target, source: source, wake: syncx.NewSignal(), stopped: make(chan struct{})}
-	b.metrics = metrics.NewConn(s.metrics, target.id)
+	b.metrics = metrics.NewConn(s.metrics, target.ID)
 	b.ctx, b.cancel = context.WithCancelCause(context.Background())
 	return b
 }
@@ -168,10 +154,10 @@ func (b *AsyncBroker) Send(ctx context.Context, request kmsg.Request, done func(
 	if b.settings.sarama.ApiVersionsRequest {
 		protocol.SetDefaultVersion(request)
 	}
-	err := b.queue.add(ctx, &call{
-		request:  request,
-		maxBytes: int(sarama.MaxRequestSize),
-		done: func(response kmsg.Response, err error) {
+	err := b.queue.add(ctx, &protocol.Call{
+		Request:  request,
+		MaxBytes: int(sarama.MaxRequestSize),
+		Done: func(response kmsg.Response, err error) {
 			_ = b.queue.callbacks.Lock(context.Background()) // It fails only with its context.
 			defer b.queue.callbacks.Unlock()
 			panics.Handle(func() { done(response, err) })
@@ -184,15 +170,9 @@ func (b *AsyncBroker) Send(ctx context.Context, request kmsg.Request, done func(
 // Do is Send that waits for the answer. If ctx ends first it returns ctx's
 // error; the request may still be sent, and must not be reused.
 func (b *AsyncBroker) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	return awaitResponse(ctx, request, b.Send)
-}
-
-type sendFunc func(context.Context, kmsg.Request, func(kmsg.Response, error)) error
-
-func awaitResponse(ctx context.Context, request kmsg.Request, send sendFunc) (kmsg.Response, error) {
 	var response kmsg.Response
 	done := make(chan error, 1)
-	err := send(ctx, request, func(r kmsg.Response, err error) {
+	err := b.Send(ctx, request, func(r kmsg.Response, err error) {
 		response = r
 		done <- err
 	})
@@ -228,16 +208,6 @@ func (b *AsyncBroker) Ready() bool {
 	return count < b.settings.MaxInFlight && !throttledUntil.After(time.Now())
 }
 
-// inFlight returns the number of requests that await a response.
-func (b *AsyncBroker) inFlight() (count int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.pipeline != nil {
-		count, _ = b.pipeline.inFlight.status()
-	}
-	return count
-}
-
 // Close closes the connection, fails all unfinished requests with
 // [ErrBrokerClosed] and waits for their callbacks. It may be repeated, and
 // always returns nil.
@@ -253,39 +223,21 @@ func (b *AsyncBroker) stop() {
 	<-b.stopped
 }
 
-// reconnect drops the present connection or attempt, if there is one.
-func (b *AsyncBroker) reconnect(cause error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.hangUp != nil {
-		b.hangUp(cause)
-	}
-}
-
 // run is the writer goroutine. It serves one connection after another.
 func (b *AsyncBroker) run() {
 	backoff := retry.NewExponential(b.settings.ReconnectBackoff, b.settings.MaxReconnectBackoff)
-	shared := b.endpoint.shared
-	var retryAt time.Time // the end of the backoff
-	for b.awaitDemand(retryAt) {
+	for b.awaitDemand() {
 		address, wasReady, err := b.serveConnection()
 		if b.ctx.Err() != nil {
 			return
 		}
-		planned := isPlanned(err) || shared != nil && shared.excuses(err)
-		// A dial that only a lookup needed costs records neither a retry nor a longer backoff.
-		counts := true
-		if shared != nil && !wasReady {
-			counts = !time.Now().Before(retryAt) && shared.hasRecords()
-			shared.socketEnded(err)
-		}
 		if wasReady {
 			backoff.Reset()
-			b.source.disconnected(planned)
-		} else if counts {
-			b.source.unreachable(err)
+			b.source.Disconnected(err, isPlanned(err))
+		} else {
+			b.source.Unreachable(err)
 		}
-		if planned {
+		if isPlanned(err) {
 			b.settings.log.Debugf("closed the connection to %s: %v", address, err)
 			continue
 		}
@@ -293,43 +245,23 @@ func (b *AsyncBroker) run() {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			b.timeouts.Add(1)
 		}
-		logLostConnection(b.settings.log, b.brokerID(), address, wasReady, err)
-		if counts {
-			retryAt = time.Now().Add(backoff.Next())
-		}
+		logLostConnection(b.settings.log, b.endpoint.ID, address, wasReady, err)
+		syncx.Sleep(b.ctx, backoff.Next())
 	}
 }
 
-// brokerID is the endpoint's, or that of the broker whose records a spare link has taken on.
-func (b *AsyncBroker) brokerID() int32 {
-	if shared := b.endpoint.shared; shared != nil {
-		if records := shared.records.Load(); records != nil {
-			return records.engineConn.Broker
-		}
-	}
-	return b.endpoint.id
+func isPlanned(end error) bool {
+	return errors.Is(end, protocol.ErrIdle) || errors.Is(end, errSessionOver)
 }
 
-func isPlanned(end error) bool { return errors.Is(end, errIdle) || errors.Is(end, errSessionOver) }
-
-// awaitDemand holds the source until retryAt, but not a lookup, which has a backoff of its own.
-func (b *AsyncBroker) awaitDemand(retryAt time.Time) bool {
-	for b.ctx.Err() == nil {
-		left := time.Until(retryAt)
-		if shared := b.endpoint.shared; left <= 0 && b.source.wanted() || shared != nil && shared.hasLookups() {
-			return true
-		}
-		var due <-chan time.Time
-		if left > 0 {
-			due = time.After(left)
-		}
+func (b *AsyncBroker) awaitDemand() bool {
+	for b.ctx.Err() == nil && !b.source.Wanted() {
 		select {
 		case <-b.wake:
-		case <-due:
 		case <-b.ctx.Done():
 		}
 	}
-	return false
+	return b.ctx.Err() == nil
 }
 
 // serveConnection connects and writes until the connection ends.
@@ -341,22 +273,22 @@ func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err erro
 	b.mu.Unlock()
 	defer b.enter(StateDisconnected, nil)
 
-	if address, err = b.endpoint.address(ctx); err != nil {
+	if address, err = b.endpoint.Address(ctx); err != nil {
 		return address, false, err
 	}
 	sock, err := socket.Dial(ctx, address, b.settings.sarama, socket.Options{
-		SendBufferBytes: b.settings.SendBufferBytes, TLSTimeout: b.settings.RequestTimeout, OnWrite: b.endpoint.onWrite,
+		SendBufferBytes: b.settings.SendBufferBytes, TLSTimeout: b.settings.RequestTimeout,
 	})
 	if err != nil {
 		// A dial that we cut short knows only that it was cancelled.
 		return address, false, cmp.Or(context.Cause(ctx), err)
 	}
 	b.enter(StateHandshaking, nil)
-	p := startPipeline(ctx, sock, b.settings, b.metrics, b.brokerID, b.wake)
+	p := startPipeline(ctx, sock, b.settings, b.metrics, b.endpoint.ID, b.wake)
 	err = p.runHandshake(b.earlyQuestion())
 	b.lastVersions = p.session.Versions
-	if err == nil && b.endpoint.verify != nil {
-		err = b.endpoint.verify(address, p.session.Early, p.roundTrip)
+	if err == nil && b.endpoint.Verify != nil {
+		err = b.endpoint.Verify(address, p.session.Early, p.roundTrip)
 	}
 	if err != nil {
 		_ = p.close(err) // The pipeline may have seen no more than the hang-up.
@@ -370,16 +302,16 @@ func (b *AsyncBroker) serveConnection() (address string, wasReady bool, err erro
 	b.enter(StateDisconnected, nil)
 	err = p.close(err)
 	// A broker that hangs up before the first request is as good as unreachable.
-	return address, p.served || isPlanned(err) || !b.source.wanted(), err
+	return address, p.served || isPlanned(err) || !b.source.Wanted(), err
 }
 
-// earlyQuestion returns verify's request if it can go with ApiVersions, so that a redial takes
+// earlyQuestion returns Verify's request if it can go with ApiVersions, so that a redial takes
 // no more round trips than sarama's. A broker that has lost the version hangs up, and is next asked in turn.
 func (b *AsyncBroker) earlyQuestion() kmsg.Request {
-	if b.endpoint.question == nil || b.lastVersions == nil || b.settings.sarama.Net.SASL.Enable {
+	if b.endpoint.Question == nil || b.lastVersions == nil || b.settings.sarama.Net.SASL.Enable {
 		return nil
 	}
-	if request := b.endpoint.question(); request != nil && b.lastVersions.Fit(request) == nil {
+	if request := b.endpoint.Question(); request != nil && b.lastVersions.Fit(request) == nil {
 		return request
 	}
 	return nil

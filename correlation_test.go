@@ -6,13 +6,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/protocol"
 )
 
 func TestCorrelationIDsWrapWithoutTurningNegative(t *testing.T) {
 	q := inflightQueue{ring: make([]*call, 3), ids: correlationIDs{next: math.MaxInt32 - 1}}
 	calls := map[int32]*call{}
 	for _, want := range []int32{math.MaxInt32 - 1, math.MaxInt32, 0} {
-		calls[want] = &call{request: kmsg.NewPtrMetadataRequest()}
+		calls[want] = &call{Call: &protocol.Call{Request: kmsg.NewPtrMetadataRequest()}}
 		require.Equal(t, want, q.register(calls[want], q.throttledUntil, timeouts{}))
 	}
 	for id, want := range calls {
@@ -29,7 +31,7 @@ func TestCorrelationIDsWrapWithoutTurningNegative(t *testing.T) {
 func TestAResponseMatchesOneCallOnce(t *testing.T) {
 	q := inflightQueue{ring: make([]*call, 2)}
 	register := func(request kmsg.Request) *call {
-		c := &call{request: request}
+		c := &call{Call: &protocol.Call{Request: request}}
 		q.register(c, q.throttledUntil, timeouts{})
 		return c
 	}

@@ -156,14 +156,14 @@ func TestAStreamIsPipelinedOnAConnectionWithOneLock(t *testing.T) {
 
 func TestAConnectionThatLocksAndIgnoresDeadlinesCostsOneTimeout(t *testing.T) {
 	inBubble(t, func(f *fixture) {
-		dialer := f.wrapConns(func(conn net.Conn) net.Conn { return locking(deafConn{conn}) })
-		p := f.producer()
+		f.wrapConns(func(conn net.Conn) net.Conn { return locking(deafConn{conn}) })
+		began, p := time.Now(), f.producer()
 		for n := range 5 {
 			time.Sleep(time.Second)
 			require.NoError(f, <-f.send(p, numbered(n)))
 		}
 		f.requireLog(5)
-		require.Equal(f, 2, dialer.dials())
+		require.Less(f, time.Since(began), 2*f.conf.Net.ReadTimeout)
 	})
 }
 

@@ -3,7 +3,6 @@ package saramapipe_test
 import (
 	"context"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -32,14 +31,14 @@ func TestBackoffFuncMayCallTheProducer(t *testing.T) {
 func TestAHangUpBeforeTheFirstRequestCostsARetry(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		p := f.producer()
-		synctest.Wait()
-		f.broker.Script(func(kmsg.Request) mocks.Reply { return mocks.Reply{HangUp: true} })
 		require.NoError(f, <-f.send(p, numbered(0)))
+		f.broker.Script(func(kmsg.Request) mocks.Reply { return mocks.Reply{HangUp: true} })
+		require.NoError(f, <-f.send(p, numbered(1)))
 		time.Sleep(time.Second)
 
 		// From now on each connection ends with its response to ApiVersions.
 		began := time.Now()
-		require.Error(f, <-f.send(p, numbered(1)))
+		require.Error(f, <-f.send(p, numbered(2)))
 		assert.Less(f, time.Since(began), time.Minute)
 	})
 }

@@ -25,6 +25,12 @@ const (
 	loginBytes = 256
 )
 
+// The numbers of a producer's first dials.
+const (
+	controlDial = iota
+	firstProduceDial
+)
+
 // gateway stands before the mock broker, on the virtual clock. It gives each connection a
 // round trip, a send buffer and a TCP window, and enforces sessions as Kafka does: on whole requests.
 type gateway struct {

@@ -12,37 +12,19 @@ import (
 
 // call is one request on its way through a connection.
 type call struct {
-	// request's version is a ceiling, which is lowered to what the broker knows.
-	request kmsg.Request
-	// done is called exactly once.
-	done func(kmsg.Response, error)
-	// encoded, if set, is called once request has been put into its frame, or cannot be.
-	encoded func()
-	// transient says that done keeps no bytes of the response, so that they may
-	// lie in a pooled buffer.
-	transient bool
-	// maxBytes, if set, fails a request whose frame is larger.
-	maxBytes int
-	// release, if set, makes the call an upload, whose last byte waits until release
-	// agrees. Otherwise that returns when to ask again, unless the writer is woken first.
-	release func() (released bool, askAgain time.Time)
+	*protocol.Call
 
 	id       int32
 	sentAt   time.Time
 	deadline time.Time
 	metrics  metrics.Request
-	versions protocol.Versions // of the connection that carried it
-	// handshakeRTT is that connection's too, and 0 before its first response.
-	handshakeRTT time.Duration
-	// maybeWritten is false while the broker cannot have the whole request.
-	maybeWritten bool
 	// response and frame are set while a response waits for the older ones.
 	response kmsg.Response
 	frame    *protocol.Buffer
 }
 
 func (c *call) expectsResponse() bool {
-	switch produce := c.request.(type) {
+	switch produce := c.Request.(type) {
 	case *kmsg.ProduceRequest:
 		return produce.Acks != 0
 	case *protocol.ProduceRequest:
@@ -56,7 +38,7 @@ func (c *call) finish(cause error) {
 	if c.response != nil {
 		cause = nil
 	}
-	c.done(c.response, cause)
+	c.Done(c.response, cause)
 	if c.frame != nil {
 		c.frame.Release()
 	}
@@ -120,7 +102,7 @@ func (q *inflightQueue) drained() bool {
 func (q *inflightQueue) register(c *call, now time.Time, limits timeouts) (id int32) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if c.release == nil {
+	if c.Release == nil {
 		c.id = q.ids.take()
 	}
 	c.sentAt = now

@@ -93,17 +93,16 @@ func TestASlowStartIsNotTakenForASilentBroker(t *testing.T) {
 	for name, c := range map[string]struct {
 		step  time.Duration
 		dials int64
-	}{"slow": {900 * time.Millisecond, 1}, "silent": {3 * time.Second, 3}} {
+	}{"slow": {650 * time.Millisecond, 1}, "silent": {3 * time.Second, 3}} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(f *fixture) {
 				addrs, dials := f.threeAddresses(c.step)
 				f.broker.Script(func(kmsg.Request) mocks.Reply { return mocks.Reply{Delay: c.step} })
 				p, err := f.pipe.NewProducer(addrs, f.conf)
 				require.NoError(f, err)
-				synctest.Wait()
-				assert.True(f, p.Stats().Numbered)
 				assert.Equal(f, c.dials, dials.Load())
-				time.Sleep(2 * c.step) // The other dials end.
+				time.Sleep(4 * c.step) // The other dials end.
+				assert.True(f, p.Stats().Numbered)
 				require.NoError(f, p.Shutdown(f.Context()))
 			})
 		})
@@ -141,7 +140,7 @@ func TestAProducerIDThatIsIgnoredOrHungUpOnCostsNoRetry(t *testing.T) {
 	}
 }
 
-func TestSlowMetadataAheadOfInitProducerIdIsNotCutShort(t *testing.T) {
+func TestSlowMetadataFromTheOnlySeedCostsNoSecondConnection(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		addrs, dials := f.threeAddresses(0)
 		f.on(kmsg.Metadata, always(mocks.Reply{Delay: 5 * time.Second}))
@@ -154,7 +153,7 @@ func TestSlowMetadataAheadOfInitProducerIdIsNotCutShort(t *testing.T) {
 	})
 }
 
-func TestALookupBehindSlowRecordsGetsAConnectionThatEndsSoonAfter(t *testing.T) {
+func TestSlowRecordsHoldUpNoLookupAndItsConnectionEndsSoonAfter(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		f.conf.Metadata.Full = false
 		p := f.producer()
@@ -165,7 +164,7 @@ func TestALookupBehindSlowRecordsGetsAConnectionThatEndsSoonAfter(t *testing.T) 
 
 		began := time.Now()
 		require.ErrorIs(f, <-f.send(p, &sarama.ProducerMessage{Topic: "missing"}), sarama.ErrUnknownTopicOrPartition)
-		assert.Equal(f, 300*time.Millisecond+3*f.conf.Metadata.Retry.Backoff, time.Since(began))
+		assert.Equal(f, 3*f.conf.Metadata.Retry.Backoff, time.Since(began))
 		require.NoError(f, <-slow)
 		assert.Equal(f, 2, f.broker.Connections())
 		time.Sleep(20 * time.Second)
@@ -177,13 +176,13 @@ func TestAConnectionThatKeepsBeingClosedWhenIdleIsNotKeptUp(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		_, dials := f.threeAddresses(0)
 		p := f.producer()
-		synctest.Wait()
+		time.Sleep(time.Minute)
 		f.broker.Script(func(request kmsg.Request) mocks.Reply {
 			return mocks.Reply{HangUp: request.Key() != kmsg.ApiVersions.Int16()}
 		})
 		require.NoError(f, <-f.send(p, numbered(0)))
 		time.Sleep(time.Minute)
-		assert.EqualValues(f, 2, dials.Load(), "the second is for the refresh that the first one's end prompts")
+		assert.EqualValues(f, 3, dials.Load(), "the third is for the refresh that the second one's end prompts")
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/message"
 	"github.com/saramapipe/saramapipe/internal/partitioner"
+	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
@@ -39,15 +40,16 @@ type (
 //
 //	transactor.calls -> transactor.requests -> loop.mu
 //	partitioner's topic.mu                  -> loop.mu
-//	loop.mu -> linkPool.mu -> cluster.Directory.mu, AsyncBroker.mu
+//	loop.mu -> cluster.Directory.mu, cluster.Queue.mu, AsyncBroker.mu
 type loop struct {
 	settings  *settings
 	directory *cluster.Directory
 	observer  *observer
-	links     *linkPool
+	connect   protocol.Connect
+	control   *cluster.Control
 	follower  *clientFollower // nil unless the user has supplied a client
 	// startRead begins a goroutine that makes a read, and ends it with onRead.
-	startRead func(engine.Read)
+	startRead func(*cluster.Queue, engine.Read)
 	// route takes on records that were left in line and are now admitted. It ends with append.
 	route func([]partitioner.Entry)
 
@@ -79,12 +81,13 @@ type loop struct {
 	txnStart txnStart
 }
 
-func newLoop(s *settings, opts engine.Options, directory *cluster.Directory) *loop {
+func newLoop(s *settings, opts engine.Options, directory *cluster.Directory, connect protocol.Connect) *loop {
 	l := &loop{
 		settings:          s,
 		directory:         directory,
 		observer:          newObserver(s),
-		links:             &linkPool{settings: s, directory: directory},
+		connect:           connect,
+		control:           cluster.NewControl(connect, directory, s.IdleTimeout),
 		metadataWanted:    syncx.NewSignal(),
 		producerIDWanted:  syncx.NewSignal(),
 		coordinatorWanted: syncx.NewSignal(),
@@ -118,16 +121,16 @@ func (l *loop) runEffectsLocked() {
 	}
 	if !l.offline {
 		for _, conn := range fx.Wake {
-			l.connLocked(conn).broker.wake.Notify()
+			l.connLocked(conn).broker.Wake()
 		}
 		for _, conn := range fx.Close {
-			l.conns[conn].broker.reconnect(errIdle)
+			l.conns[conn].broker.Reconnect(protocol.ErrIdle)
 		}
 		if len(fx.Backoffs) > 0 {
 			go l.askBackoffFuncs(slices.Clone(fx.Backoffs))
 		}
 		for _, read := range fx.Reads {
-			l.startRead(read)
+			l.startRead(&l.connLocked(l.engine.ConnOf(read)).queue, read)
 		}
 		if !fx.TickAt.IsZero() {
 			l.timer.Reset(time.Until(fx.TickAt))

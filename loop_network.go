@@ -26,6 +26,19 @@ func (l *loop) connLocked(conn *engineConn) *produceConn {
 	return c
 }
 
+// produceQueues is [cluster.Config.ProduceQueues]. A broker's first connection is never held by an upload.
+func (l *loop) produceQueues() map[string]*cluster.Queue {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	queues := map[string]*cluster.Queue{}
+	for conn, c := range l.conns {
+		if address, err := l.directory.Address(conn.Broker); err == nil && conn.Index == 0 && c.queue.IsOpen() {
+			queues[address] = &c.queue
+		}
+	}
+	return queues
+}
+
 // hasWork reports whether conn has anything to connect for.
 func (l *loop) hasWork(conn *engineConn) bool {
 	l.mu.Lock()
@@ -150,12 +163,6 @@ func (l *loop) Refreshed(refresh engine.Refresh, topics []engine.TopicMetadata) 
 	l.settleLocked(now)
 }
 
-func (l *loop) FirstPartition() (topic string, partition int32) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.engine.FirstPartition()
-}
-
 // UpdateBrokers updates the directory in the same event as the engine. Otherwise a
 // connection could pass as a member of a new cluster, and then send it batches
 // that carry the old cluster's producer ID.
@@ -166,11 +173,10 @@ func (l *loop) UpdateBrokers(response *kmsg.MetadataResponse, replaced bool) {
 	moved := l.directory.Update(response)
 	for conn, c := range l.conns {
 		if replaced || slices.Contains(moved, conn.Broker) {
-			c.broker.reconnect(brokerMovedError(conn.Broker))
+			c.broker.Reconnect(brokerMovedError(conn.Broker))
 		}
 	}
 	if replaced {
-		l.links.reconnectSpares(errIdle)
 		if l.txn != nil { // The new cluster knows nothing of our transactional ID.
 			l.txn.Fatal(sarama.ErrInvalidProducerIDMapping)
 		}

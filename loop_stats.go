@@ -76,10 +76,10 @@ func (l *loop) snapshot(lookupRetrying bool) (Stats, []engine.Health) {
 		if i == 0 || conns[i-1].Broker != conn.Broker {
 			stats.Brokers = append(stats.Brokers, BrokerStats{Broker: conn.Broker, Limit: l.limitOf(limits[conn.Broker], bufferFull)})
 		}
-		s, broker := conn.Stats(), l.conns[conn].broker
+		s, status := conn.Stats(), l.conns[conn].broker.Status()
 		stats.Connections = append(stats.Connections, ConnectionStats{
-			Broker: conn.Broker, State: broker.State(), Window: s.Window, InFlight: s.InFlight, BaseRTT: s.BaseRTT,
-			Reconnects: broker.failures.Load(), Timeouts: broker.timeouts.Load(),
+			Broker: conn.Broker, State: ConnectionState(status.State), Window: s.Window, InFlight: s.InFlight, BaseRTT: s.BaseRTT,
+			Reconnects: status.Failures, Timeouts: status.Timeouts,
 		})
 	}
 	if limits[noLeader] == engine.LimitRetry || lookupRetrying && stats.BufferedMessages > 0 {

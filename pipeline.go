@@ -22,12 +22,8 @@ import (
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
-var (
-	// errIdle ends a connection that has had nothing to do for IdleTimeout.
-	errIdle = errors.New("saramapipe: the connection was idle")
-	// errSessionOver ends a connection whose session is too short to be renewed in place.
-	errSessionOver = errors.New("saramapipe: the session has run out")
-)
+// errSessionOver ends a connection whose session is too short to be renewed in place.
+var errSessionOver = errors.New("saramapipe: the session has run out")
 
 // minRenewalGap is how often a broker lets a connection authenticate again.
 const minRenewalGap = time.Second
@@ -38,7 +34,7 @@ type pipeline struct {
 	socket    *socket.Socket
 	settings  *settings
 	metrics   *metrics.Conn
-	brokerID  func() int32 // for the log
+	brokerID  int32 // for the log
 	timeouts  timeouts
 	formatter *kmsg.RequestFormatter
 	inFlight  inflightQueue
@@ -67,7 +63,7 @@ type pipeline struct {
 }
 
 // startPipeline starts the reader. The caller is the writer, and must call close.
-func startPipeline(ctx context.Context, sock *socket.Socket, s *settings, m *metrics.Conn, brokerID func() int32, wake syncx.Signal) *pipeline {
+func startPipeline(ctx context.Context, sock *socket.Socket, s *settings, m *metrics.Conn, brokerID int32, wake syncx.Signal) *pipeline {
 	p := &pipeline{
 		socket:    sock,
 		timeouts:  timeouts{write: s.sarama.Net.WriteTimeout, response: s.RequestTimeout},
@@ -113,7 +109,7 @@ func (p *pipeline) finish(c *call, cause error) {
 // writeLoop sends what source has, until the connection fails or falls idle. It
 // takes a request only when it can write it at once, so that a backlog waits in
 // the source, where it can still be batched and has no deadline running.
-func (p *pipeline) writeLoop(source requestSource) error {
+func (p *pipeline) writeLoop(source protocol.Source) error {
 	timer := time.NewTimer(p.settings.IdleTimeout)
 	defer timer.Stop()
 	lastBusy := time.Now()
@@ -127,17 +123,17 @@ func (p *pipeline) writeLoop(source requestSource) error {
 		case throttledUntil.After(now):
 			askAgain = throttledUntil
 		case p.renewalDue(now):
-			if source.wanted() && p.inFlight.drained() {
+			if source.Wanted() && p.inFlight.drained() {
 				if err := p.renewSession(); err != nil {
 					return err
 				}
 				continue
 			}
 		case count < len(p.inFlight.ring):
-			var c *call
+			var next *protocol.Call
 			p.sessionUsed = true
-			if c, askAgain = source.next(); c != nil {
-				if c.release == nil {
+			if next, askAgain = source.Next(); next != nil {
+				if c := (&call{Call: next}); c.Release == nil {
 					p.write(c)
 				} else {
 					p.upload(c, timer)
@@ -152,7 +148,7 @@ func (p *pipeline) writeLoop(source requestSource) error {
 		}
 		if askAgain.IsZero() {
 			if askAgain = lastBusy.Add(p.settings.IdleTimeout); !askAgain.After(now) {
-				return errIdle
+				return protocol.ErrIdle
 			}
 		}
 		p.pause(timer, time.Until(askAgain))
@@ -189,8 +185,8 @@ func (p *pipeline) write(c *call) {
 func (p *pipeline) send(c *call, frame []byte, uploaded int) {
 	// Once it is registered, the reader may finish c at any moment.
 	awaited, usable := c.expectsResponse(), p.ctx.Err() == nil
-	key, now := c.request.Key(), time.Now()
-	c.maybeWritten, c.metrics = usable, p.metrics.RequestBegan(now)
+	key, now := c.Request.Key(), time.Now()
+	c.MaybeWritten, c.metrics = usable, p.metrics.RequestBegan(now)
 	if id := p.inFlight.register(c, now, p.timeouts); uploaded == 0 {
 		setCorrelationID(frame, id)
 	}
@@ -234,15 +230,15 @@ type handshakeSocket struct {
 func (s handshakeSocket) Write(frame []byte) (int, error) { return s.pipeline.writeBytes(frame) }
 
 func (p *pipeline) encode(c *call, frame *protocol.Buffer) error {
-	if c.encoded != nil {
-		defer c.encoded()
+	if c.Encoded != nil {
+		defer c.Encoded()
 	}
-	c.versions, c.handshakeRTT = p.session.Versions, time.Duration(p.handshakeRTT.Load())
-	if err := c.versions.Fit(c.request); err != nil {
+	c.Versions, c.HandshakeRTT = p.session.Versions, time.Duration(p.handshakeRTT.Load())
+	if err := c.Versions.Fit(c.Request); err != nil {
 		return err
 	}
-	frame.Bytes = p.formatter.AppendRequest(frame.Bytes, c.request, 0)
-	if c.maxBytes > 0 && len(frame.Bytes) > c.maxBytes {
+	frame.Bytes = p.formatter.AppendRequest(frame.Bytes, c.Request, 0)
+	if c.MaxBytes > 0 && len(frame.Bytes) > c.MaxBytes {
 		return sarama.PacketEncodingError{Info: fmt.Sprintf("invalid request size (%d)", len(frame.Bytes))}
 	}
 	return nil
@@ -252,10 +248,10 @@ func (p *pipeline) encode(c *call, frame *protocol.Buffer) error {
 func (p *pipeline) roundTrip(request kmsg.Request) (kmsg.Response, error) {
 	var response kmsg.Response
 	done := make(chan error, 1)
-	p.write(&call{request: request, done: func(r kmsg.Response, err error) {
+	p.write(&call{Call: &protocol.Call{Request: request, Done: func(r kmsg.Response, err error) {
 		response = r
 		done <- err
-	}})
+	}}})
 	select {
 	case err := <-done:
 		return response, err
@@ -363,20 +359,20 @@ func (p *pipeline) readFrame(r io.Reader) error {
 // decode takes over frame, which holds the response to c.
 func (p *pipeline) decode(c *call, frame *protocol.Buffer) error {
 	bytes := frame.Bytes
-	if c.transient {
+	if c.Transient {
 		c.frame = frame
 	} else {
 		bytes = frame.Detach()
 	}
-	response, err := protocol.DecodeResponse(c.request, bytes[protocol.ResponseHeaderBytes:])
+	response, err := protocol.DecodeResponse(c.Request, bytes[protocol.ResponseHeaderBytes:])
 	if err != nil {
 		return err
 	}
-	key, throttle := kmsg.Key(c.request.Key()), protocol.Throttle(response)
+	key, throttle := kmsg.Key(c.Request.Key()), protocol.Throttle(response)
 	p.inFlight.setResponse(c, response, time.Now())
 	p.metrics.ResponseRead(len(bytes), throttle)
 	if throttle > 0 {
-		logThrottle(p.settings.log, p.brokerID(), p.socket.Address, key, throttle)
+		logThrottle(p.settings.log, p.brokerID, p.socket.Address, key, throttle)
 	}
 	return nil
 }

@@ -29,7 +29,8 @@ type clientFollower struct {
 	refresher *cluster.Refresher
 	loop      *loop
 	// passed counts the requests that are past beforeWrite and have not ended.
-	passed atomic.Int64
+	passed  atomic.Int64
+	started atomic.Bool // a request has reached beforeWrite
 }
 
 // followerState is what a [clientFollower] keeps for one connection, on its writer.
@@ -46,6 +47,9 @@ func (f *clientFollower) Look() cluster.View { return cluster.View(f.Client.Look
 // was sent after RefreshBrokers or Close is written to the cluster that the client has left.
 // requestEnded must follow.
 func (f *clientFollower) beforeWrite(c *produceConn, topic string) {
+	if !f.started.Swap(true) && f.refresher.Sarama.Producer.Transaction.ID == "" {
+		f.loop.control.Reset() // See [cluster.Config.AvoidDials].
+	}
 	f.passed.Add(1) // before the check, so that a drain which begins after it sees this request
 	view := f.Look()
 	switch f.refresher.Whereabouts(view) {
@@ -57,7 +61,7 @@ func (f *clientFollower) beforeWrite(c *produceConn, topic string) {
 		defer f.passed.Add(1)
 		// Another cluster ends this connection too, and the request then fails unwritten.
 		if err := f.refresher.CatchUp(f.ctx, view, topic); err != nil {
-			c.broker.reconnect(err)
+			c.broker.Reconnect(err)
 		}
 		return
 	}

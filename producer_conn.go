@@ -5,21 +5,26 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/metrics"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 )
 
-// produceConn is the [requestSource] of an AsyncBroker that carries records. It
-// pulls requests from the loop, and encodes and decodes outside the loop's lock. A broker's
-// first one does so through a [link], which it shares with lookups.
+// produceConn is the [protocol.Source] of a connection that carries records. It
+// pulls requests from the loop, and encodes and decodes outside the loop's lock.
 type produceConn struct {
 	loop       *loop
 	engineConn *engineConn
-	broker     *AsyncBroker
+	broker     protocol.Conn
+	// queue holds the requests other than Produce that need this very socket. They go first.
+	queue cluster.Queue
 
 	// Only the writer uses these.
+	sockets   int  // that were dialled
+	refused   bool // the latest could not be opened
 	encoder   *protocol.ProduceEncoder
 	metrics   *metrics.Produce
 	following followerState
@@ -38,19 +43,38 @@ func newProduceConn(l *loop, conn *engineConn, implicitTxn bool) *produceConn {
 		metrics:    metrics.NewProduce(s.metrics),
 		decoder:    protocol.NewProduceDecoder(l.directory),
 	}
-	if conn.Index == 0 {
-		c.broker = l.links.attach(c)
-		return c
-	}
-	// On an extra connection, verifying also shows that the broker has room for one.
-	address := func(context.Context) (string, error) { return l.directory.Address(conn.Broker) }
-	c.broker = newSourcedBroker(s, endpoint{id: conn.Broker, address: address, verify: l.directory.VerifyMember, question: l.directory.MemberQuestion}, c)
+	c.queue.Close(sarama.ErrNotConnected)
+	c.broker = l.connect(protocol.Endpoint{ID: conn.Broker, Address: c.address, Verify: c.verify, Question: l.directory.MemberQuestion}, c)
+	c.queue.Wake = c.broker.Wake
 	return c
 }
 
-func (c *produceConn) wanted() bool { return c.loop.hasWork(c.engineConn) }
+func (c *produceConn) address(context.Context) (string, error) {
+	c.sockets++
+	address, err := c.loop.directory.Address(c.engineConn.Broker)
+	if c.refused && c.engineConn.Index == 0 { // The broker may limit connections, and records come first.
+		c.loop.control.CloseIdle(address)
+	}
+	return address, err
+}
 
-func (c *produceConn) next() (*call, time.Time) {
+// verify guards against an address having passed to another cluster. On the first socket to a
+// broker that would cost a round trip more than sarama takes. On an extra connection, it also
+// shows that the broker has room for one.
+func (c *produceConn) verify(address string, early kmsg.Response, roundTrip protocol.RoundTrip) error {
+	if c.sockets == 1 && c.engineConn.Index == 0 {
+		return nil
+	}
+	return c.loop.directory.VerifyMember(address, early, roundTrip)
+}
+
+func (c *produceConn) Wanted() bool { return c.queue.Wanted() || c.loop.hasWork(c.engineConn) }
+
+func (c *produceConn) Next() (*protocol.Call, time.Time) {
+	c.queue.Open() // before the engine can begin a read
+	if lookup, _ := c.queue.Next(); lookup != nil {
+		return lookup, time.Time{}
+	}
 	// Waking a writer puts it ahead of the sender that Input has just released. Short of
 	// CPU, every record or two would then get a request. With a core to spare this returns at once.
 	if c.loop.inputBusy.Load() {
@@ -61,11 +85,11 @@ func (c *produceConn) next() (*call, time.Time) {
 		return nil, askAgain
 	}
 	var info *RequestInfo
-	next := &call{request: c.encoder.Request(request.Batches), transient: true}
-	next.encoded = func() { info = c.requestEncoded(request) }
-	next.done = func(response kmsg.Response, err error) { c.requestDone(request, next, info, response, err) }
+	next := &protocol.Call{Request: c.encoder.Request(request.Batches), Transient: true}
+	next.Encoded = func() { info = c.requestEncoded(request) }
+	next.Done = func(response kmsg.Response, err error) { c.requestDone(request, next, info, response, err) }
 	if request.Upload {
-		next.release = func() (bool, time.Time) { return c.loop.releaseUpload(request) }
+		next.Release = func() (bool, time.Time) { return c.loop.releaseUpload(request) }
 	}
 	return next, time.Time{}
 }
@@ -81,14 +105,14 @@ func (c *produceConn) requestEncoded(request *engineRequest) *RequestInfo {
 	return info
 }
 
-func (c *produceConn) requestDone(request *engineRequest, sent *call, info *RequestInfo, response kmsg.Response, err error) {
+func (c *produceConn) requestDone(request *engineRequest, sent *protocol.Call, info *RequestInfo, response kmsg.Response, err error) {
 	if follower := c.loop.follower; follower != nil {
 		defer follower.requestEnded()
 	}
 	switch {
 	case err != nil:
 		c.loop.observer.requestEnded(info, err)
-		c.loop.onLost(request, err, sent.maybeWritten)
+		c.loop.onLost(request, err, sent.MaybeWritten)
 	case response == nil:
 		c.loop.observer.requestEnded(info, nil)
 		c.loop.onWritten(request)
@@ -96,22 +120,25 @@ func (c *produceConn) requestDone(request *engineRequest, sent *call, info *Requ
 		partitions := c.decoder.Decode(request.Batches, response.(*kmsg.ProduceResponse))
 		// What lacks InitProducerId is no Kafka log but a proxy that forwards records one
 		// by one, such as Envoy's mesh filter.
-		if sent.versions.Lists(kmsg.InitProducerID) {
+		if sent.Versions.Lists(kmsg.InitProducerID) {
 			for i := range partitions {
 				partitions[i].Atomic = true
 			}
 		}
 		c.loop.observer.requestAnswered(info, partitions, protocol.Throttle(response))
-		request.HandshakeRTT = sent.handshakeRTT
+		request.HandshakeRTT = sent.HandshakeRTT
 		c.loop.onResponse(request, partitions, protocol.Throttle(response))
 	}
 }
 
-func (c *produceConn) unreachable(cause error) {
+func (c *produceConn) Unreachable(cause error) {
+	c.refused = true
+	c.queue.Close(cause)
 	c.loop.onUnreachable(c.engineConn, cause)
 }
 
-func (c *produceConn) disconnected(planned bool) {
-	c.following.redialled = true
+func (c *produceConn) Disconnected(cause error, planned bool) {
+	c.refused, c.following.redialled = false, true
+	c.queue.Close(cause)
 	c.loop.onDisconnected(c.engineConn, planned)
 }

@@ -102,9 +102,9 @@ func (p *Producer) disconnect() {
 	conns := p.loop.goOffline()
 	p.settings.backoffGate.Close()
 	p.cancel(sarama.ErrShuttingDown)
-	p.loop.links.close()
+	p.loop.control.Close()
 	for _, c := range conns {
-		c.broker.stop()
+		c.broker.Stop()
 	}
 	p.background.Wait()
 	p.settings.metrics.Close()

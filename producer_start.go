@@ -59,7 +59,7 @@ func newProducer(ctx context.Context, s *settings, seeds []string, client *saram
 	directory, topics := cluster.NewDirectory(s.sarama, seeds), new(cluster.Topics)
 	opts := s.engineOptions()
 	opts.KnownTopic = topics.Leaders
-	l := newLoop(s, opts, directory)
+	l := newLoop(s, opts, directory, s.connect)
 	p := &Producer{
 		settings:     s,
 		interceptors: message.NewInterceptors(s.sarama.Producer.Interceptors, s.log),
@@ -69,16 +69,18 @@ func newProducer(ctx context.Context, s *settings, seeds []string, client *saram
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 
 	lookups := cluster.Config{
-		Sarama: s.sarama, Directory: directory, Network: l.links, RequestTimeout: s.RequestTimeout,
-		Log: s.log, Retries: &l.observer.lookups,
+		Sarama: s.sarama, Directory: directory, Control: l.control, ProduceQueues: l.produceQueues, AvoidDials: client != nil,
+		RequestTimeout: s.RequestTimeout, Log: s.log, Retries: &l.observer.lookups,
 	}
-	l.startRead = func(read engine.Read) {
-		p.background.Go(func() { l.onRead(read, cluster.ReadBack(p.ctx, lookups, read)) })
+	l.startRead = func(queue *cluster.Queue, read engine.Read) {
+		p.background.Go(func() { l.onRead(read, cluster.ReadBack(p.ctx, lookups, queue, read)) })
 	}
 	refresher := cluster.NewRefresher(cluster.RefresherConfig{
 		Config: lookups, Sink: l, Topics: topics, Wanted: l.metadataWanted, Retry: s.metadataRetry, ReadBack: opts.NoReadBack == nil && opts.Sequencing != engine.SequenceNever,
 	})
-	ids := &cluster.ProducerIDs{Config: lookups, Sink: l, Wanted: l.producerIDWanted, Recovered: refresher.Recovered}
+	ids := &cluster.ProducerIDs{
+		Config: lookups, Sink: l, Wanted: l.producerIDWanted, Reached: refresher.Reached, Optional: opts.Sequencing == engine.SequenceIfPossible,
+	}
 	var lists partitioner.Source = cluster.NewLists(p.ctx, refresher)
 	if client != nil {
 		lists, l.follower = client, &clientFollower{Client: client, ctx: p.ctx, refresher: refresher, loop: l}
@@ -119,21 +121,15 @@ func newProducer(ctx context.Context, s *settings, seeds []string, client *saram
 }
 
 // connect waits for what sarama's constructors wait for, and for nothing else: all topics
-// under Metadata.Full, and a producer ID that the user has asked for. InitProducerId goes
-// right behind the first Metadata request, so that they share a round trip.
+// under Metadata.Full, and a producer ID that the user has asked for.
 func (p *Producer) connect(opts engine.Options, refresher *cluster.Refresher, ids *cluster.ProducerIDs) (err error) {
 	s := p.settings
-	bootstrap := refresher.Client == nil && s.sarama.Metadata.Full
-	required := opts.Sequencing == engine.SequenceAlways && !opts.Transactional
+	required := opts.Sequencing == engine.SequenceAlways
 	// A producer ID must not be taken along to another cluster, so we have to know whose it is.
-	locate := (required || opts.Transactional) && refresher.Client != nil && !refresher.Located()
-	if opts.Sequencing == engine.SequenceIfPossible || required && (bootstrap || locate) {
-		ids.AskOnFirstConnection()
-	}
-	if locate {
+	if (required || opts.Transactional) && refresher.Client != nil && !refresher.Located() {
 		refresher.Locate(p.ctx)
 	}
-	if bootstrap {
+	if refresher.Client == nil && s.sarama.Metadata.Full {
 		if err := refresher.Bootstrap(p.ctx); err != nil {
 			return err
 		}

@@ -113,7 +113,6 @@ func newTransactor(ctx context.Context, l *loop, lookups cluster.Config, policy 
 	client := coordinator.NewClient(lookups, policy)
 	protocol, err := client.Init(ctx)
 	if err != nil {
-		client.Close()
 		return nil, err
 	}
 	l.enableTxn(protocol, client.ProducerID())
@@ -131,7 +130,6 @@ func (t *transactor) apply(outcome txn.Outcome) error {
 // addPartitionsLoop is the goroutine that sends AddPartitionsToTxn, for which a
 // partition's first batch in each transaction waits.
 func (t *transactor) addPartitionsLoop() {
-	defer t.close()
 	for {
 		select {
 		case <-t.loop.coordinatorWanted:
@@ -151,13 +149,6 @@ func (t *transactor) addPartitions() {
 	if partitions, err := t.loop.takePartitions(); err == nil && len(partitions) > 0 {
 		_ = t.apply(t.coordinator.AddPartitionsToTxn(t.ctx, partitions, t.loop.takePartitions))
 	}
-}
-
-// close waits for the request under way, which ends with the producer's context.
-func (t *transactor) close() {
-	_ = t.requests.Lock(context.Background()) // It fails only with its context.
-	defer t.requests.Unlock()
-	t.coordinator.Close()
 }
 
 func (t *transactor) begin(ctx context.Context) error {

@@ -2,6 +2,7 @@ package saramapipe_test
 
 import (
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -124,18 +125,72 @@ func TestARedialSurvivesABrokerThatHasLostAVersion(t *testing.T) {
 }
 
 // Another client may take the place of a lost connection, where a broker limits them.
-func TestASpareLinkMakesWayForTheRecordsOfItsBroker(t *testing.T) {
+func TestAControlConnectionMakesWayForTheRecordsOfItsBroker(t *testing.T) {
 	inBubble(t, func(f *fixture) {
-		f.conf.Metadata.RefreshFrequency = time.Second
 		g := f.behindGateway(0)
 		p := f.producer()
-		g.locked(func() { g.next = &mocks.Reply{Delay: 2 * time.Second} })
 		require.NoError(f, <-f.send(p, numbered(0)))
-		require.Equal(f, 2, f.broker.Connections(), "a refresh has gone around the slow request")
 
 		g.locked(func() { g.limit = 1 })
-		g.cut(func(number int) bool { return number == 0 })
+		g.cut(func(number int) bool { return number == firstProduceDial })
 		require.NoError(f, <-f.send(p, numbered(1)))
 		f.requireLog(2)
+	})
+}
+
+func TestLookupsAndTransactionsGoOnAtABrokerThatTakesNoFurtherConnection(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.idempotent()
+		f.conf.Producer.Transaction.ID = "id"
+		g := f.behindGateway(0)
+		p, err := f.pipe.NewSyncProducer(f.addrs(), f.conf)
+		require.NoError(f, err)
+		defer func() { require.NoError(f, p.Close()) }()
+		commit := func(n int) {
+			require.NoError(f, p.BeginTxn())
+			require.NoError(f, p.SendMessages([]*sarama.ProducerMessage{numbered(n)}))
+			require.NoError(f, p.CommitTxn())
+		}
+		commit(0)
+
+		g.locked(func() { g.limit = 1 })
+		g.cut(func(number int) bool { return number == controlDial })
+		g.locked(func() { g.next = &mocks.Reply{Err: sarama.ErrNotLeaderForPartition} })
+		commit(1)
+		f.requireLog(2)
+	})
+}
+
+func TestASearchOfTheLogOpensNoConnectionOfItsOwn(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.conf.Producer.RequiredAcks = sarama.WaitForAll
+		_, dials := f.threeAddresses(0)
+		metadata := f.metadataWithClusterID()("ours").(*kmsg.MetadataResponse)
+		metadata.Topics[0].AuthorizedOperations = 1 << kmsg.ACLOperationRead
+		var produces, fetches atomic.Int64
+		f.broker.Script(func(request kmsg.Request) mocks.Reply {
+			switch kmsg.Key(request.Key()) {
+			case kmsg.ApiVersions:
+				return mocks.Reply{Response: versionsWith(nil)}
+			case kmsg.Metadata:
+				return mocks.Reply{Response: new(*metadata)}
+			case kmsg.Produce:
+				lost := produces.Add(1) == 2
+				return mocks.Reply{Drop: lost, HangUp: lost}
+			case kmsg.Fetch:
+				fetches.Add(1)
+				fallthrough
+			case kmsg.ListOffsets:
+				return mocks.Reply{Response: request.ResponseKind()}
+			default:
+				return mocks.Reply{}
+			}
+		})
+		p := f.producer()
+		require.NoError(f, <-f.send(p, numbered(0)))
+		before := dials.Load()
+		require.NoError(f, <-f.send(p, numbered(1)))
+		assert.Positive(f, fetches.Load())
+		assert.Equal(f, before+1, dials.Load(), "the records' redial")
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
@@ -21,14 +22,14 @@ type sendQueue struct {
 
 type queuedCall struct {
 	ctx context.Context
-	*call
+	*protocol.Call
 }
 
 func newSendQueue(size int, lost func()) *sendQueue {
 	return &sendQueue{calls: make(chan queuedCall, size), lost: lost, closed: make(chan struct{}), callbacks: syncx.NewCtxMutex()}
 }
 
-func (q *sendQueue) add(ctx context.Context, c *call) error {
+func (q *sendQueue) add(ctx context.Context, c *protocol.Call) error {
 	q.adding.RLock()
 	defer q.adding.RUnlock()
 	if syncx.IsClosed(q.closed) {
@@ -47,25 +48,25 @@ func (q *sendQueue) add(ctx context.Context, c *call) error {
 	}
 }
 
-func (q *sendQueue) wanted() bool { return len(q.calls) > 0 }
+func (q *sendQueue) Wanted() bool { return len(q.calls) > 0 }
 
-func (q *sendQueue) next() (*call, time.Time) {
-	for q.wanted() {
+func (q *sendQueue) Next() (*protocol.Call, time.Time) {
+	for q.Wanted() {
 		c := <-q.calls
 		if c.ctx.Err() == nil {
-			return c.call, time.Time{}
+			return c.Call, time.Time{}
 		}
-		c.finish(c.ctx.Err())
+		c.Done(nil, c.ctx.Err())
 	}
 	return nil, time.Time{}
 }
 
-func (q *sendQueue) unreachable(cause error) {
+func (q *sendQueue) Unreachable(cause error) {
 	q.lost()
 	q.failQueued(cause)
 }
 
-func (q *sendQueue) disconnected(planned bool) {
+func (q *sendQueue) Disconnected(_ error, planned bool) {
 	if !planned {
 		q.lost()
 	}
@@ -80,6 +81,6 @@ func (q *sendQueue) close() {
 
 func (q *sendQueue) failQueued(cause error) {
 	for range len(q.calls) {
-		(<-q.calls).finish(cause)
+		(<-q.calls).Done(nil, cause)
 	}
 }

@@ -45,7 +45,7 @@ func (p *pipeline) writeAllButLast(c *call) (last byte, uploaded int, err error)
 // the outcome unknown: when the connection has been idle for long, or its session is ending.
 // A broker checks the session only when a request is whole, and none can be renewed before.
 func (p *pipeline) awaitRelease(c *call, timer *time.Timer) error {
-	limit, cause := time.Now().Add(p.settings.IdleTimeout), errIdle
+	limit, cause := time.Now().Add(p.settings.IdleTimeout), protocol.ErrIdle
 	if renewAt := p.session.RenewAt; !renewAt.IsZero() && renewAt.Before(limit) {
 		limit, cause = renewAt, errSessionOver
 	}
@@ -53,7 +53,7 @@ func (p *pipeline) awaitRelease(c *call, timer *time.Timer) error {
 		if !time.Now().Before(limit) {
 			return cause
 		}
-		released, askAgain := c.release()
+		released, askAgain := c.Release()
 		if released {
 			return nil
 		}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -37,11 +38,11 @@ func (f *fixture) beginBulk(batches int) (p *saramapipe.Producer, results []<-ch
 	return p, results
 }
 
-// sendBulk returns when the backlog is in the log, in order.
+// sendBulk returns when the backlog is in the log, in order. took leaves out the first dial and its ApiVersions.
 func (f *fixture) sendBulk(batches int) (stats saramapipe.Stats, took time.Duration) {
 	f.Helper()
 	p, results := f.beginBulk(batches)
-	began := time.Now()
+	began := time.Now().Add(2 * gatewayRoundTrip)
 	for _, result := range results {
 		require.NoError(f, <-result)
 	}
@@ -62,7 +63,7 @@ func TestByDefaultABacklogOnOnePartitionKeepsToOneConnection(t *testing.T) {
 			f.pipe.Connections = connections
 			g := f.behindGateway(0)
 			stats, _ := f.sendBulk(60)
-			assert.Equal(f, 1, g.dialCount())
+			assert.Equal(f, 2, g.dialCount(), "the other is the control connection")
 			assert.Zero(f, stats.UploadsReleased+stats.UploadsTakenBack)
 		})
 	}
@@ -76,8 +77,10 @@ func TestSparesMakeWayForTheFirstConnection(t *testing.T) {
 		g := f.behindGateway(0)
 		p, results := f.beginBulk(batches)
 		f.awaitRelease(p)
+		g.cut(func(number int) bool { return number == controlDial })
+		synctest.Wait()
 		g.locked(func() { g.limit = len(g.open) - 1 })
-		g.cut(func(number int) bool { return number == 0 })
+		g.cut(func(number int) bool { return number == firstProduceDial })
 		time.Sleep(gatewayRoundTrip)
 		g.locked(func() { g.next = &mocks.Reply{Err: sarama.ErrNotEnoughReplicasAfterAppend} }) // for a resend
 		for _, result := range results {
@@ -114,17 +117,15 @@ func TestABacklogGetsThroughSessionsThatEndUnderItsUploads(t *testing.T) {
 	})
 }
 
-// A connection that is opened for a refresh carries that within its check of the cluster's ID.
 func TestASessionThatEndedUnusedCostsNoRetry(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		const session = time.Minute
-		f.conf.Producer.Retry.Max, f.conf.Metadata.RefreshFrequency = 0, 5*session
-		f.pipe.IdleTimeout = 3 * session
+		f.conf.Producer.Retry.Max, f.pipe.IdleTimeout = 0, 3*session
 		g := f.behindGateway(session)
 		p := f.producer()
 		require.NoError(f, <-f.send(p, numbered(0)))
-		time.Sleep(f.conf.Metadata.RefreshFrequency + 2*session)
-		require.Equal(f, 1, f.broker.Connections(), "the refresh's")
+		time.Sleep(2 * session)
+		require.Equal(f, 1, f.broker.Connections())
 		assert.NoError(f, <-f.send(p, numbered(1)))
 		assert.Zero(f, g.expiredRequests())
 	})
@@ -138,7 +139,7 @@ func TestABacklogOnOneConnectionRenewsItsSessionInTime(t *testing.T) {
 		g := f.behindGateway(8 * bulkBatchTime)
 		_, took := f.sendBulk(batches)
 		assert.Zero(f, g.expiredRequests())
-		assert.Equal(f, 1, g.dialCount())
+		assert.Equal(f, 2, g.dialCount(), "the other is the control connection")
 		assert.Less(f, took, batches*bulkBatchTime*11/10)
 	})
 }

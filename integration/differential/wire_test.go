@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/mocks"
@@ -30,9 +31,22 @@ func wirePrograms() []program {
 			differs: []difference{
 				{"Producer ID", "IDs asked for", "0", "1"},
 				{"Producer ID", "sequenced", "false", "true"},
-				{"Connections", "connections", "2", "1"},
 				{"Client software", "software", "sarama!", "saramapipe!"},
 			},
+		},
+		{
+			name: "a producer on a client",
+			run: func(s *side) {
+				client := s.client()
+				p, err := s.pipe.NewSyncProducerFromClient(client)
+				require.NoError(s, err)
+				defer func() { require.NoError(s, p.Close()) }()
+				_, _, err = p.SendMessage(s.message("a"))
+				require.NoError(s, err)
+				connected, _ := client.Brokers()[0].Connected()
+				s.note("the client is connected to the leader", connected)
+			},
+			differs: []difference{{"Connections", "the client is connected to the leader", "true", "false"}},
 		},
 		{name: "a plain producer is refused an ID", shows: "sequenced:[false]", run: func(s *side) {
 			s.on(kmsg.InitProducerID, always(mocks.Reply{Err: sarama.ErrClusterAuthorizationFailed}))

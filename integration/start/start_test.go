@@ -155,18 +155,14 @@ func TestFromTheConstructorToTheFirstResult(t *testing.T) {
 				theirs, ours := measure(t, s, false, program), measure(t, s, true, program)
 				t.Logf("sarama %+v, ours %+v", theirs, ours)
 
-				// A login, Metadata with InitProducerId, perhaps another login, and Produce.
-				logins := 1 + int(place.leader)
-				want := cost{roundTrips: logins*s.login() + 2, connections: logins, open: 1}
-				if s.idempotent && s.lazy {
-					want.roundTrips++ // The constructor waits for the ID, and cannot know the topic.
+				// A login, Metadata, another login, and Produce. An optional ID comes during the second login.
+				want := cost{roundTrips: 2*s.login() + 2, connections: 2, open: 2}
+				if s.idempotent {
+					want.roundTrips++
 				}
 				assert.Equal(t, want, ours)
 				assert.LessOrEqual(t, ours.roundTrips, theirs.roundTrips)
 				assert.LessOrEqual(t, ours.connections, theirs.connections)
-				if place.leader == 0 {
-					assert.Less(t, ours.roundTrips, theirs.roundTrips)
-				}
 			})
 		}
 	}
@@ -186,12 +182,12 @@ func TestFromTheConstructorToTheFirstCommit(t *testing.T) {
 		theirs, ours := measure(t, s, false, program), measure(t, s, true, program)
 		t.Logf("%v: sarama %+v, ours %+v", s, theirs, ours)
 		assert.Positive(t, ours.roundTrips)
-		assert.Less(t, ours.roundTrips, theirs.roundTrips)
-		assert.Equal(t, 1, ours.connections)
+		assert.LessOrEqual(t, ours.roundTrips, theirs.roundTrips)
+		assert.LessOrEqual(t, ours.connections, theirs.connections)
 	}
 }
 
-func TestTheFirstRecordOfAnotherKnownTopicTakesOneRoundTrip(t *testing.T) {
+func TestTheFirstRecordOfAnotherKnownTopicNeedsNoLogin(t *testing.T) {
 	for _, onClient := range []bool{false, true} {
 		for _, ours := range []bool{false, true} {
 			got := measure(t, setup{brokers: 3}, ours, func(f *fixture) cost {
@@ -202,9 +198,14 @@ func TestTheFirstRecordOfAnotherKnownTopicTakesOneRoundTrip(t *testing.T) {
 					p = f.producer()
 				}
 				f.send(p, "orders", 1)
+				time.Sleep(time.Minute)
 				return f.costOf(func() { f.send(p, "payments", 1) })
 			})
-			assert.Equal(t, cost{roundTrips: 1}, got, "on a client: %t, ours: %t", onClient, ours)
+			want := cost{roundTrips: 1}
+			if onClient && ours {
+				want.roundTrips++ // A client tells no leader without connecting to it.
+			}
+			assert.Equal(t, want, got, "on a client: %t, ours: %t", onClient, ours)
 		}
 	}
 }
@@ -225,12 +226,7 @@ func TestProducersOnOneClientConnectOnlyToTheBrokersThatTheyUse(t *testing.T) {
 					}
 					made, open := f.connections()
 					assert.Equal(f, 1+producers*int(used), open)
-					// An idempotent constructor has to pick a broker before it knows of any record.
-					if s.idempotent && s.brokers > 1 {
-						assert.LessOrEqual(f, made, open+producers)
-					} else {
-						assert.Equal(f, open, made)
-					}
+					assert.LessOrEqual(f, made, open+producers, "and each has had a control connection")
 					return none
 				})
 			})
@@ -238,13 +234,13 @@ func TestProducersOnOneClientConnectOnlyToTheBrokersThatTheyUse(t *testing.T) {
 	}
 }
 
-func TestAProducerOnAClientNeedsOneLoginAndTwoRoundTrips(t *testing.T) {
+func TestAProducerOnAClientStartsAsOneWithoutButKeepsOneConnection(t *testing.T) {
 	s := setup{brokers: 3}
 	got := measure(t, s, true, func(f *fixture) cost {
 		client := f.client()
 		return f.costOf(func() { f.send(f.keep(f.pipe.NewSyncProducerFromClient(client)), "orders", 2) })
 	})
-	assert.Equal(t, cost{roundTrips: s.login() + 2, connections: 1, open: 1}, got)
+	assert.Equal(t, cost{roundTrips: 2*s.login() + 2, connections: 2, open: 1}, got)
 }
 
 func TestOneConnectionToEachBrokerIsEnoughThroughLeaderMoves(t *testing.T) {

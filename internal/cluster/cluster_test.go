@@ -20,6 +20,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/logging"
+	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/retry"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
@@ -34,71 +35,58 @@ type fixture struct {
 	mu      sync.Mutex
 	respond func(address string, request kmsg.Request) (kmsg.Response, error) // neither means silence
 	asked   []string
-	ready   []string
-	held    int
+	open    int
 }
 
-// fakeConn is ready from its response until it fails or is released without one.
+// fakeConn serves its source within Wake. An error is that of a dial.
 type fakeConn struct {
 	*fixture
 	address string
+	source  protocol.Source
+	stop    sync.Once
 }
 
-func (c *fakeConn) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
-	c.mu.Lock()
-	c.asked = append(c.asked, c.address)
-	response, err := c.respond(c.address, request)
-	c.ready = slices.DeleteFunc(c.ready, func(address string) bool { return address == c.address })
-	if response != nil {
-		c.ready = slices.Insert(c.ready, 0, c.address)
-	}
-	c.mu.Unlock()
-	if response != nil || err != nil {
-		return response, err
-	}
-	<-ctx.Done()
-	return nil, ctx.Err()
-}
-
-func (c *fakeConn) Address() string             { return c.address }
-func (c *fakeConn) Progress() (time.Time, bool) { return time.Time{}, false }
-
-func (c *fakeConn) Close() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.held--
-}
-
-func (f *fixture) Share(address string) cluster.Conn {
+func (f *fixture) connect(target protocol.Endpoint, source protocol.Source) protocol.Conn {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.held++
-	return &fakeConn{f, address}
+	f.open++
+	address, _ := target.Address(f.Context())
+	return &fakeConn{fixture: f, address: address, source: source}
 }
 
-func (f *fixture) Dial(address string) cluster.Conn { return f.Share(address) }
-func (f *fixture) InUse() []string                  { return nil }
-
-func (f *fixture) Ready() (conns []cluster.Conn) {
-	f.mu.Lock()
-	ready := slices.Clone(f.ready)
-	f.mu.Unlock()
-	for _, address := range ready {
-		conns = append(conns, f.Share(address))
+func (c *fakeConn) Wake() {
+	call, _ := c.source.Next()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.asked = append(c.asked, c.address)
+	if response, err := c.respond(c.address, call.Request); response != nil || err != nil {
+		call.Done(response, err)
 	}
-	return conns
 }
 
-func (f *fixture) SendFirst(kmsg.Request, func(kmsg.Response, error)) func() bool {
-	return func() bool { return true } // No connection ever takes it.
+func (c *fakeConn) Stop() {
+	c.stop.Do(func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.open--
+	})
+}
+
+func (*fakeConn) Reconnect(error)             {}
+func (*fakeConn) Status() protocol.ConnStatus { return protocol.ConnStatus{} }
+
+func (f *fixture) connections() int {
+	synctest.Wait()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.open
 }
 
 // refreshed is the event of a refresh that succeeded.
 type refreshed struct{ replaced bool }
 
-func (f *fixture) MarkAllStale()                   {}
-func (f *fixture) BeginRefresh() engine.Refresh    { return engine.Refresh{Topics: []string{"t"}} }
-func (f *fixture) FirstPartition() (string, int32) { return "t", 0 }
+func (f *fixture) MarkAllStale()                {}
+func (f *fixture) BeginRefresh() engine.Refresh { return engine.Refresh{Topics: []string{"t"}} }
 func (f *fixture) Refreshed(engine.Refresh, []engine.TopicMetadata) {
 	f.events <- refreshed{f.replaced}
 }
@@ -117,17 +105,20 @@ func inBubble(t *testing.T, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{T: t, events: make(chan any, 100)}
 		conf := sarama.NewConfig()
-		f.conf = cluster.Config{
-			Sarama: conf, Directory: cluster.NewDirectory(conf, []string{"seed:1"}), Network: f,
-			RequestTimeout: 30 * time.Second, Log: logging.Logger{Out: log.New(io.Discard, "", 0)},
-		}
+		f.conf = cluster.Config{Sarama: conf, RequestTimeout: 30 * time.Second, Log: logging.Logger{Out: log.New(io.Discard, "", 0)}}
+		f.forgetCluster()
 		f.conf.Directory.Update(metadataOf("ours", "b"))
 		t.Cleanup(func() {
-			synctest.Wait()
-			require.Zero(t, f.held, "connections left held")
+			f.conf.Control.Close()
+			require.Zero(t, f.connections())
 		})
 		test(f)
 	})
+}
+
+func (f *fixture) forgetCluster() {
+	f.conf.Directory = cluster.NewDirectory(f.conf.Sarama, []string{"seed:1"})
+	f.conf.Control = cluster.NewControl(f.connect, f.conf.Directory, time.Minute)
 }
 
 func metadataOf(id, host string) *kmsg.MetadataResponse {
@@ -188,7 +179,7 @@ func TestASilentBrokerCostsOneHedgeDelayAndIsNotAskedAgain(t *testing.T) {
 			_, err := hedge.Do(f.Context(), newRequest, nil)
 			require.NoError(f, err)
 		}
-		require.Equal(f, time.Second, time.Since(start))
+		require.Equal(f, 2100*time.Millisecond, time.Since(start))
 		require.Equal(f, []string{"b:1", "seed:1", "seed:1"}, f.asked)
 	})
 }
@@ -229,10 +220,10 @@ func TestAnotherClusterIsAdoptedAtTheThirdRefreshInARow(t *testing.T) {
 		f.always(metadataOf("theirs", "c"), nil)
 		for range 2 {
 			require.ErrorContains(f, refresh().(error), "belongs to cluster theirs")
-			require.Empty(f, r.Recovered)
+			require.Empty(f, r.Reached)
 		}
 		require.True(f, refresh().(refreshed).replaced)
-		require.Len(f, r.Recovered, 1)
+		require.Len(f, r.Reached, 1)
 		require.False(f, refresh().(refreshed).replaced)
 	})
 }
@@ -254,7 +245,7 @@ func TestARefreshThatChangesNothingTurnsToAnotherBrokerEverMoreRarely(t *testing
 				time.Sleep(100 * time.Millisecond)
 			}
 			require.Len(f, slices.Compact(slices.Clone(f.asked)), switches+1)
-			require.Len(f, f.ready, brokers, "each gets a turn")
+			require.Len(f, slices.Compact(slices.Sorted(slices.Values(f.asked))), brokers, "each gets a turn")
 		})
 	}
 }
@@ -325,7 +316,8 @@ func TestBootstrapKeepsToMetadataRetryAndTimeout(t *testing.T) {
 		{retry.Policy{Max: 3, Backoff: time.Second}, 0, sarama.Wrap(sarama.ErrSASLAuthenticationFailed, io.EOF), 4},
 	} {
 		inBubble(t, func(f *fixture) {
-			f.conf.Sarama.Metadata.Timeout, f.conf.Directory = c.timeout, cluster.NewDirectory(f.conf.Sarama, []string{"seed:1"})
+			f.conf.Sarama.Metadata.Timeout = c.timeout
+			f.forgetCluster()
 			f.always(nil, c.cause)
 			err := f.newRefresher(c.policy).Bootstrap(f.Context())
 			require.ErrorContains(f, err, c.cause.Error())
@@ -340,7 +332,7 @@ func TestRequireRetriesOnlyWhatCanPass(t *testing.T) {
 		inBubble(t, func(f *fixture) {
 			f.always(&kmsg.InitProducerIDResponse{ErrorCode: int16(code)}, nil)
 			ids := &cluster.ProducerIDs{Config: f.conf, Sink: f}
-			ids.AskOnFirstConnection()
+			f.conf.Directory.Update(metadataOf("", "b"))
 			require.Equal(f, code, ids.Require(f.Context(), retry.Policy{Max: 2, Backoff: time.Second}))
 			require.Len(f, f.asked, attempts)
 		})
@@ -350,9 +342,11 @@ func TestRequireRetriesOnlyWhatCanPass(t *testing.T) {
 func TestAnOptionalProducerIDIsAskedForUntilItComes(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		f.always(nil, io.EOF)
-		ids := &cluster.ProducerIDs{Config: f.conf, Sink: f, Wanted: syncx.NewSignal(), Recovered: syncx.NewSignal()}
-		ids.Wanted.Notify()
+		ids := &cluster.ProducerIDs{Config: f.conf, Sink: f, Wanted: syncx.NewSignal(), Reached: syncx.NewSignal(), Optional: true}
+		f.conf.Directory.Update(metadataOf("", "b"))
 		go ids.Run(f.Context())
+		require.Zero(f, f.connections(), "it waits for the cluster to be reached")
+		ids.Reached.Notify()
 		time.Sleep(time.Hour)
 		require.Empty(f, f.events, "a failure that may pass is not reported")
 
@@ -361,30 +355,38 @@ func TestAnOptionalProducerIDIsAskedForUntilItComes(t *testing.T) {
 
 		f.always(&kmsg.InitProducerIDResponse{ProducerID: 7}, nil)
 		start := time.Now()
-		ids.Recovered.Notify()
+		ids.Reached.Notify()
 		require.Equal(f, engine.ProducerID{ID: 7}, <-f.events)
 		require.Zero(f, time.Since(start))
 	})
 }
 
-// promptNetwork has a first connection at once, which gives producer ID 6.
-type promptNetwork struct{ cluster.Network }
-
-func (promptNetwork) SendFirst(_ kmsg.Request, done func(kmsg.Response, error)) func() bool {
-	go done(&kmsg.InitProducerIDResponse{ProducerID: 6}, nil)
-	return func() bool { return false }
-}
-
-func TestAnIDThatIsRefusedBeforeRunBeginsIsReplaced(t *testing.T) {
+func TestAControlConnectionIsCheckedOnceAndClosedWhenIdle(t *testing.T) {
 	inBubble(t, func(f *fixture) {
-		f.always(&kmsg.InitProducerIDResponse{ProducerID: 7}, nil)
-		f.conf.Network = promptNetwork{f.conf.Network}
-		ids := &cluster.ProducerIDs{Config: f.conf, Sink: f, Wanted: syncx.NewSignal()}
-		ids.AskOnFirstConnection()
-		require.Equal(f, engine.ProducerID{ID: 6}, <-f.events)
+		var keys []kmsg.Key
+		f.set(func(address string, request kmsg.Request) (kmsg.Response, error) {
+			if keys = append(keys, kmsg.Key(request.Key())); request.Key() != kmsg.Metadata.Int16() {
+				return request.ResponseKind(), nil
+			}
+			return metadataOf(map[string]string{"b:1": "ours", "c:1": "theirs"}[address], "b"), nil
+		})
+		_, err := f.conf.Ask(f.Context(), "c:1", kmsg.NewPtrEndTxnRequest())
+		require.ErrorIs(f, err, cluster.ErrWrongCluster)
+		require.Zero(f, f.connections())
 
-		ids.Wanted.Notify()
-		go ids.Run(f.Context())
-		require.Equal(f, engine.ProducerID{ID: 7}, <-f.events)
+		for range 2 {
+			_, err = f.conf.Ask(f.Context(), "b:1", kmsg.NewPtrEndTxnRequest())
+			require.NoError(f, err)
+		}
+		require.Equal(f, []kmsg.Key{kmsg.Metadata, kmsg.Metadata, kmsg.EndTxn, kmsg.EndTxn}, keys)
+
+		for _, idle := range []time.Duration{time.Minute, 10 * time.Second} { // a coordinator's, and then a lookup's
+			_, err = cluster.NewHedge(f.conf).Do(f.Context(), newRequest, nil)
+			require.NoError(f, err)
+			time.Sleep(idle - time.Millisecond)
+			require.Equal(f, 1, f.connections())
+			time.Sleep(time.Millisecond)
+			require.Zero(f, f.connections())
+		}
 	})
 }

@@ -1,6 +1,6 @@
 // Package cluster looks things up in the cluster: the brokers' addresses, the
-// partitions' leaders, and producer IDs without a transactional ID. It gets its
-// connections from a [Network], and hands its findings to a sink.
+// partitions' leaders, and producer IDs without a transactional ID. It asks on the
+// connections of a [Control], and hands its findings to a sink.
 package cluster
 
 import (
@@ -169,9 +169,9 @@ func (d *Directory) MemberQuestion() kmsg.Request {
 	return protocol.MetadataRequest(d.conf, nil)
 }
 
-// VerifyMember is a [Verify] that refuses a broker of another cluster. A Produce
+// VerifyMember is a [protocol.Endpoint]'s Verify. It refuses a broker of another cluster. A Produce
 // request names none, so a broker of any cluster would take our records.
-func (d *Directory) VerifyMember(address string, response kmsg.Response, roundTrip RoundTrip) (err error) {
+func (d *Directory) VerifyMember(address string, response kmsg.Response, roundTrip protocol.RoundTrip) (err error) {
 	if response == nil {
 		question := d.MemberQuestion()
 		if question == nil {

@@ -25,9 +25,6 @@ type Client interface {
 	Refresh(topics ...string)
 	// Has reports whether these are the lists that partitioners see. It does not block.
 	Has(topic string, all, writable []int32) bool
-	// Survey returns the address that is likely to lead a partition, or none, and whether
-	// it knows all topics and they are few. It blocks only briefly.
-	Survey(ctx context.Context, topic string, partition int32) (leader string, small bool)
 }
 
 func addressesIn(metadata *kmsg.MetadataResponse) (addresses []string) {
@@ -64,7 +61,7 @@ func (r *Refresher) Whereabouts(view View) Whereabouts { return r.members.locate
 // closed, or that its cluster is out of reach.
 func (r *Refresher) CatchUp(ctx context.Context, view View, topic string) error {
 	for {
-		// Any earlier response ends the wait, since the caller may hold up the link that ours would take.
+		// Any earlier response ends the wait, since the caller may hold up a connection that ours would take.
 		added := r.members.nextAdd()
 		if r.members.locate(view) != Left {
 			return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -11,11 +12,11 @@ import (
 )
 
 const (
-	// baseHedgeDelay is how long a broker may be silent before another is asked too. The
-	// dial, each step of a login and the request each have that long.
+	// baseHedgeDelay is how long a broker may be silent before another is asked too.
 	baseHedgeDelay = 300 * time.Millisecond
-	// firstHedgeDelay stands in while the round trip is unknown. It is TCP's first timeout.
-	firstHedgeDelay = time.Second
+	// firstHedgeDelay stands in until a response has been timed. It gives that long to each
+	// of the seven round trips of a lookup over a new connection with TLS and SCRAM.
+	firstHedgeDelay = 7 * baseHedgeDelay
 )
 
 // Hedge sends a request to one broker after another, without giving up on the
@@ -25,75 +26,64 @@ type Hedge struct {
 	conf Config
 	// isFinal, if set, tells the errors that every broker would give.
 	isFinal func(error) bool
-	// alone has each attempt use a connection of its own.
-	alone bool
-	// only, if set, are all the addresses to ask, each on a connection of its own.
+	// only, if set, are all the addresses to ask, each on a new connection.
 	only []string
-	// preferred, if set, is the first address to be dialled.
-	preferred string
 	// avoided are the addresses that are asked last, in this order.
 	avoided []string
 
-	reached bool // the latest call wrote its request to some broker
+	written bool // the latest call wrote its request to some broker
 
-	// Of the latest good response:
-	address string
-	took    time.Duration
+	// Of the latest good response, and of the latest that needed a login:
+	address             string
+	took, tookWithLogin time.Duration
 }
 
-// route is a way to a broker: a ready connection, or an address to connect to.
+// route is a way to a broker: its control connection unless one of the other fields is set.
 type route struct {
 	address string
-	conn    Conn
-	connect func(address string) Conn
+	anew    bool   // a new connection, although there may be one
+	queue   *Queue // a produce connection's
 }
 
 // hedgedAttempt is the request to one broker.
 type hedgedAttempt struct {
-	conn     Conn
-	began    time.Time
-	took     time.Duration // from the request's write
-	response kmsg.Response
-	err      error
-}
-
-// waited returns for how long the broker has owed its next step.
-func (a *hedgedAttempt) waited() time.Duration {
-	if at, _ := a.conn.Progress(); at.After(a.began) {
-		return time.Since(at)
-	}
-	return time.Since(a.began)
+	reply
+	address string
+	took    time.Duration
 }
 
 // NewHedge returns a Hedge that has asked no broker yet.
 func NewHedge(conf Config) *Hedge { return &Hedge{conf: conf} }
 
-// routes puts what costs least first: the ready connections, the brokers that records need
-// a connection to anyway, the other brokers, and the seeds. The first ready connection's
-// broker gets a new one too, in case the fault lies with the old one, but last of all.
+// routes puts what costs least first: the open control connections, the broker that answered
+// last, the other brokers, and the seeds. Then the first open connection's broker gets a new
+// one, in case the fault lies with the old. The produce connections come last, or with
+// [Config.AvoidDials] ahead of any new one.
 func (h *Hedge) routes() (routes []route) {
-	network, seen := h.conf.Network, map[string]bool{"": true}
 	if h.only != nil {
 		for _, address := range h.only {
-			routes = append(routes, route{address: address, connect: network.Dial})
+			routes = append(routes, route{address: address, anew: true})
 		}
 		return routes
 	}
-	connect := network.Dial
-	if !h.alone {
-		connect = network.Share
-		for _, conn := range network.Ready() {
-			routes, seen[conn.Address()] = append(routes, route{address: conn.Address(), conn: conn}), true
-		}
+	open, candidates, seen := h.conf.Control.addresses(), h.conf.Directory.candidates(), map[string]bool{}
+	if latest := slices.Index(candidates, h.address); latest > 0 {
+		candidates = slices.Insert(candidates, 0, h.address)
 	}
-	ready := len(routes)
-	for _, address := range slices.Concat([]string{h.preferred}, network.InUse(), h.conf.Directory.candidates()) {
+	for _, address := range slices.Concat(open, candidates) {
 		if !seen[address] {
-			routes, seen[address] = append(routes, route{address: address, connect: connect}), true
+			routes, seen[address] = append(routes, route{address: address}), true
 		}
 	}
-	if ready > 0 {
-		routes = append(routes, route{address: routes[0].address, connect: network.Dial})
+	if len(open) > 0 {
+		routes = append(routes, route{address: open[0], anew: true})
+	}
+	at := len(routes)
+	if h.conf.AvoidDials {
+		at = len(open)
+	}
+	for address, queue := range h.conf.produceQueues() {
+		routes = slices.Insert(routes, at, route{address: address, queue: queue})
 	}
 	slices.SortStableFunc(routes, func(a, b route) int {
 		return slices.Index(h.avoided, a.address) - slices.Index(h.avoided, b.address)
@@ -118,93 +108,75 @@ func (h *Hedge) Do(
 	accept func(address string, response kmsg.Response) error,
 ) (kmsg.Response, error) {
 	routes := h.routes()
-	ended := make(chan *hedgedAttempt, len(routes))
-	var attempts []*hedgedAttempt
+	ended := make(chan hedgedAttempt, len(routes))
 	var running sync.WaitGroup
+	var written atomic.Bool
 	ctx, giveUp := context.WithCancel(ctx)
 	defer func() {
 		giveUp()
 		running.Wait()
-		h.release(routes)
+		h.written = written.Load()
 	}()
 
 	var causes []error
-	for {
-		if len(attempts) < len(routes) {
-			next := &routes[len(attempts)]
-			if next.conn == nil {
-				next.conn = next.connect(next.address)
-			}
-			a, request := &hedgedAttempt{conn: next.conn, began: time.Now()}, newRequest()
-			attempts = append(attempts, a)
+	for began := 0; len(causes) < len(routes); {
+		if began < len(routes) {
+			next, request := routes[began], newRequest()
+			began++
 			running.Go(func() {
-				a.response, a.err = a.conn.Do(ctx, request)
-				a.took = a.waited()
+				a := h.attempt(ctx, next, request)
+				written.CompareAndSwap(false, a.written)
 				ended <- a
 			})
-		} else if len(causes) == len(attempts) {
-			return nil, sarama.Wrap(sarama.ErrOutOfBrokers, causes...)
+		}
+		var due <-chan time.Time
+		if began < len(routes) {
+			due = time.After(h.delay())
+		}
+		var a hedgedAttempt
+		select {
+		case a = <-ended: // It ends with ctx too.
+		case <-due:
+			continue
 		}
 
-		a := h.await(ctx, ended, attempts[len(attempts)-1], len(attempts) < len(routes))
-		if a != nil && a.err == nil && accept != nil {
-			a.err = accept(a.conn.Address(), a.response)
+		if a.err == nil && accept != nil {
+			a.err = accept(a.address, a.response)
 		}
 		switch {
-		case a != nil && a.err == nil:
-			h.address, h.took = a.conn.Address(), min(a.took, h.delay())
+		case a.err == nil:
+			h.address, h.took = a.address, min(a.took, h.delay())
+			if a.dialled {
+				h.tookWithLogin = h.took
+			}
 			return a.response, nil
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
-		case a == nil:
 		case h.isFinal != nil && h.isFinal(a.err):
 			return nil, a.err
-		default:
-			causes = append(causes, a.err)
 		}
+		causes = append(causes, a.err)
 	}
+	return nil, sarama.Wrap(sarama.ErrOutOfBrokers, causes...)
 }
 
-func (h *Hedge) release(routes []route) {
-	h.reached = false
-	for _, r := range routes {
-		if r.conn != nil {
-			_, written := r.conn.Progress()
-			h.reached = h.reached || written
-			r.conn.Close()
-		}
+func (h *Hedge) attempt(ctx context.Context, r route, request kmsg.Request) hedgedAttempt {
+	a, began := hedgedAttempt{address: r.address}, time.Now()
+	if r.queue != nil {
+		a.reply = h.conf.askBehindRecords(ctx, r.queue, request)
+	} else {
+		a.reply = h.conf.Control.ask(ctx, r, request, controlIdleTime)
 	}
+	a.took = time.Since(began)
+	return a
 }
 
-// await returns the next attempt to end. It returns nil if ctx ends first, or if there
-// is another broker to ask and the latest has been silent for too long.
-func (h *Hedge) await(ctx context.Context, ended <-chan *hedgedAttempt, latest *hedgedAttempt, another bool) *hedgedAttempt {
-	for {
-		var due <-chan time.Time
-		if another {
-			left := h.delay() - latest.waited()
-			if left <= 0 {
-				return nil
-			}
-			due = time.After(left)
-		}
-		select {
-		case a := <-ended:
-			return a
-		case <-ctx.Done():
-			return nil
-		case <-due:
-		}
-	}
-}
-
-// delay is max(min(300 ms, RequestTimeout/3), 2 * the latest response time). The last term
-// keeps a slow link from costing a second connection each time. It can at most double with
-// each response, since one may have waited behind records.
+// delay is max(min(300 ms, RequestTimeout/3), 2 * the latest response times). The last term
+// keeps a slow link from costing a second connection each time. It can at most double with each response.
 func (h *Hedge) delay() time.Duration {
 	base := baseHedgeDelay
 	if h.address == "" {
 		base = firstHedgeDelay
 	}
-	return max(min(base, h.conf.RequestTimeout/3), 2*h.took)
+	return max(min(base, h.conf.RequestTimeout/3), 2*h.took, 2*h.tookWithLogin)
 }

@@ -47,16 +47,13 @@ type MetadataSink interface {
 	// UpdateBrokers passes each response on to [Directory.Update], before its leaders are
 	// used. replaced says that it is from another cluster, which has taken the place of ours.
 	UpdateBrokers(response *kmsg.MetadataResponse, replaced bool)
-	// FirstPartition returns the partition of the first record. It follows a BeginRefresh
-	// that has returned topics.
-	FirstPartition() (topic string, partition int32)
 }
 
 // Refresher sends a producer's Metadata requests.
 type Refresher struct {
 	RefresherConfig
-	// Recovered is notified by the first success after a failure.
-	Recovered syncx.Signal
+	// Reached is notified by the first success, and by the first after each failure.
+	Reached syncx.Signal
 
 	lookupWanted syncx.Signal
 	mu           sync.Mutex // guards lookups
@@ -65,10 +62,9 @@ type Refresher struct {
 	members membership // empty without a client
 
 	hedge        Hedge
-	followsAll   bool // it keeps all of the cluster's topics, and not only those in use
-	allDue       bool // the next refresh asks for them
-	surveyed     bool
-	failing      bool
+	followsAll   bool      // it keeps all of the cluster's topics, and not only those in use
+	allDue       bool      // the next refresh asks for them
+	reached      bool      // the latest request succeeded
 	foreignSeeds int       // refreshes in a row that found only a foreign cluster
 	switchAt     time.Time // when it may next turn to another broker
 	switchGaps   retry.Exponential
@@ -93,7 +89,7 @@ type RefresherConfig struct {
 func NewRefresher(conf RefresherConfig) *Refresher {
 	return &Refresher{
 		RefresherConfig: conf,
-		Recovered:       syncx.NewSignal(),
+		Reached:         syncx.NewSignal(),
 		lookupWanted:    syncx.NewSignal(),
 		lookups:         map[string]*topicLookup{},
 		hedge:           Hedge{conf: conf.Config},
@@ -150,7 +146,6 @@ func (r *Refresher) refresh(ctx context.Context, periodic bool) {
 	if len(refresh.Topics) == 0 && !r.allDue {
 		return
 	}
-	r.surveyOnce(ctx)
 	found, err := r.fetchFor(ctx, refresh)
 	if ctx.Err() != nil {
 		return
@@ -187,20 +182,8 @@ func (r *Refresher) trustAll() {
 	r.switchAt, r.hedge.avoided = time.Time{}, nil
 }
 
-// surveyOnce has the first request go where the first record will, so that one connection
-// serves both. In a small cluster it asks for all topics, which saves each later one a lookup.
-func (r *Refresher) surveyOnce(ctx context.Context) {
-	if r.Client == nil || r.surveyed {
-		return
-	}
-	topic, partition := r.Sink.FirstPartition()
-	r.hedge.preferred, r.followsAll = r.Client.Survey(ctx, topic, partition)
-	r.surveyed, r.allDue = true, r.followsAll
-}
-
 // fetchFor names the refresh's topics, unless all are due and they are among them.
 func (r *Refresher) fetchFor(ctx context.Context, refresh engine.Refresh) (fetched, error) {
-	defer func() { r.hedge.preferred = "" }()
 	if r.allDue {
 		r.allDue = false
 		found, err := r.fetch(ctx, query{all: true})
@@ -236,13 +219,12 @@ func (r *Refresher) fetch(ctx context.Context, q query) (fetched, error) {
 	}
 	view := r.look()
 	response, replaced, err := r.askFollowing(ctx, q, view)
-	if err == nil && r.failing {
-		r.Recovered.Notify()
-	}
-	if r.failing = err != nil; r.failing {
+	if err != nil {
+		r.reached = false
 		return fetched{left: r.members.locate(view) == Left}, err
 	}
 	if replaced {
+		r.Control.Reset()
 		r.Topics.update(nil, true)
 	}
 	r.Sink.UpdateBrokers(response, replaced)
@@ -254,6 +236,10 @@ func (r *Refresher) fetch(ctx context.Context, q query) (fetched, error) {
 	}
 	found := fetched{response: response, topics: topicsIn(response), access: q.access}
 	found.changed, found.moved = r.Topics.update(found.topics, q.all)
+	if !r.reached {
+		r.reached = true
+		r.Reached.Notify()
+	}
 	return found, nil
 }
 

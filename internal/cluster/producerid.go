@@ -43,42 +43,20 @@ type ProducerIDs struct {
 	Sink ProducerIDSink
 	// Wanted is notified when the sink needs an ID.
 	Wanted syncx.Signal
-	// Recovered is the [Refresher]'s. It cuts a backoff short.
-	Recovered syncx.Signal
+	// Reached is the [Refresher]'s. It cuts a backoff short.
+	Reached syncx.Signal
+	// Optional says that records would go without an ID. The first is then asked for once the
+	// cluster has been reached, so that a broker which hangs up on that fails no constructor.
+	Optional bool
 
 	hedge   Hedge
 	ignored int  // fetches in a row that were written and got no response
 	refused bool // the latest fetch ended in a refusal
-
-	// These are set while the request of AskOnFirstConnection is outstanding.
-	first    chan firstOutcome
-	withdraw func() bool
-}
-
-type firstOutcome struct {
-	answered bool
-	err      error
-}
-
-// AskOnFirstConnection has the first ID asked for on whichever connection is opened first,
-// and opens none. Require or Run must follow.
-func (p *ProducerIDs) AskOnFirstConnection() {
-	first := make(chan firstOutcome, 1)
-	p.first = first
-	p.withdraw = p.Network.SendFirst(p.newRequest(), func(response kmsg.Response, err error) {
-		if err == nil {
-			err = p.accept(response, "") // At once, so that the connection's first records have it.
-		}
-		first <- firstOutcome{response != nil, err}
-	})
 }
 
 // Require gets the ID that an idempotent producer must have before its
 // constructor returns.
 func (p *ProducerIDs) Require(ctx context.Context, policy retry.Policy) error {
-	if p.first != nil && p.withdraw() {
-		p.first = nil
-	}
 	watch := p.Watch("")
 	defer watch.End()
 	return policy.Do(ctx, func() (retry.Next, error) {
@@ -94,31 +72,32 @@ func (p *ProducerIDs) Require(ctx context.Context, policy retry.Policy) error {
 func (p *ProducerIDs) Run(ctx context.Context) {
 	backoff := retry.NewExponential(minProducerIDBackoff, maxProducerIDBackoff)
 	refusalBackoff := retry.NewExponential(minRefusalBackoff, maxRefusalBackoff)
-	// Both are nil unless the last attempt has failed.
+	// Both are nil unless an ID is still to be got.
 	var again <-chan time.Time
-	var recovered syncx.Signal
+	var reached syncx.Signal
+	if p.Optional {
+		reached = p.Reached
+	}
 	for {
-		if p.first == nil { // Its outcome must not use up a signal, which asks for the next ID.
-			select {
-			case <-p.Wanted:
-				backoff.Reset()
-				refusalBackoff.Reset()
-			case <-recovered:
-				backoff.Reset()
-			case <-again:
-			case <-ctx.Done():
-				return
-			}
+		select {
+		case <-p.Wanted:
+			backoff.Reset()
+			refusalBackoff.Reset()
+		case <-reached:
+			backoff.Reset()
+		case <-again:
+		case <-ctx.Done():
+			return
 		}
 
-		again, recovered = nil, nil
+		again, reached = nil, nil
 		err := p.fetch(ctx)
 		if err == nil || ctx.Err() != nil {
 			continue
 		}
 		p.Log.Debugf("getting a producer ID failed: %v", err) // The sink warns of what that leads to.
-		// Without Idempotent, the engine waits only a second for an ID anyway, and a
-		// retriable failure may pass within it.
+		// The engine waits only a second for an optional ID anyway, and a retriable failure
+		// may pass within it.
 		required := p.Sarama.Producer.Idempotent
 		if isFinal(err) || p.refused || required {
 			p.Sink.ProducerIDFailed(err)
@@ -130,33 +109,21 @@ func (p *ProducerIDs) Run(ctx context.Context) {
 		if delay >= minSwitchGap {
 			p.hedge.avoidLatest()
 		}
-		again, recovered = time.After(delay), p.Recovered
+		again, reached = time.After(delay), p.Reached
 	}
 }
 
-// fetch shares a connection only while brokers answer. Some hang up on InitProducerId or
-// ignore it, which must not disturb records.
 func (p *ProducerIDs) fetch(ctx context.Context) error {
 	p.hedge.conf, p.hedge.isFinal = p.Config, isUnlisted
-	if first := p.first; first != nil {
-		p.first = nil
-		select {
-		case outcome := <-first:
-			if p.hedge.alone = !outcome.answered; outcome.answered || isUnlisted(outcome.err) {
-				p.refused = isFinal(outcome.err)
-				return outcome.err
-			}
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+	if p.Optional { // Some brokers hang up on the request or ignore it, which must not disturb records.
+		p.hedge.conf.ProduceQueues = nil
 	}
-
 	clusterID := p.Directory.ClusterID()
 	response, err := p.hedge.Do(ctx, p.newRequest, nil)
-	if p.ignored++; !p.hedge.reached || err == nil {
+	if p.ignored++; !p.hedge.written || err == nil {
 		p.ignored = 0
 	}
-	if p.hedge.alone = err != nil; err != nil {
+	if err != nil {
 		p.refused = isUnlisted(err) || p.ignored >= refusedAfter
 		return err
 	}

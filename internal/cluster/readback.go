@@ -14,9 +14,10 @@ import (
 )
 
 // ReadBack makes one of the engine's reads, and returns a response for each of its partitions.
-// It sends a Fetch only for a topic that Metadata has just said it may read.
-func ReadBack(ctx context.Context, conf Config, read engine.Read) []engine.ReadResponse {
-	r := reader{Config: conf, read: read, responses: make(map[*engine.ReadPartition]engine.ReadResponse, len(read.Partitions))}
+// It sends a Fetch only for a topic that Metadata has just said it may read. queue is that of
+// the read's produce connection, which carries all but a probe's Fetch.
+func ReadBack(ctx context.Context, conf Config, queue *Queue, read engine.Read) []engine.ReadResponse {
+	r := reader{Config: conf, queue: queue, read: read, responses: make(map[*engine.ReadPartition]engine.ReadResponse, len(read.Partitions))}
 	all := make([]*engine.ReadPartition, len(read.Partitions))
 	for i := range all {
 		all[i] = &read.Partitions[i]
@@ -35,33 +36,32 @@ func ReadBack(ctx context.Context, conf Config, read engine.Read) []engine.ReadR
 
 type reader struct {
 	Config
+	queue     *Queue
 	read      engine.Read
 	responses map[*engine.ReadPartition]engine.ReadResponse
 }
 
 func (r *reader) run(ctx context.Context, address string, partitions []*engine.ReadPartition) {
-	shared := r.Network.Share(address)
-	defer shared.Close()
-	switch partitions = r.authorize(ctx, shared, partitions); {
+	switch partitions = r.authorize(ctx, address, partitions); {
 	case len(partitions) == 0:
 	case r.read.Probe:
 		// A broker serves nothing else on a connection while it sends a batch, and some hang up on a Fetch.
-		own := r.Network.Dial(address)
-		defer own.Close()
+		own := r.Control.dial(address)
+		defer own.Stop()
 		for one := range slices.Chunk(partitions, 1) {
-			r.fetch(ctx, own, one)
+			r.takeFetched(own.ask(ctx, protocol.FetchRequest(&r.read, one)), one)
 		}
 	case slices.ContainsFunc(partitions, isFirst):
-		r.beginSearch(ctx, shared, partitions)
+		r.beginSearch(ctx, partitions)
 	default:
-		r.fetch(ctx, shared, partitions)
+		r.fetch(ctx, partitions)
 	}
 }
 
 func isFirst(p *engine.ReadPartition) bool { return p.First }
 
 // authorize returns the partitions that may be read.
-func (r *reader) authorize(ctx context.Context, conn Conn, partitions []*engine.ReadPartition) []*engine.ReadPartition {
+func (r *reader) authorize(ctx context.Context, address string, partitions []*engine.ReadPartition) []*engine.ReadPartition {
 	if !slices.ContainsFunc(partitions, func(p *engine.ReadPartition) bool { return p.Authorize }) {
 		return partitions
 	}
@@ -69,9 +69,9 @@ func (r *reader) authorize(ctx context.Context, conn Conn, partitions []*engine.
 	for _, p := range partitions {
 		topics = append(topics, p.Topic)
 	}
-	metadata, err := conn.Do(ctx, protocol.AccessRequest(r.Sarama, slices.Compact(topics)))
+	metadata, err := r.queue.Do(ctx, protocol.AccessRequest(r.Sarama, slices.Compact(topics)))
 	if err == nil {
-		err = r.Directory.checkMember(conn.Address(), metadata.(*kmsg.MetadataResponse))
+		err = r.Directory.checkMember(address, metadata.(*kmsg.MetadataResponse))
 	}
 	if err != nil {
 		r.fail(partitions, engine.ReadFailed, err)
@@ -85,22 +85,22 @@ func (r *reader) authorize(ctx context.Context, conn Conn, partitions []*engine.
 
 // beginSearch asks what a search has to know once, in the same round trip as its first Fetch.
 // It can do without either answer.
-func (r *reader) beginSearch(ctx context.Context, conn Conn, partitions []*engine.ReadPartition) {
+func (r *reader) beginSearch(ctx context.Context, partitions []*engine.ReadPartition) {
 	ends, strict := make([]int64, len(partitions)), r.Sarama.Version.IsAtLeast(sarama.V3_7_0_0) && !r.Sarama.ApiVersionsRequest
 	var beside sync.WaitGroup
 	beside.Go(func() {
-		if response, err := conn.Do(ctx, protocol.LogEndRequest(partitions)); err == nil {
+		if response, err := r.queue.Do(ctx, protocol.LogEndRequest(partitions)); err == nil {
 			ends = protocol.LogEnds(response.(*kmsg.ListOffsetsResponse), partitions)
 		}
 	})
 	if r.Sarama.ApiVersionsRequest {
 		beside.Go(func() {
-			if response, err := conn.Do(ctx, kmsg.NewPtrApiVersionsRequest()); err == nil {
+			if response, err := r.queue.Do(ctx, kmsg.NewPtrApiVersionsRequest()); err == nil {
 				strict = protocol.VersionsIn(response.(*kmsg.ApiVersionsResponse)).HasStrictWatermark()
 			}
 		})
 	}
-	r.fetch(ctx, conn, partitions)
+	r.fetch(ctx, partitions)
 	beside.Wait()
 	for i, p := range partitions {
 		response := r.responses[p]
@@ -109,14 +109,20 @@ func (r *reader) beginSearch(ctx context.Context, conn Conn, partitions []*engin
 	}
 }
 
-func (r *reader) fetch(ctx context.Context, conn Conn, partitions []*engine.ReadPartition) {
-	switch response, err := conn.Do(ctx, protocol.FetchRequest(&r.read, partitions)); {
+func (r *reader) fetch(ctx context.Context, partitions []*engine.ReadPartition) {
+	r.takeFetched(r.queue.ask(ctx, protocol.FetchRequest(&r.read, partitions)), partitions)
+}
+
+func (r *reader) takeFetched(fetched reply, partitions []*engine.ReadPartition) {
+	switch err := fetched.err; {
 	case isUnlisted(err):
 		r.fail(partitions, engine.ReadRefused, err)
+	case err != nil && !fetched.written:
+		r.fail(partitions, engine.ReadFailed, err)
 	case err != nil:
 		r.fail(partitions, engine.ReadUnanswered, err)
 	default:
-		for i, found := range protocol.Fetched(response.(*kmsg.FetchResponse), partitions) {
+		for i, found := range protocol.Fetched(fetched.response.(*kmsg.FetchResponse), partitions) {
 			r.responses[partitions[i]] = found
 		}
 	}

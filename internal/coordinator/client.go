@@ -24,7 +24,7 @@ type Client struct {
 	policy retry.Policy
 	txnID  string
 	finder *cluster.Hedge
-	conns  [2]conn // the latest of each sarama.CoordinatorType
+	found  [2]coordinator // the latest of each sarama.CoordinatorType
 
 	protocol txn.Protocol
 	id       engine.ProducerID
@@ -32,18 +32,8 @@ type Client struct {
 	mayHaveRaised bool
 }
 
-// conn leads to the coordinator for key. Its zero value leads nowhere.
-type conn struct {
-	cluster.Conn
-	key string
-}
-
-func (c *conn) drop() {
-	if c.Conn != nil {
-		c.Close()
-	}
-	*c = conn{}
-}
+// coordinator is where the coordinator for key is. Its zero value is nowhere.
+type coordinator struct{ address, key string }
 
 // NewClient returns a client that retries each request within policy.
 func NewClient(conf cluster.Config, policy retry.Policy) *Client {
@@ -58,13 +48,6 @@ func NewClient(conf cluster.Config, policy retry.Policy) *Client {
 
 // ProducerID returns the ID and epoch that the coordinator gave last.
 func (c *Client) ProducerID() engine.ProducerID { return c.id }
-
-// Close releases the client's connections.
-func (c *Client) Close() {
-	for i := range c.conns {
-		c.conns[i].drop()
-	}
-}
 
 // call is one request to a coordinator, with all of its attempts.
 type call struct {
@@ -109,9 +92,9 @@ func (c *Client) attempt(ctx context.Context, call call, a *attempts) (retry.Nex
 		return retry.Stop, err
 	}
 	a.key = kmsg.Key(request.Key())
-	conn, code, err := c.connect(ctx, call.group)
-	if conn != nil {
-		if a.response, err = conn.Do(ctx, request); err == nil {
+	target, code, err := c.find(ctx, call.group)
+	if target != nil {
+		if a.response, err = c.conf.Ask(ctx, target.address, request); err == nil {
 			code = call.code(a.response)
 		}
 		switch {
@@ -119,9 +102,9 @@ func (c *Client) attempt(ctx context.Context, call call, a *attempts) (retry.Nex
 			code, err = sarama.ErrUnsupportedVersion, nil
 		case err != nil:
 			a.Unanswered = true
-			conn.drop()
+			*target = coordinator{}
 		case txn.NeedsFindCoordinator(code):
-			conn.drop()
+			*target = coordinator{}
 		}
 	}
 
@@ -158,18 +141,17 @@ func retryAfter(code sarama.KError, exhausted error) (retry.Next, error) {
 	return next, code
 }
 
-// connect returns the connection to a coordinator, after a FindCoordinator if need
-// be. Without one, it returns that request's error code or its failure.
-func (c *Client) connect(ctx context.Context, group *string) (*conn, sarama.KError, error) {
+// find returns a coordinator, after a FindCoordinator if need be.
+// Without one, it returns that request's error code or its failure.
+func (c *Client) find(ctx context.Context, group *string) (*coordinator, sarama.KError, error) {
 	kind, key := sarama.CoordinatorTransaction, c.txnID
 	if group != nil {
 		kind, key = sarama.CoordinatorGroup, *group
 	}
-	current := &c.conns[kind]
-	if current.Conn != nil && current.key == key {
+	current := &c.found[kind]
+	if current.address != "" && current.key == key {
 		return current, sarama.ErrNoError, nil
 	}
-	current.drop()
 
 	response, err := c.finder.Do(ctx, func() kmsg.Request {
 		return &kmsg.FindCoordinatorRequest{
@@ -183,6 +165,6 @@ func (c *Client) connect(ctx context.Context, group *string) (*conn, sarama.KErr
 	if found.ErrorCode != 0 {
 		return nil, sarama.KError(found.ErrorCode), nil
 	}
-	*current = conn{c.conf.Network.Share(protocol.Address(found.Host, found.Port)), key}
+	*current = coordinator{protocol.Address(found.Host, found.Port), key}
 	return current, sarama.ErrNoError, nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/coordinator"
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/retry"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
@@ -36,21 +37,26 @@ type fixture struct {
 	features  []kmsg.ApiVersionsResponseFinalizedFeature
 }
 
-func (f *fixture) Close()                      {}
-func (f *fixture) Address() string             { return "seed:1" }
-func (f *fixture) Progress() (time.Time, bool) { return time.Time{}, false }
-
-// network leads to the fixture alone.
-type network struct {
-	cluster.Network
-	conn cluster.Conn
+// conn leads to the fixture, and serves its source within Wake.
+type conn struct {
+	protocol.Conn
+	fixture *fixture
+	source  protocol.Source
 }
 
-func (network) Ready() []cluster.Conn       { return nil }
-func (network) InUse() []string             { return nil }
-func (n network) Share(string) cluster.Conn { return n.conn }
+func (f *fixture) connect(_ protocol.Endpoint, source protocol.Source) protocol.Conn {
+	return conn{fixture: f, source: source}
+}
 
-func (f *fixture) Do(_ context.Context, request kmsg.Request) (kmsg.Response, error) {
+func (conn) Stop() {}
+
+func (c conn) Wake() {
+	call, _ := c.source.Next()
+	call.MaybeWritten = true
+	call.Done(c.fixture.respond(call.Request))
+}
+
+func (f *fixture) respond(request kmsg.Request) (kmsg.Response, error) {
 	response := request.ResponseKind()
 	if find, ok := request.(*kmsg.FindCoordinatorRequest); ok {
 		f.found = append(f.found, find.CoordinatorKey)
@@ -95,11 +101,11 @@ func inBubble(t *testing.T, version sarama.KafkaVersion, txnVersion int16, want 
 		f := &fixture{T: t, conf: sarama.NewConfig()}
 		f.features = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: "transaction.version", MaxVersionLevel: txnVersion}}
 		f.conf.Version, f.conf.Producer.Transaction.ID = version, "id"
-		f.client = coordinator.NewClient(cluster.Config{
-			Sarama: f.conf, Directory: cluster.NewDirectory(f.conf, []string{"seed:1"}), RequestTimeout: time.Minute,
-			Network: network{conn: f},
-		}, retry.Policy{Max: 10, Backoff: time.Second})
-		defer f.client.Close()
+		directory := cluster.NewDirectory(f.conf, []string{"seed:1"})
+		control := cluster.NewControl(f.connect, directory, time.Minute)
+		defer control.Close()
+		lookups := cluster.Config{Sarama: f.conf, Directory: directory, Control: control, RequestTimeout: time.Minute}
+		f.client = coordinator.NewClient(lookups, retry.Policy{Max: 10, Backoff: time.Second})
 		protocol, err := f.client.Init(t.Context())
 		require.NoError(t, err)
 		require.Equal(t, want, protocol)

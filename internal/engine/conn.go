@@ -54,11 +54,14 @@ func (c *Conn[M]) Stats() ConnStats {
 
 // Wanted reports whether there is anything to connect for.
 func (c *Conn[M]) Wanted() bool {
-	if c.isJoining() && !c.connected || c.wantsUpload() {
+	if (c.isJoining() || c.dialsAhead()) && !c.connected || c.wantsUpload() {
 		return true
 	}
 	return c.first != nil && !c.isUnused()
 }
+
+// dialsAhead reports whether records wait for an optional producer ID, which is time to log in.
+func (c *Conn[M]) dialsAhead() bool { return c.members > 0 && !c.engine.producerID.giveUpAt.IsZero() }
 
 // isJoining reports whether the connection is to be used once it has connected.
 func (c *Conn[M]) isJoining() bool { return c.Index >= c.broker.active && c.Index < c.broker.target }

@@ -7,8 +7,3 @@ func (e *Engine[M]) adoptKnown(t *topic[M]) {
 		t.id, t.leaders = known.ID, known.Leaders
 	}
 }
-
-// FirstPartition returns the partition that was used first. There must be one.
-func (e *Engine[M]) FirstPartition() (topic string, index int32) {
-	return e.partitions[0].topic.name, e.partitions[0].index
-}

@@ -118,6 +118,9 @@ func (n *numbering[M]) awaitsProducerID() bool {
 		e.producerID.giveUpAt = e.now.Add(producerIDTimeout)
 		e.tickBy(e.producerID.giveUpAt)
 	}
+	if c := n.p.conn; c != nil && !c.connected && c.dialsAhead() {
+		c.wake()
+	}
 	return true
 }
 

@@ -186,6 +186,7 @@ func (b *broker[M]) beginProbe() {
 			continue
 		}
 		t.readBack.probeAt, t.readBack.barred, t.readBack.unanswered = never, false, false
+		read.Conn = t.partitions[i].conn.Index
 		read.Partitions = append(read.Partitions, ReadPartition{
 			Topic: t.name, Partition: t.partitions[i].index, Offset: latest.Offset, Producer: latest.ID, Authorize: true, Expected: latest,
 		})

@@ -29,7 +29,9 @@ type Logged = ordering.Logged
 
 // Read asks a broker for the batch headers in partitions that it leads.
 type Read struct {
+	// Broker and Conn name a produce connection that is open, by its [Conn.Index].
 	Broker int32
+	Conn   int
 	// Probe says that no record waits for it, so that it must not hold any up. Each partition then
 	// needs a Fetch of its own.
 	Probe bool
@@ -130,7 +132,7 @@ func (c *Conn[M]) beginRead() {
 	if c.ready[demandRead] == 0 || c.broker.throttledUntil.After(e.now) {
 		return
 	}
-	read := Read{Broker: c.Broker, Wait: replicationWait, began: e.now}
+	read := Read{Broker: c.Broker, Conn: c.Index, Wait: replicationWait, began: e.now}
 	var next *Partition[M]
 	for p := c.first; p != nil; p = next {
 		if next = p.next; p.queuedAs != demandRead {
@@ -158,6 +160,9 @@ func (c *Conn[M]) beginRead() {
 	read.MaxBytes = min(max(read.MaxBytes, minReadBytes), maxReadBytes)
 	e.effects.Reads = append(e.effects.Reads, read)
 }
+
+// ConnOf returns the connection that a read names.
+func (e *Engine[M]) ConnOf(read Read) *Conn[M] { return e.broker(read.Broker).conns[read.Conn] }
 
 // OnRead ends a read with one response for each of its partitions, in the same order.
 func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {

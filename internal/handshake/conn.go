@@ -83,7 +83,7 @@ func (c *conn) countRequests(frames []byte) {
 		if key == kmsg.ApiVersions.Int16() {
 			key = -1
 		}
-		c.params.Metrics.HandshakeWritten(key, size)
+		c.params.Metrics.RequestWritten(key, size)
 		frames = frames[size:]
 	}
 }

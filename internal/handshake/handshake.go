@@ -56,8 +56,8 @@ type Params struct {
 
 // Metrics counts the requests of a handshake, since sarama's own counts go nowhere.
 type Metrics interface {
-	// HandshakeWritten gets the API key under which sarama would count the request, or -1.
-	HandshakeWritten(key int16, size int)
+	// RequestWritten gets the API key under which sarama would count the request, or -1.
+	RequestWritten(key int16, size int)
 	HandshakeRead(size int, latency time.Duration)
 }
 

@@ -19,15 +19,6 @@ type Socket struct {
 	raw      net.Conn // beneath TLS
 	// Address is what was dialled.
 	Address string
-	onWrite func()
-}
-
-// Write tells [Options.OnWrite], if that is set.
-func (s *Socket) Write(p []byte) (int, error) {
-	if s.onWrite != nil {
-		s.onWrite()
-	}
-	return s.Conn.Write(p)
 }
 
 // IsWrapped reports whether a proxy dialer has put a type of its own around the TCP connection.
@@ -45,8 +36,6 @@ type Options struct {
 	SendBufferBytes int
 	// TLSTimeout bounds the TLS handshake.
 	TLSTimeout time.Duration
-	// OnWrite, if set, is called before each write, those of TLS included.
-	OnWrite func()
 }
 
 // Dial connects as sarama would under conf.Net, and completes TLS.
@@ -56,11 +45,6 @@ func Dial(ctx context.Context, address string, conf *sarama.Config, opts Options
 		return nil, err
 	}
 	sock := &Socket{Conn: raw, raw: raw, Address: address}
-	if !conf.Net.TLS.Enable {
-		sock.onWrite = opts.OnWrite
-	} else if opts.OnWrite != nil {
-		sock.Conn = notifyingConn{raw, opts.OnWrite} // beneath TLS, to see its handshake
-	}
 	if err = tune(raw, opts.SendBufferBytes); err == nil && conf.Net.TLS.Enable {
 		secured := tls.Client(sock.Conn, tlsConfigFor(address, conf.Net.TLS.Config))
 		sock.Conn = secured
@@ -75,16 +59,6 @@ func Dial(ctx context.Context, address string, conf *sarama.Config, opts Options
 		return nil, err
 	}
 	return sock, nil
-}
-
-type notifyingConn struct {
-	net.Conn
-	onWrite func()
-}
-
-func (c notifyingConn) Write(p []byte) (int, error) {
-	c.onWrite()
-	return c.Conn.Write(p)
 }
 
 // DialRaw connects, through Net.Proxy if that is enabled, and does no more.
