@@ -55,6 +55,7 @@ func (a ReadAccess) describe() string {
 			"and can look up those whose response was lost. Grant READ on the real topic too."
 	case ReadDenied:
 		return "This login may not read the topic, so " + without + " Grant READ to lift that."
+	default:
+		return "The cluster does not say whether this login may read the topic, so " + without
 	}
-	return "The cluster does not say whether this login may read the topic, so " + without
 }

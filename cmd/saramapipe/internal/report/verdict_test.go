@@ -95,8 +95,8 @@ func TestCannotTellSaysHowLongToRun(t *testing.T) {
 
 func TestAnIntervalIsAsWideAsItsRunsDiffer(t *testing.T) {
 	var runs []trial.Outcome
-	for _, ms := range []time.Duration{10, 10, 30, 30} {
-		block := slices.Repeat(load.Latencies{ms * time.Millisecond}, 1000)
+	for _, ms := range []int{10, 10, 30, 30} {
+		block := slices.Repeat(load.Latencies{time.Duration(ms) * time.Millisecond}, 1000)
 		runs = append(runs, trial.Outcome{Result: load.Result{Latencies: block, Rate: 100}, Blocks: []load.Latencies{block}})
 	}
 	m := NewMeasurement(stock, runs...)
