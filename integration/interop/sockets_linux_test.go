@@ -34,7 +34,7 @@ func TestSocketOptions(t *testing.T) {
 			f.works()
 
 			sockets := socketsTo(t, netip.MustParseAddrPort(f.addr))
-			assert.Len(t, sockets, 1, "for metadata, the producer ID and the records")
+			assert.Len(t, sockets, 2, "for lookups, and for the records")
 			for _, socket := range sockets {
 				assert.Equal(t, socketOptions{local: local, keepAlive: test.want, noDelay: true}, socket)
 			}
