@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/producer"
 )
 
 // Sarama has no hook for replacing its send path, so the patch is a constructor
@@ -53,10 +55,11 @@ type asyncProducer struct {
 	finished    chan struct{}
 }
 
-func newAsyncProducer(core *Producer, err error) (sarama.AsyncProducer, error) {
+func newAsyncProducer(from *Producer, err error) (sarama.AsyncProducer, error) {
 	if err != nil {
 		return nil, err
 	}
+	core := from.core
 	p := &asyncProducer{
 		saramaTxn:  saramaTxn{core},
 		input:      make(chan *sarama.ProducerMessage),
@@ -65,10 +68,10 @@ func newAsyncProducer(core *Producer, err error) (sarama.AsyncProducer, error) {
 		intakeDone: make(chan struct{}),
 		finished:   make(chan struct{}),
 	}
-	core.startDeliverer() // Each channel has a goroutine of its own, since each may have a reader of its own.
+	core.StartDeliverer() // Each channel has a goroutine of its own, since each may have a reader of its own.
 	go func() {
 		defer close(p.intakeDone)
-		newIntake(core, p.report).run(p.input)
+		core.Intake(p.input, p.report)
 	}()
 	return p, nil
 }
@@ -76,16 +79,16 @@ func newAsyncProducer(core *Producer, err error) (sarama.AsyncProducer, error) {
 func (p *asyncProducer) Input() chan<- *sarama.ProducerMessage     { return p.input }
 func (p *asyncProducer) Successes() <-chan *sarama.ProducerMessage { return p.successes }
 func (p *asyncProducer) Errors() <-chan *sarama.ProducerError      { return p.errors }
-func (p *asyncProducer) Stats() Stats                              { return p.core.Stats() }
+func (p *asyncProducer) Stats() Stats                              { return statsOf(p.core) }
 
 func (p *asyncProducer) report(msg *sarama.ProducerMessage, err error) {
-	wanted := &p.core.settings.sarama.Producer.Return
+	wanted := &p.core.Config().Producer.Return
 	switch {
 	case err == nil && wanted.Successes:
 		p.successes <- msg
 	case err == nil:
 	case wanted.Errors:
-		p.errors <- &sarama.ProducerError{Msg: msg, Err: saramaError(err)}
+		p.errors <- &sarama.ProducerError{Msg: msg, Err: producer.SaramaError(err)}
 	default:
 		sarama.Logger.Println(&sarama.ProducerError{Msg: msg, Err: err})
 	}
@@ -100,8 +103,8 @@ func (p *asyncProducer) awaitIntake(ctx context.Context) error {
 	}
 	for range 2 {
 		select {
-		case p.input <- barrier:
-		case <-p.core.closing: // It takes no more, so there is nothing to wait for.
+		case p.input <- producer.Barrier:
+		case <-p.core.Closing(): // It takes no more, so there is nothing to wait for.
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()
@@ -133,7 +136,7 @@ func (p *asyncProducer) AsyncClose() { p.closeOnce.Do(func() { go p.close() }) }
 // close keeps sarama's order: every result is received before any channel closes.
 func (p *asyncProducer) close() {
 	defer close(p.finished)
-	p.core.loop.beginClose()
+	p.core.BeginClose()
 	_ = p.awaitIntake(context.Background())
 	_ = p.core.Shutdown(context.Background()) // Both fail only with their context.
 
@@ -148,7 +151,7 @@ func (p *asyncProducer) close() {
 
 func (p *asyncProducer) Shutdown(ctx context.Context) error {
 	p.AsyncClose()
-	return p.core.awaitOrAbort(ctx, p.finished)
+	return p.core.AwaitOrAbort(ctx, p.finished)
 }
 
 func (p *asyncProducer) Close() error {

@@ -12,6 +12,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/internal/logging"
 	"github.com/saramapipe/saramapipe/internal/metrics"
 	"github.com/saramapipe/saramapipe/internal/panics"
 	"github.com/saramapipe/saramapipe/internal/protocol"
@@ -321,4 +322,12 @@ func (b *AsyncBroker) enter(state ConnectionState, p *pipeline) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.state, b.pipeline = state, p
+}
+
+func logLostConnection(log logging.Logger, broker int32, address string, wasReady bool, cause error) {
+	text := "connecting failed"
+	if wasReady {
+		text = "the connection failed"
+	}
+	log.Failure(text, cause, append(logging.KnownBroker(broker), logging.Address(address))...)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/recordbatch"
 	"github.com/saramapipe/saramapipe/internal/retry"
+	"github.com/saramapipe/saramapipe/internal/socket"
 )
 
 // Ordering says what a producer promises about the order of a partition's records.
@@ -187,15 +188,11 @@ type settings struct {
 	sarama  *sarama.Config
 	log     logging.Logger
 	metrics *metrics.Registry
-	// readTimeouts is shared by the connections that have a [readGate].
-	readTimeouts readTimeouts
+	// readTimeouts is shared by the connections that have a [socket.ReadGate].
+	readTimeouts socket.ReadTimeouts
 
 	// For a producer only:
 	codec *recordbatch.Codec
-	// backoffGate guards every BackoffFunc that the producer calls, and so those of
-	// Producer.Retry, Metadata.Retry and Producer.Transaction.Retry below.
-	backoffGate                           retry.Gate
-	produceRetry, metadataRetry, txnRetry retry.Policy
 }
 
 // resolve checks what a connection needs of both configs.
@@ -281,10 +278,6 @@ func (c Config) resolveForProducer(conf *sarama.Config) (*settings, error) {
 	if s.codec, err = recordbatch.NewCodec(conf.Producer.Compression, conf.Producer.CompressionLevel); err != nil {
 		return nil, cmp.Or(conf.Validate(), configError("Producer.Compression: %v", err))
 	}
-	produce := conf.Producer.Retry
-	s.produceRetry = s.backoffGate.Guard(retry.Policy{Max: produce.Max, Backoff: produce.Backoff, BackoffFunc: produce.BackoffFunc})
-	s.metadataRetry = s.backoffGate.Guard(conf.Metadata.Retry)
-	s.txnRetry = s.backoffGate.Guard(conf.Producer.Transaction.Retry)
 	return s, nil
 }
 
@@ -300,7 +293,7 @@ const (
 	maxAdaptiveConnections = 16
 )
 
-// engineOptions translates both configs into the engine's terms.
+// engineOptions translates both configs into the engine's terms, all but the retries.
 func (s *settings) engineOptions() engine.Options {
 	producer := s.sarama.Producer
 	requestLimit := int(sarama.MaxRequestSize) - requestMargin
@@ -350,22 +343,8 @@ func (s *settings) engineOptions() engine.Options {
 			Time:    producer.Flush.Frequency,
 		},
 
-		Retries:            s.produceRetry.Max,
-		Backoff:            fixedBackoff(s.produceRetry),
-		CoordinatorRetries: s.txnRetry.Max,
-		LookupRetries:      s.metadataRetry.Max,
-		LookupBackoff:      fixedBackoff(s.metadataRetry),
-		DeliveryTimeout:    s.DeliveryTimeout,
+		DeliveryTimeout: s.DeliveryTimeout,
 	}
-}
-
-// fixedBackoff is nil if the user has a BackoffFunc, which must not run under the
-// loop's lock. The engine then asks for each delay through its effects.
-func fixedBackoff(policy retry.Policy) func(int) time.Duration {
-	if policy.BackoffFunc != nil {
-		return nil
-	}
-	return policy.Delay
 }
 
 // canPipeline reports whether the protocol has record batches, and with them

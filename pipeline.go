@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -38,8 +39,8 @@ type pipeline struct {
 	timeouts  timeouts
 	formatter *kmsg.RequestFormatter
 	inFlight  inflightQueue
-	gate      *readGate    // nil on a plain TCP connection
-	wake      syncx.Signal // wakes the writer
+	gate      *socket.ReadGate // nil on a plain TCP connection
+	wake      syncx.Signal     // wakes the writer
 	// handshake is set while one runs, and then gets every frame.
 	handshake atomic.Pointer[handshake.Handshake]
 	// handshakeRTT is the time from the start to the first frame, which bounds the link's round trip.
@@ -77,7 +78,7 @@ func startPipeline(ctx context.Context, sock *socket.Socket, s *settings, m *met
 		startedAt: time.Now(),
 	}
 	if sock.IsWrapped() {
-		p.gate = &readGate{conn: sock, timeouts: &s.readTimeouts, due: p.awaitsResponse, changed: syncx.NewSignal()}
+		p.gate = socket.NewReadGate(sock, &s.readTimeouts, p.awaitsResponse)
 	}
 	p.ctx, p.fail = context.WithCancelCause(ctx)
 	p.helpers.Go(func() { p.fail(p.readLoop()) })
@@ -113,7 +114,7 @@ func (p *pipeline) writeLoop(source protocol.Source) error {
 	timer := time.NewTimer(p.settings.IdleTimeout)
 	defer timer.Stop()
 	lastBusy := time.Now()
-	p.gate.open()
+	p.gate.Open()
 
 	for p.ctx.Err() == nil {
 		now := time.Now()
@@ -210,8 +211,8 @@ func (p *pipeline) send(c *call, frame []byte, uploaded int) {
 
 // writeBytes is every write to the socket. It stops the write's clock.
 func (p *pipeline) writeBytes(bytes []byte) (int, error) {
-	p.gate.beginWrite()
-	defer p.gate.endWrite()
+	p.gate.BeginWrite()
+	defer p.gate.EndWrite()
 	defer p.inFlight.writeEnded()
 	return p.socket.Write(bytes)
 }
@@ -268,7 +269,7 @@ func (p *pipeline) runHandshake(early kmsg.Request) (err error) {
 	h := handshake.New(p.outer, handshake.Params{
 		Config:      p.settings.sarama,
 		Socket:      handshakeSocket{p.socket, p},
-		OnRead:      p.gate.responseDue,
+		OnRead:      p.gate.ResponseDue,
 		Metrics:     p.metrics,
 		Address:     p.socket.Address,
 		Alive:       p.ctx,
@@ -314,7 +315,7 @@ func (p *pipeline) readLoop() error {
 	r := bufio.NewReader(p.socket)
 	for {
 		// Whether a frame is for a handshake can be told only once it has begun.
-		if err := p.gate.peek(p.ctx, r); err != nil {
+		if err := p.gate.Peek(p.ctx, r); err != nil {
 			return err
 		}
 		if p.handshakeRTT.Load() == 0 {
@@ -375,4 +376,9 @@ func (p *pipeline) decode(c *call, frame *protocol.Buffer) error {
 		logThrottle(p.settings.log, p.brokerID, p.socket.Address, key, throttle)
 	}
 	return nil
+}
+
+func logThrottle(log logging.Logger, broker int32, address string, request kmsg.Key, pause time.Duration) {
+	log.Log(slog.LevelWarn, "throttled by a quota",
+		append(logging.KnownBroker(broker), logging.Address(address), logging.Request(request.Name()), slog.Duration("pause", pause))...)
 }

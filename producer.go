@@ -2,32 +2,70 @@ package saramapipe
 
 import (
 	"context"
-	"sync"
 
 	"github.com/IBM/sarama"
 
-	"github.com/saramapipe/saramapipe/internal/message"
+	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/partitioner"
-	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/producer"
+	"github.com/saramapipe/saramapipe/internal/saramaclient"
 )
 
 // Producer is the pipelined producer with callbacks in place of channels. The
 // sarama-style producers are built on it. Any number of goroutines may use it.
 // End it with [Producer.Shutdown].
-type Producer struct {
-	settings     *settings
-	interceptors *message.Interceptors // nil without any
-	router       *partitioner.Router
-	loop         *loop
-	transactor   *transactor // nil without a transactional ID
+type Producer struct{ core *producer.Producer }
 
-	// ctx ends the background goroutines, and any request to a coordinator.
-	ctx        context.Context
-	cancel     context.CancelCauseFunc
-	background sync.WaitGroup
-	deliverers sync.WaitGroup
+// NewProducer connects to a cluster. It ignores Enable, and refuses a Version
+// below 0.11. A nil conf means sarama.NewConfig(). Producer.Return is not used.
+func (c Config) NewProducer(addrs []string, conf *sarama.Config) (*Producer, error) {
+	return c.NewProducerContext(context.Background(), addrs, conf)
+}
 
-	lifecycle
+// NewProducerContext is [Config.NewProducer] that gives up when ctx ends. It then closes
+// what it has opened, and returns ctx's error. ctx has no bearing on a producer once it
+// has been returned.
+func (c Config) NewProducerContext(ctx context.Context, addrs []string, conf *sarama.Config) (*Producer, error) {
+	if conf == nil {
+		conf = sarama.NewConfig()
+	}
+	s, err := c.resolveForProducer(conf)
+	if err != nil {
+		return nil, err
+	}
+	var p *Producer
+	var seeds []string
+	if seeds, s.sarama, err = cluster.Prepare(ctx, addrs, conf); err == nil && ctx.Err() == nil {
+		p, err = s.newProducer(ctx, seeds, nil)
+	}
+	if p == nil && ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	return p, err
+}
+
+// NewProducerFromClient is NewProducer on the user's client, which it never
+// closes. Records travel on connections of the producer's own.
+func (c Config) NewProducerFromClient(client sarama.Client) (*Producer, error) {
+	if err := checkClient(client); err != nil {
+		return nil, err
+	}
+	s, err := c.resolveForProducer(client.Config())
+	if err != nil {
+		return nil, err
+	}
+	return s.newProducer(context.Background(), nil, saramaclient.Borrow(client, s.log))
+}
+
+func (s *settings) newProducer(ctx context.Context, seeds []string, client *saramaclient.Client) (*Producer, error) {
+	core, err := producer.New(ctx, &producer.Settings{
+		Sarama: s.sarama, Engine: s.engineOptions(), Codec: s.codec, Connect: s.connect, Log: s.log, Metrics: s.metrics,
+		MaxBufferedBytes: s.MaxBufferedBytes, IdleTimeout: s.IdleTimeout, RequestTimeout: s.RequestTimeout, OnRequest: s.Hooks.onRequest(),
+	}, seeds, client)
+	if err != nil {
+		return nil, err
+	}
+	return &Producer{core}, nil
 }
 
 // CallbackProducer is the methods of [Producer]. Code that takes it can be
@@ -60,29 +98,39 @@ var _ CallbackProducer = (*Producer)(nil)
 // successes come in order. A callback may call TryProduce, but not Produce,
 // Flush, Shutdown, CommitTxn or AbortTxn, which wait for callbacks.
 func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
-	return p.produce(ctx, msg, done, waitInLine)
+	return p.core.Produce(ctx, msg, done)
 }
 
 // TryProduce is Produce that returns [ErrBufferFull] instead of waiting.
 func (p *Producer) TryProduce(msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
-	return p.produce(context.Background(), msg, done, refuse)
-}
-
-func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error), full whenFull) error {
-	var one [1]partitioner.Entry
-	p.prepare(&one[0], msg, done)
-	_, err := p.submit(ctx, one[:], full)
-	return err
+	return p.core.TryProduce(msg, done)
 }
 
 // Flush sends what is lingering, and waits until the callbacks of all messages
 // accepted before it have returned. It returns nil whatever their results, or
 // ctx's error.
-func (p *Producer) Flush(ctx context.Context) error { return flush(ctx, p.loop) }
+func (p *Producer) Flush(ctx context.Context) error { return p.core.Flush(ctx) }
 
-func flush(ctx context.Context, l *loop) error {
-	delivered := l.whenDelivered()
-	l.beginFlush()
-	defer l.endFlush()
-	return syncx.Await(ctx, delivered)
-}
+// Shutdown refuses new messages, sends those it has, waits for their callbacks
+// and releases everything. With a context that never ends, it waits for as long as
+// records are being delivered, and for about one retry budget when none are.
+//
+// If ctx ends first, the sockets are closed, and Shutdown returns ctx's error.
+// The remaining messages then fail with sarama.ErrShuttingDown, which for those
+// already sent also matches [ErrOutcomeUnknown]. Their callbacks still run, and
+// another call of Shutdown waits for them.
+//
+// The producer calls no BackoffFunc once Shutdown has returned. A call that is
+// under way is waited for, unless ctx ends first. A client that the user supplied
+// may still call its Metadata.Retry.BackoffFunc, to finish a refresh.
+func (p *Producer) Shutdown(ctx context.Context) error { return p.core.Shutdown(ctx) }
+
+// NewStickyPartitioner is a [sarama.PartitionerConstructor] that makes fewer and
+// larger batches, which compress better. Records with a key land where sarama's
+// default partitioner puts them.
+//
+// Records without a key stay on one partition until its batch is sent or full, and
+// then move on. Partitions get even shares of the bytes, except that a slow broker's
+// get less. Behind sarama's own producer, or inside another partitioner, it cannot
+// see batches or brokers, and moves on after 64 KiB or 10 ms.
+func NewStickyPartitioner(topic string) sarama.Partitioner { return partitioner.NewSticky(topic) }

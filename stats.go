@@ -4,7 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/metrics"
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/producer"
 )
 
 // Pipelined is what the sarama-style producers offer beyond sarama's
@@ -158,16 +159,101 @@ type ConnectionStats struct {
 }
 
 // Stats returns a snapshot of the producer.
-func (p *Producer) Stats() Stats { return p.loop.stats() }
+func (p *Producer) Stats() Stats { return statsOf(p.core) }
 
-// metricsSnapshot returns the part of the stats that is published as metrics.
-func (p *Producer) metricsSnapshot() metrics.Snapshot {
-	stats := p.Stats()
-	snapshot := metrics.Snapshot{BufferedBytes: stats.BufferedBytes, Retries: stats.Retries, EpochBumps: stats.EpochBumps}
-	for _, c := range stats.Connections {
-		snapshot.Conns = append(snapshot.Conns, metrics.ConnSnapshot{
-			Broker: c.Broker, Window: c.Window, BaseRTT: c.BaseRTT, Timeouts: c.Timeouts, Reconnects: c.Reconnects,
+var engineLimits = [...]Limit{
+	engine.LimitNone: LimitNone, engine.LimitWindow: LimitWindow, engine.LimitBroker: LimitBroker,
+	engine.LimitThrottle: LimitThrottle, engine.LimitPrice: LimitPrice, engine.LimitRetry: LimitRetry,
+}
+
+var readBackStates = [...]ReadBack{
+	engine.ReadBackUntried: ReadBackUntried, engine.ReadBackAvailable: ReadBackAvailable, engine.ReadBackUnavailable: ReadBackUnavailable,
+}
+
+func statsOf(core *producer.Producer) Stats {
+	s := core.Snapshot()
+	stats := Stats{
+		BufferedMessages: s.BufferedMessages, BufferedBytes: s.BufferedBytes, Numbered: s.Numbered,
+		Succeeded: s.Succeeded, Failed: s.NotWritten + s.Unknown, Unknown: s.Unknown,
+		Requests: s.Requests, Batches: s.Batches, SentBytes: s.SentBytes, Throttles: s.Throttles,
+		Retries: s.Retries, EpochBumps: s.EpochBumps, UploadsReleased: s.UploadsReleased, UploadsTakenBack: s.UploadsTakenBack,
+	}
+	for _, b := range s.Brokers {
+		broker := BrokerStats{Broker: b.ID, Limit: engineLimits[b.Limit]}
+		if b.BufferFull {
+			broker.Limit = LimitBuffer
+		}
+		stats.Brokers = append(stats.Brokers, broker)
+	}
+	for _, c := range s.Conns {
+		stats.Connections = append(stats.Connections, ConnectionStats{
+			Broker: c.Broker, State: ConnectionState(c.State), Window: c.Window, InFlight: c.InFlight, BaseRTT: c.BaseRTT,
+			Reconnects: c.Failures, Timeouts: c.Timeouts,
 		})
 	}
-	return snapshot
+	for _, t := range s.ReadBacks {
+		stats.Topics = append(stats.Topics, TopicStats{Topic: t.Topic, ReadBack: readBackStates[t.State], Reason: producer.Reason(t.Err, "")})
+	}
+	for _, t := range s.Troubles {
+		stats.Troubled = append(stats.Troubled, PartitionStats{
+			Topic: t.Topic, Partition: t.Partition, Broker: t.Broker, Messages: t.Records,
+			Err: t.Err, Reason: producer.Reason(t.Err, t.BrokerMessage), Since: t.Since, Unnumbered: t.Unsequenced,
+		})
+	}
+	return stats
+}
+
+// Hooks are the functions that a producer calls as it works, for metrics and traces of
+// your own. Any of them may be nil. They are read when the producer is made.
+type Hooks struct {
+	// OnRequest is called when a Produce request has ended, before its outcome is reported
+	// for any message. It runs on the connection's goroutines, for several connections at
+	// once, and holds its own up. So it must be quick, and of the producer's methods it may
+	// call only Stats and TryProduce.
+	OnRequest func(RequestInfo)
+}
+
+// RequestInfo is one Produce request and its outcome. The hook may keep it.
+type RequestInfo struct {
+	// Broker is the broker's ID.
+	Broker int32
+	// Start is when the request had been encoded. Duration lasts from then until its answer
+	// or failure, or with NoResponse until it was written. For a batch that was uploaded
+	// early, it includes the wait for its turn.
+	Start    time.Time
+	Duration time.Duration
+	// Throttle is the pause that the broker asked for.
+	Throttle time.Duration
+	// Err says why there was no answer. What the broker refused is in Batches.
+	Err error
+	// Batches has one entry for each partition in the request.
+	Batches []BatchInfo
+}
+
+// BatchInfo is one attempt to write a batch.
+type BatchInfo struct {
+	Topic     string
+	Partition int32
+	Messages  int
+	// Bytes is its size after compression.
+	Bytes int
+	// Err is the broker's error code for this attempt, or else the request's Err. The batch
+	// may yet succeed on a retry. BrokerMessage is the broker's own explanation, if any.
+	Err           error
+	BrokerMessage string
+}
+
+// onRequest is OnRequest for the producer's own types, or nil.
+func (h *Hooks) onRequest() func(producer.RequestInfo) {
+	if h == nil || h.OnRequest == nil {
+		return nil
+	}
+	hook := h.OnRequest
+	return func(r producer.RequestInfo) {
+		batches := make([]BatchInfo, len(r.Batches))
+		for i, b := range r.Batches {
+			batches[i] = BatchInfo(b)
+		}
+		hook(RequestInfo{Broker: r.Broker, Start: r.Start, Duration: r.Duration, Throttle: r.Throttle, Err: r.Err, Batches: batches})
+	}
 }

@@ -2,9 +2,7 @@ package saramapipe
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/IBM/sarama"
 )
@@ -61,17 +59,17 @@ var (
 // syncProducer lets each caller wait for its own messages on a Producer.
 type syncProducer struct{ saramaTxn }
 
-func newSyncProducer(core *Producer, err error) (sarama.SyncProducer, error) {
+func newSyncProducer(from *Producer, err error) (sarama.SyncProducer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &syncProducer{saramaTxn{core}}, nil
+	return &syncProducer{saramaTxn{from.core}}, nil
 }
 
 func (p *syncProducer) Flush(ctx context.Context) error    { return p.core.Flush(ctx) }
 func (p *syncProducer) Shutdown(ctx context.Context) error { return p.core.Shutdown(ctx) }
 func (p *syncProducer) Close() error                       { return p.core.Shutdown(context.Background()) }
-func (p *syncProducer) Stats() Stats                       { return p.core.Stats() }
+func (p *syncProducer) Stats() Stats                       { return statsOf(p.core) }
 
 func (p *syncProducer) SendMessage(msg *sarama.ProducerMessage) (partition int32, offset int64, err error) {
 	return p.SendMessageContext(context.Background(), msg)
@@ -82,61 +80,9 @@ func (p *syncProducer) SendMessages(msgs []*sarama.ProducerMessage) error {
 }
 
 func (p *syncProducer) SendMessageContext(ctx context.Context, msg *sarama.ProducerMessage) (partition int32, offset int64, err error) {
-	result, full := make(chan error, 1), leaveInLine
-	if ctx.Done() != nil { // It may have to take its message out of the line.
-		full = waitInLine
-	}
-	if err := p.core.produce(ctx, msg, func(_ *sarama.ProducerMessage, err error) { result <- err }, full); err != nil {
-		return -1, -1, submitError(ctx, err)
-	}
-	select {
-	case err := <-result:
-		if err != nil {
-			return -1, -1, saramaError(err)
-		}
-		return msg.Partition, msg.Offset, nil
-	case <-ctx.Done():
-		return -1, -1, ctx.Err()
-	}
+	return p.core.SendMessage(ctx, msg)
 }
-
-// bursts holds the scratch space of SendMessages.
-var bursts = sync.Pool{New: func() any { return new(burst) }}
 
 func (p *syncProducer) SendMessagesContext(ctx context.Context, msgs []*sarama.ProducerMessage) error {
-	results := newResultSet(len(msgs))
-	done, refusals, cutShort := results.add, map[int]error{}, false
-	b := bursts.Get().(*burst)
-	for i, msg := range msgs {
-		if !b.add(p.core, msg, done) || i == len(msgs)-1 {
-			first := i + 1 - len(b.entries)
-			b.send(ctx, p.core, func(place int, _ *sarama.ProducerMessage, err error) {
-				err = submitError(ctx, err)
-				refusals[first+place], cutShort = err, cutShort || errors.Is(err, sarama.ErrMessageNotSubmitted)
-			})
-		}
-	}
-	bursts.Put(b)
-	if p.core.IsTransactional() {
-		p.core.loop.releaseTxnStart() // The burst is complete.
-	}
-
-	submitted := len(msgs) - len(refusals)
-	arrived := results.await(ctx, submitted)
-	failures := listFailures(msgs, refusals, arrived, ctx.Err())
-	switch {
-	case cutShort || len(arrived) < submitted:
-		return errors.Join(ctx.Err(), failures)
-	case len(failures) > 0:
-		return failures
-	}
-	return nil
-}
-
-// submitError turns an error of Produce into sarama's for a context that ended too soon.
-func submitError(ctx context.Context, err error) error {
-	if errors.Is(err, ctx.Err()) {
-		return fmt.Errorf("%w: %w", sarama.ErrMessageNotSubmitted, err)
-	}
-	return err
+	return p.core.SendMessages(ctx, msgs)
 }

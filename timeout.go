@@ -74,7 +74,7 @@ func (p *pipeline) watchDeadlines() {
 		now := time.Now()
 		deadline, op := p.inFlight.nextDeadline(now.Add(horizon))
 		if !deadline.After(now) {
-			p.gate.requestExpired()
+			p.gate.RequestExpired()
 			p.fail(p.expired(op))
 			return
 		}

@@ -55,6 +55,14 @@ func Broker(id int32) slog.Attr { return slog.Int(keyBroker, int(id)) }
 // Address is the attribute for a broker's host and port.
 func Address(address string) slog.Attr { return slog.String(keyAddress, address) }
 
+// KnownBroker is empty for a broker whose ID is not known.
+func KnownBroker(id int32) []slog.Attr {
+	if id < 0 {
+		return nil
+	}
+	return []slog.Attr{Broker(id)}
+}
+
 // Topic is the attribute for a topic's name.
 func Topic(name string) slog.Attr { return slog.String(keyTopic, name) }
 

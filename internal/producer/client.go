@@ -1,4 +1,4 @@
-package saramapipe
+package producer
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package saramapipe
+package producer
 
 import (
 	"context"
@@ -9,9 +9,9 @@ import (
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
-// barrier is sent through Input and dropped. The next message is received only when
+// Barrier is sent through Input and dropped. The next message is received only when
 // all before the barrier are in the core producer.
-var barrier = new(sarama.ProducerMessage)
+var Barrier = new(sarama.ProducerMessage)
 
 // intake takes an AsyncProducer's messages from Input to the core producer.
 //
@@ -22,19 +22,19 @@ type intake struct {
 	core   *Producer
 	report func(*sarama.ProducerMessage, error)
 
-	sending syncx.CtxMutex // keeps the bursts in order, and guards spare
-	spare   *burst
+	sending syncx.CtxMutex // keeps the bursts in order, and guards taken
+	taken   *burst
 
 	mu         sync.Mutex // guards the fields below
 	collecting *burst
 	room       int // what the buffer is sure to have for it, since nobody else sends
 }
 
-func newIntake(core *Producer, report func(*sarama.ProducerMessage, error)) *intake {
-	return &intake{core: core, report: report, sending: syncx.NewCtxMutex(), spare: new(burst), collecting: new(burst)}
+// Intake sends what comes on input, and returns when that is closed and all of it is sent.
+func (p *Producer) Intake(input <-chan *sarama.ProducerMessage, report func(*sarama.ProducerMessage, error)) {
+	(&intake{core: p, report: report, sending: syncx.NewCtxMutex(), taken: new(burst), collecting: new(burst)}).run(input)
 }
 
-// run returns when input is closed and all of its messages are sent.
 func (in *intake) run(input <-chan *sarama.ProducerMessage) {
 	collected := syncx.NewSignal()
 	var sender sync.WaitGroup
@@ -48,10 +48,10 @@ func (in *intake) run(input <-chan *sarama.ProducerMessage) {
 
 	for msg := range input {
 		switch msg {
-		case barrier:
+		case Barrier:
 			in.send()
 		case nil:
-			in.core.settings.log.Printf("a nil message was ignored")
+			in.core.settings.Log.Printf("a nil message was ignored")
 		default:
 			if first, more := in.collect(msg); !more {
 				in.send() // Input blocks meanwhile.
@@ -93,7 +93,7 @@ func (in *intake) send() {
 func (in *intake) takeBurst() *burst {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.collecting, in.spare = in.spare, in.collecting
-	in.room -= in.spare.cost
-	return in.spare
+	in.collecting, in.taken = in.taken, in.collecting
+	in.room -= in.taken.cost
+	return in.taken
 }

@@ -1,4 +1,4 @@
-package saramapipe
+package producer
 
 import (
 	"context"
@@ -39,12 +39,12 @@ func newProduceConn(l *loop, conn *engineConn, implicitTxn bool) *produceConn {
 	c := &produceConn{
 		loop:       l,
 		engineConn: conn,
-		encoder:    protocol.NewProduceEncoder(s.sarama, s.codec, implicitTxn),
-		metrics:    metrics.NewProduce(s.metrics),
+		encoder:    protocol.NewProduceEncoder(s.Sarama, s.Codec, implicitTxn),
+		metrics:    metrics.NewProduce(s.Metrics),
 		decoder:    protocol.NewProduceDecoder(l.directory),
 	}
 	c.queue.Close(sarama.ErrNotConnected)
-	c.broker = l.connect(protocol.Endpoint{ID: conn.Broker, Address: c.address, Verify: c.verify, Question: l.directory.MemberQuestion}, c)
+	c.broker = s.Connect(protocol.Endpoint{ID: conn.Broker, Address: c.address, Verify: c.verify, Question: l.directory.MemberQuestion}, c)
 	c.queue.Wake = c.broker.Wake
 	return c
 }

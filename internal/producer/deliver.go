@@ -1,4 +1,4 @@
-package saramapipe
+package producer
 
 import (
 	"cmp"
@@ -48,7 +48,7 @@ func (qs *resultQueues) add(results []engineResult) {
 // for the user.
 type deliverer struct {
 	loop       *loop
-	settings   *settings
+	settings   *Settings
 	queue      *resultQueue
 	unreleased delivered
 }
@@ -60,9 +60,9 @@ type delivered struct {
 	slices          [][]message.Record // cleared, for the engine to use again
 }
 
-// startDeliverer starts the one that runs every callback. A second call, which must precede the
+// StartDeliverer starts the one that runs every callback. A second call, which must precede the
 // first message, gives failures another, so that neither kind of callback waits for the other.
-func (p *Producer) startDeliverer() {
+func (p *Producer) StartDeliverer() {
 	d := &deliverer{loop: p.loop, settings: p.settings, queue: p.loop.addResultQueue()}
 	p.deliverers.Go(func() { d.run(p.delivered) })
 }
@@ -88,7 +88,7 @@ func (d *deliverer) deliver(result *engineResult) {
 	err := resultError(result)
 	d.loop.observer.result(result)
 	// Without acks, sarama leaves the message as it was.
-	if err == nil && d.settings.sarama.Producer.RequiredAcks != sarama.NoResponse {
+	if err == nil && d.settings.Sarama.Producer.RequiredAcks != sarama.NoResponse {
 		setPositions(result)
 	}
 	// The records share one guard, so after a panic that was handled the rest need another.

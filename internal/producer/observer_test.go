@@ -1,4 +1,4 @@
-package saramapipe
+package producer
 
 import (
 	"io"
@@ -26,9 +26,7 @@ func TestFailuresThatAreKnownNeverFall(t *testing.T) {
 			o.result(unknown)
 		}
 	})
-	for stats := (Stats{}); stats.Unknown < results; {
-		if o.addCounts(&stats); stats.Failed != stats.Unknown {
-			require.FailNow(t, "an unknown outcome counts as known for a moment", "%d failed, %d unknown", stats.Failed, stats.Unknown)
-		}
+	for counts := o.counts(); counts.Unknown < results; counts = o.counts() {
+		require.Zero(t, counts.NotWritten, "an unknown outcome counts as known for a moment")
 	}
 }

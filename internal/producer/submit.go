@@ -1,4 +1,4 @@
-package saramapipe
+package producer
 
 import (
 	"context"
@@ -72,7 +72,7 @@ func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, full w
 func (p *Producer) route(burst []partitioner.Entry) {
 	for i := range burst {
 		if e := &burst[i]; e.Err == nil {
-			e.Err = message.CheckSize(e.Size, p.settings.sarama)
+			e.Err = message.CheckSize(e.Size, p.settings.Sarama)
 		}
 	}
 	for len(burst) > 0 {

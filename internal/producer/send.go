@@ -1,7 +1,9 @@
-package saramapipe
+package producer
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -9,6 +11,68 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
+
+// SendMessage waits for a message's result, and reports it as sarama's SyncProducer does.
+func (p *Producer) SendMessage(ctx context.Context, msg *sarama.ProducerMessage) (partition int32, offset int64, err error) {
+	result, full := make(chan error, 1), leaveInLine
+	if ctx.Done() != nil { // It may have to take its message out of the line.
+		full = waitInLine
+	}
+	if err := p.produce(ctx, msg, func(_ *sarama.ProducerMessage, err error) { result <- err }, full); err != nil {
+		return -1, -1, submitError(ctx, err)
+	}
+	select {
+	case err := <-result:
+		if err != nil {
+			return -1, -1, SaramaError(err)
+		}
+		return msg.Partition, msg.Offset, nil
+	case <-ctx.Done():
+		return -1, -1, ctx.Err()
+	}
+}
+
+// bursts holds the scratch space of SendMessages.
+var bursts = sync.Pool{New: func() any { return new(burst) }}
+
+// SendMessages is SendMessage for several.
+func (p *Producer) SendMessages(ctx context.Context, msgs []*sarama.ProducerMessage) error {
+	results := newResultSet(len(msgs))
+	done, refusals, cutShort := results.add, map[int]error{}, false
+	b := bursts.Get().(*burst)
+	for i, msg := range msgs {
+		if !b.add(p, msg, done) || i == len(msgs)-1 {
+			first := i + 1 - len(b.entries)
+			b.send(ctx, p, func(place int, _ *sarama.ProducerMessage, err error) {
+				err = submitError(ctx, err)
+				refusals[first+place], cutShort = err, cutShort || errors.Is(err, sarama.ErrMessageNotSubmitted)
+			})
+		}
+	}
+	bursts.Put(b)
+	if p.IsTransactional() {
+		p.loop.releaseTxnStart() // The burst is complete.
+	}
+
+	submitted := len(msgs) - len(refusals)
+	arrived := results.await(ctx, submitted)
+	failures := listFailures(msgs, refusals, arrived, ctx.Err())
+	switch {
+	case cutShort || len(arrived) < submitted:
+		return errors.Join(ctx.Err(), failures)
+	case len(failures) > 0:
+		return failures
+	}
+	return nil
+}
+
+// submitError turns an error of Produce into sarama's for a context that ended too soon.
+func submitError(ctx context.Context, err error) error {
+	if errors.Is(err, ctx.Err()) {
+		return fmt.Errorf("%w: %w", sarama.ErrMessageNotSubmitted, err)
+	}
+	return err
+}
 
 // resultSet collects the results of one SendMessages, and wakes its caller only for the last.
 type resultSet struct {
@@ -67,7 +131,7 @@ func listFailures(msgs []*sarama.ProducerMessage, refusals map[int]error, arrive
 		case len(own) == 0:
 			err = noResult
 		default:
-			err, results[msg] = saramaError(own[0]), own[1:]
+			err, results[msg] = SaramaError(own[0]), own[1:]
 		}
 		if err != nil {
 			failures = append(failures, &sarama.ProducerError{Msg: msg, Err: err})

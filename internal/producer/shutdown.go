@@ -1,4 +1,4 @@
-package saramapipe
+package producer
 
 import (
 	"context"
@@ -30,24 +30,20 @@ func newLifecycle() lifecycle {
 	}
 }
 
-// Shutdown refuses new messages, sends those it has, waits for their callbacks
-// and releases everything. With a context that never ends, it waits for as long as
-// records are being delivered, and for about one retry budget when none are.
-//
-// If ctx ends first, the sockets are closed, and Shutdown returns ctx's error.
-// The remaining messages then fail with sarama.ErrShuttingDown, which for those
-// already sent also matches [ErrOutcomeUnknown]. Their callbacks still run, and
-// another call of Shutdown waits for them.
-//
-// The producer calls no BackoffFunc once Shutdown has returned. A call that is
-// under way is waited for, unless ctx ends first. A client that the user supplied
-// may still call its Metadata.Retry.BackoffFunc, to finish a refresh.
+// Shutdown refuses new messages, and waits for the rest until ctx ends.
 func (p *Producer) Shutdown(ctx context.Context) error {
 	p.stopAccepting()
-	return p.awaitOrAbort(ctx, p.finished)
+	return p.AwaitOrAbort(ctx, p.finished)
 }
 
-func (p *Producer) awaitOrAbort(ctx context.Context, finished <-chan struct{}) error {
+// BeginClose says that Shutdown is coming. Messages are still accepted.
+func (p *Producer) BeginClose() { p.loop.beginClose() }
+
+// Closing is closed once no more messages are accepted.
+func (p *Producer) Closing() <-chan struct{} { return p.closing }
+
+// AwaitOrAbort waits for finished. If ctx ends first, it gives up all messages and closes the sockets.
+func (p *Producer) AwaitOrAbort(ctx context.Context, finished <-chan struct{}) error {
 	err := syncx.Await(ctx, finished)
 	if err != nil {
 		p.abort()
@@ -85,7 +81,7 @@ func (p *Producer) shutdownLoop() {
 	<-delivered
 	close(p.delivered)
 	p.deliverers.Wait()
-	<-p.settings.log.Flush()
+	<-p.settings.Log.Flush()
 }
 
 func (p *Producer) awaitUnlessAborted(c <-chan struct{}) {
@@ -107,5 +103,5 @@ func (p *Producer) disconnect() {
 		c.broker.Stop()
 	}
 	p.background.Wait()
-	p.settings.metrics.Close()
+	p.settings.Metrics.Close()
 }

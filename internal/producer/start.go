@@ -1,9 +1,7 @@
-package saramapipe
+package producer
 
 import (
 	"context"
-
-	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
@@ -13,64 +11,24 @@ import (
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
-// NewProducer connects to a cluster. It ignores Enable, and refuses a Version
-// below 0.11. A nil conf means sarama.NewConfig(). Producer.Return is not used.
-func (c Config) NewProducer(addrs []string, conf *sarama.Config) (*Producer, error) {
-	return c.NewProducerContext(context.Background(), addrs, conf)
-}
-
-// NewProducerContext is [Config.NewProducer] that gives up when ctx ends. It then closes
-// what it has opened, and returns ctx's error. ctx has no bearing on a producer once it
-// has been returned.
-func (c Config) NewProducerContext(ctx context.Context, addrs []string, conf *sarama.Config) (*Producer, error) {
-	if conf == nil {
-		conf = sarama.NewConfig()
-	}
-	s, err := c.resolveForProducer(conf)
-	if err != nil {
-		return nil, err
-	}
-	var p *Producer
-	var seeds []string
-	if seeds, s.sarama, err = cluster.Prepare(ctx, addrs, conf); err == nil && ctx.Err() == nil {
-		p, err = newProducer(ctx, s, seeds, nil)
-	}
-	if p == nil && ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	return p, err
-}
-
-// NewProducerFromClient is NewProducer on the user's client, which it never
-// closes. Records travel on connections of the producer's own.
-func (c Config) NewProducerFromClient(client sarama.Client) (*Producer, error) {
-	if err := checkClient(client); err != nil {
-		return nil, err
-	}
-	s, err := c.resolveForProducer(client.Config())
-	if err != nil {
-		return nil, err
-	}
-	return newProducer(context.Background(), s, nil, saramaclient.Borrow(client, s.log))
-}
-
-// newProducer joins the parts. It is given either seeds or the user's client.
-func newProducer(ctx context.Context, s *settings, seeds []string, client *saramaclient.Client) (*Producer, error) {
-	directory, topics := cluster.NewDirectory(s.sarama, seeds), new(cluster.Topics)
-	opts := s.engineOptions()
+// New joins the parts. It is given either seeds or the user's client.
+func New(ctx context.Context, s *Settings, seeds []string, client *saramaclient.Client) (*Producer, error) {
+	directory, topics := cluster.NewDirectory(s.Sarama, seeds), new(cluster.Topics)
+	s.addRetries()
+	opts := s.Engine
 	opts.KnownTopic = topics.Leaders
-	l := newLoop(s, opts, directory, s.connect)
+	l := newLoop(s, opts, directory)
 	p := &Producer{
 		settings:     s,
-		interceptors: message.NewInterceptors(s.sarama.Producer.Interceptors, s.log),
+		interceptors: message.NewInterceptors(s.Sarama.Producer.Interceptors, s.Log),
 		loop:         l,
 		lifecycle:    newLifecycle(),
 	}
 	p.ctx, p.cancel = context.WithCancelCause(context.Background())
 
 	lookups := cluster.Config{
-		Sarama: s.sarama, Directory: directory, Control: l.control, ProduceQueues: l.produceQueues, AvoidDials: client != nil,
-		RequestTimeout: s.RequestTimeout, Log: s.log, Retries: &l.observer.lookups,
+		Sarama: s.Sarama, Directory: directory, Control: l.control, ProduceQueues: l.produceQueues, AvoidDials: client != nil,
+		RequestTimeout: s.RequestTimeout, Log: s.Log, Retries: &l.observer.lookups,
 	}
 	l.startRead = func(queue *cluster.Queue, read engine.Read) {
 		p.background.Go(func() { l.onRead(read, cluster.ReadBack(p.ctx, lookups, queue, read)) })
@@ -89,10 +47,10 @@ func newProducer(ctx context.Context, s *settings, seeds []string, client *saram
 	l.route = p.route
 	p.router = partitioner.NewRouter(partitioner.Config{
 		Source:          lists,
-		NewPartitioner:  s.sarama.Producer.Partitioner,
-		DeliveryTimeout: s.DeliveryTimeout,
+		NewPartitioner:  s.Sarama.Producer.Partitioner,
+		DeliveryTimeout: opts.DeliveryTimeout,
 		Emit:            p.enqueue,
-		Log:             s.log,
+		Log:             s.Log,
 	})
 
 	stopWatching := context.AfterFunc(ctx, func() { p.cancel(ctx.Err()) })
@@ -102,7 +60,7 @@ func newProducer(ctx context.Context, s *settings, seeds []string, client *saram
 	}
 	if err != nil {
 		p.disconnect()
-		_ = syncx.Await(ctx, s.log.Flush()) // The caller no longer waits if ctx has ended.
+		_ = syncx.Await(ctx, s.Log.Flush()) // The caller no longer waits if ctx has ended.
 		return nil, err
 	}
 
@@ -112,10 +70,10 @@ func newProducer(ctx context.Context, s *settings, seeds []string, client *saram
 	} else {
 		p.background.Go(func() { ids.Run(p.ctx) })
 	}
-	if s.metrics != nil {
-		p.background.Go(func() { s.metrics.Publish(p.ctx, p.metricsSnapshot) })
+	if s.Metrics != nil {
+		p.background.Go(func() { s.Metrics.Publish(p.ctx, p.metricsSnapshot) })
 	}
-	p.startDeliverer()
+	p.StartDeliverer()
 	go p.shutdownLoop()
 	return p, nil
 }
@@ -129,7 +87,7 @@ func (p *Producer) connect(opts engine.Options, refresher *cluster.Refresher, id
 	if (required || opts.Transactional) && refresher.Client != nil && !refresher.Located() {
 		refresher.Locate(p.ctx)
 	}
-	if refresher.Client == nil && s.sarama.Metadata.Full {
+	if refresher.Client == nil && s.Sarama.Metadata.Full {
 		if err := refresher.Bootstrap(p.ctx); err != nil {
 			return err
 		}

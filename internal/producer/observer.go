@@ -1,25 +1,22 @@
-package saramapipe
+package producer
 
 import (
 	"log/slog"
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/logging"
 	"github.com/saramapipe/saramapipe/internal/message"
-	"github.com/saramapipe/saramapipe/internal/metrics"
 	"github.com/saramapipe/saramapipe/internal/panics"
 )
 
 // observer turns what a producer does into counts, log lines and calls of the user's hooks.
 type observer struct {
-	log     logging.Logger
-	hooks   Hooks
-	lookups cluster.Retries
+	log       logging.Logger
+	onRequest func(RequestInfo) // may be nil
+	lookups   cluster.Retries
 
 	succeeded, notWritten, unknown          atomic.Int64
 	requests, batches, sentBytes, throttles atomic.Int64
@@ -29,20 +26,37 @@ type observer struct {
 	unsequencedLogged bool
 }
 
-func newObserver(s *settings) *observer {
-	o := &observer{log: s.log}
-	if s.Hooks != nil {
-		o.hooks = *s.Hooks
-	}
-	return o
+// RequestInfo is one Produce request and its outcome.
+type RequestInfo struct {
+	Broker             int32
+	Start              time.Time
+	Duration, Throttle time.Duration
+	Err                error
+	Batches            []BatchInfo
 }
 
-func (o *observer) addCounts(stats *Stats) {
-	// Each message is in one count, so that Failed - Unknown never falls either.
-	stats.Succeeded, stats.Unknown = o.succeeded.Load(), o.unknown.Load()
-	stats.Failed = stats.Unknown + o.notWritten.Load()
-	stats.Requests, stats.Batches, stats.SentBytes = o.requests.Load(), o.batches.Load(), o.sentBytes.Load()
-	stats.Throttles = o.throttles.Load()
+// BatchInfo is one attempt to write a batch.
+type BatchInfo struct {
+	Topic         string
+	Partition     int32
+	Messages      int
+	Bytes         int
+	Err           error
+	BrokerMessage string
+}
+
+// Counts are totals since the producer was made.
+type Counts struct {
+	// Each message is in one of these, so that no difference between them can fall.
+	Succeeded, NotWritten, Unknown          int64
+	Requests, Batches, SentBytes, Throttles int64
+}
+
+func (o *observer) counts() Counts {
+	return Counts{
+		Succeeded: o.succeeded.Load(), NotWritten: o.notWritten.Load(), Unknown: o.unknown.Load(),
+		Requests: o.requests.Load(), Batches: o.batches.Load(), SentBytes: o.sentBytes.Load(), Throttles: o.throttles.Load(),
+	}
 }
 
 var eventLines = [...]struct {
@@ -61,7 +75,7 @@ var eventLines = [...]struct {
 func (o *observer) effects(fx *engine.Effects[message.Message]) {
 	for i := range fx.Events {
 		event := &fx.Events[i]
-		attrs := append(brokerAttr(event.Broker), logging.Topic(event.Topic), logging.Partition(event.Partition))
+		attrs := append(logging.KnownBroker(event.Broker), logging.Topic(event.Topic), logging.Partition(event.Partition))
 		switch event.Kind {
 		case engine.EventReadBack, engine.EventNoReadBack:
 			attrs = appendCause([]slog.Attr{logging.Topic(event.Topic)}, event.Err, "")
@@ -94,7 +108,7 @@ func (o *observer) result(result *engineResult) {
 	msg, brokerMessage := result.Records[0].Message.Source, ""
 	attrs := []slog.Attr{logging.Topic(msg.Topic)}
 	if origin := result.Origin; origin != nil { // Otherwise it may not have been given a partition.
-		attrs, brokerMessage = append(brokerAttr(origin.Broker), attrs[0], logging.Partition(msg.Partition)), origin.BrokerMessage
+		attrs, brokerMessage = append(logging.KnownBroker(origin.Broker), attrs[0], logging.Partition(msg.Partition)), origin.BrokerMessage
 	}
 	o.log.Log(slog.LevelError, text, appendCause(append(attrs, slog.Int64("messages", count)), result.Err, brokerMessage)...)
 }
@@ -108,7 +122,7 @@ func (o *observer) requestEncoded(conn *engineConn, request *engineRequest) *Req
 	o.requests.Add(1)
 	o.batches.Add(int64(len(request.Batches)))
 	o.sentBytes.Add(int64(bytes))
-	if o.hooks.OnRequest == nil {
+	if o.onRequest == nil {
 		return nil
 	}
 	info := &RequestInfo{Broker: conn.Broker, Start: time.Now(), Batches: make([]BatchInfo, len(request.Batches))}
@@ -143,28 +157,7 @@ func (o *observer) requestEnded(info *RequestInfo, err error) {
 			info.Batches[i].Err = err
 		}
 	}
-	panics.Handle(func() { o.hooks.OnRequest(*info) })
-}
-
-func logLostConnection(log logging.Logger, broker int32, address string, wasReady bool, cause error) {
-	text := "connecting failed"
-	if wasReady {
-		text = "the connection failed"
-	}
-	log.Failure(text, cause, append(brokerAttr(broker), logging.Address(address))...)
-}
-
-func logThrottle(log logging.Logger, broker int32, address string, request kmsg.Key, pause time.Duration) {
-	log.Log(slog.LevelWarn, "throttled by a quota",
-		append(brokerAttr(broker), logging.Address(address), logging.Request(request.Name()), slog.Duration("pause", pause))...)
-}
-
-// brokerAttr is empty for a broker that is not known.
-func brokerAttr(id int32) []slog.Attr {
-	if id == metrics.NoBroker {
-		return nil
-	}
-	return []slog.Attr{logging.Broker(id)}
+	panics.Handle(func() { o.onRequest(*info) })
 }
 
 func appendCause(attrs []slog.Attr, cause error, brokerMessage string) []slog.Attr {

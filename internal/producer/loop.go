@@ -1,4 +1,4 @@
-package saramapipe
+package producer
 
 import (
 	"maps"
@@ -30,7 +30,7 @@ type (
 
 // loop is a producer's event loop. It has no goroutine: each method is one event,
 // which runs on its caller's goroutine under mu, and then carries out the engine's
-// effects. Its methods are in this file, loop_network.go, loop_txn.go and loop_stats.go.
+// effects. Its methods are in this file, loop_network.go, loop_txn.go and snapshot.go.
 //
 // Only those methods take mu, and each unlocks it by a defer on the next line. The
 // ones named ...Locked expect it held. Nothing under mu blocks, does I/O or runs
@@ -40,12 +40,11 @@ type (
 //
 //	transactor.calls -> transactor.requests -> loop.mu
 //	partitioner's topic.mu                  -> loop.mu
-//	loop.mu -> cluster.Directory.mu, cluster.Queue.mu, AsyncBroker.mu
+//	loop.mu -> cluster.Directory.mu, cluster.Queue.mu, a connection's own
 type loop struct {
-	settings  *settings
+	settings  *Settings
 	directory *cluster.Directory
 	observer  *observer
-	connect   protocol.Connect
 	control   *cluster.Control
 	follower  *clientFollower // nil unless the user has supplied a client
 	// startRead begins a goroutine that makes a read, and ends it with onRead.
@@ -81,13 +80,12 @@ type loop struct {
 	txnStart txnStart
 }
 
-func newLoop(s *settings, opts engine.Options, directory *cluster.Directory, connect protocol.Connect) *loop {
+func newLoop(s *Settings, opts engine.Options, directory *cluster.Directory) *loop {
 	l := &loop{
 		settings:          s,
 		directory:         directory,
-		observer:          newObserver(s),
-		connect:           connect,
-		control:           cluster.NewControl(connect, directory, s.IdleTimeout),
+		observer:          &observer{log: s.Log, onRequest: s.OnRequest},
+		control:           cluster.NewControl(s.Connect, directory, s.IdleTimeout),
 		metadataWanted:    syncx.NewSignal(),
 		producerIDWanted:  syncx.NewSignal(),
 		coordinatorWanted: syncx.NewSignal(),
@@ -215,7 +213,7 @@ func (l *loop) admit(burst []partitioner.Entry, full whenFull) (admitted int, wa
 		l.lastFull = now
 		l.leaveInLineLocked(burst[0].Record)
 	default:
-		l.lastFull, err = now, ErrBufferFull
+		l.lastFull, err = now, engine.ErrBufferFull
 		l.engine.EndLinger(now)
 	}
 	l.updateFlushingLocked(now)
@@ -312,11 +310,11 @@ func (l *loop) append(entries []partitioner.Entry) {
 	l.settleLocked(entries[0].Accepted)
 }
 
-// takeResults returns a queue's results, and keeps spare for the next ones.
-func (l *loop) takeResults(q *resultQueue, spare []engineResult) (results []engineResult) {
+// takeResults returns a queue's results, and keeps empty for the next ones.
+func (l *loop) takeResults(q *resultQueue, empty []engineResult) (results []engineResult) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	results, q.results = q.results, spare[:0]
+	results, q.results = q.results, empty[:0]
 	return results
 }
 

@@ -1,4 +1,4 @@
-package saramapipe
+package producer
 
 import (
 	"context"
@@ -15,37 +15,26 @@ import (
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
-// IsTransactional reports whether the config has a Producer.Transaction.ID.
-// Without one, the other transaction methods return sarama.ErrNonTransactedProducer.
+// IsTransactional reports whether there is a transactional ID.
 func (p *Producer) IsTransactional() bool { return p.transactor != nil }
 
-// TxnStatus says where the transaction stands, with sarama's flags. After
-// ProducerTxnFlagAbortableError call AbortTxn; after ProducerTxnFlagFatalError,
-// such as when another producer has taken the transactional ID or the
-// transaction has timed out, shut down.
-//
-// It never waits for the cluster.
+// TxnStatus never waits for the cluster.
 func (p *Producer) TxnStatus() sarama.ProducerTxnStatusFlag {
 	switch {
 	case p.transactor != nil:
 		return p.loop.txnStatus()
-	case p.settings.sarama.Producer.Idempotent:
+	case p.settings.Sarama.Producer.Idempotent:
 		return sarama.ProducerTxnFlagReady
 	}
 	return sarama.ProducerTxnFlagUninitialized
 }
 
-// BeginTxn opens a transaction. Outside one, a transactional producer refuses
-// messages with sarama.ErrTransactionNotReady. It waits for the cluster only if
-// the previous transaction needed a new epoch and could not get it.
+// BeginTxn opens a transaction.
 func (p *Producer) BeginTxn(ctx context.Context) error {
 	return p.txnStep(ctx, p.transactor.begin)
 }
 
-// AddOffsetsToTxn makes consumer offsets part of the transaction. They are sent
-// with the commit, and a partition's latest one counts. With a group from
-// sarama.NewConsumerGroupMetadataFromSession, the commit fails if that member
-// has lost its partitions; sarama.NewConsumerGroupMetadata skips that check.
+// AddOffsetsToTxn keeps consumer offsets for the commit.
 func (p *Producer) AddOffsetsToTxn(offsets map[string][]*sarama.PartitionOffsetMetadata, group *sarama.ConsumerGroupMetadata) error {
 	switch {
 	case p.transactor == nil:
@@ -61,17 +50,10 @@ func (p *Producer) AddOffsetsToTxn(offsets map[string][]*sarama.PartitionOffsetM
 	return p.loop.addOffsets(offsets, *group)
 }
 
-// CommitTxn flushes, and commits if every message of the transaction has
-// succeeded. Otherwise it returns the first failure, and AbortTxn must follow.
-//
-// After an error that leaves no ProducerTxnFlagInError in TxnStatus, such as
-// ctx's, call it again. An error that matches [ErrOutcomeUnknown] means that the
-// transaction may be committed. Like Flush, it must not be called from a callback.
+// CommitTxn flushes, and commits if every message has succeeded.
 func (p *Producer) CommitTxn(ctx context.Context) error { return p.txnStep(ctx, p.transactor.commit) }
 
-// AbortTxn flushes and aborts. If it returns nil, no read-committed consumer
-// sees any of the transaction, and the next one may begin. Like Flush, it must
-// not be called from a callback.
+// AbortTxn flushes and aborts.
 func (p *Producer) AbortTxn(ctx context.Context) error { return p.txnStep(ctx, p.transactor.abort) }
 
 // txnStep runs one of the transactor's steps at a time, with a context that also

@@ -1,4 +1,4 @@
-package saramapipe
+package socket
 
 import (
 	"bufio"
@@ -23,21 +23,21 @@ const (
 	yieldLimit = time.Millisecond
 )
 
-// readTimeouts is what a producer has learned of its dialer's connections.
-type readTimeouts struct {
+// ReadTimeouts is what a producer has learned of its dialer's connections.
+type ReadTimeouts struct {
 	harmless atomic.Bool // one has worked after a Read timed out
 	unusable atomic.Bool // one has not, as a WebSocket does not, or has blocked a write for lack of them
 }
 
-// readGate decides when the reader may call Read on a connection that Net.Proxy.Dialer has
+// ReadGate decides when the reader may call Read on a connection that Net.Proxy.Dialer has
 // wrapped. sarama reads only while a response is due, so such a connection may hold one lock
 // over Read and Write. To notice a hang-up we read while idle too, but never for long, and a
 // write ends any wait for a frame. If timeouts prove unusable, we read as sarama does.
 //
-// A nil readGate is always open.
-type readGate struct {
+// A nil ReadGate is always open.
+type ReadGate struct {
 	conn     net.Conn
-	timeouts *readTimeouts
+	timeouts *ReadTimeouts
 	// due reports whether a request that is wholly written awaits its response.
 	due     func() bool
 	changed syncx.Signal
@@ -48,8 +48,13 @@ type readGate struct {
 	deadline         time.Time // of the Read that is under way, or zero
 }
 
-// peek returns once r has a byte.
-func (g *readGate) peek(ctx context.Context, r *bufio.Reader) error {
+// NewReadGate returns the gate of a connection. due reports whether a response is due on it.
+func NewReadGate(conn net.Conn, timeouts *ReadTimeouts, due func() bool) *ReadGate {
+	return &ReadGate{conn: conn, timeouts: timeouts, due: due, changed: syncx.NewSignal()}
+}
+
+// Peek returns once r has a byte.
+func (g *ReadGate) Peek(ctx context.Context, r *bufio.Reader) error {
 	for {
 		if g != nil && r.Buffered() == 0 && !g.beginRead() {
 			select {
@@ -83,7 +88,7 @@ func (g *readGate) peek(ctx context.Context, r *bufio.Reader) error {
 }
 
 // beginRead reports whether to read now.
-func (g *readGate) beginRead() bool {
+func (g *ReadGate) beginRead() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
@@ -100,7 +105,7 @@ func (g *readGate) beginRead() bool {
 }
 
 // yield lets the writer take the connection's lock. It need not wait for a long write to end.
-func (g *readGate) yield() {
+func (g *ReadGate) yield() {
 	limit := time.NewTimer(yieldLimit)
 	defer limit.Stop()
 	for g.isWriting() {
@@ -112,14 +117,14 @@ func (g *readGate) yield() {
 	}
 }
 
-func (g *readGate) isWriting() bool {
+func (g *ReadGate) isWriting() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.writing
 }
 
 // endRead returns the deadline that the Read has ended with.
-func (g *readGate) endRead() time.Time {
+func (g *ReadGate) endRead() time.Time {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	deadline := g.deadline
@@ -128,7 +133,7 @@ func (g *readGate) endRead() time.Time {
 	return deadline
 }
 
-func (g *readGate) setDeadlineLocked(deadline time.Time) {
+func (g *ReadGate) setDeadlineLocked(deadline time.Time) {
 	if !deadline.Equal(g.deadline) {
 		g.deadline = deadline
 		_ = g.conn.SetReadDeadline(deadline) // A tunnel that has no deadlines is read without one.
@@ -136,7 +141,7 @@ func (g *readGate) setDeadlineLocked(deadline time.Time) {
 }
 
 // outlivesTimeout follows the first timeout with another Read, which must not fail early.
-func (g *readGate) outlivesTimeout(r *bufio.Reader) bool {
+func (g *ReadGate) outlivesTimeout(r *bufio.Reader) bool {
 	deadline := time.Now().Add(testReadLimit)
 	_ = g.conn.SetReadDeadline(deadline) // If it fails, so does the Read.
 	_, err := r.Peek(1)
@@ -144,8 +149,8 @@ func (g *readGate) outlivesTimeout(r *bufio.Reader) bool {
 	return err == nil || errors.Is(err, os.ErrDeadlineExceeded) && !time.Now().Before(deadline)
 }
 
-// requestExpired blames an idle Read that has ignored its deadline, if a write is still waiting.
-func (g *readGate) requestExpired() {
+// RequestExpired blames an idle Read that has ignored its deadline, if a write is still waiting.
+func (g *ReadGate) RequestExpired() {
 	g.update(func() {
 		if g.writing && !g.deadline.IsZero() && !g.timeouts.harmless.Load() {
 			g.timeouts.unusable.Store(true)
@@ -153,11 +158,11 @@ func (g *readGate) requestExpired() {
 	})
 }
 
-// open allows idle reads.
-func (g *readGate) open() { g.update(func() { g.ready = true }) }
+// Open allows idle reads.
+func (g *ReadGate) Open() { g.update(func() { g.ready = true }) }
 
-// beginWrite ends the Read that is under way, and allows no idle one until endWrite.
-func (g *readGate) beginWrite() {
+// BeginWrite ends the Read that is under way, and allows no idle one until endWrite.
+func (g *ReadGate) BeginWrite() {
 	if g == nil {
 		return
 	}
@@ -168,12 +173,12 @@ func (g *readGate) beginWrite() {
 	}
 }
 
-func (g *readGate) endWrite() { g.update(func() { g.writing = false }) }
+func (g *ReadGate) EndWrite() { g.update(func() { g.writing = false }) }
 
-// responseDue follows anything else that may have made one due.
-func (g *readGate) responseDue() { g.update(func() {}) }
+// ResponseDue follows anything else that may have made one due.
+func (g *ReadGate) ResponseDue() { g.update(func() {}) }
 
-func (g *readGate) update(change func()) {
+func (g *ReadGate) update(change func()) {
 	if g == nil {
 		return
 	}

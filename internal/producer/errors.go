@@ -1,0 +1,84 @@
+package producer
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+)
+
+// The root package explains these to users.
+var (
+	ErrOutcomeUnknown = errors.New("saramapipe: outcome unknown")
+	ErrBrokerMoved    = errors.New("saramapipe: the broker has moved")
+)
+
+// brokerMovedError is a broker's ID.
+type brokerMovedError int32
+
+func (e brokerMovedError) Error() string {
+	return fmt.Sprintf("saramapipe: broker %d has moved", int32(e))
+}
+func (brokerMovedError) Is(target error) bool { return target == ErrBrokerMoved }
+
+// resultError returns the core producer's error for a result. A code that says all
+// there is to know of the outcome stays bare, so that == matches it. Errors that are
+// wrapped anyway also carry the broker's message.
+func resultError(result *engineResult) error {
+	err, message := result.Err, ""
+	if result.Origin != nil {
+		message = result.Origin.BrokerMessage
+	}
+	switch {
+	case result.MaybeWritten:
+		return &outcomeUnknownError{err, message}
+	case message != "" && errors.Is(err, engine.ErrDeliveryTimeout):
+		return fmt.Errorf("%w%s", err, quoteBroker(message))
+	}
+	return err
+}
+
+// quoteBroker returns what follows an error's text for the broker's message.
+func quoteBroker(message string) string {
+	if message == "" {
+		return ""
+	}
+	return fmt.Sprintf(" (the broker said: %q)", message)
+}
+
+// Reason is the text of a failure, if there is one, with the broker's message.
+func Reason(err error, brokerMessage string) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error() + quoteBroker(brokerMessage)
+}
+
+// outcomeUnknownError marks the failure of a message that may have been written.
+type outcomeUnknownError struct {
+	cause         error
+	brokerMessage string
+}
+
+func (e *outcomeUnknownError) Error() string {
+	return ErrOutcomeUnknown.Error() + ": " + e.cause.Error() + quoteBroker(e.brokerMessage)
+}
+func (e *outcomeUnknownError) Unwrap() []error { return []error{ErrOutcomeUnknown, e.cause} }
+
+// SaramaError returns the value that sarama's producers give for a failure,
+// since their users compare errors with == and type assertions. Failures that
+// sarama cannot have keep their mark.
+func SaramaError(err error) error {
+	unknown, ok := errors.AsType[*outcomeUnknownError](err)
+	if !ok || errors.Is(err, engine.ErrDeliveryTimeout) || errors.Is(err, sarama.ErrShuttingDown) {
+		return err
+	}
+	return unknown.cause
+}
+
+// configError refuses an argument.
+func configError(format string, args ...any) error {
+	return sarama.ConfigurationError("saramapipe: " + fmt.Sprintf(format, args...))
+}

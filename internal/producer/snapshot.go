@@ -1,0 +1,105 @@
+package producer
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/metrics"
+	"github.com/saramapipe/saramapipe/internal/protocol"
+)
+
+const (
+	// bufferLimitWindow is how long a full buffer counts as the limit.
+	bufferLimitWindow = time.Second
+	// noLeader is the broker of a partition that has none.
+	noLeader = -1
+	// noPartition stands for all of a topic's partitions, while they are not known.
+	noPartition = -1
+)
+
+// Snapshot is where a producer stands. Its lists are sorted.
+type Snapshot struct {
+	BufferedMessages, BufferedBytes int
+	Numbered                        bool
+	Counts
+	engine.Counters
+	Brokers   []BrokerSnapshot
+	Conns     []ConnSnapshot
+	ReadBacks []engine.TopicReadBack
+	Troubles  []engine.Health
+}
+
+// BrokerSnapshot is what holds back one broker's records.
+type BrokerSnapshot struct {
+	ID    int32
+	Limit engine.Limit
+	// BufferFull says that the buffer does, of which the engine knows nothing.
+	BufferFull bool
+}
+
+// ConnSnapshot is where one produce connection stands.
+type ConnSnapshot struct {
+	Broker int32
+	engine.ConnStats
+	protocol.ConnStatus
+}
+
+// Snapshot returns where the producer stands.
+func (p *Producer) Snapshot() Snapshot {
+	lookups := p.loop.observer.lookups.Current()
+	s := p.loop.snapshot(len(lookups) > 0)
+	s.Counts = p.loop.observer.counts()
+	for topic, retry := range lookups {
+		if topic != "" {
+			s.Troubles = append(s.Troubles, engine.Health{Topic: topic, Partition: noPartition, Broker: noLeader, Err: retry.Err, Since: retry.Since})
+		}
+	}
+	slices.SortFunc(s.Troubles, func(a, b engine.Health) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
+	slices.SortFunc(s.ReadBacks, func(a, b engine.TopicReadBack) int { return cmp.Compare(a.Topic, b.Topic) })
+	return s
+}
+
+// snapshot is the part that needs the lock.
+func (l *loop) snapshot(lookupRetrying bool) Snapshot {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	s := Snapshot{
+		BufferedMessages: l.buffer.Messages(), BufferedBytes: l.buffer.Bytes(), Numbered: l.engine.Sequenced(),
+		Counters: l.engine.Counters(), ReadBacks: l.engine.ReadBacks(), Troubles: l.engine.Troubles(now),
+	}
+	limits := l.engine.Limits(now)
+	bufferFull := !l.buffer.HasRoom() || now.Sub(l.lastFull) < bufferLimitWindow
+	conns := slices.SortedFunc(maps.Keys(l.conns), func(a, b *engineConn) int {
+		return cmp.Or(cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.Index, b.Index))
+	})
+	for i, conn := range conns {
+		if limit := limits[conn.Broker]; i == 0 || conns[i-1].Broker != conn.Broker {
+			// Of the prices, only MaxRequestRate can be what fills the buffer.
+			unhindered := limit == engine.LimitNone || limit == engine.LimitPrice && l.settings.Engine.MaxRequestRate == 0
+			s.Brokers = append(s.Brokers, BrokerSnapshot{ID: conn.Broker, Limit: limit, BufferFull: bufferFull && unhindered})
+		}
+		s.Conns = append(s.Conns, ConnSnapshot{conn.Broker, conn.Stats(), l.conns[conn].broker.Status()})
+	}
+	if limits[noLeader] == engine.LimitRetry || lookupRetrying && s.BufferedMessages > 0 {
+		s.Brokers = append(s.Brokers, BrokerSnapshot{ID: noLeader, Limit: engine.LimitRetry})
+	}
+	return s
+}
+
+// metricsSnapshot returns the part of the stats that is published as metrics.
+func (p *Producer) metricsSnapshot() metrics.Snapshot {
+	stats := p.Snapshot()
+	snapshot := metrics.Snapshot{BufferedBytes: stats.BufferedBytes, Retries: stats.Retries, EpochBumps: stats.EpochBumps}
+	for _, c := range stats.Conns {
+		snapshot.Conns = append(snapshot.Conns, metrics.ConnSnapshot{
+			Broker: c.Broker, Window: c.Window, BaseRTT: c.BaseRTT, Timeouts: c.Timeouts, Reconnects: c.Failures,
+		})
+	}
+	return snapshot
+}
