@@ -37,49 +37,49 @@ linters:
             - math
             - slices
             - time
-            - github.com/saramapipe/saramapipe/internal/errcode
-            - github.com/saramapipe/saramapipe/internal/flow
-            - github.com/saramapipe/saramapipe/internal/ordering
+            - github.com/saramapipe/saramapipe/internal/protocol/errcode
+            - github.com/saramapipe/saramapipe/internal/engine/flow
+            - github.com/saramapipe/saramapipe/internal/engine/ordering
         rules-do-no-io:
           list-mode: strict
-          files: ["**/internal/ordering/*.go", "**/internal/flow/*.go", "!$test"]
+          files: ["**/internal/engine/ordering/*.go", "**/internal/engine/flow/*.go", "!$test"]
           allow: [cmp, fmt, math, slices, time]
         txn-does-no-io:
           list-mode: strict
-          files: ["**/internal/txn/*.go", "**/internal/errcode/*.go", "!$test"]
+          files: ["**/internal/txn/*.go", "**/internal/protocol/errcode/*.go", "!$test"]
           allow:
             - cmp
             - errors
             - slices
             - time
             - github.com/IBM/sarama
-            - github.com/saramapipe/saramapipe/internal/errcode
+            - github.com/saramapipe/saramapipe/internal/protocol/errcode
         # The layers of docs/architecture.md, from the bottom up. None may import the root.
         helpers:
           list-mode: strict
           files:
-            - "**/internal/buffer/*.go"
-            - "**/internal/logging/*.go"
-            - "**/internal/panics/*.go"
-            - "**/internal/retry/*.go"
-            - "**/internal/socket/*.go"
+            - "**/internal/producer/buffer/*.go"
+            - "**/internal/telemetry/logging/*.go"
+            - "**/internal/syncx/panics/*.go"
+            - "**/internal/syncx/retry/*.go"
+            - "**/internal/dial/socket/*.go"
             - "**/internal/syncx/*.go"
             - "!$test"
           allow:
             - $gostd
             - github.com/IBM/sarama
-            - github.com/saramapipe/saramapipe/internal/panics
+            - github.com/saramapipe/saramapipe/internal/syncx/panics
             - github.com/saramapipe/saramapipe/internal/syncx
         message:
           list-mode: strict
-          files: ["**/internal/message/*.go", "!$test"]
+          files: ["**/internal/producer/message/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/IBM/sarama
-            - github.com/saramapipe/saramapipe/internal/buffer
+            - github.com/saramapipe/saramapipe/internal/producer/buffer
             - github.com/saramapipe/saramapipe/internal/engine
-            - github.com/saramapipe/saramapipe/internal/logging
-            - github.com/saramapipe/saramapipe/internal/panics
+            - github.com/saramapipe/saramapipe/internal/telemetry/logging
+            - github.com/saramapipe/saramapipe/internal/syncx/panics
         protocol:
           list-mode: strict
           files: ["**/internal/protocol/*.go", "!$test"]
@@ -88,18 +88,18 @@ linters:
             - github.com/IBM/sarama
             - github.com/twmb/franz-go/pkg/kmsg
             - github.com/saramapipe/saramapipe/internal/engine
-            - github.com/saramapipe/saramapipe/internal/errcode
-            - github.com/saramapipe/saramapipe/internal/message
-            - github.com/saramapipe/saramapipe/internal/recordbatch
+            - github.com/saramapipe/saramapipe/internal/protocol/errcode
+            - github.com/saramapipe/saramapipe/internal/producer/message
+            - github.com/saramapipe/saramapipe/internal/protocol/recordbatch
         # These do not import each other: the root joins them.
         parts:
           list-mode: strict
           files:
             - "**/internal/cluster/*.go"
-            - "**/internal/handshake/*.go"
-            - "**/internal/metrics/*.go"
-            - "**/internal/partitioner/*.go"
-            - "**/internal/saramaclient/*.go"
+            - "**/internal/dial/handshake/*.go"
+            - "**/internal/telemetry/metrics/*.go"
+            - "**/internal/producer/partitioner/*.go"
+            - "**/internal/cluster/saramaclient/*.go"
             - "!$test"
           allow:
             - $gostd
@@ -108,17 +108,17 @@ linters:
             - github.com/rcrowley/go-metrics
             - github.com/twmb/franz-go/pkg/kmsg
             - github.com/saramapipe/saramapipe/internal/engine
-            - github.com/saramapipe/saramapipe/internal/errcode
-            - github.com/saramapipe/saramapipe/internal/logging
-            - github.com/saramapipe/saramapipe/internal/message
-            - github.com/saramapipe/saramapipe/internal/panics
+            - github.com/saramapipe/saramapipe/internal/protocol/errcode
+            - github.com/saramapipe/saramapipe/internal/telemetry/logging
+            - github.com/saramapipe/saramapipe/internal/producer/message
+            - github.com/saramapipe/saramapipe/internal/syncx/panics
             - github.com/saramapipe/saramapipe/internal/protocol
-            - github.com/saramapipe/saramapipe/internal/retry
-            - github.com/saramapipe/saramapipe/internal/socket
+            - github.com/saramapipe/saramapipe/internal/syncx/retry
+            - github.com/saramapipe/saramapipe/internal/dial/socket
             - github.com/saramapipe/saramapipe/internal/syncx
         coordinator:
           list-mode: strict
-          files: ["**/internal/coordinator/*.go", "!$test"]
+          files: ["**/internal/txn/coordinator/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/IBM/sarama
@@ -126,8 +126,14 @@ linters:
             - github.com/saramapipe/saramapipe/internal/cluster
             - github.com/saramapipe/saramapipe/internal/engine
             - github.com/saramapipe/saramapipe/internal/protocol
-            - github.com/saramapipe/saramapipe/internal/retry
+            - github.com/saramapipe/saramapipe/internal/syncx/retry
             - github.com/saramapipe/saramapipe/internal/txn
+        producer:
+          list-mode: lax
+          files: ["**/internal/producer/*.go", "!$test"]
+          deny:
+            - pkg: github.com/saramapipe/saramapipe/internal/testkit
+              desc: The library does not use the tools that test it.
     exhaustive:
       default-signifies-exhaustive: true
     nolintlint:

@@ -5,7 +5,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.bin/lint-cache
 OTHER_MODULES := bench pipeprom pipeotel integration/recipes
 MODULES := . $(OTHER_MODULES)
 # The code here starts no goroutine, so the race detector would only slow its tests down.
-SEQUENTIAL := ./internal/engine/... ./internal/ordering/... ./internal/flow/...
+SEQUENTIAL := ./internal/engine/... ./internal/testkit/kafkamodel ./internal/testkit/timeline ./internal/testkit/sweep
 FUZZTIME := 30s
 BROKERS := kroxylicious nisshi
 
@@ -55,10 +55,10 @@ install-test: ## get the library and the command from outside the checkout, and 
 	go $(TEST) -count=1 ./integration/install -install
 
 mutants: ## break each ordering rule in turn, and see the simulation catch it
-	GOGC=400 go run ./internal/cmd/mutate
+	GOGC=400 go run ./internal/testkit/mutate
 
 sweep: ## flow control beside a model of sarama, over 2,000 mixes of load, link and broker
-	GOGC=400 go $(TEST) -count=1 -timeout 20m ./internal/engine/sweep -run TestSweep -v -mixes 2000
+	GOGC=400 go $(TEST) -count=1 -timeout 20m ./internal/testkit/sweep -run TestSweep -v -mixes 2000
 
 trouble: ## retries and failures beside sarama's, with each schedule of faults judged over its phases
 	go $(TEST) -count=1 ./integration/trouble -all-phases
@@ -71,7 +71,7 @@ fuzz: ## every fuzzer, for FUZZTIME each
 	done; done
 
 chaos: ## load on three Kafka nodes that keep failing; ARGS=-h lists the options
-	go run ./internal/cmd/chaos $(ARGS)
+	go run ./internal/testkit/chaos $(ARGS)
 
 bench: ## beside sarama, franz-go, librdkafka and Java, in about 40 minutes; ARGS=report writes the page
 	go -C bench run . $(ARGS)

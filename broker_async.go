@@ -12,14 +12,14 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/logging"
-	"github.com/saramapipe/saramapipe/internal/metrics"
-	"github.com/saramapipe/saramapipe/internal/panics"
+	"github.com/saramapipe/saramapipe/internal/cluster/saramaclient"
+	"github.com/saramapipe/saramapipe/internal/dial/socket"
 	"github.com/saramapipe/saramapipe/internal/protocol"
-	"github.com/saramapipe/saramapipe/internal/retry"
-	"github.com/saramapipe/saramapipe/internal/saramaclient"
-	"github.com/saramapipe/saramapipe/internal/socket"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/panics"
+	"github.com/saramapipe/saramapipe/internal/syncx/retry"
+	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
+	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
 )
 
 // ConnectionState is where a connection to a broker stands.

@@ -11,14 +11,14 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/saramapipe/saramapipe/internal/dial/socket"
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/flow"
-	"github.com/saramapipe/saramapipe/internal/logging"
-	"github.com/saramapipe/saramapipe/internal/metrics"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
 	"github.com/saramapipe/saramapipe/internal/protocol"
-	"github.com/saramapipe/saramapipe/internal/recordbatch"
-	"github.com/saramapipe/saramapipe/internal/retry"
-	"github.com/saramapipe/saramapipe/internal/socket"
+	"github.com/saramapipe/saramapipe/internal/protocol/recordbatch"
+	"github.com/saramapipe/saramapipe/internal/syncx/retry"
+	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
+	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
 )
 
 // Ordering says what a producer promises about the order of a partition's records.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/panics"
 	"github.com/saramapipe/saramapipe/internal/producer"
+	"github.com/saramapipe/saramapipe/internal/syncx/panics"
 )
 
 var (

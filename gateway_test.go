@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/serverwire"
+	"github.com/saramapipe/saramapipe/internal/testkit/serverwire"
 	"github.com/saramapipe/saramapipe/mocks"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/metrics"
 	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
 )
 
 // call is one request on its way through a connection.

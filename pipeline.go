@@ -15,12 +15,12 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/handshake"
-	"github.com/saramapipe/saramapipe/internal/logging"
-	"github.com/saramapipe/saramapipe/internal/metrics"
+	"github.com/saramapipe/saramapipe/internal/dial/handshake"
+	"github.com/saramapipe/saramapipe/internal/dial/socket"
 	"github.com/saramapipe/saramapipe/internal/protocol"
-	"github.com/saramapipe/saramapipe/internal/socket"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
+	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
 )
 
 // errSessionOver ends a connection whose session is too short to be renewed in place.

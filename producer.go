@@ -6,9 +6,9 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
-	"github.com/saramapipe/saramapipe/internal/partitioner"
+	"github.com/saramapipe/saramapipe/internal/cluster/saramaclient"
 	"github.com/saramapipe/saramapipe/internal/producer"
-	"github.com/saramapipe/saramapipe/internal/saramaclient"
+	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 )
 
 // Producer is the pipelined producer with callbacks in place of channels. The

@@ -15,7 +15,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/bench/internal/link"
 	"github.com/saramapipe/saramapipe/bench/internal/plan"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 // packetPort is free, since the network namespace is ours.

@@ -18,7 +18,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/bench/internal/plan"
 	"github.com/saramapipe/saramapipe/bench/internal/report"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 const usage = `Usage: go run . [command] [flags]

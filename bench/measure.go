@@ -13,7 +13,7 @@ import (
 	"github.com/saramapipe/saramapipe/bench/internal/plan"
 	"github.com/saramapipe/saramapipe/bench/internal/report"
 	"github.com/saramapipe/saramapipe/bench/internal/stall"
-	"github.com/saramapipe/saramapipe/internal/faultnet"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
 )
 
 // measure runs one row; upcoming is that row and those after it. A client's

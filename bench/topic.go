@@ -11,7 +11,7 @@ import (
 	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/bench/internal/plan"
 	"github.com/saramapipe/saramapipe/bench/internal/sink"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 // topic is where a row's records go. Runs share it until one drops it.

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/audit"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 // This file is what the fixture does to the cluster, bypassing the link.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/audit"
 )
 
 func TestAsyncProducerDelivers(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/faultnet"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
 )
 
 // fault picks batches as they are sent, and strikes their requests or the

@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
-	"github.com/saramapipe/saramapipe/internal/recordbatch"
+	"github.com/saramapipe/saramapipe/internal/protocol/recordbatch"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 // probes find out with franz-go whether the broker has a feature. Their own

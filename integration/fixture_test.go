@@ -11,8 +11,8 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/faultnet"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 // shared serves every test that leaves the brokers themselves alone.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 // These tests measure the whole process, so they are not parallel: the parallel

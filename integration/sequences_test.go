@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/faultnet"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 // A broker would take a record under the abandoned one's sequence for a resend.

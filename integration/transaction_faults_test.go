@@ -15,8 +15,8 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/audit"
-	"github.com/saramapipe/saramapipe/internal/faultnet"
+	"github.com/saramapipe/saramapipe/internal/testkit/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
 )
 
 func TestOneFailedBatchFailsTheCommitAndTheNextTransactionWorks(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/audit"
-	"github.com/saramapipe/saramapipe/internal/faultnet"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/audit"
 )
 
 func TestReadersSeeCommittedTransactionsOnly(t *testing.T) {

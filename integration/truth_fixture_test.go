@@ -10,8 +10,8 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/audit"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 // principal is a user of a guarded cluster, and what it may do with a test's topic besides writing.

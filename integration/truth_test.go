@@ -15,9 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/saramapipe/saramapipe"
-	"github.com/saramapipe/saramapipe/internal/audit"
-	"github.com/saramapipe/saramapipe/internal/faultnet"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 var (

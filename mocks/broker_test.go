@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/recordbatch"
+	"github.com/saramapipe/saramapipe/internal/protocol/recordbatch"
 	"github.com/saramapipe/saramapipe/mocks"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/saramapipe/saramapipe/internal/recordbatch"
-	"github.com/saramapipe/saramapipe/internal/serverwire"
+	"github.com/saramapipe/saramapipe/internal/protocol/recordbatch"
+	"github.com/saramapipe/saramapipe/internal/testkit/serverwire"
 )
 
 const (

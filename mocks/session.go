@@ -10,8 +10,8 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/serverwire"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/testkit/serverwire"
 )
 
 // session is one connection to a Broker.

@@ -17,9 +17,9 @@ import (
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/sample"
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/security"
-	"github.com/saramapipe/saramapipe/internal/audit"
-	"github.com/saramapipe/saramapipe/internal/load"
-	"github.com/saramapipe/saramapipe/internal/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
 )
 
 // overtime is how long a producer that is behind is still offered records.

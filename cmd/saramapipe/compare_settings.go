@@ -19,7 +19,7 @@ import (
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/properties"
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/security"
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 var (

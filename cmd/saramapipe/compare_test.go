@@ -23,8 +23,8 @@ import (
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/security"
-	"github.com/saramapipe/saramapipe/internal/audit"
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 func startBroker(t *testing.T, options ...kfake.Opt) (*kfake.Cluster, string) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
-	"github.com/saramapipe/saramapipe/internal/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
 )
 
 // preferences are by their names in Go.

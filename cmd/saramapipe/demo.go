@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
-	"github.com/saramapipe/saramapipe/internal/load"
-	"github.com/saramapipe/saramapipe/internal/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
 )
 
 // demo sends the same stream through sarama and then through saramapipe.

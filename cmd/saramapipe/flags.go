@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/sample"
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 // maxRecords is for each producer. A record takes about 50 bytes of bookkeeping.

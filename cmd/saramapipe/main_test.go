@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/saramapipe/saramapipe/internal/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
 )
 
 func shortDemo(t *testing.T, args ...string) *demo {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 // A long stream is cut into more runs, since longer ones would not narrow what differs from run to run.

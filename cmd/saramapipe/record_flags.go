@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/sample"
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 const compressionHelp = "none (the default), gzip, snappy, lz4 or zstd; with a codec, the generated records are JSON"

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/saramapipe/saramapipe/internal/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/audit"
 )
 
 // audit reads the topic once, and checks it against each entry's ledger.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 const sampleInterval = 250 * time.Millisecond

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/faultnet"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
 )
 
 func TestRecordsFollowTheClientToAnotherClusterAndBack(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/audit"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 // onCluster moves the side from its mock broker to a new topic of the cluster.

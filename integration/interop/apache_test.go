@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
 )
 
 const brokerPrincipal = "kafka/127.0.0.1"

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
-	"github.com/saramapipe/saramapipe/internal/kafkatest"
-	"github.com/saramapipe/saramapipe/internal/scramclient"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkatest"
+	"github.com/saramapipe/saramapipe/internal/testkit/scramclient"
 )
 
 // login sets up one SASL mechanism, as a user of sarama would.

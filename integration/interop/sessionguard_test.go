@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/faultnet"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
 )
 
 // leastEnforced lets a busy machine get a request through even the shortest session.

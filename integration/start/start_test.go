@@ -22,7 +22,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/saramapipe/saramapipe"
-	"github.com/saramapipe/saramapipe/internal/scramclient"
+	"github.com/saramapipe/saramapipe/internal/testkit/scramclient"
 )
 
 // No test here is parallel: each waits for the whole process to stand still.

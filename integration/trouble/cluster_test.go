@@ -12,7 +12,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 	"github.com/saramapipe/saramapipe/mocks"
 )
 

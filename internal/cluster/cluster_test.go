@@ -19,10 +19,10 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/logging"
 	"github.com/saramapipe/saramapipe/internal/protocol"
-	"github.com/saramapipe/saramapipe/internal/retry"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/retry"
+	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 )
 
 // fixture is a network of brokers, and the sink of all lookups.

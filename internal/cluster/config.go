@@ -7,7 +7,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/logging"
+	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 )
 
 // Config is what all lookups of one producer share.

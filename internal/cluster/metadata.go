@@ -11,8 +11,8 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/protocol"
-	"github.com/saramapipe/saramapipe/internal/retry"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/retry"
 )
 
 const (

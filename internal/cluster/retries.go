@@ -9,7 +9,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/logging"
+	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 )
 
 // Retries lists the lookups that are being retried, for an operator to see. Its zero

@@ -8,7 +8,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/saramapipe/saramapipe/internal/socket"
+	"github.com/saramapipe/saramapipe/internal/dial/socket"
 )
 
 // eventHubsDomain is that of Azure Event Hubs, for which sarama sets Version to 1.0.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/ordering"
+	"github.com/saramapipe/saramapipe/internal/engine/ordering"
 )
 
 const (

@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/flow"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
 )
 
 // broker is what the connections to one broker have in common.

@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/errcode"
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
 )
 
 // dialLookups is the most lookups that sarama has between a record's retries while dials

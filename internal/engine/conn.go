@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/errcode"
-	"github.com/saramapipe/saramapipe/internal/flow"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
 )
 
 // Conn is one produce connection to a broker, through all its reconnections.

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/engine/timeline"
+	"github.com/saramapipe/saramapipe/internal/testkit/timeline"
 )
 
 func TestEveryFieldCountsAsAnEffect(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/errcode"
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
 )
 
 // This file is what the engine tells an operator about its partitions. No decision

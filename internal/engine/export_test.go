@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/flow"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
 )
 
 func (p *Partition[M]) String() string {

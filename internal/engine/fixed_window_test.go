@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/flow"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
 )
 
 // fixedWindow is a [flow.Controller] with a window that never changes, and no other limit.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/flow"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
 )
 
 // Leader names the broker that leads a partition, or says why none does.

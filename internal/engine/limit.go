@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/flow"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
 )
 
 // Limit is what keeps a broker's records from going faster.

@@ -3,8 +3,8 @@ package engine
 import (
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/errcode"
-	"github.com/saramapipe/saramapipe/internal/flow"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
 )
 
 // loss is why a connection failed. Its oldest request tells, for all that were on it.

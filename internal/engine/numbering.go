@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/errcode"
-	"github.com/saramapipe/saramapipe/internal/ordering"
+	"github.com/saramapipe/saramapipe/internal/engine/ordering"
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
 )
 
 // This file is what a partition does when a broker refuses its sequences: it tries

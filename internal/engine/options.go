@@ -3,8 +3,8 @@ package engine
 import (
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/flow"
-	"github.com/saramapipe/saramapipe/internal/ordering"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/engine/ordering"
 )
 
 // Sequencing says whether batches carry a producer ID and sequence numbers.

@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/errcode"
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
 )
 
 // This file is what a partition does while it has no leader to send to. sarama then fails about

@@ -3,8 +3,8 @@ package engine
 import (
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/flow"
-	"github.com/saramapipe/saramapipe/internal/ordering"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/engine/ordering"
 )
 
 // This file puts the engine's state into the numbers that package flow decides by.

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 )
 
 const requestTimeout = 30 * time.Second

@@ -3,7 +3,7 @@ package engine
 import (
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/ordering"
+	"github.com/saramapipe/saramapipe/internal/engine/ordering"
 )
 
 // producerIDTimeout is how long records wait for a producer ID that the user

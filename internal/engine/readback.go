@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/ordering"
+	"github.com/saramapipe/saramapipe/internal/engine/ordering"
 )
 
 // This file finds out whether a topic's log can be read, and so whether its partitions may have

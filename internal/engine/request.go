@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/errcode"
-	"github.com/saramapipe/saramapipe/internal/flow"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
 )
 
 // Request is one Produce request, with at most one batch for each partition.

@@ -1,8 +1,8 @@
 package engine
 
 import (
-	"github.com/saramapipe/saramapipe/internal/errcode"
-	"github.com/saramapipe/saramapipe/internal/ordering"
+	"github.com/saramapipe/saramapipe/internal/engine/ordering"
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
 )
 
 // PartitionResponse is what the broker said about one batch.

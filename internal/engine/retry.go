@@ -1,6 +1,6 @@
 package engine
 
-import "github.com/saramapipe/saramapipe/internal/errcode"
+import "github.com/saramapipe/saramapipe/internal/protocol/errcode"
 
 // This file is when a batch is out of retries. There is one rule: it fails once its own failed
 // attempts, and the rounds that it has waited through without progress, come to more than

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
-	"github.com/saramapipe/saramapipe/internal/engine/timeline"
-	"github.com/saramapipe/saramapipe/internal/flow"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/testkit/timeline"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/errcode"
-	"github.com/saramapipe/saramapipe/internal/ordering"
+	"github.com/saramapipe/saramapipe/internal/engine/ordering"
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
 )
 
 // This file looks in the log for the batches that may be written, before any is resent. A search

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 )
 
 func reading(o *engine.Options) { o.NoReadBack = nil }

@@ -3,7 +3,7 @@ package engine_test
 import (
 	"slices"
 
-	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 )
 
 // logged is one appearance of a record in a log.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 )
 
 var (

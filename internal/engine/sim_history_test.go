@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 )
 
 // hazard is a set of events that can put a record beyond the promises. A record meets one only if it is unacked or

@@ -8,8 +8,8 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
-	"github.com/saramapipe/saramapipe/internal/errcode"
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 )
 
 var (

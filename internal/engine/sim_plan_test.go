@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
-	"github.com/saramapipe/saramapipe/internal/flow"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 )
 
 // setbacks counts, from the wire, what may have cost one record a retry.

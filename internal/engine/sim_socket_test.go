@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 )
 
 // broker is a node as the network sees it.

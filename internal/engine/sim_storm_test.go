@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 )
 
 // storm decides when faults strike. They are finite, so that every run must end.

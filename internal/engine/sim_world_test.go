@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/engine/kafkamodel"
-	"github.com/saramapipe/saramapipe/internal/engine/timeline"
+	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/testkit/timeline"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 

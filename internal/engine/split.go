@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/errcode"
-	"github.com/saramapipe/saramapipe/internal/ordering"
+	"github.com/saramapipe/saramapipe/internal/engine/ordering"
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
 )
 
 // This file finds the records at fault in a refused batch, and cuts batches to

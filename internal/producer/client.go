@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
-	"github.com/saramapipe/saramapipe/internal/saramaclient"
+	"github.com/saramapipe/saramapipe/internal/cluster/saramaclient"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 

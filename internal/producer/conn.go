@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
-	"github.com/saramapipe/saramapipe/internal/metrics"
 	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
 )
 
 // produceConn is the [protocol.Source] of a connection that carries records. It

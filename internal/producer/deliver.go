@@ -6,10 +6,10 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/saramapipe/saramapipe/internal/buffer"
-	"github.com/saramapipe/saramapipe/internal/message"
-	"github.com/saramapipe/saramapipe/internal/panics"
+	"github.com/saramapipe/saramapipe/internal/producer/buffer"
+	"github.com/saramapipe/saramapipe/internal/producer/message"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/panics"
 )
 
 // releaseBytes is how much of the buffer delivered messages may hold on to, so

@@ -10,11 +10,11 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/saramapipe/saramapipe/internal/buffer"
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/message"
-	"github.com/saramapipe/saramapipe/internal/partitioner"
+	"github.com/saramapipe/saramapipe/internal/producer/buffer"
+	"github.com/saramapipe/saramapipe/internal/producer/message"
+	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 	"github.com/saramapipe/saramapipe/internal/txn"

@@ -7,9 +7,9 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/logging"
-	"github.com/saramapipe/saramapipe/internal/message"
-	"github.com/saramapipe/saramapipe/internal/panics"
+	"github.com/saramapipe/saramapipe/internal/producer/message"
+	"github.com/saramapipe/saramapipe/internal/syncx/panics"
+	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 )
 
 // observer turns what a producer does into counts, log lines and calls of the user's hooks.

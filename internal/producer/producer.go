@@ -11,14 +11,14 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/logging"
-	"github.com/saramapipe/saramapipe/internal/message"
-	"github.com/saramapipe/saramapipe/internal/metrics"
-	"github.com/saramapipe/saramapipe/internal/partitioner"
+	"github.com/saramapipe/saramapipe/internal/producer/message"
+	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 	"github.com/saramapipe/saramapipe/internal/protocol"
-	"github.com/saramapipe/saramapipe/internal/recordbatch"
-	"github.com/saramapipe/saramapipe/internal/retry"
+	"github.com/saramapipe/saramapipe/internal/protocol/recordbatch"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/retry"
+	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
+	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
 )
 
 // Settings are a producer's, checked and with their defaults filled in.

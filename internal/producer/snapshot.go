@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/metrics"
 	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
 )
 
 const (

@@ -4,10 +4,10 @@ import (
 	"context"
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
+	"github.com/saramapipe/saramapipe/internal/cluster/saramaclient"
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/message"
-	"github.com/saramapipe/saramapipe/internal/partitioner"
-	"github.com/saramapipe/saramapipe/internal/saramaclient"
+	"github.com/saramapipe/saramapipe/internal/producer/message"
+	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 

@@ -5,9 +5,9 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/saramapipe/saramapipe/internal/buffer"
-	"github.com/saramapipe/saramapipe/internal/message"
-	"github.com/saramapipe/saramapipe/internal/partitioner"
+	"github.com/saramapipe/saramapipe/internal/producer/buffer"
+	"github.com/saramapipe/saramapipe/internal/producer/message"
+	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 

@@ -8,11 +8,11 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
-	"github.com/saramapipe/saramapipe/internal/coordinator"
-	"github.com/saramapipe/saramapipe/internal/logging"
-	"github.com/saramapipe/saramapipe/internal/retry"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/retry"
+	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 	"github.com/saramapipe/saramapipe/internal/txn"
+	"github.com/saramapipe/saramapipe/internal/txn/coordinator"
 )
 
 // IsTransactional reports whether there is a transactional ID.

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/errcode"
-	"github.com/saramapipe/saramapipe/internal/recordbatch"
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
+	"github.com/saramapipe/saramapipe/internal/protocol/recordbatch"
 )
 
 // This file is the requests that read batch headers back from the log.

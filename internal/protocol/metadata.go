@@ -5,7 +5,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/errcode"
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
 )
 
 // MetadataRequest asks for the brokers and the given topics, which may be none.

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/message"
-	"github.com/saramapipe/saramapipe/internal/recordbatch"
+	"github.com/saramapipe/saramapipe/internal/producer/message"
+	"github.com/saramapipe/saramapipe/internal/protocol/recordbatch"
 )
 
 // Batch is one partition's part of a Produce request.

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
-	"github.com/saramapipe/saramapipe/internal/message"
+	"github.com/saramapipe/saramapipe/internal/producer/message"
 )
 
 type knownBrokers map[int32]bool

@@ -3,7 +3,7 @@ package syncx
 import (
 	"sync"
 
-	"github.com/saramapipe/saramapipe/internal/panics"
+	"github.com/saramapipe/saramapipe/internal/syncx/panics"
 )
 
 // Group counts calls under way. Unlike a sync.WaitGroup, it may be added to

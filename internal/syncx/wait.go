@@ -6,7 +6,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/panics"
+	"github.com/saramapipe/saramapipe/internal/syncx/panics"
 )
 
 // Signal wakes one goroutine. Notifications that it has not yet seen count as one.

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 // Started is the line with which a worker marks the start of its warm-up.

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/saramapipe/saramapipe/internal/sleep"
+	"github.com/saramapipe/saramapipe/internal/testkit/sleep"
 )
 
 // A broker listens on NearHost and advertises FarHost. Both exist only in the

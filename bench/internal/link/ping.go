@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/saramapipe/saramapipe/internal/serverwire"
+	"github.com/saramapipe/saramapipe/internal/testkit/serverwire"
 )
 
 // Ping returns the median time in which the broker at addr answers ApiVersions:

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
-	"github.com/saramapipe/saramapipe/internal/faultnet"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
 )
 
 const ms = time.Millisecond

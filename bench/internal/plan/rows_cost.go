@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
-	"github.com/saramapipe/saramapipe/internal/faultnet"
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 // These are the rows in which requests and small batches have a price: compressed

@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
-	"github.com/saramapipe/saramapipe/internal/serverwire"
+	"github.com/saramapipe/saramapipe/internal/testkit/serverwire"
 )
 
 // Topic holds all of a cluster's partitions. Its numbered topics share out the same ones.

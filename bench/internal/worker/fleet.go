@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 // fleet is several clients, among which the slots are dealt in turn.

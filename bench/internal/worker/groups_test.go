@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 // committer answers each record at once, and takes 300 ms to end a group.

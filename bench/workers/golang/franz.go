@@ -10,7 +10,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/bench/internal/worker"
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 var franzCodecs = map[job.Codec]kgo.CompressionCodec{"": kgo.NoCompression(), job.Zstd: kgo.ZstdCompression(), job.LZ4: kgo.Lz4Compression()}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/bench/internal/worker"
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 func main() {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/saramapipe/saramapipe/internal/load"
-	"github.com/saramapipe/saramapipe/internal/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
 )
 
 const (

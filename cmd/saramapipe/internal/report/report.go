@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe"
-	"github.com/saramapipe/saramapipe/internal/load"
-	"github.com/saramapipe/saramapipe/internal/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
 )
 
 // Report is the outcome of a comparison, and the shape of its JSON.

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe"
-	"github.com/saramapipe/saramapipe/internal/load"
-	"github.com/saramapipe/saramapipe/internal/load/trial"
-	"github.com/saramapipe/saramapipe/internal/load/wiretap"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/wiretap"
 )
 
 var (

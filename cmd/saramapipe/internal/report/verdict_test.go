@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/saramapipe/saramapipe/internal/load"
-	"github.com/saramapipe/saramapipe/internal/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
 )
 
 // source makes latencies that are correlated as real ones are: each run and each block has

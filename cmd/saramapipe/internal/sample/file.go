@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/textfile"
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 // The limits of a file.

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/sample"
-	"github.com/saramapipe/saramapipe/internal/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 func read(t *testing.T, text, keyField string) (sample.Sample, error) {

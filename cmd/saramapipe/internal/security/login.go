@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/properties"
-	"github.com/saramapipe/saramapipe/internal/scramclient"
+	"github.com/saramapipe/saramapipe/internal/testkit/scramclient"
 )
 
 // PasswordVariable is the environment variable whose password overrides the file's.

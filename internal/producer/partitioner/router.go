@@ -1,0 +1,126 @@
+// Package partitioner runs the user's sarama.Partitioner on each record.
+//
+// A record whose topic's partitions are not known yet waits in a queue of that
+// topic, in order, so that no sender and no other topic waits with it.
+package partitioner
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/producer/message"
+	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
+)
+
+// Source supplies the partition lists.
+type Source interface {
+	// Version changes whenever what Known returns may have, and is 0 while it knows
+	// nothing. It is called for every record.
+	Version(now time.Time) uint64
+	// Known returns the lists at hand, which are never changed. It does not block.
+	Known(topic string) (all, writable []int32)
+
+	// These three do what sarama.Client's do, and may block for seconds.
+	Partitions(topic string) ([]int32, error)
+	WritablePartitions(topic string) ([]int32, error)
+	RefreshMetadata(topics ...string) error
+	// Go runs f, which calls those methods, on a goroutine of its own.
+	Go(f func())
+}
+
+// Config is the fixed settings of a [Router].
+type Config struct {
+	Source         Source
+	NewPartitioner sarama.PartitionerConstructor
+	// DeliveryTimeout, unless 0, bounds a record's wait from its acceptance.
+	DeliveryTimeout time.Duration
+	// Emit gets each entry that Route has queued, exactly once, as Route would have left
+	// it. It is called on another goroutine and under the topic's lock, so it must not
+	// call the Router.
+	Emit func([]Entry)
+	Log  logging.Logger
+}
+
+// Entry is a record on its way from its sender to a batch.
+type Entry struct {
+	message.Record
+	// Accepted is set by Route.
+	Accepted time.Time
+	// Err, once set, is the record's result.
+	Err error
+	// Among is set for a record that [Sticky] leaves to [Rotations]: the writable partitions.
+	Among []int32
+
+	list   *list // that the partitioner chooses from, once it has said so
+	choice int32 // in that list
+	chosen bool
+}
+
+// Router holds one partitioner for each topic. It is safe for concurrent use.
+type Router struct {
+	conf    Config
+	clock   syncx.CoarseClock
+	stopped atomic.Bool
+	newest  atomic.Pointer[topic] // saves a producer of one topic the map lookup
+
+	mu     sync.RWMutex // guards topics
+	topics map[string]*topic
+}
+
+// NewRouter returns a router that has seen no topic.
+func NewRouter(conf Config) *Router { return &Router{conf: conf, topics: map[string]*topic{}} }
+
+// Route deals with the first n entries of a burst, and at least with one. Each gets its
+// message's Partition, or Among, or Err.
+//
+// If the first must wait for its topic's partitions, or behind records that do, Route
+// queues a copy of it for Emit instead. It queues no later entry, which Emit could then
+// pass on before the caller has passed on those ahead of it.
+//
+// The usual case does not go through Emit, since what is passed to a function value
+// moves to the heap.
+func (r *Router) Route(burst []Entry) (n int, queued bool) {
+	first := &burst[0]
+	first.Accepted = r.clock.Now()
+	if first.Err != nil {
+		return 1, false
+	}
+	return r.topic(first.Message.Source.Topic).route(burst)
+}
+
+func (r *Router) topic(name string) *topic {
+	if t := r.newest.Load(); t != nil && t.name == name {
+		return t
+	}
+	r.mu.RLock()
+	t := r.topics[name]
+	r.mu.RUnlock()
+	if t != nil {
+		return t
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.topics[name] == nil {
+		r.topics[name] = newTopic(&r.conf, &r.stopped, name)
+		r.newest.Store(r.topics[name])
+	}
+	return r.topics[name]
+}
+
+// Stop fails the records that wait, and any that would wait from now on, with
+// sarama.ErrShuttingDown.
+func (r *Router) Stop() {
+	r.stopped.Store(true)
+	r.mu.RLock()
+	topics := slices.Collect(maps.Values(r.topics))
+	r.mu.RUnlock()
+	for _, t := range topics {
+		t.failWaiting(sarama.ErrShuttingDown)
+	}
+}

@@ -1,0 +1,216 @@
+package partitioner
+
+import (
+	"cmp"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/eapache/go-resiliency/breaker"
+
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/syncx/panics"
+)
+
+const (
+	// growthCheckGap is the shortest time between two refreshes that were prompted
+	// by a partitioner choosing a partition beyond the list.
+	growthCheckGap = time.Second
+	// maxRunTime is about how long a record waits while a slow partitioner places the next ones.
+	maxRunTime = time.Millisecond
+	// clockStride is how many records share a reading of the clock, which costs as much as
+	// a quick partitioner, once that many have shown the partitioner to be quick.
+	clockStride = 8
+)
+
+// topic is one topic's partitioner, with the records that wait for its lists.
+type topic struct {
+	conf    *Config
+	stopped *atomic.Bool
+	name    string
+
+	// mu guards the fields below, and keeps the partitioner to one call at a time.
+	mu            sync.Mutex
+	partitioner   sarama.Partitioner                   // set once
+	dynamic       sarama.DynamicConsistencyPartitioner // the same, if it is one
+	all, writable list
+	version       uint64 // the source's, when they were taken
+	waiting       []Entry
+	expiry        *time.Timer
+	breaker       lookupBreaker
+	growthChecked time.Time // the latest refresh for a partition beyond the list
+}
+
+func newTopic(conf *Config, stopped *atomic.Bool, name string) *topic {
+	return &topic{
+		conf: conf, stopped: stopped, name: name,
+		all: list{lookUp: conf.Source.Partitions}, writable: list{lookUp: conf.Source.WritablePartitions},
+	}
+}
+
+func (t *topic) route(burst []Entry) (n int, queued bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	first := &burst[0]
+	if len(t.waiting) == 0 {
+		t.follow(first.Accepted)
+		if n := t.place(burst, first.Accepted); n > 0 {
+			return n, false
+		}
+	}
+	// Checked under t.mu, which Stop takes after setting the flag.
+	if t.stopped.Load() {
+		first.Err = sarama.ErrShuttingDown
+		return 1, false
+	}
+	if t.waiting = append(t.waiting, *first); len(t.waiting) == 1 {
+		t.watchExpiry()
+		t.startLookup(first.list, first.chosen)
+	}
+	return 1, true
+}
+
+// place partitions or fails entries, and returns how many. It stops ahead of one that
+// needs a lookup, has failed already or is another topic's.
+func (t *topic) place(entries []Entry, now time.Time) (n int) {
+	defer func() {
+		if r := recover(); r != nil {
+			entries[n].Err = panics.Recovered("the Partitioner", r)
+			n++
+		}
+	}()
+	for t.choose(&entries[n], now) {
+		if n++; n == len(entries) || entries[n].Err != nil || entries[n].Message.Source.Topic != t.name {
+			break
+		}
+		if (n < clockStride || n%clockStride == 0) && time.Since(now) > maxRunTime {
+			break
+		}
+		entries[n].Accepted = now
+	}
+	return n
+}
+
+// choose runs the partitioner, once for each message. It reports false if the lists at
+// hand will not do.
+func (t *topic) choose(e *Entry, now time.Time) (settled bool) {
+	if t.breaker.isOpen(now) {
+		e.Err = breaker.ErrBreakerOpen
+		return true
+	}
+	msg := e.Message.Source
+	if e.list == nil {
+		e.list = t.listFor(msg)
+	}
+	partitions := e.list.partitions
+	count := int32(len(partitions))
+	if count == 0 {
+		return false
+	}
+	if _, sticky := t.partitioner.(*Sticky); sticky && e.list == &t.writable {
+		e.Among = partitions
+		return true
+	}
+	if !e.chosen {
+		e.choice, e.Err = t.partitioner.Partition(msg, count)
+		e.chosen = true
+	}
+	switch {
+	case e.Err != nil:
+	case e.choice >= 0 && e.choice < count:
+		msg.Partition = partitions[e.choice]
+	case e.choice >= count && time.Since(t.growthChecked) >= growthCheckGap:
+		return false // The partition may have been added since the last refresh.
+	default:
+		e.Err = sarama.ErrInvalidPartition
+	}
+	return true
+}
+
+// listFor returns the list that the partitioner chooses from for msg.
+func (t *topic) listFor(msg *sarama.ProducerMessage) *list {
+	if t.partitioner == nil {
+		t.partitioner = t.conf.NewPartitioner(t.name)
+		t.dynamic, _ = t.partitioner.(sarama.DynamicConsistencyPartitioner)
+	}
+	if t.dynamic != nil && t.dynamic.MessageRequiresConsistency(msg) || t.dynamic == nil && t.partitioner.RequiresConsistency() {
+		return &t.all
+	}
+	return &t.writable
+}
+
+// lookupEnded emits the records that a lookup of l has settled. As in sarama, one that
+// finds nothing fails only the oldest record, and the next gets a lookup of its own.
+// That may well succeed: the source keeps what it learned in spite of an error.
+func (t *topic) lookupEnded(l *list, found bool, err error, now time.Time) {
+	switch {
+	case found:
+		t.breaker.succeeded()
+	case errors.Is(err, sarama.ErrShuttingDown):
+		for len(t.waiting) > 0 {
+			t.failFirst(err)
+		}
+	case len(t.waiting) > 0 && t.waiting[0].list == l:
+		if err != nil {
+			t.breaker.failed(now)
+		}
+		t.failFirst(cmp.Or[error](err, sarama.ErrLeaderNotAvailable))
+	}
+	t.placeWaiting(now)
+}
+
+// placeWaiting emits records up to the first that needs a lookup, and starts that. They
+// go one by one, since the user's encoders are still to run.
+func (t *topic) placeWaiting(now time.Time) {
+	for len(t.waiting) > 0 {
+		if first := &t.waiting[0]; t.place(t.waiting[:1], now) == 0 {
+			t.startLookup(first.list, first.chosen && len(first.list.partitions) > 0)
+			return
+		}
+		t.emitFirst()
+	}
+}
+
+func (t *topic) failFirst(cause error) {
+	t.waiting[0].Err = cause
+	t.emitFirst()
+}
+
+func (t *topic) emitFirst() {
+	t.conf.Emit(t.waiting[:1])
+	t.waiting[0] = Entry{}
+	if t.waiting = t.waiting[1:]; len(t.waiting) == 0 {
+		t.waiting = nil
+		if t.expiry != nil {
+			t.expiry.Stop()
+		}
+	}
+}
+
+func (t *topic) failWaiting(cause error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for len(t.waiting) > 0 {
+		t.failFirst(cause)
+	}
+}
+
+// watchExpiry holds the waiting records to DeliveryTimeout.
+func (t *topic) watchExpiry() {
+	timeout := t.conf.DeliveryTimeout
+	if timeout == 0 || len(t.waiting) == 0 {
+		return
+	}
+	t.expiry = time.AfterFunc(timeout-time.Since(t.waiting[0].Accepted), func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		for len(t.waiting) > 0 && time.Since(t.waiting[0].Accepted) >= timeout {
+			t.failFirst(engine.ErrDeliveryTimeout)
+		}
+		t.placeWaiting(time.Now())
+		t.expiry.Stop()
+		t.watchExpiry()
+	})
+}

@@ -1,0 +1,81 @@
+// Package retry decides how long to wait between attempts, and is the only
+// caller of the user's BackoffFuncs.
+package retry
+
+import (
+	"context"
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/panics"
+)
+
+// soonDelay caps the early delays after [AgainSoon].
+const soonDelay = 20 * time.Millisecond
+
+// BackoffFunc is the type of the functions of that name in sarama.Config.
+type BackoffFunc = func(retries, maxRetries int) time.Duration
+
+// Policy is one of the Retry sections of sarama.Config.
+type Policy struct {
+	Max         int
+	Backoff     time.Duration
+	BackoffFunc BackoffFunc
+}
+
+// Delay returns the wait before a retry. It prefers BackoffFunc to Backoff, which
+// stands in if the function panics. The caller must hold no lock.
+func (p Policy) Delay(retry int) time.Duration {
+	delay := p.Backoff
+	if p.BackoffFunc != nil {
+		panics.Handle(func() { delay = p.BackoffFunc(retry, p.Max) })
+	}
+	return delay
+}
+
+// Next is what an attempt asks of [Policy.Do].
+type Next uint8
+
+const (
+	// Stop follows a success, or a failure that another attempt would not mend.
+	Stop Next = iota
+	// Again asks for a retry after the policy's delay.
+	Again
+	// AgainSoon is for a condition that usually passes within milliseconds. Without
+	// a BackoffFunc, the first Max/10 retries wait min(Backoff, 20 ms). The others
+	// wait in full, so that the budget keeps about its length.
+	AgainSoon
+)
+
+// Do runs attempt until it says Stop or has been retried Max times, and returns
+// its last error. If ctx ends between attempts, Do returns the cause, even from
+// under a BackoffFunc that blocks. retrying is told of each error that is retried.
+func (p Policy) Do(ctx context.Context, attempt func() (Next, error), retrying func(error)) error {
+	for retry := 0; ; retry++ {
+		next, err := attempt()
+		if next == Stop || retry >= p.Max {
+			return err
+		}
+		retrying(err)
+		if !p.wait(ctx, retry, next) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (p Policy) wait(ctx context.Context, retry int, next Next) bool {
+	if p.BackoffFunc == nil {
+		if next == AgainSoon && retry < p.Max/10 {
+			return syncx.Sleep(ctx, min(p.Backoff, soonDelay))
+		}
+		return syncx.Sleep(ctx, p.Backoff)
+	}
+	delay := make(chan time.Duration, 1)
+	go func() { delay <- p.Delay(retry) }()
+	select {
+	case d := <-delay:
+		return syncx.Sleep(ctx, d)
+	case <-ctx.Done():
+		return false
+	}
+}

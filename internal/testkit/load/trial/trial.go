@@ -1,0 +1,62 @@
+// Package trial measures a producer under an open-loop load, and
+// audits its log. It is apart from package load so that a worker for another
+// client links neither sarama nor a broker.
+package trial
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/saramapipe/saramapipe/internal/testkit/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
+)
+
+// Constructor makes the producer to measure.
+type Constructor func(brokers []string, cfg *sarama.Config) (Producer, error)
+
+// Trial is a setting in which producers are compared. Each gets a new embedded
+// broker and link, acks=all, and round-robin partitioning.
+type Trial struct {
+	RoundTrip  time.Duration
+	Partitions int32
+	Stream     load.Stream
+	Codec      sarama.CompressionCodec
+	// Records, if set, gives each producer its [Job.Next].
+	Records func() (next func() load.Record)
+}
+
+// Run measures one producer and audits its log. The error says that the trial
+// could not be held; the verdict is the outcome's Err.
+func (t Trial) Run(ctx context.Context, newProducer Constructor) (Outcome, error) {
+	const topic = "trial"
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(t.Partitions, topic))
+	if err != nil {
+		return Outcome{}, fmt.Errorf("start the embedded broker: %w", err)
+	}
+	defer broker.Close()
+	link := faultnet.NewStreaming(faultnet.Conditions{RoundTrip: t.RoundTrip})
+	defer link.Close()
+
+	cfg := sarama.NewConfig()
+	cfg.Net.Proxy.Enable, cfg.Net.Proxy.Dialer = true, link
+	cfg.Producer.RequiredAcks = sarama.WaitForAll
+	cfg.Producer.Partitioner = sarama.NewRoundRobinPartitioner
+	cfg.Producer.Return.Successes = true
+	cfg.Producer.Compression = t.Codec
+
+	job := Job{Topic: topic, Stream: t.Stream, Ledger: audit.NewLedger()}
+	if t.Records != nil {
+		job.Next = t.Records()
+	}
+	outcome, err := Measure(ctx, newProducer, broker.ListenAddrs(), cfg, job)
+	if err != nil {
+		return Outcome{}, err
+	}
+	outcome.Audit, err = job.Ledger.Verify(ctx, broker.ListenAddrs(), audit.Options{})
+	return outcome, err
+}

@@ -1,0 +1,170 @@
+// Package coordinator sends a transactional producer's requests to its transaction
+// coordinator and to group coordinators. It finds them, retries, and returns each
+// request's [txn.Outcome]. What that means for the transaction is for package txn.
+package coordinator
+
+import (
+	"context"
+	"errors"
+
+	"github.com/IBM/sarama"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe/internal/cluster"
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/syncx/retry"
+	"github.com/saramapipe/saramapipe/internal/txn"
+)
+
+// Client speaks for one transactional ID. It is not safe for concurrent use:
+// coordinators rely on the order of requests, so the caller sends one at a time.
+type Client struct {
+	conf   cluster.Config
+	policy retry.Policy
+	txnID  string
+	finder *cluster.Hedge
+	found  [2]coordinator // the latest of each sarama.CoordinatorType
+
+	protocol txn.Protocol
+	id       engine.ProducerID
+	// mayHaveRaised says that an abort or an InitProducerId of ours may have ended id's epoch.
+	mayHaveRaised bool
+}
+
+// coordinator is where the coordinator for key is. Its zero value is nowhere.
+type coordinator struct{ address, key string }
+
+// NewClient returns a client that retries each request within policy.
+func NewClient(conf cluster.Config, policy retry.Policy) *Client {
+	return &Client{
+		conf:   conf,
+		policy: policy,
+		txnID:  conf.Sarama.Producer.Transaction.ID,
+		finder: cluster.NewHedge(conf),
+		id:     engine.ProducerID{ID: -1, Epoch: -1},
+	}
+}
+
+// ProducerID returns the ID and epoch that the coordinator gave last.
+func (c *Client) ProducerID() engine.ProducerID { return c.id }
+
+// call is one request to a coordinator, with all of its attempts.
+type call struct {
+	kind txn.Request
+	// group, if set, sends it to that group's coordinator and not the transaction's.
+	group *string
+	// request is called before each attempt. An error ends the call.
+	request func() (kmsg.Request, error)
+	// code reads a response's error code.
+	code func(kmsg.Response) sarama.KError
+	// complete, if set, tells whether a response without an error covers all that was asked.
+	complete func(kmsg.Response) bool
+	// exhausted, if set, is wrapped around the last code when retries run out.
+	exhausted error
+}
+
+// attempts is what a call has come to so far.
+type attempts struct {
+	txn.Outcome
+	key      kmsg.Key // of the latest request
+	response kmsg.Response
+}
+
+// do repeats a call until it succeeds, is refused, or runs out of retries.
+func (c *Client) do(ctx context.Context, call call) (kmsg.Response, txn.Outcome) {
+	return c.repeat(ctx, call.kind, func(a *attempts) (retry.Next, error) { return c.attempt(ctx, call, a) })
+}
+
+// repeat is do for attempts that take more than one request.
+func (c *Client) repeat(ctx context.Context, kind txn.Request, attempt func(*attempts) (retry.Next, error)) (kmsg.Response, txn.Outcome) {
+	a := attempts{Outcome: txn.Outcome{Request: kind}}
+	watch := c.conf.Watch("")
+	defer watch.End()
+	a.Err = c.policy.Do(ctx, func() (retry.Next, error) { return attempt(&a) }, func(err error) { watch.Retrying(a.key, err) })
+	return a.response, a.Outcome
+}
+
+// attempt sends a call's request once.
+func (c *Client) attempt(ctx context.Context, call call, a *attempts) (retry.Next, error) {
+	request, err := call.request()
+	if err != nil {
+		return retry.Stop, err
+	}
+	a.key = kmsg.Key(request.Key())
+	target, code, err := c.find(ctx, call.group)
+	if target != nil {
+		if a.response, err = c.conf.Ask(ctx, target.address, request); err == nil {
+			code = call.code(a.response)
+		}
+		switch {
+		case errors.Is(err, sarama.ErrUnsupportedVersion): // It was not sent.
+			code, err = sarama.ErrUnsupportedVersion, nil
+		case err != nil:
+			a.Unanswered = true
+			*target = coordinator{}
+		case txn.NeedsFindCoordinator(code):
+			*target = coordinator{}
+		}
+	}
+
+	switch {
+	case err == nil && code == sarama.ErrNoError:
+		if call.complete != nil && !call.complete(a.response) {
+			return retry.Again, sarama.Wrap(call.exhausted, sarama.ErrIncompleteResponse)
+		}
+		return retry.Stop, nil
+	case ctx.Err() != nil:
+		return retry.Stop, context.Cause(ctx)
+	case errors.Is(err, sarama.ErrUnsupportedVersion):
+		code = sarama.ErrUnsupportedVersion
+	case err != nil:
+		return retry.Again, err
+	case txn.Retriable(code):
+		return retryAfter(code, call.exhausted)
+	}
+	a.Refused = code
+	return retry.Stop, code
+}
+
+// retryAfter returns what follows a retriable code, and the error if nothing does.
+func retryAfter(code sarama.KError, exhausted error) (retry.Next, error) {
+	next := retry.Again
+	// CONCURRENT_TRANSACTIONS is routine at the start of a transaction, and lasts
+	// only while the markers of the one before are being written.
+	if code == sarama.ErrConcurrentTransactions {
+		next = retry.AgainSoon
+	}
+	if exhausted != nil {
+		return next, sarama.Wrap(exhausted, code)
+	}
+	return next, code
+}
+
+// find returns a coordinator, after a FindCoordinator if need be.
+// Without one, it returns that request's error code or its failure.
+func (c *Client) find(ctx context.Context, group *string) (*coordinator, sarama.KError, error) {
+	kind, key := sarama.CoordinatorTransaction, c.txnID
+	if group != nil {
+		kind, key = sarama.CoordinatorGroup, *group
+	}
+	current := &c.found[kind]
+	if current.address != "" && current.key == key {
+		return current, sarama.ErrNoError, nil
+	}
+
+	response, err := c.finder.Do(ctx, func() kmsg.Request {
+		return &kmsg.FindCoordinatorRequest{
+			Version: c.version(protocol.FindCoordinatorCeilings), CoordinatorKey: key, CoordinatorType: int8(kind),
+		}
+	}, nil)
+	if err != nil {
+		return nil, sarama.ErrNoError, err
+	}
+	found := response.(*kmsg.FindCoordinatorResponse)
+	if found.ErrorCode != 0 {
+		return nil, sarama.KError(found.ErrorCode), nil
+	}
+	*current = coordinator{protocol.Address(found.Host, found.Port), key}
+	return current, sarama.ErrNoError, nil
+}
