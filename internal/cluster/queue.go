@@ -27,8 +27,9 @@ type Queue struct {
 type reply struct {
 	response kmsg.Response
 	err      error
-	written  bool // the broker may have it
-	dialled  bool // it has waited for a new connection
+	versions protocol.Versions // those of the socket that carried it
+	written  bool              // the broker may have it
+	dialled  bool              // it has waited for a new connection
 }
 
 // Do waits for a response until ctx ends. The request's version is a ceiling.
@@ -40,7 +41,7 @@ func (q *Queue) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, er
 func (q *Queue) ask(ctx context.Context, request kmsg.Request) reply {
 	done, call := make(chan reply, 1), &protocol.Call{Request: request}
 	call.Done = func(response kmsg.Response, err error) {
-		done <- reply{response: response, err: err, written: call.MaybeWritten}
+		done <- reply{response: response, err: err, versions: call.Versions, written: call.MaybeWritten}
 	}
 	if err := q.add(ctx, call); err != nil {
 		return reply{err: err}

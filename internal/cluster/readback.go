@@ -83,24 +83,17 @@ func (r *reader) authorize(ctx context.Context, address string, partitions []*en
 	})
 }
 
-// beginSearch asks what a search has to know once, in the same round trip as its first Fetch.
-// It can do without either answer.
+// beginSearch asks for the end of the log in the same round trip as the first Fetch.
+// It can do without the answer.
 func (r *reader) beginSearch(ctx context.Context, partitions []*engine.ReadPartition) {
-	ends, strict := make([]int64, len(partitions)), r.Sarama.Version.IsAtLeast(sarama.V3_7_0_0) && !r.Sarama.ApiVersionsRequest
+	ends := make([]int64, len(partitions))
 	var beside sync.WaitGroup
 	beside.Go(func() {
 		if response, err := r.queue.Do(ctx, protocol.LogEndRequest(partitions)); err == nil {
 			ends = protocol.LogEnds(response.(*kmsg.ListOffsetsResponse), partitions)
 		}
 	})
-	if r.Sarama.ApiVersionsRequest {
-		beside.Go(func() {
-			if response, err := r.queue.Do(ctx, kmsg.NewPtrApiVersionsRequest()); err == nil {
-				strict = protocol.VersionsIn(response.(*kmsg.ApiVersionsResponse)).HasStrictWatermark()
-			}
-		})
-	}
-	r.fetch(ctx, partitions)
+	strict := r.fetch(ctx, partitions).HasStrictWatermark() || !r.Sarama.ApiVersionsRequest && r.Sarama.Version.IsAtLeast(sarama.V3_7_0_0)
 	beside.Wait()
 	for i, p := range partitions {
 		response := r.responses[p]
@@ -109,8 +102,11 @@ func (r *reader) beginSearch(ctx context.Context, partitions []*engine.ReadParti
 	}
 }
 
-func (r *reader) fetch(ctx context.Context, partitions []*engine.ReadPartition) {
-	r.takeFetched(r.queue.ask(ctx, protocol.FetchRequest(&r.read, partitions)), partitions)
+// fetch returns what the broker supports.
+func (r *reader) fetch(ctx context.Context, partitions []*engine.ReadPartition) protocol.Versions {
+	fetched := r.queue.ask(ctx, protocol.FetchRequest(&r.read, partitions))
+	r.takeFetched(fetched, partitions)
+	return fetched.versions
 }
 
 func (r *reader) takeFetched(fetched reply, partitions []*engine.ReadPartition) {

@@ -132,14 +132,14 @@ func (e *Engine[M]) Refreshed(r Refresh, topics []TopicMetadata, now time.Time) 
 	}
 }
 
-// RefreshFailed reports that no broker answered r.
-func (e *Engine[M]) RefreshFailed(r Refresh, cause error, now time.Time) {
+// RefreshFailed reports that r brought no metadata. A refused login is an answer, and so no outage to wait out.
+func (e *Engine[M]) RefreshFailed(r Refresh, cause error, loginRefused bool, now time.Time) {
 	e.now = now
 	for _, name := range r.Topics {
 		t := e.topics[name]
 		t.refreshing = 0
 		for _, p := range t.partitions {
-			if p.retry.outage.unanswered = true; p.route.endWait(r.id) {
+			if p.retry.outage.unanswered = !loginRefused; p.route.endWait(r.id) {
 				p.route.learnedNothing(cause)
 				p.advance()
 			}

@@ -139,7 +139,7 @@ func (w *world) serveRefresh(refresh engine.Refresh) (apply func()) {
 					s.noteFailedLookup()
 				}
 			}
-			w.engine.RefreshFailed(refresh, errNoMetadata, w.Now())
+			w.engine.RefreshFailed(refresh, errNoMetadata, false, w.Now())
 			w.collect()
 		}
 	}

@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
@@ -151,7 +153,8 @@ func (l *loop) RefreshFailed(refresh engine.Refresh, cause error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
-	l.engine.RefreshFailed(refresh, cause, now)
+	loginRefused := errors.Is(cause, sarama.ErrSASLAuthenticationFailed) || errors.Is(cause, protocol.ErrLoginHangUp)
+	l.engine.RefreshFailed(refresh, cause, loginRefused, now)
 	l.settleLocked(now)
 }
 

@@ -13,6 +13,9 @@ import (
 // ErrIdle ends a connection that has nothing to do. That counts as no failure.
 var ErrIdle = errors.New("saramapipe: the connection was idle")
 
+// ErrLoginHangUp is how some brokers refuse credentials.
+var ErrLoginHangUp = errors.New("saramapipe: the broker hung up during the SASL login")
+
 // Connect returns a connection that sends what a source has. It does not block: the
 // connection dials whenever the source wants it to.
 type Connect func(Endpoint, Source) Conn

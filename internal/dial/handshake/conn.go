@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
 	"net"
 	"slices"
 	"sync"
@@ -184,7 +187,11 @@ func (c *conn) session(err error) (Session, error) {
 	if _, answered := c.last[kmsg.SASLAuthenticate]; err == nil && !answered && usesSASLAuthenticate(c.params.Config) {
 		err = errUnfinished
 	}
-	if err := cmp.Or(c.err, err); err != nil {
+	err = cmp.Or(c.err, err)
+	if _, tokenSent := c.pending.request.(*kmsg.SASLAuthenticateRequest); tokenSent && errors.Is(err, io.EOF) {
+		err = fmt.Errorf("%w: %w", protocol.ErrLoginHangUp, err)
+	}
+	if err != nil {
 		return Session{}, err
 	}
 	s := Session{Versions: c.params.Previous.Versions, Early: c.early, apiVersionsFrames: c.apiVersionsFrames}
