@@ -228,9 +228,7 @@ func TestStickyFillsOneBatchForEachRequestAndNoneIsHeld(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		c := newStickyCluster(f, 12, stickyRoundTrip)
 		f.conf.Producer.Compression = sarama.CompressionZSTD
-		producer, err := f.pipe.NewAsyncProducer(f.addrs(), f.conf)
-		require.NoError(f, err)
-		defer func() { assert.NoError(f, producer.Close()) }()
+		producer := c.producer(f.client())
 		c.stream(producer, 5000, time.Second)
 		s := c.stream(producer, 5000, 2*time.Second)
 		assert.InEpsilon(f, s.requests, s.batches, 0.05)

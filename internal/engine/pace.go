@@ -40,8 +40,9 @@ func (c *Conn[M]) mayWrite() (bool, time.Time) {
 		}
 	}
 	if hold == flow.HoldPrice {
-		// The price falls with the square root of the records.
-		c.priced, b.repriceAt = true, 4*b.senders.Records()
+		// The price falls with the square root of the records, so this many pay for one more request in flight.
+		n := max(c.inFlight, 1)
+		c.priced, b.repriceAt = true, b.senders.Records()*(n+1)*(n+1)/(n*n)+1
 	}
 	return hold == flow.HoldNone, at
 }

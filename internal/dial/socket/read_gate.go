@@ -173,6 +173,7 @@ func (g *ReadGate) BeginWrite() {
 	}
 }
 
+// EndWrite ends what BeginWrite began.
 func (g *ReadGate) EndWrite() { g.update(func() { g.writing = false }) }
 
 // ResponseDue follows anything else that may have made one due.
