@@ -80,7 +80,7 @@ type Config struct {
 	Ordering Ordering
 
 	// DisableSequencing keeps the producer from asking for a producer ID, which
-	// spares brokers the state that they keep for each. Under [Strict] a partition
+	// saves brokers the state that they keep for each. Under [Strict] a partition
 	// then has one batch in flight, and a retry can duplicate it, as in sarama. It
 	// cannot be combined with Producer.Idempotent.
 	DisableSequencing bool

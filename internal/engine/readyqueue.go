@@ -55,19 +55,19 @@ func (q *readyQueue[M]) demand() demand {
 // set changes p's demand. It keeps its place for as long as it has any.
 func (q *readyQueue[M]) set(p *Partition[M], d demand) {
 	if p.queuedAs == demandNone {
-		q.link(p)
+		q.push(p)
 	} else {
 		q.ready[p.queuedAs]--
 	}
 	if d == demandNone {
-		q.unlink(p)
+		q.remove(p)
 	} else {
 		q.ready[d]++
 	}
 	p.queuedAs = d
 }
 
-func (q *readyQueue[M]) link(p *Partition[M]) {
+func (q *readyQueue[M]) push(p *Partition[M]) {
 	p.prev = q.last
 	if q.last == nil {
 		q.first = p
@@ -77,7 +77,7 @@ func (q *readyQueue[M]) link(p *Partition[M]) {
 	q.last = p
 }
 
-func (q *readyQueue[M]) unlink(p *Partition[M]) {
+func (q *readyQueue[M]) remove(p *Partition[M]) {
 	if p.prev == nil {
 		q.first = p.next
 	} else {

@@ -19,7 +19,7 @@ func (l *loop) joinTxnLocked(msg *sarama.ProducerMessage, now time.Time) error {
 		return err
 	}
 	start, partition := &l.txnStart, txn.Partition{Topic: msg.Topic, Index: msg.Partition}
-	if hold := start.burst.OnRecord(now); hold > 0 {
+	if hold := start.advice.OnRecord(now); hold > 0 {
 		start.timer = time.AfterFunc(hold, l.releaseTxnStart)
 	}
 	switch needsAdding := l.txn.Use(partition); {
@@ -40,10 +40,10 @@ func (l *loop) setAwaitingTxnLocked(awaiting bool, now time.Time, partitions ...
 	}
 }
 
-// txnStart holds a transaction's first requests for a moment, as [txn.Burst] advises.
+// txnStart holds a transaction's first requests for a moment, as [txn.StartHold] advises.
 type txnStart struct {
-	burst txn.Burst
-	timer *time.Timer // set while they are held
+	advice txn.StartHold
+	timer  *time.Timer // set while they are held
 	// held are the partitions that wait for that alone, and not for AddPartitionsToTxn.
 	held []txn.Partition
 }
@@ -176,7 +176,7 @@ func (l *loop) txnEnded(took time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.txn.Ended()
-	l.txnStart.burst.OnEnd(took)
+	l.txnStart.advice.OnEnd(took)
 	l.unsentFailed = false
 	l.settleLocked(time.Now())
 }

@@ -25,7 +25,7 @@ type Pacer struct {
 	// lowCostWindow is how many requests LowCost keeps in flight: one, unless their
 	// size shows in the round trip, so that the link would stand idle between them.
 	lowCostWindow int
-	// busyWindow is how many small requests keep the broker busy: minRTT/spacing, and two to spare.
+	// busyWindow is how many small requests keep the broker busy: minRTT/spacing, and two more.
 	busyWindow int
 	quotaUntil time.Time
 }
@@ -96,7 +96,7 @@ func (p *Pacer) isOverloaded() bool {
 	return p.overloaded || p.lastRTT > scale(p.link.minRTT, overloadRTT)
 }
 
-// window is the requests that the gap keeps in flight, and one to spare. It bounds
+// window is the requests that the gap keeps in flight, and one more. It bounds
 // what can queue up before a round shows it.
 func (p *Pacer) window() int {
 	if p.gap == 0 {

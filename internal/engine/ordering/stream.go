@@ -88,7 +88,7 @@ type Stream[B Batch] struct {
 // New returns a stream that has sent nothing.
 func New[B Batch](mode Mode) Stream[B] { return Stream[B]{mode: mode} }
 
-// StartAt spares a test the two billion records that lead up to the wrap.
+// StartAt saves a test the two billion records that lead up to the wrap.
 func (s *Stream[B]) StartAt(id ProducerID, sequence int64) {
 	s.sequences = sequenceState{active: true, id: id, next: sequence}
 }
@@ -183,8 +183,8 @@ func (s *Stream[B]) NextResend() (next B, ok bool) {
 	if (s.state == resendingOthers || s.state == resendingOldest && s.inFlight == 0) && !s.WantsRead() {
 		for i, b := range s.unacked {
 			// The last batch that a read has seen needs an acknowledgement. Those before it would land after it.
-			spared := slices.ContainsFunc(s.unacked[i+1:], func(later B) bool { return later.entry().seen })
-			if b.entry().pass != s.pass && isResendable(b) && !spared {
+			skipped := slices.ContainsFunc(s.unacked[i+1:], func(later B) bool { return later.entry().seen })
+			if b.entry().pass != s.pass && isResendable(b) && !skipped {
 				return b, true
 			}
 		}

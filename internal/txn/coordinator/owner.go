@@ -79,7 +79,7 @@ func (c *Client) checkOwner(ctx context.Context, a *attempts) (seen description,
 }
 
 // RenewEpoch gets the next epoch. justEnded says that the coordinator has this moment ended
-// our transaction, which spares the first attempt its check.
+// our transaction, which saves the first attempt its check.
 func (c *Client) RenewEpoch(ctx context.Context, justEnded bool) txn.Outcome {
 	return c.adoptGiven(c.repeat(ctx, txn.InitProducerID, func(a *attempts) (retry.Next, error) {
 		if !justEnded {
