@@ -34,6 +34,7 @@ type budget struct {
 
 	rounds    int       // since the last success
 	excused   int       // those that cost no retry
+	queuePaid bool      // a batch may have paid for a round or a lookup in that time
 	dialsPaid time.Time // until when the retries that dials have cost would have lasted, without lookups
 }
 
@@ -58,8 +59,8 @@ func (b *budget) endRound() (ended budget) {
 
 // noteProgress reports whether there is anything to forgive.
 func (b *budget) noteProgress() (forgive bool) {
-	forgive = b.rounds > 0 || b.failed
-	b.rounds, b.excused, b.charged = 0, 0, false
+	forgive = b.queuePaid
+	b.rounds, b.excused, b.charged, b.queuePaid = 0, 0, false, false
 	return forgive
 }
 

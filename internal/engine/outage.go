@@ -71,6 +71,7 @@ func (t *retrier[M]) countFailedLookup(cause error) {
 	p := t.p
 	e, o := p.engine, &t.outage
 	t.sealForBudget()
+	t.budget.queuePaid = true
 	for _, queued := range p.batches() {
 		if queued.cause = cause; queued.sealed {
 			queued.retries.lookups++

@@ -35,6 +35,7 @@ func (t *retrier[M]) count(b *batch[M], refresh errcode.Refresh) {
 // beginRound notes which batches are to pay for a failure.
 func (t *retrier[M]) beginRound() {
 	t.sealForBudget()
+	t.budget.queuePaid = true
 	for _, b := range t.p.batches() {
 		b.retries.owes = b.sealed
 	}
@@ -129,7 +130,7 @@ func (t *retrier[M]) backOffIfFailed() {
 
 // onProgress forgives what the batches paid for the failures of others.
 func (t *retrier[M]) onProgress() {
-	if oldest := t.p.oldest(); t.budget.noteProgress() || oldest != nil && oldest.retries.shared+oldest.retries.lookups > 0 {
+	if t.budget.noteProgress() {
 		for _, b := range t.p.batches() {
 			b.retries = retries{own: b.retries.own}
 		}

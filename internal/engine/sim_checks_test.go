@@ -200,8 +200,8 @@ func (w *world) checkFailure(r *record) {
 	if !w.mayFail(r) {
 		w.violatef("%v failed for no good reason: %v", r, result.err)
 	}
-	// One that expires after a refused pass may have left its epoch already.
-	requeued := !r.onWire && r.lastCode == kafkamodel.OutOfOrderSequenceNumber && errors.Is(result.err, engine.ErrDeliveryTimeout)
+	// One that expires after its epoch has ended is in no pass any more.
+	requeued := r.epochEnded && !r.onWire && r.lastCode == kafkamodel.OutOfOrderSequenceNumber && errors.Is(result.err, engine.ErrDeliveryTimeout)
 	if result.maybeWritten && !requeued {
 		if s.history.abandonedUnder != r.header.ProducerID {
 			s.history.abandoned = 0 // Withdrawn records come again in a later epoch, with lower IDs.

@@ -171,7 +171,7 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 		}
 		l.reachIf(pathRewind, r.attempts > 1 && r.header.ProducerID == header.ProducerID && r.header.Sequence > header.Sequence)
 		r.holdsSequence = r.holdsSequence && r.header == header
-		r.header, r.pinned, r.onWire = header, true, true
+		r.header, r.pinned, r.onWire, r.epochEnded = header, true, true, false
 		r.hazards |= h.unwarned
 		if !h.acked || l.readDenied || l.Elapsed < s.topic.barredUntil {
 			r.hazards |= unread // There is no offset to read from, or no leave to read.

@@ -26,7 +26,8 @@ type record struct {
 	holdsSequence bool               // an attempt under that header may have been written
 	pinned        bool
 	onWire        bool
-	travelling    int // copies that a broker may yet serve, also from closed connections
+	epochEnded    bool // since its latest attempt
+	travelling    int  // copies that a broker may yet serve, also from closed connections
 	lastCode      kafkamodel.Code
 	maybeWritten  bool // an attempt may have been written, for all that the engine was told
 	unsequenced   bool // an attempt had no sequence

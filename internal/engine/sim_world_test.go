@@ -103,6 +103,13 @@ func (w *world) settle() {
 func (w *world) collect() {
 	fx := &w.effects
 	w.engine.Collect(fx)
+	for _, event := range fx.Events {
+		for _, s := range w.streams {
+			if event.Kind == engine.EventEpochBump && s.topic.name == event.Topic && s.index == event.Partition {
+				s.eachPending(func(r *record) { r.epochEnded = true })
+			}
+		}
+	}
 	for _, result := range fx.Results {
 		w.receive(result)
 		clear(result.Records)
