@@ -15,7 +15,7 @@ import (
 
 // ReadBack makes one of the engine's reads, and returns a response for each of its partitions.
 // It sends a Fetch only for a topic that Metadata has just said it may read. queue is that of
-// the read's produce connection, which carries all but a probe's Fetch.
+// the read's produce connection, which carries a search.
 func ReadBack(ctx context.Context, conf Config, queue *Queue, read engine.Read) []engine.ReadResponse {
 	r := reader{Config: conf, queue: queue, read: read, responses: make(map[*engine.ReadPartition]engine.ReadResponse, len(read.Partitions))}
 	all := make([]*engine.ReadPartition, len(read.Partitions))
@@ -42,15 +42,12 @@ type reader struct {
 }
 
 func (r *reader) run(ctx context.Context, address string, partitions []*engine.ReadPartition) {
-	switch partitions = r.authorize(ctx, address, partitions); {
+	if r.read.Probe {
+		r.probe(ctx, address, partitions)
+		return
+	}
+	switch partitions = r.authorize(ctx, r.queue.ask, address, partitions); {
 	case len(partitions) == 0:
-	case r.read.Probe:
-		// A broker serves nothing else on a connection while it sends a batch, and some hang up on a Fetch.
-		own := r.Control.dial(address)
-		defer own.Stop()
-		for one := range slices.Chunk(partitions, 1) {
-			r.takeFetched(own.ask(ctx, protocol.FetchRequest(&r.read, one)), one)
-		}
 	case slices.ContainsFunc(partitions, isFirst):
 		r.beginSearch(ctx, partitions)
 	default:
@@ -58,10 +55,22 @@ func (r *reader) run(ctx context.Context, address string, partitions []*engine.R
 	}
 }
 
+// probe has a connection of its own, since a broker serves nothing else on one while it sends a
+// batch, and some hang up on a Fetch. The Metadata request there also shows the cluster's ID.
+func (r *reader) probe(ctx context.Context, address string, partitions []*engine.ReadPartition) {
+	own := r.Control.dial(address)
+	defer own.Stop()
+	for one := range slices.Chunk(r.authorize(ctx, own.ask, address, partitions), 1) {
+		r.takeFetched(own.ask(ctx, protocol.FetchRequest(&r.read, one)), one)
+	}
+}
+
 func isFirst(p *engine.ReadPartition) bool { return p.First }
 
 // authorize returns the partitions that may be read.
-func (r *reader) authorize(ctx context.Context, address string, partitions []*engine.ReadPartition) []*engine.ReadPartition {
+func (r *reader) authorize(
+	ctx context.Context, ask func(context.Context, kmsg.Request) reply, address string, partitions []*engine.ReadPartition,
+) []*engine.ReadPartition {
 	if !slices.ContainsFunc(partitions, func(p *engine.ReadPartition) bool { return p.Authorize }) {
 		return partitions
 	}
@@ -69,7 +78,8 @@ func (r *reader) authorize(ctx context.Context, address string, partitions []*en
 	for _, p := range partitions {
 		topics = append(topics, p.Topic)
 	}
-	metadata, err := r.queue.Do(ctx, protocol.AccessRequest(r.Sarama, slices.Compact(topics)))
+	answer := ask(ctx, protocol.AccessRequest(r.Sarama, slices.Compact(topics)))
+	metadata, err := answer.response, answer.err
 	if err == nil {
 		err = r.Directory.checkMember(address, metadata.(*kmsg.MetadataResponse))
 	}
