@@ -54,7 +54,7 @@ linters:
             - time
             - github.com/IBM/sarama
             - github.com/saramapipe/saramapipe/internal/protocol/errcode
-        # The layers of docs/architecture.md, from the bottom up. None may import the root.
+        # The layers of docs/contributing/architecture.md, from the bottom up. None may import the root.
         helpers:
           list-mode: strict
           files:

@@ -38,7 +38,7 @@ const (
 )
 
 // AsyncBroker is one pipelined connection to one broker. It writes requests
-// without waiting for earlier answers, up to MaxInFlight of them. It connects
+// without waiting for earlier responses, up to MaxInFlight of them. It connects
 // when there is something to send, and reconnects by itself, but it never sends
 // a request twice. Any number of goroutines may use it.
 //
@@ -168,7 +168,7 @@ func (b *AsyncBroker) Send(ctx context.Context, request kmsg.Request, done func(
 	return err
 }
 
-// Do is Send that waits for the answer. If ctx ends first it returns ctx's
+// Do is Send that waits for the response. If ctx ends first it returns ctx's
 // error; the request may still be sent, and must not be reused.
 func (b *AsyncBroker) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, error) {
 	var response kmsg.Response

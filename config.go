@@ -33,13 +33,14 @@ const (
 	Relaxed
 )
 
-// Preference says what a producer's latency may cost the cluster. None holds back a
-// full batch. docs/performance.md has the measured bounds against sarama, on latency too.
+// Preference says how much the producer may spend to save latency. Sending sooner takes
+// more requests, which cost broker CPU, and smaller batches, which compress less well.
+// No preference delays a full batch.
 type Preference int
 
 const (
-	// Balanced sends a request when it is worth its price, and aims to keep the stored
-	// bytes within 1.5 times sarama's.
+	// Balanced lets a record wait for a fraction of a round trip, to share its request with
+	// others. It aims to keep the stored bytes within 1.5 times sarama's.
 	Balanced Preference = iota
 	// LowLatency sends as many requests as the link and the broker take. Small
 	// batches compress badly, so a topic can take several times the space.
@@ -54,26 +55,34 @@ var flowPreferences = [...]flow.Prefer{Balanced: flow.Balanced, LowLatency: flow
 // Config holds the settings that sarama.Config has no place for. The zero
 // value of each field is its default. Its constructor methods have the
 // signatures of sarama's functions of the same names.
+//
+// A Config can be decoded from JSON, YAML or the like, and checked with [Config.Validate].
+// Ordering and Prefer are read from their names. The format of a duration is the decoder's:
+// encoding/json takes nanoseconds.
 type Config struct {
 	// Enable turns pipelining on. Without it, the four sarama-style
 	// constructors return sarama's own producers, and log which of the other
 	// settings are set and so have no effect.
 	Enable bool
 
-	// MaxInFlight is the most requests that may await an answer on one
-	// connection. The window adapts to the link below this ceiling, and
-	// Net.MaxOpenRequests does not limit it. The default is 32.
+	// MaxInFlight is the most requests that may await a response on one
+	// connection. The producer uses fewer if the link needs fewer. It replaces
+	// Net.MaxOpenRequests. The default is 32.
 	MaxInFlight int
 
 	// Connections fixes the number of produce connections to each broker, among
 	// which its partitions are shared out. By default there is one, and under a
-	// backlog up to 16, for as long as they measurably help.
+	// backlog up to 16, for as long as they raise throughput. Lookups, such as those
+	// for metadata, have one more connection, which closes when it is idle.
 	Connections int
 
-	// EarlyUploads lets one [Strict] partition pass the TCP window: its next full batches
-	// go ahead on spare connections, each without its last byte until its turn. A broker
-	// holds up to 32 MiB of them in the memory that all its clients' requests share. If
-	// queued.max.request.bytes leaves no room for that, other clients have to wait.
+	// EarlyUploads speeds up one ordered partition that is held back by its TCP window.
+	// The next full batches are sent ahead on spare connections, each without its last byte.
+	// That byte follows when the batch before has been acknowledged.
+	//
+	// A broker holds up to 32 MiB of such unfinished requests for each producer, in memory
+	// that all its clients share. If queued.max.request.bytes leaves no room for that, its
+	// other clients have to wait. So set this only if that limit is unset, or large enough.
 	EarlyUploads bool
 
 	// Ordering is [Strict] by default.
@@ -85,15 +94,14 @@ type Config struct {
 	// cannot be combined with Producer.Idempotent.
 	DisableSequencing bool
 
-	// DisableReadBack keeps the producer from ever sending a Fetch. By default it reads
-	// batch headers from the log of a topic that it may read, to learn what became of
-	// batches whose responses were lost. Without that, a partition keeps to five batches
-	// in flight.
+	// DisableReadBack keeps the producer from ever sending a Fetch. By default, when a
+	// response is lost and the login has READ on the topic, the producer reads batch headers
+	// to learn what was stored. Without reading, a partition keeps to five batches in flight.
 	DisableReadBack bool
 
-	// RequestTimeout is the time from a request's write to its answer, after
-	// which its connection is closed. Throttling extends it. The default is
-	// Net.ReadTimeout.
+	// RequestTimeout is the time from a request's write to its response, after
+	// which its connection is closed. Throttling extends it. Keep it above
+	// Producer.Timeout. The default is Net.ReadTimeout.
 	RequestTimeout time.Duration
 
 	// DeliveryTimeout is the time from a message's acceptance to its result,
@@ -104,6 +112,14 @@ type Config struct {
 
 	// MaxBufferedBytes bounds the messages that are queued, in flight or waiting
 	// to be reported. At the limit, senders block. The default is 64 MiB.
+	//
+	// A message counts as its ByteSize, plus 448 bytes, plus 48 for each header. A key or
+	// value with an Encoder of your own counts twice. The message that crosses the limit is let in.
+	//
+	// Outside this limit, a producer holds up to 10 MiB of empty batches, 2 KiB for each
+	// partition, and about 2 MiB for each connection that is sending, or 16 MiB more while it
+	// reads a topic after a fault. A connection that is compressing also borrows up to 5 MiB
+	// for a batch of 1 MB; with zstd, 8 MiB from level 6 and 40 MiB from level 10.
 	MaxBufferedBytes int
 
 	// MaxPartitionBytes bounds one partition's share of MaxBufferedBytes, so
@@ -136,9 +152,15 @@ type Config struct {
 	MaxRequestRate int
 
 	// Logger gets the producer's retries, throttles, fallbacks, lost connections and
-	// failed messages, with repeats folded. Its handler runs on a goroutine of its
-	// own, and may do anything but wait for Shutdown or Close. By default the lines go
-	// to sarama.Logger and sarama.DebugLogger.
+	// failed messages, with repeats folded. By default the lines go to sarama.Logger
+	// and sarama.DebugLogger, with the prefix "saramapipe:".
+	//
+	// A line that repeats is written every 10 seconds, with repeats=N. Beyond ten partitions
+	// or brokers with the same trouble, the others share one line, with similar=N.
+	//
+	// The handler runs on a goroutine of its own, so it may be slow, and may send to this
+	// producer. It must not call Shutdown or Close. Beyond 1,000 waiting lines, new ones are
+	// dropped and counted.
 	Logger *slog.Logger `json:"-" yaml:"-" toml:"-" xml:"-"`
 
 	// Hooks are called as the producer works. By default there are none.

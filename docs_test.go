@@ -30,7 +30,7 @@ func docPages(t *testing.T) []string {
 	t.Helper()
 	pages, err := filepath.Glob("docs/*.md")
 	require.NoError(t, err)
-	return append(pages, "README.md", "CONTRIBUTING.md")
+	return append(pages, "README.md", "CONTRIBUTING.md", "docs/contributing/architecture.md")
 }
 
 // The examples and recipes are compiled and run, and so is whatever the docs take from them.
@@ -55,7 +55,7 @@ func TestGoCodeInTheDocsComesFromTheExamples(t *testing.T) {
 func TestExamplesUseEveryNameThatTheDocsShow(t *testing.T) {
 	shown := ""
 	for _, page := range docPages(t) {
-		if page != "docs/architecture.md" && page != "CONTRIBUTING.md" {
+		if page != "docs/contributing/architecture.md" && page != "CONTRIBUTING.md" {
 			shown += strings.Join(regexp.MustCompile("(?s)```.*?```|`[^`]+`").FindAllString(readText(t, page), -1), " ")
 		}
 	}

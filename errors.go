@@ -11,8 +11,8 @@ import (
 
 var (
 	// ErrOutcomeUnknown is matched, through errors.Is, by the error of a message
-	// that may be in the log although it failed. It is there at most once if its
-	// batch was numbered. From a [Producer], any other error means that the
+	// that may be in the log although it failed, as when its response was lost. To send
+	// it again can duplicate it. From a [Producer], any other error means that the
 	// message was not written.
 	//
 	// The sarama-style producers report sarama's own bare error wherever sarama

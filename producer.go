@@ -106,14 +106,14 @@ func (p *Producer) TryProduce(msg *sarama.ProducerMessage, done func(*sarama.Pro
 	return p.core.TryProduce(msg, done)
 }
 
-// Flush sends what is lingering, and waits until the callbacks of all messages
-// accepted before it have returned. It returns nil whatever their results, or
-// ctx's error.
+// Flush sends what is waiting to be batched, and waits until the callbacks of all
+// messages accepted before it have returned. It returns nil even if some of them
+// failed. Its only error is ctx's.
 func (p *Producer) Flush(ctx context.Context) error { return p.core.Flush(ctx) }
 
 // Shutdown refuses new messages, sends those it has, waits for their callbacks
 // and releases everything. With a context that never ends, it waits for as long as
-// records are being delivered, and for about one retry budget when none are.
+// records are being delivered, and until Producer.Retry is spent when none are.
 //
 // If ctx ends first, the sockets are closed, and Shutdown returns ctx's error.
 // The remaining messages then fail with sarama.ErrShuttingDown, which for those

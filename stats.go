@@ -23,15 +23,26 @@ type Pipelined interface {
 }
 
 // Stats is a snapshot of a producer.
+//
+// Once a second, some of it is also copied into sarama's MetricRegistry. Producers that
+// share a registry add up there, except that the round trip is their longest.
+//
+//	pipeline-buffered-bytes                    gauge    BufferedBytes
+//	pipeline-retries                           counter  Retries
+//	pipeline-epoch-bumps                       counter  EpochBumps
+//	pipeline-window-for-broker-<id>            gauge    Window, over the broker's connections
+//	pipeline-round-trip-in-us-for-broker-<id>  gauge    BaseRTT
+//	pipeline-timeouts                          counter  Timeouts, over all connections
+//	pipeline-reconnects                        counter  Reconnects, over all connections
 type Stats struct {
 	// BufferedMessages have been accepted and not yet reported. BufferedBytes is
 	// what they count towards MaxBufferedBytes. Both leave out what Input has only
 	// just taken, so wait for results with Flush.
 	BufferedMessages int
 	BufferedBytes    int
-	// Numbered says that the producer has a producer ID, and that no partition
-	// refuses it. Otherwise a retry can duplicate a batch, and a [Strict] partition
-	// sends one at a time.
+	// Numbered says that batches carry sequence numbers: the producer has a producer ID,
+	// and no partition refuses it. Otherwise a retry can duplicate a batch, and a [Strict]
+	// partition sends one at a time.
 	Numbered bool
 	// Succeeded and Failed count the messages that have been reported. Unknown counts
 	// those of the failed ones that may be in the log; see [ErrOutcomeUnknown].
@@ -131,7 +142,7 @@ const (
 	// take more: the buffer is small for the link, another broker's records fill
 	// it, or results are read too slowly.
 	LimitBuffer
-	// LimitThrottle means that the broker is enforcing a quota.
+	// LimitThrottle means that the broker is enforcing a quota, or has in the last five minutes.
 	LimitThrottle
 	// LimitRetry means that records wait for another attempt. [Stats.Troubled] says why.
 	LimitRetry
@@ -149,7 +160,7 @@ type ConnectionStats struct {
 	// Window is the number of requests that may be in flight at present. It is
 	// 0 on a connection that has been given up as needless.
 	Window int
-	// InFlight is the number of requests that await an answer.
+	// InFlight is the number of requests that await a response.
 	InFlight int
 	// BaseRTT is the round trip of a request that waits for no other.
 	BaseRTT time.Duration
@@ -217,14 +228,14 @@ type Hooks struct {
 type RequestInfo struct {
 	// Broker is the broker's ID.
 	Broker int32
-	// Start is when the request had been encoded. Duration lasts from then until its answer
+	// Start is when the request had been encoded. Duration lasts from then until its response
 	// or failure, or with NoResponse until it was written. For a batch that was uploaded
 	// early, it includes the wait for its turn.
 	Start    time.Time
 	Duration time.Duration
 	// Throttle is the pause that the broker asked for.
 	Throttle time.Duration
-	// Err says why there was no answer. What the broker refused is in Batches.
+	// Err says why there was no response. What the broker refused is in Batches.
 	Err error
 	// Batches has one entry for each partition in the request.
 	Batches []BatchInfo

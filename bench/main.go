@@ -1,5 +1,5 @@
 // Command bench measures saramapipe beside other Kafka producers. Run it in its
-// own directory. docs/performance.md describes the method.
+// own directory. docs/contributing/performance.md describes the method.
 package main
 
 import (

@@ -36,7 +36,7 @@ type (
 // ones named ...Locked expect it held. Nothing under mu blocks, does I/O or runs
 // the user's code. Log lines are only queued.
 //
-// Locks are taken in this order, and docs/architecture.md lists them all:
+// Locks are taken in this order, and docs/contributing/architecture.md lists them all:
 //
 //	transactor.calls -> transactor.requests -> loop.mu
 //	partitioner's topic.mu                  -> loop.mu

@@ -11,7 +11,7 @@ import (
 )
 
 const introduction = "# Benchmark results\n\n`go run . report` writes this page from `results.json`.\n" +
-	"[Performance](../docs/performance.md) has the chart and the method, and explains the misses.\n" +
+	"[Performance](../docs/contributing/performance.md) has the chart and the method, and explains the misses.\n" +
 	"Rows are measured again one by one, so each names the revision of saramapipe that it shows.\n"
 
 // Page returns the page of all results.

@@ -47,7 +47,7 @@ func storedUnder(name string, prefer flow.Prefer) figure {
 	}}
 }
 
-// bound is a row of the table in docs/performance.md.
+// bound is a row of the table in docs/contributing/performance.md.
 type bound struct {
 	figure
 	limit float64
@@ -70,7 +70,7 @@ func (b bound) String() string {
 }
 
 func TestTheBoundsAreTheDocumentedOnes(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/performance.md")
+	page, err := os.ReadFile("../../../docs/contributing/performance.md")
 	require.NoError(t, err)
 	table := "|---|---|---|\n"
 	for _, b := range bounds {
