@@ -256,6 +256,18 @@ func ExampleAsyncBroker() {
 	// logs has partitions: 1
 }
 
+// Keys land where Java's producer puts them, and the other records stay in this zone.
+func ExampleSticky() {
+	cfg := sarama.NewConfig()
+	cfg.RackID = "use1-az1" // the brokers' broker.rack in this zone
+	cfg.Producer.Partitioner = saramapipe.Sticky{Keys: sarama.NewMurmur2Partitioner, PreferRack: true}.NewPartitioner
+
+	partition, err := cfg.Producer.Partitioner("views").Partition(&sarama.ProducerMessage{Key: sarama.StringEncoder("foobar")}, 12)
+	check(err)
+	fmt.Println(partition)
+	// Output: 6
+}
+
 // Records without a key share a batch, and so compress together.
 func ExampleNewStickyPartitioner() {
 	broker := mocks.NewBroker()

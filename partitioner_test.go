@@ -5,6 +5,7 @@ import (
 	"math"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -81,7 +82,9 @@ func (c *stickyCluster) script(id int) func(kmsg.Request) mocks.Reply {
 func (c *stickyCluster) metadata() kmsg.Response {
 	response := kmsg.NewPtrMetadataResponse()
 	for id := range int32(len(c.delays)) {
-		response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: id, Host: fmt.Sprintf("broker-%d.invalid", id), Port: 9092})
+		response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{
+			NodeID: id, Host: fmt.Sprintf("broker-%d.invalid", id), Port: 9092, Rack: kmsg.StringPtr(fmt.Sprint("rack-", id)),
+		})
 	}
 	described := kmsg.MetadataResponseTopic{Topic: new(topic), TopicID: [16]byte{1}}
 	for i := range int32(len(c.records)) {
@@ -350,5 +353,111 @@ func TestStickyMovesOnByBytesAndTimeWithoutOurProducer(t *testing.T) {
 
 		_, err := p.Partition(msg, 0)
 		assert.ErrorIs(f, err, sarama.ErrLeaderNotAvailable)
+	})
+}
+
+func TestStickyHandsKeysToAnyPartitioner(t *testing.T) {
+	for name, keys := range map[string]sarama.PartitionerConstructor{
+		"murmur2": sarama.NewMurmur2Partitioner, "manual": sarama.NewManualPartitioner, "round robin": sarama.NewRoundRobinPartitioner,
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, enable := range []bool{true, false} {
+				inBubble(t, func(f *fixture) {
+					f.pipe.Enable = enable
+					c := newStickyCluster(f, 12, 0, 0, 0)
+					f.conf.RackID, f.conf.Producer.Partitioner = "rack-1", saramapipe.Sticky{Keys: keys, PreferRack: true}.NewPartitioner
+					producer, reference := c.producer(f.client()), keys(topic)
+					for i := range int32(50) {
+						msg := &sarama.ProducerMessage{Topic: topic, Key: sarama.ByteEncoder(c.events.Next().Key), Partition: i * 5 % 12}
+						want, err := reference.Partition(msg, 12)
+						require.NoError(f, err)
+						producer.Input() <- msg
+						require.Equal(f, want, (<-producer.Successes()).Partition)
+					}
+					got := c.stream(producer, 50, time.Second).records
+					assert.Less(f, slices.Max(got), 25, "records without a key are still moved on")
+				})
+			}
+		})
+	}
+}
+
+// inRack is a cluster of three racks with two partitions each, and a producer in one of them.
+func inRack(f *fixture, rack string, sticky saramapipe.Sticky) (*stickyCluster, sarama.AsyncProducer) {
+	c := newStickyCluster(f, 6, equalBrokers(3)...)
+	f.conf.RackID, f.conf.Producer.Partitioner = rack, sticky.NewPartitioner
+	producer, err := f.pipe.NewAsyncProducer(f.addrs(), f.conf)
+	require.NoError(f, err)
+	f.Cleanup(func() { assert.NoError(f, producer.Close()) })
+	return c, producer
+}
+
+var preferRack = saramapipe.Sticky{PreferRack: true}
+
+func assertInRack1(t assert.TestingT, records []int) {
+	assert.Zero(t, records[0]+records[2]+records[3]+records[5], records)
+	assertEven(t, []int{records[1], records[4]})
+}
+
+func TestStickyStaysInItsRack(t *testing.T) {
+	t.Run("from the first record", func(t *testing.T) {
+		inBubble(t, func(f *fixture) {
+			log := f.watchLog()
+			c, producer := inRack(f, "rack-1", preferRack)
+			assertInRack1(f, c.stream(producer, 200, 10*time.Second).records)
+			assert.NotContains(f, fmt.Sprint(log.take()), "WARN")
+		})
+	})
+	t.Run("under a backlog", func(t *testing.T) {
+		inBubble(t, func(f *fixture) {
+			f.conf.Producer.MaxMessageBytes, f.pipe.DisableSequencing = 2000, true
+			c, producer := inRack(f, "rack-1", preferRack)
+			s := c.stream(producer, 300, 10*time.Second)
+			require.Greater(f, s.Latencies.Percentile(50), 3*time.Second)
+			assertInRack1(f, s.records)
+		})
+	})
+	t.Run("on the user's client", func(t *testing.T) {
+		inBubble(t, func(f *fixture) {
+			c := newStickyCluster(f, 6, equalBrokers(3)...)
+			f.conf.RackID, f.conf.Producer.Partitioner = "rack-1", preferRack.NewPartitioner
+			producer := c.producer(f.client())
+			c.stream(producer, 10, time.Second)
+			assertInRack1(f, c.stream(producer, 200, 10*time.Second).records)
+		})
+	})
+}
+
+func TestRackIDAloneMovesNoRecord(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		c, producer := inRack(f, "rack-1", saramapipe.Sticky{})
+		assertEven(f, c.stream(producer, 50, time.Minute).records)
+	})
+}
+
+func TestARackWithoutLeadersIsLoggedOnceAndIgnored(t *testing.T) {
+	for _, rack := range []string{"elsewhere", ""} {
+		inBubble(t, func(f *fixture) {
+			log := f.watchLog()
+			c, producer := inRack(f, rack, preferRack)
+			assertEven(f, c.stream(producer, 50, time.Minute).records)
+			lines := slices.DeleteFunc(log.take(), func(line string) bool { return !strings.Contains(line, "PreferRack") })
+			assert.Len(f, lines, 1)
+			f.assertLogged(lines, "topic="+topic, "rack="+rack)
+		})
+	}
+}
+
+func TestStickyLeavesASilentRackAndComesBack(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		c, producer := inRack(f, "rack-1", preferRack)
+		c.stream(producer, 50, 2*time.Second)
+		c.change(func() { c.delays[1] = 25 * time.Second })
+		got := c.stream(producer, 50, 20*time.Second).records
+		assert.Less(f, got[1]+got[4], 3*50, "less than three seconds' worth")
+
+		c.change(func() { c.delays[1] = stickyRoundTrip })
+		c.stream(producer, 50, time.Minute)
+		assertInRack1(f, c.stream(producer, 200, time.Minute).records)
 	})
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/cluster/saramaclient"
 	"github.com/saramapipe/saramapipe/internal/producer"
-	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 )
 
 // Producer is the pipelined producer with callbacks in place of channels. The
@@ -124,13 +123,3 @@ func (p *Producer) Flush(ctx context.Context) error { return p.core.Flush(ctx) }
 // under way is waited for, unless ctx ends first. A client that the user supplied
 // may still call its Metadata.Retry.BackoffFunc, to finish a refresh.
 func (p *Producer) Shutdown(ctx context.Context) error { return p.core.Shutdown(ctx) }
-
-// NewStickyPartitioner is a [sarama.PartitionerConstructor] that makes fewer and
-// larger batches, which compress better. Records with a key land where sarama's
-// default partitioner puts them.
-//
-// Records without a key stay on one partition until its batch is sent or full, and
-// then move on. Partitions get even shares of the bytes, except that a slow broker's
-// get less. Behind sarama's own producer, or inside another partitioner, it cannot
-// see batches or brokers, and moves on after 64 KiB or 10 ms.
-func NewStickyPartitioner(topic string) sarama.Partitioner { return partitioner.NewSticky(topic) }

@@ -15,6 +15,8 @@ type QueueState struct {
 	HeldUntil time.Time
 	// Oldest is when the oldest record without a result was accepted, or zero.
 	Oldest time.Time
+	// LastAck is when a batch was last acknowledged, or zero.
+	LastAck time.Time
 	// Latency is what its latest written batch took from its first record, or zero.
 	Latency time.Duration
 }
@@ -31,7 +33,7 @@ func (e *Engine[M]) QueueState(name string, index int32) QueueState {
 	if p == nil {
 		return state
 	}
-	state.Latency = p.latency
+	state.Latency, state.LastAck = p.latency, p.stream.LastAck()
 	if p.stream.InFlight() > 0 {
 		state.HeldUntil = p.nextBatchAt
 	}

@@ -70,7 +70,7 @@ type loop struct {
 	closed   bool // takes no more messages
 	offline  bool // opens no more connections
 
-	rotations partitioner.Rotations // of the sticky partitioner
+	rotations *partitioner.Rotations // of the sticky partitioner
 
 	txn *txn.State // nil without a transactional ID
 	// unsentFailed says that the failed transaction's unsent records have been failed.
@@ -91,7 +91,7 @@ func newLoop(s *Settings, opts engine.Options, directory *cluster.Directory) *lo
 		coordinatorWanted: syncx.NewSignal(),
 		engine:            engine.New[message.Message](opts),
 		conns:             map[*engineConn]*produceConn{},
-		rotations:         partitioner.Rotations{},
+		rotations:         partitioner.NewRotations(s.Sarama.RackID, s.Log),
 		buffer:            buffer.NewAccount(s.MaxBufferedBytes),
 	}
 	l.timer = time.AfterFunc(math.MaxInt64, l.tick)

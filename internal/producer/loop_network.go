@@ -174,6 +174,7 @@ func (l *loop) UpdateBrokers(response *kmsg.MetadataResponse, replaced bool) {
 	defer l.mu.Unlock()
 	now := time.Now()
 	moved := l.directory.Update(response)
+	l.rotations.SetBrokers(response.Brokers)
 	for conn, c := range l.conns {
 		if replaced || slices.Contains(moved, conn.Broker) {
 			c.broker.Reconnect(brokerMovedError(conn.Broker))

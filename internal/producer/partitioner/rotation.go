@@ -75,7 +75,7 @@ func (r *rotation) pick(partitions []int32, size int, now time.Time, state queue
 // adopt follows the list, and reports whether it has changed. A new partition
 // starts at the mean load, or it would get every turn until it had caught up.
 func (r *rotation) adopt(partitions []int32) (changed bool) {
-	same := len(partitions) == len(r.partitions) && (&partitions[0] == &r.partitions[0] || slices.Equal(partitions, r.partitions))
+	same := sameList(partitions, r.partitions)
 	if r.partitions = partitions; same {
 		return false
 	}
@@ -99,6 +99,9 @@ func (r *rotation) adopt(partitions []int32) (changed bool) {
 	r.current, r.surveyed = rand.N(len(r.ring)), time.Time{}
 	return true
 }
+
+// sameList is quick for a list that has not been replaced. a is not empty.
+func sameList(a, b []int32) bool { return len(a) == len(b) && (&a[0] == &b[0] || slices.Equal(a, b)) }
 
 // fits reports whether the turn's batch still takes the record. One that was opened
 // later, by a record with a key, is another.

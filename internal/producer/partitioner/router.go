@@ -60,6 +60,8 @@ type Entry struct {
 	list   *list // that the partitioner chooses from, once it has said so
 	choice int32 // in that list
 	chosen bool
+
+	preferRack bool // for Among
 }
 
 // Router holds one partitioner for each topic. It is safe for concurrent use.

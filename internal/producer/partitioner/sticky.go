@@ -16,15 +16,31 @@ const blindTurnBytes = 64 << 10
 // Sticky is the partitioner that keeps records without a key together. A [Router]
 // leaves those records to [Rotations]; any other caller gets them from Partition.
 type Sticky struct {
-	sarama.DynamicConsistencyPartitioner // sarama's default, for keys
+	keys       sarama.Partitioner
+	preferRack bool
 
 	rotation rotation
 	indexes  []int32 // 0 to n-1, for the n of the latest call of Partition
 }
 
-// NewSticky returns a topic's partitioner.
-func NewSticky(topic string) *Sticky {
-	return &Sticky{DynamicConsistencyPartitioner: sarama.NewHashPartitioner(topic).(sarama.DynamicConsistencyPartitioner)}
+// NewSticky returns a topic's partitioner, which hands records with a key to keys.
+func NewSticky(keys sarama.Partitioner, preferRack bool) *Sticky {
+	return &Sticky{keys: keys, preferRack: preferRack}
+}
+
+// RequiresConsistency implements sarama.Partitioner.
+func (s *Sticky) RequiresConsistency() bool { return s.keys.RequiresConsistency() }
+
+// MessageRequiresConsistency implements sarama.DynamicConsistencyPartitioner.
+func (s *Sticky) MessageRequiresConsistency(msg *sarama.ProducerMessage) bool {
+	return msg.Key != nil && requiresConsistency(s.keys, msg)
+}
+
+func requiresConsistency(p sarama.Partitioner, msg *sarama.ProducerMessage) bool {
+	if dynamic, ok := p.(sarama.DynamicConsistencyPartitioner); ok {
+		return dynamic.MessageRequiresConsistency(msg)
+	}
+	return p.RequiresConsistency()
 }
 
 // Partition implements sarama.Partitioner.
@@ -32,8 +48,8 @@ func (s *Sticky) Partition(msg *sarama.ProducerMessage, count int32) (int32, err
 	switch {
 	case count <= 0:
 		return -1, sarama.ErrLeaderNotAvailable
-	case s.MessageRequiresConsistency(msg):
-		return s.DynamicConsistencyPartitioner.Partition(msg, count)
+	case msg.Key != nil:
+		return s.keys.Partition(msg, count)
 	case len(s.indexes) != int(count):
 		s.indexes = make([]int32, count)
 		for i := range count {
@@ -43,20 +59,4 @@ func (s *Sticky) Partition(msg *sarama.ProducerMessage, count int32) (int32, err
 	return s.rotation.pick(s.indexes, msg.ByteSize(message.RecordFormat), time.Now(), func(int32) engine.QueueState {
 		return engine.QueueState{Room: blindTurnBytes - s.rotation.turnBytes}
 	}), nil
-}
-
-// Rotations places the records that [Sticky] leaves open, by topic. It goes by the
-// engine's queues, so it belongs under the engine's lock.
-type Rotations map[string]*rotation
-
-// Pick returns the partition for an entry that has Among. The caller appends the
-// record to it before it picks again.
-func (rs Rotations) Pick(e *Entry, state func(topic string, partition int32) engine.QueueState) int32 {
-	topic := e.Message.Source.Topic
-	r := rs[topic]
-	if r == nil {
-		r = new(rotation)
-		rs[topic] = r
-	}
-	return r.pick(e.Among, e.Size, e.Accepted, func(partition int32) engine.QueueState { return state(topic, partition) })
 }

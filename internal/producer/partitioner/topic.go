@@ -33,8 +33,7 @@ type topic struct {
 
 	// mu guards the fields below, and keeps the partitioner to one call at a time.
 	mu            sync.Mutex
-	partitioner   sarama.Partitioner                   // set once
-	dynamic       sarama.DynamicConsistencyPartitioner // the same, if it is one
+	partitioner   sarama.Partitioner // set once
 	all, writable list
 	version       uint64 // the source's, when they were taken
 	waiting       []Entry
@@ -109,8 +108,8 @@ func (t *topic) choose(e *Entry, now time.Time) (settled bool) {
 	if count == 0 {
 		return false
 	}
-	if _, sticky := t.partitioner.(*Sticky); sticky && e.list == &t.writable {
-		e.Among = partitions
+	if sticky, ok := t.partitioner.(*Sticky); ok && msg.Key == nil {
+		e.Among, e.preferRack = partitions, sticky.preferRack
 		return true
 	}
 	if !e.chosen {
@@ -133,9 +132,8 @@ func (t *topic) choose(e *Entry, now time.Time) (settled bool) {
 func (t *topic) listFor(msg *sarama.ProducerMessage) *list {
 	if t.partitioner == nil {
 		t.partitioner = t.conf.NewPartitioner(t.name)
-		t.dynamic, _ = t.partitioner.(sarama.DynamicConsistencyPartitioner)
 	}
-	if t.dynamic != nil && t.dynamic.MessageRequiresConsistency(msg) || t.dynamic == nil && t.partitioner.RequiresConsistency() {
+	if requiresConsistency(t.partitioner, msg) {
 		return &t.all
 	}
 	return &t.writable

@@ -52,6 +52,7 @@ func brokerProperties(self endpoints, layout []endpoints, dataDir, zooKeeper str
 
 	properties := map[string]string{
 		"log.dirs":                       dataDir,
+		"broker.rack":                    fmt.Sprint("rack-", self.id),
 		"inter.broker.listener.name":     "INTERNAL",
 		"listeners":                      listeners + ",INTERNAL://" + self.internal,
 		"advertised.listeners":           listeners + ",INTERNAL://" + cmp.Or(self.internalAdvertised, self.internal),

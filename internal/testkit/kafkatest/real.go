@@ -47,7 +47,8 @@ type RealOptions struct {
 }
 
 // StartReal starts Apache Kafka on loopback, and returns once every node serves.
-// Releases before 3.3 get a ZooKeeper. Broker IDs count from 1. It needs Java 17
+// Releases before 3.3 get a ZooKeeper. Broker IDs count from 1, and each has a rack of its own, such as "rack-1".
+// It needs Java 17
 // or later, and Maven the first time that a version is used.
 func StartReal(ctx context.Context, options RealOptions) (*Cluster, error) {
 	options.Nodes = cmp.Or(options.Nodes, 1)
