@@ -92,3 +92,21 @@ const (
 
 // Horizon is the time within which the bytes in flight are to clear, under a timeout.
 func Horizon(timeout time.Duration) time.Duration { return timeout / timeoutShare }
+
+// The scaler's numbers.
+const (
+	// widthStep is the factor of one step. Moving a partition means draining it, so few
+	// large steps beat many small ones.
+	widthStep = 4
+	// minGain is the least rise of the delivery rate that is worth more connections.
+	minGain = 1.18
+	// minSample is the shortest time over which a delivery rate is measured.
+	minSample = 200 * time.Millisecond
+	// minHold is how long a step must have been needless to be taken back.
+	minHold = 30 * time.Second
+	// maxHoldoff is the longest wait between two trials.
+	maxHoldoff = 10 * time.Minute
+	// LargeBatchBytes is Java's batch.size, and about TCP's initial window. Smaller batches
+	// cost a broker by their number, and no window holds them up.
+	LargeBatchBytes = 16 << 10
+)

@@ -5,7 +5,6 @@ import "time"
 const (
 	// A sample covers at least this long, this many round trips, and this many
 	// responses for each connection.
-	minSampleSpan       = 200 * time.Millisecond
 	sampleRoundTrips    = 4
 	minResponsesPerConn = 2
 )
@@ -75,7 +74,7 @@ func (s *Sampler) Record(response Sample, baseRTT time.Duration, conns int, now 
 	}
 	s.current.add(response)
 	s.current.Span = now.Sub(s.began)
-	if s.current.Span < max(minSampleSpan, sampleRoundTrips*baseRTT) || s.current.Responses < minResponsesPerConn*conns {
+	if s.current.Span < max(minSample, sampleRoundTrips*baseRTT) || s.current.Responses < minResponsesPerConn*conns {
 		return false
 	}
 	s.latest, s.current, s.began = s.current, Sample{}, now

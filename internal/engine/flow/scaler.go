@@ -6,24 +6,16 @@ import (
 )
 
 const (
-	// LargeBatchBytes is the mean size from which the batches of full requests count as
-	// a backlog though none is full; it is Java's batch.size. Smaller ones cost a broker
-	// by their number, and more connections would only make more of them.
-	LargeBatchBytes = 16 << 10
 	// growAfter is how long full batches must have stayed queued.
 	growAfter = 500 * time.Millisecond
 	// A trial lasts this many samples. It is kept at once if throughput rises by
 	// clearGain, or at its end if that of all but the first, in which TCP is still
-	// speeding up, has risen by fairGain, which is above a sample's noise.
+	// speeding up, has risen by minGain, which is above a sample's noise.
 	trialSamples = 4
 	clearGain    = 1.6
-	fairGain     = 1.18
 	// After a trial that did not help, the next waits for a time that doubles
 	// between these bounds.
 	minHoldoff = 10 * time.Second
-	maxHoldoff = 10 * time.Minute
-	// shrinkAfter is how long a step must have been needless to be taken back.
-	shrinkAfter = 30 * time.Second
 	// Uploads move one batch a round trip, and would hide a window that has opened
 	// further. So they pause for a new measurement, after a time that doubles from
 	// this to maxHoldoff.
@@ -146,7 +138,7 @@ func (t *trial) add(response Sample, w Width, now time.Time) {
 // others may have been a request ahead.
 func (t *trial) proven(b Broker) bool {
 	acked, ahead := t.acked, t.from.total()-1
-	return acked.Responses >= b.Width.total() && acked.Span >= max(minSampleSpan, sampleRoundTrips*b.RoundTrip) &&
+	return acked.Responses >= b.Width.total() && acked.Span >= max(minSample, sampleRoundTrips*b.RoundTrip) &&
 		acked.bytesPerSecond()*(1-float64(ahead)/float64(acked.Responses)) >= clearGain*t.before
 }
 
@@ -206,7 +198,7 @@ func (s *Scaler) observeTrial(sample Sample, w Width, now time.Time) Width {
 	}
 	over := t.samples == trialSamples
 	switch {
-	case sample.bytesPerSecond() >= clearGain*t.before, over && t.result.bytesPerSecond() >= fairGain*t.before:
+	case sample.bytesPerSecond() >= clearGain*t.before, over && t.result.bytesPerSecond() >= minGain*t.before:
 		s.keep(now)
 	case over:
 		return s.GiveUp(now)
@@ -243,7 +235,7 @@ func (s *Scaler) shrink(now time.Time) (w Width) {
 }
 
 // ExpiresAt returns when [Scaler.Expire] is due, unless the load needs the latest step again.
-func (s *Scaler) ExpiresAt() time.Time { return s.neededAt.Add(shrinkAfter) }
+func (s *Scaler) ExpiresAt() time.Time { return s.neededAt.Add(minHold) }
 
 // Expire takes back a step that is no longer needed, or a trial that has shown nothing in all that time.
 func (s *Scaler) Expire(now time.Time) Width {

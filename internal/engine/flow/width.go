@@ -6,9 +6,6 @@ import (
 )
 
 const (
-	// scaleFactor is the size of one step. Moving a partition means draining it, so
-	// few large steps beat many small ones.
-	scaleFactor = 4
 	// minWindowBytes is TCP's initial window of ten segments. A connection that carries
 	// less in a round trip is held by its link, which spares would only share.
 	minWindowBytes = 14_600
@@ -83,11 +80,11 @@ func (s *Scaler) wider(w Width, sample Sample, rate float64, b Backlog) Width {
 	inUse, allowed := min(w.Conns, b.Max.Conns)+w.Spares, s.Timeout/2
 	spread := w
 	if affordable := int(time.Duration(w.Conns) * allowed / max(sample.RoundTrip(), 1)); w.Spares == 0 && !s.Fixed {
-		spread.Conns = max(min(scaleFactor*w.Conns, b.Max.Conns, affordable), w.Conns)
+		spread.Conns = max(min(widthStep*w.Conns, b.Max.Conns, affordable), w.Conns)
 	}
 	affordable := int((allowed - sample.RoundTrip()).Seconds() * rate / float64(max(b.BatchBytes, 1)))
-	uploads := Width{Conns: s.Base, Spares: min(scaleFactor*inUse-1, s.transfer.usefulSpares(b), affordable)}
-	if uploads.Spares > 0 && !sample.IsPriced() && s.transfer.worth(uploads, b.Partitions) > fairGain*s.transfer.worth(spread, b.Partitions) {
+	uploads := Width{Conns: s.Base, Spares: min(widthStep*inUse-1, s.transfer.usefulSpares(b), affordable)}
+	if uploads.Spares > 0 && !sample.IsPriced() && s.transfer.worth(uploads, b.Partitions) > minGain*s.transfer.worth(spread, b.Partitions) {
 		return uploads
 	}
 	return spread
