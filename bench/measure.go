@@ -38,6 +38,7 @@ func (l *lab) measure(ctx context.Context, planned plan.Row, upcoming []plan.Row
 	if row.BareRoundTrip, err = l.ping(ctx, planned, topic); err != nil {
 		return row, fmt.Errorf("measure the bare round trip: %w", err)
 	}
+	row.Least = planned.Least()
 
 	for _, client := range planned.Clients {
 		row.Series = append(row.Series, report.Series{Client: client.Name})
@@ -105,7 +106,7 @@ func (l *lab) openRoute(planned plan.Row, brokers []string) (route, error) {
 	case plan.Direct:
 		return route{addrs: brokers}, nil
 	case plan.Packets:
-		l.packets.SetRoundTrip(planned.RoundTrip())
+		l.packets.Set(planned.RoundTrip(), planned.Loss)
 		return route{addrs: []string{link.FarHost + packetPort}}, nil
 	default:
 		proxy := faultnet.NewStreaming(planned.Phases[0].Conditions)
@@ -162,6 +163,9 @@ func (l *lab) runOnce(ctx context.Context, planned plan.Row, client plan.Client,
 	}
 	meter := newCostMeter(topic, l.brokerCPUTime)
 	outcome := l.workers.do(ctx, j, func() {
+		if route.proxy != nil {
+			route.proxy.Restart()
+		}
 		meter.start(ctx, load)
 		at := j.WarmUp
 		for _, phase := range planned.Phases {

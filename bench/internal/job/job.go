@@ -96,6 +96,8 @@ type Load struct {
 	// Queued, if set, is how many records are kept without a result until the
 	// last phase begins. The load ends when they all have one.
 	Queued int
+	// Outstanding, if set, is the most records that a flood leaves without a result. Java's worker ignores it.
+	Outstanding int
 	// Rate is the records that fall due each second. At zero they are sent as
 	// fast as the client takes them.
 	Rate int
@@ -228,6 +230,12 @@ func NumberedTopics(prefix string, count int32) []string {
 // Latency describes the records that fell due in one phase, in milliseconds
 // from when each was due.
 type Latency struct{ P50, P99, Max float64 }
+
+// NewLatency sums samples up.
+func NewLatency(samples load.Latencies) Latency {
+	millis := func(percent float64) float64 { return float64(samples.Percentile(percent)) / float64(time.Millisecond) }
+	return Latency{P50: millis(50), P99: millis(99), Max: millis(100)}
+}
 
 // Outcome is what one run measured.
 type Outcome struct {

@@ -1,9 +1,10 @@
-// Package link delays IP packets between a client and its broker, and measures
+// Package link delays and drops IP packets between a client and its broker, and measures
 // a round trip. The proxy of the other rows is package faultnet.
 package link
 
 import (
 	"io"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,8 +30,14 @@ const (
 // swapped, and so reaches NearHost.
 type Packets struct {
 	device  io.ReadWriteCloser
-	oneWay  atomic.Int64
+	path    atomic.Pointer[path]
 	running sync.WaitGroup
+}
+
+// path is what a packet meets in each direction.
+type path struct {
+	delay time.Duration
+	loss  float64
 }
 
 type heldPacket struct {
@@ -40,6 +47,7 @@ type heldPacket struct {
 
 func reflectPackets(device io.ReadWriteCloser) *Packets {
 	p := &Packets{device: device}
+	p.Set(0, 0)
 	held, pool := make(chan heldPacket, heldPackets), make(chan []byte, heldPackets)
 	p.running.Go(func() {
 		defer close(held)
@@ -54,8 +62,8 @@ func reflectPackets(device io.ReadWriteCloser) *Packets {
 			if err != nil {
 				return
 			}
-			if packet = packet[:size]; swapAddresses(packet) {
-				held <- heldPacket{packet, time.Now().Add(time.Duration(p.oneWay.Load()))}
+			if packet, path := packet[:size], p.path.Load(); swapAddresses(packet) && rand.Float64() >= path.loss {
+				held <- heldPacket{packet, time.Now().Add(path.delay)}
 			}
 		}
 	})
@@ -84,8 +92,11 @@ func swapAddresses(packet []byte) bool {
 	return true
 }
 
-// SetRoundTrip changes the delay.
-func (p *Packets) SetRoundTrip(roundTrip time.Duration) { p.oneWay.Store(int64(roundTrip / 2)) }
+// Set changes the delay, and the share of packets that are lost. Each is lost by a chance
+// of its own, so a client that sends more packets loses more, and no two runs are alike.
+func (p *Packets) Set(roundTrip time.Duration, loss float64) {
+	p.path.Store(&path{roundTrip / 2, loss})
+}
 
 // Close removes the device.
 func (p *Packets) Close() {

@@ -26,10 +26,13 @@ func TestRowsAreWellFormed(t *testing.T) {
 			if load.ClientID != "" || load.SocketTimeout > 0 || load.Queued > 0 || load.Topics > 0 || load.Group > 0 && !load.Transactional {
 				assert.Contains(t, []job.Library{job.Saramapipe, job.Sarama}, client.Library, "%s: its worker would ignore the load", row.Name)
 			}
+			assert.False(t, load.Outstanding > 0 && (client.Library == job.Java || client.Baseline), "%s: its worker would ignore the load", row.Name)
 			assert.False(t, client.Baseline && (client.EarlyUploads || client.DisableReadBack), "%s: the release lacks the setting", row.Name)
 			assert.True(t, load.DeliveryTimeout == 0 || client.Core, "%s: only the core Producer tells an unknown outcome", row.Name)
 		}
 		assert.True(t, row.Load.Topics == 0 || row.Broker == Sink, "%s: only the sink has several topics", row.Name)
+		assert.True(t, row.Loss == 0 || row.Path == Packets, "%s: only the packet link loses packets", row.Name)
+		assert.True(t, !row.Phases[0].Varies() || row.Path == Proxied, "%s: only the proxy varies its delay", row.Name)
 		assert.Subset(t, row.Clients, row.Once, row.Name)
 		for _, target := range row.Targets {
 			assert.Contains(t, row.Clients, cmp.Or(target.Client, row.Clients[0]), "%s: %s", row.Name, target.Text)
@@ -37,6 +40,7 @@ func TestRowsAreWellFormed(t *testing.T) {
 			for _, library := range target.Rivals {
 				assert.True(t, slices.ContainsFunc(row.Clients, func(c Client) bool { return c.Library == library }), "%s lacks %s", row.Name, library)
 			}
+			assert.True(t, !target.OfLink || row.Least() != nil && (target.Figure == P50 || target.Figure == P99), row.Name)
 			_, hasBaseline := row.Baseline()
 			assert.True(t, hasBaseline || !target.WithinNoise, row.Name)
 		}
@@ -58,6 +62,15 @@ func TestABacklogIsWhatTheLinkCarriesInTheLastPhase(t *testing.T) {
 	assert.Equal(t, 10_000, load.Queued)
 	from, length := load.Window()
 	assert.Equal(t, []time.Duration{row.Phases[0].Length, row.Phases[1].Length}, []time.Duration{from, length})
+}
+
+func TestTheLinkAloneIsJudgedOverTheMeasuredTime(t *testing.T) {
+	row := stepping()
+	for warmUp, want := range map[time.Duration]float64{500 * ms: 30, 2500 * ms: 80} {
+		row.Load.WarmUp, row.Phases[0].Length = warmUp, time.Second
+		assert.Equal(t, &job.Latency{P50: want, P99: want, Max: want}, row.Least())
+	}
+	assert.Nil(t, latency(70*ms, 1).Least())
 }
 
 func TestOneTopicHasThePartitionsOfAll(t *testing.T) {

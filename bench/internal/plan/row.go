@@ -8,6 +8,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
+	"github.com/saramapipe/saramapipe/internal/testkit/load"
 )
 
 // Broker is what a row's records go to.
@@ -78,6 +79,7 @@ type Row struct {
 	// TxnProtocol, if set, is the protocol of transactions that the broker offers: 1 or 2.
 	TxnProtocol int16
 	Path        Path
+	Loss        float64  // the share of packets that the packet link drops, in each direction
 	Load        job.Load // without its phases
 	Phases      []Phase
 	// Backlog queues as many records as the link carries in the last phase.
@@ -94,6 +96,17 @@ type Row struct {
 
 // RoundTrip is that of the first phase.
 func (r Row) RoundTrip() time.Duration { return r.Phases[0].RoundTrip }
+
+// Least returns what the link's own delays make of the records of the first phase.
+// It is nil unless they are paced, and the link varies.
+func (r Row) Least() *job.Latency {
+	phase := r.Phases[0]
+	if r.Load.Rate == 0 || !phase.Varies() {
+		return nil
+	}
+	stream := load.Stream{Rate: r.Load.Rate, WarmUp: r.Load.WarmUp, Duration: phase.Length}
+	return new(job.NewLatency(stream.Through(phase.Least)))
+}
 
 // LastPhase returns the phase in which a run ends.
 func (r Row) LastPhase() Phase { return r.Phases[len(r.Phases)-1] }

@@ -52,11 +52,12 @@ func Rows() []Row {
 	for _, roundTrip := range []time.Duration{20 * ms, 70 * ms, 150 * ms} {
 		rows = append(rows, latency(roundTrip, 1), latency(roundTrip, 12))
 	}
+	rows = append(rows, linkRows()...)
 	return append(rows,
 		noReadLatency(1), noReadLatency(12),
 		keyedJSON(job.Zstd), keyedJSON(job.LZ4), stickyJSON(job.Zstd), stickyJSON(job.LZ4),
 		fleet(), requestQuota(), byteQuota(), narrowBacklog(), narrowDrop(), narrowOverload(),
-		tunedSarama(), optional(slowBroker(1)), optional(slowBroker(12)), optional(jump()), optional(jitter()), optional(narrow()),
+		tunedSarama(), optional(slowBroker(1)), optional(slowBroker(12)), optional(jump()), optional(narrow()),
 		optional(loopback(1)), loopback(12), callers(), transactions(1), transactions(2), bulkProxied(), noReadBulk(),
 		bulkPackets("packets-12p", "12 partitions, default broker buffers", OneNode, 12, Ours, 8),
 		pastTheWindow(),
@@ -217,12 +218,6 @@ func jump() Row {
 		Phase{"10 ms", 500 * ms, near},
 		Phase{"just after the jump to 100 ms", time.Second, far}, Phase{"later at 100 ms", 1500 * ms, far},
 		Phase{"just after the return to 10 ms", time.Second, near}, Phase{"later at 10 ms", time.Second, near})
-}
-
-func jitter() Row {
-	return adapting("adapt-jitter", "a round trip that jitters",
-		Phase{"50 ms", 500 * ms, faultnet.Conditions{RoundTrip: 50 * ms}},
-		Phase{"50 ± 15 ms", 2 * time.Second, faultnet.Conditions{RoundTrip: 50 * ms, Jitter: 15 * ms}})
 }
 
 // narrow leaves room for the records, but not for the overhead of many small requests.

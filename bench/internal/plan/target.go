@@ -80,6 +80,8 @@ type Target struct {
 	Rivals []job.Library
 	// Against is another client of ours to compare with, in place of rivals.
 	Against Client
+	// OfLink compares a latency with the row's [Row.Least], in place of rivals.
+	OfLink bool
 	// WithinNoise compares with the row's baseline, in place of a limit and rivals.
 	WithinNoise bool
 	// Text states the target.

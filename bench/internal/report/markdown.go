@@ -112,6 +112,9 @@ func Section(planned plan.Row, row Row) string {
 		}
 		lines, runs = append(lines, line), max(runs, len(s.Runs))
 	}
+	if least := row.Least; least != nil {
+		notes += fmt.Sprintf("\nThe link alone, over the same time: p50 %s ms, p99 %s ms, max %s ms.\n", number(least.P50), number(least.P99), number(least.Max))
+	}
 	return fmt.Sprintf("%s; revision: %s; runs: %d; bare round trip: %.2f ms.\n\n%s%s",
 		heading, row.Revision, runs, row.BareRoundTrip, table(lines, true), notes)
 }

@@ -137,6 +137,17 @@ func TestARowIsJudgedAgainstTheBaselineThatRanBesideIt(t *testing.T) {
 	assert.Equal(t, verdict{missed, "3.00 ms, 1.50 × saramapipe@older (2.00 ms)"}, judge(p.Targets[1], p, row))
 }
 
+func TestALinkThatVariesIsAYardstick(t *testing.T) {
+	p := planned(t, "mobile-12p")
+	p50, p99 := p.Targets[2], p.Targets[3]
+	row := measured(p, 1, series("saramapipe", 107))
+	assert.Equal(t, incomplete, judge(p99, p, row).status)
+	row.Least = &job.Latency{P50: 50, P99: 100, Max: 200}
+	assert.Equal(t, verdict{missed, "107.0 ms, 2.14 × the link alone (50.0 ms)"}, judge(p50, p, row))
+	assert.Equal(t, verdict{met, "107.0 ms, 1.07 × the link alone (100.0 ms)"}, judge(p99, p, row))
+	assert.Contains(t, Section(p, row), "p50 50.0 ms, p99 100.0 ms, max 200.0 ms")
+}
+
 func TestSectionShowsFailures(t *testing.T) {
 	row := Row{Revision: "abc", BareRoundTrip: 20.25, Series: []Series{series("saramapipe", 3100, 2900, 3000), {Client: "sarama", Failure: "it\nbroke"}}}
 	assert.Equal(t, "### 64 goroutines in `SendMessage`, 200 B, 20 ms, 12 partitions\n\n"+

@@ -25,7 +25,9 @@ type Row struct {
 	Revision                string  // of saramapipe
 	Skipped                 string  `json:",omitempty"` // why it could not be measured
 	BareRoundTrip           float64 // milliseconds, for a request that asks nothing of the broker
-	Series                  []Series
+	// Least is what the link's own delays came to over the measured time, if they varied.
+	Least  *job.Latency `json:",omitempty"`
+	Series []Series
 }
 
 // Series is one client's runs in one row.
@@ -53,6 +55,15 @@ func (r Row) series(client string) Series {
 		}
 	}
 	return Series{Client: client}
+}
+
+// linkAlone shows Least as if it were a client's run. It has no runs where the link is steady.
+func (r Row) linkAlone() Series {
+	s := Series{Client: "the link alone"}
+	if r.Least != nil {
+		s.Runs = []job.Outcome{{Phases: []job.Latency{*r.Least}}}
+	}
+	return s
 }
 
 // isBaseline also knows a baseline that the plan has since replaced.

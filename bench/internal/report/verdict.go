@@ -40,7 +40,7 @@ func judge(target plan.Target, planned plan.Row, row Row) verdict {
 	if target.WithinNoise {
 		return judgeNoise(target.Figure, planned, row, ours)
 	}
-	if len(target.Rivals) == 0 && target.Against.Name == "" {
+	if len(target.Rivals) == 0 && target.Against.Name == "" && !target.OfLink {
 		if roundTrip := millis(planned.RoundTrip()); target.Figure == plan.P99 && roundTrip > 0 {
 			evidence += fmt.Sprintf(", %.2f round trips", value/roundTrip)
 		}
@@ -104,6 +104,9 @@ type rival struct {
 
 // rank returns the target's rivals, best first, and the names of those without a result.
 func rank(target plan.Target, planned plan.Row, row Row) (rivals []rival, absent []string) {
+	if link := row.linkAlone(); target.OfLink && link.usable() {
+		return []rival{{plan.Client{Name: link.Client}, link.spread(target.Figure.Of).median}}, nil
+	}
 	for _, client := range planned.Clients {
 		if client != target.Against && !slices.Contains(target.Rivals, client.Library) {
 			continue

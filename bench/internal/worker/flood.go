@@ -14,7 +14,7 @@ const burstLength = 10 * time.Millisecond
 func (r *run) flood() (job.Outcome, error) {
 	if r.Callers == 0 {
 		go func() {
-			for record := 0; r.claim(record % len(r.busy)); record++ {
+			for record := 0; r.awaitRoom() && r.claim(record%len(r.busy)); record++ {
 				r.send(record%len(r.busy), record)
 			}
 		}()
@@ -35,6 +35,17 @@ func (r *run) flood() (job.Outcome, error) {
 		return job.Outcome{}, err
 	}
 	return r.measure(func() error { return r.burstAfter(r.Measured()) })
+}
+
+// awaitRoom waits until fewer than Outstanding records lack a result, and reports whether the run goes on.
+func (r *run) awaitRoom() bool {
+	for r.Outstanding > 0 && r.sent.Load()-r.resolved() >= int64(r.Outstanding) {
+		if r.stopped.Load() {
+			return false
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return true
 }
 
 // burstAfter sleeps, and then waits for the next burst of results to pass. On a

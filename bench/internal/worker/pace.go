@@ -75,9 +75,7 @@ func latencies(sent job.Load, ackedAt []time.Duration) []job.Latency {
 				samples = append(samples, ackedAt[record]-schedule.Offset(record))
 			}
 		}
-		sorted := load.NewLatencies(samples)
-		millis := func(percent float64) float64 { return float64(sorted.Percentile(percent)) / float64(time.Millisecond) }
-		phases = append(phases, job.Latency{P50: millis(50), P99: millis(99), Max: millis(100)})
+		phases = append(phases, job.NewLatency(load.NewLatencies(samples)))
 		from += phase
 	}
 	return phases

@@ -68,6 +68,24 @@ func TestCountsBoundWhatTheClientWasGiven(t *testing.T) {
 	}
 }
 
+func TestAFloodKeepsSoManyRecordsOutstanding(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var open, most atomic.Int64
+		outcome, err := (&stub{handle: func(record int64, done func(error)) {
+			most.Store(max(most.Load(), open.Add(1)))
+			if record != 10 { // which holds up no other
+				time.AfterFunc(5*time.Millisecond, func() {
+					open.Add(-1)
+					done(nil)
+				})
+			}
+		}}).perform(job.Load{Outstanding: 20})
+		require.NoError(t, err)
+		assert.EqualValues(t, 20, most.Load())
+		assert.Greater(t, outcome.Acked, int64(60))
+	})
+}
+
 func TestARecordWithoutAResultCountsWithItsAge(t *testing.T) {
 	load := job.Load{Rate: 1000}
 	outcome, err := (&stub{handle: func(record int64, done func(error)) {

@@ -1,7 +1,6 @@
 package faultnet
 
 import (
-	"math/rand/v2"
 	"sync"
 	"time"
 )
@@ -16,10 +15,14 @@ const (
 
 // Conditions describe a link at one time. A zero field adds no delay.
 type Conditions struct {
+	// RoundTrip is the least delay, there and back. The next four add to it, by
+	// amounts that follow from Seed and the time since the link's start.
 	RoundTrip time.Duration
-	// Jitter varies the delay of each answer evenly by up to this much either
-	// way. Answers stay in order.
-	Jitter time.Duration
+	Drift     Drift
+	Detour    Detour
+	Stalls    Stalls
+	Flush     Flush
+	Seed      uint64
 	// Bandwidth is the bytes a second that all connections together can send.
 	// Answers are not limited.
 	Bandwidth int
@@ -49,26 +52,54 @@ func (l *Link) SetRoundTrip(roundTrip time.Duration) {
 	}
 }
 
-// RoundTrip returns the current delay, there and back.
+// RoundTrip returns the current least delay, there and back.
 func (l *Link) RoundTrip() time.Duration { return l.Conditions().RoundTrip }
 
-func (l *Link) requestDelay() time.Duration {
-	if l.streaming {
-		return 0
-	}
-	return l.RoundTrip() / 2
+// Restart makes now the link's start, from which its delays take their course again.
+// Call it as a load begins, with nothing in flight.
+func (l *Link) Restart() {
+	now := time.Now()
+	l.start.Store(&now)
 }
 
-func (l *Link) answerDelay() time.Duration {
+// clock returns the link's start, and the time since.
+func (l *Link) clock() (start time.Time, now time.Duration) {
+	start = *l.start.Load()
+	return start, time.Since(start)
+}
+
+// handshakeDue returns when a dial that begins now is answered.
+func (l *Link) handshakeDue() time.Time {
 	conditions := l.Conditions()
-	delay := conditions.RoundTrip
+	start, now := l.clock()
+	return start.Add(conditions.toClient(conditions.toBroker(now)))
+}
+
+// requestDue returns when what the client has just sent reaches the broker.
+func (l *Link) requestDue() time.Time {
+	start, now := l.clock()
 	if !l.streaming {
-		delay -= delay / 2
+		now = l.Conditions().toBroker(now)
 	}
-	if conditions.Jitter > 0 {
-		delay += rand.N(2*conditions.Jitter+1) - conditions.Jitter
+	return start.Add(now)
+}
+
+// answerDue returns when what the broker has just sent reaches the client. served is
+// nil unless that answers a Produce request, and holds when the connection's last one was served.
+func (l *Link) answerDue(served *time.Time) time.Time {
+	conditions := l.Conditions()
+	start, now := l.clock()
+	if l.streaming { // The request has yet to pay for its way.
+		now = conditions.toBroker(now)
 	}
-	return delay
+	if served != nil {
+		if conditions.Flush.Serial {
+			now = max(now, served.Sub(start))
+		}
+		now = conditions.served(now)
+		*served = start.Add(now)
+	}
+	return start.Add(conditions.toClient(now))
 }
 
 // uplink shares a bandwidth among connections, first come, first served.

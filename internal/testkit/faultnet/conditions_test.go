@@ -34,7 +34,8 @@ func TestConditionsHoldRequestsBackOnOpenConnections(t *testing.T) {
 	const minTime, requests, length = 100 * time.Millisecond, 4, 10_000
 	for name, conditions := range map[string]faultnet.Conditions{
 		"round trip": {RoundTrip: minTime},
-		"jitter":     {RoundTrip: minTime + 10*time.Millisecond, Jitter: 10 * time.Millisecond},
+		"drift":      {Drift: faultnet.Drift{Every: time.Second, Delay: faultnet.LogNormal{Median: minTime / 2}}},
+		"flush":      {Flush: faultnet.Flush{Every: time.Millisecond, Upload: faultnet.LogNormal{Median: minTime}}},
 		"bandwidth":  {Bandwidth: 2 * requests * length * int(time.Second/minTime)}, // only if shared
 		"service":    {Service: minTime / requests},                                 // only if served one at a time
 	} {

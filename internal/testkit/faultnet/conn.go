@@ -31,7 +31,8 @@ type conn struct {
 	upstream net.Conn
 	proxies  proxies // nil if the link is the client's dialer
 	silent   atomic.Bool
-	window   uplink // this connection's alone
+	window   uplink    // this connection's alone
+	served   time.Time // when its last Produce request was; only for the reader of answers
 
 	ended       chan struct{}
 	cut         func() // ends everything at once
@@ -76,7 +77,8 @@ func (c *conn) run() {
 
 	answers := newDelayLine(c.ended)
 	pumps.Go(func() {
-		c.read(&splitter{source: bufio.NewReaderSize(c.upstream, readSize), copies: always}, c.link.answerDelay, c.inspectAnswer, answers.push)
+		due := func() time.Time { return c.link.answerDue(nil) }
+		c.read(&splitter{source: bufio.NewReaderSize(c.upstream, readSize), copies: always}, due, c.inspectAnswer, answers.push)
 	})
 	pumps.Go(func() {
 		c.write(answers, c.client)
@@ -108,7 +110,7 @@ func (c *conn) readRequests(bufferSize int, copies func() bool, forward func(seg
 	var sleeper sleep.Sleeper
 	defer sleeper.Close()
 	frames := &splitter{source: bufio.NewReaderSize(clientReader{c, &sleeper}, bufferSize), copies: copies}
-	c.read(frames, c.link.requestDelay, func(p *segment) {
+	c.read(frames, c.link.requestDue, func(p *segment) {
 		request := c.inspectRequest(p)
 		if service := c.link.Conditions().Service; service > 0 && request != nil && request.Key == kmsg.Produce {
 			sleeper.Until(time.Now().Add(service), c.ended)
@@ -117,10 +119,10 @@ func (c *conn) readRequests(bufferSize int, copies func() bool, forward func(seg
 	}, forward)
 }
 
-func (c *conn) read(frames *splitter, delay func() time.Duration, inspect func(*segment), forward func(segment)) {
+func (c *conn) read(frames *splitter, due func() time.Time, inspect func(*segment), forward func(segment)) {
 	for {
 		next, err := frames.next()
-		p := segment{piece: next, due: time.Now().Add(delay())}
+		p := segment{piece: next, due: due()}
 		if err != nil {
 			forward(segment{due: p.due, last: true})
 			return
@@ -203,7 +205,9 @@ func (c *conn) inspectAnswer(p *segment) {
 	if request == nil {
 		return
 	}
-	p.settles = request.Key == kmsg.Produce
+	if p.settles = request.Key == kmsg.Produce; p.settles {
+		p.due = c.link.answerDue(&c.served)
+	}
 	answer := &Answer{Request: request, Wire: p.wire}
 	if (request.Key == kmsg.Metadata || request.Key == kmsg.FindCoordinator) && c.proxies != nil {
 		if err := c.proxies.redirect(answer); err != nil {

@@ -29,6 +29,7 @@ import (
 type Link struct {
 	streaming  bool
 	conditions atomic.Pointer[Conditions]
+	start      atomic.Pointer[time.Time]
 	uplink     uplink
 	closing    context.Context
 	cancel     context.CancelFunc
@@ -62,6 +63,7 @@ func newLink(conditions Conditions, streaming bool) *Link {
 	l := &Link{streaming: streaming, conns: map[*conn]struct{}{}, stats: map[string]*Stats{}}
 	l.closing, l.cancel = context.WithCancel(context.Background())
 	l.Set(conditions)
+	l.Restart()
 	return l
 }
 
@@ -96,7 +98,7 @@ func (l *Link) connect(ctx context.Context, network, broker string) (net.Conn, e
 	defer context.AfterFunc(l.closing, cancel)()
 
 	select {
-	case <-time.After(l.RoundTrip()):
+	case <-time.After(time.Until(l.handshakeDue())):
 	case <-ctx.Done():
 		return nil, &net.OpError{Op: "dial", Net: network, Err: ctx.Err()}
 	}

@@ -24,6 +24,17 @@ type Stream struct {
 // Length is the time in which all records fall due.
 func (s Stream) Length() time.Duration { return s.WarmUp + s.Duration }
 
+// Through returns the latencies of the measured records, if each took the delay of
+// the time at which it fell due.
+func (s Stream) Through(delay func(sinceStart time.Duration) time.Duration) Latencies {
+	schedule := Schedule{Rate: s.Rate}
+	var samples []time.Duration
+	for record := schedule.RecordsIn(s.WarmUp); record < schedule.RecordsIn(s.Length()); record++ {
+		samples = append(samples, delay(schedule.Offset(record)))
+	}
+	return NewLatencies(samples)
+}
+
 // Schedule says when records fall due: record i at Start + i/Rate seconds.
 type Schedule struct {
 	Start time.Time
