@@ -15,9 +15,9 @@ import (
 
 // demo sends the same stream through sarama and then through saramapipe.
 type demo struct {
-	trial      trial.Trial
-	records    string // their description
-	contenders []contender
+	trial         trial.Trial
+	link, records string // their descriptions
+	contenders    []contender
 }
 
 func newDemo(args []string, help io.Writer) (*demo, error) {
@@ -25,7 +25,7 @@ func newDemo(args []string, help io.Writer) (*demo, error) {
 	flags := flag.NewFlagSet("demo", flag.ContinueOnError)
 	streamFlags(flags, &d.trial.Stream)
 	records := newRecordFlags(flags)
-	flags.DurationVar(&d.trial.RoundTrip, "rtt", 70*time.Millisecond, "the link's round trip")
+	link := newLinkFlags(flags)
 	partitions := flags.Int("partitions", 12, "partitions in the topic")
 	codec := flags.String("compression", "none", compressionHelp)
 	preference := flags.String("prefer", "Balanced", "saramapipe's preference: Balanced, LowLatency or LowCost")
@@ -36,8 +36,6 @@ func newDemo(args []string, help io.Writer) (*demo, error) {
 	switch {
 	case err != nil || len(prefer) > 1:
 		return nil, errors.New("--prefer must be Balanced, LowLatency or LowCost")
-	case d.trial.RoundTrip < time.Millisecond || d.trial.RoundTrip > 2*time.Second:
-		return nil, errors.New("--rtt must be from 1ms to 2s")
 	case *partitions < 1 || *partitions > 10_000:
 		return nil, errors.New("--partitions must be from 1 to 10000")
 	case d.trial.Codec.UnmarshalText([]byte(*codec)) != nil:
@@ -46,6 +44,11 @@ func newDemo(args []string, help io.Writer) (*demo, error) {
 	if err := checkStream(d.trial.Stream); err != nil {
 		return nil, err
 	}
+	profile, err := link.profile()
+	if err != nil {
+		return nil, err
+	}
+	d.trial.Link, d.link = profile.Conditions, describeLink(profile)
 	sample, err := records.sample(d.trial.Stream, *codec)
 	if err != nil {
 		return nil, err
@@ -61,9 +64,9 @@ func newDemo(args []string, help io.Writer) (*demo, error) {
 }
 
 func (d *demo) run(ctx context.Context, out io.Writer) error {
-	_, _ = fmt.Fprintf(out, "An embedded broker behind a link with a %d ms round trip.\n"+
+	_, _ = fmt.Fprintf(out, "An embedded broker behind a link with %s.\n"+
 		"%d partitions, %d records/s of %d bytes: %s.\nacks=all, compression %s; the same sarama.Config for both.\n\n",
-		d.trial.RoundTrip.Milliseconds(), d.trial.Partitions, d.trial.Stream.Rate, d.trial.Stream.Size, d.records, d.trial.Codec)
+		d.link, d.trial.Partitions, d.trial.Stream.Rate, d.trial.Stream.Size, d.records, d.trial.Codec)
 
 	var measurements []report.Measurement
 	var faults []error
@@ -89,7 +92,9 @@ func (d *demo) print(out io.Writer, measurements []report.Measurement, audited m
 	table.AddFigure("p50 latency", "%.1f ms", func(m report.Measurement) float64 { return m.P50 })
 	table.AddFigure("p99 latency", "%.1f ms", func(m report.Measurement) float64 { return m.P99 })
 	table.AddFigure("max latency", "%.1f ms", func(m report.Measurement) float64 { return m.Max })
-	table.AddFigure("p99 in round trips", "%.2f", func(m report.Measurement) float64 { return m.P99 / report.Milliseconds(d.trial.RoundTrip) })
+	if !d.trial.Link.Varies() {
+		table.AddFigure("p99 in round trips", "%.2f", func(m report.Measurement) float64 { return m.P99 / report.Milliseconds(d.trial.Link.RoundTrip) })
+	}
 	table.AddFigure("records/s", "%.0f", func(m report.Measurement) float64 { return m.Rate })
 	table.AddCost()
 	table.Add("records audited", func(m report.Measurement) string { return fmt.Sprint(audited[m.Setup]) })
@@ -97,6 +102,11 @@ func (d *demo) print(out io.Writer, measurements []report.Measurement, audited m
 	_, _ = fmt.Fprintln(out)
 	if err := table.Write(out); err != nil {
 		return err
+	}
+	if d.trial.Link.Varies() {
+		least := d.trial.Stream.Through(d.trial.Link.Least)
+		_, _ = fmt.Fprintf(out, "\nBoth met the same delays. Those alone come to a p50 of %.1f ms and a p99 of %.1f ms.\n",
+			report.Milliseconds(least.Percentile(50)), report.Milliseconds(least.Percentile(99)))
 	}
 	_, err := fmt.Fprintf(out, "\nsaramapipe has its price. %s\n--compression and --prefer change that.\n", measurements[1].CostAgainst(measurements[0]))
 	return err

@@ -18,6 +18,7 @@ const usage = `Usage: saramapipe <command> [flags]
 Commands:
   demo      Send one stream through sarama and through saramapipe, to an embedded
             broker behind a 70 ms link, and compare them. Takes about 12 seconds.
+            For a link whose delay varies, add --link mobile, wifi or satellite.
   compare   Try each setting with your own records on your own cluster, and
             recommend one: compare --brokers ... --topic ... --sample ...
 

@@ -8,11 +8,13 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
 	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
 )
 
@@ -39,6 +41,36 @@ func TestDemoReportsBothProducersSideBySide(t *testing.T) {
 		`audit of the log +passed +passed`,
 	} {
 		assert.Regexp(t, `(?m)^ *`+line+`$`, out.String())
+	}
+}
+
+func TestDemoOnALinkThatVariesShowsWhatTheLinkTakes(t *testing.T) {
+	var out strings.Builder
+	require.NoError(t, shortDemo(t, "--link=stepping").run(t.Context(), &out))
+	assert.Contains(t, out.String(), "with a 5 ms round trip, plus a route 50 ms longer")
+	assert.Contains(t, out.String(), "a p50 of 5.0 ms and a p99 of 5.0 ms", "the run ends before the first step")
+	assert.NotContains(t, out.String(), "in round trips")
+}
+
+func TestDemoLinks(t *testing.T) {
+	for args, want := range map[string]faultnet.Conditions{
+		"":                           {RoundTrip: 70 * time.Millisecond},
+		"--link mobile":              faultnet.Mobile.Conditions,
+		"--link object-store-serial": faultnet.SerialObjectStore.Conditions,
+		"--rtt 1s --link wifi":       {RoundTrip: time.Second, Drift: faultnet.WiFi.Drift},
+	} {
+		d, err := newDemo(strings.Fields(args), io.Discard)
+		require.NoError(t, err)
+		assert.Equal(t, want, d.trial.Link, args)
+	}
+	for args, want := range map[string]string{
+		"--link pigeon":          "--link must be one of steady, mobile, wifi,",
+		"--rtt 0s":               "--rtt must be from 1ms to 2s",
+		"--link mobile --rtt 3s": "--rtt must be from 1ms to 2s",
+		"--rtt soon":             `invalid value "soon" for flag -rtt`,
+	} {
+		_, err := newDemo(strings.Fields(args), io.Discard)
+		assert.ErrorContains(t, err, want, args)
 	}
 }
 

@@ -6,7 +6,6 @@ package trial
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -22,7 +21,7 @@ type Constructor func(brokers []string, cfg *sarama.Config) (Producer, error)
 // Trial is a setting in which producers are compared. Each gets a new embedded
 // broker and link, acks=all, and round-robin partitioning.
 type Trial struct {
-	RoundTrip  time.Duration
+	Link       faultnet.Conditions
 	Partitions int32
 	Stream     load.Stream
 	Codec      sarama.CompressionCodec
@@ -39,7 +38,7 @@ func (t Trial) Run(ctx context.Context, newProducer Constructor) (Outcome, error
 		return Outcome{}, fmt.Errorf("start the embedded broker: %w", err)
 	}
 	defer broker.Close()
-	link := faultnet.NewStreaming(faultnet.Conditions{RoundTrip: t.RoundTrip})
+	link := faultnet.NewStreaming(t.Link)
 	defer link.Close()
 
 	cfg := sarama.NewConfig()
@@ -53,7 +52,11 @@ func (t Trial) Run(ctx context.Context, newProducer Constructor) (Outcome, error
 	if t.Records != nil {
 		job.Next = t.Records()
 	}
-	outcome, err := Measure(ctx, newProducer, broker.ListenAddrs(), cfg, job)
+	connect := func(brokers []string, cfg *sarama.Config) (Producer, error) {
+		defer link.Restart() // so that each load meets the same delays, however long its producer took to start
+		return newProducer(brokers, cfg)
+	}
+	outcome, err := Measure(ctx, connect, broker.ListenAddrs(), cfg, job)
 	if err != nil {
 		return Outcome{}, err
 	}

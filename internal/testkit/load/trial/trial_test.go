@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/testkit/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
 	"github.com/saramapipe/saramapipe/internal/testkit/load"
 	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
 	"github.com/saramapipe/saramapipe/internal/testkit/load/wiretap"
@@ -135,7 +136,7 @@ func TestSendEndsWithItsContext(t *testing.T) {
 
 func TestTrialCrossesTheLinkAndAuditsTheLog(t *testing.T) {
 	setting := trial.Trial{
-		RoundTrip: 20 * time.Millisecond, Partitions: 3,
+		Link: faultnet.Conditions{RoundTrip: 20 * time.Millisecond}, Partitions: 3,
 		Stream: load.Stream{Rate: 1000, Size: 100, Duration: 250 * time.Millisecond},
 	}
 
@@ -145,9 +146,9 @@ func TestTrialCrossesTheLinkAndAuditsTheLog(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, outcome.Err())
 	assert.Equal(t, audit.Report{Records: 250, Stored: 250, Succeeded: 250}, outcome.Audit)
-	assert.GreaterOrEqual(t, outcome.Latencies.Percentile(50), setting.RoundTrip)
+	assert.GreaterOrEqual(t, outcome.Latencies.Percentile(50), setting.Link.RoundTrip)
 	assert.Equal(t, 250, outcome.Wire.Records)
-	assert.GreaterOrEqual(t, outcome.FirstResult, 2*setting.RoundTrip, "Metadata, then Produce")
+	assert.GreaterOrEqual(t, outcome.FirstResult, 2*setting.Link.RoundTrip, "Metadata, then Produce")
 }
 
 func TestJoinedRunsCountAsOne(t *testing.T) {
