@@ -1,33 +1,47 @@
-// Package saramapipe is a pipelined producer for [github.com/IBM/sarama].
+// Package saramapipe is a faster producer for [github.com/IBM/sarama].
 //
-// Sarama waits for a partition's answer before it sends that partition's next
-// batch. This package keeps sending, so that a record costs about one round
-// trip, and it still keeps each partition in order and free of duplicates.
-// Change one constructor and keep everything else:
+// Sarama waits for the broker's response before it sends a partition's next batch.
+// This package keeps sending, so a record takes about one round trip. Change one
+// constructor, and keep your config, partitioner, error handling and metrics:
 //
 //	pipe := saramapipe.Config{Enable: true}
 //	producer, err := pipe.NewAsyncProducer(brokers, cfg) // was sarama.NewAsyncProducer
 //
-// # Three ways in
+// In these docs, a message is the [sarama.ProducerMessage] that you hand over. A record
+// is what is sent for it, and the log is where a partition stores its records.
 //
-// [Config] has a method for each of sarama's four producer constructors. They
-// return sarama's interfaces, with the same channels, errors, metrics and
-// transactions, and with Enable off they return sarama's own producers.
+// # Which producer
 //
-// [Producer] is the same producer with callbacks in place of channels. It adds
-// contexts, [Producer.Flush] and [Producer.Stats], and tells a message that was
-// not written from one whose outcome is unknown ([ErrOutcomeUnknown]).
+// [Config] has a method for each of sarama's four producer constructors. They return
+// sarama's interfaces, and with Enable off they return sarama's own producers. With it
+// on, they also implement [Pipelined].
 //
-// [AsyncBroker] is the pipelined connection beneath both, for any Kafka request.
+// [Producer] reports results to callbacks instead of channels. Its errors also tell you
+// whether a failed message may be in the log; see [ErrOutcomeUnknown].
+//
+// [AsyncBroker] is the pipelined connection beneath them, for any Kafka request.
 //
 // # What it promises
 //
-// Every accepted message gets exactly one result, and a success is as durable as
-// its acks say. Batches carry sequence numbers even without Producer.Idempotent,
-// so retries neither reorder nor duplicate. Memory stays within
-// MaxBufferedBytes, and [Producer.Shutdown] ends with its context. The module's
-// docs/guarantees.md has the limits of these promises.
+//   - Every accepted message gets exactly one result.
+//   - A success is in the log at the offset reported, as durably as Producer.RequiredAcks
+//     asks. With sarama's default, WaitForLocal, a leader's crash can lose, duplicate or
+//     reorder records. Use WaitForAll if that matters.
+//   - Each partition stays in order, and retries add no duplicates, even without
+//     Producer.Idempotent. That takes sequence numbers; see [Stats.Numbered]. It can also
+//     fail if a broker forgets the producer, which very old timestamps can cause.
+//   - Memory stays within MaxBufferedBytes and a stated overhead.
 //
-// The depth of the pipeline and the number of connections follow the link, so
-// the defaults suit most programs. Where they do not, [Stats] names the limit.
+// # What to set
+//
+// The defaults of [Config] suit most programs. Beyond them:
+//
+//   - Set a Logger, since sarama's discards everything by default.
+//   - Leave Producer.Flush at zero. It delays records, and this producer batches without it.
+//   - Raise Producer.Retry, since sarama's default does not outlast a failover.
+//   - Let the producer's login read its topics. It can then keep more than five batches
+//     in flight for a partition, and find out what became of them after a fault.
+//
+// The price of lower latency is more requests and smaller batches. [Preference] limits
+// that. If the producer is slower than you expect, [Stats] names the [Limit].
 package saramapipe

@@ -26,11 +26,31 @@ func readText(t *testing.T, path string) string {
 	return string(text)
 }
 
+func glob(t *testing.T, pattern string) []string {
+	t.Helper()
+	paths, err := filepath.Glob(pattern)
+	require.NoError(t, err)
+	require.NotEmpty(t, paths, pattern)
+	return paths
+}
+
+func userPages(t *testing.T) []string {
+	t.Helper()
+	return append(glob(t, "docs/*.md"), "README.md")
+}
+
 func docPages(t *testing.T) []string {
 	t.Helper()
-	pages, err := filepath.Glob("docs/*.md")
-	require.NoError(t, err)
-	return append(pages, "README.md", "CONTRIBUTING.md", "docs/contributing/architecture.md")
+	return slices.Concat(userPages(t), glob(t, "docs/contributing/*.md"), []string{"CONTRIBUTING.md", "CHANGELOG.md"})
+}
+
+// Words are counted as wc -w counts them.
+func TestTheUsersDocsStayShort(t *testing.T) {
+	words := 0
+	for _, page := range userPages(t) {
+		words += len(strings.Fields(readText(t, page)))
+	}
+	assert.LessOrEqual(t, words, 9000, "leave a topic out, or move it to a doc comment or to docs/contributing")
 }
 
 // The examples and recipes are compiled and run, and so is whatever the docs take from them.
@@ -54,10 +74,8 @@ func TestGoCodeInTheDocsComesFromTheExamples(t *testing.T) {
 // A name that leaves the API then breaks an example's build, as it would a user's.
 func TestExamplesUseEveryNameThatTheDocsShow(t *testing.T) {
 	shown := ""
-	for _, page := range docPages(t) {
-		if page != "docs/contributing/architecture.md" && page != "CONTRIBUTING.md" {
-			shown += strings.Join(regexp.MustCompile("(?s)```.*?```|`[^`]+`").FindAllString(readText(t, page), -1), " ")
-		}
+	for _, page := range userPages(t) {
+		shown += strings.Join(regexp.MustCompile("(?s)```.*?```|`[^`]+`").FindAllString(readText(t, page), -1), " ")
 	}
 	used := map[string]bool{}
 	for _, path := range []string{"example_test.go", "example_reference_test.go", "mocks/example_test.go"} {
@@ -83,9 +101,7 @@ func parse(t *testing.T, path string) *ast.File {
 // exportedNames includes fields and methods.
 func exportedNames(t *testing.T, pattern string) (names []string) {
 	t.Helper()
-	paths, err := filepath.Glob(pattern)
-	require.NoError(t, err)
-	for _, path := range paths {
+	for _, path := range glob(t, pattern) {
 		if strings.HasSuffix(path, "_test.go") {
 			continue
 		}
@@ -118,12 +134,27 @@ func exportedNames(t *testing.T, pattern string) (names []string) {
 }
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
-	for _, page := range docPages(t) {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(readText(t, page), -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(page), link[1]))
-			assert.NoError(t, err, page)
+	links := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
+	for _, page := range append(docPages(t), "bench/RESULTS.md") {
+		for _, link := range links.FindAllStringSubmatch(readText(t, page), -1) {
+			target, anchor := page, link[2]
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(page), link[1])
+			}
+			if _, err := os.Stat(target); assert.NoError(t, err, page) && anchor != "" {
+				assert.Contains(t, anchors(readText(t, target)), anchor, "%s links to %s", page, target)
+			}
 		}
 	}
+}
+
+// anchors names a page's headings as GitHub does.
+func anchors(page string) (names []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+	}
+	return names
 }
 
 func TestEverySettingIsDocumented(t *testing.T) {

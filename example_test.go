@@ -86,26 +86,26 @@ func ExampleProducer() {
 
 	producer, err := saramapipe.Config{DeliveryTimeout: time.Minute}.NewProducer(brokers, sarama.NewConfig())
 	check(err)
+	msg := &sarama.ProducerMessage{Topic: "orders", Value: sarama.StringEncoder("tea")}
+
 	done := func(msg *sarama.ProducerMessage, err error) {
 		switch {
 		case err == nil:
-			fmt.Println(msg.Value, "is at offset", msg.Offset)
+			fmt.Println("stored at offset", msg.Offset)
 		case errors.Is(err, saramapipe.ErrOutcomeUnknown):
-			fmt.Println(msg.Value, "may be in the log:", err)
+			fmt.Println("may be stored:", err)
 		default:
-			fmt.Println(msg.Value, "is not in the log:", err)
+			fmt.Println("not stored:", err)
 		}
 	}
-	for _, order := range []string{"tea", "milk"} {
-		check(producer.Produce(ctx, &sarama.ProducerMessage{Topic: "orders", Value: sarama.StringEncoder(order)}, done))
-	}
+	check(producer.Produce(ctx, msg, done))
+
 	check(producer.Flush(ctx))
-	fmt.Println("both have their results")
+	fmt.Println("every message has its result")
 	check(producer.Shutdown(ctx))
 	// Output:
-	// tea is at offset 0
-	// milk is at offset 1
-	// both have their results
+	// stored at offset 0
+	// every message has its result
 }
 
 // Logs can trade order for speed, and would rather lose a line than stall the program.
@@ -168,19 +168,24 @@ func ExampleProducer_CommitTxn() {
 	// Output: committed
 }
 
-// The assertion fails with Enable off, and behind a tracing wrapper.
+// The assertion fails with Enable off, and on a tracing wrapper.
 func ExamplePipelined() {
 	brokers, stop := startKafka()
 	defer stop()
-	producer, err := saramapipe.Config{Enable: true}.NewAsyncProducer(brokers, sarama.NewConfig())
+	cfg := sarama.NewConfig()
+	cfg.Producer.Return.Successes = true
+	producer, err := saramapipe.Config{Enable: true}.NewAsyncProducer(brokers, cfg)
 	check(err)
-	ctx := context.Background()
 	producer.Input() <- &sarama.ProducerMessage{Topic: "orders", Value: sarama.StringEncoder("tea")}
+	<-producer.Successes()
 
 	if pipelined, ok := producer.(saramapipe.Pipelined); ok {
-		check(pipelined.Flush(ctx))
-		for _, broker := range pipelined.Stats().Brokers {
-			fmt.Println("broker", broker.Broker, "is limited by:", broker.Limit)
+		stats := pipelined.Stats()
+		for _, b := range stats.Brokers {
+			fmt.Println("broker", b.Broker, "is limited by:", b.Limit)
+		}
+		for _, p := range stats.Troubled {
+			fmt.Println(p.Topic, p.Partition, "is failing:", p.Reason)
 		}
 	}
 	check(producer.Close())
@@ -216,9 +221,10 @@ func ExampleConfig_Validate() {
 	// Output: low-cost kafka: invalid configuration (saramapipe: Connections must be at most 256, not 1000)
 }
 
-// Retries that last as long as the outage to be ridden out bound a send with Enable on or off.
+// To survive a leader's crash, wait for all replicas, and retry for longer than the failover takes.
 func Example_failover() {
 	cfg := sarama.NewConfig()
+	cfg.Producer.RequiredAcks = sarama.WaitForAll
 	cfg.Producer.Retry.Max, cfg.Producer.Retry.Backoff = 60, 500*time.Millisecond // about 30 s
 	pipe := saramapipe.Config{Enable: true, DeliveryTimeout: 45 * time.Second}
 

@@ -27,7 +27,7 @@ const mebibyte = 1 << 20
 
 func TestHeapStaysBoundedThroughAnOutage(t *testing.T) {
 	const limit = 16 * mebibyte
-	// The overhead is that of docs/configuration.md, for one connection and one
+	// The overhead is that of Config.MaxBufferedBytes, for one connection and one
 	// partition. The link, the ledger and an embedded broker have to fit in it too.
 	const spareBatches, perConnection, perPartition = 8 * mebibyte, 2 * mebibyte, 2 << 10
 	large := func(f *fixture) *sarama.ProducerMessage { return f.sized(0, 256<<10) }

@@ -1,5 +1,17 @@
 // Package pipeotel exports a saramapipe producer's Stats as OpenTelemetry metrics. It is
 // a module of its own, so that only the programs that want OpenTelemetry link it.
+//
+// The names of the metrics start with "saramapipe.". Their attributes are in braces:
+//
+//	buffered_messages, buffered_bytes, numbered
+//	messages{outcome}, where outcome is succeeded, failed or unknown
+//	requests, batches, sent_bytes, retries, throttles, epoch_bumps
+//	failing_partitions{topic}
+//	limit{broker,limit}
+//	connections{broker}, window{broker}, in_flight{broker}, round_trip{broker}
+//	reconnects{broker}, timeouts{broker}
+//
+// [saramapipe.Stats] explains them. Unlike there, failed does not include unknown.
 package pipeotel
 
 import (
@@ -20,7 +32,8 @@ const scope = "github.com/saramapipe/saramapipe/pipeotel"
 // Register has the provider read the producer's Stats at each collection, until the
 // registration is ended. attrs go on every point, and tell several producers apart.
 //
-// With Enable off, the assertion to Pipelined gives nil. That producer has no metrics.
+// Get the producer with a checked assertion to [saramapipe.Pipelined]. With Enable off
+// that gives nil, for which nothing is reported.
 func Register(provider metric.MeterProvider, producer saramapipe.Pipelined, attrs ...attribute.KeyValue) (metric.Registration, error) {
 	if provider == nil {
 		return nil, errors.New("pipeotel: Register needs a provider")

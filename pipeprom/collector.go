@@ -1,5 +1,19 @@
 // Package pipeprom exports a saramapipe producer's Stats to Prometheus. It is a module
 // of its own, so that only the programs that want Prometheus link it.
+//
+// The names of the metrics start with saramapipe_. Their labels are in braces:
+//
+//	buffered_messages, buffered_bytes, numbered
+//	messages_total{outcome}, where outcome is succeeded, failed or unknown
+//	requests_total, batches_total, sent_bytes_total
+//	retries_total, throttles_total, epoch_bumps_total
+//	failing_partitions{topic}
+//	limit{broker,limit}
+//	connections{broker}, window{broker}, in_flight{broker}, round_trip_seconds{broker}
+//	reconnects_total{broker}, timeouts_total{broker}
+//
+// [saramapipe.Stats] explains them. Unlike there, failed does not include unknown.
+// The directory example has a whole program.
 package pipeprom
 
 import (
@@ -14,7 +28,8 @@ import (
 // NewCollector returns a collector that reads the producer's Stats at each scrape. To
 // register several, give each a label of its own with [prometheus.WrapRegistererWith].
 //
-// With Enable off, the assertion to Pipelined gives nil. That producer has no metrics.
+// Get the producer with a checked assertion to [saramapipe.Pipelined]. With Enable off
+// that gives nil, for which the collector reports nothing.
 func NewCollector(producer saramapipe.Pipelined) prometheus.Collector { return collector{producer} }
 
 type collector struct{ producer saramapipe.Pipelined }

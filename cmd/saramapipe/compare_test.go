@@ -258,8 +258,10 @@ func TestEveryFlagThatIsAdvisedExistsAndIsDocumented(t *testing.T) {
 
 	manual, err := os.ReadFile("../../docs/cli.md")
 	require.NoError(t, err)
+	reference, err := os.ReadFile("doc.go")
+	require.NoError(t, err)
 	for _, name := range flagInHelp.FindAllStringSubmatch(help.String(), -1) {
-		assert.Regexp(t, "`--"+name[1]+"[` =]", string(manual))
+		assert.Regexp(t, "--"+name[1]+"[^a-z-]", string(manual)+string(reference))
 	}
 }
 

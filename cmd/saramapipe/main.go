@@ -1,4 +1,3 @@
-// Command saramapipe shows what the saramapipe producer does.
 package main
 
 import (

@@ -25,7 +25,7 @@ func compressed(t *testing.T, kind sarama.CompressionCodec, level int, buf, valu
 	return w.End(recordbatch.Producer{})
 }
 
-// The limits are those of docs/configuration.md. What is allocated bounds what is held.
+// The limits are those that Config.MaxBufferedBytes states. What is allocated bounds what is held.
 func TestACompressorStaysWithinItsStatedMemory(t *testing.T) {
 	value, buf := make([]byte, 1_000_000), make([]byte, 2<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(value)

@@ -37,7 +37,7 @@ func (c *choice) least(figure func(Measurement) float64) Measurement {
 	return slices.MinFunc(c.left, func(a, b Measurement) int { return cmp.Compare(figure(a), figure(b)) })
 }
 
-// choose applies the rule of docs/cli.md, and says why each other column but sarama's lost.
+// choose applies the rule in the command's doc comment, and says why each other column but sarama's lost.
 func (r Report) choose() (best Measurement, reasons map[Setup]string) {
 	c := choice{left: r.all()[1:], reasons: map[Setup]string{}}
 	if c.drop(r.objection); len(c.left) == 0 {
