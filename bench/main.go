@@ -26,7 +26,7 @@ const usage = `Usage: go run . [command] [flags]
   run     measure the rows (the default)
   list    name the rows, with their estimated time and their clients
   broker  start and warm the first row's broker, and keep it for runs with -brokers
-  report  write the saved results into RESULTS.md and the chart
+  report  write the saved results into RESULTS.md, the chart and the README's headline
 
 `
 
@@ -35,6 +35,7 @@ const defaultResults = "results.json"
 type options struct {
 	plan.Selection
 	results, page, chart string
+	readme               string
 	baseline             string
 	profile              string
 	kafkaVersion         string
@@ -79,6 +80,7 @@ func parseArguments(args []string) (command string, o options) {
 	flags.StringVar(&o.results, "results", "", "the `file` of results (default "+defaultResults+", where only rows run as planned are saved)")
 	flags.StringVar(&o.page, "page", "RESULTS.md", "the `file` that report writes the tables to")
 	flags.StringVar(&o.chart, "chart", filepath.Join("..", "docs", "performance.svg"), "the `file` that report writes the chart to")
+	flags.StringVar(&o.readme, "readme", filepath.Join("..", "README.md"), "the `file` between whose markers report writes the headline")
 	flags.Func("baseline", "run saramapipe as it is in this git `revision` or checkout in every row (default "+plan.Release+", in the rows that have a target against it)", func(version string) error {
 		o.baseline, o.Baseline = version, filepath.Base(version)
 		return nil
@@ -114,7 +116,7 @@ func execute(ctx context.Context, command string, o options) error {
 	case "broker":
 		return keepBroker(ctx, rows[0].Broker, o)
 	case "report":
-		return writeReport(cmp.Or(o.results, defaultResults), o.page, o.chart)
+		return writeReport(cmp.Or(o.results, defaultResults), o.page, o.chart, o.readme)
 	}
 	return fmt.Errorf("unknown command %q; -h lists them", command)
 }
@@ -144,7 +146,7 @@ func list(o options) {
 	fmt.Printf("A run with these flags takes about %v, with the brokers' start and warm-up.\n", total.Round(time.Second))
 }
 
-func writeReport(resultsFile, pageFile, chartFile string) error {
+func writeReport(resultsFile, pageFile, chartFile, readmeFile string) error {
 	results, err := report.Load(resultsFile)
 	if err != nil {
 		return err
@@ -152,7 +154,16 @@ func writeReport(resultsFile, pageFile, chartFile string) error {
 	if len(results) == 0 {
 		return fmt.Errorf("%s holds no results; run the benchmark first", resultsFile)
 	}
+	stale, err := os.ReadFile(readmeFile)
+	if err != nil {
+		return err
+	}
+	readme, err := report.WithHeadline(string(stale), plan.Rows(), results)
+	if err != nil {
+		return fmt.Errorf("write the headline into %s: %w", readmeFile, err)
+	}
 	return errors.Join(
+		os.WriteFile(readmeFile, []byte(readme), 0o644),
 		os.WriteFile(pageFile, []byte(report.Page(plan.Rows(), results)), 0o644),
 		os.WriteFile(chartFile, []byte(report.Chart(plan.Rows(), results)), 0o644))
 }

@@ -38,11 +38,12 @@ func TestOnlyPlannedRunsAreSavedUnasked(t *testing.T) {
 
 func TestBadArgumentsAreNamed(t *testing.T) {
 	for want, args := range map[string][]string{
-		"no row matches":   {"-rows", "nothing"},
-		"-duration":        {"-duration", "1us"},
-		"negative":         {"-runs", "-1"},
-		"unknown command":  {"dance"},
-		"holds no results": {"report", "-results", "absent.json"},
+		"no row matches":    {"-rows", "nothing"},
+		"-duration":         {"-duration", "1us"},
+		"negative":          {"-runs", "-1"},
+		"unknown command":   {"dance"},
+		"<!-- headline -->": {"report", "-readme", "go.mod"},
+		"holds no results":  {"report", "-results", "absent.json"},
 	} {
 		command, o := parseArguments(args)
 		assert.ErrorContains(t, execute(t.Context(), command, o), want)

@@ -140,7 +140,7 @@ func latency(roundTrip time.Duration, partitions int32) Row {
 		Target{Figure: RequestRate, Limit: 250, Text: "at most 250 requests/s"})
 	switch {
 	case roundTrip == 70*ms && partitions == 12:
-		row.Clients, row.Once = []Client{Ours, oursLowLatency, Sarama, franz, Java}, []Client{Sarama, Java}
+		row.Clients, row.Once = []Client{Ours, oursLowLatency, Sarama, franz, Java}, []Client{Java} // The README shows sarama.
 		row.Targets = append(row.Targets,
 			Target{Figure: BrokerCPU, Limit: 1.25, Rivals: onlyFranz, Text: "broker CPU per record at most 1.25 times that under franz-go"},
 			nearRoundTrip(roundTrip, 4).of(oursLowLatency))
