@@ -100,6 +100,7 @@ linters:
             - "**/internal/telemetry/metrics/*.go"
             - "**/internal/producer/partitioner/*.go"
             - "**/internal/cluster/saramaclient/*.go"
+            - "**/internal/cluster/topics/*.go"
             - "!$test"
           allow:
             - $gostd
@@ -107,6 +108,8 @@ linters:
             - github.com/eapache/go-resiliency
             - github.com/rcrowley/go-metrics
             - github.com/twmb/franz-go/pkg/kmsg
+            - github.com/saramapipe/saramapipe/internal/cluster/saramaclient
+            - github.com/saramapipe/saramapipe/internal/cluster/topics
             - github.com/saramapipe/saramapipe/internal/engine
             - github.com/saramapipe/saramapipe/internal/protocol/errcode
             - github.com/saramapipe/saramapipe/internal/telemetry/logging

@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
+	"github.com/saramapipe/saramapipe/internal/cluster/topics"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/syncx"
@@ -201,7 +202,7 @@ func TestAHedgeEndsWithEveryCauseOrWithItsContext(t *testing.T) {
 }
 
 func (f *fixture) newRefresher(policy retry.Policy) *cluster.Refresher {
-	return cluster.NewRefresher(cluster.RefresherConfig{Config: f.conf, Sink: f, Topics: new(cluster.Topics), Wanted: syncx.NewSignal(), Retry: policy})
+	return cluster.NewRefresher(cluster.RefresherConfig{Config: f.conf, Sink: f, Topics: new(topics.Store), Wanted: syncx.NewSignal(), Retry: policy})
 }
 
 // refresher returns a running refresher, and a function that has it refresh once.
@@ -260,21 +261,21 @@ func TestLookupsThatComeTogetherShareARequestAndFailApart(t *testing.T) {
 		f.always(metadata, nil)
 		r := f.newRefresher(retry.Policy{Max: 3})
 		lists := cluster.NewLists(f.Context(), r)
+		var lookups sync.WaitGroup
 		for topic, want := range map[string]error{
 			"good": nil, "denied": sarama.ErrTopicAuthorizationFailed, "left out": sarama.ErrUnknownTopicOrPartition,
 			"": sarama.ErrInvalidTopic, strings.Repeat("x", 1<<15): sarama.ErrInvalidTopic,
 		} {
-			lists.Go(func() {
-				_, err := lists.Partitions(topic)
+			lookups.Go(func() {
+				_, err := lists.LookUp(topic, topics.All)
 				assert.ErrorIs(f, err, want)
 			})
 		}
 		synctest.Wait()
 		go r.Run(f.Context())
-		<-lists.Idle()
+		lookups.Wait()
 		require.Len(f, f.asked, 1)
-		all, _ := lists.Known("good")
-		require.Equal(f, []int32{0, 1}, all)
+		require.Equal(f, []int32{0, 1}, r.Topics.Get("good").Lists[topics.All])
 	})
 }
 
@@ -294,7 +295,7 @@ func TestATopicThatOneBrokerHasNotHeardOfIsLookedUpAtAnother(t *testing.T) {
 		})
 		r := f.newRefresher(retry.Policy{Max: 1})
 		go r.Run(f.Context())
-		partitions, err := cluster.NewLists(f.Context(), r).Partitions("new")
+		partitions, err := cluster.NewLists(f.Context(), r).LookUp("new", topics.All)
 		require.NoError(f, err)
 		require.Equal(f, []int32{0}, partitions)
 		require.Equal(f, []string{"b:1", "b:2"}, f.asked)

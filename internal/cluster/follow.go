@@ -23,8 +23,6 @@ type Client interface {
 	Drain()
 	// Refresh has it refresh topics. It does not block.
 	Refresh(topics ...string)
-	// Has reports whether these are the lists that partitioners see. It does not block.
-	Has(topic string, all, writable []int32) bool
 }
 
 func addressesIn(metadata *kmsg.MetadataResponse) (addresses []string) {
@@ -136,10 +134,10 @@ func withoutLeaders(names []string, cause error) []engine.TopicMetadata {
 func (r *Refresher) updateClient(refresh engine.Refresh, found fetched, err error) {
 	outdated := slices.DeleteFunc(slices.Clone(refresh.Topics), func(name string) bool {
 		t := found.topics[name]
-		if refresh.Idle && len(t.all) == 0 {
+		if refresh.Idle && !t.exists() {
 			return true // By naming it, the client could re-create a deleted topic.
 		}
-		return err == nil && !slices.Contains(found.moved, name) && (refresh.Idle || r.Client.Has(name, t.all, t.writable))
+		return err == nil && !slices.Contains(found.moved, name) && (refresh.Idle || t.Lists.Equal(r.Topics.Get(name).Lists))
 	})
 	if len(outdated) > 0 {
 		r.Client.Refresh(outdated...)

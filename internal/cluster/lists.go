@@ -12,6 +12,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/internal/cluster/topics"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 	"github.com/saramapipe/saramapipe/internal/syncx/retry"
 )
@@ -19,36 +20,25 @@ import (
 // Lists gives partitioners their lists where the user supplies no sarama client. Its
 // lookups retry and fail as those of a client do.
 type Lists struct {
-	*Topics
-	syncx.Group
-
 	ctx       context.Context
 	refresher *Refresher
 }
 
 // NewLists returns lists whose lookups go through r, and end with ctx.
-func NewLists(ctx context.Context, r *Refresher) *Lists {
-	return &Lists{Topics: r.Topics, ctx: ctx, refresher: r}
-}
+func NewLists(ctx context.Context, r *Refresher) *Lists { return &Lists{ctx: ctx, refresher: r} }
 
-// Partitions returns all of a topic's partitions.
-func (l *Lists) Partitions(name string) ([]int32, error) {
-	return l.list(name, func(t topic) []int32 { return t.all })
-}
+// Freshen has nothing to do, since each response is stored as it comes.
+func (*Lists) Freshen(time.Time) {}
 
-// WritablePartitions returns those that have a leader.
-func (l *Lists) WritablePartitions(name string) ([]int32, error) {
-	return l.list(name, func(t topic) []int32 { return t.writable })
-}
-
-func (l *Lists) list(name string, pick func(topic) []int32) ([]int32, error) {
-	if partitions := pick(l.get(name)); len(partitions) > 0 {
+// LookUp returns one of a topic's lists, and asks the cluster unless that is stored.
+func (l *Lists) LookUp(name string, list topics.List) ([]int32, error) {
+	if partitions := l.refresher.Topics.Get(name).Lists[list]; len(partitions) > 0 {
 		return partitions, nil
 	}
 	if err := l.RefreshMetadata(name); err != nil {
 		return nil, err
 	}
-	if partitions := pick(l.get(name)); len(partitions) > 0 {
+	if partitions := l.refresher.Topics.Get(name).Lists[list]; len(partitions) > 0 {
 		return partitions, nil
 	}
 	return nil, sarama.ErrUnknownTopicOrPartition

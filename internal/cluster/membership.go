@@ -3,15 +3,12 @@ package cluster
 import (
 	"slices"
 	"sync"
+
+	"github.com/saramapipe/saramapipe/internal/cluster/saramaclient"
 )
 
-// View is where the user's client looks for its cluster, as package saramaclient reports it.
-type View struct {
-	Brokers   []int32
-	Addresses []string // of those, or else of a seed
-	Renewals  int      // of all of its brokers at once
-	Closed    bool
-}
+// View is where the user's client looks for its cluster.
+type View = saramaclient.View
 
 // Whereabouts is what a client's view says about the cluster that it is on.
 type Whereabouts int

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/internal/cluster/topics"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/syncx"
@@ -74,7 +75,7 @@ type Refresher struct {
 type RefresherConfig struct {
 	Config
 	Sink   MetadataSink
-	Topics *Topics
+	Topics *topics.Store
 	// Wanted is notified when the sink has topics to refresh.
 	Wanted syncx.Signal
 	// Retry is Metadata.Retry.
@@ -187,7 +188,7 @@ func (r *Refresher) fetchFor(ctx context.Context, refresh engine.Refresh) (fetch
 	if r.allDue {
 		r.allDue = false
 		found, err := r.fetch(ctx, query{all: true})
-		if err != nil || !slices.ContainsFunc(refresh.Topics, func(name string) bool { return len(found.topics[name].all) == 0 }) {
+		if err != nil || !slices.ContainsFunc(refresh.Topics, func(name string) bool { return !found.topics[name].exists() }) {
 			return found, err
 		}
 	}
@@ -225,7 +226,7 @@ func (r *Refresher) fetch(ctx context.Context, q query) (fetched, error) {
 	}
 	if replaced {
 		r.Control.Reset()
-		r.Topics.update(nil, true)
+		r.store(nil, true)
 	}
 	r.Sink.UpdateBrokers(response, replaced)
 	if replaced {
@@ -235,7 +236,7 @@ func (r *Refresher) fetch(ctx context.Context, q query) (fetched, error) {
 		r.members.add(view, addressesIn(response), replaced)
 	}
 	found := fetched{response: response, topics: topicsIn(response), access: q.access}
-	found.changed, found.moved = r.Topics.update(found.topics, q.all)
+	found.changed, found.moved = r.store(found.topics, q.all)
 	if !r.reached {
 		r.reached = true
 		r.Reached.Notify()

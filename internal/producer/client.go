@@ -41,8 +41,6 @@ type followerState struct {
 
 var _ cluster.Client = (*clientFollower)(nil)
 
-func (f *clientFollower) Look() cluster.View { return cluster.View(f.Client.Look()) }
-
 // beforeWrite runs on a connection's writer, after it has taken a request. So no record that
 // was sent after RefreshBrokers or Close is written to the cluster that the client has left.
 // requestEnded must follow.

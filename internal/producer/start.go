@@ -5,6 +5,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/cluster/saramaclient"
+	"github.com/saramapipe/saramapipe/internal/cluster/topics"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/producer/message"
 	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
@@ -13,10 +14,10 @@ import (
 
 // New joins the parts. It is given either seeds or the user's client.
 func New(ctx context.Context, s *Settings, seeds []string, client *saramaclient.Client) (*Producer, error) {
-	directory, topics := cluster.NewDirectory(s.Sarama, seeds), new(cluster.Topics)
+	directory, known := cluster.NewDirectory(s.Sarama, seeds), new(topics.Store)
 	s.addRetries()
 	opts := s.Engine
-	opts.KnownTopic = topics.Leaders
+	opts.KnownTopic = func(name string) engine.TopicMetadata { return known.Get(name).TopicMetadata }
 	l := newLoop(s, opts, directory)
 	p := &Producer{
 		settings:     s,
@@ -34,18 +35,19 @@ func New(ctx context.Context, s *Settings, seeds []string, client *saramaclient.
 		p.background.Go(func() { l.onRead(read, cluster.ReadBack(p.ctx, lookups, queue, read)) })
 	}
 	refresher := cluster.NewRefresher(cluster.RefresherConfig{
-		Config: lookups, Sink: l, Topics: topics, Wanted: l.metadataWanted, Retry: s.metadataRetry, ReadBack: opts.NoReadBack == nil && opts.Sequencing != engine.SequenceNever,
+		Config: lookups, Sink: l, Topics: known, Wanted: l.metadataWanted, Retry: s.metadataRetry, ReadBack: opts.NoReadBack == nil && opts.Sequencing != engine.SequenceNever,
 	})
 	ids := &cluster.ProducerIDs{
 		Config: lookups, Sink: l, Wanted: l.producerIDWanted, Reached: refresher.Reached, Optional: opts.Sequencing == engine.SequenceIfPossible,
 	}
 	var lists partitioner.Source = cluster.NewLists(p.ctx, refresher)
 	if client != nil {
-		lists, l.follower = client, &clientFollower{Client: client, ctx: p.ctx, refresher: refresher, loop: l}
+		lists, l.follower = client.Lists(known), &clientFollower{Client: client, ctx: p.ctx, refresher: refresher, loop: l}
 		refresher.Follow(l.follower)
 	}
 	l.route = p.route
 	p.router = partitioner.NewRouter(partitioner.Config{
+		Topics:          known,
 		Source:          lists,
 		NewPartitioner:  s.Sarama.Producer.Partitioner,
 		DeliveryTimeout: opts.DeliveryTimeout,

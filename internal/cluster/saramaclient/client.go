@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/IBM/sarama"
 
@@ -24,7 +25,6 @@ type Client struct {
 	sarama.Client
 	log logging.Logger
 
-	lists  listCache
 	viewer viewer
 
 	mu         sync.Mutex // guards the fields below
@@ -39,9 +39,25 @@ func Borrow(client sarama.Client, log logging.Logger) *Client {
 	return &Client{Client: client, log: log, topics: map[string]struct{}{}, suspects: map[int32]string{}}
 }
 
-// Go runs f, which may block in the client, on a goroutine of its own. Nothing waits
-// for it: a call that is blocked is left to end with the client.
-func (c *Client) Go(f func()) { go panics.Handle(f) }
+// start runs a call that may block in the client, and returns a channel that closes at its
+// end. Shutdown does not wait for it: a call that is blocked is left to end with the client.
+func start(call func()) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		panics.Handle(call)
+	}()
+	return done
+}
+
+func endsWithin(done <-chan struct{}, limit time.Duration) bool {
+	select {
+	case <-done:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
 
 // FollowBroker returns a function that follows a broker's address in the client's
 // metadata, for one goroutine to call. The client forgets a broker that fails, so
@@ -95,7 +111,7 @@ func (c *Client) Mend(broker int32, topic string) {
 func (c *Client) startLocked() {
 	if !c.refreshing {
 		c.refreshing = true
-		c.Go(c.refreshLoop)
+		start(c.refreshLoop)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/cluster/saramaclient"
+	"github.com/saramapipe/saramapipe/internal/cluster/topics"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 )
 
@@ -41,58 +42,63 @@ func (c *listClient) PartitionNotReadable(_ string, partition int32) bool {
 	return int(partition) >= len(c.partitions)
 }
 
-func following(t *testing.T, topics int) (*listClient, *saramaclient.Client) {
+func following(t *testing.T, count int) (*listClient, *saramaclient.Lists, *topics.Store) {
 	t.Helper()
-	fake := &listClient{partitions: []int32{0}}
-	client := saramaclient.Borrow(fake, logging.Logger{})
-	for i := range topics {
-		_, err := client.Partitions(fmt.Sprint(i))
+	fake, store := &listClient{partitions: []int32{0}}, new(topics.Store)
+	lists := saramaclient.Borrow(fake, logging.Logger{}).Lists(store)
+	for i := range count {
+		_, err := lists.LookUp(fmt.Sprint(i), topics.All)
 		require.NoError(t, err)
 	}
 	fake.reads = 0
 	time.Sleep(time.Second)
-	return fake, client
+	return fake, lists, store
 }
 
 func TestListsFollowTheClientWithoutAskingForATopicThatItHasDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		fake, client := following(t, 1)
-		version := client.Version(time.Now())
+		fake, lists, store := following(t, 1)
 		for _, partitions := range [][]int32{{0, 1}, nil} {
+			version := store.Version()
 			time.Sleep(time.Second)
-			require.Equal(t, version, client.Version(time.Now()))
-			time.Sleep(time.Second)
+			lists.Freshen(time.Now())
+			require.Equal(t, version, store.Version())
+
+			time.Sleep(10*time.Millisecond + 50*time.Microsecond)
 			fake.partitions, fake.reads = partitions, 0
-			version++
-			require.Equal(t, version, client.Version(time.Now()))
-			all, writable := client.Known("0")
-			require.Equal(t, [][]int32{partitions, partitions}, [][]int32{all, writable})
+			lists.Freshen(time.Now())
+			require.Equal(t, topics.Lists{partitions, partitions}, store.Get("0").Lists)
 		}
 		require.Zero(t, fake.reads)
+		require.Empty(t, store.Names())
 	})
 }
 
 func TestABlockedClientHoldsOneSenderForTwoMilliseconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		fake, client := following(t, 1)
+		fake, lists, _ := following(t, 1)
 		fake.delay = time.Minute
 		began := time.Now()
 		for range 10 {
-			client.Version(time.Now())
+			lists.Freshen(time.Now())
 		}
 		require.Equal(t, 2*time.Millisecond, time.Since(began))
 		time.Sleep(time.Hour)
 	})
 }
 
-func TestTheListsOfManyTopicsAreReadFarLessOftenThanRecordsCome(t *testing.T) {
+func TestAStreamDoesNotWaitForListsAndTheyAreReadFarLessOftenThanItsRecordsCome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const topics = 1000
-		fake, client := following(t, topics)
-		for range 6000 {
-			client.Version(time.Now())
-			time.Sleep(100 * time.Microsecond)
+		const count, records, gap = 1000, 5500, 100 * time.Microsecond
+		fake, lists, _ := following(t, count)
+		lists.Freshen(time.Now())
+		fake.delay = time.Microsecond
+		began := time.Now()
+		for range records {
+			lists.Freshen(time.Now())
+			time.Sleep(gap)
 		}
-		require.Equal(t, 10*2*topics, fake.reads, "both lists, every 60 ms")
+		require.Equal(t, records*gap, time.Since(began))
+		require.Equal(t, 10*2*count, fake.reads, "both lists, every 55 ms")
 	})
 }

@@ -42,20 +42,12 @@ func (c *Client) Look() View {
 	case v.latest.Load() == nil:
 		c.look()
 	case v.overdue.Load() == 0:
-		done, timeout := make(chan struct{}), time.NewTimer(lookTimeout)
-		defer timeout.Stop()
-		c.Go(func() {
-			defer close(done)
-			c.look()
-		})
-		select {
-		case <-done:
-		case <-timeout.C:
+		if done := start(c.look); !endsWithin(done, lookTimeout) {
 			v.overdue.Add(1)
-			c.Go(func() {
+			go func() {
 				<-done
 				v.overdue.Add(-1)
-			})
+			}()
 		}
 	}
 	return *v.latest.Load()

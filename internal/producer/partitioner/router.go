@@ -13,29 +13,25 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/saramapipe/saramapipe/internal/cluster/topics"
 	"github.com/saramapipe/saramapipe/internal/producer/message"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 )
 
-// Source supplies the partition lists.
+// Source puts the partition lists into [Config.Topics].
 type Source interface {
-	// Version changes whenever what Known returns may have, and is 0 while it knows
-	// nothing. It is called for every record.
-	Version(now time.Time) uint64
-	// Known returns the lists at hand, which are never changed. It does not block.
-	Known(topic string) (all, writable []int32)
+	// Freshen precedes each record, and returns when the stored lists may be used.
+	Freshen(now time.Time)
 
-	// These three do what sarama.Client's do, and may block for seconds.
-	Partitions(topic string) ([]int32, error)
-	WritablePartitions(topic string) ([]int32, error)
+	// These two do what sarama.Client's methods do, and may block for seconds.
+	LookUp(topic string, list topics.List) ([]int32, error)
 	RefreshMetadata(topics ...string) error
-	// Go runs f, which calls those methods, on a goroutine of its own.
-	Go(f func())
 }
 
 // Config is the fixed settings of a [Router].
 type Config struct {
+	Topics         *topics.Store
 	Source         Source
 	NewPartitioner sarama.PartitionerConstructor
 	// DeliveryTimeout, unless 0, bounds a record's wait from its acceptance.
@@ -57,7 +53,8 @@ type Entry struct {
 	// Among is set for a record that [Sticky] leaves to [Rotations]: the writable partitions.
 	Among []int32
 
-	list   *list // that the partitioner chooses from, once it has said so
+	list   topics.List // that the partitioner chooses from
+	listed bool
 	choice int32 // in that list
 	chosen bool
 
@@ -93,6 +90,7 @@ func (r *Router) Route(burst []Entry) (n int, queued bool) {
 	if first.Err != nil {
 		return 1, false
 	}
+	r.conf.Source.Freshen(first.Accepted)
 	return r.topic(first.Message.Source.Topic).route(burst)
 }
 
@@ -109,7 +107,7 @@ func (r *Router) topic(name string) *topic {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.topics[name] == nil {
-		r.topics[name] = newTopic(&r.conf, &r.stopped, name)
+		r.topics[name] = &topic{conf: &r.conf, stopped: &r.stopped, name: name}
 		r.newest.Store(r.topics[name])
 	}
 	return r.topics[name]
@@ -120,9 +118,9 @@ func (r *Router) topic(name string) *topic {
 func (r *Router) Stop() {
 	r.stopped.Store(true)
 	r.mu.RLock()
-	topics := slices.Collect(maps.Values(r.topics))
+	all := slices.Collect(maps.Values(r.topics))
 	r.mu.RUnlock()
-	for _, t := range topics {
+	for _, t := range all {
 		t.failWaiting(sarama.ErrShuttingDown)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/eapache/go-resiliency/breaker"
 	"github.com/stretchr/testify/require"
 
+	"github.com/saramapipe/saramapipe/internal/cluster/topics"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 )
@@ -18,13 +19,13 @@ import (
 type fixture struct {
 	*testing.T
 	router  *partitioner.Router
+	store   topics.Store
 	emitted chan emitted
 
 	mu         sync.Mutex
 	delay      time.Duration // of each lookup
 	partitions []int32       // of which the first has no leader
 	added      []int32       // by the next refresh
-	known      []int32       // without a lookup; it only grows
 	refreshes  int
 	failing    int  // lookups that are yet to fail
 	leaderless bool // no partition is writable, which takes the client a minute to say
@@ -36,18 +37,21 @@ type emitted struct {
 	err       error
 }
 
-func (f *fixture) Go(call func()) { go call() }
+func (*fixture) Freshen(time.Time) {}
 
-func (f *fixture) Version(time.Time) uint64 {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return uint64(len(f.known))
+// know stores the lists of topic "a" without a lookup.
+func (f *fixture) know(all ...int32) {
+	f.store.Update("a", func(t *topics.Topic) { t.Lists = topics.Lists{all, all[1:]} })
 }
 
-func (f *fixture) Known(string) (all, writable []int32) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.known, f.known[1:]
+func (f *fixture) LookUp(topic string, list topics.List) ([]int32, error) {
+	ask := f.Partitions
+	if list == topics.Writable {
+		ask = f.WritablePartitions
+	}
+	partitions, err := ask(topic)
+	f.store.Update(topic, func(t *topics.Topic) { t.Lists[list] = partitions })
+	return partitions, err
 }
 
 func (f *fixture) Partitions(topic string) ([]int32, error) {
@@ -82,7 +86,6 @@ func (f *fixture) RefreshMetadata(...string) error {
 	defer f.mu.Unlock()
 	f.refreshes++
 	f.partitions, f.added = append(f.partitions, f.added...), nil
-	f.known = f.partitions
 	return nil
 }
 
@@ -91,7 +94,7 @@ func inBubble(t *testing.T, constructor sarama.PartitionerConstructor, test func
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{T: t, emitted: make(chan emitted, 100), partitions: []int32{0, 1, 2}}
 		f.router = partitioner.NewRouter(partitioner.Config{
-			Source: f, NewPartitioner: constructor, DeliveryTimeout: time.Minute,
+			Topics: &f.store, Source: f, NewPartitioner: constructor, DeliveryTimeout: time.Minute,
 			Emit: f.emit,
 		})
 		test(f)
@@ -138,7 +141,8 @@ func TestRecordsWaitInOrderWithoutTheirSender(t *testing.T) {
 
 func TestOnlyTheFirstOfABurstIsQueued(t *testing.T) {
 	inBubble(t, sarama.NewManualPartitioner, func(f *fixture) {
-		f.known, f.added = []int32{0}, []int32{3}
+		f.know(0)
+		f.added = []int32{3}
 		burst := burstOf(&sarama.ProducerMessage{Topic: "a"}, &sarama.ProducerMessage{Topic: "a"}, &sarama.ProducerMessage{Topic: "a", Partition: 3})
 		n, queued := f.router.Route(burst)
 		require.Equal(f, 2, n)
@@ -164,7 +168,7 @@ func (p touchy) Partition(msg *sarama.ProducerMessage, count int32) (int32, erro
 
 func TestAPanicFailsOneRecordOfABurst(t *testing.T) {
 	inBubble(t, func(topic string) sarama.Partitioner { return touchy{sarama.NewManualPartitioner(topic)} }, func(f *fixture) {
-		f.known = []int32{0}
+		f.know(0)
 		burst := burstOf(&sarama.ProducerMessage{Topic: "a"}, &sarama.ProducerMessage{Topic: "a", Metadata: "oops"}, &sarama.ProducerMessage{Topic: "a"})
 		for rest := burst; len(rest) > 0; {
 			n, _ := f.router.Route(rest)
@@ -187,14 +191,15 @@ func TestAWaitForALookupEndsAtDeliveryTimeout(t *testing.T) {
 
 func TestKnownListsNeedNoLookupHoweverOldAndAreFollowed(t *testing.T) {
 	inBubble(t, sarama.NewRoundRobinPartitioner, func(f *fixture) {
-		f.failing, f.known = 1, []int32{0, 1}
+		f.failing = 1
+		f.know(0, 1)
 		for id := range 3 {
 			f.route("a", id, 0)
 			require.Len(f, f.emitted, 1)
 			require.Equal(f, emitted{id, 1, nil}, <-f.emitted)
 			time.Sleep(time.Hour)
 		}
-		f.known = []int32{0, 1, 2}
+		f.know(0, 1, 2)
 		f.route("a", 3, 0)
 		require.Equal(f, emitted{3, 2, nil}, <-f.emitted)
 		require.Equal(f, 1, f.failing, "no lookup has used the failure up")

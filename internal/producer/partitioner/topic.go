@@ -10,6 +10,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/eapache/go-resiliency/breaker"
 
+	"github.com/saramapipe/saramapipe/internal/cluster/topics"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/syncx/panics"
 )
@@ -32,21 +33,17 @@ type topic struct {
 	name    string
 
 	// mu guards the fields below, and keeps the partitioner to one call at a time.
-	mu            sync.Mutex
-	partitioner   sarama.Partitioner // set once
-	all, writable list
-	version       uint64 // the source's, when they were taken
+	mu          sync.Mutex
+	partitioner sarama.Partitioner // set once
+	lists       topics.Lists
+	version     uint64 // the store's, when they were taken
+	// lookingUp is by list. Each is looked up only for the records that need it, since it
+	// takes long to learn that one is empty.
+	lookingUp     [2]bool
 	waiting       []Entry
 	expiry        *time.Timer
 	breaker       lookupBreaker
 	growthChecked time.Time // the latest refresh for a partition beyond the list
-}
-
-func newTopic(conf *Config, stopped *atomic.Bool, name string) *topic {
-	return &topic{
-		conf: conf, stopped: stopped, name: name,
-		all: list{lookUp: conf.Source.Partitions}, writable: list{lookUp: conf.Source.WritablePartitions},
-	}
 }
 
 func (t *topic) route(burst []Entry) (n int, queued bool) {
@@ -54,7 +51,6 @@ func (t *topic) route(burst []Entry) (n int, queued bool) {
 	defer t.mu.Unlock()
 	first := &burst[0]
 	if len(t.waiting) == 0 {
-		t.follow(first.Accepted)
 		if n := t.place(burst, first.Accepted); n > 0 {
 			return n, false
 		}
@@ -66,7 +62,7 @@ func (t *topic) route(burst []Entry) (n int, queued bool) {
 	}
 	if t.waiting = append(t.waiting, *first); len(t.waiting) == 1 {
 		t.watchExpiry()
-		t.startLookup(first.list, first.chosen)
+		t.startLookup(first)
 	}
 	return 1, true
 }
@@ -80,6 +76,9 @@ func (t *topic) place(entries []Entry, now time.Time) (n int) {
 			n++
 		}
 	}()
+	if version := t.conf.Topics.Version(); version != t.version {
+		t.version, t.lists = version, t.conf.Topics.Get(t.name).Lists
+	}
 	for t.choose(&entries[n], now) {
 		if n++; n == len(entries) || entries[n].Err != nil || entries[n].Message.Source.Topic != t.name {
 			break
@@ -100,10 +99,10 @@ func (t *topic) choose(e *Entry, now time.Time) (settled bool) {
 		return true
 	}
 	msg := e.Message.Source
-	if e.list == nil {
-		e.list = t.listFor(msg)
+	if !e.listed {
+		e.list, e.listed = t.listFor(msg), true
 	}
-	partitions := e.list.partitions
+	partitions := t.lists[e.list]
 	count := int32(len(partitions))
 	if count == 0 {
 		return false
@@ -129,20 +128,46 @@ func (t *topic) choose(e *Entry, now time.Time) (settled bool) {
 }
 
 // listFor returns the list that the partitioner chooses from for msg.
-func (t *topic) listFor(msg *sarama.ProducerMessage) *list {
+func (t *topic) listFor(msg *sarama.ProducerMessage) topics.List {
 	if t.partitioner == nil {
 		t.partitioner = t.conf.NewPartitioner(t.name)
 	}
 	if requiresConsistency(t.partitioner, msg) {
-		return &t.all
+		return topics.All
 	}
-	return &t.writable
+	return topics.Writable
 }
 
-// lookupEnded emits the records that a lookup of l has settled. As in sarama, one that
+// startLookup looks up the list that e needs, unless that is under way. If the partitioner
+// has chosen beyond the list, a refresh comes first.
+func (t *topic) startLookup(e *Entry) {
+	list, refresh := e.list, e.chosen && len(t.lists[e.list]) > 0
+	if t.lookingUp[list] {
+		return
+	}
+	t.lookingUp[list] = true
+	go panics.Handle(func() {
+		if refresh {
+			if err := t.conf.Source.RefreshMetadata(t.name); err != nil {
+				t.conf.Log.Debugf("looking for new partitions of %s failed: %v", t.name, err)
+			}
+		}
+		found, err := t.conf.Source.LookUp(t.name, list)
+
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		now := time.Now()
+		if t.lookingUp[list] = false; refresh {
+			t.growthChecked = now
+		}
+		t.lookupEnded(list, len(found) > 0, err, now)
+	})
+}
+
+// lookupEnded emits the records that a lookup has settled. As in sarama, one that
 // finds nothing fails only the oldest record, and the next gets a lookup of its own.
 // That may well succeed: the source keeps what it learned in spite of an error.
-func (t *topic) lookupEnded(l *list, found bool, err error, now time.Time) {
+func (t *topic) lookupEnded(list topics.List, found bool, err error, now time.Time) {
 	switch {
 	case found:
 		t.breaker.succeeded()
@@ -150,7 +175,7 @@ func (t *topic) lookupEnded(l *list, found bool, err error, now time.Time) {
 		for len(t.waiting) > 0 {
 			t.failFirst(err)
 		}
-	case len(t.waiting) > 0 && t.waiting[0].list == l:
+	case len(t.waiting) > 0 && t.waiting[0].list == list:
 		if err != nil {
 			t.breaker.failed(now)
 		}
@@ -164,7 +189,7 @@ func (t *topic) lookupEnded(l *list, found bool, err error, now time.Time) {
 func (t *topic) placeWaiting(now time.Time) {
 	for len(t.waiting) > 0 {
 		if first := &t.waiting[0]; t.place(t.waiting[:1], now) == 0 {
-			t.startLookup(first.list, first.chosen && len(first.list.partitions) > 0)
+			t.startLookup(first)
 			return
 		}
 		t.emitFirst()
