@@ -20,23 +20,23 @@ type Reply struct {
 	Err sarama.KError
 	// Response is sent in place of the broker's own. The request is not carried out.
 	Response kmsg.Response
-	// Throttle is reported in the answer.
+	// Throttle is reported in the response.
 	Throttle time.Duration
 
-	// Delay holds the answer for this long from the request's arrival.
+	// Delay holds the response for this long from the request's arrival.
 	Delay time.Duration
-	// Until holds the answer until it is closed.
+	// Until holds the response until it is closed.
 	Until <-chan struct{}
-	// Reorder lets later answers pass while this one is held. Otherwise they
+	// Reorder lets later responses pass while this one is held. Otherwise they
 	// wait behind it, as they do with Kafka.
 	Reorder bool
 
-	// Drop sends no answer, although the request is carried out.
+	// Drop sends no response, although the request is carried out.
 	Drop bool
-	// Rewrite replaces the answer's frame, size prefix included. Each of the
+	// Rewrite replaces the response's frame, size prefix included. Each of the
 	// pieces that it returns is written on its own.
 	Rewrite func(frame []byte) [][]byte
-	// HangUp closes the connection after the answer, or with Drop, in its place.
+	// HangUp closes the connection after the response, or with Drop, in its place.
 	HangUp bool
 }
 
