@@ -113,8 +113,8 @@ func (b *Broker) Dial(_, _ string) (net.Conn, error) {
 }
 
 // Script decides the reply to each request from now on; nil restores the
-// default. It is called for one request at a time, and must not block: hold an
-// answer with [Reply.Until].
+// default. It is called for one request at a time, and must not block: hold a
+// response with [Reply.Until].
 func (b *Broker) Script(script func(kmsg.Request) Reply) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
