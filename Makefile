@@ -2,8 +2,12 @@ GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT := $(CURDIR)/.bin/$(GOLANGCI_LINT_VERSION)/golangci-lint
 # A cache that checkouts share would report findings under another one's paths.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/.bin/lint-cache
-OTHER_MODULES := bench pipeprom pipeotel integration/recipes
-MODULES := . $(OTHER_MODULES)
+# These ask for the oldest versions that work. The workspace raises them to the newest.
+PUBLIC_MODULES := . pipeprom pipeotel
+NEWEST := GOWORK=$(CURDIR)/newest.work
+# Runs a command in each of the given modules, with the newest versions in the public ones.
+in_each = for module in $(1); do (cd $$module && case " $(PUBLIC_MODULES) " in *" $$module "*) export $(NEWEST);; esac && $(2)) || exit 1; done
+MODULES := $(PUBLIC_MODULES) integration bench
 # The code here starts no goroutine, so the race detector would only slow its tests down.
 SEQUENTIAL := ./internal/engine/... ./internal/testkit/kafkamodel ./internal/testkit/timeline ./internal/testkit/sweep
 FUZZTIME := 30s
@@ -24,19 +28,19 @@ demo: ## sarama and saramapipe side by side, on an embedded broker
 	@go run ./cmd/saramapipe demo $(ARGS)
 
 check: lint ## the lint and the quick tests, for use between commits
-	for module in $(MODULES); do go -C $$module $(TEST) -short ./... || exit 1; done
+	$(call in_each,$(MODULES),go $(TEST) -short ./...)
 
 test: ## unit tests, the simulation, and the integration suite on the embedded broker
 	@$(MAKE) --no-print-directory -j2 test-concurrent test-sequential
 
 # More packages at a time than a small machine has cores, since many mostly wait.
 test-concurrent:
-	@go $(TEST) $(RACE) -p 4 $(filter-out $(shell go list $(SEQUENTIAL)),$(shell go list ./...))
-	@for module in $(OTHER_MODULES); do go -C $$module $(TEST) $(RACE) -p 4 ./... || exit 1; done
+	@$(NEWEST) go $(TEST) $(RACE) -p 4 $(filter-out $(shell go list $(SEQUENTIAL)),$(shell go list ./...))
+	@$(call in_each,$(filter-out .,$(MODULES)),go $(TEST) $(RACE) -p 4 ./...)
 
 # These take the processor time that the tests on a real clock leave.
 test-sequential:
-	@GOGC=400 nice go $(TEST) $(SEQUENTIAL)
+	@$(NEWEST) GOGC=400 nice go $(TEST) $(SEQUENTIAL)
 
 integration: ## the integration suite on Apache Kafka, or on $KAFKA_BROKERS
 	$(call on_kafka)
@@ -52,16 +56,16 @@ other-brokers: ## the same through Kroxylicious and on nisshi; BROKERS=nisshi pi
 	done; done; exit $$status
 
 install-test: ## get the library and the command from outside the checkout, and use them
-	go $(TEST) -count=1 ./integration/install -install
+	go -C integration $(TEST) -count=1 ./install -install
 
 mutants: ## break each ordering rule in turn, and see the simulation catch it
-	GOGC=400 go run ./internal/testkit/mutate
+	$(NEWEST) GOGC=400 go run ./internal/testkit/mutate
 
 sweep: ## flow control beside a model of sarama, over 2,000 mixes of load, link and broker
-	GOGC=400 go $(TEST) -count=1 -timeout 20m ./internal/testkit/sweep -run TestSweep -v -mixes 2000
+	$(NEWEST) GOGC=400 go $(TEST) -count=1 -timeout 20m ./internal/testkit/sweep -run TestSweep -v -mixes 2000
 
 trouble: ## retries and failures beside sarama's, with each schedule of faults judged over its phases
-	go $(TEST) -count=1 ./integration/trouble -all-phases
+	go -C integration $(TEST) -count=1 ./trouble -all-phases
 
 fuzz: ## every fuzzer, for FUZZTIME each
 	for package in ./internal/protocol ./cmd/...; do for dir in $$(go list $$package); do \
@@ -71,15 +75,13 @@ fuzz: ## every fuzzer, for FUZZTIME each
 	done; done
 
 chaos: ## load on three Kafka nodes that keep failing; ARGS=-h lists the options
-	go run ./internal/testkit/chaos $(ARGS)
+	$(NEWEST) go run ./internal/testkit/chaos $(ARGS)
 
 bench: ## beside sarama, franz-go, librdkafka and Java, in about 50 minutes; ARGS=report writes the page and the README's table
 	go -C bench run . $(ARGS)
 
 lint: $(GOLANGCI_LINT)
-	for module in $(MODULES); do \
-		(cd $$module && go mod tidy -diff && $(GOLANGCI_LINT) run --allow-serial-runners) || exit 1; \
-	done
+	$(call in_each,$(MODULES),go mod tidy -diff && $(GOLANGCI_LINT) run --allow-serial-runners)
 
 $(GOLANGCI_LINT):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/internal/producer"
 	"github.com/saramapipe/saramapipe/mocks"
 )
 
@@ -24,11 +25,11 @@ func (f *fixture) asyncProducer() sarama.AsyncProducer {
 	return p
 }
 
-func (f *fixture) syncProducer() sarama.SyncProducerContext {
+func (f *fixture) syncProducer() sarama.SyncProducer {
 	p, err := f.pipe.NewSyncProducer(f.addrs(), f.conf)
 	require.NoError(f, err)
 	f.Cleanup(func() { require.NoError(f, p.Close()) })
-	return p.(sarama.SyncProducerContext)
+	return p
 }
 
 func TestChannelsAreUnbufferedYetInputRunsAhead(t *testing.T) {
@@ -80,7 +81,7 @@ func TestCloseReturnsTheErrorsThatItCatchesAndMayRace(t *testing.T) {
 		caught := make([]sarama.ProducerErrors, 3)
 		var closers sync.WaitGroup
 		for i := range caught {
-			closers.Go(func() { caught[i], _ = errors.AsType[sarama.ProducerErrors](p.Close()) })
+			closers.Go(func() { errors.As(p.Close(), &caught[i]) })
 		}
 		closers.Wait()
 		require.Equal(f, 10, len(caught[0])+len(caught[1])+len(caught[2]))
@@ -150,19 +151,24 @@ func TestAContextTellsSubmittedFromNotSubmitted(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		f.pipe.MaxBufferedBytes = 1
 		f.on(kmsg.Produce, only(1, mocks.Reply{Delay: 5 * time.Second}))
-		p := f.syncProducer()
+		p := f.syncProducer().(interface { // sarama.SyncProducerContext, which the oldest sarama lacks
+			sarama.SyncProducer
+			SendMessageContext(context.Context, *sarama.ProducerMessage) (int32, int64, error)
+			SendMessagesContext(context.Context, []*sarama.ProducerMessage) error
+		})
 		ctx, cancel := context.WithTimeout(f.Context(), time.Second)
 		defer cancel()
 
 		err := p.SendMessagesContext(ctx, []*sarama.ProducerMessage{numbered(0), numbered(1), numbered(2)})
 		require.ErrorIs(f, err, context.DeadlineExceeded)
-		failures, _ := errors.AsType[sarama.ProducerErrors](err)
+		var failures sarama.ProducerErrors
+		require.ErrorAs(f, err, &failures)
 		require.Len(f, failures, 2)
 		assert.Equal(f, context.DeadlineExceeded, failures[0].Err)
-		assert.ErrorIs(f, failures[1].Err, sarama.ErrMessageNotSubmitted)
+		assert.ErrorIs(f, failures[1].Err, producer.ErrNotSubmitted)
 
 		partition, offset, err := p.SendMessageContext(ctx, numbered(2))
-		require.ErrorIs(f, err, sarama.ErrMessageNotSubmitted)
+		require.ErrorIs(f, err, producer.ErrNotSubmitted)
 		require.Equal(f, [2]int64{-1, -1}, [2]int64{int64(partition), offset})
 		require.NoError(f, p.Close())
 		f.requireLog(2)

@@ -153,8 +153,9 @@ func TestAnExpiredRequestTakesItsConnectionDown(t *testing.T) {
 		second := f.sendPings(b, 1)
 
 		for _, outcomes := range []<-chan outcome{first, second} {
-			timeout, ok := errors.AsType[net.Error]((<-outcomes).err)
-			require.True(f, ok && timeout.Timeout())
+			var timeout net.Error
+			require.ErrorAs(f, (<-outcomes).err, &timeout)
+			require.True(f, timeout.Timeout())
 		}
 		require.Equal(f, time.Second, time.Since(start))
 		synctest.Wait()

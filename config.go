@@ -196,9 +196,10 @@ func (c Config) handsToSarama(conf *sarama.Config) bool {
 // pipelineSettings names the fields that are set, of those that only a pipelined producer reads.
 func (c Config) pipelineSettings() (names []string) {
 	c.Enable, c.Logger = false, nil
-	for field, value := range reflect.ValueOf(c).Fields() {
-		if !value.IsZero() {
-			names = append(names, field.Name)
+	fields := reflect.ValueOf(c)
+	for i := range fields.NumField() {
+		if !fields.Field(i).IsZero() {
+			names = append(names, fields.Type().Field(i).Name)
 		}
 	}
 	return names

@@ -1,7 +1,6 @@
 package saramapipe_test
 
 import (
-	"errors"
 	"reflect"
 	"testing"
 	"time"
@@ -25,13 +24,12 @@ func (f *fixture) requireRefusal(want string) {
 	p, err := f.pipe.NewSyncProducer(f.addrs(), f.conf)
 	require.Nil(f, p)
 	require.ErrorContains(f, err, want)
-	_, ok := errors.AsType[sarama.ConfigurationError](err)
-	require.True(f, ok)
+	require.ErrorAs(f, err, new(sarama.ConfigurationError))
 	require.Zero(f, f.broker.Connections())
 }
 
 func TestEveryNegativeSettingIsRefusedByName(t *testing.T) {
-	for field := range reflect.TypeFor[saramapipe.Config]().Fields() {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[saramapipe.Config]()) {
 		if field.Type.Kind() == reflect.Bool || field.Type.Kind() == reflect.Pointer {
 			continue
 		}

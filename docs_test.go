@@ -159,7 +159,7 @@ func anchors(page string) (names []string) {
 
 func TestEverySettingIsDocumented(t *testing.T) {
 	page := readText(t, "docs/configuration.md")
-	for field := range reflect.TypeFor[saramapipe.Config]().Fields() {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[saramapipe.Config]()) {
 		assert.Contains(t, page, "`"+field.Name+"`")
 	}
 }

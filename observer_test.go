@@ -338,7 +338,8 @@ func TestTheHookSeesEachRequestAndItsOutcome(t *testing.T) {
 
 // codeOf returns Kafka's code for an error, 0 for none, and -1 for another kind.
 func codeOf(err error) sarama.KError {
-	if code, ok := errors.AsType[sarama.KError](err); ok || err == nil {
+	var code sarama.KError
+	if errors.As(err, &code) || err == nil {
 		return code
 	}
 	return -1

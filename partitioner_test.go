@@ -86,7 +86,7 @@ func (c *stickyCluster) metadata() kmsg.Response {
 			NodeID: id, Host: fmt.Sprintf("broker-%d.invalid", id), Port: 9092, Rack: kmsg.StringPtr(fmt.Sprint("rack-", id)),
 		})
 	}
-	described := kmsg.MetadataResponseTopic{Topic: new(topic), TopicID: [16]byte{1}}
+	described := kmsg.MetadataResponseTopic{Topic: kmsg.StringPtr(topic), TopicID: [16]byte{1}}
 	for i := range int32(len(c.records)) {
 		partition := kmsg.MetadataResponseTopicPartition{Partition: i, Leader: i % int32(len(c.delays))}
 		if i == c.leaderless {

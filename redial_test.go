@@ -173,7 +173,8 @@ func TestASearchOfTheLogOpensNoConnectionOfItsOwn(t *testing.T) {
 			case kmsg.ApiVersions:
 				return mocks.Reply{Response: versionsWith(nil)}
 			case kmsg.Metadata:
-				return mocks.Reply{Response: new(*metadata)}
+				response := *metadata
+				return mocks.Reply{Response: &response}
 			case kmsg.Produce:
 				lost := produces.Add(1) == 2
 				return mocks.Reply{Drop: lost, HangUp: lost}

@@ -51,7 +51,8 @@ func TestARefusedBatchIsSplitOnlyIfTheBrokerHasInitProducerId(t *testing.T) {
 				refused := false
 				f.broker.Script(func(request kmsg.Request) (reply mocks.Reply) {
 					if request.Key() == kmsg.ApiVersions.Int16() {
-						reply.Response = new(*versions)
+						response := *versions
+						reply.Response = &response
 					} else if request.Key() == kmsg.Produce.Int16() && !refused {
 						refused, reply.Err = true, sarama.ErrMessageSizeTooLarge
 					}

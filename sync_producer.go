@@ -10,7 +10,7 @@ import (
 // NewSyncProducer stands in for sarama.NewSyncProducer. With Enable, and a
 // Version of at least 0.11, the producer is pipelined and also implements
 // [Pipelined]. Otherwise it is sarama's own. Either way it implements
-// sarama.SyncProducerContext.
+// sarama.SyncProducerContext, if your version of sarama has that.
 func (c Config) NewSyncProducer(addrs []string, conf *sarama.Config) (sarama.SyncProducer, error) {
 	if c.handsToSarama(conf) {
 		return sarama.NewSyncProducer(addrs, conf)
@@ -51,10 +51,7 @@ func checkReturns(conf *sarama.Config) error {
 	return nil
 }
 
-var (
-	_ sarama.SyncProducerContext = (*syncProducer)(nil)
-	_ Pipelined                  = (*syncProducer)(nil)
-)
+var _ Pipelined = (*syncProducer)(nil)
 
 // syncProducer lets each caller wait for its own messages on a Producer.
 type syncProducer struct{ saramaTxn }

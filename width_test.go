@@ -70,7 +70,8 @@ func BenchmarkWidth(b *testing.B) {
 				metadata := spreadOver(c.brokers, topics, partitions)
 				r.conf.Net.Proxy.Dialer.(*mocks.Broker).Script(func(request kmsg.Request) mocks.Reply {
 					if request.Key() == kmsg.Metadata.Int16() {
-						return mocks.Reply{Response: new(*metadata)}
+						response := *metadata
+						return mocks.Reply{Response: &response}
 					}
 					return acknowledgeUnread(request)
 				})
@@ -100,7 +101,7 @@ func spreadOver(brokers, topics, partitions int) *kmsg.MetadataResponse {
 		metadata.Brokers = append(metadata.Brokers, kmsg.MetadataResponseBroker{NodeID: id, Host: fmt.Sprintf("b%d.invalid", id), Port: 9092})
 	}
 	for t := range topics {
-		described := kmsg.MetadataResponseTopic{Topic: new(fmt.Sprint(topic, t))}
+		described := kmsg.MetadataResponseTopic{Topic: kmsg.StringPtr(fmt.Sprint(topic, t))}
 		for p := range partitions {
 			leaders := []int32{int32((t*partitions + p) % brokers)}
 			described.Partitions = append(described.Partitions,

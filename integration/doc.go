@@ -4,8 +4,8 @@
 // config with acks=all, and the main ones also run under an idempotent config
 // that never gives up.
 //
-//	go test -race ./integration              # an embedded broker; needs only Go
-//	go test -race ./integration -kafka=real  # Apache Kafka on loopback; needs Java and Maven
+//	go -C integration test -race              # an embedded broker; needs only Go
+//	go -C integration test -race -kafka=real  # Apache Kafka on loopback; needs Java and Maven
 //
 // -kafka=kroxylicious puts that proxy in front of Apache Kafka. -kafka=nisshi needs
 // Cargo, and skips the tests of what that broker lacks.

@@ -16,7 +16,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
         with:
-          go-version-file: go.mod
+          go-version-file: integration/go.mod
           cache-dependency-path: "**/go.sum"
       - uses: actions/setup-java@v4
         with:

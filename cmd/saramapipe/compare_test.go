@@ -113,7 +113,7 @@ func TestAFailureQuotesTheBroker(t *testing.T) {
 			refused := kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID}
 			for _, partition := range topic.Partitions {
 				refused.Partitions = append(refused.Partitions, kmsg.ProduceResponseTopicPartition{
-					Partition: partition.Partition, ErrorCode: kerr.InvalidRecord.Code, ErrorMessage: new("a key is needed"),
+					Partition: partition.Partition, ErrorCode: kerr.InvalidRecord.Code, ErrorMessage: kmsg.StringPtr("a key is needed"),
 				})
 			}
 			response.Topics = append(response.Topics, refused)

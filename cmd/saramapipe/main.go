@@ -68,7 +68,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode
 		return exitInterrupted
 	}
 	exitCode = exitFailure
-	if f, ok := errors.AsType[failure](err); ok {
+	var f failure
+	if errors.As(err, &f) {
 		if errors.Is(f.error, flag.ErrHelp) {
 			return 0
 		}

@@ -141,9 +141,10 @@ func receiveBuffer(ctx context.Context, admin *kadm.Client, broker int32) int {
 // explain turns a failure to connect into one line and an exit code.
 func (c *comparison) explain(err error) error {
 	brokers := strings.Join(c.brokers, ",")
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	_, misnamed := errors.AsType[x509.HostnameError](err)
-	network, isNetwork := errors.AsType[*net.OpError](err)
+	untrusted := errors.As(err, new(*tls.CertificateVerificationError))
+	misnamed := errors.As(err, new(x509.HostnameError))
+	var network *net.OpError
+	isNetwork := errors.As(err, &network)
 	switch {
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
 		return failure{exitDenied, fmt.Errorf("%s refused %s", brokers, c.security.RefusedLogin())}

@@ -1,4 +1,3 @@
 // Package recipes runs saramapipe with other libraries: the recipes of docs/recipes.md, for
-// those that build their own producer, and the otelsarama wrappers. It is a module of its own,
-// which keeps them out of users' go.sum.
+// those that build their own producer, and the otelsarama wrappers.
 package recipes

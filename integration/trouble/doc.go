@@ -2,6 +2,6 @@
 // cluster is in trouble. Seeded schedules of faults and retry settings run through
 // both producers, on a model cluster and a virtual clock.
 //
-//	go test ./integration/trouble -seeds 5000               # more schedules
-//	go test ./integration/trouble -run /^17$ -all-phases -v # one, with its figures
+//	go -C integration test ./trouble -seeds 5000               # more schedules
+//	go -C integration test ./trouble -run /^17$ -all-phases -v # one, with its figures
 package trouble

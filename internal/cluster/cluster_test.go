@@ -255,8 +255,8 @@ func TestLookupsThatComeTogetherShareARequestAndFailApart(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		metadata := metadataOf("ours", "b")
 		metadata.Topics = []kmsg.MetadataResponseTopic{
-			{Topic: new("good"), Partitions: []kmsg.MetadataResponseTopicPartition{{Partition: 1, Leader: 1}, {Leader: 1}}},
-			{Topic: new("denied"), ErrorCode: int16(sarama.ErrTopicAuthorizationFailed)},
+			{Topic: kmsg.StringPtr("good"), Partitions: []kmsg.MetadataResponseTopicPartition{{Partition: 1, Leader: 1}, {Leader: 1}}},
+			{Topic: kmsg.StringPtr("denied"), ErrorCode: int16(sarama.ErrTopicAuthorizationFailed)},
 		}
 		f.always(metadata, nil)
 		r := f.newRefresher(retry.Policy{Max: 3})

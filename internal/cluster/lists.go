@@ -163,6 +163,5 @@ func (r *Refresher) serveLookups(ctx context.Context) {
 // isLoginRefused is sarama's test for giving up at once. A refusal that comes with the
 // broker's message hides its code from that, and counts as one broker's failure.
 func isLoginRefused(err error) bool {
-	_, hasCode := errors.AsType[sarama.KError](err)
-	return hasCode && errors.Is(err, sarama.ErrSASLAuthenticationFailed)
+	return errors.As(err, new(sarama.KError)) && errors.Is(err, sarama.ErrSASLAuthenticationFailed)
 }

@@ -156,6 +156,6 @@ func isUnlisted(err error) bool { return errors.Is(err, sarama.ErrUnsupportedVer
 
 // isFinal reports whether err carries an error code that is not retriable.
 func isFinal(err error) bool {
-	code, ok := errors.AsType[sarama.KError](err)
-	return ok && !errcode.Retriable(code)
+	var code sarama.KError
+	return errors.As(err, &code) && !errcode.Retriable(code)
 }

@@ -17,7 +17,8 @@ const eventHubsDomain = ".servicebus.windows.net"
 // Prepare checks a config and its seeds as sarama.NewClient does, with the same errors. It
 // returns the seeds to dial, and a copy of the config with the changes that sarama would make.
 func Prepare(ctx context.Context, addrs []string, user *sarama.Config) (seeds []string, _ *sarama.Config, err error) {
-	conf := new(*user)
+	copied := *user
+	conf := &copied
 	if err := conf.Validate(); err != nil {
 		return nil, nil, err
 	}

@@ -12,7 +12,7 @@ import (
 
 func TestEveryFieldCountsAsAnEffect(t *testing.T) {
 	assert.True(t, new(engine.Effects[string]).IsEmpty())
-	for field := range reflect.TypeFor[engine.Effects[string]]().Fields() {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[engine.Effects[string]]()) {
 		var fx engine.Effects[string]
 		switch value := reflect.ValueOf(&fx).Elem().FieldByIndex(field.Index); value.Kind() {
 		case reflect.Bool:

@@ -71,8 +71,8 @@ func (e *outcomeUnknownError) Unwrap() []error { return []error{ErrOutcomeUnknow
 // since their users compare errors with == and type assertions. Failures that
 // sarama cannot have keep their mark.
 func SaramaError(err error) error {
-	unknown, ok := errors.AsType[*outcomeUnknownError](err)
-	if !ok || errors.Is(err, engine.ErrDeliveryTimeout) || errors.Is(err, sarama.ErrShuttingDown) {
+	var unknown *outcomeUnknownError
+	if !errors.As(err, &unknown) || errors.Is(err, engine.ErrDeliveryTimeout) || errors.Is(err, sarama.ErrShuttingDown) {
 		return err
 	}
 	return unknown.cause

@@ -45,7 +45,7 @@ func (p *Producer) SendMessages(ctx context.Context, msgs []*sarama.ProducerMess
 			first := i + 1 - len(b.entries)
 			b.send(ctx, p, func(place int, _ *sarama.ProducerMessage, err error) {
 				err = submitError(ctx, err)
-				refusals[first+place], cutShort = err, cutShort || errors.Is(err, sarama.ErrMessageNotSubmitted)
+				refusals[first+place], cutShort = err, cutShort || errors.Is(err, ErrNotSubmitted)
 			})
 		}
 	}
@@ -66,10 +66,19 @@ func (p *Producer) SendMessages(ctx context.Context, msgs []*sarama.ProducerMess
 	return nil
 }
 
+// ErrNotSubmitted stands for sarama.ErrMessageNotSubmitted, which the oldest
+// supported sarama lacks. errors.Is matches it to that value by their text.
+var ErrNotSubmitted error = notSubmitted{}
+
+type notSubmitted struct{}
+
+func (notSubmitted) Error() string          { return "kafka: message was not submitted to the producer" }
+func (e notSubmitted) Is(target error) bool { return target.Error() == e.Error() }
+
 // submitError turns an error of Produce into sarama's for a context that ended too soon.
 func submitError(ctx context.Context, err error) error {
 	if errors.Is(err, ctx.Err()) {
-		return fmt.Errorf("%w: %w", sarama.ErrMessageNotSubmitted, err)
+		return fmt.Errorf("%w: %w", ErrNotSubmitted, err)
 	}
 	return err
 }

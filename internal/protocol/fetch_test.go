@@ -69,7 +69,7 @@ func TestAFetchErrorSaysWhetherToAskAgain(t *testing.T) {
 func TestOnlyAListedREADAllowsAFetch(t *testing.T) {
 	const read, write, describe = 1 << 3, 1 << 4, 1 << 8
 	for operations, want := range map[int32]error{read | write | describe: nil, write | describe: errNoRead, math.MinInt32: errNoOperations, 0: errNoOperations} {
-		metadata := &kmsg.MetadataResponse{Topics: []kmsg.MetadataResponseTopic{{Topic: new("t"), AuthorizedOperations: operations}}}
+		metadata := &kmsg.MetadataResponse{Topics: []kmsg.MetadataResponseTopic{{Topic: kmsg.StringPtr("t"), AuthorizedOperations: operations}}}
 		assert.Equal(t, want, Access(metadata, "t").Err, "operations %b", operations)
 	}
 }

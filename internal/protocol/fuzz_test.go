@@ -64,11 +64,11 @@ func FuzzProduceResponse(f *testing.F) {
 
 func FuzzMetadataResponse(f *testing.F) {
 	addResponse(f, &kmsg.MetadataResponse{
-		ClusterID: new("c"),
+		ClusterID: kmsg.StringPtr("c"),
 		Brokers:   []kmsg.MetadataResponseBroker{{NodeID: 1, Host: "b", Port: 1}},
 		Topics: []kmsg.MetadataResponseTopic{
-			{Topic: new("t"), Partitions: []kmsg.MetadataResponseTopicPartition{{Leader: 1}, {Partition: 1, Leader: -1, ErrorCode: 5}}},
-			{Topic: new("u"), ErrorCode: 29},
+			{Topic: kmsg.StringPtr("t"), Partitions: []kmsg.MetadataResponseTopicPartition{{Leader: 1}, {Partition: 1, Leader: -1, ErrorCode: 5}}},
+			{Topic: kmsg.StringPtr("u"), ErrorCode: 29},
 		},
 	})
 	f.Fuzz(func(t *testing.T, version uint8, body []byte) {

@@ -19,7 +19,7 @@ func (c *CoarseClock) Now() time.Time {
 			return base.Add(age)
 		}
 	}
-	now := new(time.Now())
-	c.base.Store(now)
-	return *now
+	now := time.Now()
+	c.base.Store(&now)
+	return now
 }

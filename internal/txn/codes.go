@@ -63,7 +63,7 @@ func (s *State) refused(code sarama.KError) {
 		sarama.ErrIllegalGeneration,        // ILLEGAL_GENERATION
 		sarama.ErrUnknownMemberId,          // UNKNOWN_MEMBER_ID
 		sarama.ErrFencedInstancedId,        // FENCED_INSTANCE_ID
-		sarama.ErrTransactionAbortable:     // TRANSACTION_ABORTABLE
+		errcode.TransactionAbortable:       // TRANSACTION_ABORTABLE
 	default:
 		s.Fatal(code)
 	}

@@ -67,5 +67,6 @@ func clone(s *string) *string {
 	if s == nil {
 		return nil
 	}
-	return new(*s)
+	copied := *s
+	return &copied
 }

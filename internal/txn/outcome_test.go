@@ -7,6 +7,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/require"
 
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
@@ -26,9 +27,9 @@ func TestWhatAFailedRequestMeansForTheTransaction(t *testing.T) {
 		"no partition was added":    {true, txn.Outcome{Request: txn.AddPartitionsToTxn, Err: io.EOF}, abortable},
 		"the ID is unknown":         {true, refusal(txn.TxnOffsetCommit, sarama.ErrInvalidProducerIDMapping), fatal},
 		"a commit may be repeated":  {true, txn.Outcome{Request: txn.EndTxn, Err: io.EOF}, committing},
-		"a commit is refused":       {true, refusal(txn.EndTxn, sarama.ErrTransactionAbortable), abortable},
-		"an abort is refused":       {false, refusal(txn.EndTxn, sarama.ErrTransactionAbortable), fatal},
-		"an epoch is refused":       {true, refusal(txn.InitProducerID, sarama.ErrTransactionAbortable), fatal},
+		"a commit is refused":       {true, refusal(txn.EndTxn, errcode.TransactionAbortable), abortable},
+		"an abort is refused":       {false, refusal(txn.EndTxn, errcode.TransactionAbortable), fatal},
+		"an epoch is refused":       {true, refusal(txn.InitProducerID, errcode.TransactionAbortable), fatal},
 	} {
 		s := begun(t)
 		require.NoError(t, s.Close(c.commit))

@@ -111,8 +111,9 @@ func (s *State) TakePartitions() (partitions []Partition) {
 
 // MessageFailed notes a result. Any failure keeps the transaction from committing.
 func (s *State) MessageFailed(err error) {
-	switch code, _ := errors.AsType[sarama.KError](err); {
-	case failsProducer(code):
+	var code sarama.KError
+	switch {
+	case errors.As(err, &code) && failsProducer(code):
 		s.Fatal(err)
 	default:
 		s.abortable(err)

@@ -7,6 +7,7 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
@@ -46,7 +47,7 @@ func TestAnAbortThatFailsAsksForAnother(t *testing.T) {
 func TestOffsetsAreCommittedUnderTheMembershipThatAddedThem(t *testing.T) {
 	s := begun(t)
 	add := func(group string, generation int32, offsets ...*sarama.PartitionOffsetMetadata) {
-		member := sarama.ConsumerGroupMetadata{GroupID: group, GenerationID: generation, GroupInstanceID: new("static")}
+		member := sarama.ConsumerGroupMetadata{GroupID: group, GenerationID: generation, GroupInstanceID: kmsg.StringPtr("static")}
 		require.NoError(t, s.AddOffsets(map[string][]*sarama.PartitionOffsetMetadata{"a": offsets}, member))
 	}
 	add("g", 1, &sarama.PartitionOffsetMetadata{Partition: 0, Offset: 10})

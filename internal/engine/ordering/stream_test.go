@@ -32,7 +32,8 @@ type (
 // sending returns a stream with one record acknowledged at offset 100, and n batches of two records in flight.
 func sending(t *testing.T, n int) (*stream, []*batch) {
 	t.Helper()
-	s, probe := new(ordering.New[*batch](ordering.Strict)), &batch{records: 1}
+	created := ordering.New[*batch](ordering.Strict)
+	s, probe := &created, &batch{records: 1}
 	s.Send(probe, id, now)
 	require.False(t, s.MaySend(true), "the first batch goes alone")
 	s.OnAck(probe, at(100), now)

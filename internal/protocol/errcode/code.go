@@ -14,6 +14,13 @@ const (
 	ConcurrentTransactions = sarama.ErrConcurrentTransactions
 )
 
+// The codes that the oldest supported sarama has no name for.
+const (
+	UnknownTopicID       Code = 100
+	InconsistentTopicID  Code = 103
+	TransactionAbortable Code = 120
+)
+
 // Retriable reports whether a code names a condition that passes, in the
 // response to any request.
 func Retriable(code Code) bool {
@@ -23,8 +30,8 @@ func Retriable(code Code) bool {
 		sarama.ErrNetworkException, sarama.ErrOffsetsLoadInProgress, sarama.ErrConsumerCoordinatorNotAvailable,
 		sarama.ErrNotCoordinatorForConsumer, sarama.ErrNotEnoughReplicas, sarama.ErrNotEnoughReplicasAfterAppend,
 		sarama.ErrConcurrentTransactions, sarama.ErrKafkaStorageError, sarama.ErrFencedLeaderEpoch,
-		sarama.ErrUnknownLeaderEpoch, sarama.ErrThrottlingQuotaExceeded, sarama.ErrUnknownTopicID,
-		sarama.ErrInconsistentTopicID:
+		sarama.ErrUnknownLeaderEpoch, sarama.ErrThrottlingQuotaExceeded, UnknownTopicID,
+		InconsistentTopicID:
 		return true
 	default:
 		return false

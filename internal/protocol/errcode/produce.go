@@ -65,7 +65,7 @@ func Produce(code Code) Class {
 
 	// UNKNOWN_TOPIC_OR_PARTITION follows an append only if the log is gone.
 	case sarama.ErrUnknownTopicOrPartition, sarama.ErrLeaderNotAvailable, sarama.ErrReplicaNotAvailable,
-		sarama.ErrFencedLeaderEpoch, sarama.ErrUnknownLeaderEpoch, sarama.ErrUnknownTopicID, sarama.ErrInconsistentTopicID:
+		sarama.ErrFencedLeaderEpoch, sarama.ErrUnknownLeaderEpoch, UnknownTopicID, InconsistentTopicID:
 		return Class{Action: Retry, Refresh: RefreshAlways}
 
 	// NOT_LEADER_OR_FOLLOWER also comes when leadership ends during replication.
@@ -85,7 +85,7 @@ func Produce(code Code) Class {
 	case sarama.ErrInvalidTopic, sarama.ErrInvalidRequiredAcks, sarama.ErrTopicAuthorizationFailed,
 		sarama.ErrClusterAuthorizationFailed, sarama.ErrUnsupportedVersion, sarama.ErrInvalidRequest,
 		sarama.ErrUnsupportedForMessageFormat, sarama.ErrInvalidTxnState, sarama.ErrTransactionalIDAuthorizationFailed,
-		sarama.ErrUnsupportedCompressionType, sarama.ErrTransactionAbortable:
+		sarama.ErrUnsupportedCompressionType, TransactionAbortable:
 		return Class{Action: Reject}
 
 	// A broker turns any exception into a code, at any point of a write.

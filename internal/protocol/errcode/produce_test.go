@@ -3,7 +3,6 @@ package errcode_test
 import (
 	"testing"
 
-	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -11,7 +10,7 @@ import (
 )
 
 func TestOnlyWhatKafkaCallsRetriableIsRetried(t *testing.T) {
-	for code := errcode.Code(1); code <= sarama.ErrTransactionAbortable; code++ {
+	for code := errcode.Code(1); code <= errcode.TransactionAbortable; code++ {
 		retried := errcode.Produce(code).Action == errcode.Retry
 		assert.Equal(t, errcode.Retriable(code), retried, "code %d", code)
 		// Kafka's own clients retry CONCURRENT_TRANSACTIONS without listing it as retriable.

@@ -77,7 +77,8 @@ func Cause(cause error) (attrs []slog.Attr) {
 	if cause != nil {
 		attrs = append(attrs, Err(cause))
 	}
-	if code, ok := errors.AsType[sarama.KError](cause); ok {
+	var code sarama.KError
+	if errors.As(cause, &code) {
 		attrs = append(attrs, slog.Int("code", int(code)))
 	}
 	return attrs

@@ -78,7 +78,8 @@ func (m *Produce) RequestEncoded(topics []*protocol.TopicSizes) {
 func (m *Produce) topic(name string) *produceMetrics {
 	topic := m.topics[name]
 	if topic == nil {
-		topic = new(newProduceMetrics(forTopic(name)))
+		created := newProduceMetrics(forTopic(name))
+		topic = &created
 		m.topics[name] = topic
 	}
 	if topic.epoch != m.epoch {

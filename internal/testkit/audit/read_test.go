@@ -7,8 +7,10 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/saramapipe/saramapipe/internal/testkit/audit"
 )
@@ -44,12 +46,17 @@ func TestSaramasLogIsReadBackAndChecked(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, audit.Report{Records: 4, Stored: 4, Succeeded: 4}, report)
 
-	require.NoError(t, cluster.DeleteRecords("payments", 0, 1))
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(cluster.ListenAddrs()...))
+	require.NoError(t, err)
+	defer admin.Close()
+	_, err = admin.DeleteRecords(t.Context(), kadm.Offsets{"payments": {0: {Topic: "payments", At: 1}}})
+	require.NoError(t, err)
 	report, err = ledger.Verify(t.Context(), cluster.ListenAddrs(), audit.Options{})
 	require.NoError(t, err)
 	assert.Equal(t, audit.Violations{Lost: 1}, report.Violations)
 
-	require.NoError(t, cluster.DeleteTopic("orders"))
+	_, err = admin.DeleteTopic(t.Context(), "orders")
+	require.NoError(t, err)
 	_, err = ledger.Verify(t.Context(), cluster.ListenAddrs(), audit.Options{})
 	require.ErrorIs(t, err, kerr.UnknownTopicOrPartition)
 }

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -86,15 +88,14 @@ func TestARunThatShowsNothingIsNoWayToPass(t *testing.T) {
 
 func TestEachClientKeepsItsBooks(t *testing.T) {
 	const user = "alice"
-	cluster, err := kafkatest.StartEmbedded(1, kfake.EnableSASL(), kfake.Superuser("PLAIN", user, kafkatest.Password))
+	cluster, err := kafkatest.StartEmbedded(1, kfake.EnableSASL(), kfake.Superuser("PLAIN", user, kafkatest.Password),
+		kfake.SeedTopics(3, slices.Collect(maps.Keys(clients))...))
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, cluster.Close()) }()
 
 	for name, newClient := range clients {
 		t.Run(name, func(t *testing.T) {
-			ctx := t.Context()
-			topic, err := cluster.CreateTopic(ctx, kafkatest.Topic{Partitions: 3})
-			require.NoError(t, err)
+			ctx, topic := t.Context(), name
 			link := faultnet.New(0)
 			defer link.Close()
 			books := newBooks()

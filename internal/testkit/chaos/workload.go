@@ -76,7 +76,8 @@ func startWorkload(ctx context.Context, cluster *kafkatest.Cluster, j job, topic
 // stats is nil for the other clients.
 func (w *workload) stats() *saramapipe.Stats {
 	if c, ours := w.producer.(pipeClient); ours {
-		return new(c.producer.Stats())
+		stats := c.producer.Stats()
+		return &stats
 	}
 	return nil
 }

@@ -114,7 +114,7 @@ func TestListenRedirectsCoordinators(t *testing.T) {
 		require.NoError(t, err)
 		defer client.Close()
 		request := kmsg.FindCoordinatorRequest{CoordinatorKey: "group", CoordinatorKeys: []string{"group"}}
-		response, err := request.RequestWith(t.Context(), client.SeedBrokers()[0])
+		response, err := request.RequestWith(t.Context(), client.Broker(0))
 		require.NoError(t, err)
 		host, port := response.Host, response.Port
 		for _, c := range response.Coordinators {

@@ -14,17 +14,50 @@ func StartEmbedded(nodes int, options ...kfake.Opt) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded cluster: %w", err)
 	}
-	admin := fakeAdmin{fake: fake}
+	admin := fakeAdmin{fake: fake, topics: topicsByRequest{fake}}
+	if direct, ok := any(fake).(topicEditor); ok {
+		admin.topics = direct
+	}
 	for id, addr := range fake.ListenAddrs() {
 		admin.members = append(admin.members, Broker{ID: int32(id), Addr: addr})
 	}
 	return &Cluster{kind: Embedded, fake: fake, admin: admin}, nil
 }
 
-// fakeAdmin sends no requests, so a test's faults, TLS and SASL do not affect
+// topicEditor is what the kfake of the integration module has. The root module's is
+// older, so as to raise nothing in a user's go.mod, and gets topicsByRequest.
+type topicEditor interface {
+	CreateTopic(name string, partitions int32, configs map[string]string) error
+	DeleteTopic(name string) error
+}
+
+// topicsByRequest needs a cluster without TLS and SASL.
+type topicsByRequest struct{ fake *kfake.Cluster }
+
+func (r topicsByRequest) CreateTopic(name string, partitions int32, configs map[string]string) error {
+	return r.ask(func(admin *wireAdmin) error {
+		return admin.createTopic(context.Background(), name, Topic{Partitions: partitions, Configs: configs})
+	})
+}
+
+func (r topicsByRequest) DeleteTopic(name string) error {
+	return r.ask(func(admin *wireAdmin) error { return admin.deleteTopic(context.Background(), name) })
+}
+
+func (r topicsByRequest) ask(request func(*wireAdmin) error) error {
+	admin, err := newWireAdmin(r.fake.ListenAddrs(), 0)
+	if err != nil {
+		return err
+	}
+	defer admin.close()
+	return request(admin)
+}
+
+// fakeAdmin steers kfake directly, so a test's faults, TLS and SASL do not affect
 // it. It knows only the brokers that the cluster started with.
 type fakeAdmin struct {
 	fake    *kfake.Cluster
+	topics  topicEditor
 	members []Broker
 }
 
@@ -34,7 +67,7 @@ func (a fakeAdmin) brokers(context.Context) ([]Broker, error) {
 
 // createTopic spreads leaders evenly, as Kafka does; kfake picks them at random.
 func (a fakeAdmin) createTopic(_ context.Context, name string, topic Topic) error {
-	if err := a.fake.CreateTopic(name, topic.Partitions, topic.Configs); err != nil {
+	if err := a.topics.CreateTopic(name, topic.Partitions, topic.Configs); err != nil {
 		return err
 	}
 	for partition := range topic.Partitions {
@@ -47,7 +80,7 @@ func (a fakeAdmin) createTopic(_ context.Context, name string, topic Topic) erro
 }
 
 func (a fakeAdmin) deleteTopic(_ context.Context, name string) error {
-	return a.fake.DeleteTopic(name)
+	return a.topics.DeleteTopic(name)
 }
 
 func (a fakeAdmin) leader(_ context.Context, topic string, partition int32) (int32, error) {

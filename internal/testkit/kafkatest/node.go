@@ -145,12 +145,12 @@ func (n *Node) current() *process {
 
 // checkServing succeeds once the node lists itself as a live broker.
 func (n *Node) checkServing(ctx context.Context) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(n.Addr))
+	client, err := kgo.NewClient(kgo.SeedBrokers(n.Addr), kgo.RequestRetries(0)) // Its first request goes to the seed.
 	if err != nil {
 		return finalError{err}
 	}
 	defer client.Close()
-	metadata, err := fetchMetadata(ctx, client.SeedBrokers()[0])
+	metadata, err := fetchMetadata(ctx, client)
 	if err != nil {
 		return err
 	}

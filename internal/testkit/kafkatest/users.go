@@ -80,7 +80,7 @@ func (c *Cluster) Grant(ctx context.Context, p Permission) error {
 func (c *Cluster) Revoke(ctx context.Context, p Permission) error {
 	request := kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{{
 		ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: &p.Topic, ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
-		Principal: new("User:" + p.User), Operation: p.Operation, PermissionType: kmsg.ACLPermissionTypeAllow,
+		Principal: kmsg.StringPtr("User:" + p.User), Operation: p.Operation, PermissionType: kmsg.ACLPermissionTypeAllow,
 	}}}
 	err := c.changeOnEveryNode(ctx, func(ctx context.Context, cluster kmsg.Requestor) error {
 		response, err := request.RequestWith(ctx, cluster)
@@ -99,7 +99,7 @@ func (p Permission) isListed(wanted bool) nodeCheck {
 	return func(ctx context.Context, _ int32, node kmsg.Requestor) error {
 		request := kmsg.DescribeACLsRequest{
 			ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: &p.Topic, ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
-			Principal: new("User:" + p.User), Operation: p.Operation, PermissionType: kmsg.ACLPermissionTypeAllow,
+			Principal: kmsg.StringPtr("User:" + p.User), Operation: p.Operation, PermissionType: kmsg.ACLPermissionTypeAllow,
 		}
 		response, err := request.RequestWith(ctx, node)
 		if err != nil {

@@ -56,7 +56,7 @@ func (a *wireAdmin) brokers(ctx context.Context) ([]Broker, error) {
 func (a *wireAdmin) createTopic(ctx context.Context, name string, topic Topic) error {
 	configs := map[string]*string{}
 	if topic.Replication == 1 { // Older brokers would insist on the cluster's minimum.
-		configs["min.insync.replicas"] = new("1")
+		configs["min.insync.replicas"] = kmsg.StringPtr("1")
 	}
 	for key, value := range topic.Configs {
 		configs[key] = &value
@@ -168,7 +168,8 @@ func fetchMetadata(ctx context.Context, from kmsg.Requestor, topics ...string) (
 
 // finalIfRefused ends a poll on a Kafka error that is not retriable.
 func finalIfRefused(err error) error {
-	if refusal, ok := errors.AsType[*kerr.Error](err); ok && !refusal.Retriable {
+	var refusal *kerr.Error
+	if errors.As(err, &refusal) && !refusal.Retriable {
 		return finalError{err}
 	}
 	return err

@@ -47,7 +47,7 @@ func TestReadFrame(t *testing.T) {
 func TestEveryVersionOfProduceIsParsed(t *testing.T) {
 	for version := range new(kmsg.ProduceRequest).MaxVersion() + 1 {
 		for _, acks := range []int16{0, 1, -1} {
-			sent := &kmsg.ProduceRequest{Version: version, Acks: acks, TransactionID: new("id"), TimeoutMillis: 5}
+			sent := &kmsg.ProduceRequest{Version: version, Acks: acks, TransactionID: kmsg.StringPtr("id"), TimeoutMillis: 5}
 			header, body, err := serverwire.ParseRequest(framed(sent))
 			require.NoError(t, err)
 			assert.Equal(t, serverwire.Header{Key: kmsg.Produce, Version: version, CorrelationID: 7}, header)

@@ -140,7 +140,8 @@ func compare(seed uint64) *comparison {
 	if constrain != nil {
 		constrain(&m, newWorld(m, quickSarama).run())
 	}
-	return &comparison{mix: m, ours: new(*runOurs(m)), sarama: new(*newWorld(m, quickSarama).run())}
+	ours, theirs := *runOurs(m), *newWorld(m, quickSarama).run()
+	return &comparison{mix: m, ours: &ours, sarama: &theirs}
 }
 
 func (c *comparison) String() string {

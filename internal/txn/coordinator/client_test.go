@@ -67,8 +67,7 @@ func (f *fixture) respond(request kmsg.Request) (kmsg.Response, error) {
 	if len(f.script) > 0 {
 		next := f.script[0]
 		f.script = f.script[1:]
-		var isCode bool
-		if code, isCode = errors.AsType[sarama.KError](next); next != nil && (!isCode || code == sarama.ErrUnsupportedVersion) {
+		if next != nil && (!errors.As(next, &code) || code == sarama.ErrUnsupportedVersion) {
 			return nil, next
 		}
 	}

@@ -17,7 +17,8 @@ import (
 // password on the next line.
 func ReadBytes(path string, limitMiB int) ([]byte, error) {
 	data, err := readUpTo(path, int64(limitMiB)<<20+1)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+	var pathErr *fs.PathError
+	if errors.As(err, &pathErr) {
 		return nil, pathErr.Err
 	}
 	if len(data) > limitMiB<<20 {

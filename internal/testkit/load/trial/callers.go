@@ -60,7 +60,8 @@ func (c *Callers) call() {
 		messages := c.withWaiting(first)
 		err := c.send(messages)
 		// Only SendMessages by itself can fail in part.
-		listed, inPart := errors.AsType[sarama.ProducerErrors](err)
+		var listed sarama.ProducerErrors
+		inPart := errors.As(err, &listed)
 		failed := make(map[*sarama.ProducerMessage]error, len(listed))
 		for _, failure := range listed {
 			failed[failure.Msg] = failure.Err
