@@ -123,7 +123,7 @@ func (b *broker[M]) reachTarget() {
 // shareOut gives the connections in use the busy partitions in turn, and then the others.
 func (b *broker[M]) shareOut() {
 	b.assigned = 0
-	since := b.engine.now.Add(-2 * b.sampler.Latest().Span)
+	since := b.inUseSince()
 	for _, p := range append(b.partitions(since, true), b.partitions(since, false)...) {
 		p.moveTo(b.assignConn())
 		p.advance()
@@ -144,7 +144,7 @@ func (e *Engine[M]) shrinkIfDue() {
 	for _, b := range e.brokerList {
 		b.endDiversionIfDue()
 		if b.isWidened() && !b.scaler.ExpiresAt().After(e.now) {
-			b.aimFor(b.scaler.Expire(e.now))
+			b.aimFor(b.scaler.Expire(b.width(), e.now))
 		}
 		if b.isWidened() {
 			e.tickBy(b.scaler.ExpiresAt())

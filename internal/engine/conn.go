@@ -31,6 +31,7 @@ type Conn[M any] struct {
 	spare        bool // it takes uploads while it has no members
 	upload       *upload[M]
 	lastResponse time.Time
+	handshakeRTT time.Duration
 	heldUpBytes  int // the size of the latest request to be answered, if it took several round trips
 
 	*readyQueue[M]

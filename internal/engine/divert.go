@@ -3,10 +3,9 @@ package engine
 import (
 	"slices"
 	"time"
-)
 
-// divertTime is how long partitions stay away from a connection that could not be opened.
-const divertTime = time.Minute
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
+)
 
 // divert moves the partitions of a connection that could not be opened to one that is open,
 // and reports whether there is one. The broker is then up, and limits connections.
@@ -23,7 +22,7 @@ func (c *Conn[M]) divert() bool {
 		}
 	}
 	if b.divertedUntil.IsZero() {
-		b.divertedUntil = e.now.Add(divertTime)
+		b.divertedUntil = e.now.Add(flow.MinHold)
 		e.tickBy(b.divertedUntil)
 	}
 	return true

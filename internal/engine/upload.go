@@ -21,6 +21,10 @@ import (
 // connections which never last until the release cannot hold it up for ever.
 const maxUploads = 2
 
+// maxUploadBytes bounds the uploads that one broker holds for us. It is a third of
+// the least queued.max.request.bytes that Kafka accepts with its default request size.
+const maxUploadBytes = 32 << 20
+
 // upload is a batch on a spare connection, from [Engine.Next] until its release or its end.
 type upload[M any] struct {
 	conn      *Conn[M]
@@ -193,7 +197,7 @@ func (e *Engine[M]) Release(r *Request[M], now time.Time) (released bool, askAga
 	e.now = now
 	u, c := r.upload, r.conn
 	p, broker := u.partition, c.broker
-	if !u.takenBack && u.isDue() && p.wouldExpire(u.batch.accepted, broker.roundTrips.produce) {
+	if !u.takenBack && u.isDue() && p.wouldExpire(u.batch.accepted, broker.roundTrips.small.Get(now)) {
 		p.failLate(u.batch) // It would expire in flight, with an unknown outcome.
 	}
 	if p.advance(); u.takenBack {
@@ -223,7 +227,7 @@ func (e *Engine[M]) Release(r *Request[M], now time.Time) (released bool, askAga
 func (u *upload[M]) release(r *Request[M]) {
 	p, b := u.partition, u.batch
 	u.end()
-	r.upload, r.sentAt = nil, p.engine.now
+	r.upload, r.sentAt, r.sample.Span = nil, p.engine.now, p.engine.now.Sub(u.began)
 	r.sample.Bytes, r.sample.Uploaded, r.sample.Records, r.sample.Waiting = b.size, b.size, b.count, b.waitingUntil(r.sentAt)
 	p.take(b)
 	b.pinned = false
@@ -295,15 +299,6 @@ func (u *upload[M]) end() {
 	if u.conn.upload = nil; u.batch.upload == u && !u.batch.pinned {
 		u.batch.upload = nil
 	}
-}
-
-func (b *broker[M]) heldUploads() (count int) {
-	for _, c := range b.conns[1:] {
-		if c.upload != nil {
-			count++
-		}
-	}
-	return count
 }
 
 // spareConns returns up to n connections that could be spares. The first never is, since other

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -11,41 +10,60 @@ import (
 
 // This file tells a broker's [flow.Scaler] what it decides by.
 
-// roundTrips are the least that a broker has taken over requests which no window held up.
-type roundTrips struct{ produce, handshake time.Duration }
-
-// note takes an answered request, of which so many bytes were left to send. A backlog's
-// first requests may all be large, and then only the handshake shows the link.
-func (t *roundTrips) note(bytes int, produce, handshake time.Duration) {
-	if bytes < flow.LargeBatchBytes {
-		t.produce = min(cmp.Or(t.produce, produce), produce)
-	}
-	if handshake > 0 {
-		t.handshake = min(cmp.Or(t.handshake, handshake), handshake)
-	}
-}
-
-// roundTrip is that of a request which the window does not hold up.
-func (c *Conn[M]) roundTrip() time.Duration {
-	least, baseRTT := c.broker.roundTrips, c.flow.BaseRTT()
-	return min(cmp.Or(least.produce, least.handshake, baseRTT), cmp.Or(baseRTT, math.MaxInt64))
+// roundTrips are the least that a broker has lately taken over requests which no window held up.
+type roundTrips struct {
+	// small includes handshakes, since a backlog's requests may all be large.
+	small flow.LeastRoundTrip
+	// release is what an upload still has to wait for, with the broker's time for a full batch. It
+	// begins with the first release, so that no slow request can keep uploads from their trial.
+	release flow.LeastRoundTrip
 }
 
 // noteTransfer learns from an answered request what has limited it.
 func (r *Request[M]) noteTransfer() {
-	c, now := r.conn, r.conn.engine.now
+	c, b, s, now := r.conn, r.conn.broker, &r.sample, r.conn.engine.now
 	rtt := now.Sub(r.sentAt)
-	c.broker.roundTrips.note(r.sample.Bytes-r.sample.Uploaded, rtt, r.HandshakeRTT)
-	r.sample.Busy, c.lastResponse = min(rtt, now.Sub(c.lastResponse)), now
+	if r.HandshakeRTT > 0 && r.HandshakeRTT != c.handshakeRTT {
+		c.handshakeRTT = r.HandshakeRTT
+		b.roundTrips.small.Note(r.HandshakeRTT, now)
+	}
+	small := s.Bytes < flow.LargeBatchBytes
+	if small {
+		b.roundTrips.small.Note(rtt, now)
+	}
+	if s.Uploaded > 0 || small && b.roundTrips.release.Get(now) > 0 {
+		b.roundTrips.release.Note(rtt, now)
+	}
+	working := max(s.Span+rtt, now.Sub(b.busySince)) // A release has set Span to the time of its upload.
+	s.Span = max(min(now.Sub(b.sampler.LastResponse()), working), 1)
+	s.Busy, c.lastResponse = min(rtt, now.Sub(c.lastResponse)), now
+
 	// Behind a window, the time that a request shares with the one ahead adds to its round trip.
 	// If most of it did not, the two travelled together, on a route that has become longer.
-	shared, added := rtt-r.sample.Busy, max(rtt-c.flow.BaseRTT(), 0)
-	if c.heldUpBytes = 0; r.sample.IsHeldUp(c.roundTrip()) && 2*added >= shared {
-		c.heldUpBytes = r.sample.Bytes
+	shared, added := rtt-s.Busy, max(rtt-c.flow.BaseRTT(), 0)
+	if c.heldUpBytes = 0; flow.IsHeldUp(s.Bytes, s.Busy, b.roundTrip()) && 2*added >= shared {
+		c.heldUpBytes = s.Bytes
 	}
-	if r.leftBacklog() {
-		r.sample.Backlogged = 1
+	if r.foundBacklog(rtt) {
+		s.Backlogged = s.Span
 	}
+}
+
+func (b *broker[M]) roundTrip() time.Duration {
+	return cmp.Or(b.roundTrips.release.Get(b.engine.now), b.roundTrips.small.Get(b.engine.now))
+}
+
+// foundBacklog reports whether, at a request's response, at least a full request was queued:
+// here, or in the sockets, where it shows as a round trip that has doubled. Counted in bytes,
+// a light load has no backlog, however its delay varies.
+func (r *Request[M]) foundBacklog(rtt time.Duration) bool {
+	c, b, inFlight := r.conn, r.conn.broker, 0
+	for _, other := range b.conns {
+		inFlight += other.bytesInFlight
+	}
+	// A partition that waits for a probe or for an upload is in no ready queue.
+	return c.isBacklogged() || inFlight >= c.engine.opts.MaxRequestBytes && rtt >= 2*b.roundTrip() ||
+		(c.heldUpBytes > 0 || b.spares > 0) && slices.ContainsFunc(r.Batches, func(a RequestBatch[M]) bool { return a.owner.hasFullBatch() })
 }
 
 // isFilled reports whether the connection is slow, and has one request like the latest passing
@@ -59,37 +77,24 @@ func (b *broker[M]) width() flow.Width { return flow.Width{Conns: b.target, Spar
 
 // measure takes the share of an acknowledged request in the broker's sample.
 func (b *broker[M]) measure(r *Request[M]) {
-	e, since := b.engine, b.sampler.Began()
-	roundTrip := r.conn.roundTrip()
-	completed := b.sampler.Record(r.sample, roundTrip, b.active+b.heldUploads(), e.now)
-	if e.opts.Conns == 1 || b.target != b.active {
+	e, roundTrip := b.engine, b.roundTrip()
+	sample := b.sampler.Record(r.sample, roundTrip, b.active+b.spares, e.now)
+	if e.opts.Conns == 1 {
 		return
 	}
-	if since.IsZero() {
-		since = r.sentAt
+	if b.moving > 0 && b.target == b.active { // Partitions that drain lower the rate.
+		sample = flow.Sample{}
 	}
-	seen := flow.Broker{Width: b.width(), RoundTrip: roundTrip, Backlog: func() flow.Backlog { return b.backlog(since) }}
-	width := b.scaler.OnResponse(r.sample, seen, e.now)
-	if width == seen.Width && completed && b.moving == 0 {
-		width = b.scaler.OnSample(b.sampler.Latest(), seen, e.now)
-	}
-	b.aimFor(width)
+	b.aimFor(b.scaler.OnResponse(r.sample, flow.Broker{Width: b.width(), RoundTrip: roundTrip, Sample: sample, Backlog: b.backlog}, e.now))
 }
 
-// backlog describes the partitions that have been in use since a time.
-func (b *broker[M]) backlog(since time.Time) flow.Backlog {
-	opts := &b.engine.opts
-	switch {
-	case b.conns[0].flow.Snapshot(b.engine.now).Throttled:
-		return flow.Backlog{Max: flow.Width{Conns: 1}, Partitions: 1}
-	case opts.Relaxed:
-		return flow.Backlog{Max: flow.Width{Conns: len(b.conns)}, Partitions: len(b.conns)}
-	}
-	busy := b.partitions(since, true)
-	backlog := flow.Backlog{Max: flow.Width{Conns: min(max(len(busy), 1), len(b.conns))}}
-	if opts.EarlyUploads {
-		backlog.Max.Spares = len(b.spareConns(flow.MaxUploadBytes / opts.MaxBatchBytes))
-	}
+// inUseSince is the time from which a partition with an acknowledgement counts as in use.
+func (b *broker[M]) inUseSince() time.Time { return b.engine.now.Add(-2 * b.sampler.Latest().Span) }
+
+// backlog describes the partitions that are in use.
+func (b *broker[M]) backlog() flow.Backlog {
+	opts, busy := &b.engine.opts, b.partitions(b.inUseSince(), true)
+	backlog := flow.Backlog{Max: flow.Width{Conns: min(len(busy), len(b.conns))}}
 	total, largest := 0, 0
 	for _, p := range busy {
 		bytes := 0
@@ -103,16 +108,18 @@ func (b *broker[M]) backlog(since time.Time) flow.Backlog {
 			}
 		}
 	}
-	backlog.Partitions = max((total+largest/2)/max(largest, 1), 1)
+	// More connections would only make more of the small batches.
+	small := backlog.BatchBytes == 0 && total <= len(busy)*flow.LargeBatchBytes
+	switch {
+	case small || b.conns[0].flow.Snapshot(b.engine.now).Throttled:
+		return flow.Backlog{Max: flow.Width{Conns: 1}, Partitions: 1}
+	case opts.Relaxed:
+		return flow.Backlog{Max: flow.Width{Conns: len(b.conns)}, Partitions: len(b.conns)}
+	case opts.EarlyUploads:
+		backlog.Max.Spares = len(b.spareConns(maxUploadBytes / opts.MaxBatchBytes))
+	}
+	backlog.Partitions = (total + largest/2) / largest
 	return backlog
 }
 
 func (p *Partition[M]) hasFullBatch() bool { return len(p.unsent) > 0 && p.unsent[0].sealed }
-
-// leftBacklog reports whether full batches were queued behind a request when it was answered.
-// A partition that waits for a probe or for an upload is in no ready queue.
-func (r *Request[M]) leftBacklog() bool {
-	c := r.conn
-	return c.ready[demandFull] > 0 || c.isBacklogged() && r.sample.Bytes >= len(r.Batches)*flow.LargeBatchBytes ||
-		(c.heldUpBytes > 0 || c.broker.spares > 0) && slices.ContainsFunc(r.Batches, func(a RequestBatch[M]) bool { return a.owner.hasFullBatch() })
-}

@@ -99,12 +99,15 @@ const (
 	// large steps beat many small ones.
 	widthStep = 4
 	// minGain is the least rise of the delivery rate that is worth more connections.
-	minGain = 1.18
+	minGain = 1.2
 	// minSample is the shortest time over which a delivery rate is measured.
-	minSample = 200 * time.Millisecond
-	// minHold is how long a step must have been needless to be taken back.
-	minHold = 30 * time.Second
-	// maxHoldoff is the longest wait between two trials.
+	minSample = 250 * time.Millisecond
+	// minWindowTime is above a broker's time to append a full batch. One that takes less says nothing of the window.
+	minWindowTime = 20 * time.Millisecond
+	// MinHold is how long a step must have been needless to be taken back, and the least wait
+	// after one that has failed or was refused.
+	MinHold = 30 * time.Second
+	// maxHoldoff is the longest such wait, and the longest that a measurement stands.
 	maxHoldoff = 10 * time.Minute
 	// LargeBatchBytes is Java's batch.size, and about TCP's initial window. Smaller batches
 	// cost a broker by their number, and no window holds them up.

@@ -1,22 +1,9 @@
 package flow
 
 import (
+	"cmp"
 	"math"
 	"time"
-)
-
-const (
-	// minWindowBytes is TCP's initial window of ten segments. A connection that carries
-	// less in a round trip is held by its link, which spares would only share.
-	minWindowBytes = 14_600
-	// minWindowRoundTrip is the round trip below which a broker's time to append a full
-	// batch exceeds it, so that a slow request says nothing of the window.
-	minWindowRoundTrip = 2 * time.Millisecond
-	// spareMargin covers TCP's slow start, which a connection repeats after a pause.
-	spareMargin = 1.5
-	// MaxUploadBytes bounds the uploads that one broker holds for us. It is a third of
-	// the least queued.max.request.bytes that Kafka accepts with its default request size.
-	MaxUploadBytes = 32 << 20
 )
 
 // Width is the connections to one broker.
@@ -26,8 +13,6 @@ type Width struct {
 	// Spares take uploads: full batches without their last byte.
 	Spares int
 }
-
-func (w Width) total() int { return w.Conns + w.Spares }
 
 // Backlog is what waits for one broker, and the most that it could be given.
 type Backlog struct {
@@ -58,34 +43,89 @@ func (t transfer) worth(w Width, partitions int) float64 {
 	return min(float64(w.Spares)*r/(r+1), float64(partitions)*r)
 }
 
-// usefulSpares returns how many spares a backlog could keep busy. That is none unless
-// they would carry clearly more than a connection for each partition, which holds nothing
-// on the broker.
+// usefulSpares returns how many spares a backlog could keep busy, even if slow start doubles
+// each upload's time. That is none unless they would gain twice over on a connection
+// for each partition, which holds nothing on the broker.
 func (t transfer) usefulSpares(b Backlog) int {
-	if t.roundTrip < minWindowRoundTrip || float64(b.BatchBytes) < minWindowBytes*max(t.rounds(), 1) {
+	if !IsHeldUp(b.BatchBytes, t.batchTime, t.roundTrip) {
 		return 0
 	}
-	spares := min(b.Max.Spares, int(math.Ceil(spareMargin*float64(b.Partitions)*(t.rounds()+1))))
-	if t.worth(Width{Spares: spares}, b.Partitions) < clearGain*t.worth(Width{Conns: b.Max.Conns}, b.Partitions) {
+	spares := int(min(float64(b.Max.Spares), math.Ceil(float64(b.Partitions)*(2*t.rounds()+1))))
+	if t.worth(Width{Spares: spares}, b.Partitions) < minGain*minGain*t.worth(Width{Conns: b.Max.Conns}, b.Partitions) {
 		return 0
 	}
 	return spares
 }
 
-// wider returns the step that follows w, or w if there is none. The sample is what w carries.
+// IsHeldUp reports whether so many bytes, which had a connection to themselves for a time, may have waited for its window.
+func IsHeldUp(bytes int, busy, roundTrip time.Duration) bool {
+	return bytes >= LargeBatchBytes && busy >= max(minWindowTime, 2*roundTrip)
+}
+
+// wider returns the step that follows w, or w if there is none, and the most that it can gain.
+// The sample is what w carries.
 //
 // If the connections turn out to share a narrow link, a round trip grows with their number,
 // or by the time for every spare's batch. It has to stay within half of the timeout.
-func (s *Scaler) wider(w Width, sample Sample, rate float64, b Backlog) Width {
-	inUse, allowed := min(w.Conns, b.Max.Conns)+w.Spares, s.Timeout/2
-	spread := w
-	if affordable := int(time.Duration(w.Conns) * allowed / max(sample.RoundTrip(), 1)); w.Spares == 0 && !s.Fixed {
-		spread.Conns = max(min(widthStep*w.Conns, b.Max.Conns, affordable), w.Conns)
+func (s *Scaler) wider(w Width, sample Sample, b Backlog) (to Width, gain float64) {
+	t, allowed := &s.transfer, s.Timeout/2
+	if to = w; w.Spares == 0 {
+		t.batchTime = time.Duration(float64(sample.Busy) * float64(b.BatchBytes) / float64(sample.Bytes))
+		// However its bytes are shared, it has kept Busy/Span connections at work.
+		b.Partitions = max(b.Partitions, int((sample.Busy+sample.Span/2)/sample.Span))
+		if affordable := int(time.Duration(w.Conns) * allowed / max(sample.RoundTrip(), 1)); !s.Fixed {
+			to.Conns = max(min(widthStep*w.Conns, b.Max.Conns, affordable), w.Conns)
+		}
 	}
-	affordable := int((allowed - sample.RoundTrip()).Seconds() * rate / float64(max(b.BatchBytes, 1)))
-	uploads := Width{Conns: s.Base, Spares: min(widthStep*inUse-1, s.transfer.usefulSpares(b), affordable)}
-	if uploads.Spares > 0 && !sample.IsPriced() && s.transfer.worth(uploads, b.Partitions) > minGain*s.transfer.worth(spread, b.Partitions) {
-		return uploads
+	inUse := min(w.Conns, b.Max.Conns) + w.Spares
+	affordable := int((allowed - sample.RoundTrip()).Seconds() * sample.rate() / float64(max(b.BatchBytes, 1)))
+	uploads := Width{Conns: s.Base, Spares: min(widthStep*inUse-1, t.usefulSpares(b), affordable)}
+	if uploads.Spares > 0 && !sample.IsPriced() && t.worth(uploads, b.Partitions) > minGain*t.worth(to, b.Partitions) {
+		to = uploads
 	}
-	return spread
+	return to, t.worth(to, b.Partitions) / t.worth(w, b.Partitions)
+}
+
+// UploadTime returns how long a new upload may take to be answered, behind so many others of
+// its partition and so many batches in flight: its own transfer, or their turns if those
+// take longer, and then a round trip. It allows for a rate that halves.
+func (s *Scaler) UploadTime(uploads, inFlight int) time.Duration {
+	t := s.transfer
+	ahead := time.Duration(max(inFlight-1, 0))*t.batchTime + time.Duration(uploads)*t.roundTrip
+	return 2 * (max(t.batchTime, ahead) + t.roundTrip)
+}
+
+// DirectTime returns how long so many batches may take on one connection, with the same allowance.
+func (s *Scaler) DirectTime(batches int) time.Duration {
+	return 2 * time.Duration(batches) * s.transfer.batchTime
+}
+
+// StallLimit returns how long uploads may be held while their partition makes no progress: for
+// as long as a batch takes if a step's connections only share the link. It leaves the request
+// that they may be starving half of its time.
+func (s *Scaler) StallLimit() time.Duration {
+	return min(widthStep*max(s.transfer.batchTime, minSample), s.Timeout/2)
+}
+
+// LeastRoundTrip is the least of recent round trips. One that is too short costs a trial, but one
+// that is too long prevents it. So a longer one counts only once the next period has shown no better.
+type LeastRoundTrip struct {
+	least, next time.Duration // over the last two periods, and over the present one
+	began       time.Time     // the present period
+}
+
+// Note takes a round trip.
+func (l *LeastRoundTrip) Note(rtt time.Duration, now time.Time) {
+	l.least, l.next = min(cmp.Or(l.least, rtt), rtt), min(cmp.Or(l.next, rtt), rtt)
+	if now.Sub(l.began) > MinHold/2 {
+		l.least, l.next, l.began = l.next, rtt, now
+	}
+}
+
+// Get returns zero if there is none, or only an old one.
+func (l *LeastRoundTrip) Get(now time.Time) time.Duration {
+	if now.Sub(l.began) > maxHoldoff {
+		return 0
+	}
+	return l.least
 }

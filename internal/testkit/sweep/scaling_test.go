@@ -51,7 +51,7 @@ func TestOneRelaxedPartitionUsesAllConnections(t *testing.T) {
 func TestConnectionsThatDoNotHelpAreClosedAndSeldomTriedAgain(t *testing.T) {
 	o := start(benchmarkMix(bulk, func(m *mix) { m.tcpWindow, m.bandwidth, m.length = 0, 20e6, 2*time.Minute }))
 	o.After(o.warmUp, func() { assert.Equal(t, 1, o.openConns()) })
-	assert.Equal(t, 1+4*3, o.run().connections, "four trials")
+	assert.Equal(t, 1+3*3, o.run().connections, "three trials")
 }
 
 func TestALightLoadGoesBackToOneConnection(t *testing.T) {
