@@ -58,7 +58,7 @@ other-brokers: ## the same through Kroxylicious and on nisshi; BROKERS=nisshi pi
 install-test: ## get the library and the command from outside the checkout, and use them
 	go -C integration $(TEST) -count=1 ./install -install
 
-mutants: ## break each ordering rule in turn, and see the simulation catch it
+mutants: ## break each rule of ordering and flow control in turn, and see a test catch it
 	$(NEWEST) GOGC=400 go run ./internal/testkit/mutate
 
 sweep: ## flow control beside a model of sarama, over 2,000 mixes of load, link and broker

@@ -1,5 +1,6 @@
 // Command mutate shows that the engine's simulation can fail. It breaks one rule of the engine at a time, runs the
-// simulation against the result, and exits with status 1 if any such mutant passes or cannot be built.
+// simulation against the result, and exits with status 1 if any such mutant passes or cannot be built. A mutant of
+// package flow meets that package's own tests instead.
 //
 // Run it from the module's root:
 //
@@ -29,7 +30,7 @@ func main() {
 	seeds := flag.Int("seeds", 100_000, "the number of seeds that a mutant must pass to survive")
 	flag.Parse()
 
-	chosen := slices.DeleteFunc(slices.Clone(mutants), func(m mutant) bool { return !only.MatchString(m.name) })
+	chosen := slices.DeleteFunc(slices.Concat(mutants, flowMutants), func(m mutant) bool { return !only.MatchString(m.name) })
 	if err := run(os.Stdout, *seeds, chosen); err != nil {
 		fmt.Fprintln(os.Stderr, "mutate:", err)
 		os.Exit(1)

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io/fs"
+	"path"
 	"strings"
 )
 
@@ -10,6 +11,20 @@ import (
 type mutant struct {
 	name  string
 	edits []edit
+}
+
+// The packages whose tests catch mutants.
+const (
+	enginePackage = "engine"
+	flowPackage   = "engine/flow"
+)
+
+// judge returns the package that has to catch the mutant. The simulation does not look at speed, so flow has its own.
+func (m mutant) judge() string {
+	if path.Dir(m.edits[0].file) == flowPackage {
+		return flowPackage
+	}
+	return enginePackage
 }
 
 // edit replaces a text that must occur exactly once in a file, so that a change to the engine cannot quietly turn a

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -14,14 +15,20 @@ import (
 // violation matches the line with which the simulation reports a broken promise.
 var violation = regexp.MustCompile(`seed (\d+): .*`)
 
-// simulation is the engine's TestSimulation.
+// failedTest matches the line with which any other test fails.
+var failedTest = regexp.MustCompile(`FAIL: (Test\w+)`)
+
+// simulation is the engine's TestSimulation, and the tests of package flow.
 type simulation struct {
 	dir     string
 	scratch string
 	seeds   int
 }
 
-func (s simulation) program() string { return filepath.Join(s.scratch, "engine.test.exe") }
+// program is the tests of a package under dir.
+func (s simulation) program(pkg string) string {
+	return filepath.Join(s.scratch, path.Base(pkg)+".test.exe")
+}
 
 // build compiles the simulation with all of the mutants in it.
 func (s simulation) build(chosen []mutant) error {
@@ -33,19 +40,31 @@ func (s simulation) build(chosen []mutant) error {
 	if err != nil {
 		return err
 	}
-	build := exec.Command("go", "test", "-c", "-o", s.program(), "-overlay", overlay, "-vet=off", "./engine")
-	build.Dir = s.dir
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("go test -c: %w\n%s", err, output)
+	built := map[string]bool{}
+	for _, m := range chosen {
+		pkg := m.judge()
+		if built[pkg] {
+			continue
+		}
+		build := exec.Command("go", "test", "-c", "-o", s.program(pkg), "-overlay", overlay, "-vet=off", "./"+pkg)
+		build.Dir, built[pkg] = s.dir, true
+		if output, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("go test -c: %w\n%s", err, output)
+		}
 	}
 	return nil
 }
 
-// try returns the first violation that the simulation finds in a mutant, or "" if there is none. Any other
-// failure is an error.
+// try returns the first violation that the simulation finds in a mutant, or the first of flow's tests to fail, or ""
+// if there is none. Any other failure is an error.
 func (s simulation) try(m mutant) (finding string, err error) {
-	output, err := s.run(m, "-seeds", strconv.Itoa(s.seeds))
-	found := violation.FindSubmatch(output)
+	pkg := m.judge()
+	failure, args, replay := failedTest, []string{"-test.failfast"}, "-test.run"
+	if pkg == enginePackage {
+		failure, args, replay = violation, []string{"-test.run=^TestSimulation$", "-seeds", strconv.Itoa(s.seeds)}, "-seed"
+	}
+	output, err := s.run(pkg, m.name, args...)
+	found := failure.FindSubmatch(output)
 	switch {
 	case err == nil:
 		return "", nil
@@ -53,15 +72,15 @@ func (s simulation) try(m mutant) (finding string, err error) {
 		return "", fmt.Errorf("the simulation: %w\n%s", err, output)
 	}
 	// A simulation that fails anyway would appear to catch everything.
-	if _, err := s.run(mutant{}, "-seed", string(found[1])); err != nil {
-		return "", fmt.Errorf("seed %s fails without any mutation: %w", found[1], err)
+	if _, err := s.run(pkg, "", args[0], replay, string(found[1])); err != nil {
+		return "", fmt.Errorf("%q is found without any mutation: %w", found[0], err)
 	}
 	return string(found[0]), nil
 }
 
-func (s simulation) run(m mutant, flag, value string) ([]byte, error) {
-	test := exec.Command(s.program(), "-test.run=^TestSimulation$", "-test.timeout=20m", flag, value)
-	test.Env = append(os.Environ(), selector+"="+m.name)
+func (s simulation) run(pkg, mutant string, args ...string) ([]byte, error) {
+	test := exec.Command(s.program(pkg), append(args, "-test.timeout=20m")...)
+	test.Env = append(os.Environ(), selector+"="+mutant)
 	return test.CombinedOutput()
 }
 

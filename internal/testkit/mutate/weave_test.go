@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"slices"
 	"testing"
 	"testing/fstest"
 
@@ -10,7 +11,7 @@ import (
 
 // This tells of an edit that has outdated a mutant without waiting for the mutants to run.
 func TestEveryMutantStillApplies(t *testing.T) {
-	_, err := weave(os.DirFS("../.."), mutants)
+	_, err := weave(os.DirFS("../.."), slices.Concat(mutants, flowMutants))
 	require.NoError(t, err)
 }
 
