@@ -99,6 +99,7 @@ linters:
             - "**/internal/dial/handshake/*.go"
             - "**/internal/telemetry/metrics/*.go"
             - "**/internal/producer/partitioner/*.go"
+            - "**/internal/producer/advice/*.go"
             - "**/internal/cluster/saramaclient/*.go"
             - "**/internal/cluster/topics/*.go"
             - "!$test"

@@ -227,7 +227,12 @@ func (c Config) resolve(conf *sarama.Config) (*settings, error) {
 		return nil, configError("Net.Proxy.Enable needs a Net.Proxy.Dialer")
 	}
 	c = c.withDefaults()
-	c.RequestTimeout = cmp.Or(c.RequestTimeout, conf.Net.ReadTimeout)
+	if c.RequestTimeout == 0 {
+		c.RequestTimeout = conf.Net.ReadTimeout
+		if err := checkDuration("Net.ReadTimeout", c.RequestTimeout); err != nil {
+			return nil, err
+		}
+	}
 	return &settings{Config: c, sarama: conf, log: logging.New(c.Logger), metrics: metrics.NewRegistry(conf.MetricRegistry)}, nil
 }
 
@@ -242,19 +247,20 @@ func (c Config) withDefaults() Config {
 }
 
 // Validate returns a sarama.ConfigurationError that names the first setting which is
-// out of range or contradicts another, whether or not Enable is set. The constructors
-// call it, and also refuse what contradicts their sarama.Config.
+// out of range or contradicts another, whether or not Enable is set. A duration is zero or
+// at least a millisecond. The constructors call it, and also refuse what contradicts their
+// sarama.Config.
 func (c Config) Validate() error {
 	err := cmp.Or(
 		notNegative("MaxInFlight", c.MaxInFlight),
 		notNegative("Connections", c.Connections),
-		notNegative("RequestTimeout", c.RequestTimeout),
-		notNegative("DeliveryTimeout", c.DeliveryTimeout),
+		checkDuration("RequestTimeout", c.RequestTimeout),
+		checkDuration("DeliveryTimeout", c.DeliveryTimeout),
 		notNegative("MaxBufferedBytes", c.MaxBufferedBytes),
 		notNegative("MaxPartitionBytes", c.MaxPartitionBytes),
-		notNegative("IdleTimeout", c.IdleTimeout),
-		notNegative("ReconnectBackoff", c.ReconnectBackoff),
-		notNegative("MaxReconnectBackoff", c.MaxReconnectBackoff),
+		checkDuration("IdleTimeout", c.IdleTimeout),
+		checkDuration("ReconnectBackoff", c.ReconnectBackoff),
+		checkDuration("MaxReconnectBackoff", c.MaxReconnectBackoff),
 		notNegative("SendBufferBytes", c.SendBufferBytes),
 		notNegative("MaxRequestRate", c.MaxRequestRate),
 	)
@@ -382,6 +388,15 @@ func checkClient(client sarama.Client) error {
 		return sarama.ErrClosedClient
 	}
 	return nil
+}
+
+// checkDuration refuses what no request could meet, and a backoff that is none. Such a value
+// is a number that lacks its unit, which decoders take for nanoseconds.
+func checkDuration(name string, value time.Duration) error {
+	if value > 0 && value < time.Millisecond {
+		return configError("%s must be at least 1ms, but is %v; a number without a unit counts as nanoseconds", name, value)
+	}
+	return notNegative(name, value)
 }
 
 func notNegative[T int | time.Duration](name string, value T) error {

@@ -41,6 +41,25 @@ func TestEveryNegativeSettingIsRefusedByName(t *testing.T) {
 	}
 }
 
+func TestEveryDurationWithoutAUnitIsRefusedByName(t *testing.T) {
+	durations := 0
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[saramapipe.Config]()) {
+		if field.Type != reflect.TypeFor[time.Duration]() {
+			continue
+		}
+		durations++
+		f := newFixture(t)
+		value := reflect.ValueOf(&f.pipe).Elem().FieldByIndex(field.Index)
+		for _, bare := range []int64{45, 45_000, 999_999} {
+			value.SetInt(bare)
+			f.requireRefusal(": " + field.Name + " must be at least 1ms")
+		}
+		value.SetInt(int64(time.Millisecond))
+		require.NoError(t, f.pipe.Validate())
+	}
+	require.Positive(t, durations)
+}
+
 func TestContradictorySettingsAreRefusedByName(t *testing.T) {
 	for want, spoil := range map[string]func(*fixture){
 		"MaxPartitionBytes (2) must not exceed MaxBufferedBytes (1)": func(f *fixture) {
@@ -58,6 +77,7 @@ func TestContradictorySettingsAreRefusedByName(t *testing.T) {
 		"Producer.Return.Successes must be": func(f *fixture) { f.conf.Producer.Return.Successes = false },
 		"Producer.Return.Errors must be":    func(f *fixture) { f.conf.Producer.Return.Errors = false },
 		"Producer.Retry.Max must be":        func(f *fixture) { f.conf.Producer.Retry.Max = -1 },
+		"Net.ReadTimeout must be at least":  func(f *fixture) { f.conf.Net.ReadTimeout = 30 },
 		"Net.ReadTimeout must be":           func(f *fixture) { f.conf.Net.ReadTimeout = 0 },
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -89,6 +89,9 @@ func ExampleStats() {
 	for _, p := range s.Troubled {
 		fmt.Println(p.Topic, p.Partition, p.Reason, "numbered:", s.Numbered && !p.Unnumbered)
 	}
+	for _, a := range s.Advice {
+		fmt.Println(a.Setting, a.Reason, a.Seen)
+	}
 	for _, b := range s.Brokers {
 		if b.Limit != saramapipe.LimitNone && b.Limit != saramapipe.LimitPrice {
 			fmt.Println("broker", b.Broker, "is held back by:", b.Limit)

@@ -234,7 +234,7 @@ func (p *pipeline) encode(c *call, frame *protocol.Buffer) error {
 	if c.Encoded != nil {
 		defer c.Encoded()
 	}
-	c.Versions, c.HandshakeRTT = p.session.Versions, time.Duration(p.handshakeRTT.Load())
+	c.Versions, c.ImplicitTxn, c.HandshakeRTT = p.session.Versions, p.session.ImplicitTxn, time.Duration(p.handshakeRTT.Load())
 	if err := c.Versions.Fit(c.Request); err != nil {
 		return err
 	}

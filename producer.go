@@ -2,6 +2,7 @@ package saramapipe
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/IBM/sarama"
 
@@ -57,6 +58,11 @@ func (c Config) NewProducerFromClient(client sarama.Client) (*Producer, error) {
 }
 
 func (s *settings) newProducer(ctx context.Context, seeds []string, client *saramaclient.Client) (*Producer, error) {
+	if linger := s.sarama.Producer.Flush.Frequency; s.DeliveryTimeout > 0 && linger >= s.DeliveryTimeout {
+		// It is no error, since another trigger or Flush may always come first.
+		s.log.Log(slog.LevelWarn, "a message that waits out Producer.Flush.Frequency will have passed its DeliveryTimeout",
+			slog.Duration("frequency", linger), slog.Duration("timeout", s.DeliveryTimeout))
+	}
 	core, err := producer.New(ctx, &producer.Settings{
 		Sarama: s.sarama, Engine: s.engineOptions(), Codec: s.codec, Connect: s.connect, Log: s.log, Metrics: s.metrics,
 		MaxBufferedBytes: s.MaxBufferedBytes, IdleTimeout: s.IdleTimeout, RequestTimeout: s.RequestTimeout, OnRequest: s.Hooks.onRequest(),

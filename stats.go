@@ -70,6 +70,21 @@ type Stats struct {
 	Topics []TopicStats
 	// Troubled lists the partitions that are failing or slowed down, by topic and number.
 	Troubled []PartitionStats
+	// Advice lists the settings that have cost this producer what pipelining gains.
+	Advice []Advice
+}
+
+// Advice names a setting for which most records, over two seconds and ten responses or more,
+// have waited at least a fifth of a round trip, or a buffer too small for the link. It is logged
+// once, at level Info, and stays listed. A setting that does no harm on this link and under this
+// load gets none.
+type Advice struct {
+	// Setting is a field of [Config] or of sarama.Config, such as "Producer.Flush.Frequency".
+	Setting string
+	// Reason says what was measured, and what to change. Its wording may change.
+	Reason string
+	// Seen is when that was last so.
+	Seen time.Time
 }
 
 // PartitionStats is a snapshot of a partition in trouble. It is listed from a failure
@@ -210,6 +225,9 @@ func statsOf(core *producer.Producer) Stats {
 			Topic: t.Topic, Partition: t.Partition, Broker: t.Broker, Messages: t.Records,
 			Err: t.Err, Reason: producer.Reason(t.Err, t.BrokerMessage), Since: t.Since, Unnumbered: t.Unsequenced,
 		})
+	}
+	for _, f := range s.Advice {
+		stats.Advice = append(stats.Advice, Advice(f))
 	}
 	return stats
 }

@@ -21,6 +21,7 @@ type Conn[M any] struct {
 	batchesInFlight, bytesInFlight int
 	slot                           time.Time // its turn under MaxRequestRate, if it has reserved one
 	loss                           loss
+	stall                          stall
 	unmeasured                     bool // the latest request was lost or timed out, which says nothing of the link
 	priced                         bool // the next request has waited for its price
 	overfull                       bool // the last request could not hold all that was ready

@@ -41,6 +41,7 @@ type Partition[M any] struct {
 	reader    reader[M]
 	uploader  uploader[M]
 	trouble   trouble[M]
+	stall     stall
 
 	latency time.Duration // see QueueState
 
@@ -96,6 +97,7 @@ func (p *Partition[M]) advance() {
 	}
 	p.uploader.advance()
 	p.reader.advance()
+	p.stall.set(p.stalledBy(), p.engine.now)
 	if p.conn != nil {
 		p.conn.setDemand(p, p.demand())
 	}

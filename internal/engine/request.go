@@ -43,6 +43,8 @@ type RequestBatch[M any] struct {
 	Size int
 	// Stored is the batch's encoded size, which the caller sets before [Engine.OnEncoded].
 	Stored int
+	// Delay is zero unless an option has held the batch up.
+	Delay Delay
 
 	owner *Partition[M]
 	batch *batch[M]
@@ -64,7 +66,8 @@ func (e *Engine[M]) Next(c *Conn[M], now time.Time) (*Request[M], time.Time) {
 		return c.beginUpload()
 	}
 	for c.beginRead(); c.first != nil && !c.isUnused() && !c.isFilled(); c.beginRead() {
-		if ok, at := c.mayWrite(); !ok {
+		ok, at := c.mayWrite()
+		if c.stall.set(c.stalledBy(), now); !ok {
 			return nil, at
 		}
 		// A request stays empty if all that was due was too late.
@@ -85,6 +88,7 @@ func (r *Request[M]) begin() {
 	c.inFlight, c.bytesInFlight, c.priced, c.slot = c.inFlight+1, c.bytesInFlight+r.sample.Bytes, false, time.Time{}
 	b.inFlight, b.lastSend, b.sendersWait = b.inFlight+1, now, false
 	c.batchesInFlight += len(r.Batches)
+	c.stall.set(c.stalledBy(), now)
 	b.senders.Age(now)
 	r.token = c.flow.OnSent(c.queue(), now)
 }
@@ -122,7 +126,9 @@ func (r *Request[M]) fill() {
 			if !b.sent {
 				r.sample.Waiting += b.waitingUntil(r.sentAt)
 			}
+			delay := c.delayOf(p, b)
 			r.Batches = append(r.Batches, p.take(b))
+			r.Batches[len(r.Batches)-1].Delay = delay
 			p.priceNextBatch(&s)
 			c.setDemand(p, demandNone)
 		}
@@ -206,6 +212,7 @@ func (r *Request[M]) end() {
 	c.batchesInFlight -= len(r.Batches)
 	c.inFlight--
 	c.broker.inFlight--
+	c.stall.set(c.stalledBy(), c.engine.now)
 	c.closeIfUnused()
 	if c.Wanted() {
 		c.wake()

@@ -127,7 +127,7 @@ func (c *produceConn) requestDone(request *engineRequest, sent *protocol.Call, i
 		}
 		c.loop.observer.requestAnswered(info, partitions, protocol.Throttle(response))
 		request.HandshakeRTT = sent.HandshakeRTT
-		c.loop.onResponse(request, partitions, protocol.Throttle(response))
+		c.loop.onResponse(request, partitions, protocol.Throttle(response), sent.ImplicitTxn)
 	}
 }
 
@@ -140,5 +140,5 @@ func (c *produceConn) Unreachable(cause error) {
 func (c *produceConn) Disconnected(cause error, planned bool) {
 	c.refused, c.following.redialled = false, true
 	c.queue.Close(cause)
-	c.loop.onDisconnected(c.engineConn, planned)
+	c.loop.onDisconnected(c.engineConn, cause, planned)
 }

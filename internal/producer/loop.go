@@ -12,6 +12,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/producer/advice"
 	"github.com/saramapipe/saramapipe/internal/producer/buffer"
 	"github.com/saramapipe/saramapipe/internal/producer/message"
 	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
@@ -71,6 +72,7 @@ type loop struct {
 	offline  bool // opens no more connections
 
 	rotations *partitioner.Rotations // of the sticky partitioner
+	advisor   *advice.Advisor
 
 	txn *txn.State // nil without a transactional ID
 	// unsentFailed says that the failed transaction's unsent records have been failed.
@@ -94,6 +96,7 @@ func newLoop(s *Settings, opts engine.Options, directory *cluster.Directory) *lo
 		rotations:         partitioner.NewRotations(s.Sarama.RackID, s.Log),
 		buffer:            buffer.NewAccount(s.MaxBufferedBytes),
 	}
+	l.advisor = advice.New(advice.Settings{Sarama: s.Sarama, Engine: &s.Engine, MaxBufferedBytes: s.MaxBufferedBytes, IdleTimeout: s.IdleTimeout})
 	l.timer = time.AfterFunc(math.MaxInt64, l.tick)
 	return l
 }

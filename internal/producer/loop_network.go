@@ -2,6 +2,7 @@ package producer
 
 import (
 	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/producer/advice"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
@@ -80,12 +82,29 @@ func (l *loop) releaseUpload(request *engineRequest) (bool, time.Time) {
 	return released, askAgain
 }
 
-func (l *loop) onResponse(request *engineRequest, partitions []engine.PartitionResponse, throttle time.Duration) {
+func (l *loop) onResponse(request *engineRequest, partitions []engine.PartitionResponse, throttle time.Duration, implicitTxn bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
 	l.engine.OnResponse(request, partitions, throttle, now)
+	l.adviseLocked(request, throttle > 0, implicitTxn, now)
 	l.settleLocked(now)
+}
+
+// adviseLocked shows the advisor an answered request. What a quota holds back is no setting's doing.
+func (l *loop) adviseLocked(request *engineRequest, throttled, implicitTxn bool, now time.Time) {
+	r := advice.Response{Trip: request.Trip(now), ImplicitTxn: implicitTxn}
+	if !throttled {
+		if l.buffer.Waiting() > 0 || !l.lastFull.Before(r.Sent) {
+			r.Buffered = l.buffer.Messages()
+		}
+		for i := range request.Batches {
+			l.advisor.OnBatch(r, request.Batches[i].Delay)
+		}
+	}
+	for _, f := range l.advisor.OnResponse(r, now) {
+		l.settings.Log.Log(slog.LevelInfo, f.Setting+" costs what pipelining gains: "+f.Reason, slog.String("setting", f.Setting))
+	}
 }
 
 // onWritten ends a request with acks=0.
@@ -113,11 +132,14 @@ func (l *loop) onUnreachable(conn *engineConn, cause error) {
 	l.settleLocked(now)
 }
 
-func (l *loop) onDisconnected(conn *engineConn, planned bool) {
+func (l *loop) onDisconnected(conn *engineConn, cause error, planned bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
 	l.engine.OnDisconnected(conn, planned, now)
+	if conn.Index == 0 && errors.Is(cause, protocol.ErrIdle) { // The engine closes only the others.
+		conn.OnIdleClose(now)
+	}
 	l.settleLocked(now)
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/producer/advice"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
 )
@@ -30,6 +31,7 @@ type Snapshot struct {
 	Conns     []ConnSnapshot
 	ReadBacks []engine.TopicReadBack
 	Troubles  []engine.Health
+	Advice    []advice.Finding // in the order of finding
 }
 
 // BrokerSnapshot is what holds back one broker's records.
@@ -73,6 +75,7 @@ func (l *loop) snapshot(lookupRetrying bool) Snapshot {
 		BufferedMessages: l.buffer.Messages(), BufferedBytes: l.buffer.Bytes(), Numbered: l.engine.Sequenced(),
 		Counters: l.engine.Counters(), ReadBacks: l.engine.ReadBacks(), Troubles: l.engine.Troubles(now),
 	}
+	s.Advice = l.advisor.Findings()
 	limits := l.engine.Limits(now)
 	bufferFull := !l.buffer.HasRoom() || now.Sub(l.lastFull) < bufferLimitWindow
 	conns := slices.SortedFunc(maps.Keys(l.conns), func(a, b *engineConn) int {

@@ -89,8 +89,9 @@ type Call struct {
 
 	// The connection sets these for Done to read.
 
-	// Versions are those of the socket that carried the call.
-	Versions Versions
+	// Versions are those of the socket that carried the call, and ImplicitTxn is its [OffersImplicitTxn].
+	Versions    Versions
+	ImplicitTxn bool
 	// HandshakeRTT is that socket's too, and 0 before its first response.
 	HandshakeRTT time.Duration
 	// MaybeWritten is false while the broker cannot have the whole request.

@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"slices"
+
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -61,12 +63,17 @@ func (v Versions) Fit(request kmsg.Request) error {
 	return nil
 }
 
-// AllowImplicitTxn reports whether every request of transaction.version 2 can be sent.
-// A proxy may pass the cluster's feature on, and still cap one of them.
-func (v Versions) AllowImplicitTxn() bool {
+// OffersImplicitTxn reports whether the cluster has transaction.version 2, and every request
+// of that can be sent. A proxy may pass the feature on, and still cap one of them.
+func OffersImplicitTxn(response *kmsg.ApiVersionsResponse) bool {
+	v := VersionsIn(response)
 	return v[kmsg.Produce.Int16()].newest >= firstImplicitProduce &&
 		v[kmsg.EndTxn.Int16()].newest >= FirstImplicitEndTxn &&
-		v[kmsg.TxnOffsetCommit.Int16()].newest >= FirstImplicitTxnOffsetCommit
+		v[kmsg.TxnOffsetCommit.Int16()].newest >= FirstImplicitTxnOffsetCommit &&
+		v.Lists(kmsg.DescribeTransactions) &&
+		slices.ContainsFunc(response.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
+			return f.Name == "transaction.version" && f.MaxVersionLevel >= 2
+		})
 }
 
 // SetDefaultVersion raises the ceiling of a request on which none was set.

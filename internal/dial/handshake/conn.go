@@ -194,7 +194,8 @@ func (c *conn) session(err error) (Session, error) {
 	if err != nil {
 		return Session{}, err
 	}
-	s := Session{Versions: c.params.Previous.Versions, Early: c.early, apiVersionsFrames: c.apiVersionsFrames}
+	previous := c.params.Previous
+	s := Session{Versions: previous.Versions, ImplicitTxn: previous.ImplicitTxn, Early: c.early, apiVersionsFrames: c.apiVersionsFrames}
 	for _, e := range c.last {
 		if err := s.update(e); err != nil {
 			return Session{}, err

@@ -18,6 +18,8 @@ const maxLifetimeMillis = 1 << 40
 type Session struct {
 	// Versions is what the broker supports.
 	Versions protocol.Versions
+	// ImplicitTxn is [protocol.OffersImplicitTxn].
+	ImplicitTxn bool
 	// RenewAt is when to authenticate again, or zero if the session does not expire.
 	RenewAt time.Time
 	// Early is the response to [Params.Early], or nil.
@@ -34,7 +36,7 @@ func (s *Session) update(e exchange) error {
 	response, err := protocol.DecodeResponse(e.request, e.body)
 	switch response := response.(type) {
 	case *kmsg.ApiVersionsResponse:
-		s.Versions = protocol.VersionsIn(response)
+		s.Versions, s.ImplicitTxn = protocol.VersionsIn(response), protocol.OffersImplicitTxn(response)
 	case *kmsg.SASLAuthenticateResponse:
 		// RenewAt = sentAt + lifetime * random(0.85, 0.95). The session began no sooner
 		// than the last request, however long the credentials took before it. The

@@ -37,18 +37,10 @@ func (c *Client) Init(ctx context.Context) (txn.Protocol, error) {
 		code: func(kmsg.Response) sarama.KError { return sarama.ErrNoError }, // An error lists no features.
 	})
 	c.protocol = txn.Explicit
-	if outcome.Err == nil && offersImplicit(response.(*kmsg.ApiVersionsResponse)) {
+	if outcome.Err == nil && protocol.OffersImplicitTxn(response.(*kmsg.ApiVersionsResponse)) {
 		c.protocol = txn.Implicit
 	}
 	return c.protocol, outcome.Err
-}
-
-func offersImplicit(response *kmsg.ApiVersionsResponse) bool {
-	versions := protocol.VersionsIn(response)
-	return versions.AllowImplicitTxn() && versions.Lists(kmsg.DescribeTransactions) &&
-		slices.ContainsFunc(response.FinalizedFeatures, func(f kmsg.ApiVersionsResponseFinalizedFeature) bool {
-			return f.Name == "transaction.version" && f.MaxVersionLevel >= 2
-		})
 }
 
 func (c *Client) initProducerID() call {
