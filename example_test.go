@@ -187,6 +187,9 @@ func ExamplePipelined() {
 		for _, p := range stats.Troubled {
 			fmt.Println(p.Topic, p.Partition, "is failing:", p.Reason)
 		}
+		for _, a := range stats.Advice {
+			fmt.Println(a.Setting, "costs time:", a.Reason)
+		}
 	}
 	check(producer.Close())
 	// Output: broker 1 is limited by: none
