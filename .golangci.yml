@@ -130,6 +130,7 @@ linters:
             - github.com/saramapipe/saramapipe/internal/cluster
             - github.com/saramapipe/saramapipe/internal/engine
             - github.com/saramapipe/saramapipe/internal/protocol
+            - github.com/saramapipe/saramapipe/internal/syncx
             - github.com/saramapipe/saramapipe/internal/syncx/retry
             - github.com/saramapipe/saramapipe/internal/txn
         producer:

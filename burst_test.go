@@ -172,7 +172,7 @@ func TestInputTakesWhatFitsWhileAnEarlierMessageIsPartitioned(t *testing.T) {
 
 func TestMessagesSentBetweenTransactionsStayOutOfTheNext(t *testing.T) {
 	inBubble(t, func(f *fixture) {
-		f.transactional(1)
+		f.transactional(1, nil)
 		f.conf.Producer.Return.Successes = false
 		p, err := f.pipe.NewAsyncProducer(f.addrs(), f.conf)
 		require.NoError(f, err)

@@ -78,12 +78,14 @@ func (s *settings) newProducer(ctx context.Context, seeds []string, client *sara
 type CallbackProducer interface {
 	Produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error
 	TryProduce(msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error
+	ProduceSync(ctx context.Context, msgs ...*sarama.ProducerMessage) error
 	Pipelined
 
 	IsTransactional() bool
 	TxnStatus() sarama.ProducerTxnStatusFlag
 	BeginTxn(ctx context.Context) error
 	AddOffsetsToTxn(offsets map[string][]*sarama.PartitionOffsetMetadata, group *sarama.ConsumerGroupMetadata) error
+	AddMessageToTxn(msg *sarama.ConsumerMessage, group *sarama.ConsumerGroupMetadata) error
 	CommitTxn(ctx context.Context) error
 	AbortTxn(ctx context.Context) error
 }
@@ -109,6 +111,18 @@ func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, don
 // TryProduce is Produce that returns [ErrBufferFull] instead of waiting.
 func (p *Producer) TryProduce(msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
 	return p.core.TryProduce(msg, done)
+}
+
+// ProduceSync sends messages in order, and waits for all of their results. If it returns
+// nil, each has its Partition and Offset. Producer.Flush still holds them back, and a
+// callback must not call it.
+//
+// Otherwise errors.As gives a sarama.ProducerErrors, which lists the messages that failed
+// in the order of msgs, and errors.Is matches the error of any of them. If ctx ends first,
+// those that were accepted and have no result match ctx's error and [ErrOutcomeUnknown].
+// They may still be written, so leave them alone until a Flush has returned.
+func (p *Producer) ProduceSync(ctx context.Context, msgs ...*sarama.ProducerMessage) error {
+	return p.core.ProduceSync(ctx, msgs)
 }
 
 // Flush sends what is waiting to be batched, and waits until the callbacks of all

@@ -56,8 +56,8 @@ var modelPartition = kafkamodel.PartitionName{Topic: topic}
 func (o *takeover) script(request kmsg.Request) mocks.Reply {
 	switch key := kmsg.Key(request.Key()); key {
 	case kmsg.ApiVersions:
-		return mocks.Reply{Response: txnVersions(o.version)}
-	case kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.Produce, kmsg.EndTxn, kmsg.DescribeTransactions:
+		return mocks.Reply{Response: txnVersions(o.version), Delay: txnRoundTrip}
+	case kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.Produce, kmsg.EndTxn, kmsg.DescribeTransactions:
 		if o.model == nil {
 			o.model = kafkamodel.NewCoordinator(1, o.version == 2)
 			return mocks.Reply{}
@@ -86,6 +86,10 @@ func (o *takeover) serve(request kmsg.Request) mocks.Reply {
 		epoch, code := o.model.InitProducerID(r.ProducerEpoch)
 		return mocks.Reply{Response: &kmsg.InitProducerIDResponse{ErrorCode: int16(code), ProducerID: 1, ProducerEpoch: epoch}}
 	case *kmsg.AddPartitionsToTxnRequest:
+		return mocks.Reply{Err: sarama.KError(o.model.AddPartition(r.ProducerEpoch, modelPartition))}
+	case *kmsg.AddOffsetsToTxnRequest:
+		return mocks.Reply{Err: sarama.KError(o.model.AddPartition(r.ProducerEpoch, modelPartition))}
+	case *kmsg.TxnOffsetCommitRequest:
 		return mocks.Reply{Err: sarama.KError(o.model.AddPartition(r.ProducerEpoch, modelPartition))}
 	case *kmsg.EndTxnRequest:
 		epoch, code := o.model.EndTxn(r.ProducerEpoch, r.Commit)
@@ -155,7 +159,7 @@ const forbidden = "forbidden"
 
 // run has the producer commit, abort and fail in turn, as a program does that goes on after any error.
 func (o *takeover) run(f *fixture) (commits int, status sarama.ProducerTxnStatusFlag) {
-	f.transactional(o.version)
+	f.transactional(o.version, nil)
 	f.broker.Script(o.script)
 	p, err := f.pipe.NewProducer(f.addrs(), f.conf)
 	require.NoError(f, err)
@@ -171,6 +175,9 @@ func (o *takeover) run(f *fixture) (commits int, status sarama.ProducerTxnStatus
 
 func endTransaction(f *fixture, p *saramapipe.Producer, value string) (committed bool) {
 	require.NoError(f, p.Produce(f.Context(), &sarama.ProducerMessage{Topic: topic, Value: sarama.StringEncoder(value)}, nil))
+	if value == "committed" {
+		_ = p.AddMessageToTxn(consumed, member) // The commit tells.
+	}
 	if value != "abandoned" && p.CommitTxn(f.Context()) == nil {
 		return true
 	}

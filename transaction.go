@@ -25,15 +25,25 @@ func (p *Producer) TxnStatus() sarama.ProducerTxnStatusFlag { return p.core.TxnS
 // the previous transaction needed a new epoch and could not get it.
 func (p *Producer) BeginTxn(ctx context.Context) error { return p.core.BeginTxn(ctx) }
 
-// AddOffsetsToTxn makes consumer offsets part of the transaction. They are sent
-// with the commit, and a partition's latest one counts. With a group from
+// AddOffsetsToTxn makes consumer offsets part of the transaction. CommitTxn sends them,
+// beside the last messages. A partition's latest one counts. With a group from
 // sarama.NewConsumerGroupMetadataFromSession, the commit fails if that member
 // has lost its partitions; sarama.NewConsumerGroupMetadata skips that check.
 func (p *Producer) AddOffsetsToTxn(offsets map[string][]*sarama.PartitionOffsetMetadata, group *sarama.ConsumerGroupMetadata) error {
 	return p.core.AddOffsetsToTxn(offsets, group)
 }
 
-// CommitTxn flushes, and commits if every message of the transaction has
+// AddMessageToTxn is AddOffsetsToTxn for the offset after a consumed message. The
+// commit then marks that message, and those before it in its partition, as consumed.
+func (p *Producer) AddMessageToTxn(msg *sarama.ConsumerMessage, group *sarama.ConsumerGroupMetadata) error {
+	offsets, err := producer.OffsetAfter(msg)
+	if err != nil {
+		return err
+	}
+	return p.AddOffsetsToTxn(offsets, group)
+}
+
+// CommitTxn flushes, and commits if every message and offset of the transaction has
 // succeeded. Otherwise it returns the first failure, and AbortTxn must follow.
 //
 // After an error that leaves no ProducerTxnFlagInError in TxnStatus, such as

@@ -22,6 +22,9 @@ const (
 	txnFatal     = sarama.ProducerTxnFlagInError | sarama.ProducerTxnFlagFatalError
 )
 
+// besideRoundTrip is long enough that offsets travel beside the records under both protocols.
+const besideRoundTrip = 3 * roundTrip
+
 // txnVersions select the first transaction protocol, and the second where the cluster has it.
 var txnVersions = map[string]sarama.KafkaVersion{"first": sarama.V2_8_0_0, "newest": sarama.V4_1_0_0}
 

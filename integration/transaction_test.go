@@ -10,6 +10,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/integration/internal/harness"
 	"github.com/saramapipe/saramapipe/internal/testkit/audit"
+	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
 )
 
 func TestReadersSeeCommittedTransactionsOnly(t *testing.T) {
@@ -53,6 +54,61 @@ func TestATransactionsBatchesArePipelined(t *testing.T) {
 
 		require.NoError(t, receive(f.fixture, committed, "the commit"))
 		f.settle(audit.Written)
+	})
+}
+
+// The broker's state from the transaction before has to shut out the batches behind the first.
+func TestATransactionBeginsWithAFullWindowAndSurvivesTheLossOfItsFirstBatch(t *testing.T) {
+	t.Parallel()
+	harness.NeedsKafka(t)
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+		f.oneRecordPerRequest(window)
+		f.start()
+		f.begin()
+		f.warmUp()
+		f.commit()
+		f.forgetAttempts()
+
+		held := f.holdResponses()
+		f.refuse(sarama.ErrNotEnoughReplicas, nth(1))
+		f.begin()
+		f.write(0, window)
+		held.await(window)
+		held.lift()
+		f.commit()
+		for _, behind := range f.attempts()[1:window] {
+			assert.NotEqual(t, sarama.ErrNoError, behind.code)
+		}
+	})
+}
+
+func TestOffsetsTravelBesideTheRecordsAndFailWithThem(t *testing.T) {
+	t.Parallel()
+	underBothProtocols(t, 1, func(t *testing.T, f *txnFixture) {
+		f.link.SetRoundTrip(besideRoundTrip)
+		f.start()
+		commit := func(offset int64) error {
+			held := f.holdResponses()
+			acked := f.onOtherResponses(kmsg.TxnOffsetCommit, func(*faultnet.Answer) faultnet.Verdict { return faultnet.Pass() })
+			ends := f.requestCount(kmsg.EndTxn)
+			f.begin()
+			f.write(0, 1)
+			require.NoError(t, f.Producer.AddMessageToTxn(&sarama.ConsumerMessage{Topic: f.Topic, Offset: offset}, sarama.NewConsumerGroupMetadata(f.Topic)))
+			committed := inBackground(func() error { return f.Producer.CommitTxn(f.Ctx) })
+			held.await(1)
+			acked.await(1)
+			assert.Equal(t, ends, f.requestCount(kmsg.EndTxn))
+			held.lift()
+			return receive(f.fixture, committed, "the commit")
+		}
+		require.NoError(t, commit(4))
+		f.settle(audit.Written)
+
+		f.refuse(sarama.ErrInvalidRecord, nth(1))
+		require.Equal(t, sarama.ErrInvalidRecord, commit(9))
+		f.abort()
+		offset, _ := f.committedOffset(f.Topic)
+		assert.EqualValues(t, 5, offset)
 	})
 }
 

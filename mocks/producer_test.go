@@ -214,3 +214,14 @@ func TestOnlyACommitKeepsOffsets(t *testing.T) {
 	require.True(t, ok)
 	require.EqualValues(t, 1, offset)
 }
+
+func TestProducerCommitsTheOffsetAfterAConsumedMessage(t *testing.T) {
+	ctx, group := t.Context(), sarama.NewConsumerGroupMetadata("g")
+	p := mocks.NewProducer(t, transactionalConfig())
+	require.NoError(t, p.BeginTxn(ctx))
+	require.ErrorContains(t, p.AddMessageToTxn(nil, group), "must not be nil")
+	require.NoError(t, p.AddMessageToTxn(&sarama.ConsumerMessage{Topic: "in", Partition: 3, Offset: 7}, group))
+	require.NoError(t, p.CommitTxn(ctx))
+	offset, _ := p.CommittedOffset("g", "in", 3)
+	require.EqualValues(t, 8, offset)
+}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/saramapipe/saramapipe/internal/producer"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
@@ -85,6 +86,15 @@ func (p *Producer) AddOffsetsToTxn(offsets map[string][]*sarama.PartitionOffsetM
 	})
 }
 
+// AddMessageToTxn keeps the offset after a consumed message for the commit.
+func (p *Producer) AddMessageToTxn(msg *sarama.ConsumerMessage, group *sarama.ConsumerGroupMetadata) error {
+	offsets, err := producer.OffsetAfter(msg)
+	if err != nil {
+		return err
+	}
+	return p.AddOffsetsToTxn(offsets, group)
+}
+
 // CommitTxn flushes, and commits unless a message of the transaction has failed.
 func (p *Producer) CommitTxn(ctx context.Context) error { return p.endTxn(ctx, true) }
 
@@ -103,14 +113,14 @@ func (p *Producer) endTxn(ctx context.Context, commit bool) error {
 			p.failTxn(p.commitFailures[0])
 			p.commitFailures = p.commitFailures[1:]
 		}
-		if err := p.state.Decide(); err != nil {
-			return err
-		}
-		for offsets, found := p.state.NextOffsets(); found; offsets, found = p.state.NextOffsets() {
+		for offsets, by, found := p.state.NextOffsets(); found; offsets, by, found = p.state.NextOffsets() {
 			for partition, o := range offsets.ByPartition {
 				p.committed[groupPartition{offsets.Group.GroupID, partition}] = o.Offset
 			}
-			p.state.OffsetsCommitted()
+			_ = p.state.Apply(txn.Outcome{Request: by}) // A success has no error.
+		}
+		if err := p.state.Decide(); err != nil {
+			return err
 		}
 		p.state.Ended()
 		return nil

@@ -25,11 +25,12 @@ type Queue struct {
 
 // reply is how a request has ended.
 type reply struct {
-	response kmsg.Response
-	err      error
-	versions protocol.Versions // those of the socket that carried it
-	written  bool              // the broker may have it
-	dialled  bool              // it has waited for a new connection
+	response  kmsg.Response
+	err       error
+	versions  protocol.Versions // those of the socket that carried it
+	roundTrip time.Duration     // of that socket's handshake
+	written   bool              // the broker may have it
+	dialled   bool              // it has waited for a new connection
 }
 
 // Do waits for a response until ctx ends. The request's version is a ceiling.
@@ -41,7 +42,7 @@ func (q *Queue) Do(ctx context.Context, request kmsg.Request) (kmsg.Response, er
 func (q *Queue) ask(ctx context.Context, request kmsg.Request) reply {
 	done, call := make(chan reply, 1), &protocol.Call{Request: request}
 	call.Done = func(response kmsg.Response, err error) {
-		done <- reply{response: response, err: err, versions: call.Versions, written: call.MaybeWritten}
+		done <- reply{response: response, err: err, versions: call.Versions, roundTrip: call.HandshakeRTT, written: call.MaybeWritten}
 	}
 	if err := q.add(ctx, call); err != nil {
 		return reply{err: err}

@@ -24,6 +24,7 @@ type Conn[M any] struct {
 	stall                          stall
 	unmeasured                     bool // the latest request was lost or timed out, which says nothing of the link
 	priced                         bool // the next request has waited for its price
+	pushed                         int  // Engine.pushes at its latest request
 	overfull                       bool // the last request could not hold all that was ready
 	// connected is set by the first call of Next after a dial.
 	connected bool

@@ -83,6 +83,7 @@ type Engine[M any] struct {
 
 	fallenBack int // partitions that take only unsequenced batches
 	flushing   bool
+	pushes     int // counts the reasons for Conn.mayPush
 	closing    bool
 	aborted    error
 }

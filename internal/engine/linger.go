@@ -32,6 +32,7 @@ func (e *Engine[M]) SetFlushing(on bool, now time.Time) {
 	if e.flushing = on; !on {
 		return
 	}
+	e.pushes++
 	e.EndLinger(now)
 	for _, b := range e.brokerList {
 		b.wakeForDemand()

@@ -29,6 +29,9 @@ func (c *Conn[M]) mayWrite() (bool, time.Time) {
 	q := c.queue()
 	q.NextBytes = first.upcoming().size
 	hold, at := c.flow.CanSend(q, e.now)
+	if hold != flow.HoldLink && c.mayPush() {
+		hold = flow.HoldNone
+	}
 	if hold == flow.HoldNone && !q.Full {
 		if at = b.sharedPace(c); at.After(e.now) {
 			hold = flow.HoldBroker

@@ -42,7 +42,7 @@ func (e *Engine[M]) SetProducerID(id ProducerID, now time.Time) {
 	e.now = now
 	if e.opts.Transactional {
 		for _, p := range e.partitions {
-			p.stream.Fence()
+			p.stream.OnNewEpoch(id)
 		}
 	}
 	e.setProducerID(producerIDSource{state: producerIDKnown, current: id, issued: id})

@@ -89,6 +89,7 @@ func (r *Request[M]) begin() {
 	b.inFlight, b.lastSend, b.sendersWait = b.inFlight+1, now, false
 	c.batchesInFlight += len(r.Batches)
 	c.stall.set(c.stalledBy(), now)
+	c.pushed = c.engine.pushes
 	b.senders.Age(now)
 	r.token = c.flow.OnSent(c.queue(), now)
 }

@@ -185,6 +185,9 @@ func (w *world) checkSuccess(r *record) {
 
 func (w *world) checkFailure(r *record) {
 	s, result := r.stream, r.result
+	if s.history.firstOvertaken == nil && (s.history.confirmed > r.ID+1 || r.overtaken() && w.readsAreDurable()) {
+		s.history.firstOvertaken = r.transaction
+	}
 	w.reachIf(pathOvertaken, r.overtaken() && result.maybeWritten)
 	w.reachIf(pathQueueOutOfRetries, r.attempts == 0 && errors.Is(result.err, sarama.ErrNotEnoughReplicas) && !w.plan.options.Transactional)
 	w.reachIf(pathExpiredOnWire, r.onWire && errors.Is(result.err, engine.ErrDeliveryTimeout))

@@ -76,6 +76,8 @@ type history struct {
 	lastAck    time.Duration
 	producerID engine.ProducerID // of the latest attempt
 
+	firstOvertaken *transaction // the first that failed because the broker took a later batch
+
 	lastRefusal  refusal
 	toldLeaders  uint8 // the brokers that the engine has heard of as its leader, one bit each
 	toldEpoch    int32 // the highest leader epoch that it has heard of
@@ -96,6 +98,15 @@ type refusal struct {
 func (h *history) warn() {
 	h.unwarned = 0
 	h.warnings++
+}
+
+// noteNewTransaction is a reason to probe only after an overtaking. It ends a hazard that has passed.
+func (h *history) noteNewTransaction() {
+	if h.firstOvertaken != nil {
+		h.warn()
+	} else if !h.stateless {
+		h.unwarned = 0
+	}
 }
 
 func (w *world) noteForgetting(s *stream) {
@@ -144,10 +155,19 @@ func (w *world) noteDropped(r *record) {
 
 func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 	s, h := p.stream, &p.stream.history
-	if header.ProducerID != h.producerID || s.inFlight == 0 && l.Elapsed-h.lastAck > longPause/2 {
-		h.strayWrite = h.strayWrite && header.ProducerID == h.producerID
-		h.producerID = header.ProducerID
+	switch {
+	case s.inFlight == 0 && l.Elapsed-h.lastAck > longPause/2:
 		h.warn()
+	case header.ProducerID == h.producerID:
+	case l.plan.options.Transactional && header.ID == h.producerID.ID:
+		h.noteNewTransaction()
+	default:
+		h.warn()
+	}
+	h.strayWrite = h.strayWrite && header.ProducerID == h.producerID
+	h.producerID = header.ProducerID
+	if first := p.records[0]; first.transaction != nil {
+		l.reachIf(pathUnprobedTransaction, s.inFlight > 0 && h.confirmed > 0 && s.records[h.confirmed-1].transaction != first.transaction)
 	}
 	if s.inFlight == 0 {
 		s.drains++

@@ -42,6 +42,9 @@ func (w *world) mayFail(r *record) bool {
 	case r.overtaken() && r.met(stateLost|lostAcked|skipped):
 		// The broker took a later batch first.
 		return true
+	case r.overtaken() && w.plan.personality == skipsFirstCheck && options.Transactional && h.firstOvertaken == r.transaction:
+		// Only this shows that the broker does not check a transaction's first batch.
+		return true
 	case options.Transactional && (r.met(stateLost|fenced) || h.misled || h.strayWrite):
 		// Its sequence is refused, and only an abort can give it another.
 		return true

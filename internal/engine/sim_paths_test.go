@@ -44,6 +44,11 @@ const (
 	pathAskedBackoff
 	pathCommitExplicit
 	pathCommitImplicit
+	pathAddsSideBySide
+	pathUnprobedTransaction
+	pathOffsetsBesideRecords
+	pathOffsetsAgain
+	pathOffsetsRefused
 	pathAbortAfterFailure
 	pathEpochRenewed
 	pathLateCoordinatorRequest
@@ -104,6 +109,11 @@ var pathNames = [pathKinds]string{
 	pathBufferFull:              "a full partition",
 	pathAskedBackoff:            "a backoff that the shell is asked for",
 	pathCommitExplicit:          "a commit under the first protocol",
+	pathAddsSideBySide:          "several AddPartitionsToTxn under way",
+	pathUnprobedTransaction:     "a batch behind the first of its transaction",
+	pathOffsetsBesideRecords:    "offsets sent beside the records",
+	pathOffsetsAgain:            "offsets sent again after slow records",
+	pathOffsetsRefused:          "offsets of a former member",
 	pathCommitImplicit:          "a commit under the second protocol",
 	pathAbortAfterFailure:       "an abort after a failed record",
 	pathEpochRenewed:            "an epoch renewed by the coordinator",

@@ -1,7 +1,9 @@
 package engine_test
 
 import (
+	"io"
 	"slices"
+	"time"
 
 	"github.com/IBM/sarama"
 
@@ -16,6 +18,10 @@ type transaction struct {
 	decided   bool // EndTxn has been sent
 	ended     bool
 	committed bool
+
+	offsets      bool          // it has a consumer's
+	offsetsAcked bool          // by the latest TxnOffsetCommit
+	checkedUntil time.Duration // how long after that one a commit may be decided
 }
 
 // transactor is the shell's part in transactions, around the producer's own [txn.State].
@@ -25,11 +31,12 @@ type transactor struct {
 	id          engine.ProducerID
 	current     *transaction
 
-	adding       bool // an AddPartitionsToTxn is under way
-	unanswered   bool // an attempt of the request under way got no response
-	failedUnsent bool // the unsent records of a failed transaction have been failed
-	flushing     bool
-	flushed      func() // what follows the flush
+	adding          int // AddPartitionsToTxn requests under way
+	offsetsUnderWay bool
+	unanswered      bool // an attempt of the request under way got no response
+	failedUnsent    bool // the unsent records of a failed transaction have been failed
+	flushing        bool
+	flushed         func() // what follows the flush
 }
 
 func (w *world) startTransactions() {
@@ -48,7 +55,8 @@ func (w *world) adoptEpoch(request txn.Request, epoch int16) {
 	t.id = engine.ProducerID{ID: 1, Epoch: epoch}
 	w.tracef("producer ID %+v", t.id)
 	w.engine.SetProducerID(t.id, w.Now())
-	_ = t.apply(txn.Outcome{Request: request, NewEpoch: true}) // A success has no error.
+	took := txn.Timing{Sent: w.Now().Add(-w.plan.rtt), Answered: w.Now(), RoundTrip: w.plan.rtt}
+	_ = t.apply(txn.Outcome{Request: request, NewEpoch: true, Timing: took}) // A success has no error.
 	w.collect()
 }
 
@@ -85,14 +93,16 @@ func (w *world) include(s *stream, r *record) bool {
 
 func (w *world) addPartitions() {
 	t := &w.txn
-	if t.adding {
-		return
+	partitions, askAgain := t.state.NextPartitions(w.Now(), t.flushing)
+	if !askAgain.IsZero() {
+		w.After(askAgain.Sub(w.Now()), w.addPartitions)
 	}
-	partitions, epoch := t.state.TakePartitions(), t.id.Epoch
 	if len(partitions) == 0 {
 		return
 	}
-	t.adding = true
+	epoch := t.id.Epoch
+	w.reachIf(pathAddsSideBySide, t.adding > 0)
+	t.adding++
 	streams := slices.DeleteFunc(slices.Clone(w.streams), func(s *stream) bool {
 		return !slices.Contains(partitions, txn.Partition{Topic: s.topic.name, Index: s.index})
 	})
@@ -104,7 +114,7 @@ func (w *world) addPartitions() {
 	}
 	w.callCoordinator("AddPartitionsToTxn", add, func(_ int16, code kafkamodel.Code) {
 		w.requireAccepted("AddPartitionsToTxn", code)
-		t.adding = false
+		t.adding--
 		_ = t.apply(txn.Outcome{Request: txn.AddPartitionsToTxn, Partitions: partitions})
 		for _, s := range streams {
 			w.setAwaitingTxn(s, false)
@@ -129,8 +139,7 @@ func (w *world) advanceTransaction(sequencesBroken bool) {
 		w.engine.FailUnsent(cause, w.Now())
 		w.collect()
 	}
-	pending := slices.ContainsFunc(w.streams, func(s *stream) bool { return s.pending > 0 })
-	if t.flushing && !pending && !t.adding && (w.plan.protocol == txn.Implicit || w.engine.InFlight() == 0) {
+	if t.flushing && !w.anyPending() && !t.offsetsUnderWay && !t.state.IsAdding() && (w.plan.protocol == txn.Implicit || w.engine.InFlight() == 0) {
 		t.flushing = false
 		w.After(0, t.flushed)
 	}
@@ -144,14 +153,19 @@ func (w *world) endTransaction(commit bool, next func()) {
 		return
 	}
 	w.tracef("end transaction, commit=%t", commit)
+	if t.state.IsOpen() && w.percent(50) {
+		t.current.offsets = true
+		member := sarama.ConsumerGroupMetadata{GroupID: "group", MemberID: "member"}
+		_ = t.state.AddOffsets(map[string][]*sarama.PartitionOffsetMetadata{"input": {{}}}, member) // It is open.
+	}
 	if err := t.state.Close(commit); err != nil {
 		w.violatef("the transaction cannot end: %v", err)
 	}
-	t.flushing, t.flushed = true, func() {
+	decide := func() {
 		w.setFlushing(w.user.finished)
 		switch err := t.state.Decide(); {
 		case err != nil && commit:
-			w.endTransaction(false, next)
+			w.endTransaction(t.state.Failure() == nil, next)
 		case err != nil:
 			w.violatef("the transaction cannot be aborted: %v", err)
 		case t.state.NeedsEndTxn() && !commit && w.plan.protocol == txn.Implicit:
@@ -163,7 +177,76 @@ func (w *world) endTransaction(commit bool, next func()) {
 			next()
 		}
 	}
+	t.flushing, t.flushed = true, func() {
+		t.state.RecordsSettled(w.Now())
+		w.sendOffsets(decide)
+	}
+	if t.offsetsUnderWay = t.state.OffsetsGoBesideRecords(); t.offsetsUnderWay {
+		w.sendOffsets(func() {
+			t.offsetsUnderWay = false
+			w.collect()
+		})
+	}
 	w.setFlushing(true)
+	w.addPartitions()
+}
+
+// sendOffsets goes on until a request fails or none is due. The group may have dropped the member,
+// and a request may run out of retries.
+func (w *world) sendOffsets(done func()) {
+	t := &w.txn
+	_, by, found := t.state.NextOffsets()
+	if !found {
+		done()
+		return
+	}
+	current, epoch, sent, name := t.current, t.id.Epoch, w.Now(), "AddOffsetsToTxn"
+	if by == txn.TxnOffsetCommit {
+		w.reachIf(pathOffsetsBesideRecords, w.anyPending())
+		w.reachIf(pathOffsetsAgain, current.offsetsAcked)
+		name, current.offsetsAcked = "TxnOffsetCommit", false
+	}
+	add := func() (int16, kafkamodel.Code) {
+		return epoch, t.coordinator.AddPartition(epoch, kafkamodel.PartitionName{Topic: "__consumer_offsets"})
+	}
+	w.callCoordinator(name, add, func(_ int16, code kafkamodel.Code) {
+		w.requireAccepted(name, code)
+		outcome := txn.Outcome{Request: by, Timing: txn.Timing{Sent: sent, Answered: w.Now()}}
+		switch {
+		case w.percent(5):
+			outcome.Err = io.EOF
+		case by == txn.TxnOffsetCommit && w.percent(5):
+			w.reach(pathOffsetsRefused)
+			outcome.Err, outcome.Refused, current.failed = sarama.ErrIllegalGeneration, sarama.ErrIllegalGeneration, true
+		case by == txn.TxnOffsetCommit:
+			current.offsetsAcked, current.checkedUntil = true, w.Elapsed+w.Now().Sub(sent)
+		}
+		if t.apply(outcome) != nil {
+			w.collect()
+			done()
+			return
+		}
+		w.sendOffsets(done)
+	})
+}
+
+func (w *world) anyPending() bool {
+	return slices.ContainsFunc(w.streams, func(s *stream) bool { return s.pending > 0 })
+}
+
+// checkEndTxn holds a commit to what the brokers have acknowledged.
+func (w *world) checkEndTxn(commit bool) {
+	switch t := &w.txn; {
+	case t.adding > 0:
+		w.violatef("EndTxn overtakes an AddPartitionsToTxn")
+	case !commit:
+	case t.current.failed || w.anyPending():
+		w.violatef("a commit is sent although not every record has succeeded")
+	case t.current.offsets && !t.current.offsetsAcked:
+		w.violatef("a commit is sent although its offsets are not acknowledged")
+	case t.current.offsets && w.Elapsed > t.current.checkedUntil:
+		w.violatef("a commit is sent long after the group has checked the member")
+	}
 }
 
 // abortIfOpen sends no EndTxn if the coordinator has no transaction, which a late write may yet open.
@@ -197,6 +280,7 @@ func (w *world) renewEpoch(next func()) {
 
 func (w *world) sendEndTxn(commit bool, next func()) {
 	t, old := &w.txn, w.txn.id.Epoch
+	w.checkEndTxn(commit)
 	t.current.decided = true
 	w.callCoordinator("EndTxn", func() (int16, kafkamodel.Code) { return t.coordinator.EndTxn(old, commit) },
 		func(epoch int16, code kafkamodel.Code) {

@@ -188,7 +188,7 @@ func (w *world) fiddle() {
 func (w *world) setAwaitingTxn(s *stream, awaiting bool) {
 	w.tracef("%v awaits AddPartitionsToTxn: %t", s, awaiting)
 	if s.awaitingTxn = awaiting; awaiting && w.plan.options.Transactional {
-		s.history.warn()
+		s.history.noteNewTransaction()
 	}
 	w.engine.SetAwaitingTxn(s.partition, awaiting, w.Now())
 	w.collect()

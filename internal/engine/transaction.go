@@ -12,8 +12,18 @@ func (e *Engine[M]) SetAwaitingTxn(p *Partition[M], awaiting bool, now time.Time
 	e.now = now
 	if p.awaitingTxn = awaiting; awaiting {
 		p.stream.OnNewTransaction()
+	} else {
+		e.pushes++
 	}
 	p.advance()
+}
+
+// mayPush reports whether the next request is not to be paced. The commit waits for a
+// transaction's last records, and no others can join them. So a flush gives each connection
+// one such request, and one more for each AddPartitionsToTxn that it has to wait for.
+func (c *Conn[M]) mayPush() bool {
+	e := c.engine
+	return e.opts.Transactional && e.flushing && c.pushed != e.pushes
 }
 
 // FailUnsent fails the batches that have not been sent. Those that have are

@@ -39,15 +39,40 @@ func TestANewEpochWaitsForTheResponsesOfTheOldOne(t *testing.T) {
 	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.sends("b"))
 }
 
-// A broker may take any sequence for that batch, and the last marker has left room for a record that is not there.
-func TestATransactionsFirstBatchGoesAlone(t *testing.T) {
+func TestATransactionsFirstBatchDoesNotGoAloneWhereTheBrokerHasState(t *testing.T) {
 	s := newWarmScript(t, transactional)
 	s.SetAwaitingTxn(s.partition, true, s.now)
-	s.append("abc")
+	s.append("ab")
 	s.SetAwaitingTxn(s.partition, false, s.now)
-	s.sends("a")
+	s.sends("a b")
+	s.ack(1)
 	s.ack(2)
-	s.sends("b c")
+
+	s.SetProducerID(engine.ProducerID{ID: 7, Epoch: 1}, s.now)
+	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0), batchHeader(1, 1)}, s.stream("cd"))
+	s.ack(3)
+	s.ack(4)
+
+	s.SetProducerID(engine.ProducerID{ID: 8}, s.now)
+	s.append("ef")
+	s.sends("e")
+}
+
+func TestATransactionsFirstBatchGoesAloneOnceTheBrokerHasNotCheckedOne(t *testing.T) {
+	s := newWarmScript(t, transactional)
+	s.stream("ab")
+	s.refuse(notWritten)
+	s.ack(1)
+	s.reports("a! b@1")
+	s.recover()
+	s.SetProducerID(engine.ProducerID{ID: 7, Epoch: 1}, s.now)
+	s.stream("c")
+	s.ack(2)
+
+	s.SetAwaitingTxn(s.partition, true, s.now)
+	s.append("de")
+	s.SetAwaitingTxn(s.partition, false, s.now)
+	s.sends("d")
 }
 
 func TestWithoutANewEpochTheSequencesOfAnUnwrittenBatchAreUsedAgain(t *testing.T) {

@@ -78,6 +78,32 @@ func SaramaError(err error) error {
 	return unknown.cause
 }
 
+// JoinFailures returns one error that matches the list and each failure in it, or nil for none.
+func JoinFailures(failures sarama.ProducerErrors) error {
+	if len(failures) == 0 {
+		return nil
+	}
+	return &failuresError{failures}
+}
+
+// failuresError is needed because sarama.ProducerErrors neither names nor wraps a cause.
+type failuresError struct{ list sarama.ProducerErrors }
+
+func (e *failuresError) Error() string {
+	if len(e.list) == 1 {
+		return e.list[0].Err.Error()
+	}
+	return fmt.Sprintf("saramapipe: %d messages failed, the first with: %v", len(e.list), e.list[0].Err)
+}
+
+func (e *failuresError) Unwrap() []error {
+	all := []error{e.list}
+	for _, failure := range e.list {
+		all = append(all, failure)
+	}
+	return all
+}
+
 // configError refuses an argument.
 func configError(format string, args ...any) error {
 	return sarama.ConfigurationError("saramapipe: " + fmt.Sprintf(format, args...))

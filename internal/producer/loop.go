@@ -39,8 +39,8 @@ type (
 //
 // Locks are taken in this order, and docs/contributing/architecture.md lists them all:
 //
-//	transactor.calls -> transactor.requests -> loop.mu
-//	partitioner's topic.mu                  -> loop.mu
+//	transactor.calls       -> loop.mu
+//	partitioner's topic.mu -> loop.mu
 //	loop.mu -> cluster.Directory.mu, cluster.Queue.mu, a connection's own
 type loop struct {
 	settings  *Settings
@@ -77,9 +77,8 @@ type loop struct {
 	txn *txn.State // nil without a transactional ID
 	// unsentFailed says that the failed transaction's unsent records have been failed.
 	unsentFailed bool
-	// drained, if set, is closed once no request is in flight.
-	drained  chan struct{}
-	txnStart txnStart
+	// drained, if set, is closed once EndTxn would overtake no request.
+	drained chan struct{}
 }
 
 func newLoop(s *Settings, opts engine.Options, directory *cluster.Directory) *loop {

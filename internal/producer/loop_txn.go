@@ -18,19 +18,10 @@ func (l *loop) joinTxnLocked(msg *sarama.ProducerMessage, now time.Time) error {
 	if err := l.txn.Failure(); err != nil {
 		return err
 	}
-	start, partition := &l.txnStart, txn.Partition{Topic: msg.Topic, Index: msg.Partition}
-	if hold := start.advice.OnRecord(now); hold > 0 {
-		start.timer = time.AfterFunc(hold, l.releaseTxnStart)
-	}
-	switch needsAdding := l.txn.Use(partition); {
-	case start.timer != nil && l.txn.Protocol == txn.Implicit:
-		start.held = append(start.held, partition)
-	case !needsAdding:
-		return nil
-	case start.timer == nil:
+	if partition := (txn.Partition{Topic: msg.Topic, Index: msg.Partition}); l.txn.Use(partition) {
+		l.setAwaitingTxnLocked(true, now, partition)
 		l.coordinatorWanted.Notify()
 	}
-	l.setAwaitingTxnLocked(true, now, partition)
 	return nil
 }
 
@@ -40,38 +31,14 @@ func (l *loop) setAwaitingTxnLocked(awaiting bool, now time.Time, partitions ...
 	}
 }
 
-// txnStart holds a transaction's first requests for a moment, as [txn.StartHold] advises.
-type txnStart struct {
-	advice txn.StartHold
-	timer  *time.Timer // set while they are held
-	// held are the partitions that wait for that alone, and not for AddPartitionsToTxn.
-	held []txn.Partition
-}
-
-func (l *loop) releaseTxnStart() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.releaseTxnStartLocked(now)
-	l.settleLocked(now)
-}
-
-func (l *loop) releaseTxnStartLocked(now time.Time) {
-	if start := &l.txnStart; start.timer != nil {
-		start.timer.Stop()
-		l.setAwaitingTxnLocked(false, now, start.held...)
-		start.timer, start.held = nil, nil
-		l.coordinatorWanted.Notify()
-		l.runEffectsLocked()
-	}
-}
-
 // settleTxnLocked acts on what an event has meant for the transaction.
 func (l *loop) settleTxnLocked(now time.Time) {
-	if l.flushers > 0 {
-		l.releaseTxnStartLocked(now)
+	if l.flushers > 0 && l.txn.WantsPartitions() {
+		l.coordinatorWanted.Notify()
 	}
-	if l.drained != nil && l.engine.InFlight() == 0 {
+	// A batch that has expired has its result, but may still be in flight. If an abort
+	// overtook it, it could join the next transaction, unless that has a new epoch.
+	if l.drained != nil && !l.txn.IsAdding() && (l.txn.Protocol == txn.Implicit || l.engine.InFlight() == 0) {
 		close(l.drained)
 		l.drained = nil
 	}
@@ -83,13 +50,10 @@ func (l *loop) settleTxnLocked(now time.Time) {
 }
 
 // enableTxn follows the first InitProducerId.
-func (l *loop) enableTxn(protocol txn.Protocol, id engine.ProducerID) {
+func (l *loop) enableTxn(protocol txn.Protocol) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now := time.Now()
 	l.txn = txn.New(protocol)
-	l.engine.SetProducerID(id, now)
-	l.settleLocked(now)
 }
 
 func (l *loop) txnStatus() sarama.ProducerTxnStatusFlag {
@@ -116,12 +80,18 @@ func (l *loop) addOffsets(offsets map[string][]*sarama.PartitionOffsetMetadata, 
 	return l.txn.AddOffsets(offsets, group)
 }
 
-// takePartitions returns the partitions that wait for AddPartitionsToTxn, or else
-// why the transaction has failed.
-func (l *loop) takePartitions() ([]txn.Partition, error) {
+func (l *loop) nextPartitions() (_ []txn.Partition, askAgain time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.txn.TakePartitions(), l.txn.Failure()
+	return l.txn.NextPartitions(time.Now(), l.flushers > 0)
+}
+
+// morePartitions returns the partitions that wait for AddPartitionsToTxn, or else
+// why the transaction has failed.
+func (l *loop) morePartitions() ([]txn.Partition, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.txn.MorePartitions(), l.txn.Failure()
 }
 
 // applyOutcome takes in how a request to a coordinator has ended, and returns its
@@ -137,6 +107,9 @@ func (l *loop) applyOutcome(outcome txn.Outcome, id engine.ProducerID) error {
 	if err == nil {
 		l.setAwaitingTxnLocked(false, now, outcome.Partitions...)
 	}
+	if l.txn.WantsPartitions() {
+		l.coordinatorWanted.Notify()
+	}
 	l.settleLocked(now)
 	return err
 }
@@ -148,7 +121,7 @@ func (l *loop) closeTxn(commit bool) error {
 	return l.txn.Close(commit)
 }
 
-// whenDrained returns a channel that is closed once no request is in flight.
+// whenDrained returns a channel that is closed once EndTxn would overtake no request.
 func (l *loop) whenDrained() <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -158,7 +131,21 @@ func (l *loop) whenDrained() <-chan struct{} {
 	return drained
 }
 
-func (l *loop) nextOffsets() (txn.Offsets, bool) {
+func (l *loop) offsetsGoBesideRecords() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.txn.OffsetsGoBesideRecords()
+}
+
+// recordsSettled returns why the transaction has failed, if it has.
+func (l *loop) recordsSettled() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.txn.RecordsSettled(time.Now())
+	return l.txn.Failure()
+}
+
+func (l *loop) nextOffsets() (_ txn.Offsets, by txn.Request, found bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.txn.NextOffsets()
@@ -171,12 +158,10 @@ func (l *loop) decideTxn() (needsEndTxn bool, err error) {
 	return l.txn.NeedsEndTxn(), l.txn.Decide()
 }
 
-// txnEnded takes how long the coordinator took to end it.
-func (l *loop) txnEnded(took time.Duration) {
+func (l *loop) txnEnded() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.txn.Ended()
-	l.txnStart.advice.OnEnd(took)
 	l.unsentFailed = false
 	l.settleLocked(time.Now())
 }

@@ -98,11 +98,9 @@ func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, don
 }
 
 // Flush waits until the callbacks of all messages accepted before it have returned.
-func (p *Producer) Flush(ctx context.Context) error { return flush(ctx, p.loop) }
-
-func flush(ctx context.Context, l *loop) error {
-	delivered := l.whenDelivered()
-	l.beginFlush()
-	defer l.endFlush()
+func (p *Producer) Flush(ctx context.Context) error {
+	delivered := p.loop.whenDelivered()
+	p.loop.beginFlush()
+	defer p.loop.endFlush()
 	return syncx.Await(ctx, delivered)
 }

@@ -37,33 +37,42 @@ var bursts = sync.Pool{New: func() any { return new(burst) }}
 
 // SendMessages is SendMessage for several.
 func (p *Producer) SendMessages(ctx context.Context, msgs []*sarama.ProducerMessage) error {
-	results := newResultSet(len(msgs))
-	done, refusals, cutShort := results.add, map[int]error{}, false
-	b := bursts.Get().(*burst)
-	for i, msg := range msgs {
-		if !b.add(p, msg, done) || i == len(msgs)-1 {
-			first := i + 1 - len(b.entries)
-			b.send(ctx, p, func(place int, _ *sarama.ProducerMessage, err error) {
-				err = submitError(ctx, err)
-				refusals[first+place], cutShort = err, cutShort || errors.Is(err, ErrNotSubmitted)
-			})
-		}
-	}
-	bursts.Put(b)
-	if p.IsTransactional() {
-		p.loop.releaseTxnStart() // The burst is complete.
-	}
-
-	submitted := len(msgs) - len(refusals)
-	arrived := results.await(ctx, submitted)
-	failures := listFailures(msgs, refusals, arrived, ctx.Err())
+	failures, cutShort := p.sendAll(ctx, msgs, SaramaError, func(err error) error { return submitError(ctx, err) })
 	switch {
-	case cutShort || len(arrived) < submitted:
+	case cutShort:
 		return errors.Join(ctx.Err(), failures)
 	case len(failures) > 0:
 		return failures
 	}
 	return nil
+}
+
+// ProduceSync is SendMessages with the errors of Produce and its callbacks.
+func (p *Producer) ProduceSync(ctx context.Context, msgs []*sarama.ProducerMessage) error {
+	asIs := func(err error) error { return err }
+	failures, _ := p.sendAll(ctx, msgs, asIs, asIs)
+	return JoinFailures(failures)
+}
+
+// sendAll waits for the results of msgs, and reports whether ctx has ended first. The functions
+// turn the error of an accepted message, and that of a refused one, into the caller's.
+func (p *Producer) sendAll(ctx context.Context, msgs []*sarama.ProducerMessage, failed, refused func(error) error) (_ sarama.ProducerErrors, cutShort bool) {
+	results := newResultSet(len(msgs))
+	done, refusals := results.add, map[int]error{}
+	b := bursts.Get().(*burst)
+	for i, msg := range msgs {
+		if !b.add(p, msg, done) || i == len(msgs)-1 {
+			first := i + 1 - len(b.entries)
+			b.send(ctx, p, func(place int, _ *sarama.ProducerMessage, err error) {
+				refusals[first+place], cutShort = refused(err), cutShort || errors.Is(err, ctx.Err())
+			})
+		}
+	}
+	bursts.Put(b)
+
+	submitted := len(msgs) - len(refusals)
+	arrived := results.await(ctx, submitted)
+	return listFailures(msgs, refusals, arrived, failed, ctx.Err()), cutShort || len(arrived) < submitted
 }
 
 // ErrNotSubmitted stands for sarama.ErrMessageNotSubmitted, which the oldest
@@ -124,8 +133,8 @@ func (s *resultSet) await(ctx context.Context, results int) []sarama.ProducerErr
 }
 
 // listFailures returns the messages that are not known to have succeeded, in their order.
-// refusals are by index. A message with neither a refusal nor a result gets noResult.
-func listFailures(msgs []*sarama.ProducerMessage, refusals map[int]error, arrived []sarama.ProducerError, noResult error) (failures sarama.ProducerErrors) {
+// refusals are by index. noResult is why a message has neither a refusal nor a result.
+func listFailures(msgs []*sarama.ProducerMessage, refusals map[int]error, arrived []sarama.ProducerError, failed func(error) error, noResult error) (failures sarama.ProducerErrors) {
 	if len(arrived) == len(msgs) && !slices.ContainsFunc(arrived, func(r sarama.ProducerError) bool { return r.Err != nil }) {
 		return nil
 	}
@@ -138,9 +147,9 @@ func listFailures(msgs []*sarama.ProducerMessage, refusals map[int]error, arrive
 		switch own := results[msg]; {
 		case err != nil:
 		case len(own) == 0:
-			err = noResult
+			err = failed(&outcomeUnknownError{cause: noResult})
 		default:
-			err, results[msg] = SaramaError(own[0]), own[1:]
+			err, results[msg] = failed(own[0]), own[1:]
 		}
 		if err != nil {
 			failures = append(failures, &sarama.ProducerError{Msg: msg, Err: err})

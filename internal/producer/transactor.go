@@ -1,8 +1,10 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -50,6 +52,15 @@ func (p *Producer) AddOffsetsToTxn(offsets map[string][]*sarama.PartitionOffsetM
 	return p.loop.addOffsets(offsets, *group)
 }
 
+// OffsetAfter returns the offset that marks msg as consumed. A sarama.ConsumerMessage does not
+// tell its leader epoch, and with a wrong one a consumer could take the log for truncated.
+func OffsetAfter(msg *sarama.ConsumerMessage) (map[string][]*sarama.PartitionOffsetMetadata, error) {
+	if msg == nil {
+		return nil, configError("the consumed message must not be nil")
+	}
+	return map[string][]*sarama.PartitionOffsetMetadata{msg.Topic: {{Partition: msg.Partition, Offset: msg.Offset + 1, LeaderEpoch: -1}}}, nil
+}
+
 // CommitTxn flushes, and commits if every message has succeeded.
 func (p *Producer) CommitTxn(ctx context.Context) error { return p.txnStep(ctx, p.transactor.commit) }
 
@@ -78,58 +89,51 @@ func (p *Producer) txnStep(ctx context.Context, step func(context.Context) error
 // transactor takes a transaction through its steps. It asks the loop what is due,
 // has the coordinator client send it, and gives the loop the outcome.
 type transactor struct {
-	ctx      context.Context // the producer's
-	loop     *loop
-	protocol txn.Protocol
-	log      logging.Logger
+	ctx  context.Context // the producer's
+	loop *loop
+	log  logging.Logger
 
 	// calls is held through each BeginTxn, CommitTxn and AbortTxn.
-	calls syncx.CtxMutex
-	// requests guards coordinator. It is held until the loop has a request's outcome,
-	// so that a transaction cannot end before it knows of an AddPartitionsToTxn.
-	requests    syncx.CtxMutex
+	calls       syncx.CtxMutex
 	coordinator *coordinator.Client
 }
 
 func newTransactor(ctx context.Context, l *loop, lookups cluster.Config, policy retry.Policy) (*transactor, error) {
 	client := coordinator.NewClient(lookups, policy)
-	protocol, err := client.Init(ctx)
-	if err != nil {
-		return nil, err
+	protocol, outcome := client.Init(ctx)
+	if outcome.Err != nil {
+		return nil, outcome.Err
 	}
-	l.enableTxn(protocol, client.ProducerID())
-	return &transactor{
-		ctx: ctx, loop: l, protocol: protocol, log: lookups.Log,
-		calls: syncx.NewCtxMutex(), requests: syncx.NewCtxMutex(), coordinator: client,
-	}, nil
+	l.enableTxn(protocol)
+	t := &transactor{ctx: ctx, loop: l, log: lookups.Log, calls: syncx.NewCtxMutex(), coordinator: client}
+	return t, t.apply(outcome)
 }
 
-// apply needs t.requests.
 func (t *transactor) apply(outcome txn.Outcome) error {
 	return t.loop.applyOutcome(outcome, t.coordinator.ProducerID())
 }
 
-// addPartitionsLoop is the goroutine that sends AddPartitionsToTxn, for which a
-// partition's first batch in each transaction waits.
+// addPartitionsLoop is the goroutine that begins each AddPartitionsToTxn, for which a
+// partition's first batch in a transaction waits.
 func (t *transactor) addPartitionsLoop() {
+	var requests sync.WaitGroup
+	defer requests.Wait()
 	for {
+		partitions, askAgain := t.loop.nextPartitions()
+		if len(partitions) > 0 {
+			// An error reaches the user in the results of the records, and from CommitTxn.
+			requests.Go(func() { _ = t.apply(t.coordinator.AddPartitionsToTxn(t.ctx, partitions, t.loop.morePartitions)) })
+		}
+		var due <-chan time.Time
+		if !askAgain.IsZero() {
+			due = time.After(time.Until(askAgain))
+		}
 		select {
 		case <-t.loop.coordinatorWanted:
-			t.addPartitions()
+		case <-due:
 		case <-t.ctx.Done():
 			return
 		}
-	}
-}
-
-func (t *transactor) addPartitions() {
-	if t.requests.Lock(t.ctx) != nil {
-		return
-	}
-	defer t.requests.Unlock()
-	// An error reaches the user in the results of the records, and from CommitTxn.
-	if partitions, err := t.loop.takePartitions(); err == nil && len(partitions) > 0 {
-		_ = t.apply(t.coordinator.AddPartitionsToTxn(t.ctx, partitions, t.loop.takePartitions))
 	}
 }
 
@@ -144,10 +148,6 @@ func (t *transactor) renewEpochIfNeeded(ctx context.Context, justEnded bool) err
 	if !t.loop.needsEpoch() {
 		return nil
 	}
-	if err := t.requests.Lock(ctx); err != nil {
-		return err
-	}
-	defer t.requests.Unlock()
 	return t.apply(t.coordinator.RenewEpoch(ctx, justEnded))
 }
 
@@ -155,7 +155,10 @@ func (t *transactor) commit(ctx context.Context) error { return t.end(ctx, true)
 func (t *transactor) abort(ctx context.Context) error  { return t.end(ctx, false) }
 
 func (t *transactor) end(ctx context.Context, commit bool) error {
-	asked, err := false, t.drain(ctx, commit)
+	asked, err := false, t.loop.closeTxn(commit)
+	if err == nil {
+		err = t.drain(ctx)
+	}
 	if err == nil {
 		asked, err = t.sendEnd(ctx, commit)
 	}
@@ -172,49 +175,46 @@ func (t *transactor) end(ctx context.Context, commit bool) error {
 	return nil
 }
 
-// drain closes the transaction to new records, and waits for those it has.
-func (t *transactor) drain(ctx context.Context, commit bool) error {
-	if err := t.loop.closeTxn(commit); err != nil {
-		return err
+// drain waits for the records of a closed transaction, and sends a commit's offsets.
+func (t *transactor) drain(ctx context.Context) (err error) {
+	delivered := t.loop.whenDelivered()
+	t.loop.beginFlush()
+	defer t.loop.endFlush()
+	if t.loop.offsetsGoBesideRecords() {
+		err = t.sendOffsets(ctx)
 	}
-	// A batch that has expired has its result, but may still be in flight. If an abort
-	// overtook it, it could join the next transaction, unless that has a new epoch.
-	if flush(ctx, t.loop) != nil || t.protocol != txn.Implicit && syncx.Await(ctx, t.loop.whenDrained()) != nil {
+	if syncx.Await(ctx, delivered) != nil || syncx.Await(ctx, t.loop.whenDrained()) != nil {
 		return context.Cause(ctx)
 	}
-	return nil
+	if failure := t.loop.recordsSettled(); err != nil {
+		return cmp.Or(failure, err)
+	}
+	return t.sendOffsets(ctx)
 }
 
-// sendEnd sends a commit's consumer offsets, and then EndTxn. It reports whether the
-// transaction needed that.
-func (t *transactor) sendEnd(ctx context.Context, commit bool) (asked bool, _ error) {
-	if err := t.requests.Lock(ctx); err != nil {
-		return false, err
-	}
-	defer t.requests.Unlock()
-
-	for offsets, found := t.loop.nextOffsets(); found; offsets, found = t.loop.nextOffsets() {
-		if err := t.commitOffsets(ctx, offsets); err != nil {
-			return false, err
+// sendOffsets returns at the first request that fails, or when the transaction has.
+func (t *transactor) sendOffsets(ctx context.Context) (err error) {
+	for err == nil {
+		switch offsets, by, found := t.loop.nextOffsets(); {
+		case !found:
+			return nil
+		case by == txn.AddOffsetsToTxn:
+			err = t.apply(t.coordinator.AddOffsetsToTxn(ctx, offsets.Group.GroupID))
+		default:
+			err = t.apply(t.coordinator.TxnOffsetCommit(ctx, offsets))
 		}
 	}
+	return err
+}
+
+// sendEnd sends EndTxn, and reports whether the transaction needed that.
+func (t *transactor) sendEnd(ctx context.Context, commit bool) (asked bool, _ error) {
 	needsEndTxn, err := t.loop.decideTxn()
-	began := time.Now()
 	if err == nil && needsEndTxn {
 		err = t.apply(t.coordinator.EndTxn(ctx, commit))
 	}
 	if err == nil {
-		t.loop.txnEnded(time.Since(began))
+		t.loop.txnEnded()
 	}
 	return needsEndTxn, err
-}
-
-// commitOffsets needs t.requests.
-func (t *transactor) commitOffsets(ctx context.Context, offsets txn.Offsets) error {
-	if t.protocol != txn.Implicit {
-		if err := t.apply(t.coordinator.AddOffsetsToTxn(ctx, offsets.Group.GroupID)); err != nil {
-			return err
-		}
-	}
-	return t.apply(t.coordinator.TxnOffsetCommit(ctx, offsets))
 }

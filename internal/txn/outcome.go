@@ -2,6 +2,7 @@ package txn
 
 import (
 	"errors"
+	"time"
 
 	"github.com/IBM/sarama"
 )
@@ -18,9 +19,20 @@ const (
 	EndTxn
 )
 
+// Timing is that of a request's last attempt.
+type Timing struct {
+	Sent, Answered time.Time
+	// RoundTrip is that of the connection's handshake, which a coordinator has no work with.
+	RoundTrip time.Duration
+}
+
+func (t Timing) took() time.Duration    { return t.Answered.Sub(t.Sent) }
+func (t Timing) service() time.Duration { return t.took() - t.RoundTrip }
+
 // Outcome is how a request has ended, over all of its attempts.
 type Outcome struct {
 	Request Request
+	Timing  Timing
 	// Partitions are those of an AddPartitionsToTxn.
 	Partitions []Partition
 	// Err is nil after a success.
@@ -46,12 +58,13 @@ func (s *State) Apply(o Outcome) error {
 		s.sequenceGap, s.unanswered = false, false
 	}
 	s.sequenceGap = s.sequenceGap || o.NeedsEpoch
+	if o.Request == AddPartitionsToTxn {
+		s.adding--
+	}
 
 	switch {
-	case o.Err == nil && (o.Request == AddPartitionsToTxn || o.Request == AddOffsetsToTxn):
-		s.isOpen = true
-	case o.Err == nil && o.Request == TxnOffsetCommit:
-		s.OffsetsCommitted()
+	case o.Err == nil:
+		s.succeeded(o)
 	case o.Request == EndTxn && s.nothingToAbort(o.Err):
 		return nil
 	case o.Refused == sarama.ErrNoError:
@@ -67,6 +80,23 @@ func (s *State) Apply(o Outcome) error {
 		s.MessageFailed(o.Err) // The records that wait for it cannot be sent.
 	}
 	return o.Err
+}
+
+func (s *State) succeeded(o Outcome) {
+	switch o.Request {
+	case AddPartitionsToTxn:
+		s.isOpen = true
+	case AddOffsetsToTxn:
+		s.isOpen = true
+		s.offsets.onAdded()
+	case TxnOffsetCommit:
+		s.offsets.onAcked()
+		s.offsetsFresh = o.Timing.Answered.Add(o.Timing.took())
+	case InitProducerID, EndTxn:
+		if !o.Timing.Answered.IsZero() {
+			s.link = o.Timing
+		}
+	}
 }
 
 // nothingToAbort reports whether err, from an abort, is an INVALID_TXN_STATE which

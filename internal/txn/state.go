@@ -5,6 +5,7 @@ package txn
 import (
 	"cmp"
 	"errors"
+	"time"
 
 	"github.com/IBM/sarama"
 )
@@ -32,12 +33,6 @@ const (
 	Implicit
 )
 
-// Partition names a topic partition.
-type Partition struct {
-	Topic string
-	Index int32
-}
-
 // State is one producer's, over all of its transactions.
 type State struct {
 	Protocol Protocol
@@ -45,16 +40,19 @@ type State struct {
 	// Either of these calls for a new epoch before the next transaction.
 	sequenceGap bool // a batch with sequence numbers has failed
 	unanswered  bool // a request to a coordinator got no response, and may yet arrive
+	// link is the timing of the latest InitProducerId or EndTxn. Those wait behind no other request.
+	link Timing
 
 	transaction
 }
 
 // transaction is the part of a State that ends with each transaction.
 type transaction struct {
-	failure    error
-	partitions map[Partition]struct{}
-	toAdd      []Partition // those that AddPartitionsToTxn has yet to name
-	offsets    offsets
+	failure error
+	partitions
+	offsets offsets
+	// offsetsFresh is until when the acknowledged offsets need no second check of their membership.
+	offsetsFresh time.Time
 
 	// mayBeOpen and isOpen say what we know of the transaction at the coordinator.
 	mayBeOpen, isOpen bool
@@ -81,32 +79,6 @@ func (s *State) Begin() error {
 	}
 	s.status = open
 	return nil
-}
-
-// Use notes a record for p, and reports whether p has to wait for AddPartitionsToTxn.
-func (s *State) Use(p Partition) (wait bool) {
-	if s.Protocol == Implicit {
-		s.mayBeOpen = true
-		return false
-	}
-	if _, used := s.partitions[p]; used {
-		return false
-	}
-	if s.partitions == nil {
-		s.partitions = map[Partition]struct{}{}
-	}
-	s.partitions[p] = struct{}{}
-	s.toAdd = append(s.toAdd, p)
-	return true
-}
-
-// TakePartitions returns the partitions for the next AddPartitionsToTxn, each once.
-func (s *State) TakePartitions() (partitions []Partition) {
-	if s.failure == nil {
-		partitions, s.toAdd = s.toAdd, nil
-	}
-	s.mayBeOpen = s.mayBeOpen || len(partitions) > 0
-	return partitions
 }
 
 // MessageFailed notes a result. Any failure keeps the transaction from committing.
@@ -167,6 +139,9 @@ func (s *State) Close(commit bool) error {
 func (s *State) Decide() error {
 	if s.status&sarama.ProducerTxnFlagInError != 0 {
 		return s.failure
+	}
+	if _, unacked := s.offsets.firstUnacked(); unacked && s.status == committing {
+		return sarama.ErrTxnOffsetCommit
 	}
 	s.decided = true
 	return nil

@@ -62,12 +62,16 @@ func TestOffsetsAreCommittedUnderTheMembershipThatAddedThem(t *testing.T) {
 		offset     int64
 	}
 	var all []sent
-	for next, found := s.NextOffsets(); found; next, found = s.NextOffsets() {
+	for next, by, found := s.NextOffsets(); found; next, by, found = s.NextOffsets() {
+		require.Equal(t, sarama.ErrTxnOffsetCommit, s.Decide())
 		for _, o := range next.ByPartition {
-			all = append(all, sent{next.Group.GroupID, next.Group.GenerationID, o.Offset})
+			if by == txn.TxnOffsetCommit {
+				all = append(all, sent{next.Group.GroupID, next.Group.GenerationID, o.Offset})
+			}
 		}
-		require.NoError(t, s.Apply(txn.Outcome{Request: txn.TxnOffsetCommit}))
+		require.NoError(t, s.Apply(txn.Outcome{Request: by}))
 	}
+	require.NoError(t, s.Decide())
 	assert.Equal(t, []sent{{"g", 1, 10}, {"other", 1, 31}, {"g", 2, 21}}, all)
 }
 

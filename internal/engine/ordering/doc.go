@@ -27,8 +27,10 @@
 // # Sending
 //
 //  6. New batches go one at a time until one is acknowledged, which shows that the broker has
-//     state: at the start, and after any error, new connection, leader, epoch, log or transaction,
-//     or a long silence. The last sequence before the wrap goes alone too.
+//     state: at the start, and after any error, new connection, leader, producer ID or log, or a
+//     long silence. The last sequence before the wrap goes alone too. The state outlasts a
+//     transaction and its epoch. But some brokers do not check a transaction's first batch, so
+//     that goes alone once step 4 has failed a batch of the stream.
 //  7. After a failure the stream drains, and runs a resend pass: on one connection, every unacked
 //     batch again, unchanged and in order, and nothing new. The oldest goes alone. Any error but a
 //     refusal of the sequence voids the pass. New batches follow one that has had only successes.

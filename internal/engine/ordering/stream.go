@@ -82,7 +82,9 @@ type Stream[B Batch] struct {
 	// saysDuplicate is set by DUPLICATE_SEQUENCE_NUMBER. Such a broker recognises no resend,
 	// and may count the sequences of a batch that it refuses.
 	saysDuplicate bool
-	lastAck       time.Time
+	// lostToOvertaking says that a batch has failed because the broker took a later one first.
+	lostToOvertaking bool
+	lastAck          time.Time
 }
 
 // New returns a stream that has sent nothing.
@@ -325,12 +327,23 @@ func (s *Stream[B]) OnNewLeader() {
 	s.state, s.unread = draining, true
 }
 
-// OnNewTransaction says that the next batch is the first of a transaction, whose
-// sequence not every broker checks.
+// OnNewTransaction says that the next batch is the first of a transaction. The broker's state
+// outlasts a transaction, but not every broker checks that batch against it.
 func (s *Stream[B]) OnNewTransaction() {
-	if s.state == streaming {
+	if s.state == streaming && s.lostToOvertaking {
 		s.state = probing
 	}
+}
+
+// OnNewEpoch says that the coordinator has given another epoch. A broker that has state for
+// the producer ID takes only sequence 0 under it, so that needs no probe.
+func (s *Stream[B]) OnNewEpoch(id ProducerID) {
+	if s.state != streaming || s.inFlight > 0 || s.sequences.gaveUp || s.sequences.id.ID != id.ID || s.sequences.id == id {
+		s.Fence()
+		return
+	}
+	s.sequences = sequenceState{active: true, id: id}
+	s.OnNewTransaction()
 }
 
 // OnNewLog says that the topic was created again, so that its offsets are new.
@@ -361,7 +374,11 @@ func (s *Stream[B]) Abandon(b B) Result[B] {
 	if maybeWritten {
 		s.sequences.abandoned = max(s.sequences.abandoned, endOf(b))
 	}
-	if s.remove(b) && !s.isOvertaken(b) {
+	switch {
+	case !s.remove(b):
+	case s.isOvertaken(b):
+		s.lostToOvertaking = true
+	default:
 		if s.sequences.gaveUp = true; !maybeWritten {
 			s.sequences.openGap(b.entry().sequence)
 		}

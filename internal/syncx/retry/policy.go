@@ -42,8 +42,8 @@ const (
 	// Again asks for a retry after the policy's delay.
 	Again
 	// AgainSoon is for a condition that usually passes within milliseconds. Without
-	// a BackoffFunc, the first Max/10 retries wait min(Backoff, 20 ms). The others
-	// wait in full, so that the budget keeps about its length.
+	// a BackoffFunc, the first Max/10 retries begin min(Backoff, 20 ms) after the attempt
+	// before them began. The others wait in full, so that the budget keeps about its length.
 	AgainSoon
 )
 
@@ -52,21 +52,22 @@ const (
 // under a BackoffFunc that blocks. retrying is told of each error that is retried.
 func (p Policy) Do(ctx context.Context, attempt func() (Next, error), retrying func(error)) error {
 	for retry := 0; ; retry++ {
+		began := time.Now()
 		next, err := attempt()
 		if next == Stop || retry >= p.Max {
 			return err
 		}
 		retrying(err)
-		if !p.wait(ctx, retry, next) {
+		if !p.wait(ctx, retry, next, began) {
 			return context.Cause(ctx)
 		}
 	}
 }
 
-func (p Policy) wait(ctx context.Context, retry int, next Next) bool {
+func (p Policy) wait(ctx context.Context, retry int, next Next, began time.Time) bool {
 	if p.BackoffFunc == nil {
 		if next == AgainSoon && retry < p.Max/10 {
-			return syncx.Sleep(ctx, min(p.Backoff, soonDelay))
+			return syncx.Sleep(ctx, min(p.Backoff, soonDelay)-time.Since(began))
 		}
 		return syncx.Sleep(ctx, p.Backoff)
 	}

@@ -2,20 +2,19 @@ package main
 
 // Files that several mutants edit.
 const (
-	stream      = "engine/ordering/stream.go"
-	settle      = "engine/ordering/settle.go"
-	search      = "engine/search.go"
-	response    = "engine/response.go"
-	partition   = "engine/partition.go"
-	split       = "engine/split.go"
-	numbering   = "engine/numbering.go"
-	route       = "engine/route.go"
-	retry       = "engine/retry.go"
-	producerID  = "engine/producerid.go"
-	transaction = "engine/transaction.go"
-	txnState    = "txn/state.go"
-	leaders     = "engine/leaders.go"
-	upload      = "engine/upload.go"
+	stream     = "engine/ordering/stream.go"
+	settle     = "engine/ordering/settle.go"
+	search     = "engine/search.go"
+	response   = "engine/response.go"
+	partition  = "engine/partition.go"
+	split      = "engine/split.go"
+	numbering  = "engine/numbering.go"
+	route      = "engine/route.go"
+	retry      = "engine/retry.go"
+	producerID = "engine/producerid.go"
+	txnState   = "txn/state.go"
+	leaders    = "engine/leaders.go"
+	upload     = "engine/upload.go"
 )
 
 // Texts that several mutants replace.
@@ -147,8 +146,8 @@ var mutants = []mutant{
 	{"step 11: no rewind is followed by a probe", []edit{
 		{stream, "if s.state == rewinding {\n\t\t\tnext", "if true {\nnext"}}},
 
-	{"other brokers: no probe at the start of a transaction", []edit{
-		{transaction, "p.stream.OnNewTransaction()", ""}}},
+	{"other brokers: an unchecked first batch goes on failing transactions", []edit{
+		{stream, "s.lostToOvertaking = true", "_ = s"}}},
 	{"other brokers: a refused producer ID is not replaced", []edit{
 		{numbering, "case replaceID:", "case replaceID && false:"}}},
 	{"other brokers: sequences are never given up", []edit{
@@ -183,7 +182,16 @@ var mutants = []mutant{
 	{"transactions: a failed batch asks for no new epoch", []edit{
 		{"engine/batch.go", "p.engine.effects.InitProducerID = true", ""}}},
 	{"transactions: a new epoch does not restart the sequences", []edit{
-		{producerID, "p.stream.Fence()", "_ = p"}}},
+		{producerID, "p.stream.OnNewEpoch(id)", "_ = p"}}},
+	{"transactions: a new epoch saves the probe that an error has called for", []edit{
+		{stream, "s.sequences = sequenceState{active: true, id: id}", "s.sequences, s.state = sequenceState{active: true, id: id}, streaming"},
+		{stream, "s.state != streaming || s.inFlight > 0 || s.sequences.gaveUp", "s.inFlight > 0"}}},
+	{"transactions: offsets that were not acknowledged do not prevent the commit", []edit{
+		{txnState, "unacked && s.status == committing", "unacked && false"}}},
+	{"transactions: the membership is not checked again after slow records", []edit{
+		{"txn/offsets.go", "s.decided || !now.After(s.offsetsFresh)", "s.decided || !now.IsZero()"}}},
+	{"transactions: EndTxn overtakes an AddPartitionsToTxn", []edit{
+		{"txn/partitions.go", "return s.adding > 0 }", "return false }"}}},
 	{"transactions: the epoch is bumped without the coordinator", []edit{
 		{settle, " || s.mode == Transactional", ""},
 		{numbering, "if e.opts.Transactional {\n\t\tp.stream.AdoptEpoch", "if ended != e.producerID.current && e.opts.Transactional {\np.stream.AdoptEpoch"}}},

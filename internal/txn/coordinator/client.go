@@ -6,6 +6,8 @@ package coordinator
 import (
 	"context"
 	"errors"
+	"sync/atomic"
+	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -13,18 +15,22 @@ import (
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/syncx"
 	"github.com/saramapipe/saramapipe/internal/syncx/retry"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
-// Client speaks for one transactional ID. It is not safe for concurrent use:
-// coordinators rely on the order of requests, so the caller sends one at a time.
+// Client speaks for one transactional ID. The requests that add to a transaction may run side
+// by side: they share a connection, which a coordinator serves one request at a time. Init,
+// RenewEpoch and EndTxn must each run alone.
 type Client struct {
 	conf   cluster.Config
 	policy retry.Policy
 	txnID  string
-	finder *cluster.Hedge
-	found  [2]coordinator // the latest of each sarama.CoordinatorType
+
+	finding syncx.CtxMutex // guards finder
+	finder  *cluster.Hedge
+	found   [2]atomic.Pointer[coordinator] // the latest of each sarama.CoordinatorType
 
 	protocol txn.Protocol
 	id       engine.ProducerID
@@ -32,17 +38,18 @@ type Client struct {
 	mayHaveRaised bool
 }
 
-// coordinator is where the coordinator for key is. Its zero value is nowhere.
+// coordinator is where the coordinator for key is.
 type coordinator struct{ address, key string }
 
 // NewClient returns a client that retries each request within policy.
 func NewClient(conf cluster.Config, policy retry.Policy) *Client {
 	return &Client{
-		conf:   conf,
-		policy: policy,
-		txnID:  conf.Sarama.Producer.Transaction.ID,
-		finder: cluster.NewHedge(conf),
-		id:     engine.ProducerID{ID: -1, Epoch: -1},
+		conf:    conf,
+		policy:  policy,
+		txnID:   conf.Sarama.Producer.Transaction.ID,
+		finding: syncx.NewCtxMutex(),
+		finder:  cluster.NewHedge(conf),
+		id:      engine.ProducerID{ID: -1, Epoch: -1},
 	}
 }
 
@@ -92,19 +99,25 @@ func (c *Client) attempt(ctx context.Context, call call, a *attempts) (retry.Nex
 		return retry.Stop, err
 	}
 	a.key = kmsg.Key(request.Key())
-	target, code, err := c.find(ctx, call.group)
+	kind, key := sarama.CoordinatorTransaction, c.txnID
+	if call.group != nil {
+		kind, key = sarama.CoordinatorGroup, *call.group
+	}
+	target, code, err := c.find(ctx, kind, key)
 	if target != nil {
+		sent := time.Now()
 		if a.response, err = c.conf.Ask(ctx, target.address, request); err == nil {
 			code = call.code(a.response)
+			a.Timing = txn.Timing{Sent: sent, Answered: time.Now(), RoundTrip: c.conf.Control.RoundTrip(target.address)}
 		}
 		switch {
 		case errors.Is(err, sarama.ErrUnsupportedVersion): // It was not sent.
 			code, err = sarama.ErrUnsupportedVersion, nil
 		case err != nil:
 			a.Unanswered = true
-			*target = coordinator{}
+			c.found[kind].CompareAndSwap(target, nil)
 		case txn.NeedsFindCoordinator(code):
-			*target = coordinator{}
+			c.found[kind].CompareAndSwap(target, nil)
 		}
 	}
 
@@ -143,13 +156,12 @@ func retryAfter(code sarama.KError, exhausted error) (retry.Next, error) {
 
 // find returns a coordinator, after a FindCoordinator if need be.
 // Without one, it returns that request's error code or its failure.
-func (c *Client) find(ctx context.Context, group *string) (*coordinator, sarama.KError, error) {
-	kind, key := sarama.CoordinatorTransaction, c.txnID
-	if group != nil {
-		kind, key = sarama.CoordinatorGroup, *group
+func (c *Client) find(ctx context.Context, kind sarama.CoordinatorType, key string) (*coordinator, sarama.KError, error) {
+	if err := c.finding.Lock(ctx); err != nil {
+		return nil, sarama.ErrNoError, err
 	}
-	current := &c.found[kind]
-	if current.address != "" && current.key == key {
+	defer c.finding.Unlock()
+	if current := c.found[kind].Load(); current != nil && current.key == key {
 		return current, sarama.ErrNoError, nil
 	}
 
@@ -165,6 +177,7 @@ func (c *Client) find(ctx context.Context, group *string) (*coordinator, sarama.
 	if found.ErrorCode != 0 {
 		return nil, sarama.KError(found.ErrorCode), nil
 	}
-	*current = coordinator{protocol.Address(found.Host, found.Port), key}
+	current := &coordinator{protocol.Address(found.Host, found.Port), key}
+	c.found[kind].Store(current)
 	return current, sarama.ErrNoError, nil
 }

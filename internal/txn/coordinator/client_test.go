@@ -105,8 +105,8 @@ func inBubble(t *testing.T, version sarama.KafkaVersion, txnVersion int16, want 
 		defer control.Close()
 		lookups := cluster.Config{Sarama: f.conf, Directory: directory, Control: control, RequestTimeout: time.Minute}
 		f.client = coordinator.NewClient(lookups, retry.Policy{Max: 10, Backoff: time.Second})
-		protocol, err := f.client.Init(t.Context())
-		require.NoError(t, err)
+		protocol, outcome := f.client.Init(t.Context())
+		require.NoError(t, outcome.Err)
 		require.Equal(t, want, protocol)
 		f.requests, f.found = nil, nil
 		test(f)
@@ -121,7 +121,7 @@ func explicit(t *testing.T, test func(*fixture)) {
 func TestTheProtocolDecidesWhetherEndTxnGivesAnEpoch(t *testing.T) {
 	keepsEpoch := func(f *fixture) {
 		f.epoch = 1
-		require.Equal(f, txn.Outcome{Request: txn.EndTxn}, f.client.EndTxn(f.Context(), true))
+		require.Equal(f, txn.Outcome{Request: txn.EndTxn}, untimed(f.client.EndTxn(f.Context(), true)))
 		require.Equal(f, engine.ProducerID{ID: 7}, f.client.ProducerID())
 	}
 	inBubble(t, sarama.V2_4_0_0, 2, txn.FixedEpoch, keepsEpoch)
@@ -129,9 +129,9 @@ func TestTheProtocolDecidesWhetherEndTxnGivesAnEpoch(t *testing.T) {
 	explicit(t, keepsEpoch)
 	inBubble(t, sarama.V4_0_0_0, 2, txn.Implicit, func(f *fixture) {
 		f.epoch = 1
-		require.True(f, f.client.EndTxn(f.Context(), true).NewEpoch)
+		require.True(f, untimed(f.client.EndTxn(f.Context(), true)).NewEpoch)
 		f.epoch = -1
-		require.Equal(f, txn.Outcome{Request: txn.EndTxn, NeedsEpoch: true}, f.client.EndTxn(f.Context(), true))
+		require.Equal(f, txn.Outcome{Request: txn.EndTxn, NeedsEpoch: true}, untimed(f.client.EndTxn(f.Context(), true)))
 		require.Equal(f, engine.ProducerID{ID: 7, Epoch: 1}, f.client.ProducerID())
 	})
 }
@@ -152,7 +152,7 @@ func TestAnOutcomeCoversEveryAttempt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			explicit(t, func(f *fixture) {
 				f.script, c.want.Request = c.script, txn.EndTxn
-				require.Equal(f, c.want, f.client.EndTxn(f.Context(), c.commit))
+				require.Equal(f, c.want, untimed(f.client.EndTxn(f.Context(), c.commit)))
 				require.Len(f, f.found, c.finds)
 			})
 		})
@@ -236,7 +236,7 @@ func TestARenewalIsRepeatedOnlyWhileTheIDMayBeOurs(t *testing.T) {
 			if c.want == sarama.ErrNoError {
 				want = append(want, kmsg.InitProducerID)
 			}
-			require.Equal(f, c.want, f.client.RenewEpoch(f.Context(), true).Refused, name)
+			require.Equal(f, c.want, untimed(f.client.RenewEpoch(f.Context(), true)).Refused, name)
 			require.Equal(f, want, f.keys(), name)
 		})
 	}
@@ -253,7 +253,7 @@ func TestAnEpochIsRenewedWhereTheOwnerCannotBeChecked(t *testing.T) {
 	} {
 		explicit(t, func(f *fixture) {
 			prepare(f)
-			require.Equal(f, txn.Outcome{Request: txn.InitProducerID, NewEpoch: true}, f.client.RenewEpoch(f.Context(), false), name)
+			require.Equal(f, txn.Outcome{Request: txn.InitProducerID, NewEpoch: true}, untimed(f.client.RenewEpoch(f.Context(), false)), name)
 		})
 	}
 }
@@ -267,7 +267,7 @@ func TestAnAbortThatFindsAnotherUnderWayDoesNotClaimIt(t *testing.T) {
 			defer cancel()
 			require.ErrorIs(f, f.client.EndTxn(ctx, false).Err, context.DeadlineExceeded)
 			f.describe("CompleteAbort", 1, sarama.ErrNoError)
-			require.Equal(f, want, f.client.EndTxn(f.Context(), false).Refused, first)
+			require.Equal(f, want, untimed(f.client.EndTxn(f.Context(), false)).Refused, first)
 		})
 	}
 }
@@ -287,8 +287,13 @@ func TestAnAbortUnderTheSecondProtocolNeedsAnOpenTransactionOfOurs(t *testing.T)
 		inBubble(t, sarama.V4_0_0_0, 2, txn.Implicit, func(f *fixture) {
 			f.describe(c.state, c.epoch, sarama.ErrNoError)
 			c.want.Request = txn.EndTxn
-			require.Equal(f, c.want, f.client.EndTxn(f.Context(), false), name)
+			require.Equal(f, c.want, untimed(f.client.EndTxn(f.Context(), false)), name)
 			require.Equal(f, c.want.NewEpoch, slices.Contains(f.keys(), kmsg.EndTxn), name)
 		})
 	}
+}
+
+func untimed(outcome txn.Outcome) txn.Outcome {
+	outcome.Timing = txn.Timing{}
+	return outcome
 }

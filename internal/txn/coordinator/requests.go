@@ -19,18 +19,18 @@ const firstBumpingInit = 3
 
 // Init takes over the transactional ID, which fences its earlier owner, and finds
 // out which protocol the cluster speaks. It precedes every other request.
-func (c *Client) Init(ctx context.Context) (txn.Protocol, error) {
-	response, outcome := c.do(ctx, c.initProducerID())
-	switch outcome = c.adoptGiven(response, outcome); {
-	case outcome.Err != nil || response.GetVersion() < firstBumpingInit:
+func (c *Client) Init(ctx context.Context) (txn.Protocol, txn.Outcome) {
+	response, given := c.do(ctx, c.initProducerID())
+	switch given = c.adoptGiven(response, given); {
+	case given.Err != nil || response.GetVersion() < firstBumpingInit:
 		c.protocol = txn.FixedEpoch
-		return c.protocol, outcome.Err
+		return c.protocol, given
 	case !c.conf.Sarama.Version.IsAtLeast(sarama.V4_0_0_0) || !c.conf.Sarama.ApiVersionsRequest:
 		c.protocol = txn.Explicit
-		return c.protocol, nil
+		return c.protocol, given
 	}
 
-	response, outcome = c.do(ctx, call{
+	response, outcome := c.do(ctx, call{
 		request: func() (kmsg.Request, error) {
 			return protocol.APIVersionsRequest(3), nil
 		},
@@ -40,7 +40,8 @@ func (c *Client) Init(ctx context.Context) (txn.Protocol, error) {
 	if outcome.Err == nil && protocol.OffersImplicitTxn(response.(*kmsg.ApiVersionsResponse)) {
 		c.protocol = txn.Implicit
 	}
-	return c.protocol, outcome.Err
+	given.Err = outcome.Err
+	return c.protocol, given
 }
 
 func (c *Client) initProducerID() call {
