@@ -108,6 +108,12 @@ type Load struct {
 	// their results: in a transaction if Transactional, and otherwise by SendMessages.
 	Group         int
 	Transactional bool
+	// Spread is the time over which a Group's records fall due.
+	Spread time.Duration
+	// Offset adds a consumer's offset to each transaction, after its records. It is not for librdkafka.
+	Offset bool
+	// TxnProtocol is the one that the broker offers. An Offset needs it.
+	TxnProtocol int16
 	// RequestBytes, if set, caps the requests of the clients that would
 	// otherwise put a full batch of every partition into one.
 	RequestBytes int

@@ -58,7 +58,7 @@ func Rows() []Row {
 		keyedJSON(job.Zstd), keyedJSON(job.LZ4), stickyJSON(job.Zstd), stickyJSON(job.LZ4),
 		fleet(), requestQuota(), byteQuota(), narrowBacklog(), narrowDrop(), narrowOverload(),
 		tunedSarama(), optional(slowBroker(1)), optional(slowBroker(12)), optional(jump()), optional(narrow()),
-		optional(loopback(1)), loopback(12), callers(), transactions(1), transactions(2), bulkProxied(), noReadBulk(),
+		optional(loopback(1)), loopback(12), callers(), transactions(1), exactlyOnce(1), transactions(2), exactlyOnce(2), bulkProxied(), noReadBulk(),
 		bulkPackets("packets-12p", "12 partitions, default broker buffers", OneNode, 12, Ours, 8),
 		pastTheWindow(),
 		bulkPackets("packets-1p-relaxed", "1 partition, Relaxed, default broker buffers", OneNode, 1, oursRelaxed, 8),

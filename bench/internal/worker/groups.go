@@ -42,7 +42,11 @@ func (r *run) sendGroup() error {
 	if err := client.BeginGroup(); err != nil {
 		return fmt.Errorf("begin a group: %w", err)
 	}
+	start := time.Now()
 	for slot := range r.Group {
+		if r.Spread > 0 {
+			r.sleeper.Until(start.Add(r.Spread*time.Duration(slot+1)/time.Duration(r.Group)), nil)
+		}
 		r.send(slot, slot)
 	}
 	if err := client.EndGroup(); err != nil {

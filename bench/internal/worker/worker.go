@@ -14,6 +14,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
 	"github.com/saramapipe/saramapipe/internal/testkit/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/sleep"
 )
 
 // stallTimeout is how long a client may go without a result before it has failed.
@@ -66,8 +67,9 @@ func Main(connect Connect) {
 
 type run struct {
 	job.Job
-	client Client
-	busy   []atomic.Bool
+	client  Client
+	busy    []atomic.Bool
+	sleeper sleep.Sleeper // for a Spread
 	// timing is nil for a flood, and while the client is primed.
 	timing  atomic.Pointer[timing]
 	stopped atomic.Bool
@@ -84,6 +86,7 @@ type run struct {
 
 func perform(j job.Job, connect Connect, started func()) (outcome job.Outcome, err error) {
 	r := &run{Job: j, busy: make([]atomic.Bool, j.Backlog())}
+	defer r.sleeper.Close()
 	if j.Producers > 0 {
 		connect = fleetOf(connect)
 	}

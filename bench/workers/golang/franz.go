@@ -22,6 +22,7 @@ type franzClient struct {
 	allocates bool
 	slots     []franzSlot
 	requests  atomic.Int64
+	offsets   *franzOffsets // nil unless transactions have one
 }
 
 type franzSlot struct {
@@ -53,7 +54,12 @@ func connectFranz(j job.Job, records []load.Record, done worker.Done) (_ worker.
 		options = append(options, kgo.BrokerMaxWriteBytes(int32(j.RequestBytes)))
 	}
 	if j.Transactional {
-		options = append(options, kgo.TransactionalID(rand.Text()))
+		id := rand.Text()
+		options = append(options, kgo.TransactionalID(id))
+		if j.Offset {
+			c.offsets = &franzOffsets{txnID: id, topic: j.Topic, implicit: j.TxnProtocol == 2}
+			options = append(options, c.offsets.versions())
+		}
 	}
 	c.client, err = kgo.NewClient(options...)
 	return c, err
@@ -78,6 +84,11 @@ func (c *franzClient) BeginGroup() error { return c.client.BeginTransaction() }
 func (c *franzClient) EndGroup() error {
 	if err := c.client.Flush(context.Background()); err != nil {
 		return err
+	}
+	if c.offsets != nil {
+		if err := c.offsets.commitNext(c.client); err != nil {
+			return err
+		}
 	}
 	return c.client.EndTransaction(context.Background(), kgo.TryCommit)
 }

@@ -140,7 +140,14 @@ func newProducer(j job.Job, conf *sarama.Config, done func(*sarama.ProducerMessa
 			done(failure.Msg, failure.Err)
 		}
 	}()
-	return saramaAPI{func(msg *sarama.ProducerMessage) { producer.Input() <- msg }, producer.BeginTxn, producer.CommitTxn}, nil
+	end := producer.CommitTxn
+	if consumed := (&sarama.ConsumerMessage{Topic: j.Topic}); j.Offset {
+		end = func() error {
+			consumed.Offset++
+			return errors.Join(producer.AddMessageToTxn(consumed, j.Topic, nil), producer.CommitTxn())
+		}
+	}
+	return saramaAPI{func(msg *sarama.ProducerMessage) { producer.Input() <- msg }, producer.BeginTxn, end}, nil
 }
 
 // sendMessagesAPI collects a group, and sends it at its end.

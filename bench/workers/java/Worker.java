@@ -18,9 +18,12 @@ import java.util.concurrent.atomic.AtomicLongArray;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
+import org.apache.kafka.clients.consumer.ConsumerGroupMetadata;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.Metric;
+import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 
 /**
@@ -56,7 +59,8 @@ public class Worker {
 
     final String topic;
     final int partitions, rate, transactionRecords;
-    final long warmUp;
+    final long warmUp, spread;
+    final boolean addsOffset;
     final List<Long> phases = new ArrayList<>();
     final boolean noise;
     final byte[][] keys, values;
@@ -73,6 +77,8 @@ public class Worker {
         rate = job.get("Rate").asInt();
         transactionRecords = job.get("Transactional").asBoolean() ? job.get("Group").asInt() : 0;
         warmUp = job.get("WarmUp").asLong();
+        spread = job.get("Spread").asLong();
+        addsOffset = job.get("Offset").asBoolean();
         job.get("Phases").forEach(phase -> phases.add(phase.asLong()));
         JsonNode given = job.path("Given");
         noise = given.isEmpty();
@@ -149,10 +155,16 @@ public class Worker {
         }
     }
 
+    @SuppressWarnings("removal") // The other way to a ConsumerGroupMetadata is a consumer.
     void transact() throws Exception {
         producer.beginTransaction();
+        long start = System.nanoTime();
         for (int record = 0; record < transactionRecords; record++) {
+            sleepUntil(start + spread * (record + 1) / transactionRecords);
             send(record, null);
+        }
+        if (addsOffset) {
+            producer.sendOffsetsToTransaction(Map.of(new TopicPartition(topic, 0), new OffsetAndMetadata(sent.get())), new ConsumerGroupMetadata(topic));
         }
         producer.commitTransaction();
         require(() -> acked.get() == sent.get());
