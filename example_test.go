@@ -139,6 +139,27 @@ func Example_logShipping() {
 	// Output: shipped 1000 dropped 0
 }
 
+func ExampleProducer_ProduceSync() {
+	brokers, stop := startKafka()
+	defer stop()
+	ctx := context.Background()
+	producer, err := saramapipe.Config{}.NewProducer(brokers, sarama.NewConfig())
+	check(err)
+
+	err = producer.ProduceSync(ctx,
+		&sarama.ProducerMessage{Topic: "orders", Value: sarama.StringEncoder("tea"), Metadata: "row 1"},
+		&sarama.ProducerMessage{Topic: "orders", Value: make(sarama.ByteEncoder, 2<<20), Metadata: "row 2"},
+	)
+	var failures sarama.ProducerErrors
+	if errors.As(err, &failures) {
+		for _, failure := range failures {
+			fmt.Println("failed:", failure.Msg.Metadata)
+		}
+	}
+	check(producer.Shutdown(ctx))
+	// Output: failed: row 2
+}
+
 func ExampleProducer_CommitTxn() {
 	brokers, stop := startKafka()
 	defer stop()
@@ -166,6 +187,29 @@ func ExampleProducer_CommitTxn() {
 	}
 	check(producer.Shutdown(ctx))
 	// Output: committed
+}
+
+func ExampleProducer_AddMessageToTxn() {
+	brokers, stop := startKafka()
+	defer stop()
+	ctx := context.Background()
+	cfg := sarama.NewConfig()
+	cfg.Producer.Transaction.ID = "billing-1"
+	cfg.Producer.Idempotent, cfg.Producer.RequiredAcks, cfg.Net.MaxOpenRequests = true, sarama.WaitForAll, 1
+	producer, err := saramapipe.Config{}.NewProducer(brokers, cfg)
+	check(err)
+	// A consumer group's handler gets these from its claim and its session, as examples/exactlyonce shows.
+	consumed := &sarama.ConsumerMessage{Topic: "orders", Offset: 41, Value: []byte("tea")}
+	member := sarama.NewConsumerGroupMetadata("billing")
+
+	check(producer.BeginTxn(ctx))
+	check(producer.Produce(ctx, &sarama.ProducerMessage{Topic: "logs", Value: sarama.ByteEncoder(consumed.Value)}, nil))
+	check(producer.AddMessageToTxn(consumed, member))
+	err = producer.CommitTxn(ctx)
+
+	fmt.Println(err)
+	check(producer.Shutdown(ctx))
+	// Output: <nil>
 }
 
 // The assertion fails with Enable off, and on a tracing wrapper.

@@ -103,7 +103,7 @@ var _ CallbackProducer = (*Producer)(nil)
 //
 // Callbacks run one at a time, on a goroutine of their own, and a partition's
 // successes come in order. A callback may call TryProduce, but not Produce,
-// Flush, Shutdown, CommitTxn or AbortTxn, which wait for callbacks.
+// ProduceSync, Flush, Shutdown, CommitTxn or AbortTxn, which wait for callbacks.
 func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
 	return p.core.Produce(ctx, msg, done)
 }

@@ -4,7 +4,8 @@
 //	go run ./examples/exactlyonce -brokers localhost:9092 -in orders -out shouted -id copier-1
 //
 // Each instance needs an -id of its own, and is started again with the same one: that ends
-// the transaction which it has left open. It exits on any error that an abort does not mend.
+// the transaction which it has left open. It exits on any error that does not call for an abort.
+// A record that can never be written is tried for ever, where a real service would set it aside.
 package main
 
 import (
