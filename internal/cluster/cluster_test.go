@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -106,7 +106,7 @@ func inBubble(t *testing.T, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{T: t, events: make(chan any, 100)}
 		conf := sarama.NewConfig()
-		f.conf = cluster.Config{Sarama: conf, RequestTimeout: 30 * time.Second, Log: logging.Logger{Out: log.New(io.Discard, "", 0)}}
+		f.conf = cluster.Config{Sarama: conf, RequestTimeout: 30 * time.Second, Log: logging.Logger{To: slog.New(slog.DiscardHandler)}}
 		f.forgetCluster()
 		f.conf.Directory.Update(metadataOf("ours", "b"))
 		t.Cleanup(func() {

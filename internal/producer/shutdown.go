@@ -75,9 +75,9 @@ func (p *Producer) shutdownLoop() {
 	<-p.closing
 	delivered := p.loop.whenDelivered()
 	p.awaitUnlessAborted(delivered)
-	p.disconnect()
+	backoffsEnded := p.disconnect()
 	p.router.Stop() // It can hold records only after an abort.
-	p.awaitUnlessAborted(p.settings.backoffGate.Idle())
+	p.awaitUnlessAborted(backoffsEnded)
 	<-delivered
 	close(p.delivered)
 	p.deliverers.Wait()
@@ -92,11 +92,11 @@ func (p *Producer) awaitUnlessAborted(c <-chan struct{}) {
 }
 
 // disconnect closes every socket and ends the background goroutines. It waits for
-// nothing that the user or a broker could hold up.
-func (p *Producer) disconnect() {
+// nothing that the user or a broker could hold up, such as a BackoffFunc.
+func (p *Producer) disconnect() (backoffsEnded <-chan struct{}) {
 	defer close(p.disconnected)
 	conns := p.loop.goOffline()
-	p.settings.backoffGate.Close()
+	backoffsEnded = p.settings.backoffGate.Close()
 	p.cancel(sarama.ErrShuttingDown)
 	p.loop.control.Close()
 	for _, c := range conns {
@@ -104,4 +104,5 @@ func (p *Producer) disconnect() {
 	}
 	p.background.Wait()
 	p.settings.Metrics.Close()
+	return backoffsEnded
 }

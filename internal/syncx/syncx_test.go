@@ -73,20 +73,6 @@ func TestACtxMutexIsNeverTakenWithAnEndedContext(t *testing.T) {
 	})
 }
 
-func TestAGroupWaitsForGoroutinesThatJoinLater(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var g syncx.Group
-		require.True(t, syncx.IsClosed(g.Idle()))
-		start := time.Now()
-		g.Go(func() {
-			time.Sleep(time.Second)
-			g.Go(func() { time.Sleep(time.Second) })
-		})
-		<-g.Idle()
-		require.Equal(t, 2*time.Second, time.Since(start))
-	})
-}
-
 func TestTheCoarseClockKeepsTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var clock syncx.CoarseClock

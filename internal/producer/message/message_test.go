@@ -2,7 +2,7 @@ package message_test
 
 import (
 	"bytes"
-	"log"
+	"log/slog"
 	"testing"
 	"time"
 
@@ -87,7 +87,7 @@ func TestAnInterceptorsPanicIsLoggedAndStopsNoOther(t *testing.T) {
 	var logged bytes.Buffer
 	var msg sarama.ProducerMessage
 	chain := []sarama.ProducerInterceptor{appendToTopic("a"), appendToTopic("!"), appendToTopic("b")}
-	message.NewInterceptors(chain, logging.Logger{Out: log.New(&logged, "", 0)}).Run(&msg)
+	message.NewInterceptors(chain, logging.Logger{To: slog.New(slog.NewTextHandler(&logged, nil))}).Run(&msg)
 	require.Equal(t, "a!b", msg.Topic)
 	require.Contains(t, logged.String(), "appendToTopic panicked: oops")
 }

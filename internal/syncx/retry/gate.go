@@ -3,16 +3,14 @@ package retry
 import (
 	"sync"
 	"time"
-
-	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
 // Gate keeps a producer's BackoffFuncs from being called once it has shut down.
 // The zero value is open.
 type Gate struct {
-	mu     sync.Mutex // guards closed, and orders each calls.Add against Close
-	closed bool
-	calls  syncx.Group
+	mu    sync.Mutex    // guards the fields below
+	calls int           // under way
+	idle  chan struct{} // set by Close, and closed when the last call has left
 }
 
 // Guard returns p with its BackoffFunc, if it has one, behind the gate. Once the
@@ -23,7 +21,7 @@ func (g *Gate) Guard(p Policy) Policy {
 			if !g.enter() {
 				return p.Backoff
 			}
-			defer g.calls.Done()
+			defer g.leave()
 			return f(retries, maxRetries)
 		}
 	}
@@ -33,18 +31,27 @@ func (g *Gate) Guard(p Policy) Policy {
 func (g *Gate) enter() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.closed {
-		g.calls.Add()
+	if g.idle != nil {
+		return false
 	}
-	return !g.closed
+	g.calls++
+	return true
 }
 
-// Close lets no further call in. It does not wait for those under way.
-func (g *Gate) Close() {
+func (g *Gate) leave() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.closed = true
+	if g.calls--; g.calls == 0 && g.idle != nil {
+		close(g.idle)
+	}
 }
 
-// Idle returns a channel that is closed as soon as no call is under way.
-func (g *Gate) Idle() <-chan struct{} { return g.calls.Idle() }
+// Close lets no further call in, and must not be repeated. The channel is closed as soon as none is under way.
+func (g *Gate) Close() (idle <-chan struct{}) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.idle = make(chan struct{}); g.calls == 0 {
+		close(g.idle)
+	}
+	return g.idle
+}

@@ -74,11 +74,11 @@ func TestAClosedGateLetsNoCallInAndTellsWhenTheLastIsOut(t *testing.T) {
 		go func() { got <- policy.Delay(0) }()
 		synctest.Wait()
 
-		gate.Close()
+		idle := gate.Close()
 		require.Equal(t, time.Second, policy.Delay(1))
-		require.False(t, syncx.IsClosed(gate.Idle()))
+		require.False(t, syncx.IsClosed(idle))
 		answer <- time.Minute
 		require.Equal(t, time.Minute, <-got)
-		require.True(t, syncx.IsClosed(gate.Idle()))
+		require.True(t, syncx.IsClosed(idle))
 	})
 }

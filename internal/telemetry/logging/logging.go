@@ -21,8 +21,6 @@ import (
 type Logger struct {
 	// To, if set, gets all lines.
 	To *slog.Logger
-	// Out, if set, gets the failures in place of sarama.Logger.
-	Out sarama.StdLogger
 
 	queue *queue
 }
@@ -137,8 +135,6 @@ func (l Logger) write(record slog.Record) {
 			}
 		case record.Level < slog.LevelInfo:
 			sarama.DebugLogger.Printf("%s", asText(record))
-		case l.Out != nil:
-			l.Out.Printf("%s", asText(record))
 		default:
 			sarama.Logger.Printf("%s", asText(record))
 		}

@@ -20,6 +20,5 @@ func TestLinesGoToTheLoggersThatSaramaHasAtTheTime(t *testing.T) {
 
 	logger.Printf("a%d", 1)
 	logger.Debugf("b%d", 2)
-	logging.Logger{Out: log.New(&got, "own ", 0)}.Printf("c")
-	require.Equal(t, "failure saramapipe: a1\ndebug saramapipe: b2\nown saramapipe: c\n", got.String())
+	require.Equal(t, "failure saramapipe: a1\ndebug saramapipe: b2\n", got.String())
 }

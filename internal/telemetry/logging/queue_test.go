@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
@@ -141,6 +142,9 @@ func TestAHandlerMayLog(t *testing.T) {
 
 func TestABrokersTextCannotForgeALine(t *testing.T) {
 	var out strings.Builder
-	logging.Logger{Out: log.New(&out, "", 0)}.Log(slog.LevelWarn, "retrying", logging.Topic("a"), slog.String("broker_message", "x\nsaramapipe: %s"))
+	before := sarama.Logger
+	t.Cleanup(func() { sarama.Logger = before })
+	sarama.Logger = log.New(&out, "", 0)
+	logging.Logger{}.Log(slog.LevelWarn, "retrying", logging.Topic("a"), slog.String("broker_message", "x\nsaramapipe: %s"))
 	require.Equal(t, `saramapipe: retrying: topic=a broker_message="x\nsaramapipe: %s"`+"\n", out.String())
 }
