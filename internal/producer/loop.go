@@ -100,6 +100,15 @@ func newLoop(s *Settings, opts engine.Options, directory *cluster.Directory) *lo
 	return l
 }
 
+// event runs change under the lock, with the present time, and then settles.
+func (l *loop) event(change func(now time.Time)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	change(now)
+	l.settleLocked(now)
+}
+
 // settleLocked ends each event that may have changed the engine or failed the transaction.
 func (l *loop) settleLocked(now time.Time) {
 	if l.engine.HasEffects() {
@@ -159,11 +168,7 @@ func (l *loop) reportLocked(results ...engineResult) {
 }
 
 func (l *loop) tick() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.engine.Tick(now)
-	l.settleLocked(now)
+	l.event(func(now time.Time) { l.engine.Tick(now) })
 }
 
 // askBackoffFuncs is a goroutine that gets each backoff's length from the user's
@@ -179,11 +184,7 @@ func (l *loop) askBackoffFuncs(backoffs []engineBackoff) {
 }
 
 func (l *loop) setBackoff(backoff engineBackoff, length time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.engine.SetBackoff(backoff, length, now)
-	l.settleLocked(now)
+	l.event(func(now time.Time) { l.engine.SetBackoff(backoff, length, now) })
 }
 
 // admit charges a burst's records to the buffer, up to the first that must wait or go alone,
@@ -390,11 +391,7 @@ func (l *loop) stopAdmitting() {
 
 // abort fails every record, present and future.
 func (l *loop) abort() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.engine.Abort(sarama.ErrShuttingDown, now)
-	l.settleLocked(now)
+	l.event(func(now time.Time) { l.engine.Abort(sarama.ErrShuttingDown, now) })
 }
 
 // goOffline stops the timer and returns the connections, for the caller to close.

@@ -44,51 +44,33 @@ func (l *loop) produceQueues() map[string]*cluster.Queue {
 }
 
 // hasWork reports whether conn has anything to connect for.
-func (l *loop) hasWork(conn *engineConn) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	wanted := conn.Wanted()
-	l.settleLocked(now)
+func (l *loop) hasWork(conn *engineConn) (wanted bool) {
+	l.event(func(time.Time) { wanted = conn.Wanted() })
 	return wanted
 }
 
 // nextRequest returns the request to send now. Without one it returns when to ask
 // again, or zero if the loop will wake the writer.
-func (l *loop) nextRequest(conn *engineConn) (*engineRequest, time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	request, askAgain := l.engine.Next(conn, now)
-	l.settleLocked(now)
+func (l *loop) nextRequest(conn *engineConn) (request *engineRequest, askAgain time.Time) {
+	l.event(func(now time.Time) { request, askAgain = l.engine.Next(conn, now) })
 	return request, askAgain
 }
 
 func (l *loop) onEncoded(request *engineRequest) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.engine.OnEncoded(request, now)
-	l.settleLocked(now)
+	l.event(func(now time.Time) { l.engine.OnEncoded(request, now) })
 }
 
 // releaseUpload reports whether to send an upload's last byte now, or else when to ask again.
-func (l *loop) releaseUpload(request *engineRequest) (bool, time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	released, askAgain := l.engine.Release(request, now)
-	l.settleLocked(now)
+func (l *loop) releaseUpload(request *engineRequest) (released bool, askAgain time.Time) {
+	l.event(func(now time.Time) { released, askAgain = l.engine.Release(request, now) })
 	return released, askAgain
 }
 
 func (l *loop) onResponse(request *engineRequest, partitions []engine.PartitionResponse, throttle time.Duration, implicitTxn bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.engine.OnResponse(request, partitions, throttle, now)
-	l.adviseLocked(request, throttle > 0, implicitTxn, now)
-	l.settleLocked(now)
+	l.event(func(now time.Time) {
+		l.engine.OnResponse(request, partitions, throttle, now)
+		l.adviseLocked(request, throttle > 0, implicitTxn, now)
+	})
 }
 
 // adviseLocked shows the advisor an answered request. What a quota holds back is no setting's doing.
@@ -109,46 +91,28 @@ func (l *loop) adviseLocked(request *engineRequest, throttled, implicitTxn bool,
 
 // onWritten ends a request with acks=0.
 func (l *loop) onWritten(request *engineRequest) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.engine.OnWritten(request, now)
-	l.settleLocked(now)
+	l.event(func(now time.Time) { l.engine.OnWritten(request, now) })
 }
 
 func (l *loop) onLost(request *engineRequest, cause error, maybeWritten bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.engine.OnLost(request, cause, maybeWritten, now)
-	l.settleLocked(now)
+	l.event(func(now time.Time) { l.engine.OnLost(request, cause, maybeWritten, now) })
 }
 
 func (l *loop) onUnreachable(conn *engineConn, cause error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.engine.OnUnreachable(conn, cause, now)
-	l.settleLocked(now)
+	l.event(func(now time.Time) { l.engine.OnUnreachable(conn, cause, now) })
 }
 
 func (l *loop) onDisconnected(conn *engineConn, cause error, planned bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.engine.OnDisconnected(conn, planned, now)
-	if conn.Index == 0 && errors.Is(cause, protocol.ErrIdle) { // The engine closes only the others.
-		conn.OnIdleClose(now)
-	}
-	l.settleLocked(now)
+	l.event(func(now time.Time) {
+		l.engine.OnDisconnected(conn, planned, now)
+		if conn.Index == 0 && errors.Is(cause, protocol.ErrIdle) { // The engine closes only the others.
+			conn.OnIdleClose(now)
+		}
+	})
 }
 
 func (l *loop) onRead(read engine.Read, responses []engine.ReadResponse) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.engine.OnRead(read, responses, now)
-	l.settleLocked(now)
+	l.event(func(now time.Time) { l.engine.OnRead(read, responses, now) })
 }
 
 var (
@@ -157,77 +121,59 @@ var (
 )
 
 func (l *loop) MarkAllStale() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.engine.MarkAllStale()
-	l.settleLocked(time.Now())
+	l.event(func(time.Time) { l.engine.MarkAllStale() })
 }
 
-func (l *loop) BeginRefresh() engine.Refresh {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	refresh := l.engine.BeginRefresh(time.Now())
-	l.settleLocked(time.Now())
+func (l *loop) BeginRefresh() (refresh engine.Refresh) {
+	l.event(func(now time.Time) { refresh = l.engine.BeginRefresh(now) })
 	return refresh
 }
 
 func (l *loop) RefreshFailed(refresh engine.Refresh, cause error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	loginRefused := errors.Is(cause, sarama.ErrSASLAuthenticationFailed) || errors.Is(cause, protocol.ErrLoginHangUp)
-	l.engine.RefreshFailed(refresh, cause, loginRefused, now)
-	l.settleLocked(now)
+	l.event(func(now time.Time) {
+		loginRefused := errors.Is(cause, sarama.ErrSASLAuthenticationFailed) || errors.Is(cause, protocol.ErrLoginHangUp)
+		l.engine.RefreshFailed(refresh, cause, loginRefused, now)
+	})
 }
 
 func (l *loop) Refreshed(refresh engine.Refresh, topics []engine.TopicMetadata) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.engine.Refreshed(refresh, topics, now)
-	l.settleLocked(now)
+	l.event(func(now time.Time) { l.engine.Refreshed(refresh, topics, now) })
 }
 
 // UpdateBrokers updates the directory in the same event as the engine. Otherwise a
 // connection could pass as a member of a new cluster, and then send it batches
 // that carry the old cluster's producer ID.
 func (l *loop) UpdateBrokers(response *kmsg.MetadataResponse, replaced bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	moved := l.directory.Update(response)
-	l.rotations.SetBrokers(response.Brokers)
-	for conn, c := range l.conns {
-		if replaced || slices.Contains(moved, conn.Broker) {
-			c.broker.Reconnect(brokerMovedError(conn.Broker))
+	l.event(func(now time.Time) {
+		moved := l.directory.Update(response)
+		l.rotations.SetBrokers(response.Brokers)
+		for conn, c := range l.conns {
+			if replaced || slices.Contains(moved, conn.Broker) {
+				c.broker.Reconnect(brokerMovedError(conn.Broker))
+			}
 		}
-	}
-	if replaced {
-		if l.txn != nil { // The new cluster knows nothing of our transactional ID.
-			l.txn.Fatal(sarama.ErrInvalidProducerIDMapping)
+		if replaced {
+			if l.txn != nil { // The new cluster knows nothing of our transactional ID.
+				l.txn.Fatal(sarama.ErrInvalidProducerIDMapping)
+			}
+			l.engine.ClusterReplaced(now)
 		}
-		l.engine.ClusterReplaced(now)
-	}
-	l.settleLocked(now)
+	})
 }
 
 // SetProducerID drops an ID from a cluster that has been replaced meanwhile. The
 // engine has then asked for another.
 func (l *loop) SetProducerID(id engine.ProducerID, clusterID string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	if clusterID == "" || clusterID == l.directory.ClusterID() {
-		l.engine.SetProducerID(id, now)
-	}
-	l.settleLocked(now)
+	l.event(func(now time.Time) {
+		if clusterID == "" || clusterID == l.directory.ClusterID() {
+			l.engine.SetProducerID(id, now)
+		}
+	})
 }
 
 func (l *loop) ProducerIDFailed(cause error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	l.observer.producerIDErr = cause
-	l.engine.ProducerIDFailed(cause, now)
-	l.settleLocked(now)
+	l.event(func(now time.Time) {
+		l.observer.producerIDErr = cause
+		l.engine.ProducerIDFailed(cause, now)
+	})
 }
