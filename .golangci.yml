@@ -133,9 +133,23 @@ linters:
             - github.com/saramapipe/saramapipe/internal/syncx
             - github.com/saramapipe/saramapipe/internal/syncx/retry
             - github.com/saramapipe/saramapipe/internal/txn
-        producer:
+        # The connection shares the root with the API, but knows nothing of a producer.
+        connection:
           list-mode: lax
-          files: ["**/internal/producer/*.go", "!$test"]
+          files:
+            - "${base-path}/broker_async.go"
+            - "${base-path}/correlation.go"
+            - "${base-path}/inflight_queue.go"
+            - "${base-path}/pipeline.go"
+            - "${base-path}/timeout.go"
+            - "${base-path}/upload.go"
+          deny:
+            - pkg: github.com/saramapipe/saramapipe/internal/engine
+            - pkg: github.com/saramapipe/saramapipe/internal/producer
+            - pkg: github.com/saramapipe/saramapipe/internal/txn
+        library:
+          list-mode: lax
+          files: ["${base-path}/*.go", "**/internal/producer/*.go", "**/internal/protocol/recordbatch/*.go", "!$test"]
           deny:
             - pkg: github.com/saramapipe/saramapipe/internal/testkit
               desc: The library does not use the tools that test it.
