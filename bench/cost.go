@@ -75,9 +75,9 @@ func (m *costMeter) cost(to logSize, recordRate float64) (cost job.Cost) {
 	return cost
 }
 
-// servedRate is the records a second that the brokers took. Results come in bursts,
+// servedRate is the records a second that the brokers took. Results come in waves,
 // so a load's own rate is more exact than their count, if the client kept up with it.
-// A burst of 150 ms is a tenth of the shortest phase.
+// A wave of 150 ms is a tenth of the shortest phase.
 func servedRate(load job.Load, o job.Outcome) float64 {
 	if load.Rate > 0 && !load.CountsFailures() && math.Abs(o.RecordRate/float64(load.Rate)-1) < 0.15 {
 		return float64(load.Rate)

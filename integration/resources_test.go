@@ -29,7 +29,7 @@ func TestHeapStaysBoundedThroughAnOutage(t *testing.T) {
 	const limit = 16 * mebibyte
 	// The overhead is that of Config.MaxBufferedBytes, for one connection and one
 	// partition. The link, the ledger and an embedded broker have to fit in it too.
-	const spareBatches, perConnection, perPartition = 8 * mebibyte, 2 * mebibyte, 2 << 10
+	const pooledBatches, perConnection, perPartition = 8 * mebibyte, 2 * mebibyte, 2 << 10
 	large := func(f *fixture) *sarama.ProducerMessage { return f.sized(0, 256<<10) }
 	tiny := func(f *fixture) *sarama.ProducerMessage { return f.Message(0) }
 	empty := func(f *fixture) *sarama.ProducerMessage { return &sarama.ProducerMessage{Topic: f.Topic} }
@@ -76,7 +76,7 @@ func TestHeapStaysBoundedThroughAnOutage(t *testing.T) {
 			accepted, peak := f.offerTenBuffers(test.message)
 			t.Logf("%d records fill a buffer of %d MiB; the live heap grew by %.1f MiB",
 				accepted, limit/mebibyte, float64(peak-before)/mebibyte)
-			assert.Less(t, peak-before, int64(limit+spareBatches+perConnection+perPartition))
+			assert.Less(t, peak-before, int64(limit+pooledBatches+perConnection+perPartition))
 			assert.Greater(t, peak-before, int64(limit/2), "the measurement missed the buffer")
 
 			heal()

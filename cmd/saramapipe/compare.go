@@ -19,7 +19,7 @@ import (
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/security"
 	"github.com/saramapipe/saramapipe/internal/testkit/audit"
 	"github.com/saramapipe/saramapipe/internal/testkit/load"
-	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/experiment"
 )
 
 // overtime is how long a producer that is behind is still offered records.
@@ -43,7 +43,7 @@ type comparison struct {
 // entry is a contender with the results of its runs.
 type entry struct {
 	contender
-	runs   []trial.Outcome
+	runs   []experiment.Outcome
 	limits limitSamples
 	ledger *audit.Ledger // nil without --verify
 	err    error         // of a run that could not be held
@@ -150,19 +150,19 @@ func (c *comparison) send(ctx context.Context, entries []*entry, passes []pass, 
 }
 
 // measure returns what it has measured even with an error.
-func (c *comparison) measure(ctx context.Context, e *entry, stream load.Stream, stderr io.Writer) (trial.Outcome, error) {
+func (c *comparison) measure(ctx context.Context, e *entry, stream load.Stream, stderr io.Writer) (experiment.Outcome, error) {
 	// Here, so that no producer's first result waits for a token.
 	if err := c.security.RenewToken(ctx); err != nil {
-		return trial.Outcome{}, err
+		return experiment.Outcome{}, err
 	}
 	cfg, err := c.saramaConfig()
 	if err != nil {
-		return trial.Outcome{}, err
+		return experiment.Outcome{}, err
 	}
 	watcher := newWatcher(stream, &e.limits, terminalOrDiscard(stderr))
 	defer watcher.stop()
 	var pipelined saramapipe.Pipelined
-	watched := func(brokers []string, cfg *sarama.Config) (trial.Producer, error) {
+	watched := func(brokers []string, cfg *sarama.Config) (experiment.Producer, error) {
 		producer, err := e.newProducer(brokers, cfg)
 		if err == nil {
 			pipelined = asPipelined(producer)
@@ -170,7 +170,7 @@ func (c *comparison) measure(ctx context.Context, e *entry, stream load.Stream, 
 		}
 		return producer, err
 	}
-	outcome, err := trial.Measure(ctx, watched, c.brokers, cfg, trial.Job{
+	outcome, err := experiment.Measure(ctx, watched, c.brokers, cfg, experiment.Job{
 		Topic: c.topic, Stream: stream, Next: c.sample.Source(), Ledger: e.ledger, OnSuccess: watcher.succeeded, Overtime: overtime,
 	})
 	if pipelined != nil && outcome.Failed > 0 {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
-	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/experiment"
 )
 
 // preferences are by their names in Go.
@@ -59,11 +59,11 @@ func pipeConfig(setup report.Setup, t report.Tuning) saramapipe.Config {
 // contender is a producer to measure.
 type contender struct {
 	report.Setup
-	newProducer trial.Constructor
+	newProducer experiment.Constructor
 }
 
 func newContender(setup report.Setup, tuning report.Tuning, sending report.Sending) contender {
-	return contender{setup, func(brokers []string, cfg *sarama.Config) (trial.Producer, error) {
+	return contender{setup, func(brokers []string, cfg *sarama.Config) (experiment.Producer, error) {
 		if setup.Sticky {
 			cfg.Producer.Partitioner = saramapipe.NewStickyPartitioner
 		}
@@ -81,13 +81,13 @@ func newContender(setup report.Setup, tuning report.Tuning, sending report.Sendi
 		if err != nil {
 			return nil, err
 		}
-		return trial.NewCallers(producer, sending.Callers, sending.Batch), nil
+		return experiment.NewCallers(producer, sending.Callers, sending.Batch), nil
 	}}
 }
 
 // asPipelined returns nil for sarama's producers.
-func asPipelined(producer trial.Producer) (pipelined saramapipe.Pipelined) {
-	if callers, ok := producer.(*trial.Callers); ok {
+func asPipelined(producer experiment.Producer) (pipelined saramapipe.Pipelined) {
+	if callers, ok := producer.(*experiment.Callers); ok {
 		pipelined, _ = callers.Unwrap().(saramapipe.Pipelined)
 	} else {
 		pipelined, _ = producer.(saramapipe.Pipelined)

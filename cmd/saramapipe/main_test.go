@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
-	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/experiment"
 )
 
 func shortDemo(t *testing.T, args ...string) *demo {
@@ -61,7 +61,7 @@ func TestDemoLinks(t *testing.T) {
 	} {
 		d, err := newDemo(strings.Fields(args), io.Discard)
 		require.NoError(t, err)
-		assert.Equal(t, want, d.trial.Link, args)
+		assert.Equal(t, want, d.experiment.Link, args)
 	}
 	for args, want := range map[string]string{
 		"--link pigeon":          "--link must be one of steady, mobile, wifi,",
@@ -78,7 +78,7 @@ type valueEraser struct{}
 
 func (valueEraser) OnSend(msg *sarama.ProducerMessage) { msg.Value = nil }
 
-func newErasingProducer(brokers []string, cfg *sarama.Config) (trial.Producer, error) {
+func newErasingProducer(brokers []string, cfg *sarama.Config) (experiment.Producer, error) {
 	cfg.Producer.Interceptors = []sarama.ProducerInterceptor{valueEraser{}}
 	return sarama.NewAsyncProducer(brokers, cfg)
 }

@@ -34,8 +34,8 @@ func (s *side) readBack(options ...kgo.Opt) (log []audit.Stored) {
 	return log
 }
 
-// trial is a generated program.
-type trial struct {
+// draw is a generated program.
+type draw struct {
 	Partitions int32
 	Sync       bool
 	FromClient bool
@@ -117,29 +117,29 @@ var (
 // epoch is recent, since a broker may refuse or expire records by their timestamps.
 var epoch = time.Now().Add(-24 * time.Hour)
 
-func drawTrial(t *rapid.T) trial {
-	tr := trial{
+func newDraw(t *rapid.T) draw {
+	dr := draw{
 		Partitions: rapid.Int32Range(1, 4).Draw(t, "partitions"),
 		Sync:       rapid.Bool().Draw(t, "sync"), FromClient: rapid.Bool().Draw(t, "from client"),
 		configure: drawConfig(t),
 	}
-	tr.Messages = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) sarama.ProducerMessage {
+	dr.Messages = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) sarama.ProducerMessage {
 		msg := sarama.ProducerMessage{
 			Key: encoders.Draw(t, "key"), Value: encoders.Draw(t, "value"), Headers: rapid.SliceOfN(headers, 0, 3).Draw(t, "headers"),
-			Partition: rapid.Int32Range(-1, tr.Partitions).Draw(t, "partition"), Offset: untouched,
+			Partition: rapid.Int32Range(-1, dr.Partitions).Draw(t, "partition"), Offset: untouched,
 		}
 		if rapid.Bool().Draw(t, "has a timestamp") {
 			msg.Timestamp = epoch.Add(time.Duration(rapid.Int64Range(0, int64(23*time.Hour)).Draw(t, "timestamp")))
 		}
 		return msg
 	}), 1, 30).Draw(t, "messages")
-	return tr
+	return dr
 }
 
 // run reports whether the producer had to retry.
-func (tr trial) run(s *side) bool {
-	s.onCluster(tr.Partitions)
-	tr.configure(s.conf)
+func (dr draw) run(s *side) bool {
+	s.onCluster(dr.Partitions)
+	dr.configure(s.conf)
 	var retried atomic.Bool
 	s.conf.Producer.Retry.BackoffFunc = func(int, int) time.Duration {
 		retried.Store(true)
@@ -147,16 +147,16 @@ func (tr trial) run(s *side) bool {
 	}
 	began := time.Now().Truncate(time.Millisecond)
 	var msgs []*sarama.ProducerMessage
-	for i, msg := range tr.Messages {
+	for i, msg := range dr.Messages {
 		msg.Topic, msg.Metadata = s.topic, i
 		msgs = append(msgs, &msg)
 	}
 
 	var failures sarama.ProducerErrors
-	if tr.Sync {
-		failures = tr.sendSync(s, msgs)
+	if dr.Sync {
+		failures = dr.sendSync(s, msgs)
 	} else {
-		failures = tr.sendAsync(s, msgs)
+		failures = dr.sendAsync(s, msgs)
 	}
 	for _, failure := range failures {
 		s.note(fmt.Sprint("error ", failure.Msg.Metadata), failure.Err)
@@ -178,10 +178,10 @@ func (tr trial) run(s *side) bool {
 	return retried.Load()
 }
 
-func (tr trial) sendSync(s *side, msgs []*sarama.ProducerMessage) sarama.ProducerErrors {
+func (dr draw) sendSync(s *side, msgs []*sarama.ProducerMessage) sarama.ProducerErrors {
 	var producer sarama.SyncProducer
 	var err error
-	if tr.FromClient {
+	if dr.FromClient {
 		producer, err = s.pipe.NewSyncProducerFromClient(s.client())
 	} else {
 		producer, err = s.pipe.NewSyncProducer(s.addrs, s.conf)
@@ -193,9 +193,9 @@ func (tr trial) sendSync(s *side, msgs []*sarama.ProducerMessage) sarama.Produce
 	return failures
 }
 
-func (tr trial) sendAsync(s *side, msgs []*sarama.ProducerMessage) (failures sarama.ProducerErrors) {
+func (dr draw) sendAsync(s *side, msgs []*sarama.ProducerMessage) (failures sarama.ProducerErrors) {
 	var p sarama.AsyncProducer
-	if tr.FromClient {
+	if dr.FromClient {
 		var err error
 		p, err = s.pipe.NewAsyncProducerFromClient(s.client())
 		require.NoError(s, err)
@@ -226,12 +226,12 @@ func (tr trial) sendAsync(s *side, msgs []*sarama.ProducerMessage) (failures sar
 func TestGeneratedProgramsDoNotDiffer(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
-		tr, theirs, ours := drawTrial(t), newSide(t, false), newSide(t, true)
+		dr, theirs, ours := newDraw(t), newSide(t, false), newSide(t, true)
 		// Sarama's partitions race to open a broker, and the loser's retry shows.
-		for tries := 1; tr.run(theirs) && tries < 5; tries++ {
+		for tries := 1; dr.run(theirs) && tries < 5; tries++ {
 			theirs = newSide(t, false)
 		}
-		tr.run(ours)
+		dr.run(ours)
 		for _, complaint := range compare(theirs.facts, ours.facts, nil) {
 			t.Error(complaint)
 		}

@@ -63,7 +63,7 @@ func TestWithoutRetriesOnlyASequencedBatchIsResentAfterABacklog(t *testing.T) {
 	s.reports("a?")
 }
 
-func TestAPartitionGoesOnAfterASizeTrialIsLostBehindABacklog(t *testing.T) {
+func TestAPartitionGoesOnAfterABatchThatTestsTheSizeLimitIsLostBehindABacklog(t *testing.T) {
 	s := newBusyScript(t, neverSequenced)
 	s.stream("a")
 	s.refuse(kafkamodel.MessageTooLarge)

@@ -76,7 +76,7 @@ func (c *produceConn) Next() (*protocol.Call, time.Time) {
 		return lookup, time.Time{}
 	}
 	// Waking a writer puts it ahead of the sender that Input has just released. Short of
-	// CPU, every record or two would then get a request. With a core to spare this returns at once.
+	// CPU, every record or two would then get a request. With an idle core this returns at once.
 	if c.loop.inputBusy.Load() {
 		runtime.Gosched()
 	}

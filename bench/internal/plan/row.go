@@ -170,7 +170,7 @@ func (r Row) Estimate() time.Duration {
 		overhead += 15*r.RoundTrip() + 400*time.Millisecond // the first transaction, the last of each stretch, and a new topic
 	}
 	if r.Load.RequestBytes > 0 {
-		overhead += 700 * time.Millisecond // the waits for a burst
+		overhead += 700 * time.Millisecond // the waits for a wave of results
 	}
 	var sum time.Duration
 	for _, client := range r.Clients {

@@ -7,8 +7,8 @@ import (
 	"github.com/saramapipe/saramapipe/bench/internal/job"
 )
 
-// burstLength is enough for the results of one answer to be delivered.
-const burstLength = 10 * time.Millisecond
+// waveLength is enough for the results of one answer to be delivered.
+const waveLength = 10 * time.Millisecond
 
 // flood sends as fast as the client takes records.
 func (r *run) flood() (job.Outcome, error) {
@@ -31,10 +31,10 @@ func (r *run) flood() (job.Outcome, error) {
 		r.await(r.DrainTimeout(), func() bool { return r.acked.Load() == r.sent.Load() })
 	}()
 
-	if err := r.burstAfter(r.WarmUp); err != nil {
+	if err := r.waveAfter(r.WarmUp); err != nil {
 		return job.Outcome{}, err
 	}
-	return r.measure(func() error { return r.burstAfter(r.Measured()) })
+	return r.measure(func() error { return r.waveAfter(r.Measured()) })
 }
 
 // awaitRoom waits until fewer than Outstanding records lack a result, and reports whether the run goes on.
@@ -48,15 +48,15 @@ func (r *run) awaitRoom() bool {
 	return true
 }
 
-// burstAfter sleeps, and then waits for the next burst of results to pass. On a
-// slow link bursts are most of a second apart, so a rate is only right when
+// waveAfter sleeps, and then waits for the next wave of results to pass. On a
+// slow link waves are most of a second apart, so a rate is only right when
 // it is taken from one to another.
-func (r *run) burstAfter(pause time.Duration) error {
+func (r *run) waveAfter(pause time.Duration) error {
 	time.Sleep(pause)
 	before := r.acked.Load()
 	if !r.await(stallTimeout, func() bool { return r.acked.Load() > before }) {
 		return fmt.Errorf("no result for %v", stallTimeout)
 	}
-	time.Sleep(burstLength)
+	time.Sleep(waveLength)
 	return nil
 }

@@ -71,17 +71,17 @@ func run(out io.Writer, seeds int, chosen []mutant) (err error) {
 	return err
 }
 
-type trial struct {
+type verdict struct {
 	finding string
 	err     error
 }
 
-// tryAll tries one mutant on each processor at a time, and returns where each one's trial will arrive.
-func tryAll(sim simulation, chosen []mutant) []chan trial {
-	trials := make([]chan trial, len(chosen))
+// tryAll tries one mutant on each processor at a time, and returns where each one's verdict will arrive.
+func tryAll(sim simulation, chosen []mutant) []chan verdict {
+	verdicts := make([]chan verdict, len(chosen))
 	queue := make(chan int, len(chosen))
 	for i := range chosen {
-		trials[i] = make(chan trial, 1)
+		verdicts[i] = make(chan verdict, 1)
 		queue <- i
 	}
 	close(queue)
@@ -89,9 +89,9 @@ func tryAll(sim simulation, chosen []mutant) []chan trial {
 		go func() {
 			for i := range queue {
 				finding, err := sim.try(chosen[i])
-				trials[i] <- trial{finding, err}
+				verdicts[i] <- verdict{finding, err}
 			}
 		}()
 	}
-	return trials
+	return verdicts
 }

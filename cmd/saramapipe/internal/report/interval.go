@@ -7,7 +7,7 @@ import (
 	"sort"
 
 	"github.com/saramapipe/saramapipe/internal/testkit/load"
-	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/experiment"
 )
 
 const (
@@ -41,7 +41,7 @@ func resample(figure func(*rand.Rand) float64) Interval {
 
 func recordsFor(percent float64) int { return int(math.Round(minBeyond * 100 / (100 - percent))) }
 
-func rateInterval(runs []trial.Outcome, records int) Interval {
+func rateInterval(runs []experiment.Outcome, records int) Interval {
 	if len(runs) < MinRuns || records < recordsFor(50) {
 		return Interval{}
 	}
@@ -58,7 +58,7 @@ func rateInterval(runs []trial.Outcome, records int) Interval {
 
 // percentileInterval draws runs, and blocks of time within each. It never draws single
 // records: one stall delays many, so they are not independent. all is the runs' latencies.
-func percentileInterval(runs []trial.Outcome, all load.Latencies, percent float64) Interval {
+func percentileInterval(runs []experiment.Outcome, all load.Latencies, percent float64) Interval {
 	if len(runs) < MinRuns || len(all) < recordsFor(percent) {
 		return Interval{}
 	}
@@ -73,7 +73,7 @@ func percentileInterval(runs []trial.Outcome, all load.Latencies, percent float6
 				drawn, records = append(drawn, block), records+len(block)
 			}
 		}
-		// A search spares sorting each draw, which can hold millions of records.
+		// A search saves sorting each draw, which can hold millions of records.
 		at := sort.Search(len(all)-1, func(i int) bool {
 			var upTo int
 			for _, block := range drawn {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/internal/testkit/load"
-	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/experiment"
 )
 
 // Report is the outcome of a comparison, and the shape of its JSON.
@@ -143,14 +143,14 @@ type Measurement struct {
 }
 
 // NewMeasurement works out the figures of a producer's runs.
-func NewMeasurement(setup Setup, runs ...trial.Outcome) Measurement {
-	m := figures(setup, trial.Join(runs...))
+func NewMeasurement(setup Setup, runs ...experiment.Outcome) Measurement {
+	m := figures(setup, experiment.Join(runs...))
 	m.P50Interval, m.P99Interval = percentileInterval(runs, m.latencies, 50), percentileInterval(runs, m.latencies, 99)
 	m.RateInterval = rateInterval(runs, m.Records)
 	return m
 }
 
-func figures(setup Setup, o trial.Outcome) Measurement {
+func figures(setup Setup, o experiment.Outcome) Measurement {
 	m := Measurement{
 		Setup: setup, Records: len(o.Latencies), Failed: o.Failed, Rate: o.Rate, latencies: o.Latencies,
 		FirstResult:     Milliseconds(o.FirstResult),

@@ -15,7 +15,7 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/internal/testkit/load"
-	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/experiment"
 	"github.com/saramapipe/saramapipe/internal/testkit/load/wiretap"
 )
 
@@ -43,13 +43,13 @@ func concluded(all ...Measurement) Report {
 }
 
 func TestFiguresOfCost(t *testing.T) {
-	m := NewMeasurement(stock, trial.Outcome{FirstResult: 1500 * time.Microsecond, Wire: wiretap.Counts{
+	m := NewMeasurement(stock, experiment.Outcome{FirstResult: 1500 * time.Microsecond, Wire: wiretap.Counts{
 		Requests: 10, RequestBytes: 6000, Batches: 20, BatchBytes: 5000, Records: 100, Span: 2 * time.Second, Throttles: 3, Connections: 4,
 	}})
 	assert.Equal(t, Measurement{
 		Setup: stock, FirstResult: 1.5, RequestRate: 5, SentBytes: 60, StoredBytes: 50, RecordsPerBatch: 5, Connections: 4, Throttles: 3,
 	}, m)
-	assert.Equal(t, Measurement{}, NewMeasurement(Setup{}, trial.Outcome{}), "no NaN")
+	assert.Equal(t, Measurement{}, NewMeasurement(Setup{}, experiment.Outcome{}), "no NaN")
 }
 
 func TestVerdicts(t *testing.T) {
@@ -177,7 +177,7 @@ func TestThePlotPutsEachProducerWhereItsFiguresSay(t *testing.T) {
 
 func TestThePageRecordsTheRunAndKeepsTextAsText(t *testing.T) {
 	const markup = `</title><script>alert("x")</script>`
-	m := NewMeasurement(stock, trial.Outcome{Result: load.Result{Latencies: load.Latencies{time.Millisecond}}})
+	m := NewMeasurement(stock, experiment.Outcome{Result: load.Result{Latencies: load.Latencies{time.Millisecond}}})
 	page := html(t, Report{
 		Date: time.Date(2026, 3, 4, 5, 6, 0, 0, time.UTC), Topic: markup, Producers: []Measurement{m},
 		Versions: Versions{Saramapipe: "v1.2.3", Sarama: "v1.62.0", Go: "go1.26", Kafka: markup},

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/saramapipe/saramapipe/internal/testkit/load"
-	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/experiment"
 )
 
 // source makes latencies that are correlated as real ones are: each run and each block has
@@ -23,7 +23,7 @@ type source struct {
 
 func (s source) measure(setup Setup, random *rand.Rand) Measurement {
 	vary := func(by float64) float64 { return math.Exp(random.NormFloat64() * by) }
-	runs := make([]trial.Outcome, MinRuns)
+	runs := make([]experiment.Outcome, MinRuns)
 	for i := range runs {
 		ofRun := s.ms * vary(s.unsteadiness)
 		for range 5 {
@@ -94,10 +94,10 @@ func TestCannotTellSaysHowLongToRun(t *testing.T) {
 }
 
 func TestAnIntervalIsAsWideAsItsRunsDiffer(t *testing.T) {
-	var runs []trial.Outcome
+	var runs []experiment.Outcome
 	for _, ms := range []int{10, 10, 30, 30} {
 		block := slices.Repeat(load.Latencies{time.Duration(ms) * time.Millisecond}, 1000)
-		runs = append(runs, trial.Outcome{Result: load.Result{Latencies: block, Rate: 100}, Blocks: []load.Latencies{block}})
+		runs = append(runs, experiment.Outcome{Result: load.Result{Latencies: block, Rate: 100}, Blocks: []load.Latencies{block}})
 	}
 	m := NewMeasurement(stock, runs...)
 	assert.Equal(t, []Interval{{10, 30}, {100, 100}}, []Interval{m.P50Interval, m.RateInterval})

@@ -1,4 +1,4 @@
-package trial_test
+package experiment_test
 
 import (
 	"testing"
@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/testkit/load"
-	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/experiment"
 )
 
 const callTime = 10 * time.Millisecond
@@ -53,8 +53,8 @@ func TestCallersAreChargedForTheirWait(t *testing.T) {
 		"and in a transaction": {producer: slowSync{transactional: true, failsFirst: true}, count: 1, batch: 3, failed: 4, aborts: 2},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			job := trial.Job{Stream: load.Stream{Rate: 1000, Duration: 4 * time.Millisecond}}
-			result, err := trial.Send(t.Context(), trial.NewCallers(&c.producer, c.count, c.batch), job)
+			job := experiment.Job{Stream: load.Stream{Rate: 1000, Duration: 4 * time.Millisecond}}
+			result, err := experiment.Send(t.Context(), experiment.NewCallers(&c.producer, c.count, c.batch), job)
 			require.NoError(t, err, name)
 			assert.Equal(t, c.slowest, result.Latencies.Percentile(100), name)
 			assert.Equal(t, []int{4 - c.failed, c.failed, c.aborts}, []int{len(result.Latencies), result.Failed, c.producer.aborts}, name)

@@ -1,4 +1,4 @@
-package trial_test
+package experiment_test
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/testkit/audit"
 	"github.com/saramapipe/saramapipe/internal/testkit/faultnet"
 	"github.com/saramapipe/saramapipe/internal/testkit/load"
-	"github.com/saramapipe/saramapipe/internal/testkit/load/trial"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/experiment"
 	"github.com/saramapipe/saramapipe/internal/testkit/load/wiretap"
 )
 
@@ -72,7 +72,7 @@ func TestSendMeasures(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				observed := 0
-				got, err := trial.Send(t.Context(), newSerialProducer(test.serviceTime, test.err), trial.Job{Stream: stream, OnSuccess: func(time.Duration) { observed++ }})
+				got, err := experiment.Send(t.Context(), newSerialProducer(test.serviceTime, test.err), experiment.Job{Stream: stream, OnSuccess: func(time.Duration) { observed++ }})
 				require.NoError(t, err)
 				assert.Equal(t, test.err, got.FirstError)
 				assert.InDelta(t, test.want.rate, got.Rate, 0.01)
@@ -116,7 +116,7 @@ func newAbruptProducer() *abruptProducer {
 
 func TestSendClosesAfterTheLastResult(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		got, err := trial.Send(t.Context(), newAbruptProducer(), trial.Job{Stream: load.Stream{Rate: 10, Duration: time.Second}})
+		got, err := experiment.Send(t.Context(), newAbruptProducer(), experiment.Job{Stream: load.Stream{Rate: 10, Duration: time.Second}})
 		require.NoError(t, err)
 		assert.NoError(t, got.FirstError)
 		assert.Len(t, got.Latencies, 10)
@@ -128,19 +128,19 @@ func TestSendEndsWithItsContext(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		start := time.Now()
-		_, err := trial.Send(ctx, newSerialProducer(time.Millisecond, nil), trial.Job{Stream: load.Stream{Rate: 100, Duration: time.Hour}})
+		_, err := experiment.Send(ctx, newSerialProducer(time.Millisecond, nil), experiment.Job{Stream: load.Stream{Rate: 100, Duration: time.Hour}})
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		assert.Less(t, time.Since(start), 2*time.Second)
 	})
 }
 
-func TestTrialCrossesTheLinkAndAuditsTheLog(t *testing.T) {
-	setting := trial.Trial{
+func TestAnExperimentCrossesTheLinkAndAuditsTheLog(t *testing.T) {
+	setting := experiment.Experiment{
 		Link: faultnet.Conditions{RoundTrip: 20 * time.Millisecond}, Partitions: 3,
 		Stream: load.Stream{Rate: 1000, Size: 100, Duration: 250 * time.Millisecond},
 	}
 
-	outcome, err := setting.Run(t.Context(), func(brokers []string, cfg *sarama.Config) (trial.Producer, error) {
+	outcome, err := setting.Run(t.Context(), func(brokers []string, cfg *sarama.Config) (experiment.Producer, error) {
 		return sarama.NewAsyncProducer(brokers, cfg)
 	})
 	require.NoError(t, err)
@@ -152,18 +152,18 @@ func TestTrialCrossesTheLinkAndAuditsTheLog(t *testing.T) {
 }
 
 func TestJoinedRunsCountAsOne(t *testing.T) {
-	run := func(rate float64, first time.Duration, connections int, latencies ...time.Duration) trial.Outcome {
-		return trial.Outcome{
+	run := func(rate float64, first time.Duration, connections int, latencies ...time.Duration) experiment.Outcome {
+		return experiment.Outcome{
 			Result: load.Result{Latencies: latencies, Rate: rate, Elapsed: time.Second}, FirstResult: first,
 			Wire: wiretap.Counts{Requests: 5, Connections: connections},
 		}
 	}
-	failed := trial.Outcome{Result: load.Result{Failed: 2, FirstError: sarama.ErrOutOfBrokers}}
-	assert.Equal(t, trial.Outcome{
+	failed := experiment.Outcome{Result: load.Result{Failed: 2, FirstError: sarama.ErrOutOfBrokers}}
+	assert.Equal(t, experiment.Outcome{
 		Result: load.Result{
 			Latencies: load.Latencies{1, 2, 3, 4}, Elapsed: 2 * time.Second, Failed: 2, FirstError: sarama.ErrOutOfBrokers,
 			Rate: 0.8, // four records in 1 + 4 seconds
 		},
 		FirstResult: 20, Wire: wiretap.Counts{Requests: 10, Connections: 3},
-	}, trial.Join(run(2, 10, 3, 1, 4), failed, run(0.5, 30, 2, 2, 3)))
+	}, experiment.Join(run(2, 10, 3, 1, 4), failed, run(0.5, 30, 2, 2, 3)))
 }

@@ -1,7 +1,7 @@
-// Package trial measures a producer under an open-loop load, and
+// Package experiment measures a producer under an open-loop load, and
 // audits its log. It is apart from package load so that a worker for another
 // client links neither sarama nor a broker.
-package trial
+package experiment
 
 import (
 	"context"
@@ -18,9 +18,9 @@ import (
 // Constructor makes the producer to measure.
 type Constructor func(brokers []string, cfg *sarama.Config) (Producer, error)
 
-// Trial is a setting in which producers are compared. Each gets a new embedded
+// Experiment is a setting in which producers are compared. Each gets a new embedded
 // broker and link, acks=all, and round-robin partitioning.
-type Trial struct {
+type Experiment struct {
 	Link       faultnet.Conditions
 	Partitions int32
 	Stream     load.Stream
@@ -29,16 +29,16 @@ type Trial struct {
 	Records func() (next func() load.Record)
 }
 
-// Run measures one producer and audits its log. The error says that the trial
+// Run measures one producer and audits its log. The error says that the experiment
 // could not be held; the verdict is the outcome's Err.
-func (t Trial) Run(ctx context.Context, newProducer Constructor) (Outcome, error) {
-	const topic = "trial"
-	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(t.Partitions, topic))
+func (e Experiment) Run(ctx context.Context, newProducer Constructor) (Outcome, error) {
+	const topic = "experiment"
+	broker, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(e.Partitions, topic))
 	if err != nil {
 		return Outcome{}, fmt.Errorf("start the embedded broker: %w", err)
 	}
 	defer broker.Close()
-	link := faultnet.NewStreaming(t.Link)
+	link := faultnet.NewStreaming(e.Link)
 	defer link.Close()
 
 	cfg := sarama.NewConfig()
@@ -46,11 +46,11 @@ func (t Trial) Run(ctx context.Context, newProducer Constructor) (Outcome, error
 	cfg.Producer.RequiredAcks = sarama.WaitForAll
 	cfg.Producer.Partitioner = sarama.NewRoundRobinPartitioner
 	cfg.Producer.Return.Successes = true
-	cfg.Producer.Compression = t.Codec
+	cfg.Producer.Compression = e.Codec
 
-	job := Job{Topic: topic, Stream: t.Stream, Ledger: audit.NewLedger()}
-	if t.Records != nil {
-		job.Next = t.Records()
+	job := Job{Topic: topic, Stream: e.Stream, Ledger: audit.NewLedger()}
+	if e.Records != nil {
+		job.Next = e.Records()
 	}
 	connect := func(brokers []string, cfg *sarama.Config) (Producer, error) {
 		defer link.Restart() // so that each load meets the same delays, however long its producer took to start
