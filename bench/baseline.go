@@ -26,7 +26,8 @@ const baselineWorker = "baseline"
 func buildBaseline(ctx context.Context, version string, rows []plan.Row) error {
 	root := version
 	if info, err := os.Stat(version); err != nil || !info.IsDir() {
-		if root, err = os.MkdirTemp("", "bench-baseline"); err != nil {
+		root = binary(baselineWorker + "-source") // always the same, since Go's cache goes by the path
+		if err := os.RemoveAll(root); err != nil {
 			return err
 		}
 		defer func() { _ = os.RemoveAll(root) }()

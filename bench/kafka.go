@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -62,19 +61,16 @@ func (l *lab) prepareKafka(ctx context.Context, wanted plan.Broker, upcoming []p
 		cluster, err = kafkatest.Connect(ctx, strings.Split(l.brokers, ","))
 	} else {
 		fmt.Fprintln(os.Stderr, "  starting Kafka")
-		cluster, err = kafkatest.StartReal(ctx, kafkatest.RealOptions{
-			Version: l.kafkaVersion, Nodes: setup.nodes, Properties: setup.properties, FullJIT: true,
-		})
+		options := kafkatest.RealOptions{Version: l.kafkaVersion, Nodes: setup.nodes, Properties: setup.properties, FullJIT: true}
+		if l.packets != nil {
+			options.Routed = &kafkatest.Routed{Addr: link.NearHost + packetPort, Advertised: link.FarHost + packetPort}
+		}
+		cluster, err = kafkatest.StartReal(ctx, options)
 	}
 	if err != nil {
 		return err
 	}
 	l.kafka = &kafka{Cluster: cluster, serves: wanted}
-	if l.packets != nil && slices.ContainsFunc(upcoming, func(row plan.Row) bool { return row.Broker == wanted && usesPackets(row) }) {
-		if err := cluster.Nodes()[0].AddListener(ctx, "PACKETS", link.NearHost+packetPort, link.FarHost+packetPort); err != nil {
-			return err
-		}
-	}
 	if err := l.kafka.connect(ctx, setup.nodes); err != nil || l.brokers != "" {
 		return err
 	}

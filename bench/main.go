@@ -24,6 +24,7 @@ import (
 const usage = `Usage: go run . [command] [flags]
 
   run     measure the rows (the default)
+  build   build and fetch what the rows need, as run does first
   list    name the rows, with their estimated time and their clients
   broker  start and warm the first row's broker, and keep it for runs with -brokers
   report  write the saved results into RESULTS.md, the chart and the README's headline
@@ -110,6 +111,8 @@ func execute(ctx context.Context, command string, o options) error {
 	switch command {
 	case "run":
 		return run(ctx, rows, o)
+	case "build":
+		return prepare(ctx, rows, o)
 	case "list":
 		list(o)
 		return nil

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/saramapipe/saramapipe/bench/internal/job"
@@ -43,21 +46,47 @@ func (l *lab) measure(ctx context.Context, planned plan.Row, upcoming []plan.Row
 	for _, client := range planned.Clients {
 		row.Series = append(row.Series, report.Series{Client: client.Name})
 	}
+	if l.profile != "" { // Runs at once would write the same file.
+		planned.AtOnce = 0
+	}
 	for _, turn := range planned.Turns() {
-		series := &row.Series[turn]
-		if series.Failure != "" {
-			continue
-		}
-		outcome, err := l.runUnstalled(ctx, planned, planned.Clients[turn], topic)
+		turn = slices.DeleteFunc(turn, func(client int) bool { return row.Series[client].Failure != "" })
+		outcomes, err := l.runTurn(ctx, planned, turn, topic)
 		if err != nil {
 			return row, err
 		}
-		if series.Failure = outcome.Error; series.Failure == "" {
-			series.Runs = append(series.Runs, outcome)
+		for i, outcome := range outcomes {
+			series := &row.Series[turn[i]]
+			if series.Failure = cmp.Or(series.Failure, outcome.Error); series.Failure == "" {
+				series.Runs = append(series.Runs, outcome)
+			}
+			fmt.Fprintf(os.Stderr, "  %-30s %s\n", series.Client, summary(outcome))
 		}
-		fmt.Fprintf(os.Stderr, "  %-30s %s\n", series.Client, summary(outcome))
 	}
 	return row, nil
+}
+
+// runTurn runs the clients with those indexes at once. If there are several, each gets a topic of its own.
+func (l *lab) runTurn(ctx context.Context, planned plan.Row, turn []int, topic topic) ([]job.Outcome, error) {
+	if len(turn) == 1 {
+		outcome, err := l.runUnstalled(ctx, planned, planned.Clients[turn[0]], topic)
+		return []job.Outcome{outcome}, err
+	}
+	if slices.ContainsFunc(turn, func(client int) bool { return planned.Clients[client].Library == job.Java }) {
+		_ = l.workers.ensureJVM(ctx) // Its warm-up would slow the others. Java's run reports a failure.
+	}
+	outcomes, errs := make([]job.Outcome, len(turn)), make([]error, len(turn))
+	var runs sync.WaitGroup
+	for i, client := range turn {
+		runs.Go(func() {
+			own := l.newTopic(planned)
+			outcome, err := l.runUnstalled(ctx, planned, planned.Clients[client], own)
+			outcome.BrokerCPU = 0 // It is that of all the runs.
+			outcomes[i], errs[i] = outcome, errors.Join(err, own.drop(ctx))
+		})
+	}
+	runs.Wait()
+	return outcomes, errors.Join(errs...)
 }
 
 // maxRepeats bounds the repeats of a run on a machine that keeps stalling.

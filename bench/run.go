@@ -47,7 +47,20 @@ func run(ctx context.Context, rows []plan.Row, o options) (err error) {
 		return err
 	}
 	fmt.Printf("Rows: %d. This takes about %v once the workers are built.\n", len(rows), estimate(rows, o).Round(time.Second))
-	if err := l.workers.build(ctx, rows); err != nil {
+	if err := prepare(ctx, rows, o); err != nil {
+		return err
+	}
+	if o.brokers == "" && slices.ContainsFunc(rows, usesPackets) {
+		if ran, err := runIsolated(ctx); ran {
+			return err
+		}
+	}
+	return l.measureAll(ctx, rows)
+}
+
+// prepare builds and fetches all that the rows need.
+func prepare(ctx context.Context, rows []plan.Row, o options) error {
+	if err := (&workers{kafkaVersion: o.kafkaVersion}).build(ctx, rows); err != nil {
 		return err
 	}
 	if usesBaseline(rows) {
@@ -58,12 +71,7 @@ func run(ctx context.Context, rows []plan.Row, o options) (err error) {
 			_ = os.Remove(binary(baselineWorker))
 		}
 	}
-	if o.brokers == "" && slices.ContainsFunc(rows, usesPackets) {
-		if ran, err := runIsolated(ctx); ran {
-			return err
-		}
-	}
-	return l.measureAll(ctx, rows)
+	return nil
 }
 
 func usesBaseline(rows []plan.Row) bool {

@@ -107,10 +107,7 @@ func (w *workers) doInJVM(ctx context.Context, j job.Job, started func()) (outco
 	if j.Content != job.Noise {
 		j.Given = j.Records()
 	}
-	if w.jvm == nil {
-		err = w.startJVM(ctx)
-	}
-	if err == nil {
+	if err = w.ensureJVM(ctx); err == nil {
 		outcome, err = w.jvm.do(ctx, j, started)
 	}
 	if err != nil {
@@ -119,7 +116,16 @@ func (w *workers) doInJVM(ctx context.Context, j job.Job, started func()) (outco
 	return outcome, err
 }
 
-func (w *workers) startJVM(ctx context.Context) error {
+// ensureJVM starts and warms the Java worker, unless it runs.
+func (w *workers) ensureJVM(ctx context.Context) (err error) {
+	if w.jvm != nil {
+		return nil
+	}
+	defer func() {
+		if err != nil {
+			w.close()
+		}
+	}()
 	java, classPath, err := kafkatest.Java(ctx, w.kafkaVersion)
 	if err != nil {
 		return err

@@ -34,6 +34,7 @@ func TestRowsAreWellFormed(t *testing.T) {
 		assert.True(t, row.Loss == 0 || row.Path == Packets, "%s: only the packet link loses packets", row.Name)
 		assert.True(t, !row.Phases[0].Varies() || row.Path == Proxied, "%s: only the proxy varies its delay", row.Name)
 		assert.Subset(t, row.Clients, row.Once, row.Name)
+		assert.False(t, row.AtOnce > 0 && slices.Contains(row.Clients, Java) && row.RunsOf(Java) > 1, "%s: the JVM takes one job at a time", row.Name)
 		for _, target := range row.Targets {
 			assert.Contains(t, row.Clients, cmp.Or(target.Client, row.Clients[0]), "%s: %s", row.Name, target.Text)
 			assert.True(t, target.Against == Client{} || slices.Contains(row.Clients, target.Against), row.Name)
@@ -41,6 +42,7 @@ func TestRowsAreWellFormed(t *testing.T) {
 				assert.True(t, slices.ContainsFunc(row.Clients, func(c Client) bool { return c.Library == library }), "%s lacks %s", row.Name, library)
 			}
 			assert.True(t, !target.OfLink || row.Least() != nil && (target.Figure == P50 || target.Figure == P99), row.Name)
+			assert.True(t, row.AtOnce == 0 || target.Figure != CPU && target.Figure != BrokerCPU, "%s: runs would share the CPU", row.Name)
 			_, hasBaseline := row.Baseline()
 			assert.True(t, hasBaseline || !target.WithinNoise, row.Name)
 		}
@@ -52,8 +54,16 @@ func TestRowsAreWellFormed(t *testing.T) {
 }
 
 func TestTurnsRotate(t *testing.T) {
-	assert.Equal(t, []int{0, 1, 2, 1, 2, 0, 2, 0, 1}, Row{Clients: make([]Client, 3), Runs: 3}.Turns())
-	assert.Equal(t, []int{0, 2, 1, 2, 0, 2, 0}, Row{Clients: []Client{Ours, Sarama, Java}, Once: []Client{Sarama}, Runs: 3}.Turns())
+	assert.Equal(t, [][]int{{0}, {1}, {2}, {1}, {2}, {0}, {2}, {0}, {1}}, Row{Clients: make([]Client, 3), Runs: 3}.Turns())
+	assert.Equal(t, [][]int{{0}, {2}, {1}, {2}, {0}, {2}, {0}}, Row{Clients: []Client{Ours, Sarama, Java}, Once: []Client{Sarama}, Runs: 3}.Turns())
+}
+
+func TestRunsThatLeaveTheMachineIdleShareATurn(t *testing.T) {
+	peers := []Client{Sarama, Java}
+	assert.Equal(t, [][]int{{0, 1}, {2, 3}, {1, 0}, {0, 1}}, Row{Clients: append([]Client{Ours, franz}, peers...), Once: peers, AtOnce: 2, Runs: 3}.Turns())
+	assert.Equal(t, [][]int{{0, 1}}, Row{Clients: peers, AtOnce: 2, Runs: 1}.Turns())
+	assert.Equal(t, [][]int{{0, 0, 0, 0, 0}}, narrowOverload().Turns())
+	assert.Equal(t, [][]int{{0}, {0}}, Selection{Runs: 2}.Apply([]Row{narrowOverload()})[0].Turns())
 }
 
 func TestABacklogIsWhatTheLinkCarriesInTheLastPhase(t *testing.T) {
@@ -91,7 +101,7 @@ func TestSelection(t *testing.T) {
 	}.Apply(all)
 	require.Len(t, chosen, 1)
 	assert.Equal(t, []Client{Ours, Sarama}, chosen[0].Clients)
-	assert.Equal(t, []int{0, 1}, chosen[0].Turns())
+	assert.Equal(t, [][]int{{0}, {1}}, chosen[0].Turns())
 	assert.Equal(t, job.Load{Partitions: 1, Size: 200, Rate: 5000, WarmUp: ms, Phases: []time.Duration{time.Second}}, chosen[0].LoadFor(Ours))
 	assert.Equal(t, Rows(), all, "the plan itself is unchanged")
 

@@ -88,7 +88,10 @@ type Row struct {
 	Clients []Client
 	Runs    int
 	// Once are the clients that run only once, since no verdict is close to their figures.
-	Once     []Client
+	Once []Client
+	// AtOnce, if set, is how many runs share a turn, and has all clients that run once share another.
+	// It is for rows in which the clients mostly wait, and so leave the machine idle.
+	AtOnce   int
 	Targets  []Target
 	Optional bool   // run only when asked for
 	Caption  string // in the chart, which leaves out rows without one
@@ -145,17 +148,25 @@ func (r Row) LoadFor(c Client) job.Load {
 	return load
 }
 
-// Turns returns the order of all runs, as indexes of Clients. Each round starts
-// further along, so that drift favours none. A single run is in the middle round.
-func (r Row) Turns() []int {
-	var turns []int
+// Turns returns the order of all runs, as indexes of Clients. The runs of one turn are simultaneous.
+// Each round starts further along, so that drift favours none. A single run is in the middle round.
+func (r Row) Turns() [][]int {
+	var order, single []int
 	for round := range r.Runs {
 		for turn := range r.Clients {
 			next := (turn + round*len(r.Clients)/r.Runs) % len(r.Clients)
-			if r.RunsOf(r.Clients[next]) > 1 || round == r.Runs/2 {
-				turns = append(turns, next)
+			switch once := r.RunsOf(r.Clients[next]) == 1; {
+			case once && round != r.Runs/2:
+			case once && r.AtOnce > 0:
+				single = append(single, next)
+			default:
+				order = append(order, next)
 			}
 		}
+	}
+	turns := slices.Collect(slices.Chunk(order, max(r.AtOnce, 1)))
+	if len(single) > 0 {
+		turns = slices.Insert(turns, len(turns)/2, single)
 	}
 	return turns
 }
@@ -172,12 +183,8 @@ func (r Row) Estimate() time.Duration {
 	if r.Load.RequestBytes > 0 {
 		overhead += 700 * time.Millisecond // the waits for a wave of results
 	}
-	var sum time.Duration
-	for _, client := range r.Clients {
-		load := r.LoadFor(client)
-		sum += time.Duration(r.RunsOf(client)) * (overhead + load.WarmUp + load.Measured())
-	}
-	return sum + 8*r.RoundTrip()
+	load := r.LoadFor(r.Clients[0])
+	return time.Duration(len(r.Turns()))*(overhead+load.WarmUp+load.Measured()) + 8*r.RoundTrip()
 }
 
 // Selection narrows and shortens the plan. Its zero value is the full run.
@@ -203,7 +210,7 @@ func (s Selection) Apply(all []Row) []Row {
 			row.Clients = withBaseline(row.Clients, s.Baseline)
 		}
 		if s.Runs > 0 {
-			row.Runs, row.Once = s.Runs, nil
+			row.Runs, row.Once, row.AtOnce = s.Runs, nil, 0
 		}
 		if s.WarmUp > 0 {
 			row.Load.WarmUp = s.WarmUp

@@ -16,10 +16,11 @@ const Release = "8051b93"
 
 // The clients that need no tuning to a link.
 var (
-	Ours       = Client{"saramapipe", job.Settings{Library: job.Saramapipe}}
-	Sarama     = Client{"sarama", job.Settings{Library: job.Sarama}}
-	FranzEager = Client{"franz-go-no-linger", job.Settings{Library: job.FranzGo, Linger: new(time.Duration)}}
-	Java       = Client{"java", job.Settings{Library: job.Java}}
+	Ours           = Client{"saramapipe", job.Settings{Library: job.Saramapipe}}
+	OursNotReading = Client{"saramapipe-no-read", job.Settings{Library: job.Saramapipe, DisableReadBack: true}}
+	Sarama         = Client{"sarama", job.Settings{Library: job.Sarama}}
+	FranzEager     = Client{"franz-go-no-linger", job.Settings{Library: job.FranzGo, Linger: new(time.Duration)}}
+	Java           = Client{"java", job.Settings{Library: job.Java}}
 
 	oursCore             = Client{"saramapipe-core", job.Settings{Library: job.Saramapipe, Core: true}}
 	oursSticky           = Client{"saramapipe-sticky", job.Settings{Library: job.Saramapipe, Sticky: true}}
@@ -27,7 +28,6 @@ var (
 	oursLowCost          = Ours.in(job.LowCost)
 	oursRelaxed          = Client{"saramapipe-relaxed", job.Settings{Library: job.Saramapipe, Relaxed: true}}
 	oursUploading        = Client{"saramapipe-uploads", job.Settings{Library: job.Saramapipe, EarlyUploads: true}}
-	oursNotReading       = Client{"saramapipe-no-read", job.Settings{Library: job.Saramapipe, DisableReadBack: true}}
 	saramaIdempotent     = Client{"sarama-idempotent", job.Settings{Library: job.Sarama, Idempotent: true, OpenRequests: 1}}
 	franz                = Client{"franz-go", job.Settings{Library: job.FranzGo}}
 	librdkafka           = Client{"librdkafka", job.Settings{Library: job.Librdkafka}}
@@ -157,7 +157,7 @@ func noReadLatency(partitions int32) Row {
 	row := paced(fmt.Sprintf("no-read-70ms-%dp", partitions), "70 ms, `DisableReadBack`", 70*ms, partitions,
 		ofSarama(P99, 0.65),
 		Target{Figure: P99, Limit: 0.9, Rivals: onlyFranz, Text: "p99 at most 0.9 times franz-go's"})
-	row.Clients = []Client{oursNotReading, Sarama, franz}
+	row.Clients = []Client{OursNotReading, Sarama, franz}
 	return row
 }
 
@@ -266,8 +266,8 @@ func bulkProxied() Row {
 
 // noReadBulk runs franz-go as often as us, since both move five batches a round trip.
 func noReadBulk() Row {
-	row := bulk("no-read-bulk-1p", "through the proxy, 1 partition, `DisableReadBack`", 1, oursNotReading, 1)
-	row.Clients, row.Once = []Client{oursNotReading, franz}, nil
+	row := bulk("no-read-bulk-1p", "through the proxy, 1 partition, `DisableReadBack`", 1, OursNotReading, 1)
+	row.Clients, row.Once = []Client{OursNotReading, franz}, nil
 	row.Targets = []Target{{Figure: RecordRate, Limit: 1, Rivals: onlyFranz, Text: "no slower than franz-go"}}
 	return row
 }
@@ -280,7 +280,7 @@ func pastTheWindow() Row {
 	row.Targets = slices.Insert(row.Targets, 0, Target{Figure: RecordRate, Limit: 1, Rivals: onlySarama, Text: "no slower than sarama"})
 	row.Clients[1] = Ours.at(Release)
 	row.Clients = slices.Insert(row.Clients, 0, Ours)
-	row.Once = append(row.Once, Ours, oursUploading.in(job.LowLatency), oursUploading.in(job.LowCost))
+	row.Once = append(row.Once, Ours)
 	return row
 }
 
@@ -295,6 +295,7 @@ func bulkPackets(name, setting string, broker Broker, partitions int32, ours Cli
 	if broker == OneNode {
 		// At 1.5 MB/s, one request with a full batch of each partition would outlast the run.
 		row.Load.RequestBytes = 1 << 20
+		row.AtOnce = 4 // Each is held to its connections' windows.
 	}
 	return row
 }
@@ -381,6 +382,7 @@ func transactions(protocol int16) Row {
 		Phases:      []Phase{{Length: 3 * time.Second, Conditions: faultnet.Conditions{RoundTrip: 70 * ms}}},
 		Clients:     []Client{Ours, Sarama, franz, librdkafkaIdempotent, Java},
 		Runs:        3,
+		Once:        []Client{Sarama, librdkafkaIdempotent},
 		Targets:     []Target{{Figure: RecordRate, Limit: 1, Rivals: anyPeer, Text: "as many a second as the best peer"}},
 	}
 }

@@ -56,7 +56,7 @@ func fleet() Row {
 func underQuota(row Row, quota Quota) Row {
 	row.Title += fmt.Sprintf(", `%s` %.0f, after 15 s", quota.Key, quota.Value)
 	row.Quota, row.Load.ClientID, row.Load.WarmUp, row.Phases[0].Length = quota, row.Name, 15*time.Second, 3*time.Second
-	row.Clients, row.Runs = []Client{Ours, Sarama}, 1
+	row.Clients, row.Runs, row.AtOnce = []Client{Ours, Sarama}, 1, 3 // each has a quota of its own
 	row.Targets = []Target{ofSarama(P99, 1.2), Target{Figure: Throttles, Text: "stays within the quota"}.of(Sarama)}
 	return row
 }
@@ -118,5 +118,6 @@ func narrowOverload() Row {
 		Target{Figure: Unknown, Limit: 0.05, Strict: true, Text: "under 5% of records end with an unknown outcome"})
 	row.Load.Rate, row.Load.DeliveryTimeout, row.Load.WarmUp = 3000, 5*time.Second, 15*time.Second
 	row.Runs = 5 // What expires depends on when the link's queue is longest, so runs differ.
+	row.AtOnce = row.Runs
 	return row
 }

@@ -12,8 +12,8 @@ import (
 // The rival is franz-go, whose five requests take no notice of either.
 func linkRows() []Row {
 	return []Row{
-		mobile(), noReadMobile(), radio(faultnet.WiFi, 4*time.Second), stepping(), optional(radio(faultnet.Satellite, 8*time.Second)),
-		objectStore(faultnet.ObjectStore, 0.9), objectStore(faultnet.SerialObjectStore, 0.3), objectStoreBulk(),
+		mobile(), radio(faultnet.WiFi, 4*time.Second), stepping(), optional(radio(faultnet.Satellite, 8*time.Second)),
+		objectStore(faultnet.ObjectStore, 12, 0.9), serialObjectStore(1), serialObjectStore(12), objectStoreBulk(),
 		lossyLatency(), lossyBulk(), fewOutstanding(),
 	}
 }
@@ -36,44 +36,48 @@ func beside(name, title string, load job.Load, phase Phase, targets ...Target) R
 	return Row{Name: name, Title: title, Load: load, Phases: []Phase{phase}, Clients: []Client{Ours, franz}, Runs: 3, Targets: targets}
 }
 
-func lightLoad(name, setting string, phase Phase, targets ...Target) Row {
-	load := job.Load{Partitions: 12, Size: 200, Rate: 2000, WarmUp: time.Second}
-	return beside(name, "2,000 records/s of 200 B, "+setting+", 12 partitions", load, phase, targets...)
+func lightLoad(name, setting string, partitions int32, phase Phase, targets ...Target) Row {
+	load := job.Load{Partitions: partitions, Size: 200, Rate: 2000, WarmUp: time.Second}
+	return beside(fmt.Sprintf("%s-%dp", name, partitions), "2,000 records/s of 200 B, "+setting+", "+partitionsText(partitions), load, phase, targets...)
 }
 
 func describe(link faultnet.Profile) string {
 	return fmt.Sprintf("%s (%d ms, plus %s)", link.Name, link.RoundTrip.Milliseconds(), link.Description)
 }
 
-func varying(link faultnet.Profile, length time.Duration, targets ...Target) Row {
-	return lightLoad(link.Name+"-12p", describe(link), Phase{Length: length, Conditions: link.Conditions}, targets...)
+func varying(link faultnet.Profile, partitions int32, length time.Duration, targets ...Target) Row {
+	return lightLoad(link.Name, describe(link), partitions, Phase{Length: length, Conditions: link.Conditions}, targets...)
 }
 
 func radio(link faultnet.Profile, length time.Duration) Row {
-	return varying(link, length, ofFranz(P50, 1.03), ofFranz(P99, 1), nearLink(P50), nearLink(P99))
+	return varying(link, 12, length, ofFranz(P50, 1.03), ofFranz(P99, 1), nearLink(P50), nearLink(P99))
 }
 
-// mobile has sarama for the README.
+// mobile has sarama for the README. Without READ a producer keeps to five batches
+// a partition, and so is not held to what the link allows.
 func mobile() Row {
 	row := radio(faultnet.Mobile, 8*time.Second)
-	row.Clients, row.Once = []Client{Ours, Sarama, franz}, []Client{Sarama}
-	return row
-}
-
-// noReadMobile keeps to five batches a partition, and so is not held to what the link allows.
-func noReadMobile() Row {
-	row := mobile()
-	row.Name, row.Title, row.Clients[0] = "no-read-"+row.Name, row.Title+", `DisableReadBack`", oursNotReading
-	row.Targets = []Target{ofFranz(P50, 1.03), ofFranz(P99, 1)}
+	row.Clients, row.Once = []Client{Ours, OursNotReading, Sarama, franz}, []Client{Sarama}
+	row.Targets = append(row.Targets, ofFranz(P50, 1.03).of(OursNotReading), ofFranz(P99, 1).of(OursNotReading))
 	return row
 }
 
 // stepping measures two steps up and one down. Its p50 says nothing, since it falls between the routes.
-func stepping() Row { return varying(faultnet.Stepping, 6*time.Second, ofFranz(P99, 0.92)) }
+func stepping() Row { return varying(faultnet.Stepping, 12, 6*time.Second, ofFranz(P99, 0.92)) }
 
-func objectStore(broker faultnet.Profile, limit float64) Row {
-	row := varying(broker, 4*time.Second, ofFranz(P50, limit))
+func objectStore(broker faultnet.Profile, partitions int32, limit float64) Row {
+	row := varying(broker, partitions, 4*time.Second, ofFranz(P50, limit))
 	row.Load.WarmUp = 3 * time.Second // some eight round trips
+	row.AtOnce = 3
+	return row
+}
+
+// serialObjectStore has sarama too, since here each request in flight adds a flush to the wait.
+// The peers run once, since their fixed number of requests sets their latency.
+func serialObjectStore(partitions int32) Row {
+	row := objectStore(faultnet.SerialObjectStore, partitions, 0.3)
+	row.Clients, row.Once = []Client{Ours, Sarama, franz}, []Client{Sarama, franz}
+	row.Targets = append(row.Targets, ofSarama(P99, 1.05))
 	return row
 }
 
@@ -95,8 +99,8 @@ func overPackets(length time.Duration) Phase {
 }
 
 func lossyLatency() Row {
-	row := lightLoad("packets-loss-12p", "70 ms packet link that loses 0.5%", overPackets(8*time.Second), ofFranz(P99, 1))
-	row.Path, row.Loss = Packets, 0.005
+	row := lightLoad("packets-loss", "70 ms packet link that loses 0.5%", 12, overPackets(8*time.Second), ofFranz(P99, 1))
+	row.Path, row.Loss, row.AtOnce = Packets, 0.005, 2
 	return row
 }
 

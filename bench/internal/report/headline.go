@@ -18,14 +18,17 @@ const (
 const headlineIntroduction = "On Apache Kafka, with acks=all and 12 partitions. Latencies are the median and the 99th percentile.\n" +
 	"READ is the permission to read the topic.\n"
 
-// headlines are the rows that the README shows. Each has a line of its own, since
-// clients are never compared across rows.
-var headlines = []struct{ row, label string }{
-	{"latency-70ms-12p", "70 ms link, 5,000 records/s"},
-	{"no-read-70ms-12p", "The same without READ"},
-	{"mobile-12p", "Simulated mobile link, 2,000 records/s"},
-	{"no-read-mobile-12p", "The same without READ"},
-	{"packets-12p", "70 ms link, in bulk"},
+// headlines are the README's lines. Each comes from one row, since clients are never compared across rows.
+var headlines = []struct {
+	row   string
+	ours  plan.Client
+	label string
+}{
+	{"latency-70ms-12p", plan.Ours, "70 ms link, 5,000 records/s"},
+	{"no-read-70ms-12p", plan.OursNotReading, "The same without READ"},
+	{"mobile-12p", plan.Ours, "Simulated mobile link, 2,000 records/s"},
+	{"mobile-12p", plan.OursNotReading, "The same without READ"},
+	{"packets-12p", plan.Ours, "70 ms link, in bulk"},
 }
 
 // WithHeadline returns the README with the headline figures between its markers.
@@ -42,7 +45,7 @@ func WithHeadline(readme string, rows []plan.Row, results Results) (string, erro
 			return "", fmt.Errorf("the headline's row %s is not in the plan", headline.row)
 		}
 		line := []string{headline.label}
-		for _, client := range append([]string{rows[i].Clients[0].Name}, lines[0][2:]...) {
+		for _, client := range append([]string{headline.ours.Name}, lines[0][2:]...) {
 			line = append(line, headlineCell(rows[i], results[headline.row].series(client)))
 		}
 		lines = append(lines, line)

@@ -20,7 +20,7 @@ func TestTheHeadlineShowsMediansAndWhatIsMissing(t *testing.T) {
 	readme, err := WithHeadline(emptyReadme, plan.Rows(), Results{
 		"latency-70ms-12p": {Series: []Series{ours, behind, {Client: "franz-go", Failure: "refused"}}},
 		"no-read-70ms-12p": {Series: []Series{series("saramapipe-no-read", 85), series("sarama", 141), series("franz-go", 106)}},
-		"mobile-12p":       {Skipped: "no Java"},
+		"mobile-12p":       {Series: []Series{series("saramapipe", 60), series("saramapipe-no-read", 62), series("franz-go", 63)}},
 		"packets-12p":      {Series: []Series{series("saramapipe", 20_000), series("franz-go", 1500)}},
 	})
 	require.NoError(t, err)
@@ -29,8 +29,8 @@ func TestTheHeadlineShowsMediansAndWhatIsMissing(t *testing.T) {
 |---|---|---|---|
 | 70 ms link, 5,000 records/s | 75 / 80 ms | fell behind | failed |
 | The same without READ | 85 / 85 ms | 141 / 141 ms | 106 / 106 ms |
-| Simulated mobile link, 2,000 records/s | not measured | not measured | not measured |
-| The same without READ | not measured | not measured | not measured |
+| Simulated mobile link, 2,000 records/s | 60 / 60 ms | not measured | 63 / 63 ms |
+| The same without READ | 62 / 62 ms | not measured | 63 / 63 ms |
 | 70 ms link, in bulk | 20.0 MB/s | not measured | 1.50 MB/s |
 
 `+headlineEnd+"\nbelow\n", readme)

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
-	"strings"
 	"time"
 )
 
@@ -27,25 +25,14 @@ func Java(ctx context.Context, version string) (java, classPath string, err erro
 	return java, filepath.Join(jars, "*"), nil
 }
 
-// AddListener restarts the node with one more listener. Clients that reach it
-// there are told to dial the advertised address.
-func (n *Node) AddListener(ctx context.Context, name, addr, advertised string) error {
-	if err := n.Stop(ctx); err != nil {
-		return err
-	}
-	properties, err := os.ReadFile(n.propertiesFile())
-	if err != nil {
-		return err
-	}
-	edited := strings.NewReplacer(
-		"\nlisteners=", fmt.Sprintf("\nlisteners=%s://%s,", name, addr),
-		"\nadvertised.listeners=", fmt.Sprintf("\nadvertised.listeners=%s://%s,", name, advertised),
-		"\nlistener.security.protocol.map=", fmt.Sprintf("\nlistener.security.protocol.map=%s:PLAINTEXT,", name),
-	).Replace("\n" + string(properties))
-	if err := os.WriteFile(n.propertiesFile(), []byte(edited), 0o644); err != nil {
-		return err
-	}
-	return n.Start(ctx)
+// Routed is a listener that clients reach at another address than its own.
+type Routed struct{ Addr, Advertised string }
+
+// addTo puts the listener into a node's properties.
+func (r Routed) addTo(properties map[string]string) {
+	properties["listeners"] += ",ROUTED://" + r.Addr
+	properties["advertised.listeners"] += ",ROUTED://" + r.Advertised
+	properties["listener.security.protocol.map"] += ",ROUTED:PLAINTEXT"
 }
 
 // CPUTime returns the processor time that the nodes of a Real cluster have used

@@ -96,6 +96,9 @@ func brokerProperties(self endpoints, layout []endpoints, dataDir, zooKeeper str
 	if options.ExpireProducers { // soon after their time, and not up to 10 minutes later
 		properties["producer.id.expiration.check.interval.ms"] = "100"
 	}
+	if options.Routed != nil && self.id == 1 {
+		options.Routed.addTo(properties)
+	}
 	maps.Copy(properties, options.Properties)
 
 	var text strings.Builder

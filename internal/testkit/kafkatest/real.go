@@ -26,6 +26,8 @@ type RealOptions struct {
 	// Listeners gives each node more listeners: security protocols, such as
 	// SASL_SSL, by upper-case name. See [Node.ListenerAddr].
 	Listeners map[string]string
+	// Routed, if set, is one more listener of the first node.
+	Routed *Routed
 	// Users log in at [Cluster.LoginAddrs] with SASL PLAIN and [Password], and may do only
 	// what [Cluster.Grant] allows. Whoever does not log in may do everything.
 	Users []string
