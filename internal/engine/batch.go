@@ -45,6 +45,8 @@ type Result[M any] struct {
 	AppendTime int64
 	// Origin is set for records that have failed in their partition's queue.
 	Origin *Origin
+
+	position int64 // of the first record; see stopper
 }
 
 // A batch stays in its partition from its first record until its result.
@@ -52,6 +54,7 @@ type batch[M any] struct {
 	ordering.Entry
 
 	records      []Record[M] // nil once finished
+	position     int64       // of the first; see stopper
 	count        int
 	size         int
 	maxTimestamp int64
@@ -108,7 +111,7 @@ func (p *Partition[M]) append(r *Record[M], accepted time.Time) (opened, filled 
 	}
 	if opened = open == nil || open.sealed; opened {
 		open, age = p.engine.pool.newBatch(), 0
-		open.accepted = accepted
+		open.accepted, open.position = accepted, p.stopper.next()
 		p.unsent = append(p.unsent, open)
 		p.watchDeadline(open)
 	}
@@ -118,16 +121,25 @@ func (p *Partition[M]) append(r *Record[M], accepted time.Time) (opened, filled 
 	}
 	open.add(r)
 	open.lateness += age
-	if opts.MaxPartitionBytes > 0 {
-		p.cost += r.Cost
-	}
+	p.charge(r)
 	if open.count == opts.MaxRequestRecords {
 		open.sealed, filled = true, true
 	}
 	return opened, filled
 }
 
-// fail gives b up. It fails alone: the other batches keep their sequences.
+// isFull reports whether r would take the partition beyond Options.MaxPartitionBytes.
+func (p *Partition[M]) isFull(r *Record[M]) bool {
+	return p.cost > 0 && p.cost+r.Cost > p.engine.opts.MaxPartitionBytes
+}
+
+func (p *Partition[M]) charge(r *Record[M]) {
+	if p.engine.opts.MaxPartitionBytes > 0 {
+		p.cost += r.Cost
+	}
+}
+
+// fail gives b up. The other batches keep their sequences.
 func (p *Partition[M]) fail(b *batch[M], cause error) {
 	if !slices.Contains(p.stream.Unacked(), b) {
 		p.unsent = remove(p.unsent, slices.Index(p.unsent, b))
@@ -148,7 +160,8 @@ func (p *Partition[M]) finish(b *batch[M], result Result[M]) {
 	if result.Err == nil {
 		p.latency = p.engine.now.Sub(b.accepted)
 	}
-	result.Records, b.records = b.records, nil
+	result.Records, result.position, b.records = b.records, b.position, nil
+	p.stopper.onResult(&result)
 	if b.pinned { // Only an upload's batch can end under its writer.
 		b.upload.failure = result
 		return
@@ -159,15 +172,24 @@ func (p *Partition[M]) finish(b *batch[M], result Result[M]) {
 	}
 }
 
-// release hands records that have left the partition over to the caller.
+// release takes records that no batch or writer refers to any more.
 func (p *Partition[M]) release(result Result[M]) {
+	p.trouble.onResult(&result)
+	if p.engine.opts.Gapless {
+		p.stopper.hold(result)
+	} else {
+		p.handOver(result)
+	}
+}
+
+// handOver reports records, which then no longer count as the partition's.
+func (p *Partition[M]) handOver(result Result[M]) {
 	if p.engine.opts.MaxPartitionBytes > 0 {
 		for i := range result.Records {
 			p.cost -= result.Records[i].Cost
 		}
 	}
 	p.countRecords(-len(result.Records))
-	p.trouble.onResult(&result)
 	p.engine.report(result)
 }
 

@@ -72,6 +72,8 @@ type Engine[M any] struct {
 	partitions []*Partition[M]
 	brokers    map[int32]*broker[M]
 	brokerList []*broker[M]
+	// stoppedTopics has the stops that a topic's partitions begin with.
+	stoppedTopics map[string]*Stop[M]
 
 	producerID producerIDSource
 	stale      []*topic[M] // what the next refresh will ask about
@@ -95,6 +97,8 @@ func New[M any](opts Options) *Engine[M] {
 		topics:    map[string]*topic[M]{},
 		brokers:   map[int32]*broker[M]{},
 		refreshID: 1,
+
+		stoppedTopics: map[string]*Stop[M]{},
 	}
 	if opts.Sequencing == SequenceNever {
 		e.producerID.state = producerIDAbsent
@@ -123,11 +127,13 @@ func (e *Engine[M]) Counters() Counters { return e.counters }
 // on it gets exactly one [Result]. now may lag behind that of earlier events.
 func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Time) {
 	e.now = now
-	switch limit := e.opts.MaxPartitionBytes; {
+	switch {
 	case e.aborted != nil:
-		e.report(Result[M]{Records: []Record[M]{*r}, Err: e.aborted})
-	case limit > 0 && p.cost > 0 && p.cost+r.Cost > limit:
-		e.report(Result[M]{Records: []Record[M]{*r}, Err: ErrBufferFull})
+		p.stopper.refuse(r, e.aborted)
+	case e.opts.Gapless && p.stopper.stop != nil:
+		p.stopper.refuse(r, p.stopper.stop.Err)
+	case p.isFull(r):
+		p.stopper.refuse(r, ErrBufferFull)
 	default:
 		opened, filled := p.append(r, accepted)
 		p.countRecords(1)

@@ -47,6 +47,8 @@ type Health struct {
 	Since         time.Time
 	// Unsequenced lasts from the event of that name.
 	Unsequenced bool
+	// Stopped lasts until [Engine.Resume]. Err is then the failure that has stopped it.
+	Stopped bool
 }
 
 // trouble is the state behind a partition's [Health].
@@ -60,13 +62,20 @@ type trouble[M any] struct {
 	unsequenced                bool
 }
 
-// Troubles lists the partitions with something amiss, in the order of their first use.
+// Troubles lists the partitions with something amiss, and the stopped topics, in no order.
 func (e *Engine[M]) Troubles(now time.Time) (troubles []Health) {
 	for _, p := range e.partitions {
 		t := &p.trouble
-		if t.unsequenced || t.err != nil && (p.records > 0 || now.Sub(t.failedAt) < troubleMemory) {
-			troubles = append(troubles, p.trouble.health())
+		if t.unsequenced || p.stopper.stop != nil || t.err != nil && (p.records > 0 || now.Sub(t.failedAt) < troubleMemory) {
+			health := t.health()
+			if stop := p.stopper.stop; stop != nil {
+				health.Err, health.BrokerMessage, health.Stopped = stop.Err, t.messageFor(stop.Err), true
+			}
+			troubles = append(troubles, health)
 		}
+	}
+	for name, stop := range e.stoppedTopics {
+		troubles = append(troubles, Health{Topic: name, Partition: AllPartitions, Broker: noLeader.Broker, Err: stop.Err, Stopped: true})
 	}
 	return troubles
 }

@@ -136,6 +136,7 @@ func (n *numbering[M]) offer() ProducerID {
 func (n *numbering[M]) bumpEpoch() {
 	p := n.p
 	e := p.engine
+	p.stopper.failIfBehindLoss()
 	deposed := p.route.Epoch >= 0 && p.route.Epoch < p.route.highestEpoch
 	ended, failed := p.stream.EndEpoch(deposed)
 	for _, r := range failed {

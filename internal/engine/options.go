@@ -35,6 +35,8 @@ type Options struct {
 	EarlyUploads bool
 	// Relaxed, with SequenceNever, lets any connection take any partition's next batch.
 	Relaxed bool
+	// Gapless stops a partition at a failed record; see gapless.go. It is for acks=all, without transactions.
+	Gapless bool
 	// MaxInFlight is the ceiling of a connection's window, at least 1.
 	MaxInFlight int
 	// Prefer is what latency may cost.

@@ -42,6 +42,7 @@ type Partition[M any] struct {
 	uploader  uploader[M]
 	trouble   trouble[M]
 	stall     stall
+	stopper   stopper[M]
 
 	latency time.Duration // see QueueState
 
@@ -62,6 +63,7 @@ func (e *Engine[M]) Partition(name string, index int32) *Partition[M] {
 			route:  route[M]{Leader: noLeader},
 		}
 		p.route.p, p.retry.p, p.numbering.p, p.splitter.p, p.reader.p, p.uploader.p, p.trouble.p = p, p, p, p, p, p, p
+		p.stopper = stopper[M]{p: p, stop: e.stoppedTopics[name]}
 		if leader, ok := t.leaders[index]; ok && leader.Err == nil {
 			p.route.Leader, p.route.highestEpoch = leader, leader.Epoch
 		}
@@ -86,6 +88,10 @@ func (p *Partition[M]) advance() {
 		p.moveIfDrained()
 		p.route.follow()
 		p.numbering.failIfLackingSequences()
+	}
+	if p.stopper.failFollowers() {
+		p.advance()
+		return
 	}
 	if len(p.unsent) == 0 {
 		p.lingerDone = false

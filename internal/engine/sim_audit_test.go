@@ -16,10 +16,12 @@ type logged struct {
 // auditLogs compares a stream's results with what a consumer would read, once the run has ended.
 func (w *world) auditLogs(s *stream) {
 	found := make([]bool, len(s.records))
+	written := make([]bool, len(s.records)) // so far
 	for _, incarnation := range s.topic.incarnations {
 		log := s.read(incarnation.Partitions[s.index].Log)
 		w.tracef("log of %v: %v", s, log)
 		w.auditOrder(log)
+		w.auditPrefix(log, written)
 		for _, r := range log {
 			switch {
 			case r.result == nil:

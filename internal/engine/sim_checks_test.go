@@ -48,6 +48,8 @@ func (l *link) checkBatch(p wireBatch) (size int) {
 		switch {
 		case r.result != nil:
 			l.violatef("%v is sent after its result", r)
+		case r.run.isBehindKnownFailure(r):
+			l.violatef("%v is sent behind a failure", r)
 		case l.overdue(r):
 			l.violatef("%v is sent although its queue has spent two retry budgets", r)
 		case r.onWire:
@@ -136,6 +138,7 @@ func (w *world) receive(result engine.Result[*record]) {
 			r.result.offset = result.Offset + int64(i)
 		}
 		w.checkPunctual(r)
+		w.checkPrefixOfResults(r)
 		if result.Err == nil {
 			w.checkSuccess(r)
 		} else {
@@ -194,7 +197,8 @@ func (w *world) checkFailure(r *record) {
 	w.reachIf(pathAbortedOnWire, r.onWire && errors.Is(result.err, errAborted))
 	w.reachIf(pathBufferFull, errors.Is(result.err, engine.ErrBufferFull))
 	w.reachIf(pathAbandonedMaybeWritten, result.maybeWritten && w.plan.patient() && r.lastCode == kafkamodel.OutOfOrderSequenceNumber && !r.overtaken() && !r.onWire)
-	if result.maybeWritten && !r.maybeWritten && !r.onWire {
+	written := r.run != nil && (r.found || r.attempts > 0 && r.lastCode == kafkamodel.None) // behind a failure
+	if result.maybeWritten && !r.maybeWritten && !r.onWire && !written {
 		w.violatef("%v is maybe-written although every attempt was refused", r)
 	}
 	if r.maybeWritten && !result.maybeWritten {

@@ -230,6 +230,7 @@ func (s *socket) noteService(p wireBatch, response kafkamodel.Response) {
 		h.lastRefusal = here
 	}
 	for _, r := range p.records {
+		r.takenUnchecked = r.takenUnchecked || written && response.Stateless
 		if written && response.Stray && !response.Duplicate {
 			s.noteDropped(r)
 		}

@@ -21,10 +21,14 @@ func (w *world) mayFail(r *record) bool {
 	switch err := r.result.err; {
 	case options.Transactional && r.transaction.failed:
 		return true
+	case stopOf(err) != nil:
+		return true // checkPrefixOfResults holds it to the failure that it names.
+	case errors.Is(err, errUnfit):
+		return r.unfit
 	case errors.Is(err, errAborted):
 		return w.user.aborted
 	case errors.Is(err, engine.ErrBufferFull):
-		return s.pendingCost > options.MaxPartitionBytes
+		return r.overLimit
 	case errors.Is(err, engine.ErrDeliveryTimeout):
 		// A record expires with its batch, which takes records for a tenth of the timeout.
 		left := options.DeliveryTimeout*9/10 - (w.Elapsed - r.accepted)
@@ -49,6 +53,9 @@ func (w *world) mayFail(r *record) bool {
 		// Its sequence is refused, and only an abort can give it another.
 		return true
 	case options.Transactional && w.plan.protocol == txn.FixedEpoch && s.lostSequenceBefore(r):
+		return true
+	case options.Gapless && r.lastCode == kafkamodel.OutOfOrderSequenceNumber && r.ID > r.run.start && (h.misled || s.lostCountBy(r)):
+		// That cannot be told from a broker which has lost the successes before it.
 		return true
 	case !r.result.maybeWritten:
 		return false
@@ -84,6 +91,13 @@ func (s *stream) lostSequenceBefore(r *record) bool {
 	})
 }
 
+// lostCountBy reports whether the broker has taken a sequence out of turn, or may have, under r's epoch.
+func (s *stream) lostCountBy(r *record) bool {
+	return slices.ContainsFunc(s.records[:r.ID+1], func(earlier *record) bool {
+		return earlier.header.ProducerID == r.header.ProducerID && earlier.met(stateLost|skipped)
+	})
+}
+
 // overtaken reports whether a later record of its stream is known to be written.
 func (r *record) overtaken() bool {
 	return r.stream.history.confirmed > r.ID+1 || slices.ContainsFunc(r.stream.records[r.ID:], func(later *record) bool {
@@ -108,6 +122,12 @@ func (w *world) readsAreDurable() bool { return w.plan.version >= 37 || w.plan.a
 
 // mayBeMissing is the user's choice of acks. Nothing else excuses a success that is not in the log at its offset.
 func (w *world) mayBeMissing(r *record) bool { return r.dropped && w.plan.acks != acksAll }
+
+// mayFollowGap is for a record that is in the log although the one before it is not. It needs a broker that did
+// not check its sequence, when the engine could not know that.
+func (w *world) mayFollowGap(r *record) bool {
+	return r.takenUnchecked && r.met(stateLost) || r.met(skipped) || w.plan.personality == writesPartOfRefusedBatch && r.condemned
+}
 
 func (w *world) mayBeDuplicated(r *record) bool {
 	warned := r.disowned && r.resequenced // An old broker says that it has forgotten, so there is no excuse.

@@ -66,6 +66,13 @@ const (
 	pathTakenBackWhileEncoding
 	pathUploadLost
 	pathStarved
+	pathStoppedInFlight
+	pathStoppedAcked
+	pathStoppedInBatch
+	pathStoppedTopic
+	pathStoppedUnsequenced
+	pathEarlierFailure
+	pathResumed
 	pathKinds
 )
 
@@ -132,6 +139,13 @@ var pathNames = [pathKinds]string{
 	pathTakenBackWhileEncoding:  "an upload taken back under its writer",
 	pathUploadLost:              "an upload lost with its connection",
 	pathStarved:                 "a request starved by uploads",
+	pathStoppedInFlight:         "Gapless: a batch refused behind a failure",
+	pathStoppedAcked:            "Gapless: a batch acknowledged behind a failure",
+	pathStoppedInBatch:          "Gapless: a batch written up to its bad record",
+	pathStoppedTopic:            "Gapless: a failure without a partition",
+	pathStoppedUnsequenced:      "Gapless: a failure without sequences",
+	pathEarlierFailure:          "Gapless: a failure ahead of one that was known",
+	pathResumed:                 "Gapless: a success after a resume",
 }
 
 func (w *world) reach(p path) { w.reached[p] = true }

@@ -200,6 +200,8 @@ type plan struct {
 
 	holds, flushes, closes, aborts bool
 
+	unfitChance int // percent, for each record: it fails before it has a batch
+
 	uploads       bool
 	uploadMemory  int  // how many uploads fill a broker's memory for requests; 0 if none do
 	shortSessions bool // which often end under an upload

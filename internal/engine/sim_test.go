@@ -59,6 +59,7 @@ func TestSeedsReachEveryPathAndExcuseLittle(t *testing.T) {
 	}{
 		{name: "to fail", maxShare: 0.10, applies: func(_ *world, r *record) bool { return r.failureExcused }},
 		{name: "to be overtaken", maxShare: 0.05, applies: func(w *world, r *record) bool { return w.mayBeOvertaken(r, r) }},
+		{name: "to follow a gap", maxShare: 0.02, applies: (*world).mayFollowGap},
 		{name: "to be duplicated", maxShare: 0.02, applies: (*world).mayBeDuplicated},
 	}
 	successes := 0 // under acks=all and Strict

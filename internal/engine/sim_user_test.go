@@ -19,6 +19,10 @@ type record struct {
 	stream            *stream
 	accepted          time.Duration
 	last              bool // sent after the last fault
+	unfit             bool // the shell has failed it
+	overLimit         bool // it came when its partition had no room for it
+	takenUnchecked    bool // by a broker without state for its producer
+	run               *run
 
 	attempts      int
 	uploads       int
@@ -79,6 +83,7 @@ type stream struct {
 	refusesUntil      time.Duration
 
 	history history
+	run     *run // the present one
 }
 
 func (s *stream) String() string { return fmt.Sprintf("%s/%d", s.topic.name, s.index) }
@@ -157,18 +162,26 @@ func (w *world) submit(s *stream, r *record) {
 	if w.plan.options.Transactional && !w.include(s, r) {
 		return
 	}
+	if w.failsWithoutPartition(s, r) {
+		return
+	}
 	r.ID, r.stream, r.accepted = len(s.records), s, w.Elapsed
 	s.records = append(s.records, r)
 	s.pending++
 	s.pendingCost += r.Size
+	r.overLimit = w.plan.options.MaxPartitionBytes > 0 && s.pendingCost > w.plan.options.MaxPartitionBytes
 	timestamp := w.Now()
 	if r.Old {
 		timestamp = timestamp.Add(-48 * time.Hour)
 	}
 	w.tracef("append %v %+v", r, &r.Record)
-	w.engine.Append(s.partition, &engine.Record[*record]{Message: r, Size: r.Size, Cost: r.Size, Timestamp: timestamp.UnixMilli()}, w.Now(), w.Now())
+	if carried := (&engine.Record[*record]{Message: r, Size: r.Size, Cost: r.Size, Timestamp: timestamp.UnixMilli()}); w.joinRun(r) {
+		w.engine.Append(s.partition, carried, w.Now(), w.Now())
+	} else {
+		w.engine.Refuse(s.partition, carried, errUnfit, w.Now())
+	}
 	w.collect()
-	if limit := w.plan.options.MaxPartitionBytes; limit > 0 && s.pendingCost > limit {
+	if limit := w.plan.options.MaxPartitionBytes; limit > 0 && s.pendingCost > limit+s.run.overdraft() {
 		w.violatef("%v holds %d bytes", s, s.pendingCost)
 	}
 }

@@ -47,6 +47,7 @@ type world struct {
 func simulate(seed uint64, trace *strings.Builder) *world {
 	w := &world{dice: dice{rand.New(rand.NewPCG(seed, 0))}, trace: trace, links: map[*engine.Conn[*record]]*link{}}
 	w.plan = newPlan(w.dice)
+	w.plan.chooseGapless(dice{rand.New(rand.NewPCG(seed, 1))})
 	w.tracef("%v", &w.plan)
 	w.run()
 	return w
@@ -74,6 +75,7 @@ func (w *world) run() {
 	w.heal()
 	w.refreshAll()
 	w.settle()
+	w.resumeAll()
 	w.sendLastRecords()
 	w.settle()
 

@@ -71,6 +71,11 @@ func (sp *splitter[M]) failNamedRecords(b *batch[M], response *PartitionResponse
 	for _, i := range response.InvalidRecords {
 		named[int(i)] = true
 	}
+	if sp.p.engine.opts.Gapless { // Those behind the first fail with it.
+		for i := 1; i < b.count; i++ {
+			named[i] = named[i] || named[i-1]
+		}
+	}
 	return sp.failRecords(b, response.Err, func(i int) bool { return named[i] })
 }
 
@@ -97,7 +102,9 @@ func (sp *splitter[M]) failRecords(b *batch[M], cause error, chosen func(i int) 
 			}
 		}
 		b.reset(kept)
-		p.release(Result[M]{Records: failed, Err: cause})
+		result := Result[M]{Records: failed, Err: cause, position: b.position + int64(b.count)}
+		p.stopper.onResult(&result)
+		p.release(result)
 	}
 	return true
 }
@@ -158,7 +165,7 @@ func (sp *splitter[M]) cutAt(n int) *batch[M] {
 	head.reset(slices.Clone(b.records[:n]))
 
 	clear(b.records[:n])
-	b.records, b.count = b.records[n:], b.count-n
+	b.records, b.count, b.position = b.records[n:], b.count-n, b.position+int64(n)
 	b.size, b.lateness = b.size-(head.size-batchOverhead), b.lateness-head.lateness
 	if head.maxTimestamp == b.maxTimestamp {
 		b.maxTimestamp = maxTimestamp(b.records, b.maxTimestamp)

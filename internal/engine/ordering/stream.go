@@ -118,6 +118,12 @@ func (s *Stream[B]) ProducerID() ProducerID { return s.sequences.id }
 // Confirming reports whether the stream waits for [Stream.EndEpoch].
 func (s *Stream[B]) Confirming() bool { return s.state == confirming }
 
+// LostAcked reports whether a whole pass was refused although it began where the acknowledged
+// batches end, as it is by a broker that has lost some of those.
+func (s *Stream[B]) LostAcked() bool {
+	return s.state == confirming && !s.Fresh() && len(s.unacked) > 0 && isResendable(s.unacked[0]) && s.unacked[0].entry().sequence == s.sequences.acked
+}
+
 // Fresh reports whether nothing has been acknowledged under the current epoch.
 func (s *Stream[B]) Fresh() bool { return s.sequences.acked == 0 }
 

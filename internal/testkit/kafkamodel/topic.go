@@ -43,6 +43,7 @@ type Response struct {
 	// The rest is not on the wire.
 	Duplicate bool // recognised, and not appended again
 	Skipped   bool // refused, but its sequences are spent
+	Stateless bool // the broker had no state for the producer, and so no sequence to expect
 	Stray     bool // given by a zombie leader
 
 	partition *Partition
@@ -77,8 +78,9 @@ func (t *Topic) Produce(broker, partition int32, batch Batch) Response {
 	if code := t.Personality.checkProducer(batch); code != None {
 		return refusal(code)
 	}
+	stateless := !log.Knows(batch.Producer)
 	response := t.admit(log, batch)
-	response.Stray, response.partition, response.log = log != p.Log, p, log
+	response.Stateless, response.Stray, response.partition, response.log = stateless, log != p.Log, p, log
 	return response
 }
 

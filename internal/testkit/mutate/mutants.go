@@ -15,6 +15,7 @@ const (
 	txnState   = "txn/state.go"
 	leaders    = "engine/leaders.go"
 	upload     = "engine/upload.go"
+	gapless    = "engine/gapless.go"
 )
 
 // Texts that several mutants replace.
@@ -218,6 +219,29 @@ var mutants = []mutant{
 		{leaders, "p.stream.OnNewCluster()", ""}}},
 	{"a response does not wake its connection", []edit{
 		{"engine/request.go", "if c.Wanted() {", "if false {"}}},
+
+	{"gapless: the batches behind a failure are sent", []edit{
+		{partition, "if p.stopper.failFollowers() {", "if false {"}}},
+	{"gapless: a new record joins a batch ahead of the failure", []edit{
+		{"engine/engine.go", "case e.opts.Gapless && p.stopper.stop != nil:", "case false:"}}},
+	{"gapless: the records behind an invalid one stay in its batch", []edit{
+		{split, "named[i] || named[i-1]", "named[i]"}}},
+	{"gapless: an earlier failure does not replace a later one", []edit{
+		{gapless, "(s.stop == nil || r.position < s.from)", "s.stop == nil"}}},
+	{"gapless: a failure also fails the batches ahead of it", []edit{
+		{gapless, "b.position >= s.from && ", ""}}},
+	{"gapless: a success behind a failure is reported", []edit{
+		{gapless, "if s.stop == nil || r.position+", "if r.Err == nil || r.position+"}}},
+	{"gapless: a success behind a failure is called not written", []edit{
+		{gapless, "r.MaybeWritten || r.Err == nil", "r.MaybeWritten"}}},
+	{"gapless: a failure without a partition stops none in use", []edit{
+		{gapless, "s := &p.stopper; s.stop == nil {", "s := &p.stopper; s == nil {"}}},
+	{"gapless: a partition is resumed before it has its results", []edit{
+		{gapless, "return p.records > 0", "return false"}}},
+	{"gapless: a resume takes the topic's other partitions along", []edit{
+		{gapless, " || index != AllPartitions && p.index != index", ""}}},
+	{"gapless: a full partition holds its failures", []edit{
+		{gapless, "s.stop != nil && p.isFull(r)", "false"}}},
 
 	{"upload: released before the batch ahead is answered", []edit{
 		{upload, "u.batch && p.stream.InFlight() == 0 &&", "u.batch &&"}}},
