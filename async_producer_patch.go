@@ -16,7 +16,9 @@ import (
 // Version of at least 0.11, the producer is pipelined and also implements
 // [Pipelined]. Otherwise it is sarama's own.
 func (c Config) NewAsyncProducer(addrs []string, conf *sarama.Config) (sarama.AsyncProducer, error) {
-	if c.handsToSarama(conf) {
+	if hands, err := c.handsToSarama(conf); err != nil {
+		return nil, err
+	} else if hands {
 		return sarama.NewAsyncProducer(addrs, conf)
 	}
 	return newAsyncProducer(c.NewProducer(addrs, conf))
@@ -28,7 +30,9 @@ func (c Config) NewAsyncProducerFromClient(client sarama.Client) (sarama.AsyncPr
 	if err := checkClient(client); err != nil {
 		return nil, err
 	}
-	if c.handsToSarama(client.Config()) {
+	if hands, err := c.handsToSarama(client.Config()); err != nil {
+		return nil, err
+	} else if hands {
 		return sarama.NewAsyncProducerFromClient(client)
 	}
 	return newAsyncProducer(c.NewProducerFromClient(client))
@@ -118,6 +122,13 @@ func (p *asyncProducer) Flush(ctx context.Context) error {
 		return err
 	}
 	return p.core.Flush(ctx)
+}
+
+func (p *asyncProducer) Resume(ctx context.Context, topic string, partition int32) error {
+	if err := p.awaitIntake(ctx); err != nil {
+		return err
+	}
+	return p.core.Resume(ctx, topic, partition)
 }
 
 func (p *asyncProducer) CommitTxn() error { return p.endTxn(p.saramaTxn.CommitTxn) }

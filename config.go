@@ -31,7 +31,26 @@ const (
 	// Records may then be reordered, and a retry can duplicate them. It cannot be
 	// combined with Producer.Idempotent.
 	Relaxed
+	// Gapless is Strict for outboxes and change streams: a partition's log holds a prefix
+	// of what was sent to it, and the successes are a prefix of that. Its results come in
+	// order. After a failure, its later messages fail with a [StoppedError] until
+	// [Producer.Resume]. A message that fails without a partition stops its whole topic,
+	// and so does one that is not accepted because the buffer is full or a context has ended.
+	//
+	// It needs Producer.RequiredAcks = WaitForAll, and cannot be combined with transactions.
+	// A constructor that would return sarama's own producer returns an error instead.
+	//
+	// Batches that are in flight behind a failed one are refused by the broker, for their
+	// sequence numbers. They can be written if it forgets the producer just then, as Kafka
+	// does when records have timestamps older than producer.id.expiration.ms. So they can
+	// on other brokers that write part of a batch which they refuse, or count its sequence
+	// numbers. Even then they do not succeed: their error also matches [ErrOutcomeUnknown].
+	// Nothing makes up for acknowledged records that the cluster itself loses.
+	Gapless
 )
+
+// AllPartitions stands for every partition of a topic, in [Producer.Resume] and [StoppedError].
+const AllPartitions = engine.AllPartitions
 
 // Preference says how much the producer may spend to save latency. Sending sooner takes
 // more requests, which cost broker CPU, and smaller batches, which compress less well.
@@ -174,10 +193,13 @@ const (
 )
 
 // handsToSarama reports whether the sarama-style constructors return sarama's
-// own producer, and logs what is lost by that. conf may be nil.
-func (c Config) handsToSarama(conf *sarama.Config) bool {
+// own producer, and logs what is lost by that. Gapless is never given up. conf may be nil.
+func (c Config) handsToSarama(conf *sarama.Config) (bool, error) {
 	if c.Enable && (conf == nil || canPipeline(conf)) {
-		return false
+		return false, nil
+	}
+	if c.Ordering == Gapless {
+		return false, configError("Gapless ordering needs Enable and a Version of at least 0.11, since sarama's own producer does not keep it")
 	}
 	log := logging.Logger{To: c.Logger}
 	if c.Enable {
@@ -190,7 +212,7 @@ func (c Config) handsToSarama(conf *sarama.Config) bool {
 		}
 		log.Log(slog.LevelWarn, text, slog.String("settings", strings.Join(names, ",")))
 	}
-	return true
+	return true, nil
 }
 
 // pipelineSettings names the fields that are set, of those that only a pipelined producer reads.
@@ -271,8 +293,8 @@ func (c Config) Validate() error {
 		return configError("MaxInFlight must be at most %d, not %d", maxInFlightLimit, c.MaxInFlight)
 	case c.Connections > connectionsLimit:
 		return configError("Connections must be at most %d, not %d", connectionsLimit, c.Connections)
-	case c.Ordering != Strict && c.Ordering != Relaxed:
-		return configError("Ordering must be Strict or Relaxed, not %d", c.Ordering)
+	case c.Ordering < Strict || c.Ordering > Gapless:
+		return configError("Ordering must be Strict, Relaxed or Gapless, not %d", c.Ordering)
 	case c.Prefer < Balanced || c.Prefer > LowCost:
 		return configError("Prefer must be Balanced, LowLatency or LowCost, not %d", c.Prefer)
 	case c.MaxPartitionBytes > c.MaxBufferedBytes:
@@ -301,6 +323,10 @@ func (c Config) resolveForProducer(conf *sarama.Config) (*settings, error) {
 		return nil, configError("Version must be at least 0.11, not %v", conf.Version)
 	case c.Ordering == Relaxed && conf.Producer.Idempotent:
 		return nil, configError("Relaxed ordering contradicts Producer.Idempotent")
+	case c.Ordering == Gapless && conf.Producer.RequiredAcks != sarama.WaitForAll:
+		return nil, configError("Gapless ordering needs Producer.RequiredAcks = WaitForAll, or else a change of leader can leave a gap")
+	case c.Ordering == Gapless && conf.Producer.Transaction.ID != "":
+		return nil, configError("Gapless ordering contradicts Producer.Transaction.ID; use Strict, since a transaction is committed whole or not at all")
 	case c.DisableSequencing && conf.Producer.Idempotent:
 		return nil, configError("DisableSequencing contradicts Producer.Idempotent")
 	}
@@ -350,6 +376,7 @@ func (s *settings) engineOptions() engine.Options {
 		Scale:         s.Connections == 0,
 		EarlyUploads:  s.EarlyUploads,
 		Relaxed:       s.Ordering == Relaxed,
+		Gapless:       s.Ordering == Gapless,
 		MaxInFlight:   s.MaxInFlight,
 
 		Prefer:         flowPreferences[s.Prefer],

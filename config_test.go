@@ -79,6 +79,11 @@ func TestContradictorySettingsAreRefusedByName(t *testing.T) {
 		"Producer.Retry.Max must be":        func(f *fixture) { f.conf.Producer.Retry.Max = -1 },
 		"Net.ReadTimeout must be at least":  func(f *fixture) { f.conf.Net.ReadTimeout = 30 },
 		"Net.ReadTimeout must be":           func(f *fixture) { f.conf.Net.ReadTimeout = 0 },
+
+		"Gapless ordering needs Producer.RequiredAcks":         func(f *fixture) { f.pipe.Ordering = saramapipe.Gapless },
+		"Gapless ordering needs Enable":                        func(f *fixture) { f.gapless(); f.pipe.Enable = false },
+		"a Version of at least 0.11, since":                    func(f *fixture) { f.gapless(); f.conf.Version = sarama.V0_10_2_0 },
+		"Gapless ordering contradicts Producer.Transaction.ID": func(f *fixture) { f.gapless(); f.idempotent(); f.conf.Producer.Transaction.ID = "relay" },
 	} {
 		t.Run(want, func(t *testing.T) {
 			f := newFixture(t)

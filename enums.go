@@ -17,7 +17,7 @@ type enum[T ~int] struct {
 }
 
 var (
-	orderingNames   = enum[Ordering]{"Ordering", []string{"strict", "relaxed"}}
+	orderingNames   = enum[Ordering]{"Ordering", []string{"strict", "relaxed", "gapless"}}
 	preferenceNames = enum[Preference]{"Prefer", []string{"balanced", "low-latency", "low-cost"}}
 	limitNames      = enum[Limit]{"Limit", []string{"none", "window", "broker", "buffer", "throttle", "retry", "price"}}
 	readBackNames   = enum[ReadBack]{"ReadBack", []string{"untried", "available", "unavailable"}}
@@ -59,7 +59,7 @@ func (e enum[T]) readJSON(value *T, data []byte) error {
 	return e.readText(value, *text)
 }
 
-// String returns "strict" or "relaxed".
+// String returns "strict", "relaxed" or "gapless".
 func (o Ordering) String() string { return orderingNames.name(o) }
 
 // MarshalText writes what String returns.

@@ -59,7 +59,7 @@ func testSetting[T ~int, P interface {
 }
 
 func TestSettingsAreWrittenAsNamesAndReadFromNumbersToo(t *testing.T) {
-	testSetting(t, map[saramapipe.Ordering]string{saramapipe.Strict: "strict", saramapipe.Relaxed: "relaxed"})
+	testSetting(t, map[saramapipe.Ordering]string{saramapipe.Strict: "strict", saramapipe.Relaxed: "relaxed", saramapipe.Gapless: "gapless"})
 	testSetting(t, map[saramapipe.Preference]string{saramapipe.Balanced: "balanced", saramapipe.LowLatency: "low-latency", saramapipe.LowCost: "low-cost"})
 }
 
@@ -89,6 +89,6 @@ func TestAConfigGoesThroughJSONWithoutItsLoggerAndHooks(t *testing.T) {
 
 	require.NoError(t, got.Validate())
 	require.NoError(t, json.Unmarshal([]byte(`{"Enable": false, "Ordering": 7}`), &got))
-	assert.ErrorContains(t, got.Validate(), "Ordering must be Strict or Relaxed, not 7")
+	assert.ErrorContains(t, got.Validate(), "Ordering must be Strict, Relaxed or Gapless, not 7")
 	assert.ErrorContains(t, saramapipe.Config{MaxPartitionBytes: 1 << 30}.Validate(), "must not exceed MaxBufferedBytes", "the default counts")
 }

@@ -9,6 +9,17 @@ import (
 	"github.com/saramapipe/saramapipe/internal/syncx/panics"
 )
 
+// StoppedError fails a message under [Gapless] because an earlier one has failed. Find it
+// with errors.As. Its fields are:
+//
+//	Topic     string
+//	Partition int32                   // AllPartitions if the whole topic is stopped
+//	First     *sarama.ProducerMessage // the message that failed
+//	Err       error                   // why it did
+//
+// errors.Is does not look at Err, so that a cause matches only the message which it is about.
+type StoppedError = producer.StoppedError
+
 var (
 	// ErrOutcomeUnknown is matched, through errors.Is, by the error of a message
 	// that may be in the log although it failed, as when its response was lost. To send
@@ -17,7 +28,7 @@ var (
 	//
 	// The sarama-style producers report sarama's own bare error wherever sarama
 	// has one, so there this is matched only after a DeliveryTimeout or a
-	// Shutdown that ran out of time.
+	// Shutdown that ran out of time, and with a [StoppedError].
 	ErrOutcomeUnknown = producer.ErrOutcomeUnknown
 
 	// ErrBufferFull is returned by [Producer.TryProduce] at MaxBufferedBytes, and

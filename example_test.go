@@ -347,3 +347,48 @@ func ExampleNewStickyPartitioner() {
 	fmt.Println(len(used), "partitions")
 	// Output: 12 partitions
 }
+
+// Nothing is written behind a failed message until its partition is resumed. The directory
+// examples/outbox has a whole relay.
+func ExampleProducer_Resume() {
+	brokers, stop := startKafka()
+	defer stop()
+	ctx := context.Background()
+	cfg := sarama.NewConfig()
+	cfg.Producer.RequiredAcks = sarama.WaitForAll
+	pipe := saramapipe.Config{Enable: true, Ordering: saramapipe.Gapless}
+	producer, err := pipe.NewProducer(brokers, cfg)
+	check(err)
+
+	send := func(row string, size int) {
+		msg := &sarama.ProducerMessage{Topic: "orders", Value: make(sarama.ByteEncoder, size), Metadata: row}
+		check(producer.Produce(ctx, msg, func(msg *sarama.ProducerMessage, err error) {
+			var stopped *saramapipe.StoppedError
+			switch {
+			case err == nil:
+				fmt.Println(row, "is at offset", msg.Offset)
+			case errors.As(err, &stopped):
+				fmt.Println(row, "is behind", stopped.First.Metadata)
+			default:
+				fmt.Println(row, "has failed")
+			}
+		}))
+	}
+	send("created", 100)
+	send("paid", 2<<20) // too large
+	send("shipped", 100)
+	check(producer.Flush(ctx))
+	fmt.Println("stopped:", producer.Stats().Troubled[0].Stopped)
+
+	check(producer.Resume(ctx, "orders", saramapipe.AllPartitions))
+	send("paid", 100)
+	send("shipped", 100)
+	check(producer.Shutdown(ctx))
+	// Output:
+	// created is at offset 0
+	// paid has failed
+	// shipped is behind paid
+	// stopped: true
+	// paid is at offset 1
+	// shipped is at offset 2
+}

@@ -103,7 +103,7 @@ var _ CallbackProducer = (*Producer)(nil)
 //
 // Callbacks run one at a time, on a goroutine of their own, and a partition's
 // successes come in order. A callback may call TryProduce, but not Produce,
-// ProduceSync, Flush, Shutdown, CommitTxn or AbortTxn, which wait for callbacks.
+// ProduceSync, Flush, Resume, Shutdown, CommitTxn or AbortTxn, which wait for callbacks.
 func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
 	return p.core.Produce(ctx, msg, done)
 }
@@ -129,6 +129,17 @@ func (p *Producer) ProduceSync(ctx context.Context, msgs ...*sarama.ProducerMess
 // messages accepted before it have returned. It returns nil even if some of them
 // failed. Its only error is ctx's.
 func (p *Producer) Flush(ctx context.Context) error { return p.core.Flush(ctx) }
+
+// Resume lets a partition that [Gapless] has stopped take messages again, or with
+// [AllPartitions] all of a topic's. Stop sending to it first, and afterwards begin again
+// with the message that failed, or behind it if that is to be left out.
+//
+// It first does what Flush does, so that no message from before can be written behind the
+// gap, and it must not be called where Flush must not. A partition that is not stopped stays
+// as it is. Under any other Ordering it returns a sarama.ConfigurationError.
+func (p *Producer) Resume(ctx context.Context, topic string, partition int32) error {
+	return p.core.Resume(ctx, topic, partition)
+}
 
 // Shutdown refuses new messages, sends those it has, waits for their callbacks
 // and releases everything. With a context that never ends, it waits for as long as

@@ -15,6 +15,9 @@ type Pipelined interface {
 	// Flush is [Producer.Flush]. On an AsyncProducer, a result counts as
 	// delivered once it has been received from its channel.
 	Flush(ctx context.Context) error
+	// Resume is [Producer.Resume]. On an AsyncProducer, another goroutine must be
+	// receiving the results meanwhile.
+	Resume(ctx context.Context, topic string, partition int32) error
 	// Shutdown is [Producer.Shutdown]. On an AsyncProducer it leaves the results
 	// to their readers, and they stay readable until the channels close.
 	Shutdown(ctx context.Context) error
@@ -89,11 +92,11 @@ type Advice struct {
 
 // PartitionStats is a snapshot of a partition in trouble. It is listed from a failure
 // until a batch is acknowledged, or until it has had no messages or failures for a
-// minute, and for as long as Unnumbered holds.
+// minute, and for as long as Unnumbered or Stopped holds.
 type PartitionStats struct {
 	Topic string
-	// Partition is -1 while the lookup of the topic's partitions is being retried. Messages
-	// is then 0.
+	// Partition is -1 while the lookup of the topic's partitions is being retried, and for
+	// a topic that is stopped as a whole. Messages is then 0.
 	Partition int32
 	// Broker is the ID of its leader, or -1 if it has none.
 	Broker int32
@@ -108,6 +111,8 @@ type PartitionStats struct {
 	// Unnumbered says that the broker refuses its sequence numbers, so that it sends one
 	// batch at a time and a retry can duplicate it.
 	Unnumbered bool
+	// Stopped says that it waits for [Producer.Resume]. Err is then the failure that stopped it.
+	Stopped bool
 }
 
 // TopicStats is a snapshot of a topic.
@@ -223,7 +228,7 @@ func statsOf(core *producer.Producer) Stats {
 	for _, t := range s.Troubles {
 		stats.Troubled = append(stats.Troubled, PartitionStats{
 			Topic: t.Topic, Partition: t.Partition, Broker: t.Broker, Messages: t.Records,
-			Err: t.Err, Reason: producer.Reason(t.Err, t.BrokerMessage), Since: t.Since, Unnumbered: t.Unsequenced,
+			Err: t.Err, Reason: producer.Reason(t.Err, t.BrokerMessage), Since: t.Since, Unnumbered: t.Unsequenced, Stopped: t.Stopped,
 		})
 	}
 	for _, f := range s.Advice {

@@ -12,7 +12,9 @@ import (
 // [Pipelined]. Otherwise it is sarama's own. Either way it implements
 // sarama.SyncProducerContext, if your version of sarama has that.
 func (c Config) NewSyncProducer(addrs []string, conf *sarama.Config) (sarama.SyncProducer, error) {
-	if c.handsToSarama(conf) {
+	if hands, err := c.handsToSarama(conf); err != nil {
+		return nil, err
+	} else if hands {
 		return sarama.NewSyncProducer(addrs, conf)
 	}
 	if conf != nil {
@@ -29,7 +31,9 @@ func (c Config) NewSyncProducerFromClient(client sarama.Client) (sarama.SyncProd
 	if err := checkClient(client); err != nil {
 		return nil, err
 	}
-	if c.handsToSarama(client.Config()) {
+	if hands, err := c.handsToSarama(client.Config()); err != nil {
+		return nil, err
+	} else if hands {
 		return sarama.NewSyncProducerFromClient(client)
 	}
 	if err := checkReturns(client.Config()); err != nil {
@@ -67,6 +71,10 @@ func (p *syncProducer) Flush(ctx context.Context) error    { return p.core.Flush
 func (p *syncProducer) Shutdown(ctx context.Context) error { return p.core.Shutdown(ctx) }
 func (p *syncProducer) Close() error                       { return p.core.Shutdown(context.Background()) }
 func (p *syncProducer) Stats() Stats                       { return statsOf(p.core) }
+
+func (p *syncProducer) Resume(ctx context.Context, topic string, partition int32) error {
+	return p.core.Resume(ctx, topic, partition)
+}
 
 func (p *syncProducer) SendMessage(msg *sarama.ProducerMessage) (partition int32, offset int64, err error) {
 	return p.SendMessageContext(context.Background(), msg)

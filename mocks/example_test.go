@@ -2,6 +2,7 @@ package mocks_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"time"
@@ -94,4 +95,25 @@ func ExampleBroker_Script() {
 	fmt.Println("retries:", producer.(saramapipe.Pipelined).Stats().Retries, "in the log:", len(broker.Messages("orders", 0)))
 	check(producer.Close())
 	// Output: retries: 1 in the log: 1
+}
+
+// Under Gapless, a message behind a failed one takes no expectation.
+func ExampleProducer_SetOrdering() {
+	var t complaints // In a test, this is the *testing.T.
+	producer := mocks.NewProducer(&t, nil)
+	producer.SetOrdering(saramapipe.Gapless)
+	producer.SetPartitions("orders", 1)
+	producer.ExpectProduceAndFail(sarama.ErrInvalidRecord)
+
+	ctx := context.Background()
+	for range 2 {
+		_ = producer.Produce(ctx, &sarama.ProducerMessage{Topic: "orders"}, func(_ *sarama.ProducerMessage, err error) {
+			fmt.Println("stopped:", errors.As(err, new(*saramapipe.StoppedError)))
+		})
+	}
+	fmt.Println(producer.Resume(ctx, "orders", 0))
+	// Output:
+	// stopped: false
+	// stopped: true
+	// <nil>
 }

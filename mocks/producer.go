@@ -32,6 +32,7 @@ type Producer struct {
 	mu           sync.Mutex // guards the fields below
 	expectations []expectation
 	topics       map[string]*mockTopic
+	gapless      bool
 	closed       bool
 	holds        int
 	results      []result // accepted, and their callbacks have not returned
@@ -43,6 +44,7 @@ type mockTopic struct {
 	partitions  int
 	partitioner sarama.Partitioner
 	nextOffsets map[int32]int64
+	stops       stops
 }
 
 type result struct {
@@ -79,7 +81,7 @@ func (p *Producer) SetPartitions(topic string, count int) {
 
 func (p *Producer) topic(name string) *mockTopic {
 	if p.topics[name] == nil {
-		p.topics[name] = &mockTopic{defaultPartitions, p.conf.Producer.Partitioner(name), map[int32]int64{}}
+		p.topics[name] = &mockTopic{defaultPartitions, p.conf.Producer.Partitioner(name), map[int32]int64{}, stops{}}
 	}
 	return p.topics[name]
 }
@@ -105,21 +107,23 @@ func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, don
 	case msg == nil:
 		return sarama.ConfigurationError("mocks: the message must not be nil")
 	case ctx.Err() != nil:
+		p.stop(msg, saramapipe.AllPartitions, ctx.Err())
 		return ctx.Err()
 	case p.closed:
 		return sarama.ErrShuttingDown
 	case p.IsTransactional() && !p.state.IsOpen():
 		p.state.MessageRefused()
 		return sarama.ErrTransactionNotReady
-	case len(p.expectations) == 0:
-		p.t.Errorf("%v, for topic %s", errUnexpected, msg.Topic)
-		return errUnexpected
+	case len(p.expectations) > 0 && p.expectations[0].refusal != nil:
+		refusal := p.takeExpectation().refusal
+		p.stop(msg, saramapipe.AllPartitions, refusal)
+		return refusal
 	}
-	e := p.expectations[0]
-	if p.expectations = p.expectations[1:]; e.refusal != nil {
-		return e.refusal
+	err := p.decide(msg)
+	if errors.Is(err, errUnexpected) {
+		p.t.Errorf("%v, for topic %s", err, msg.Topic)
+		return err
 	}
-	err := p.decide(msg, e)
 	p.results = append(p.results, result{msg, done, err, msg.ByteSize(2), make(chan struct{})})
 	p.startDelivery()
 	return nil
@@ -130,7 +134,16 @@ func (p *Producer) TryProduce(msg *sarama.ProducerMessage, done func(*sarama.Pro
 	return p.Produce(context.Background(), msg, done)
 }
 
-func (p *Producer) decide(msg *sarama.ProducerMessage, e expectation) error {
+func (p *Producer) takeExpectation() expectation {
+	if len(p.expectations) == 0 {
+		return expectation{result: errUnexpected}
+	}
+	e := p.expectations[0]
+	p.expectations = p.expectations[1:]
+	return e
+}
+
+func (p *Producer) decide(msg *sarama.ProducerMessage) error {
 	for _, interceptor := range p.conf.Producer.Interceptors {
 		interceptor.OnSend(msg)
 	}
@@ -138,9 +151,15 @@ func (p *Producer) decide(msg *sarama.ProducerMessage, e expectation) error {
 	partition, err := topic.choose(msg)
 	if err != nil {
 		p.t.Errorf("mocks: partitioning a message for topic %s failed: %v", msg.Topic, err)
+		p.takeExpectation()
+		p.stop(msg, saramapipe.AllPartitions, err)
 		return err
 	}
-	msg.Partition = partition
+	if msg.Partition = partition; topic.stops.of(partition) != nil {
+		return topic.stops.of(partition)
+	}
+	e := p.takeExpectation()
+	p.stop(msg, partition, e.result)
 	for _, check := range e.checks {
 		if err := check(msg); err != nil {
 			p.t.Errorf("mocks: a message for topic %s failed its check: %v", msg.Topic, err)

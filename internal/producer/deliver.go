@@ -85,6 +85,7 @@ func (d *deliverer) run(stop <-chan struct{}) {
 }
 
 func (d *deliverer) deliver(result *engineResult) {
+	result.Err = publicError(result.Err)
 	err := resultError(result)
 	d.loop.observer.result(result)
 	// Without acks, sarama leaves the message as it was.

@@ -72,7 +72,7 @@ func (e *outcomeUnknownError) Unwrap() []error { return []error{ErrOutcomeUnknow
 // sarama cannot have keep their mark.
 func SaramaError(err error) error {
 	var unknown *outcomeUnknownError
-	if !errors.As(err, &unknown) || errors.Is(err, engine.ErrDeliveryTimeout) || errors.Is(err, sarama.ErrShuttingDown) {
+	if !errors.As(err, &unknown) || errors.Is(err, engine.ErrDeliveryTimeout) || errors.Is(err, sarama.ErrShuttingDown) || errors.As(err, new(*StoppedError)) {
 		return err
 	}
 	return unknown.cause

@@ -295,11 +295,19 @@ func (l *loop) adjustCost(delta int) {
 func (l *loop) append(entries []partitioner.Entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	gapless := l.settings.Engine.Gapless
 	for i := range entries {
 		e := &entries[i]
 		msg := e.Message.Source
+		if !gapless && e.Err == nil {
+			e.Err = e.Fault
+		}
 		if e.Err == nil && e.Among != nil {
 			msg.Partition = l.rotations.Pick(e, l.engine.QueueState)
+		}
+		if gapless {
+			l.appendGaplessLocked(e)
+			continue
 		}
 		if e.Err == nil && l.txn != nil {
 			e.Err = l.joinTxnLocked(msg, e.Accepted)

@@ -57,6 +57,7 @@ func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, full w
 		full = min(full, waitInLine)
 	}
 	if taken, err = p.admit(ctx, burst, full); err != nil {
+		p.stopAtRefusal(first.Message.Source, err)
 		return 0, err
 	}
 
@@ -71,8 +72,12 @@ func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, full w
 // route takes admitted records to their partitions.
 func (p *Producer) route(burst []partitioner.Entry) {
 	for i := range burst {
-		if e := &burst[i]; e.Err == nil {
+		e := &burst[i]
+		if e.Err == nil {
 			e.Err = message.CheckSize(e.Size, p.settings.Sarama)
+		}
+		if p.settings.Engine.Gapless { // It must stop its own partition, and no other.
+			e.Err, e.Fault = nil, e.Err
 		}
 	}
 	for len(burst) > 0 {
@@ -124,8 +129,8 @@ func (p *Producer) intercept(e *partitioner.Entry) {
 // enqueue encodes partitioned records and hands them to the loop, or else their failures.
 func (p *Producer) enqueue(entries []partitioner.Entry) {
 	for i := range entries {
-		if e := &entries[i]; e.Err == nil {
-			e.Err = message.Encode(&e.Record, e.Accepted)
+		if e := &entries[i]; e.Err == nil && e.Fault == nil {
+			e.Fault = message.Encode(&e.Record, e.Accepted)
 		}
 	}
 	p.loop.append(entries)

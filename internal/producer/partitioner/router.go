@@ -50,6 +50,10 @@ type Entry struct {
 	Accepted time.Time
 	// Err, once set, is the record's result.
 	Err error
+	// Fault is a failure that becomes its result only once it has a partition, so that it keeps its place there.
+	Fault error
+	// Then is a message that was refused while this entry was the last to wait.
+	Then *Refusal
 	// Among is set for a record that [Sticky] leaves to [Rotations]: the writable partitions.
 	Among []int32
 
@@ -59,6 +63,13 @@ type Entry struct {
 	chosen bool
 
 	preferRack bool // for Among
+}
+
+// Refusal is a message that was not accepted. It stays its sender's, so only its address may be used.
+type Refusal struct {
+	Message *sarama.ProducerMessage
+	Topic   string
+	Err     error
 }
 
 // Router holds one partitioner for each topic. It is safe for concurrent use.
@@ -92,6 +103,18 @@ func (r *Router) Route(burst []Entry) (n int, queued bool) {
 	}
 	r.conf.Source.Freshen(first.Accepted)
 	return r.topic(first.Message.Source.Topic).route(burst)
+}
+
+// QueueRefusal keeps a refusal behind the entries that wait for its topic's partitions, and
+// reports whether there are any. Of several in one place, Emit gets the first.
+func (r *Router) QueueRefusal(refusal *Refusal) (queued bool) {
+	t := r.topic(refusal.Topic)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if n := len(t.waiting); n > 0 && t.waiting[n-1].Then == nil {
+		t.waiting[n-1].Then = refusal
+	}
+	return len(t.waiting) > 0
 }
 
 func (r *Router) topic(name string) *topic {
