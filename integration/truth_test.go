@@ -34,6 +34,7 @@ func TestResultsAreTrueWithAndWithoutRead(t *testing.T) {
 		}
 		require.NoError(t, g.SetProducerExpiry(t.Context(), time.Second))
 		parallel(t, "behind refused batches", g.testExpiryBehindRefusedBatches)
+		parallel(t, "under Gapless", g.testGaplessWhenForgotten)
 		parallel(t, "after lost responses", g.testExpiryAfterLostResponses)
 		parallel(t, "before the first read", g.testExpiryBeforeTheFirstRead)
 		parallel(t, "and READ is withdrawn", g.testExpiryAndReadWithdrawn)
