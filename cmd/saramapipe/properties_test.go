@@ -96,6 +96,24 @@ func TestLibrdkafkasNamesAreRead(t *testing.T) {
 	assert.ErrorContains(t, err, "compression.codec and compression.type are one setting")
 }
 
+func TestLibrdkafkasValuesAreRead(t *testing.T) {
+	c, err := configured(t, "acks=all\nrequest.required.acks=-1\ncompression.codec=lz4\ntopic.compression.codec=inherit\nenable.idempotence=1", "--brokers=127.0.0.1:1")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"all", "lz4"}, []string{c.settings.Acks, c.settings.Compression})
+	assert.True(t, c.settings.Idempotent)
+}
+
+func TestTwoLoginsInOneFileMustAgree(t *testing.T) {
+	t.Setenv(security.PasswordVariable, "")
+	plain := savedForms(t)["plain"]
+	_, err := configured(t, plain+"sasl.username=alice")
+	require.NoError(t, err)
+	for _, key := range []string{"sasl.username", "sasl.password"} {
+		_, err = configured(t, plain+key+"=other")
+		assert.ErrorContains(t, err, key+" and sasl.jaas.config")
+	}
+}
+
 func TestSettingsWithoutEffectAreNamed(t *testing.T) {
 	_, broker := startBroker(t)
 	file := saved(t, "batch.size=1\nacks=all\nretries=3\nproducer.linger.ms=5\nconsumer.sasl.password=s3cret\ns3cret and more")

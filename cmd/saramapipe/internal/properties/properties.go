@@ -2,6 +2,7 @@
 package properties
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -78,7 +79,22 @@ var aliases = map[string]string{
 	"topic.compression.type":      "compression.type",
 }
 
+// synonyms are librdkafka's other ways to write a key's values.
+var synonyms = map[string]map[string]string{
+	"acks":                                {"-1": "all"},
+	"compression.type":                    {"inherit": ""},
+	"enable.idempotence":                  booleans,
+	"enable.ssl.certificate.verification": booleans,
+}
+
+var booleans = map[string]string{"1": "true", "t": "true", "0": "false", "f": "false"}
+
 func (p Properties) resolveAliases() error {
+	for name, value := range p {
+		if usual, found := synonyms[cmp.Or(aliases[name], name)][strings.ToLower(value)]; found {
+			p[name] = usual
+		}
+	}
 	for _, alias := range slices.Sorted(maps.Keys(aliases)) {
 		switch key, value := aliases[alias], p.Take(alias); {
 		case value == "":

@@ -101,12 +101,12 @@ func keyIn(object []byte, path string) ([]byte, error) {
 	if json.Unmarshal(object, &fields) != nil {
 		return nil, errors.New("not a JSON object")
 	}
+	if fields == nil { // such as a tombstone, as consumers print it
+		return nil, nil
+	}
 	value, found := fields[path]
 	if !found {
 		if outer, inner, nested := strings.Cut(path, "."); nested && fields[outer] != nil {
-			if string(fields[outer]) == "null" {
-				return nil, nil
-			}
 			return keyIn(fields[outer], inner)
 		}
 		return nil, errors.New("no such field")

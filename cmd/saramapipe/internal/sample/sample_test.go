@@ -57,13 +57,14 @@ func TestKeysFromAField(t *testing.T) {
 {"user.id":"flat"}
 {"user":{"id":""}}
 {"user":{"id":null}}
-{"user":null}`, "user.id")
+{"user":null}
+null`, "user.id")
 	require.NoError(t, err)
 	var keys [][]byte
-	for _, record := range take(s, 6) {
+	for _, record := range take(s, 7) {
 		keys = append(keys, record.Key)
 	}
-	assert.Equal(t, [][]byte{[]byte("ab"), []byte("12345678901234567890"), []byte("flat"), {}, nil, nil}, keys)
+	assert.Equal(t, [][]byte{[]byte("ab"), []byte("12345678901234567890"), []byte("flat"), {}, nil, nil, nil}, keys)
 	assert.False(t, s.Keyed())
 }
 

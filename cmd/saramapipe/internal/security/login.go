@@ -72,12 +72,25 @@ func takeMechanism(p properties.Properties, f Flags, module string) (string, err
 }
 
 func (l *login) takePassword(p properties.Properties, f Flags, options map[string]string) error {
-	l.username = cmp.Or(f.Username, p.Take("sasl.username"), takeOption(options, "username"))
-	l.password = cmp.Or(os.Getenv(PasswordVariable), p.Take("sasl.password"), takeOption(options, "password"))
+	username, usernameErr := takeCredential(p, options, "username")
+	password, passwordErr := takeCredential(p, options, "password")
+	if err := cmp.Or(usernameErr, passwordErr); err != nil {
+		return err
+	}
+	l.username, l.password = cmp.Or(f.Username, username), cmp.Or(os.Getenv(PasswordVariable), password)
 	if l.username == "" || l.password == "" {
 		return fmt.Errorf("SASL needs a username and a password: set sasl.jaas.config, or --sasl-username and $%s", PasswordVariable)
 	}
 	return nil
+}
+
+// takeCredential reads librdkafka's key and Java's option for one thing.
+func takeCredential(p properties.Properties, options map[string]string, name string) (string, error) {
+	ofKey, ofOption := p.Take("sasl."+name), takeOption(options, name)
+	if ofKey != "" && ofOption != "" && ofKey != ofOption {
+		return "", fmt.Errorf("sasl.%s and sasl.jaas.config give different values; keep one", name)
+	}
+	return cmp.Or(ofKey, ofOption), nil
 }
 
 func takeOption(options map[string]string, name string) (value string) {
