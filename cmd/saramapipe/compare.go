@@ -30,6 +30,7 @@ type comparison struct {
 	brokers         []string
 	topic, clientID string
 	transactionalID string
+	version         sarama.KafkaVersion
 	security        security.Security
 	settings        report.Settings
 	stream          load.Stream

@@ -62,7 +62,7 @@ func newComparison(args []string, stdout, stderr io.Writer) (*comparison, error)
 	}
 	var err error
 	c.prefer, err = parsePreferences(*prefer)
-	if err := cmp.Or(err, checkStream(c.stream), c.checkTuning(), c.resolveSending()); err != nil {
+	if err := cmp.Or(err, checkStream(c.stream), c.resolveTuning(), c.resolveSending()); err != nil {
 		return nil, err
 	}
 
@@ -93,6 +93,7 @@ func newComparison(args []string, stdout, stderr io.Writer) (*comparison, error)
 
 func (c *comparison) tuningFlags(flags *flag.FlagSet) {
 	s := &c.settings
+	flags.StringVar(&s.KafkaVersion, "kafka-version", sarama.DefaultVersion.String(), "sarama's Version")
 	flags.BoolVar(&c.sticky, "sticky", true, "also try the sticky partitioner, if records have no key")
 	flags.Float64Var(&s.MaxStored, "max-stored", 1.5, "recommend nothing that stores more than this many times sarama's bytes")
 	flags.IntVar(&s.MaxInFlight, "max-in-flight", 0, "saramapipe's MaxInFlight")
@@ -102,7 +103,11 @@ func (c *comparison) tuningFlags(flags *flag.FlagSet) {
 	flags.BoolVar(&s.EarlyUploads, "early-uploads", false, "saramapipe's EarlyUploads")
 }
 
-func (c *comparison) checkTuning() error {
+func (c *comparison) resolveTuning() (err error) {
+	// Below 2.3 the producer cannot read the log, and the report would say that it can.
+	if c.version, err = sarama.ParseKafkaVersion(c.settings.KafkaVersion); err != nil || !c.version.IsAtLeast(sarama.V2_3_0_0) {
+		return errors.New("--kafka-version must be 2.3.0 or later, with three numbers")
+	}
 	if most := c.settings.MaxStored; !(most >= 1) || math.IsInf(most, 1) {
 		return errors.New("--max-stored must be a number from 1 up")
 	}
@@ -153,7 +158,7 @@ func parseBrokers(list string) ([]string, error) {
 func (c *comparison) saramaConfig() (*sarama.Config, error) {
 	cfg := sarama.NewConfig()
 	c.security.ApplyTo(cfg)
-	cfg.ClientID = c.clientID
+	cfg.ClientID, cfg.Version = c.clientID, c.version
 	cfg.Metadata.AllowAutoTopicCreation, cfg.Metadata.Full = false, false
 	cfg.Producer.Return.Successes = true
 	cfg.Producer.Flush.Frequency = time.Duration(c.settings.LingerMS * float64(time.Millisecond))

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -56,6 +57,7 @@ func TestCompareOverTLSAndSASL(t *testing.T) {
 			code, stdout, stderr := compare(t.Context(), broker, args...)
 			require.Zero(t, code, stderr)
 			assert.Regexp(t, `^Writing 80 test records .* to topic "t"`, stderr)
+			assert.Contains(t, stdout, ", with Version "+sarama.DefaultVersion.String()+".")
 			assert.Regexp(t, `records measured +40 +40\n.*\n *audit of the log +passed +passed`, stdout)
 			html, err := os.ReadFile(path)
 			require.NoError(t, err)
@@ -89,6 +91,8 @@ func TestCompareRefusesInOneLine(t *testing.T) {
 	refuses(exitUsage, "--rate", "--rate=0")
 	refuses(exitUsage, "not defined", "--password=x")
 	refuses(exitUsage, "acks must be", "--acks=0")
+	refuses(exitUsage, "--kafka-version must", "--kafka-version=new")
+	refuses(exitUsage, "--kafka-version must", "--kafka-version=2.1.0")
 	refuses(exitUsage, "--send must be", "--send=sync")
 	refuses(exitUsage, "--callers must", "--send=transaction", "--callers=2")
 	refuses(exitUsage, "--batch must", "--batch=2")
@@ -191,7 +195,7 @@ func TestTheSampleIsWhatTheTopicGets(t *testing.T) {
 func TestFlagsReachTheProducer(t *testing.T) {
 	c, err := newComparison([]string{
 		"--brokers=127.0.0.1:1", "--topic=t", "--prefer=low_cost", "--linger-ms=7", "--compression=lz4", "--size=100", "--duration=1s",
-		"--max-in-flight=1", "--connections=2", "--max-buffered-bytes=3", "--max-request-rate=4", "--early-uploads",
+		"--max-in-flight=1", "--connections=2", "--max-buffered-bytes=3", "--max-request-rate=4", "--early-uploads", "--kafka-version=4.0.0",
 	}, io.Discard, io.Discard)
 	require.NoError(t, err)
 	all := c.entries([]report.Leader{{Partitions: 1}})
@@ -204,6 +208,7 @@ func TestFlagsReachTheProducer(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, 7*time.Millisecond, cfg.Producer.Flush.Frequency)
 	assert.Equal(t, 100, c.stream.Size)
+	assert.Equal(t, sarama.V4_0_0_0, cfg.Version)
 
 	_, broker := startBroker(t)
 	producer, err := all[3].newProducer([]string{broker}, cfg)

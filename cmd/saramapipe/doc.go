@@ -23,6 +23,9 @@
 // not check order. It adds a header of 15 bytes to each record. Transactions use
 // --transactional-id or a random ID, and never the file's, whose producer would be fenced.
 //
+// --kafka-version is the Version of the sarama.Config, from 2.3.0 up. The sarama that is measured
+// is the one that the command was built with, and the report names it.
+//
 // # What is tried
 //
 // sarama is tried, and saramapipe with each of --prefer. sarama and the first preference are also

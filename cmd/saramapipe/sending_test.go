@@ -43,4 +43,8 @@ func TestALoginThatMayOnlyWriteIsToldSo(t *testing.T) {
 	code, _, stderr = compare(t.Context(), broker, append(args, "--verify")...)
 	assert.Equal(t, exitDenied, code)
 	assert.Regexp(t, "^saramapipe: --verify needs READ", stderr)
+
+	code, _, stderr = compare(t.Context(), broker, append(args, "--send=transaction")...)
+	assert.Equal(t, exitDenied, code)
+	assert.Regexp(t, "^saramapipe: not authorized to use the transactional ID .*--transactional-id.*\n$", stderr)
 }

@@ -43,6 +43,18 @@ func (c *comparison) survey(ctx context.Context, r *report.Report) error {
 		return err
 	}
 	r.Versions.Kafka, r.ReadAccess = guessVersion(ctx, client.Broker(int(r.Leaders[0].ID))), readAccess(ctx, client, c.topic)
+	return c.checkTransactionalID(ctx, client)
+}
+
+// checkTransactionalID spares each producer a hundred denied requests. Any other error is theirs to meet.
+func (c *comparison) checkTransactionalID(ctx context.Context, client *kgo.Client) error {
+	if c.transactionalID == "" {
+		return nil
+	}
+	if errors.Is(kadm.NewClient(client).FindTxnCoordinators(ctx, c.transactionalID).Error(), kerr.TransactionalIDAuthorizationFailed) {
+		return failure{exitDenied, fmt.Errorf("not authorized to use the transactional ID %q; "+
+			"give a --transactional-id on which this login has WRITE, and which nothing else uses", c.transactionalID)}
+	}
 	return nil
 }
 

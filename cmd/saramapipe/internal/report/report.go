@@ -50,6 +50,7 @@ type Settings struct {
 	SampleRecords   int     `json:"sample_records"`
 	WarmUpSeconds   float64 `json:"warm_up_seconds"`
 	DurationSeconds float64 `json:"duration_seconds"`
+	KafkaVersion    string  `json:"kafka_version"`
 	Acks            string  `json:"acks"`
 	Compression     string  `json:"compression"`
 	LingerMS        float64 `json:"linger_ms"`

@@ -12,6 +12,7 @@ func (r Report) setting() []string {
 	lines := []string{
 		fmt.Sprintf("Topic %s, %d records/s of %d bytes: %s.", r.Topic, r.Rate, r.Size, s.Records),
 		strings.Join(append([]string{producer}, s.goFields()...), ", ") + ".",
+		fmt.Sprintf("sarama %s, with Version %s.", r.Versions.Sarama, s.KafkaVersion),
 		s.describe(),
 		r.ReadAccess.describe(),
 	}
