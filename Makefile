@@ -5,11 +5,14 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.bin/lint-cache
 # These ask for the oldest versions that work. The workspace raises them to the newest.
 PUBLIC_MODULES := . pipeprom pipeotel
 NEWEST := GOWORK=$(CURDIR)/newest.work
+# The go command of the oldest release that they support. .ci/run fetches one.
+OLDEST_GO ?= go
 # Runs a command in each of the given modules, with the newest versions in the public ones.
 in_each = for module in $(1); do (cd $$module && case " $(PUBLIC_MODULES) " in *" $$module "*) export $(NEWEST);; esac && $(2)) || exit 1; done
 MODULES := $(PUBLIC_MODULES) integration bench
 # The code here starts no goroutine, so the race detector would only slow its tests down.
 SEQUENTIAL := ./internal/engine/... ./internal/testkit/kafkamodel ./internal/testkit/timeline ./internal/testkit/sweep
+CONCURRENT = $(filter-out $(shell go list $(SEQUENTIAL)),$(shell go list ./...))
 FUZZTIME := 30s
 BROKERS := kroxylicious nisshi
 
@@ -22,7 +25,7 @@ TEST := test -vet=off
 on_kafka = status=0; for suite in integration integration/interop integration/differential; do \
 	go -C $$suite $(TEST) $(RACE) -count=1 -timeout 15m -kafka=real $(1) $(ARGS) || status=1; done; exit $$status
 
-.PHONY: demo check test test-concurrent test-sequential integration versions other-brokers install-test mutants sweep trouble fuzz chaos bench lint
+.PHONY: demo check test test-concurrent test-sequential oldest integration versions other-brokers install-test mutants sweep trouble fuzz chaos bench lint
 
 demo: ## sarama and saramapipe side by side, on an embedded broker
 	@go run ./cmd/saramapipe demo $(ARGS)
@@ -35,12 +38,20 @@ test: ## unit tests, the simulation, and the integration suite on the embedded b
 
 # More packages at a time than a small machine has cores, since many mostly wait.
 test-concurrent:
-	@$(NEWEST) go $(TEST) $(RACE) -p 4 $(filter-out $(shell go list $(SEQUENTIAL)),$(shell go list ./...))
+	@$(NEWEST) go $(TEST) $(RACE) -p 4 $(CONCURRENT)
 	@$(call in_each,$(filter-out .,$(MODULES)),go $(TEST) $(RACE) -p 4 ./...)
 
 # These take the processor time that the tests on a real clock leave.
 test-sequential:
 	@$(NEWEST) GOGC=400 nice go $(TEST) $(SEQUENTIAL)
+
+# The simulations use little of sarama, and are only built. sarama does each login, so interop runs too.
+oldest: ## the public modules' tests on the oldest Go and sarama that they support
+	$(OLDEST_GO) version
+	$(OLDEST_GO) $(TEST) -run '^$$' $(SEQUENTIAL)
+	$(OLDEST_GO) $(TEST) -p 4 $(CONCURRENT)
+	for module in $(filter-out .,$(PUBLIC_MODULES)); do $(OLDEST_GO) -C $$module $(TEST) ./... || exit 1; done
+	GOWORK=$(CURDIR)/oldest.work go -C integration $(TEST) ./interop $(ARGS)
 
 integration: ## the integration suite on Apache Kafka, or on $KAFKA_BROKERS
 	$(call on_kafka)
@@ -56,7 +67,7 @@ other-brokers: ## the same through Kroxylicious and on nisshi; BROKERS=nisshi pi
 	done; done; exit $$status
 
 install-test: ## get the library and the command from outside the checkout, and use them
-	go -C integration $(TEST) -count=1 ./install -install
+	go -C integration $(TEST) -count=1 ./install -install -oldest-go=$(OLDEST_GO)
 
 mutants: ## break each rule of ordering and flow control in turn, and see a test catch it
 	$(NEWEST) GOGC=400 go run ./internal/testkit/mutate

@@ -17,13 +17,16 @@ import (
 	"github.com/saramapipe/saramapipe/mocks"
 )
 
-func goroutinesCreated() uint64 {
+func goroutinesCreated() metrics.Value {
 	sample := []metrics.Sample{{Name: "/sched/goroutines-created:goroutines"}}
 	metrics.Read(sample)
-	return sample[0].Value.Uint64()
+	return sample[0].Value
 }
 
 func TestRecordsForManyTopicsStartNoGoroutines(t *testing.T) {
+	if goroutinesCreated().Kind() == metrics.KindBad {
+		t.Skip("the runtime counts the goroutines that it creates only from Go 1.26 on")
+	}
 	const topics = 1000
 	for _, onClient := range []bool{false, true} {
 		inBubble(t, func(f *fixture) {
@@ -46,11 +49,11 @@ func TestRecordsForManyTopicsStartNoGoroutines(t *testing.T) {
 				time.Sleep(time.Second)
 			}
 			round()
-			before := goroutinesCreated()
+			before := goroutinesCreated().Uint64()
 			for range 5 {
 				round()
 			}
-			assert.Less(f, goroutinesCreated()-before, uint64(topics/10))
+			assert.Less(f, goroutinesCreated().Uint64()-before, uint64(topics/10))
 			require.NoError(f, p.Shutdown(f.Context()))
 		})
 	}
