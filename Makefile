@@ -92,7 +92,7 @@ bench: ## beside sarama, franz-go, librdkafka and Java, in about 40 minutes; ARG
 	go -C bench run . $(ARGS)
 
 lint: $(GOLANGCI_LINT)
-	$(call in_each,$(MODULES),go mod tidy -diff && $(GOLANGCI_LINT) run --allow-serial-runners)
+	$(call in_each,$(MODULES) bench/workers/oldsarama,go mod tidy -diff && $(GOLANGCI_LINT) run --allow-serial-runners)
 
 $(GOLANGCI_LINT):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"debug/buildinfo"
 	"fmt"
@@ -45,14 +46,14 @@ func describeVersions(kafkaVersion string) string {
 		"github.com/confluentinc/confluent-kafka-go/v2": "confluent-kafka-go",
 	}
 	versions := []string{"Kafka and its Java client " + kafkaVersion, runtime.Version()}
-	for _, worker := range []string{"golang", "librdkafka"} {
+	for _, worker := range []string{"golang", "oldsarama", "librdkafka"} {
 		info, err := buildinfo.ReadFile(binary(worker))
 		if err != nil {
 			continue
 		}
 		for _, module := range info.Deps {
 			if name, ok := peers[module.Path]; ok {
-				versions = append(versions, name+" "+module.Version)
+				versions = append(versions, name+" "+cmp.Or(module.Replace, module).Version)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,9 @@ import (
 // jvmWarmUp is the length of each of the two loads that warm the Java worker.
 const jvmWarmUp = 5 * time.Second
 
+// separateWorkers are modules of their own: one needs cgo, and the other another version of sarama.
+var separateWorkers = map[job.Library]string{job.Librdkafka: "librdkafka", job.OldSarama: "oldsarama"}
+
 // workers starts the clients' processes: a new one for each run, but one JVM for all.
 type workers struct {
 	kafkaVersion string
@@ -33,13 +37,16 @@ func uses(rows []plan.Row, library job.Library) bool {
 
 func binary(worker string) string { return filepath.Join("..", ".bin", "bench-"+worker) }
 
-// build also fetches what the rows need. Without librdkafka, the rest can still run.
+// build also fetches what the rows need. Without a separate worker, the rest can still run.
 func (w *workers) build(ctx context.Context, rows []plan.Row) error {
 	if err := compile(ctx, "golang"); err != nil {
 		return err
 	}
-	if uses(rows, job.Librdkafka) {
-		if err := compile(ctx, "librdkafka"); err != nil {
+	for library, worker := range separateWorkers {
+		if !uses(rows, library) {
+			continue
+		}
+		if err := compile(ctx, worker); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 		}
 	}
@@ -54,7 +61,7 @@ func compile(ctx context.Context, worker string) error {
 	if _, err := os.Stat("workers"); err != nil {
 		return fmt.Errorf("run the benchmark in its own directory: %w", err)
 	}
-	// librdkafka's module follows the versions of this one without a change of its own.
+	// The separate workers' modules follow the versions of this one without a change of their own.
 	return build(ctx, filepath.Join("workers", worker), worker, "-mod=mod")
 }
 
@@ -83,10 +90,8 @@ func (w *workers) do(ctx context.Context, j job.Job, started func()) job.Outcome
 		outcome, err = doInNewProcess(ctx, binary(baselineWorker), j, started)
 	case j.Library == job.Java:
 		outcome, err = w.doInJVM(ctx, j, started)
-	case j.Library == job.Librdkafka:
-		outcome, err = doInNewProcess(ctx, binary("librdkafka"), j, started)
 	default:
-		outcome, err = doInNewProcess(ctx, binary("golang"), j, started)
+		outcome, err = doInNewProcess(ctx, binary(cmp.Or(separateWorkers[j.Library], "golang")), j, started)
 	}
 	if err != nil {
 		return job.Outcome{Error: err.Error()}

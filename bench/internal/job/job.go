@@ -24,6 +24,7 @@ type Library string
 const (
 	Saramapipe Library = "saramapipe"
 	Sarama     Library = "sarama"
+	OldSarama  Library = "sarama-1.46" // from before sarama kept to one batch in flight for each partition
 	FranzGo    Library = "franz-go"
 	Librdkafka Library = "librdkafka"
 	Java       Library = "java"

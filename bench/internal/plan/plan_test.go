@@ -28,6 +28,10 @@ func TestRowsAreWellFormed(t *testing.T) {
 			}
 			assert.False(t, load.Outstanding > 0 && (client.Library == job.Java || client.Baseline), "%s: its worker would ignore the load", row.Name)
 			assert.False(t, client.Baseline && (client.EarlyUploads || client.DisableReadBack), "%s: the release lacks the setting", row.Name)
+			if client.Library == job.OldSarama {
+				load.WarmUp, load.Phases, load.Partitions, load.Size, load.Rate, load.Callers, load.RequestBytes = 0, nil, 0, 0, 0, 0, 0
+				assert.Zero(t, load, "%s: its worker would ignore the load", row.Name)
+			}
 			assert.True(t, load.DeliveryTimeout == 0 || client.Core, "%s: only the core Producer tells an unknown outcome", row.Name)
 		}
 		assert.True(t, row.Load.Topics == 0 || row.Broker == Sink, "%s: only the sink has several topics", row.Name)
@@ -51,6 +55,20 @@ func TestRowsAreWellFormed(t *testing.T) {
 		}
 		assert.False(t, finished[row.Broker], "%s would start its broker again", row.Name)
 	}
+}
+
+func TestOldSaramaRunsInItsRowsAndCountsAsAPeer(t *testing.T) {
+	var names []string
+	for _, row := range (Selection{}).Apply(Rows()) {
+		if !slices.Contains(row.Clients, oldSarama) {
+			continue
+		}
+		names = append(names, row.Name)
+		for _, target := range row.Targets {
+			assert.NotEqual(t, anyPeer, target.Rivals, "%s: %s", row.Name, target.Text)
+		}
+	}
+	assert.ElementsMatch(t, oldSaramaRows, names)
 }
 
 func TestTurnsRotate(t *testing.T) {
@@ -116,5 +134,5 @@ func TestBaselineRunsBesideOurClientWithTheSameJob(t *testing.T) {
 	assert.Equal(t, chosen[0].LoadFor(Ours), chosen[0].LoadFor(old))
 
 	whole := Selection{Rows: regexp.MustCompile("^sync-64$"), Baseline: "old"}.Apply(Rows())
-	assert.Equal(t, []Client{Ours, old, Sarama}, whole[0].Clients, "in place of the release")
+	assert.Equal(t, []Client{Ours, old, Sarama, oldSarama}, whole[0].Clients, "in place of the release")
 }

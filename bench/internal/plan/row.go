@@ -40,7 +40,7 @@ type Client struct {
 
 // KeepsOrder reports whether a retry leaves the client's partitions in order.
 func (c Client) KeepsOrder() bool {
-	return !c.Relaxed && (c.Library != job.Librdkafka || c.Idempotent)
+	return !c.Relaxed && c.Library != job.OldSarama && (c.Library != job.Librdkafka || c.Idempotent)
 }
 
 // VersionMark is in the name of a baseline, before its version.

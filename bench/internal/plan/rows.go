@@ -53,7 +53,7 @@ func Rows() []Row {
 		rows = append(rows, latency(roundTrip, 1), latency(roundTrip, 12))
 	}
 	rows = append(rows, linkRows()...)
-	return append(rows,
+	return withOldSarama(append(rows,
 		noReadLatency(1), noReadLatency(12),
 		keyedJSON(job.Zstd), keyedJSON(job.LZ4), stickyJSON(job.Zstd), stickyJSON(job.LZ4),
 		fleet(), requestQuota(), byteQuota(), narrowBacklog(), narrowDrop(), narrowOverload(),
@@ -67,7 +67,7 @@ func Rows() []Row {
 		cpuCore(12), cpuCore(1000), cpuAsync(12, 4), cpuAsync(1000, 3),
 		newMessagesCore(), newMessagesAsync(), sendMessages(), blockedSenders(),
 		width(1000, 1, 3), width(200, 6, 3), width(50, 100, 100),
-	)
+	))
 }
 
 func optional(row Row) Row {
