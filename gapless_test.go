@@ -44,10 +44,28 @@ func (f *fixture) sendAllTo(p saramapipe.CallbackProducer) sendAll {
 	}
 }
 
-var threeProducers = map[string]func(*fixture) (sendAll, saramapipe.Pipelined){
+func (f *fixture) failuresIn(err error) map[*sarama.ProducerMessage]error {
+	var list sarama.ProducerErrors
+	if err != nil {
+		require.ErrorAs(f, err, &list)
+	}
+	failures := map[*sarama.ProducerMessage]error{}
+	for _, failure := range list {
+		failures[failure.Msg] = failure.Err
+	}
+	return failures
+}
+
+var waysToSend = map[string]func(*fixture) (sendAll, saramapipe.Pipelined){
 	"core": func(f *fixture) (sendAll, saramapipe.Pipelined) {
 		p := f.producer()
 		return f.sendAllTo(p), p
+	},
+	"core, waiting": func(f *fixture) (sendAll, saramapipe.Pipelined) {
+		p := f.producer()
+		return func(msgs ...*sarama.ProducerMessage) map[*sarama.ProducerMessage]error {
+			return f.failuresIn(p.ProduceSync(f.Context(), msgs...))
+		}, p
 	},
 	"async": func(f *fixture) (sendAll, saramapipe.Pipelined) {
 		p := f.asyncProducer()
@@ -71,15 +89,7 @@ var threeProducers = map[string]func(*fixture) (sendAll, saramapipe.Pipelined){
 	"sync": func(f *fixture) (sendAll, saramapipe.Pipelined) {
 		p := f.syncProducer()
 		return func(msgs ...*sarama.ProducerMessage) map[*sarama.ProducerMessage]error {
-			failures := map[*sarama.ProducerMessage]error{}
-			var list sarama.ProducerErrors
-			if err := p.SendMessages(msgs); err != nil {
-				require.ErrorAs(f, err, &list)
-			}
-			for _, failure := range list {
-				failures[failure.Msg] = failure.Err
-			}
-			return failures
+			return f.failuresIn(p.SendMessages(msgs))
 		}, p.(saramapipe.Pipelined)
 	},
 }
@@ -145,7 +155,7 @@ func TestGaplessWritesNothingBehindAFailedMessage(t *testing.T) {
 			refuse(sarama.ErrInvalidRecord)(f, msg)
 		}},
 	} {
-		for kind, start := range threeProducers {
+		for kind, start := range waysToSend {
 			t.Run(name+"/"+kind, func(t *testing.T) {
 				inBubble(t, func(f *fixture) {
 					f.gapless()
@@ -190,7 +200,7 @@ func TestGaplessWritesNothingBehindAFailedMessage(t *testing.T) {
 }
 
 func TestGaplessFailsWhatWasWrittenBehindAnUnknownOutcome(t *testing.T) {
-	for kind, start := range threeProducers {
+	for kind, start := range waysToSend {
 		t.Run(kind, func(t *testing.T) {
 			inBubble(t, func(f *fixture) {
 				f.gapless()
