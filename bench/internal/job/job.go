@@ -69,6 +69,7 @@ type Settings struct {
 	Idempotent   bool
 	OpenRequests int
 	Relaxed      bool
+	Gapless      bool
 	Core         bool // saramapipe's Producer, in place of its AsyncProducer
 	Prefer       Mode
 	Sticky       bool // partition with saramapipe.NewStickyPartitioner
@@ -106,7 +107,7 @@ type Load struct {
 	// before they send the next. At zero the client's asynchronous API is used.
 	Callers int
 	// Group, if set, is how many records one caller sends together, before it waits for
-	// their results: in a transaction if Transactional, and otherwise by SendMessages.
+	// their results: in a transaction if Transactional, and otherwise by SendMessages or a flush.
 	Group         int
 	Transactional bool
 	// Spread is the time over which a Group's records fall due.

@@ -23,9 +23,10 @@ func TestRowsAreWellFormed(t *testing.T) {
 		for _, client := range row.Clients {
 			load := row.LoadFor(client)
 			assert.Equal(t, row.Load.WarmUp, load.WarmUp, "%s: %s", row.Name, client.Name)
-			if load.ClientID != "" || load.SocketTimeout > 0 || load.Queued > 0 || load.Topics > 0 || load.Group > 0 && !load.Transactional {
+			if load.ClientID != "" || load.SocketTimeout > 0 || load.Queued > 0 || load.Topics > 0 {
 				assert.Contains(t, []job.Library{job.Saramapipe, job.Sarama}, client.Library, "%s: its worker would ignore the load", row.Name)
 			}
+			assert.False(t, load.Group > 0 && !load.Transactional && !client.Library.InGo(), "%s: its worker would ignore the load", row.Name)
 			assert.False(t, load.Outstanding > 0 && (client.Library == job.Java || client.Baseline), "%s: its worker would ignore the load", row.Name)
 			assert.False(t, client.Baseline && (client.EarlyUploads || client.DisableReadBack), "%s: the release lacks the setting", row.Name)
 			if client.Library == job.OldSarama {

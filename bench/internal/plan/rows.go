@@ -58,14 +58,16 @@ func Rows() []Row {
 		keyedJSON(job.Zstd), keyedJSON(job.LZ4), stickyJSON(job.Zstd), stickyJSON(job.LZ4),
 		fleet(), requestQuota(), byteQuota(), narrowBacklog(), narrowDrop(), narrowOverload(),
 		tunedSarama(), optional(slowBroker(1)), optional(slowBroker(12)), optional(jump()), optional(narrow()),
-		optional(loopback(1)), loopback(12), callers(), transactions(1), exactlyOnce(1), transactions(2), exactlyOnce(2), bulkProxied(), noReadBulk(),
+		optional(loopback(1)), loopback(12), callers(), transactions(1), exactlyOnce(1), transactions(2), exactlyOnce(2),
+		outboxInTransaction(0), outboxInTransaction(20*ms), outbox(0), outbox(20*ms), gaplessLatency(),
+		bulkProxied(), noReadBulk(),
 		bulkPackets("packets-12p", "12 partitions, default broker buffers", OneNode, 12, Ours, 8),
 		pastTheWindow(),
 		bulkPackets("packets-1p-relaxed", "1 partition, Relaxed, default broker buffers", OneNode, 1, oursRelaxed, 8),
 		bulkPackets("packets-12p-tuned", "12 partitions, broker buffers at -1", TunedBuffers, 12, Ours, 3.5),
 		replicated(20*ms), replicated(70*ms),
 		cpuCore(12), cpuCore(1000), cpuAsync(12, 4), cpuAsync(1000, 3),
-		newMessagesCore(), newMessagesAsync(), sendMessages(), blockedSenders(),
+		newMessagesCore(), newMessagesAsync(), sendMessages(), blockedSenders(), optional(gaplessCPU()),
 		width(1000, 1, 3), width(200, 6, 3), width(50, 100, 100),
 	))
 }

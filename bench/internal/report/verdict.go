@@ -158,7 +158,7 @@ func rateUnit(planned plan.Row) (float64, string) {
 		return 1e-6, "M records/s"
 	case planned.Load.Transactional:
 		return 1 / float64(planned.Load.Group), "transactions/s"
-	case planned.Load.Callers > 0:
+	case planned.Load.Callers > 0 || planned.Load.Group > 0:
 		return 1, "records/s"
 	}
 	return float64(planned.Load.Size) / 1e6, "MB/s"

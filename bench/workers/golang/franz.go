@@ -20,6 +20,7 @@ type franzClient struct {
 	topic     string
 	waits     bool
 	allocates bool
+	commits   bool
 	slots     []franzSlot
 	requests  atomic.Int64
 	offsets   *franzOffsets // nil unless transactions have one
@@ -32,7 +33,7 @@ type franzSlot struct {
 }
 
 func connectFranz(j job.Job, records []load.Record, done worker.Done) (_ worker.Client, err error) {
-	c := &franzClient{topic: j.Topic, waits: j.Callers > 0, allocates: j.NewMessages, slots: make([]franzSlot, len(records))}
+	c := &franzClient{topic: j.Topic, waits: j.Callers > 0, allocates: j.NewMessages, commits: j.Transactional, slots: make([]franzSlot, len(records))}
 	for i, record := range records {
 		c.slots[i] = franzSlot{Record: record, done: func(_ *kgo.Record, err error) { done(i, err) }}
 	}
@@ -79,10 +80,15 @@ func (c *franzClient) Send(slot int, partition int32) {
 	c.client.Produce(context.Background(), record, s.done)
 }
 
-func (c *franzClient) BeginGroup() error { return c.client.BeginTransaction() }
+func (c *franzClient) BeginGroup() error {
+	if !c.commits {
+		return nil
+	}
+	return c.client.BeginTransaction()
+}
 
 func (c *franzClient) EndGroup() error {
-	if err := c.client.Flush(context.Background()); err != nil {
+	if err := c.client.Flush(context.Background()); err != nil || !c.commits {
 		return err
 	}
 	if c.offsets != nil {

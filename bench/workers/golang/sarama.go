@@ -98,6 +98,9 @@ func newProducer(j job.Job, conf *sarama.Config, done func(*sarama.ProducerMessa
 	if j.Relaxed {
 		pipe.Ordering = saramapipe.Relaxed
 	}
+	if j.Gapless {
+		pipe.Ordering = saramapipe.Gapless
+	}
 	switch j.Prefer {
 	case job.LowLatency:
 		pipe.Prefer = saramapipe.LowLatency
@@ -111,11 +114,7 @@ func newProducer(j job.Job, conf *sarama.Config, done func(*sarama.ProducerMessa
 	switch {
 	case j.Core:
 		producer, err := pipe.NewProducer(j.Brokers, conf)
-		return saramaAPI{produce: func(msg *sarama.ProducerMessage) {
-			if err := producer.Produce(context.Background(), msg, done); err != nil {
-				done(msg, err)
-			}
-		}}, err
+		return coreAPI(producer, done), err
 	case j.Callers > 0:
 		producer, err := newSync(j.Brokers, conf)
 		return saramaAPI{produce: func(msg *sarama.ProducerMessage) {
@@ -148,6 +147,19 @@ func newProducer(j job.Job, conf *sarama.Config, done func(*sarama.ProducerMessa
 		}
 	}
 	return saramaAPI{func(msg *sarama.ProducerMessage) { producer.Input() <- msg }, producer.BeginTxn, end}, nil
+}
+
+// coreAPI ends a group with a flush.
+func coreAPI(producer *saramapipe.Producer, done func(*sarama.ProducerMessage, error)) saramaAPI {
+	return saramaAPI{
+		begin: func() error { return nil },
+		produce: func(msg *sarama.ProducerMessage) {
+			if err := producer.Produce(context.Background(), msg, done); err != nil {
+				done(msg, err)
+			}
+		},
+		end: func() error { return producer.Flush(context.Background()) },
+	}
 }
 
 // sendMessagesAPI collects a group, and sends it at its end.
