@@ -95,7 +95,7 @@ var waysToSend = map[string]func(*fixture) (sendAll, saramapipe.Pipelined){
 }
 
 // requireStop checks that err names first, and returns it.
-func (f *fixture) requireStop(err error, first *sarama.ProducerMessage, partition int32) *saramapipe.StoppedError {
+func (f *fixture) requireStop(err error, first *sarama.ProducerMessage, partition int32) saramapipe.StoppedError {
 	f.Helper()
 	var stop *saramapipe.StoppedError
 	require.ErrorAs(f, err, &stop)
@@ -103,7 +103,7 @@ func (f *fixture) requireStop(err error, first *sarama.ProducerMessage, partitio
 	require.Equal(f, first.Topic, stop.Topic)
 	require.Equal(f, partition, stop.Partition)
 	require.ErrorContains(f, err, stop.Err.Error())
-	return stop
+	return *stop
 }
 
 // spoiltEncoder fails in Encode, or panics in Length.
