@@ -139,7 +139,7 @@ func (c *comparison) takeProducerProperties(p properties.Properties) (err error)
 }
 
 func parseBrokers(list string) ([]string, error) {
-	invalid := errors.New("--brokers or bootstrap.servers must be host:port, separated by commas and without quotes")
+	invalid := errors.New("--brokers or bootstrap.servers must be host:port, separated by commas and without quotes or a comment")
 	var brokers []string
 	for _, entry := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		match := brokerAddress.FindStringSubmatch(entry)

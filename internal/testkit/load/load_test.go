@@ -58,3 +58,15 @@ func TestPercentileIsTheNearestRank(t *testing.T) {
 	}
 	assert.Zero(t, load.Latencies{}.Percentile(50))
 }
+
+func TestResultsThatComeInLumpsAreNoBacklog(t *testing.T) {
+	stream := load.Stream{Rate: 200, WarmUp: 2 * time.Second, Duration: 2500 * ms}
+	start := time.Now()
+	for linger := 10 * ms; linger < 2*time.Second; linger += 10 * ms {
+		meter := load.NewMeter(stream, start)
+		for due := time.Duration(0); due < stream.Length(); due += 5 * ms {
+			meter.Succeeded(start.Add(due), start.Add(due.Truncate(linger)+linger+70*ms))
+		}
+		assert.InDelta(t, 200, meter.Result().Rate, 0.01, linger)
+	}
+}

@@ -21,7 +21,8 @@ type Meter struct {
 	from        time.Time // the end of the warm-up
 	duration    time.Duration
 	samples     []time.Duration
-	first, last time.Time // of the measured successes
+	first, last time.Time     // of the measured successes
+	pause       time.Duration // the longest between two of them
 
 	failures   int
 	firstError error
@@ -42,9 +43,9 @@ func (m *Meter) Succeeded(due, now time.Time) {
 		return
 	}
 	if len(m.samples) == 0 {
-		m.first = now
+		m.first, m.last = now, now
 	}
-	m.last = now
+	m.last, m.pause = now, max(m.pause, now.Sub(m.last))
 	m.samples = append(m.samples, now.Sub(due))
 }
 
@@ -58,10 +59,15 @@ func (m *Meter) Failed(err error) {
 
 // Result ends the measurement.
 func (m *Meter) Result() Result {
+	// Results come in lumps, as with a linger, and the last lump may end after the stream. That is no backlog.
+	span := m.last.Sub(m.first)
+	if span-m.pause <= m.duration {
+		span = m.duration
+	}
 	return Result{
 		Latencies:  NewLatencies(m.samples),
 		Elapsed:    m.last.Sub(m.from),
-		Rate:       float64(len(m.samples)) / max(m.duration, m.last.Sub(m.first)).Seconds(),
+		Rate:       float64(len(m.samples)) / span.Seconds(),
 		Failed:     m.failures,
 		FirstError: m.firstError,
 	}

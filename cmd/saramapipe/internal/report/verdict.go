@@ -44,9 +44,9 @@ func (r Report) judge(faulty bool) (verdict, explanation string) {
 	case r.secondsToSettle(pipe) > 0:
 		return cannotTell, "Cannot tell whether " + pipe.Label() + " is faster than sarama. " + r.howToTell(pipe)
 	case !tail.settled(stock, pipe):
-		return "no gain", "No difference in p50 or rate with " + pipe.Label() + "; this sample does not settle p99. " + r.whyNoGain()
+		return "no gain", "No difference that matters in p50 or rate with " + pipe.Label() + "; this sample does not settle p99. " + r.whyNoGain()
 	default:
-		return "no gain", "No difference with " + pipe.Label() + ". " + r.whyNoGain()
+		return "no gain", "No difference that matters with " + pipe.Label() + ". " + r.whyNoGain()
 	}
 }
 
@@ -76,7 +76,7 @@ func (r Report) howToTell(m Measurement) string {
 		return "Neither kept up with the load; run again with a lower --rate."
 	}
 	if seconds > longestAdvised.Seconds() {
-		return fmt.Sprintf("That would take a --duration of over %.0f minutes: the cluster or this machine is unsteady.", longestAdvised.Minutes())
+		return fmt.Sprintf("That would take a --duration of over %.0f minutes: latency varies too much, as it does on a busy machine or with a long linger.", longestAdvised.Minutes())
 	}
 	return fmt.Sprintf("Run again with --duration %.0fs.", seconds)
 }
