@@ -72,6 +72,17 @@ func TestOldSaramaRunsInItsRowsAndCountsAsAPeer(t *testing.T) {
 	assert.ElementsMatch(t, oldSaramaRows, names)
 }
 
+func TestRowsWithAPriceAreHeldToTheRelease(t *testing.T) {
+	rows := Selection{}.Apply(Rows())
+	for _, kind := range []string{"fleet-", "quota-", "slow-broker-", "narrow-backlog", "narrow-overload", "json-", "latency-"} {
+		ofKind := Selection{Rows: regexp.MustCompile("^" + kind)}.Apply(rows)
+		assert.NotEmpty(t, ofKind, kind)
+		for _, row := range ofKind {
+			assert.True(t, slices.ContainsFunc(row.Targets, func(t Target) bool { return t.WithinNoise }), row.Name)
+		}
+	}
+}
+
 func TestTurnsRotate(t *testing.T) {
 	assert.Equal(t, [][]int{{0}, {1}, {2}, {1}, {2}, {0}, {2}, {0}, {1}}, Row{Clients: make([]Client, 3), Runs: 3}.Turns())
 	assert.Equal(t, [][]int{{0}, {2}, {1}, {2}, {0}, {2}, {0}}, Row{Clients: []Client{Ours, Sarama, Java}, Once: []Client{Sarama}, Runs: 3}.Turns())
@@ -81,8 +92,9 @@ func TestRunsThatLeaveTheMachineIdleShareATurn(t *testing.T) {
 	peers := []Client{Sarama, Java}
 	assert.Equal(t, [][]int{{0, 1}, {2, 3}, {1, 0}, {0, 1}}, Row{Clients: append([]Client{Ours, franz}, peers...), Once: peers, AtOnce: 2, Runs: 3}.Turns())
 	assert.Equal(t, [][]int{{0, 1}}, Row{Clients: peers, AtOnce: 2, Runs: 1}.Turns())
-	assert.Equal(t, [][]int{{0, 0, 0, 0, 0}}, narrowOverload().Turns())
-	assert.Equal(t, [][]int{{0}, {0}}, Selection{Runs: 2}.Apply([]Row{narrowOverload()})[0].Turns())
+	alone := Row{Clients: []Client{Ours}, Runs: 3, AtOnce: 3}
+	assert.Equal(t, [][]int{{0, 0, 0}}, alone.Turns())
+	assert.Equal(t, [][]int{{0}, {0}}, Selection{Runs: 2}.Apply([]Row{alone})[0].Turns())
 }
 
 func TestABacklogIsWhatTheLinkCarriesInTheLastPhase(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 const ms = time.Millisecond
 
-// Release is the revision that latency, bulk and waiting callers must not fall behind.
+// Release is the revision that we must not fall behind.
 const Release = "8051b93"
 
 // The clients that need no tuning to a link.
@@ -57,7 +57,7 @@ func Rows() []Row {
 		noReadLatency(1), noReadLatency(12),
 		keyedJSON(job.Zstd), keyedJSON(job.LZ4), stickyJSON(job.Zstd), stickyJSON(job.LZ4),
 		fleet(), requestQuota(), byteQuota(), narrowBacklog(), narrowDrop(), narrowOverload(),
-		tunedSarama(), optional(slowBroker(1)), optional(slowBroker(12)), optional(jump()), optional(narrow()),
+		tunedSarama(), optional(slowBroker(1)), slowBroker(12), optional(jump()), optional(narrow()),
 		optional(loopback(1)), loopback(12), callers(), transactions(1), exactlyOnce(1), transactions(2), exactlyOnce(2),
 		outboxInTransaction(0), outboxInTransaction(20*ms), outbox(0), outbox(20*ms), gaplessLatency(),
 		bulkProxied(), noReadBulk(),
@@ -120,10 +120,13 @@ func (t Target) of(client Client) Target {
 	return t
 }
 
+func withinNoise(figure Figure) Target {
+	return Target{Figure: figure, WithinNoise: true, Text: fmt.Sprintf("%s at most %v%% worse than the baseline's", figure, 100*Noise)}
+}
+
 // noWorse holds the row's first client to the Release, also in the given modes.
 func noWorse(row Row, figure Figure, modes ...job.Mode) Row {
-	target := Target{Figure: figure, WithinNoise: true, Text: fmt.Sprintf("%s at most %v%% worse than the baseline's", figure, 100*Noise)}
-	ours := row.Clients[0]
+	target, ours := withinNoise(figure), row.Clients[0]
 	added := []Client{ours.at(Release)}
 	row.Targets = append(row.Targets, target)
 	for _, mode := range modes {
@@ -187,7 +190,8 @@ func slowBroker(partitions int32) Row {
 	row.Phases[0].Service = 8 * ms
 	row.Load.WarmUp = 4 * time.Second                       // more connections are tried in steps
 	row.Clients = append(row.Clients, librdkafkaIdempotent) // by default it queues requests without limit
-	return row
+	row.Once = slices.Clone(row.Clients[1:])
+	return noWorse(row, P99)
 }
 
 func loopback(partitions int32) Row {
