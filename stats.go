@@ -58,7 +58,7 @@ type Stats struct {
 	// Retries counts the batches that were sent again.
 	Retries int64
 	// EpochBumps counts the times that a partition restarted its sequence
-	// numbers, after a failed batch left a gap or a broker lost records.
+	// numbers, after a failed batch left a gap, a broker lost records or a topic was created again.
 	EpochBumps int64
 	// UploadsReleased counts the batches that went ahead on a spare connection to pass the
 	// TCP window, and were completed in their turn. UploadsTakenBack counts those that were

@@ -61,6 +61,7 @@ func TestRecreatedTopicWinsDespiteItsLowerLeaderEpoch(t *testing.T) {
 func TestRecordsWaitForADeletedTopicToReturn(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 1).with(patient)
+	f.Conf.Version = sarama.V2_8_0_0 // for topic IDs
 	f.startWithWindow(window)
 
 	// Once the deletion is known, new messages fail for want of partitions.
@@ -71,7 +72,12 @@ func TestRecordsWaitForADeletedTopicToReturn(t *testing.T) {
 	held.lift()
 	f.awaitRefreshes(3)
 
+	// Metadata can name a new topic's leader before that leads. Its refusal leaves a batch in doubt,
+	// which must then keep its sequence, and a new log may take only 0.
+	notReady := f.refuse(sarama.ErrNotLeaderForPartition)
 	f.CreateTopic(kafkatest.Topic{Name: f.Topic})
+	notReady.await(1)
+	notReady.lift()
 	f.succeed(deliveries...)
 }
 

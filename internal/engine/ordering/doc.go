@@ -40,7 +40,8 @@
 //     them is maybe written.
 //  10. The epoch ends after a whole pass of OUT_OF_ORDER_SEQUENCE_NUMBER from a leader that fresh
 //     metadata confirms, when the broker refuses the producer ID or epoch, or when a pass would
-//     only run into a batch that was given up. The unacked batches then get new sequences.
+//     only run into a batch that was given up, or into a topic that was created again. The unacked
+//     batches then get new sequences.
 //  11. A batch that is refused for its records, and is not maybe written, is withdrawn: no pass
 //     sends it, and the caller may change it. Once it is first in line and nothing behind it is
 //     maybe written, the sequences are rewound to its start. No batch under them is in the log or

@@ -38,6 +38,7 @@ type sequenceState struct {
 	fenced    bool  // to be given up as soon as nothing is in flight
 
 	leftBehind   bool // they were sent to another cluster than the present one
+	oldLog       bool // they continue a log that has been replaced
 	startRefused bool // sequence 0 was refused, and nothing acknowledged since
 	gap          gap
 }
@@ -49,7 +50,7 @@ type gap struct {
 }
 
 func (s *sequenceState) acknowledge(end int64) {
-	s.acked, s.startRefused = max(s.acked, end), false
+	s.acked, s.startRefused, s.oldLog = max(s.acked, end), false, false
 	s.gap.open = s.gap.open && s.gap.sequence >= end
 }
 

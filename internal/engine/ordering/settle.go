@@ -116,8 +116,10 @@ func (s *Stream[B]) mayRewind() bool {
 }
 
 // mayBumpAtOnce reports whether a pass would only run into the sequences of a batch that
-// was given up, and has nothing to find out: no unacked batch can be in the log.
+// was given up, or into a new log, and has nothing to find out: no unacked batch can be in the log.
+// A pass could leave one in doubt, which would then fail for its sequence.
 func (s *Stream[B]) mayBumpAtOnce() bool {
-	pointless := s.sequences.acked < s.sequences.abandoned || s.sequences.gap.open && s.mode == Transactional
-	return s.sequences.active && s.sequences.gaveUp && pointless && !slices.ContainsFunc(s.unacked, isMaybeWritten)
+	hole := s.sequences.acked < s.sequences.abandoned || s.sequences.gap.open && s.mode == Transactional
+	pointless := s.sequences.gaveUp && hole || s.sequences.oldLog && s.mode != Transactional
+	return s.sequences.active && pointless && !slices.ContainsFunc(s.unacked, isMaybeWritten)
 }

@@ -352,12 +352,13 @@ func (s *Stream[B]) OnNewEpoch(id ProducerID) {
 	s.OnNewTransaction()
 }
 
-// OnNewLog says that the topic was created again, so that its offsets are new.
+// OnNewLog says that the topic was created again, so that its offsets are new and it knows no sequence.
 func (s *Stream[B]) OnNewLog() {
 	for i := range s.written {
 		s.written[i].logged.Records = 0 // No read starts from it.
 	}
 	s.latest, s.ackedOffset, s.state = Logged{}, 0, draining
+	s.sequences.oldLog = s.sequences.acked > 0
 }
 
 // OnNewCluster says that another cluster has taken the place of the one that had the sequences.
