@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -100,6 +101,39 @@ func TestACommitWithAnOffsetTakesTheFewestRoundTripsOfItsProtocol(t *testing.T) 
 				}
 			})
 		}
+	}
+}
+
+// A slow broker or a quota makes the producer save requests in the same way.
+func TestACommitsLastRecordsDoNotWaitForAResponseUnderLowCost(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.pipe.Prefer = saramapipe.LowCost
+		f.transactional(2, nil)
+		p := f.startProducer()
+		for i := range 4 {
+			took, err := f.commit(p, workload{records: 100, spread: 10 * time.Millisecond, offset: true})
+			require.NoError(f, err)
+			assert.True(f, i == 0 || took == 2*txnRoundTrip, "took %v", took)
+		}
+	})
+}
+
+func TestOffsetsThatCollideWithARecordCostOneRoundTripAndNoBackoff(t *testing.T) {
+	for _, code := range []sarama.KError{sarama.ErrConcurrentTransactions, sarama.ErrOffsetsLoadInProgress} {
+		inBubble(t, func(f *fixture) {
+			var commits atomic.Int32
+			f.transactional(2, func(request kmsg.Request, reply *mocks.Reply) {
+				if _, ok := request.(*kmsg.TxnOffsetCommitRequest); ok && commits.Add(1) == 2 {
+					reply.Err = code
+				}
+			})
+			p := f.startProducer()
+			for i := range 2 {
+				took, err := f.commit(p, workload{records: 1, offset: true})
+				require.NoError(f, err)
+				assert.True(f, i == 0 || took == 3*txnRoundTrip, "%v took %v", code, took)
+			}
+		})
 	}
 }
 

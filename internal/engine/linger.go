@@ -32,7 +32,9 @@ func (e *Engine[M]) SetFlushing(on bool, now time.Time) {
 	if e.flushing = on; !on {
 		return
 	}
-	e.pushes++
+	if e.opts.Transactional {
+		e.push()
+	}
 	e.EndLinger(now)
 	for _, b := range e.brokerList {
 		b.wakeForDemand()

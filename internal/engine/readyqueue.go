@@ -25,7 +25,7 @@ type readyQueue[M any] struct {
 }
 
 func (p *Partition[M]) isDue(now time.Time) bool {
-	return p.queuedAs != demandPipelined || !p.nextBatchAt.After(now) || p.conn.mayPush()
+	return p.queuedAs != demandPipelined || !p.nextBatchAt.After(now)
 }
 
 // firstDue returns the first partition that may be taken now, or else sets dueAt.

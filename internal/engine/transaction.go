@@ -18,6 +18,17 @@ func (e *Engine[M]) SetAwaitingTxn(p *Partition[M], awaiting bool, now time.Time
 	p.advance()
 }
 
+// push ends the wait of each partial batch for its price, at the start of a flush.
+func (e *Engine[M]) push() {
+	e.pushes++
+	for _, p := range e.partitions {
+		if len(p.unsent) > 0 {
+			p.nextBatchAt = e.now
+			p.advance()
+		}
+	}
+}
+
 // mayPush reports whether the next request is not to be paced. The commit waits for a
 // transaction's last records, and no others can join them. So a flush gives each connection
 // one such request, and one more for each AddPartitionsToTxn that it has to wait for.

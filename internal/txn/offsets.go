@@ -8,7 +8,7 @@ import (
 )
 
 // collisionWait is the default of a broker's add.partitions.to.txn.retry.backoff.ms. Under
-// [Implicit], a write waits that long if the coordinator is adding another partition.
+// [Implicit], a Produce waits that long if the coordinator is adding another partition.
 const collisionWait = 20 * time.Millisecond
 
 // Offsets are the consumer offsets that were added under one group membership.

@@ -133,6 +133,9 @@ func (c *Client) attempt(ctx context.Context, call call, a *attempts) (retry.Nex
 		code = sarama.ErrUnsupportedVersion
 	case err != nil:
 		return retry.Again, err
+	case code == sarama.ErrOffsetsLoadInProgress && call.kind == txn.TxnOffsetCommit && c.protocol == txn.Implicit:
+		// A broker also says this when a Produce of ours has displaced its request to add the group.
+		return retry.AgainSoon, sarama.Wrap(call.exhausted, code)
 	case txn.Retriable(code):
 		return retryAfter(code, call.exhausted)
 	}
