@@ -317,6 +317,9 @@ func (w *world) noteResponse(p wireBatch, response kafkamodel.Response) {
 	outOfSequence := response.Code == kafkamodel.OutOfOrderSequenceNumber || response.Code == kafkamodel.DuplicateSequenceNumber
 	for _, r := range p.records {
 		r.lastCode, r.maybeWritten, r.condemned = response.Code, r.maybeWritten || maybeWritten, r.condemned || condemned
+		if refused {
+			r.refusedUnder = append(r.refusedUnder, r.header.ProducerID)
+		}
 		r.holdsSequence = r.holdsSequence || maybeWritten || response.Code == kafkamodel.None
 		r.replicating = r.replicating && !outOfSequence || response.Code == kafkamodel.RequestTimedOut || response.Code == kafkamodel.NotEnoughReplicasAfterAppend
 		r.disowned = r.disowned || r.maybeWritten && !r.resequenced && response.Code == kafkamodel.UnknownProducerID

@@ -109,6 +109,9 @@ func (r *record) overtaken() bool {
 func (s *stream) failedBefore(r *record) bool {
 	return slices.ContainsFunc(s.records[:r.ID], func(earlier *record) bool {
 		refused := earlier.lastCode == kafkamodel.MessageTooLarge || earlier.lastCode == kafkamodel.InvalidRecord
+		if r.run != nil && earlier.header.ProducerID != r.header.ProducerID { // Gapless holds r's result while that is sent again.
+			return slices.Contains(earlier.refusedUnder, r.header.ProducerID)
+		}
 		return earlier.attempts > 0 && earlier.header.ProducerID == r.header.ProducerID && (refused || earlier.result != nil && earlier.result.err != nil)
 	})
 }

@@ -23,6 +23,7 @@ type record struct {
 	overLimit         bool // it came when its partition had no room for it
 	takenUnchecked    bool // by a broker without state for its producer
 	run               *run
+	refusedUnder      []engine.ProducerID // for the contents of its batch
 
 	attempts      int
 	uploads       int
