@@ -378,6 +378,36 @@ func TestGaplessKeepsThePaceOfStrict(t *testing.T) {
 	require.InEpsilon(t, waited[0], waited[1], 0.02)
 }
 
+// No client can do better than to send the last row at once.
+func TestAFlushTakesOneRoundTripHoweverTheRowsAreSpaced(t *testing.T) {
+	const rows, roundTrip, learning = 200, 70 * time.Millisecond, 3
+	for _, ordering := range []saramapipe.Ordering{saramapipe.Strict, saramapipe.Gapless} {
+		for _, partitions := range []int{1, 12, rows} {
+			for _, spread := range []time.Duration{0, 20 * time.Millisecond, 60 * time.Millisecond, 200 * time.Millisecond} {
+				inBubble(t, func(f *fixture) {
+					f.gapless()
+					f.pipe.Ordering, f.conf.Producer.Partitioner = ordering, sarama.NewRoundRobinPartitioner
+					f.broker.SetPartitions(topic, partitions)
+					f.on(kmsg.Produce, always(mocks.Reply{Delay: roundTrip}))
+					p := f.producer()
+					for page := range learning + 2 {
+						for n := range rows {
+							time.Sleep(spread / rows)
+							require.NoError(f, p.Produce(f.Context(), numbered(n), nil))
+							synctest.Wait()
+						}
+						began := time.Now()
+						require.NoError(f, p.Flush(f.Context()))
+						if page >= learning {
+							assert.Equal(f, roundTrip, time.Since(began), "%v, %d partitions, rows over %v", ordering, partitions, spread)
+						}
+					}
+				})
+			}
+		}
+	}
+}
+
 func TestTheMockStopsAsTheProducerDoes(t *testing.T) {
 	f := newFixture(t)
 	f.gapless()

@@ -32,14 +32,31 @@ func (e *Engine[M]) SetFlushing(on bool, now time.Time) {
 	if e.flushing = on; !on {
 		return
 	}
-	if e.opts.Transactional {
-		e.push()
-	}
 	e.EndLinger(now)
 	for _, b := range e.brokerList {
 		b.wakeForDemand()
 	}
 }
+
+// Push ends the wait of each partial batch for its price, at the start of a flush. It is not for
+// a sender who only waits for room, since that has more to come.
+func (e *Engine[M]) Push(now time.Time) {
+	e.now = now
+	e.pushes++
+	for _, p := range e.partitions {
+		if len(p.unsent) > 0 {
+			p.nextBatchAt = now
+			p.advance()
+		}
+	}
+	for _, b := range e.brokerList {
+		b.wakeForDemand()
+	}
+}
+
+// mayPush reports whether the next request is not to be paced. A flush gives each connection
+// one such request, and a commit one more for each AddPartitionsToTxn that it has to wait for.
+func (c *Conn[M]) mayPush() bool { return c.engine.flushing && c.pushed != c.engine.pushes }
 
 // EndLinger releases the records that linger now. It visits only their partitions.
 func (e *Engine[M]) EndLinger(now time.Time) {

@@ -210,6 +210,9 @@ func (w *world) setAwaitingTxn(s *stream, awaiting bool) {
 
 func (w *world) setFlushing(on bool) {
 	w.tracef("flushing %t", on)
+	if on {
+		w.engine.Push(w.Now())
+	}
 	w.engine.SetFlushing(on, w.Now())
 	w.collect()
 }

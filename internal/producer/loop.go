@@ -369,8 +369,12 @@ func (l *loop) endFlush() {
 }
 
 func (l *loop) addFlushersLocked(delta int) {
+	now := time.Now()
+	if l.flushers == 0 {
+		l.engine.Push(now)
+	}
 	l.flushers += delta
-	l.updateFlushingLocked(time.Now())
+	l.updateFlushingLocked(now)
 }
 
 // updateFlushingLocked suspends the linger while anyone waits for results or for room.
