@@ -231,6 +231,7 @@ func (s *socket) noteService(p wireBatch, response kafkamodel.Response) {
 	}
 	for _, r := range p.records {
 		r.takenUnchecked = r.takenUnchecked || written && response.Stateless
+		r.inRefusedBatch = r.inRefusedBatch || response.Code == kafkamodel.MessageTooLarge || response.Code == kafkamodel.InvalidRecord
 		if written && response.Stray && !response.Duplicate {
 			s.noteDropped(r)
 		}

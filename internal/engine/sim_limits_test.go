@@ -59,7 +59,7 @@ func (w *world) mayFail(r *record) bool {
 		return true
 	case !r.result.maybeWritten:
 		return false
-	case r.spared && !w.readsAreDurable() && (r.met(truncated) || h.abandoned > h.confirmed), r.found && !w.readsAreDurable() && (r.met(truncated) || h.saidDuplicate):
+	case r.spared && !w.readsAreDurable() && (r.met(truncated) || s.gaveUpUnconfirmed(r)), r.found && !w.readsAreDurable() && (r.met(truncated) || h.saidDuplicate):
 		// No resend is acknowledged, and so nothing shows that enough replicas have it.
 		return true
 	case r.header.Epoch == math.MaxInt16 && r.lastCode == kafkamodel.OutOfOrderSequenceNumber && w.plan.producerID != producerIDPrompt:
@@ -79,7 +79,16 @@ func (w *world) mayFail(r *record) bool {
 	// has been told of it for long.
 	wentBack := h.olderReports > 0 && (!w.plan.topicIDs || h.recreated) || h.olderReports > 10
 	lastBeforeWrap := r.header.Sequence == math.MaxInt32 && r.lastCode == kafkamodel.OutOfOrderSequenceNumber
-	return h.abandoned > h.confirmed || r.met(fenced) || h.saidDuplicate || wentBack || lastBeforeWrap
+	return s.gaveUpUnconfirmed(r) || r.met(fenced) || h.saidDuplicate || wentBack || lastBeforeWrap
+}
+
+// gaveUpUnconfirmed reports whether a batch that may be written was given up, and none acknowledged behind it.
+// Under Gapless, the result of one that follows r is still to come.
+func (s *stream) gaveUpUnconfirmed(r *record) bool {
+	h := &s.history
+	return h.abandoned > h.confirmed || r.run != nil && slices.ContainsFunc(s.records[max(r.ID+1, h.confirmed):], func(later *record) bool {
+		return later.condemned && later.maybeWritten && later.header.ProducerID == r.header.ProducerID
+	})
 }
 
 // lostSequenceBefore reports whether r is refused for an earlier transaction's failure, which only a new epoch would mend.
@@ -129,7 +138,7 @@ func (w *world) mayBeMissing(r *record) bool { return r.dropped && w.plan.acks !
 // mayFollowGap is for a record that is in the log although the one before it is not. It needs a broker that did
 // not check its sequence, when the engine could not know that.
 func (w *world) mayFollowGap(r *record) bool {
-	return r.takenUnchecked && r.met(stateLost) || r.met(skipped) || w.plan.personality == writesPartOfRefusedBatch && r.condemned
+	return r.takenUnchecked && r.met(stateLost) || r.met(skipped) || w.plan.personality == writesPartOfRefusedBatch && r.inRefusedBatch
 }
 
 func (w *world) mayBeDuplicated(r *record) bool {

@@ -22,6 +22,7 @@ type record struct {
 	unfit             bool // the shell has failed it
 	overLimit         bool // it came when its partition had no room for it
 	takenUnchecked    bool // by a broker without state for its producer
+	inRefusedBatch    bool // for its contents, whether or not the response has arrived
 	run               *run
 	refusedUnder      []engine.ProducerID // for the contents of its batch
 
