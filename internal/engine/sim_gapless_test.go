@@ -159,7 +159,9 @@ func (w *world) resumeAll() {
 			w.violatef("topic %s cannot be resumed", t.name)
 		}
 		for _, s := range t.streams {
-			s.run = nil
+			if s.run != nil && s.run.first != nil { // One that is not stopped stays as it is.
+				s.run = nil
+			}
 		}
 	}
 }

@@ -153,8 +153,23 @@ func (w *world) noteDropped(r *record) {
 	}
 }
 
+// epochEnd is what held for a record when the epoch of its latest attempt ended. Under Gapless, one that fails then
+// gets its result only after those before it were sent again, which changes the history that it is judged by.
+type epochEnd struct{ gaveUp, failedBefore bool }
+
+func (s *stream) noteEpochEnd() {
+	s.eachPending(func(r *record) {
+		if r.run != nil && r.attempts > 0 && r.header.ProducerID == s.history.producerID {
+			r.atEpochEnd = epochEnd{s.gaveUpUnconfirmed(r), s.failedBefore(r)}
+		}
+	})
+}
+
 func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 	s, h := p.stream, &p.stream.history
+	if header.ProducerID != h.producerID {
+		s.noteEpochEnd()
+	}
 	switch {
 	case s.inFlight == 0 && l.Elapsed-h.lastAck > longPause/2:
 		h.warn()
@@ -192,7 +207,7 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 		l.reachIf(pathRewind, r.attempts > 1 && r.header.ProducerID == header.ProducerID && r.header.Sequence > header.Sequence)
 		r.holdsSequence = r.holdsSequence && r.header == header
 		r.header, r.pinned, r.onWire, r.epochEnded = header, true, true, false
-		r.hazards |= h.unwarned
+		r.hazards, r.atEpochEnd = r.hazards|h.unwarned, epochEnd{}
 		if !h.acked || l.readDenied || l.Elapsed < s.topic.barredUntil {
 			r.hazards |= unread // There is no offset to read from, or no leave to read.
 		}
@@ -318,9 +333,6 @@ func (w *world) noteResponse(p wireBatch, response kafkamodel.Response) {
 	outOfSequence := response.Code == kafkamodel.OutOfOrderSequenceNumber || response.Code == kafkamodel.DuplicateSequenceNumber
 	for _, r := range p.records {
 		r.lastCode, r.maybeWritten, r.condemned = response.Code, r.maybeWritten || maybeWritten, r.condemned || condemned
-		if refused {
-			r.refusedUnder = append(r.refusedUnder, r.header.ProducerID)
-		}
 		r.holdsSequence = r.holdsSequence || maybeWritten || response.Code == kafkamodel.None
 		r.replicating = r.replicating && !outOfSequence || response.Code == kafkamodel.RequestTimedOut || response.Code == kafkamodel.NotEnoughReplicasAfterAppend
 		r.disowned = r.disowned || r.maybeWritten && !r.resequenced && response.Code == kafkamodel.UnknownProducerID

@@ -86,7 +86,7 @@ func (w *world) mayFail(r *record) bool {
 // Under Gapless, the result of one that follows r is still to come.
 func (s *stream) gaveUpUnconfirmed(r *record) bool {
 	h := &s.history
-	return h.abandoned > h.confirmed || r.run != nil && slices.ContainsFunc(s.records[max(r.ID+1, h.confirmed):], func(later *record) bool {
+	return h.abandoned > h.confirmed || r.atEpochEnd.gaveUp || r.run != nil && slices.ContainsFunc(s.records[max(r.ID+1, h.confirmed):], func(later *record) bool {
 		return later.condemned && later.maybeWritten && later.header.ProducerID == r.header.ProducerID
 	})
 }
@@ -116,11 +116,8 @@ func (r *record) overtaken() bool {
 
 // failedBefore reports whether an earlier record has left a hole in r's sequences.
 func (s *stream) failedBefore(r *record) bool {
-	return slices.ContainsFunc(s.records[:r.ID], func(earlier *record) bool {
+	return r.atEpochEnd.failedBefore || slices.ContainsFunc(s.records[:r.ID], func(earlier *record) bool {
 		refused := earlier.lastCode == kafkamodel.MessageTooLarge || earlier.lastCode == kafkamodel.InvalidRecord
-		if r.run != nil && earlier.header.ProducerID != r.header.ProducerID { // Gapless holds r's result while that is sent again.
-			return slices.Contains(earlier.refusedUnder, r.header.ProducerID)
-		}
 		return earlier.attempts > 0 && earlier.header.ProducerID == r.header.ProducerID && (refused || earlier.result != nil && earlier.result.err != nil)
 	})
 }

@@ -24,7 +24,7 @@ type record struct {
 	takenUnchecked    bool // by a broker without state for its producer
 	inRefusedBatch    bool // for its contents, whether or not the response has arrived
 	run               *run
-	refusedUnder      []engine.ProducerID // for the contents of its batch
+	atEpochEnd        epochEnd
 
 	attempts      int
 	uploads       int
