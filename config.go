@@ -252,7 +252,7 @@ func (c Config) resolve(conf *sarama.Config) (*settings, error) {
 	if c.RequestTimeout == 0 {
 		c.RequestTimeout = conf.Net.ReadTimeout
 		if err := checkDuration("Net.ReadTimeout", c.RequestTimeout); err != nil {
-			return nil, err
+			return nil, cmp.Or(conf.Validate(), err) // What sarama refuses too is refused in its words.
 		}
 	}
 	return &settings{Config: c, sarama: conf, log: logging.New(c.Logger), metrics: metrics.NewRegistry(conf.MetricRegistry)}, nil
