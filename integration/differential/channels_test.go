@@ -2,6 +2,8 @@ package differential_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -79,13 +81,19 @@ var channelPrograms = []program{
 		}()
 		s.note("after", p.SendMessagesContext(ctx, s.messages("a")))
 		partition, offset, err := p.SendMessageContext(ctx, s.message("b"))
-		s.note("one before", partition, offset, err)
-		s.note("several before", p.SendMessagesContext(ctx, s.messages("c", "d")))
+		s.note("one before", partition, offset, err.Error(), errors.Is(err, sarama.ErrMessageNotSubmitted), errors.Is(err, context.Canceled))
+		s.note("its chain", err)
+		several := p.SendMessagesContext(ctx, s.messages("c", "d"))
+		var failures sarama.ProducerErrors
+		s.note("several before", several.Error(), errors.Is(several, context.Canceled), errors.As(several, &failures))
+		for i, failure := range failures {
+			s.note(fmt.Sprint("failure ", i), describe(failure.Err) == describe(err))
+		}
 		s.note("none", p.SendMessagesContext(ctx, nil), p.SendMessages(nil))
 		release()
 		s.send("the next", p, s.message("e"))
 		s.noteLog()
-	}},
+	}, differs: []difference{{"Not submitted", "its chain", "errorString(kafka: message was not submitted", "notSubmitted("}}},
 	{name: "transaction methods without a transactional ID", shows: "you need to add TransactionalID", run: func(s *side) {
 		for _, fact := range []string{"plain", "idempotent"} {
 			p, consumed, group := s.sync(), &sarama.ConsumerMessage{}, sarama.NewConsumerGroupMetadata("g")

@@ -111,7 +111,7 @@ var failurePrograms = []program{
 			frame[3] -= 8
 			return frame[:len(frame)-8]
 		})),
-		differs: []difference{{"Truncated answer", "error", "errorString", "PacketDecodingError"}},
+		differs: []difference{{"Truncated response", "error", "errorString", "PacketDecodingError"}},
 	},
 	{name: "a topic is not authorised", shows: "TOPIC_AUTHORIZATION_FAILED", run: func(s *side) {
 		s.conf.Metadata.Full = false

@@ -286,7 +286,7 @@ var transactionPrograms = []program{
 			s.step("commit", p, p.CommitTxn())
 			s.note("epochs", len(seen[*kmsg.InitProducerIDRequest](s)))
 		},
-		differs: []difference{{"Lost coordinator answer", "epochs", "1", "2"}},
+		differs: []difference{{"Lost coordinator response", "epochs", "1", "2"}},
 	},
 	{
 		name: "the cluster has the second transaction protocol",
