@@ -37,7 +37,8 @@ type mix struct {
 	earlyUploads  bool
 	adjustOptions func(*engine.Options)
 
-	rtt, jitter     time.Duration
+	rtt, jitter time.Duration
+	variation
 	bandwidth       float64 // bytes a second for each producer; 0 for no limit
 	tcpWindow       int     // bytes a round trip for each connection; likewise
 	connectionLimit int     // for each producer; likewise
@@ -45,7 +46,9 @@ type mix struct {
 
 	perRequest, perBatch         time.Duration // of the broker's CPU
 	replication                  time.Duration // which holds the connection, but no CPU
+	unevenness                   float64       // the sigma of its logarithm
 	bytesPerSecond, cpuPerSecond float64       // quotas, which the producers share; 0 for none
+	objectStore
 }
 
 // benchmarkMix starts from the benchmark's main row.
@@ -92,7 +95,7 @@ func newMix(seed uint64) (m mix, constrain func(*mix, *outcome)) {
 	if d.percent(10) {
 		m.openRequests = 1 // as Producer.Idempotent demands
 	}
-	trip := m.rtt + m.replication + m.perRequest
+	trip := m.rtt + m.replication + m.perRequest + m.addRealWorld()
 	switch {
 	case m.arrivals == callers:
 		m.burst = max(int(m.rate*trip.Seconds())/m.producers, 1)
@@ -129,11 +132,27 @@ func newMix(seed uint64) (m mix, constrain func(*mix, *outcome)) {
 	}
 }
 
+// addRealWorld gives half of the mixes a link or a broker whose delay varies, and returns about what that adds.
+func (m *mix) addRealWorld() time.Duration {
+	d := dice{rand.New(rand.NewPCG(m.seed, 1<<32))}
+	if d.percent(40) {
+		m.variation = newVariation(d, m.rtt)
+	}
+	if d.percent(50) {
+		m.unevenness = between(d, 0.2, 1.2)
+	}
+	if d.percent(12) {
+		m.flushEvery = between(d, 10*ms, 500*ms)
+		m.upload, m.together = scaled(m.flushEvery, between(d, 0.2, 2)), d.percent(60)
+	}
+	return 2*m.median + m.detour/2 + m.flushEvery/2 + m.upload
+}
+
 func (m *mix) String() string {
-	return fmt.Sprintf("seed %d, %s: %d x %.0f/s %s(%d) of %d B x %.2f, %d partitions keyed=%t open=%d; rtt %v+%v, %.0f B/s; "+
-		"broker %v + %v a batch + %v; quotas %.0f B/s, %.3f cpu",
+	return fmt.Sprintf("seed %d, %s: %d x %.0f/s %s(%d) of %d B x %.2f, %d partitions keyed=%t open=%d; rtt %v+%v+%v, %.0f B/s; "+
+		"broker %v + %v a batch + %v^%.1f, flush %v+%v together=%t; quotas %.0f B/s, %.3f cpu",
 		m.seed, [...]string{"Balanced", "LowLatency", "LowCost"}[m.prefer], m.producers, m.rate/float64(m.producers),
 		[...]string{"steady", "bursty", "callers"}[m.arrivals], m.burst, m.recordBytes, m.compressed, m.partitions, m.keyed, m.openRequests,
-		m.rtt.Round(us), m.jitter.Round(us), m.bandwidth, m.perRequest.Round(us), m.perBatch.Round(us), m.replication.Round(us),
-		m.bytesPerSecond, m.cpuPerSecond)
+		m.rtt.Round(us), m.jitter.Round(us), m.variation, m.bandwidth, m.perRequest.Round(us), m.perBatch.Round(us), m.replication.Round(us),
+		m.unevenness, m.flushEvery.Round(ms), m.upload.Round(ms), m.together, m.bytesPerSecond, m.cpuPerSecond)
 }

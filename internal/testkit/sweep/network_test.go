@@ -28,7 +28,7 @@ type request struct {
 // uplink is one producer's way to the broker, which its connections share.
 type uplink struct{ freeAt time.Duration }
 
-// socket is one connection. The broker serves its requests one at a time.
+// socket is one connection. The broker serves its requests one at a time, unless it flushes them together.
 type socket struct {
 	*world
 	uplink *uplink
@@ -36,6 +36,7 @@ type socket struct {
 	inbox                   []*request
 	serving, closed         bool
 	lastArrival, lastAnswer time.Duration
+	lastServed              time.Duration
 	unsent                  []*request // only while the bandwidth is limited
 	lastSent                time.Duration
 	sentSinceIdle           int
@@ -93,7 +94,7 @@ func (s *socket) transmitted(left int) {
 		return
 	}
 	r := s.unsent[0]
-	s.lastArrival = max(s.lastArrival, s.Elapsed+s.oneWay())
+	s.lastArrival = max(s.lastArrival, s.Elapsed+s.oneWay(up, r.bytes))
 	s.After(s.lastArrival-s.Elapsed, func() {
 		if r.bytes += r.uploaded; r.answered != nil {
 			s.inbox = append(s.inbox, r)
@@ -103,10 +104,6 @@ func (s *socket) transmitted(left int) {
 	if s.unsent = s.unsent[1:]; len(s.unsent) > 0 {
 		s.transmit(s.unsent[0].bytes)
 	}
-}
-
-func (s *socket) oneWay() time.Duration {
-	return s.rtt/2 + time.Duration(s.network.Float64()*float64(s.jitter))
 }
 
 func (s *socket) serve() {
@@ -132,26 +129,30 @@ func (s *socket) serve() {
 	throttle := max(
 		s.byteQuota.record(float64(r.bytes), s.Elapsed),
 		min(s.cpuQuota.record(cpu.Seconds(), s.Elapsed), time.Second))
-	s.After(*core+s.replication-s.Elapsed, func() { s.respond(r, throttle) })
+	replicated := *core + s.replication
+	if s.unevenness > 0 { // with the same mean
+		replicated = *core + scaled(s.replication, math.Exp(s.unevenness*(s.network.NormFloat64()-s.unevenness/2)))
+	}
+	s.lastServed = max(s.lastServed, s.flushed(replicated))
+	s.After(s.lastServed-s.Elapsed, func() { s.respond(r, throttle) })
+	// A throttle leaves the socket unread after the response.
+	free := s.lastServed
+	if s.together {
+		free = *core
+	}
+	s.After(free+throttle-s.Elapsed, func() {
+		s.serving = false
+		s.serve()
+	})
 }
 
-// respond answers at once, and then leaves the socket unread for the throttle.
 func (s *socket) respond(r *request, throttle time.Duration) {
-	s.lastAnswer = max(s.lastAnswer, s.Elapsed+s.oneWay())
+	s.lastAnswer = max(s.lastAnswer, s.Elapsed+s.oneWay(down, 0))
 	s.After(s.lastAnswer-s.Elapsed, func() {
 		if !s.closed {
 			r.answered(throttle)
 		}
 	})
-	resume := func() {
-		s.serving = false
-		s.serve()
-	}
-	if throttle > 0 {
-		s.After(throttle, resume)
-	} else {
-		resume()
-	}
 }
 
 // quota is Kafka's: the mean over eleven samples of a second, taken over at least ten seconds.

@@ -24,6 +24,7 @@ type world struct {
 	timeline.Timeline
 	mix
 	network *rand.Rand // apart from the senders', so that both sides get the same records
+	series  rand.PCG
 
 	cores               [brokerCores]time.Duration // when each is free
 	byteQuota, cpuQuota quota
@@ -32,9 +33,10 @@ type world struct {
 	outcome             outcome
 }
 
-// outcome covers the time after the warm-up, but for the counts of failures and of sentBytes.
+// outcome covers the time after the warm-up, but for start and the counts of failures and of sentBytes.
 type outcome struct {
 	latencies       histogram
+	start           histogram // the latencies during the warm-up
 	records, stored int
 	requests, bytes int
 	cpu             time.Duration
@@ -91,6 +93,8 @@ func (w *world) noteBatch(records int) int {
 func (w *world) succeed(r record) {
 	if w.pending--; r.due >= w.warmUp {
 		w.outcome.latencies.add(w.Elapsed - r.due)
+	} else {
+		w.outcome.start.add(w.Elapsed - r.due)
 	}
 	r.sender.onResult()
 }
