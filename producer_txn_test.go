@@ -151,10 +151,12 @@ func TestAnOutboxTakesTheFewestRoundTripsHoweverItsRowsAreSpaced(t *testing.T) {
 					if afterLastPartition := w.spread * time.Duration(rows-partitions) / rows; version == 1 {
 						want += max(txnRoundTrip+txnRoundTrip/16-afterLastPartition, 0)
 					}
-					for i := range 3 {
+					for i := range 4 {
+						before := p.Stats().Topics
 						took, err := f.commit(p, w)
 						require.NoError(f, err)
-						if i > 0 {
+						// The first has to find its leaders, and one finds out that it must keep to five batches.
+						if i > 0 && before[0].ReadBack == p.Stats().Topics[0].ReadBack {
 							assert.LessOrEqual(f, took, want, "version %d, %d partitions, rows over %v", version, partitions, w.spread)
 						}
 					}

@@ -77,7 +77,7 @@ func (p *Partition[M]) stalledBy() Cause {
 		return CauseAddPartitions
 	case p.stream.InFlight() == 0:
 	case !p.unsent[0].sealed && p.nextBatchAt.Equal(never):
-		if opts.Prefer == flow.LowCost { // Otherwise a throttle or an overload has imposed it.
+		if opts.Prefer == flow.LowCost { // Otherwise a throttle has imposed it.
 			return CauseLowCost
 		}
 	case opts.Sequencing == SequenceNever && !opts.Relaxed:

@@ -17,15 +17,16 @@ func (f fixedWindow) CanSend(q flow.Queue, _ time.Time) (flow.Hold, time.Time) {
 	return flow.HoldNone, time.Time{}
 }
 
-func (f fixedWindow) Snapshot(time.Time) flow.Snapshot {
-	return flow.Snapshot{Window: int(f), MaxBytes: math.MaxInt, Prefer: flow.LowLatency}
+func (fixedWindow) Plan(flow.Queue, time.Time) flow.Plan {
+	return flow.Plan{MaxBytes: math.MaxInt, MaxBatches: math.MaxInt, Prefer: flow.LowLatency}
 }
 
-func (fixedWindow) OnSent(flow.Queue, time.Time) flow.Token { return flow.Token{} }
-func (fixedWindow) OnResponse(flow.Token, time.Time)        {}
-func (fixedWindow) OnThrottle(time.Time)                    {}
-func (fixedWindow) OnLoss(flow.Token, time.Time)            {}
-func (fixedWindow) OnShared(flow.Snapshot, float64)         {}
-func (fixedWindow) Drain(int) time.Duration                 { return 0 }
-func (fixedWindow) OnExpired(time.Time)                     {}
-func (fixedWindow) BaseRTT() time.Duration                  { return 0 }
+func (f fixedWindow) Snapshot(time.Time) flow.Snapshot { return flow.Snapshot{Window: int(f)} }
+
+func (fixedWindow) OnSent(flow.Queue, flow.Plan, time.Time) flow.Token { return flow.Token{} }
+func (fixedWindow) OnResponse(flow.Token, time.Duration, time.Time)    {}
+func (fixedWindow) OnThrottle(time.Time)                               {}
+func (fixedWindow) OnLoss(flow.Token, time.Time)                       {}
+func (fixedWindow) OnShared(flow.Snapshot, float64)                    {}
+func (fixedWindow) IsTooLate(int, time.Duration) bool                  { return false }
+func (fixedWindow) BaseRTT() time.Duration                             { return 0 }

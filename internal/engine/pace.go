@@ -29,9 +29,6 @@ func (c *Conn[M]) mayWrite() (bool, time.Time) {
 	q := c.queue()
 	q.NextBytes = first.upcoming().size
 	hold, at := c.flow.CanSend(q, e.now)
-	if hold != flow.HoldLink && c.mayPush() {
-		hold = flow.HoldNone
-	}
 	if hold == flow.HoldNone && !q.Full {
 		if at = b.sharedPace(c); at.After(e.now) {
 			hold = flow.HoldBroker
@@ -56,6 +53,7 @@ func (c *Conn[M]) queue() flow.Queue {
 		Requests: c.inFlight, Bytes: c.bytesInFlight, Records: b.senders.Records() / b.active,
 		Batches:       c.batchesInFlight + c.ready[demandIdle] + c.ready[demandPipelined],
 		Full:          c.isBacklogged() || c.ready[demandResend] > 0,
+		Last:          c.mayPush(),
 		IdlePartition: c.ready[demandIdle] > 0,
 		SendersWait:   b.sendersWait || c.engine.flushing,
 	}
@@ -109,9 +107,12 @@ func (b *broker[M]) wakeForDemand() {
 
 // priceNextBatch sets when the partition may follow the batch just taken with a
 // partial one, if that is still in flight then.
-func (p *Partition[M]) priceNextBatch(s *flow.Snapshot) {
+func (p *Partition[M]) priceNextBatch(plan *flow.Plan) {
 	now := p.engine.now
-	switch p.nextBatchAt = now; s.Prefer {
+	if p.nextBatchAt = now; plan.BeginsPair {
+		return
+	}
+	switch plan.Prefer {
 	case flow.LowLatency:
 	case flow.LowCost:
 		p.nextBatchAt = never
@@ -121,25 +122,23 @@ func (p *Partition[M]) priceNextBatch(s *flow.Snapshot) {
 		for _, b := range unacked {
 			bytes, records = bytes+b.size-batchOverhead, records+b.count
 		}
-		share := float64(s.BaseRTT) / float64(max(s.BaseRTT, now.Sub(unacked[0].accepted), 1))
-		p.nextBatchAt = now.Add(p.topic.price.Gap(share*float64(bytes), share*float64(records), s.BaseRTT, now))
+		share := float64(plan.RTT) / float64(max(plan.RTT, now.Sub(unacked[0].accepted), 1))
+		p.nextBatchAt = now.Add(p.topic.price.Gap(share*float64(bytes), share*float64(records), plan.RTT, now))
 	}
 	// Five batches that left together would leave the sixth waiting for a whole round trip.
 	if p.topic.readBack.state == ReadBackUnavailable && p.stream.Sequenced() {
-		if spread := now.Add(s.BaseRTT / ordering.RememberedBatches); spread.After(p.nextBatchAt) {
+		paced := time.Duration(ordering.RememberedBatches)
+		if p.engine.opts.Transactional {
+			paced-- // The commit's own batch must find room.
+		}
+		if spread := now.Add(plan.RTT / paced); spread.After(p.nextBatchAt) {
 			p.nextBatchAt = spread
 		}
 	}
 }
 
-// isTooLate reports whether b would expire before its response, with so many
-// bytes in flight. If even a fresh batch would, only sending can show otherwise.
-// So it is after a loss, which shows that the broker was silent and not how slow it is.
+// isTooLate reports whether b would expire before its response, with so many bytes in flight.
+// Only sending can tell after a loss, which shows that the broker was silent and not how slow it is.
 func (c *Conn[M]) isTooLate(b *batch[M], bytes int) bool {
-	timeout := c.engine.opts.DeliveryTimeout
-	if timeout == 0 || c.unmeasured {
-		return false
-	}
-	drain := c.flow.Drain(bytes)
-	return drain < timeout && c.engine.now.Sub(b.accepted)+drain > timeout
+	return !c.unmeasured && c.flow.IsTooLate(bytes, c.engine.now.Sub(b.accepted))
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"math"
 	"slices"
 	"time"
 
@@ -72,15 +71,16 @@ func (e *Engine[M]) Next(c *Conn[M], now time.Time) (*Request[M], time.Time) {
 		}
 		// A request stays empty if all that was due was too late.
 		r := &Request[M]{conn: c, sentAt: now, shared: b.inFlight > c.inFlight || b.active+b.spares > 1}
-		if r.fill(); len(r.Batches) > 0 {
-			r.begin()
+		plan := c.flow.Plan(c.queue(), now)
+		if r.fill(&plan); len(r.Batches) > 0 {
+			r.begin(plan)
 			return r, time.Time{}
 		}
 	}
 	return nil, time.Time{}
 }
 
-func (r *Request[M]) begin() {
+func (r *Request[M]) begin(plan flow.Plan) {
 	c, b, now := r.conn, r.conn.broker, r.sentAt
 	if c.priced {
 		r.sample.Priced, b.pricedAt = 1, now
@@ -91,24 +91,19 @@ func (r *Request[M]) begin() {
 	c.stall.set(c.stalledBy(), now)
 	c.pushed = c.engine.pushes
 	b.senders.Age(now)
-	r.token = c.flow.OnSent(c.queue(), now)
+	r.token = c.flow.OnSent(c.queue(), plan, now)
 }
 
 // fill takes one batch from each partition that is due, in turn, while they fit.
-func (r *Request[M]) fill() {
+func (r *Request[M]) fill(plan *flow.Plan) {
 	c, opts := r.conn, &r.conn.engine.opts
-	s := c.flow.Snapshot(r.sentAt)
-	maxBytes := min(opts.MaxRequestBytes, s.MaxBytes-c.bytesInFlight)
-	maxBatches := math.MaxInt
-	if !c.isBacklogged() {
-		maxBatches = s.MaxBatches(c.queue())
-	}
+	maxBytes := min(opts.MaxRequestBytes, plan.MaxBytes)
 	r.Batches = make([]RequestBatch[M], 0, max(c.ready[demandIdle]+c.ready[demandPipelined], 1))
 	var late []*Partition[M]
 	c.overfull = false
 	var next *Partition[M]
-	for p := c.first; p != nil && !c.overfull && len(r.Batches) < maxBatches; p = next {
-		if next = p.next; !p.isDue(r.sentAt) {
+	for p := c.first; p != nil && !c.overfull && len(r.Batches) < plan.MaxBatches; p = next {
+		if next = p.next; !p.isDue(r.sentAt) || plan.IdleOnly && p.queuedAs == demandPipelined {
 			continue
 		}
 		if p.splitter.needsCut() { // It has grown since the partition last advanced.
@@ -130,7 +125,7 @@ func (r *Request[M]) fill() {
 			delay := c.delayOf(p, b)
 			r.Batches = append(r.Batches, p.take(b))
 			r.Batches[len(r.Batches)-1].Delay = delay
-			p.priceNextBatch(&s)
+			p.priceNextBatch(plan)
 			c.setDemand(p, demandNone)
 		}
 	}
@@ -176,7 +171,7 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 	// REQUEST_TIMED_OUT comes after Producer.Timeout, which says nothing of the link.
 	failed := slices.ContainsFunc(responses, func(r PartitionResponse) bool { return r.Code != errcode.None })
 	c.unmeasured = failed && slices.ContainsFunc(responses, func(r PartitionResponse) bool { return r.Code == errcode.RequestTimedOut })
-	c.flow.OnResponse(r.token, now)
+	c.flow.OnResponse(r.token, r.HandshakeRTT, now)
 	for i := range r.Batches {
 		p, response := r.Batches[i].owner, &responses[i]
 		if response.CurrentLeader != nil {

@@ -74,9 +74,6 @@ func (p *Partition[M]) expire() {
 			p.watchDeadline(b)
 			return
 		default:
-			if p.conn != nil && p.stream.InFlight() > 0 {
-				p.conn.flow.OnExpired(e.now)
-			}
 			p.failLate(b)
 		}
 	}

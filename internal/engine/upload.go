@@ -3,6 +3,8 @@ package engine
 import (
 	"slices"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
 )
 
 // This file lets one ordered partition pass the TCP window. A broker does nothing with a
@@ -234,7 +236,7 @@ func (u *upload[M]) release(r *Request[M]) {
 	// The stream drains, so that nothing follows on another connection. Nor does the
 	// acknowledgement count as a probe, since the partition would not hear of the spare's end.
 	p.stream.OnNewConnection()
-	r.begin()
+	r.begin(flow.Plan{})
 	p.advance()
 	p.engine.counters.UploadsReleased++
 }

@@ -108,6 +108,9 @@ func (b *broker[M]) backlog() flow.Backlog {
 			}
 		}
 	}
+	if opts.Prefer == flow.LowCost { // Only full requests may add to sarama's, and a connection needs one to send and one to fill.
+		backlog.Max.Conns = min(backlog.Max.Conns, max(total/(2*opts.MaxRequestBytes), 1))
+	}
 	// More connections would only make more of the small batches.
 	small := backlog.BatchBytes == 0 && total <= len(busy)*flow.LargeBatchBytes
 	switch {

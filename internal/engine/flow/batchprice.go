@@ -29,7 +29,7 @@ func (b *BatchPrice) OnEncoded(raw, stored int, now time.Time) {
 	if !b.Compressed {
 		return
 	}
-	s, weight := &b.sizes[min(bits.Len(uint(raw)), len(b.sizes)-1)], 1.0/8
+	s, weight := &b.sizes[min(bits.Len(uint(raw)), len(b.sizes)-1)], meanWeight
 	if now.Sub(s.at) > sizeMemory {
 		weight = 1
 	}

@@ -1,18 +1,18 @@
 package flow
 
-import (
-	"math"
-	"time"
-)
+import "time"
 
 // Controller is the flow control of one connection.
 type Controller interface {
 	// CanSend says what holds the next request back, if anything, and until when.
 	// That time is zero if only a response can end the wait.
 	CanSend(q Queue, now time.Time) (Hold, time.Time)
+	// Plan says what the request may hold that CanSend has let through.
+	Plan(q Queue, now time.Time) Plan
 	// OnSent notes a request. q counts it as in flight.
-	OnSent(q Queue, now time.Time) Token
-	OnResponse(t Token, now time.Time)
+	OnSent(q Queue, plan Plan, now time.Time) Token
+	// OnResponse notes a response, on a connection whose handshake has shown a round trip.
+	OnResponse(t Token, handshake time.Duration, now time.Time)
 	// OnThrottle notes that the broker is enforcing a quota.
 	OnThrottle(now time.Time)
 	// OnLoss notes that the connection failed, with its oldest request unanswered.
@@ -20,10 +20,9 @@ type Controller interface {
 	// OnShared notes that the broker has got more connections. Until its responses
 	// show otherwise, each has a share of the link that one of them measured before.
 	OnShared(before Snapshot, share float64)
-	// Drain returns how long bytes that were written now would take to be answered.
-	Drain(bytes int) time.Duration
-	// OnExpired reports that a batch has met its DeliveryTimeout in flight.
-	OnExpired(now time.Time)
+	// IsTooLate reports whether a record of some age would meet DeliveryTimeout in flight, if it
+	// were written now as the last of so many bytes. The caller then has to fail it.
+	IsTooLate(bytes int, age time.Duration) bool
 	// BaseRTT is that of Snapshot.
 	BaseRTT() time.Duration
 	Snapshot(now time.Time) Snapshot
@@ -41,6 +40,8 @@ type Queue struct {
 	NextBytes int
 	// Full says that a batch is waiting which can take no more records.
 	Full bool
+	// Last says that no other record can join those that wait, and that their sender waits for them all.
+	Last bool
 	// IdlePartition says that a partition is waiting which has nothing in flight.
 	IdlePartition bool
 	// SendersWait says that no further record is to be expected before a result.
@@ -60,41 +61,42 @@ const (
 	HoldPrice       // it is not yet worth its price
 )
 
+// Plan is what the next request may hold.
+type Plan struct {
+	// MaxBytes does not bind a request's first batch.
+	MaxBytes, MaxBatches int
+	// BeginsPair says that the request after it is to follow at once, whatever its price.
+	BeginsPair bool
+	// IdleOnly says to take only partitions that have nothing in flight.
+	IdleOnly bool
+	// Prefer is the preference in force, which under a quota is LowCost.
+	Prefer Prefer
+	// RTT is the mean round trip of late.
+	RTT time.Duration
+
+	full bool
+}
+
 // Token is what a [Controller] needs back with a request's end.
 type Token struct {
-	sentAt   time.Time
-	bytes    int  // in flight once it was sent
-	requests int  // likewise
-	full     bool // a full batch was left waiting
-	round    int
+	sentAt    time.Time
+	gap       time.Duration // since the request before it
+	bytes     int           // in flight once it was sent
+	backlog   bool          // a full batch was still waiting
+	showsBase bool          // it went alone for that
+	takesTurn bool          // false for the first of a pair that shares one request's work
+	endsPair  bool
 }
 
 // Snapshot is where a [Controller] stands.
 type Snapshot struct {
 	// Window is how many requests like the latest may be in flight.
-	Window  int
+	Window int
+	// BaseRTT is the least round trip of the last seconds.
 	BaseRTT time.Duration
-	// MaxBytes is the most that may be in flight, unless it is a single batch.
-	MaxBytes int
-	// Prefer is the preference in force, which under a quota or overload is LowCost.
-	Prefer Prefer
 	// Throttled says that a quota has been met in the last few minutes.
 	Throttled bool
 
-	link link
-	// openRequests is the window to spread partitions over while the broker is overloaded, and otherwise zero.
-	openRequests int
-}
-
-// MaxBatches is how many batches the next request may take. Under overload the busy
-// partitions are spread over several requests, so that some travel while others are served.
-func (s Snapshot) MaxBatches(q Queue) int {
-	if q.Requests+1 >= s.openRequests {
-		return math.MaxInt
-	}
-	shares := sparseShares
-	if q.isDense() {
-		shares = max(shares, min(denseShares, s.openRequests-1))
-	}
-	return max((q.Batches+shares-1)/shares, 1) // q.Batches leaves out resends.
+	link       link
+	roundTrips roundTrips
 }

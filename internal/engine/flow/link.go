@@ -1,71 +1,68 @@
 package flow
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 // link bounds the bytes in flight, so that a backlog waits in the producer's
 // buffer and not against a deadline.
 type link struct {
-	minRTT, nextMinRTT time.Duration // over the last two periods, and over the present one
-	periodBegan        time.Time
-	leastRTT           time.Duration // of all time
-	holdoff            time.Duration // by which the period was last put off
-
 	// rate is the delivery rate in bytes a second. Unless the link is saturated,
-	// it is only what the link is known to carry at least.
+	// it is only what the link has lately been seen to carry at least.
 	rate        float64
-	saturatedAt time.Time // zero unless the latest round trip was a long one
+	rateAt      time.Time
+	saturatedAt time.Time // zero unless the latest round trip was a long one behind a backlog
 	// standing says that a request sent since then was slow too, which a broker's
 	// single pause does not bring about.
 	standing bool
+	// backlog says that the link has had many bytes, and that full batches have waited ever since.
+	// It is overloaded if records have been too late meanwhile.
+	backlog, overloaded bool
 }
 
-func (l *link) noteRTT(rtt time.Duration, now time.Time) {
-	if now.Sub(l.periodBegan) > minRTTMemory {
-		l.minRTT, l.nextMinRTT, l.periodBegan = cmp.Or(l.nextMinRTT, rtt), rtt, now
-	}
-	l.minRTT, l.nextMinRTT = min(l.minRTT, rtt), min(l.nextMinRTT, rtt)
-	l.leastRTT = min(cmp.Or(l.leastRTT, rtt), rtt)
-}
-
-// onExpired takes back a rise of minRTT if requests queue all the same, and puts off the next.
-// In a lasting overload our own queue passes for a longer route, and the link seems to have room.
-func (l *link) onExpired(lastRTT time.Duration, now time.Time) {
-	if l.minRTT > overloadRTT*l.leastRTT && lastRTT > scale(l.minRTT, loadedRTT) {
-		l.holdoff = min(4*max(l.holdoff, minRTTMemory), maxHoldoff)
-		l.minRTT, l.nextMinRTT, l.periodBegan = l.leastRTT, l.leastRTT, now.Add(l.holdoff)
-	}
-}
+func (l *link) isSaturated() bool { return !l.saturatedAt.IsZero() }
 
 // onResponse takes a request's round trip, within which all the bytes that were
 // in flight with it have been delivered.
 func (l *link) onResponse(t Token, slow bool, now time.Time) {
 	rate := float64(t.bytes) / max(now.Sub(t.sentAt), time.Nanosecond).Seconds()
+	if slow || rate >= l.rate || now.Sub(l.rateAt) > linkMemory {
+		l.rate, l.rateAt = rate, now
+	}
+	l.backlog = slow || t.backlog && (l.backlog || t.bytes >= LargeBatchBytes)
+	l.overloaded = l.overloaded && l.backlog
 	switch {
 	case !slow:
-		l.rate, l.saturatedAt, l.standing = max(l.rate, rate), time.Time{}, false
-	case l.saturatedAt.IsZero():
-		l.rate, l.saturatedAt = rate, now
+		l.saturatedAt, l.standing = time.Time{}, false
+	case l.isSaturated():
+		l.standing = !t.sentAt.Before(l.saturatedAt)
 	default:
-		l.rate, l.standing = rate, !t.sentAt.Before(l.saturatedAt)
+		l.saturatedAt = now
 	}
 }
 
-// maxBytes is linkGain*rate*minRTT plus two requests, so that one is travelling
-// while the other is served; but on a saturated link at most rate*horizon.
-func (l *link) maxBytes(horizon time.Duration, requestBytes int) int {
-	limit := int(linkGain*l.rate*l.minRTT.Seconds()) + 2*requestBytes
-	if !l.saturatedAt.IsZero() {
+// maxBytes is linkGain*rate*base plus two requests, so that one is travelling
+// while the other is served; but behind a backlog at most rate*horizon.
+func (l *link) maxBytes(base, horizon time.Duration, requestBytes int) int {
+	limit := int(linkGain*l.rate*base.Seconds()) + 2*requestBytes
+	if l.backlog {
 		limit = min(limit, int(l.rate*horizon.Seconds()))
 	}
 	return limit
 }
 
-func (l *link) drain(bytes int) time.Duration {
-	if !l.standing {
-		return l.minRTT
+// isTooLate reports whether so many bytes cannot be answered in the time left of a timeout. If they
+// could not in the whole of it either, only sending can show otherwise.
+//
+// Once the link is overloaded, some records fail whichever are sent. It then allows for a rate that
+// halves, so that they fail unsent, and not in flight with an unknown outcome.
+func (l *link) isTooLate(bytes int, base, left, timeout time.Duration) bool {
+	needed := base
+	if l.standing || l.overloaded {
+		needed = max(needed, time.Duration(float64(bytes)/l.rate*float64(time.Second)))
 	}
-	return time.Duration(drainMargin * float64(bytes) / l.rate * float64(time.Second))
+	if l.overloaded {
+		needed *= 2
+	}
+	late := left < needed && needed < timeout
+	l.overloaded = l.overloaded || late && l.backlog
+	return late
 }

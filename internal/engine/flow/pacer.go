@@ -1,7 +1,6 @@
 package flow
 
 import (
-	"cmp"
 	"math"
 	"time"
 )
@@ -9,115 +8,109 @@ import (
 // Pacer is the [Controller] that the package's documentation describes.
 type Pacer struct {
 	params     Params
+	roundTrips roundTrips
+	service    service
+	forecast   forecast
 	link       link
-	congestion congestion
-	round      round
 
-	lastRTT time.Duration
-	jitter  time.Duration // the mean difference between successive round trips
-	// meanRTT is the lower of the last two rounds' means, so that one pause does not count.
-	meanRTT, lastMeanRTT time.Duration
-	overloaded           bool // meanRTT has passed overloadRTT, and not yet fallen to recoveredRTT
-
-	lastSend  time.Time
-	gap       time.Duration // the latest that a request had to keep
-	fullBytes int           // the size of the latest batch in line, if a full one was waiting
-	// lowCostWindow is how many requests LowCost keeps in flight: one, unless their
-	// size shows in the round trip, so that the link would stand idle between them.
-	lowCostWindow int
-	// busyWindow is how many small requests keep the broker busy: minRTT/spacing, and two more.
-	busyWindow int
-	quotaUntil time.Time
+	lastSend, lastResponse time.Time
+	last                   Queue // as the latest request left
+	pairing                bool  // that request was the first of a pair
+	quotaUntil             time.Time
 }
 
 // NewPacer returns the controller of a connection that has sent nothing.
 func NewPacer(params Params) *Pacer {
-	return &Pacer{params: params, lowCostWindow: params.OpenRequests, busyWindow: params.OpenRequests}
+	return &Pacer{params: params, service: service{interval: pairStep}}
 }
 
 // CanSend implements [Controller].
 func (p *Pacer) CanSend(q Queue, now time.Time) (Hold, time.Time) {
-	if p.fullBytes = 0; q.Full {
-		p.fullBytes = q.NextBytes
-	}
-	prefer := p.prefer(now)
-	merging := prefer == LowCost && q.isDense() && q.Requests >= p.lowCostWindow
 	switch {
 	case q.Requests == 0:
 		return HoldNone, time.Time{}
-	case q.Bytes+q.NextBytes > p.maxBytes():
+	case q.Bytes+q.NextBytes > p.maxBytes(now):
 		return HoldLink, time.Time{}
-	case q.Full:
+	case q.Full, q.Last, p.pairing:
 		return HoldNone, time.Time{}
-	case q.IdlePartition && q.Requests < p.openRequests(q) && !merging:
+	case q.IdlePartition && q.Requests < p.params.OpenRequests && !p.losesNoTime(q, now):
 		return HoldNone, time.Time{} // Sarama would send it now.
-	case prefer == LowCost:
+	case p.prefer(now) == LowCost:
 		return HoldPrice, time.Time{}
-	case p.link.minRTT == 0 || p.isOverloaded():
+	case p.roundTrips.mean == 0 || q.Requests >= p.window():
 		return HoldBroker, time.Time{}
 	}
-
-	base, price, spread := p.congestion.baseRTT, time.Duration(0), time.Nanosecond
-	if !q.SendersWait {
-		price, spread = MinGap, base/time.Duration(p.params.MaxInFlight)
-		if prefer == Balanced {
-			price = max(price, pricedGap(q.Records, base))
-		}
+	hold, gap := p.gap(q)
+	due := p.lastSend.Add(gap)
+	if free := p.brokerFree(); free.After(due) {
+		hold, due = HoldBroker, free
 	}
-	p.gap = max(price, spread, p.congestion.gap)
-	due := p.lastSend.Add(p.gap)
-	switch {
-	case q.Requests >= p.window():
-		due = time.Time{}
-	case !due.After(now):
-		return HoldNone, time.Time{}
+	if due.After(now) {
+		return hold, due
 	}
-	if p.gap == price {
-		return HoldPrice, due
-	}
-	p.congestion.limited = p.congestion.limited || p.gap == p.congestion.gap
-	return HoldBroker, due
+	return HoldNone, time.Time{}
 }
 
-// openRequests is how many requests may carry what sarama would send. On a round trip
-// too short for any gap, small ones beyond busyWindow would only wait at the broker,
-// each behind the other, where here they merge into one.
-func (p *Pacer) openRequests(q Queue) int {
-	if p.link.minRTT < MinGap && q.Records < denseRecords*p.params.OpenRequests {
-		return min(p.busyWindow, p.params.OpenRequests)
-	}
-	return p.params.OpenRequests
-}
+func (p *Pacer) serviceTime() time.Duration { return max(p.service.time, 1) }
 
-// isOverloaded reports whether requests spend more time being queued, transmitted
-// and served than travelling. Pipelining hides only the travelling, and each extra
-// batch would add to the rest.
-func (p *Pacer) isOverloaded() bool {
-	return p.overloaded || p.lastRTT > scale(p.link.minRTT, overloadRTT)
-}
+// path is the part of a round trip in which requests overlap.
+func (p *Pacer) path() time.Duration { return max(p.BaseRTT()-p.serviceTime(), p.roundTrips.travel()) }
 
-// window is the requests that the gap keeps in flight, and one more. It bounds
-// what can queue up before a round shows it.
+// window is a request that is being served, and as many as fill the path, unless that is slight.
 func (p *Pacer) window() int {
-	if p.gap == 0 {
-		return 1
+	return min(1+int(math.Ceil(float64(p.path())/float64(p.serviceTime())-slight)), p.params.MaxInFlight)
+}
+
+// brokerFree is when a request has to leave to arrive just as those before it are done.
+func (p *Pacer) brokerFree() time.Time { return p.forecast.answeredAt.Add(-p.path()) }
+
+// gap is the least time between two requests without a full batch.
+func (p *Pacer) gap(q Queue) (Hold, time.Duration) {
+	// A delay that stands may be a queue that we share with other clients. It slows us by a
+	// bounded factor only, so that one which we do not add to cannot slow us at all.
+	s := p.serviceTime()
+	gap := min(max(p.roundTrips.excess(), s), maxBackoff*s)
+	if !q.SendersWait {
+		gap = max(gap, p.spread())
 	}
-	return min(int((p.congestion.baseRTT+2*p.jitter+p.gap/2)/p.gap)+1, p.params.MaxInFlight)
+	if price := p.price(q); price >= gap {
+		return HoldPrice, price
+	}
+	return HoldBroker, gap
 }
 
-// pricedGap is sqrt(2*requestPrice*rtt/rate), where by Little's law rate = records/rtt.
-func pricedGap(records int, rtt time.Duration) time.Duration {
-	gap := float64(rtt) * math.Sqrt(2*requestPrice/float64(max(records, 1)))
-	return min(time.Duration(gap), rtt/minPricedRequests)
+// spread is the gap at which MaxInFlight requests last for a round trip.
+func (p *Pacer) spread() time.Duration {
+	return p.roundTrips.mean / time.Duration(p.params.MaxInFlight)
 }
 
-// maxBytes aims for a share of the shorter timeout, but two base round trips are
-// needed to fill the link.
-func (p *Pacer) maxBytes() int {
-	timeout := p.params.RequestTimeout
-	horizon := max(Horizon(min(timeout, cmp.Or(p.params.DeliveryTimeout, timeout))), min(2*p.link.minRTT, timeout/2))
-	return p.link.maxBytes(horizon, p.params.RequestBytes)
+// price is sqrt(2*requestPrice*rtt/rate), where by Little's law rate = records/rtt.
+func (p *Pacer) price(q Queue) time.Duration {
+	switch rtt := p.roundTrips.mean; {
+	case q.SendersWait:
+		return 0
+	case p.params.Prefer == LowLatency:
+		return MinGap
+	default:
+		return max(min(scale(rtt, math.Sqrt(2*requestPrice/float64(max(q.Records, 1)))), rtt/minPricedRequests), MinGap)
+	}
 }
+
+// losesNoTime reports whether a request that sarama would send can be held without delaying its records:
+// under LowCost if one request can serve every partition, and else if it would only wait at a broker
+// whose time goes into each request, whatever its size.
+func (p *Pacer) losesNoTime(q Queue, now time.Time) bool {
+	if p.prefer(now) == LowCost {
+		return q.isDense() && p.isServiceSlight()
+	}
+	window := p.window()
+	return p.service.pairs > 0 && !p.goesBySize() && q.Requests >= window && (window == 1 || p.brokerFree().After(now))
+}
+
+// goesBySize reports whether the service time is mostly for a request's bytes and batches.
+func (p *Pacer) goesBySize() bool { return p.serviceTime() > sizeEffect*(p.BaseRTT()-p.path()) }
+
+func (p *Pacer) isServiceSlight() bool { return p.serviceTime() <= scale(p.roundTrips.mean, slight) }
 
 func (p *Pacer) prefer(now time.Time) Prefer {
 	if now.Before(p.quotaUntil) {
@@ -126,81 +119,80 @@ func (p *Pacer) prefer(now time.Time) Prefer {
 	return p.params.Prefer
 }
 
+// Plan implements [Controller].
+func (p *Pacer) Plan(q Queue, now time.Time) Plan {
+	plan := Plan{MaxBytes: p.maxBytes(now) - q.Bytes, MaxBatches: math.MaxInt, Prefer: p.prefer(now), RTT: p.roundTrips.mean, full: q.Full}
+	switch {
+	case q.Full, q.Last, p.pairing, plan.RTT == 0:
+	case plan.Prefer == LowCost:
+		// Partitions that share one request stay together, so undo that when it begins to cost time.
+		if q.Requests == 0 && p.params.OpenRequests > 1 && q.isDense() && !p.isServiceSlight() {
+			plan.MaxBatches = (q.Batches + 1) / 2
+		}
+	case p.service.wait <= 0 && q.Requests+2 <= p.params.MaxInFlight && max(p.roundTrips.excess(), p.serviceTime()) > p.price(q):
+		plan.BeginsPair, plan.MaxBatches = true, 1
+	case p.service.pairs > 0:
+		// What leaves only because sarama would send it holds only what sarama would send.
+		plan.IdleOnly = q.IdlePartition && (q.Requests >= p.window() || p.brokerFree().After(now))
+	}
+	return plan
+}
+
 // OnSent implements [Controller].
-func (p *Pacer) OnSent(q Queue, now time.Time) Token {
-	p.lastSend = now
-	return Token{sentAt: now, bytes: q.Bytes, requests: q.Requests, full: q.Full, round: p.round.id}
+func (p *Pacer) OnSent(q Queue, plan Plan, now time.Time) Token {
+	t := Token{
+		sentAt: now, gap: now.Sub(p.lastSend), bytes: q.Bytes, endsPair: p.pairing && q.Requests > 1,
+		backlog: q.Full, showsBase: q.Requests == 1 && p.isBaseHidden(now),
+	}
+	if p.service.wait--; t.endsPair {
+		p.service.wait = p.service.interval
+	}
+	if q.Requests == 1 {
+		p.forecast = forecast{} // Whatever it counted has been answered or lost.
+	}
+	t.takesTurn = !plan.BeginsPair || !p.goesBySize()
+	p.forecast.onSent(t, p.path(), p.serviceTime())
+	q.Full = plan.full
+	p.lastSend, p.last, p.pairing = now, q, plan.BeginsPair
+	return t
 }
 
 // OnResponse implements [Controller].
-func (p *Pacer) OnResponse(t Token, now time.Time) {
+func (p *Pacer) OnResponse(t Token, handshake time.Duration, now time.Time) {
 	rtt := max(now.Sub(t.sentAt), time.Nanosecond)
-	p.jitter += ((rtt - cmp.Or(p.lastRTT, rtt)).Abs() - p.jitter) / 8
-	p.lastRTT = rtt
-	p.congestion.noteRTT(rtt)
-	p.link.noteRTT(rtt, now)
-	p.link.onResponse(t, rtt > min(linkGain*p.link.minRTT, Horizon(p.params.RequestTimeout)/linkGain), now)
-	// Behind a full batch, requests queue on purpose.
-	if t.round == p.round.id && !t.full && p.round.add(t, rtt, p.congestion.baseRTT, now) {
-		p.endRound()
-	}
-}
-
-func (p *Pacer) endRound() {
-	r, gap := &p.round, p.congestion.gap
-	p.congestion.endRound(r, p.link.minRTT, p.jitter)
-	p.meanRTT, p.lastMeanRTT = min(r.mean(), cmp.Or(p.lastMeanRTT, r.mean())), r.mean()
-	load := float64(p.meanRTT) / float64(p.link.minRTT)
-	p.overloaded = load > overloadRTT || p.overloaded && load > recoveredRTT
-	if load > loadedRTT {
-		p.lowCostWindow = min(p.lowCostWindow+1, p.params.OpenRequests)
+	slow := p.isSlow(t, rtt)
+	if t.showsBase {
+		p.roundTrips.base = recentLeast{}
 	} else {
-		p.lowCostWindow = max(p.lowCostWindow-1, 1)
+		p.link.onResponse(t, slow, now)
 	}
-	if p.busyWindow = p.params.OpenRequests; !r.isLone() {
-		p.busyWindow = int(p.link.minRTT/max(r.spacing(), 1)) + 2
+	p.roundTrips.handshake = handshake
+	p.roundTrips.add(rtt, t.backlog || slow, now)
+	if t.endsPair {
+		p.service.add(t.gap, now.Sub(p.lastResponse), max(p.price(p.last), p.spread())/maxBackoff)
 	}
-	if *r = (round{id: r.id}); p.congestion.gap != gap {
-		r.id++
+	most := p.roundTrips.mean - p.roundTrips.travel()
+	if p.goesBySize() { // Then a long gap makes large requests, whose time would bear it out.
+		most = scale(most, 1-slight)
 	}
+	p.service.limit(most)
+	p.forecast.onResponse(t, p.serviceTime(), now)
+	p.lastResponse = now
 }
 
 // OnThrottle implements [Controller].
 func (p *Pacer) OnThrottle(now time.Time) { p.quotaUntil = now.Add(quotaMemory) }
 
-// OnLoss implements [Controller].
-func (p *Pacer) OnLoss(oldest Token, now time.Time) {
-	if now.Sub(oldest.sentAt) > Horizon(p.params.RequestTimeout) {
-		p.link.onResponse(oldest, true, now) // The link carries less than this would mean.
-	}
-}
-
-// OnExpired implements [Controller].
-func (p *Pacer) OnExpired(now time.Time) { p.link.onExpired(p.lastRTT, now) }
-
-// OnShared implements [Controller].
-func (p *Pacer) OnShared(before Snapshot, share float64) {
-	p.link = before.link
-	p.link.rate *= share
-}
-
-// Drain implements [Controller].
-func (p *Pacer) Drain(bytes int) time.Duration { return p.link.drain(bytes) }
-
 // BaseRTT implements [Controller].
-func (p *Pacer) BaseRTT() time.Duration { return p.congestion.baseRTT }
+func (p *Pacer) BaseRTT() time.Duration { return p.roundTrips.base.value }
 
 // Snapshot implements [Controller].
 func (p *Pacer) Snapshot(now time.Time) Snapshot {
-	s := Snapshot{Window: p.window(), BaseRTT: p.congestion.baseRTT, MaxBytes: p.maxBytes(), Prefer: p.prefer(now), Throttled: now.Before(p.quotaUntil), link: p.link}
-	if p.isOverloaded() {
-		if s.openRequests = p.params.OpenRequests; s.Prefer == LowCost {
-			s.openRequests = min(s.openRequests, sparseShares) // Requests count, so only a lone one is split.
-		}
-		s.Prefer = LowCost
-	}
-	if p.fullBytes > 0 {
-		s.Window = min(max(s.MaxBytes/p.fullBytes, 1), p.params.MaxInFlight)
+	s := Snapshot{Window: 1, BaseRTT: p.BaseRTT(), Throttled: now.Before(p.quotaUntil), link: p.link, roundTrips: p.roundTrips}
+	if _, gap := p.gap(p.last); p.last.Full {
+		s.Window = min(max(p.maxBytes(now)*p.last.Requests/max(p.last.Bytes, 1), 1), p.params.MaxInFlight)
+	} else {
+		s.Window = min(int((p.roundTrips.mean+gap/2)/gap)+1, p.window())
 	}
 	return s
 }

@@ -9,52 +9,10 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
 )
 
-// These tests show each limit alone. Package sweep has them at work together.
+// stream is worth ten requests in a round trip.
+var stream = flow.Queue{Records: 500, Batches: 2, NextBytes: 100}
 
-const (
-	roundTrip    = 80 * time.Millisecond
-	requestBytes = 1 << 20
-)
-
-// path is a pacer on a virtual clock, behind which a broker answers at once.
-type path struct {
-	*flow.Pacer
-	now time.Time
-}
-
-// exchange sends one request alone, and gets its response.
-func (p *path) exchange(bytes int, rtt time.Duration) {
-	token := p.OnSent(flow.Queue{Requests: 1, Bytes: bytes}, p.now)
-	p.now = p.now.Add(rtt)
-	p.OnResponse(token, p.now)
-}
-
-// settled returns a pacer that has carried q for long enough to find that nothing queues,
-// and has just sent a request.
-func settled(prefer flow.Prefer, q flow.Queue) *path {
-	p := &path{now: time.Unix(1, 0), Pacer: flow.NewPacer(flow.Params{
-		Prefer: prefer, MaxInFlight: 32, OpenRequests: 5, RequestBytes: requestBytes, RequestTimeout: 30 * time.Second,
-	})}
-	type request struct {
-		token flow.Token
-		due   time.Time
-	}
-	var inFlight []request
-	for end := p.now.Add(100 * roundTrip); ; p.now = p.now.Add(100 * time.Microsecond) {
-		for len(inFlight) > 0 && !inFlight[0].due.After(p.now) {
-			p.OnResponse(inFlight[0].token, p.now)
-			inFlight = inFlight[1:]
-		}
-		q.Requests = len(inFlight)
-		if hold, _ := p.CanSend(q, p.now); hold == flow.HoldNone {
-			q.Requests++
-			inFlight = append(inFlight, request{p.OnSent(q, p.now), p.now.Add(roundTrip)})
-			if p.now.After(end) {
-				return p
-			}
-		}
-	}
-}
+func settled(prefer flow.Prefer, q flow.Queue) *path { return newPath(prefer).run(q, 100*roundTrip) }
 
 func TestGapFallsWithTheSquareRootOfTheRecords(t *testing.T) {
 	for records, want := range map[int]time.Duration{
@@ -63,17 +21,18 @@ func TestGapFallsWithTheSquareRootOfTheRecords(t *testing.T) {
 		500:  roundTrip / 10,
 		2000: roundTrip / 20,
 	} {
-		q := flow.Queue{Requests: 1, Records: records, Batches: 2}
+		q := flow.Queue{Records: records, Batches: 2}
 		p := settled(flow.Balanced, q)
-		hold, due := p.CanSend(q, p.now)
+		hold, due := p.CanSend(p.queue(q), p.now)
 		assert.Equal(t, flow.HoldPrice, hold, "%d records", records)
 		assert.InDelta(t, want, due.Sub(p.now), float64(time.Microsecond), "%d records", records)
 	}
 }
 
 func TestLowLatencySpreadsTheWholeWindow(t *testing.T) {
-	q := flow.Queue{Requests: 1, Records: 125, Batches: 2}
-	p := settled(flow.LowLatency, q)
+	p := settled(flow.LowLatency, stream)
+	q := stream
+	q.Requests = 1
 	_, due := p.CanSend(q, p.now)
 	assert.Equal(t, roundTrip/32, due.Sub(p.now))
 }
@@ -82,9 +41,10 @@ func TestNoPriceHoldsWhatSaramaWouldSend(t *testing.T) {
 	for _, prefer := range []flow.Prefer{flow.Balanced, flow.LowLatency, flow.LowCost} {
 		p := settled(prefer, flow.Queue{Records: 4, Batches: 4})
 		for name, q := range map[string]flow.Queue{
-			"an idle connection": {Records: 1, Batches: 1},
-			"an idle partition":  {Requests: 4, Records: 5, Batches: 5, IdlePartition: true},
-			"a full batch":       {Requests: 1, Records: 1000, Batches: 2, NextBytes: requestBytes, Full: true},
+			"an idle connection":       {Records: 1, Batches: 1},
+			"an idle partition":        {Requests: 4, Records: 5, Batches: 5, IdlePartition: true},
+			"a full batch":             {Requests: 1, Records: 1000, Batches: 2, NextBytes: requestBytes, Full: true},
+			"the end of a transaction": {Requests: 1, Records: 2, Batches: 2, Last: true},
 		} {
 			hold, _ := p.CanSend(q, p.now)
 			assert.Equal(t, flow.HoldNone, hold, "%s, preference %d", name, prefer)
@@ -93,28 +53,87 @@ func TestNoPriceHoldsWhatSaramaWouldSend(t *testing.T) {
 }
 
 func TestThrottleMeansLowCostForSomeMinutes(t *testing.T) {
-	q := flow.Queue{Requests: 1, Records: 500, Batches: 2}
-	p := settled(flow.LowLatency, q)
+	p := settled(flow.LowLatency, stream)
 	p.OnThrottle(p.now)
-	hold, due := p.CanSend(q, p.now.Add(time.Minute))
+	hold, due := p.CanSend(p.queue(stream), p.now.Add(time.Minute))
 	assert.Equal(t, flow.HoldPrice, hold)
 	assert.Zero(t, due, "only a response ends the wait")
-	hold, _ = p.CanSend(q, p.now.Add(10*time.Minute))
+	hold, _ = p.CanSend(flow.Queue{Requests: 1, Records: 500, Batches: 2}, p.now.Add(10*time.Minute))
 	assert.Equal(t, flow.HoldNone, hold)
 }
 
-func TestNarrowLinkKeepsBytesInFlightWithinTheTimeout(t *testing.T) {
-	p := settled(flow.Balanced, flow.Queue{Records: 500, Batches: 2})
-	full := flow.Queue{Requests: 1, Bytes: 400_000, NextBytes: 400_000, Full: true}
-	hold, _ := p.CanSend(full, p.now)
+func TestLowCostMergesRequestsOnlyWhileThatIsFree(t *testing.T) {
+	dense := flow.Queue{Requests: 1, Records: 400, Batches: 4, IdlePartition: true}
+	p := settled(flow.LowCost, stream)
+	hold, _ := p.CanSend(dense, p.now)
+	assert.Equal(t, flow.HoldPrice, hold)
+
+	p.service = roundTrip
+	hold, _ = p.run(stream, 3*time.Second).CanSend(dense, p.now)
 	assert.Equal(t, flow.HoldNone, hold)
+	dense.Requests = 0
+	assert.Equal(t, 2, p.Plan(dense, p.now).MaxBatches)
+}
 
-	p.exchange(400_000, 4*time.Second)
-	assert.Equal(t, 750_000, p.Snapshot(p.now).MaxBytes, "100 KB/s for a quarter of 30 s")
-	hold, _ = p.CanSend(full, p.now)
-	assert.Equal(t, flow.HoldLink, hold)
+func TestACleanLinkNeedsNoPair(t *testing.T) {
+	assert.Zero(t, settled(flow.Balanced, stream).pairs)
+}
 
-	assert.Equal(t, roundTrip, p.Drain(400_000), "one slow response may be a pause of the broker")
-	p.exchange(400_000, 4*time.Second)
-	assert.Equal(t, 8*time.Second, p.Drain(400_000), "with a margin")
+func TestDelayThatIsNotOursKeepsThePace(t *testing.T) {
+	p := settled(flow.Balanced, stream)
+	p.travel = 4 * roundTrip
+	p.run(stream, 2*time.Second).run(stream, 10*p.travel)
+	assert.InDelta(t, 100, p.sent, 5)
+}
+
+func TestRequestsArriveAsASlowBrokerBecomesFree(t *testing.T) {
+	for _, travel := range []time.Duration{4 * ms, roundTrip} {
+		p := newPath(flow.LowLatency)
+		p.handshake, p.travel, p.service = travel, travel, 16*ms
+		p.run(stream, 8*time.Second).run(stream, 100*p.service)
+		assert.InDelta(t, 100, p.sent, 2, travel)
+		assert.Less(t, p.mostWait, p.service/3, travel)
+	}
+}
+
+func TestTheQueueOfABrokerThatSlowsDownIsDrained(t *testing.T) {
+	p := settled(flow.LowLatency, stream)
+	p.service = 16 * ms
+	p.run(stream, 8*time.Second).run(stream, time.Second)
+	assert.Less(t, p.mostWait, p.service/3)
+}
+
+func TestThePaceRecoversWithTheBroker(t *testing.T) {
+	p := newPath(flow.Balanced)
+	p.service = 40 * ms
+	p.run(stream, 20*time.Second).service = 0
+	p.run(stream, 2*time.Second)
+	p.travel = 2 * roundTrip // which must not bring the old service time back
+	p.run(stream, time.Second).run(stream, 10*p.travel)
+	assert.InDelta(t, 100, p.sent, 5)
+}
+
+func TestPairsGrowRare(t *testing.T) {
+	p := newPath(flow.LowLatency)
+	p.service = 8 * ms
+	p.run(stream, 10*time.Second).run(stream, 10*time.Second)
+	assert.Less(t, p.pairs, p.sent/200)
+}
+
+// There, a second request would only wait, and its records could have joined a later one.
+func TestABrokerThatIsAllOfTheRoundTripGetsOneRequestAtATime(t *testing.T) {
+	p, q := newPath(flow.Balanced), stream
+	p.handshake, p.travel, p.service, q.IdlePartition = ms, ms, 100*ms, true
+	p.run(q, 15*time.Second).run(q, 2*time.Second)
+	assert.Equal(t, p.sent, p.alone)
+}
+
+func TestBeyondTheWindowARequestHoldsOnlyWhatSaramaWouldSend(t *testing.T) {
+	p, q := newPath(flow.Balanced), stream
+	p.service = 40 * ms
+	p.run(stream, 5*time.Second)
+	q.IdlePartition = true
+	assert.True(t, p.Plan(p.queue(q), p.now).IdleOnly)
+	p.idle()
+	assert.False(t, p.Plan(p.queue(q), p.now).IdleOnly)
 }

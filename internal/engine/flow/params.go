@@ -48,46 +48,34 @@ const (
 	// averages use over 11 s, so a throttle comes far too late to steer by.
 	quotaMemory = 5 * time.Minute
 
-	// maxQueued is how many of our requests may wait at the broker throughout a round.
-	maxQueued = 0.25
-	// gapStep is the factor between the gap after a cut and the broker's time for a
-	// request, so that a queue drains.
-	gapStep = 1.25
-	// probeStep is the share by which the first probe after a cut raises the request
-	// rate. Each further one adds as much, up to doubling, as at the start.
-	probeStep = 0.05
-	// probeRounds is how long a probe's queue may take to show, and then to show again.
-	probeRounds = 4
-	// minRoundResponses is the fewest round trips whose least is not mere chance.
-	minRoundResponses = 4
-	// The rounds between a cut and the next probe quadruple between these bounds. A
-	// failed probe costs a few slow rounds, which then stay out of the 99th percentile.
-	minHoldoffRounds, maxHoldoffRounds = 4, 1024
 	// denseRecords is the mean number of records in a batch from which next to no
-	// partition (e^-8) misses a request, so that one request can serve them all. A
-	// whole request with fewer costs the broker about as much as an empty one.
+	// partition (e^-8) misses a request, so that one request can serve them all.
 	denseRecords = 8
-	// Under overload, a request takes one of so many shares of the busy partitions. Two
-	// let one travel while the other is served. A dense stream's cost lies in its bytes,
-	// so it can afford smaller shares, behind which a record waits less.
-	sparseShares, denseShares = 2, 4
-	// loadedRTT is the multiple of the least round trip from which a delay counts at all.
-	loadedRTT = 1.1
-	// An overload begins and ends at these multiples of it. With one bound for both, a fleet
-	// at a saturated broker would resume pipelining all at once, again and again.
-	overloadRTT, recoveredRTT = 2, 1.5
-	// minRTTMemory is how long the least round trip stands, since routes change.
-	minRTTMemory = 30 * time.Second
+	// peakMemory is how long the largest number of unanswered records is remembered.
+	peakMemory = time.Second
 
+	// meanWeight is that of a new value in a moving average, as in TCP's.
+	meanWeight = 1.0 / 8
+	// slight is the share of a time that is not worth acting on.
+	slight = 1.0 / 8
+	// pairStep is the fewest requests between two pairs, and the factor by which that grows while
+	// pairs agree. The service time follows about that many of them.
+	pairStep = 4
+	// maxPairInterval keeps the requests that wait behind a pair out of the 99th percentile.
+	maxPairInterval = 512
+	// maxBackoff is the longest gap that a standing delay can bring about, in service times.
+	maxBackoff = 4
+	// sizeEffect is the multiple of the least service time beyond which a request's size explains it.
+	sizeEffect = 3
+
+	// linkMemory is how long a base round trip and a delivery rate stand at most, as in BBR.
+	linkMemory = 10 * time.Second
 	// linkGain is the bytes in flight as a multiple of delivery rate times base round
 	// trip. It is also the growth per round trip while the link has room.
 	linkGain = 3
 	// timeoutShare is the part of a timeout within which the bytes in flight are to
 	// clear, so that a link can slow down by that factor before a request expires.
 	timeoutShare = 4
-	// drainMargin covers a delivery rate that halves, since a late response would
-	// leave a record's outcome unknown.
-	drainMargin = 2
 )
 
 // Horizon is the time within which the bytes in flight are to clear, under a timeout.

@@ -2,9 +2,6 @@ package flow
 
 import "time"
 
-// peakMemory is how long the largest number of unanswered records is remembered.
-const peakMemory = time.Second
-
 // Senders counts one broker's unanswered records, and tells from that when every
 // sender is waiting for a result: callers that send one record at a time bring
 // the count back to the same peak again and again.

@@ -1,13 +1,48 @@
 package main
 
 const (
-	scaler = "engine/flow/scaler.go"
-	sample = "engine/flow/sample.go"
-	width  = "engine/flow/width.go"
+	scaler     = "engine/flow/scaler.go"
+	sample     = "engine/flow/sample.go"
+	width      = "engine/flow/width.go"
+	pacer      = "engine/flow/pacer.go"
+	backlog    = "engine/flow/backlog.go"
+	service    = "engine/flow/service.go"
+	link       = "engine/flow/link.go"
+	roundTrips = "engine/flow/roundtrips.go"
 )
 
 // flowMutants have to be caught by the tests of package flow.
 var flowMutants = []mutant{
+	{"pacer: any delay that stands is ours", []edit{
+		{pacer, "min(max(p.roundTrips.excess(), s), maxBackoff*s)", "max(p.roundTrips.excess(), s)"}}},
+	{"pacer: no request waits for the broker to be free", []edit{
+		{pacer, "free.After(due)", "false"}}},
+	{"pacer: the slightest path is worth a second request", []edit{
+		{pacer, "float64(p.serviceTime())-slight", "float64(p.serviceTime())"}}},
+	{"pacer: sarama's requests queue at any broker", []edit{
+		{pacer, "!p.losesNoTime(q, now)", "true"}}},
+	{"pacer: sarama's requests take every partition along", []edit{
+		{pacer, "plan.IdleOnly = q.IdlePartition &&", "plan.IdleOnly = false &&"}}},
+	{"pacer: LowCost merges requests at any cost", []edit{
+		{pacer, "return q.isDense() && p.isServiceSlight()", "return q.isDense()"}}},
+	{"service: no pair is sent", []edit{
+		{pacer, "p.service.wait <= 0", "false"}}},
+	{"service: pairs grow no rarer", []edit{
+		{pacer, "p.service.wait = p.service.interval", "p.service.wait = pairStep"}}},
+	{"service: an old time stands for ever", []edit{
+		{service, "min(s.measured, pairStep*most)", "s.measured + 0"}}},
+	{"link: a light load measures capacity", []edit{
+		{backlog, "return t.bytes >= LargeBatchBytes &&", "return t.bytes >= 0 &&"}}},
+	{"link: our own queue passes for the route", []edit{
+		{roundTrips, "backlog && r.base.value > 0", "false"}}},
+	{"link: a backlog hides a longer route for ever", []edit{
+		{backlog, "p.link.isSaturated() && now", "false && now"}}},
+	{"link: a rate stands for ever", []edit{
+		{link, "now.Sub(l.rateAt) > linkMemory", "false"}}},
+	{"link: one pause is a narrow link", []edit{
+		{link, "l.standing || l.overloaded", "l.isSaturated() || l.overloaded"}}},
+	{"link: an overload never ends", []edit{
+		{link, "l.overloaded && l.backlog", "l.overloaded || false"}}},
 	{"scaler: any load is a backlog", []edit{
 		{sample, "2*s.Backlogged > s.Span", "s.Span > 0"}}},
 	{"scaler: a window that is opening is measured", []edit{

@@ -50,8 +50,8 @@ func TestSmallRequestsDoNotQueueAtABrokerCloseBy(t *testing.T) {
 	assert.Less(t, runOurs(m).p99(), newWorld(m, quickSarama).run().p99()*3/4)
 }
 
-// What sarama would send keeps a queue at the broker here, and the overload that a probe adds stops it again at once.
-func TestProbesStopAtABrokerThatIsBusyAlready(t *testing.T) {
+// What sarama would send keeps a queue at the broker here.
+func TestNothingIsAddedAtABrokerThatIsBusyAlready(t *testing.T) {
 	for _, rtt := range []time.Duration{6 * ms, 15 * ms} {
 		m := benchmarkMix(func(m *mix) {
 			m.prefer, m.rtt, m.replication, m.rate, m.partitions, m.arrivals = flow.LowLatency, rtt, 6*ms, 2500, 900, bursty
@@ -202,9 +202,8 @@ func TestMaxRequestRateHoldsForFullRequestsToo(t *testing.T) {
 	}
 }
 
-// It cannot be told from an overloaded broker, so it gets sarama's pace until the old round trip is forgotten.
-func TestARouteOfManyTimesTheLengthIsLearnedWithinAMinute(t *testing.T) {
-	o := start(benchmarkMix(func(m *mix) { m.rtt, m.rate, m.warmUp = 10*ms, 2000, 65*time.Second }))
+func TestARouteOfManyTimesTheLengthKeepsThePace(t *testing.T) {
+	o := start(benchmarkMix(func(m *mix) { m.rtt, m.rate, m.warmUp = 10*ms, 2000, 3*time.Second }))
 	o.After(time.Second, func() { o.rtt = 100 * ms })
 	assert.Less(t, o.run().p99(), o.rtt+o.pricedGap()+3*ms)
 }

@@ -102,7 +102,7 @@ func (w *world) flushed(ready time.Duration) time.Duration {
 		return ready
 	}
 	flush := ready/w.flushEvery + 1
-	return flush*w.flushEvery + scaled(w.upload, math.Exp(0.3*w.draw(uploads, flush).NormFloat64()))
+	return ready.Truncate(w.flushEvery) + w.flushEvery + scaled(w.upload, math.Exp(0.3*w.draw(uploads, flush).NormFloat64()))
 }
 
 func scaled(d time.Duration, factor float64) time.Duration { return time.Duration(float64(d) * factor) }

@@ -60,7 +60,7 @@ func TestALightLoadGoesBackToOneConnection(t *testing.T) {
 	limit := o.limitAt(o.length)
 	assert.Equal(t, 12, o.run().connections)
 	assert.Equal(t, 1, o.openConns())
-	assert.Equal(t, engine.LimitPrice, *limit)
+	assert.Equal(t, engine.LimitNone, *limit)
 }
 
 func TestAThrottledProducerKeepsOneConnection(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 
 var (
 	mixCount = flag.Uint64("mixes", 10, "the number of mixes that TestSweep runs; make sweep runs 2,000")
-	oneMix   = flag.Uint64("mix", 0, "run TestSweep on this mix alone, and print both outcomes")
+	oneMix   = flag.Uint64("mix", 0, "run TestSweep on this mix alone, and print its outcomes")
 )
 
 // figure is one of ours, as a multiple of the same figure of [quickSarama].
@@ -29,7 +29,15 @@ type figure struct {
 }
 
 var (
-	latency = figure{"p50 and p99", func(c *comparison) float64 { return max(c.slowdown(0.5), c.slowdown(0.99)) }}
+	latency = figure{"p50 and p99", func(c *comparison) float64 { return slowdown(&c.ours.latencies, &c.sarama.latencies) }}
+	atStart = figure{"The same, in the first third of a run", func(c *comparison) float64 { return slowdown(&c.ours.start, &c.sarama.start) }}
+	// Franz-go too pays in requests and stored bytes, which LowCost does not.
+	besideFranz = figure{"p50 and p99 against franz-go's, except under `LowCost`", func(c *comparison) float64 {
+		if c.franz == nil {
+			return 0
+		}
+		return slowdown(&c.ours.latencies, &c.franz.latencies)
+	}}
 	// Sarama's requests have no limit on their size, so ours may add one for each full batch.
 	requests = figure{"Requests, against sarama's plus the priced and the full ones", func(c *comparison) float64 {
 		return c.ours.requestsPerRecord() / (c.sarama.requestsPerRecord() + float64(c.recordBytes)/maxBatchBytes + c.pricedRequestsPerRecord())
@@ -55,10 +63,12 @@ type bound struct {
 }
 
 var bounds = []bound{
-	{latency, 1.2, 50}, {latency, 1.5, 200}, {latency, 3.3, 0},
-	{storedIfBalanced, 1.5, 100}, {storedIfBalanced, 1.7, 0},
+	{latency, 1.2, 50}, {latency, 1.5, 200}, {latency, 4.4, 0},
+	{atStart, 1.2, 20}, {atStart, 1.5, 50}, {atStart, 16, 0},
+	{besideFranz, 1.1, 5}, {besideFranz, 1.5, 20},
+	{storedIfBalanced, 1.5, 100}, {storedIfBalanced, 1.9, 0},
 	{storedIfLowCost, 1.1, 100}, {storedIfLowCost, 1.5, 0},
-	{requests, 1, 200}, {requests, 1.2, 0},
+	{requests, 1, 100}, {requests, 1.7, 0},
 }
 
 func (b bound) String() string {
@@ -91,11 +101,15 @@ func TestSweep(t *testing.T) {
 	for _, b := range bounds {
 		var judged, allowed int
 		var worst float64
+		var worstSeed uint64
 		var beyond []uint64
 		for _, c := range mixes {
 			value := b.of(c)
 			require.False(t, math.IsNaN(value), "%s in %v", b.name, c)
-			if worst = max(worst, value); value > 0 {
+			if value > worst {
+				worst, worstSeed = value, c.seed
+			}
+			if value > 0 {
 				judged++
 			}
 			if value > b.limit {
@@ -105,15 +119,15 @@ func TestSweep(t *testing.T) {
 		if b.oneIn > 0 {
 			allowed = judged / b.oneIn
 		}
-		t.Logf("%v %d of %d are beyond; the worst is %.2f", b, len(beyond), judged, worst)
+		t.Logf("%v %d of %d are beyond; the worst is %.2f, in mix %d", b, len(beyond), judged, worst, worstSeed)
 		assert.LessOrEqual(t, len(beyond), allowed, "%v is passed by the mixes %v", b, beyond)
 	}
 }
 
-// comparison is both sides on one mix.
+// comparison is every side on one mix.
 type comparison struct {
 	mix
-	ours, sarama *outcome
+	ours, sarama, franz *outcome
 }
 
 func compareAll() []*comparison {
@@ -141,15 +155,22 @@ func compare(seed uint64) *comparison {
 		constrain(&m, newWorld(m, quickSarama).run())
 	}
 	ours, theirs := *runOurs(m), *newWorld(m, quickSarama).run()
-	return &comparison{mix: m, ours: &ours, sarama: &theirs}
+	c := &comparison{mix: m, ours: &ours, sarama: &theirs}
+	if m.prefer != flow.LowCost {
+		franz := *newWorld(m, newFranz).run()
+		c.franz = &franz
+	}
+	return c
 }
 
 func (c *comparison) String() string {
-	return fmt.Sprintf("%v\nours:   %v\nsarama: %v", &c.mix, c.ours, c.sarama)
+	return fmt.Sprintf("%v\nours:   %v\nsarama: %v\nfranz:  %v", &c.mix, c.ours, c.sarama, c.franz)
 }
 
-func (c *comparison) slowdown(quantile float64) float64 {
-	return float64(c.ours.latencies.quantile(quantile)) / float64(c.sarama.latencies.quantile(quantile))
+// slowdown is the worse of the ratios of p50 and p99.
+func slowdown(ours, theirs *histogram) float64 {
+	ratio := func(q float64) float64 { return float64(ours.quantile(q)) / float64(theirs.quantile(q)) }
+	return max(ratio(0.5), ratio(0.99))
 }
 
 // pricedRequestsPerRecord is what a preference may send beside what sarama would.

@@ -1,0 +1,70 @@
+package flow_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
+)
+
+const deliveryTimeout = 8 * time.Second
+
+var backlog = flow.Queue{Records: 1000, Batches: 2, NextBytes: 20_000, Full: true}
+
+// narrow has carried a backlog at 100 KB/s for some time.
+func narrow(length time.Duration) *path {
+	p := newPath(flow.Balanced, func(p *flow.Params) { p.DeliveryTimeout = deliveryTimeout })
+	p.run(stream, time.Second).idle()
+	p.bytesPerSecond = 100e3
+	p.send(backlog)
+	p.idle()
+	return p.run(backlog, length)
+}
+
+func TestANarrowLinkKeepsBytesInFlightWithinAQuarterOfTheTimeout(t *testing.T) {
+	p := narrow(time.Minute).run(backlog, 2*time.Minute)
+	assert.Less(t, p.mostWait, deliveryTimeout/4)
+	assert.InEpsilon(t, 100e3*120, p.sent*backlog.NextBytes, 0.03)
+	assert.Less(t, p.BaseRTT(), 4*roundTrip, "our own queue is not the route")
+}
+
+func TestALongerRouteIsFoundBehindABacklog(t *testing.T) {
+	p := narrow(5 * time.Second)
+	p.travel = time.Second
+	assert.Greater(t, p.run(backlog, 20*time.Second).BaseRTT(), p.travel)
+}
+
+func TestALightLoadMeasuresNoCapacity(t *testing.T) {
+	p := newPath(flow.Balanced, func(p *flow.Params) { p.DeliveryTimeout = deliveryTimeout })
+	p.run(stream, time.Second).travel = time.Second
+	p.run(stream, 4*time.Second)
+	assert.Greater(t, p.Plan(p.queue(stream), p.now).MaxBytes, requestBytes)
+	assert.False(t, p.IsTooLate(10_000, deliveryTimeout/2))
+}
+
+func TestARateIsForgotten(t *testing.T) {
+	p := newPath(flow.Balanced)
+	p.run(flow.Queue{NextBytes: requestBytes, Full: true}, 3*roundTrip).idle()
+	assert.Greater(t, p.Plan(flow.Queue{}, p.now).MaxBytes, 10*requestBytes)
+	p.run(stream, 11*time.Second)
+	assert.Less(t, p.Plan(flow.Queue{}, p.now).MaxBytes, 3*requestBytes)
+}
+
+func TestARecordIsTooLateOnlyIfTheLinkCannotDeliverIt(t *testing.T) {
+	p := narrow(6 * time.Second)
+	assert.False(t, p.IsTooLate(200_000, 5*time.Second), "it takes 2 s")
+	assert.False(t, p.IsTooLate(requestBytes, 0), "only sending can show that nothing is in time")
+	assert.True(t, p.IsTooLate(200_000, 7*time.Second))
+	assert.True(t, p.IsTooLate(200_000, 5*time.Second), "in an overload, with a margin")
+
+	p.bytesPerSecond = 0
+	p.idle()
+	p.run(stream, time.Second)
+	assert.False(t, p.IsTooLate(200_000, 5*time.Second), "and no longer")
+}
+
+func TestOneSlowResponseMayBeAPauseOfTheBroker(t *testing.T) {
+	assert.False(t, narrow(0).IsTooLate(200_000, 7*time.Second))
+}

@@ -1,0 +1,55 @@
+package sweep
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+// These links and brokers stretch the round trip whatever is sent. The bounds are multiples of franz-go's.
+func TestDelayThatIsNotOursCostsNoGain(t *testing.T) {
+	store := objectStore{flushEvery: 250 * ms, upload: 200 * ms}
+	for name, c := range map[string]struct {
+		adjust   func(*mix)
+		p50, p99 float64
+	}{
+		"mobile":                                {func(m *mix) { m.rtt, m.variation = 30*ms, mobile }, 1.03, 1},
+		"Wi-Fi":                                 {func(m *mix) { m.rtt, m.variation, m.partitions = 15*ms, wifi, 3 }, 1.03, 1},
+		"route changes":                         {func(m *mix) { m.rtt, m.detour, m.routeTime = 30*ms, 50*ms, 2*time.Second }, 1.03, 0.92},
+		"loss":                                  {func(m *mix) { m.loss = 0.005 }, 1.03, 1},
+		"a flush that serves requests together": {func(m *mix) { m.rtt, m.objectStore, m.together = ms, store, true }, 0.9, 0.9},
+		"a flush that serves one at a time":     {func(m *mix) { m.rtt, m.objectStore = ms, store }, 0.3, 0.6},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := benchmarkMix(func(m *mix) { m.rate, m.warmUp, m.length = 2000, 5*time.Second, 30*time.Second }, c.adjust)
+			o, franz := runOurs(m), newWorld(m, newFranz).run()
+			assert.LessOrEqual(t, o.latencies.quantile(0.5), scaled(franz.latencies.quantile(0.5), c.p50))
+			assert.LessOrEqual(t, o.p99(), scaled(franz.p99(), c.p99))
+		})
+	}
+}
+
+func TestABurstAfterAChangeOfRouteFailsNothing(t *testing.T) {
+	for burstAt := 2 * time.Second; burstAt < 16*time.Second; burstAt += 1100 * ms {
+		o := start(benchmarkMix(deliveryTimeout(3*time.Second), func(m *mix) {
+			m.rate, m.partitions, m.rtt, m.warmUp, m.length = 2, 100, 5*ms, burstAt, 5*time.Second
+		}))
+		o.After(time.Second, func() { o.rtt = 300 * ms })
+		o.After(burstAt, func() {
+			burst := &sender{world: o.world, producer: o}
+			for range 2000 {
+				burst.send()
+			}
+		})
+		assert.Zero(t, o.run().failed, burstAt)
+		assert.Less(t, o.outcome.latencies.quantile(0.5), 2*o.rtt+10*ms, burstAt)
+	}
+}
+
+func TestABacklogThatTheLinkClearsInTimeFailsNothing(t *testing.T) {
+	for _, partitions := range []int{1, 12, 100} {
+		m := benchmarkMix(queued(5000), deliveryTimeout(5*time.Second), func(m *mix) { m.partitions, m.bandwidth = partitions, 1e6 })
+		assert.Zero(t, runOurs(m).failed, &m)
+	}
+}
