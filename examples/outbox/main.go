@@ -15,6 +15,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"log/slog"
 	"os"
 	"os/signal"
 	"strings"
@@ -50,7 +51,7 @@ func main() {
 func run(ctx context.Context, brokers []string, conf *sarama.Config, topic string, outbox table) (err error) {
 	conf.Producer.RequiredAcks = sarama.WaitForAll
 	conf.Producer.Return.Successes = true
-	pipe := saramapipe.Config{Enable: true, Ordering: saramapipe.Gapless}
+	pipe := saramapipe.Config{Enable: true, Ordering: saramapipe.Gapless, Logger: slog.Default()}
 	producer, err := pipe.NewSyncProducer(brokers, conf)
 	if err != nil {
 		return err
