@@ -142,7 +142,8 @@ func (w *world) mayBeDuplicated(r *record) bool {
 	warned := r.disowned && r.resequenced // An old broker says that it has forgotten, so there is no excuse.
 	unchecked := r.outlivedTransaction && w.plan.personality == skipsFirstCheck
 	// Before 3.7, a read alone does not show that a batch is on enough replicas, so the last one is resent.
-	resent := w.cannotBeRead(r) || r.met(writtenLate) || !w.readsAreDurable() && !r.spared
+	// An election can make an earlier one the last.
+	resent := w.cannotBeRead(r) || r.met(writtenLate) || !w.readsAreDurable() && (!r.spared || r.met(truncated))
 	renumbered := r.resequenced && r.met(blindBump)
 	return r.maybeWritten && !warned && (r.unsequenced || unchecked || renumbered || r.met(refilled) || r.met(forgotten) && resent)
 }
