@@ -67,8 +67,8 @@ func (w *world) mayFail(r *record) bool {
 		return true
 	case r.overtaken():
 		// Only one that waited for replicas is asked about again. That the broker does not recognise a batch takes a
-		// restart or a deposed leader, unless the window was deeper than its memory.
-		unrecognised := r.met(restarted) || h.misled || h.wentDeep || h.saidDuplicate
+		// restart, a deposed leader or a write that came after the question, unless the window was deeper than its memory.
+		unrecognised := r.met(restarted|writtenLate) || h.misled || h.wentDeep || h.saidDuplicate
 		return w.cannotBeRead(r) && !r.replicating && (unrecognised || r.lastCode != kafkamodel.OutOfOrderSequenceNumber) || r.met(fenced)
 	case options.Sequencing == engine.SequenceAlways && r.lastCode == kafkamodel.OutOfOrderSequenceNumber &&
 		(r.met(stateLost|skipped) || h.gap || h.misled || s.failedBefore(r)):
