@@ -126,7 +126,8 @@ func (e *Engine[M]) OnDisconnected(c *Conn[M], idle bool, now time.Time) {
 		if p.conn != c {
 			continue
 		}
-		if silence != nil && p.queuedAs != demandNone && p.stream.InFlight() == 0 {
+		paid := p.retry.lostAt.Equal(c.loss.at) // Its backoff may be over already.
+		if silence != nil && !paid && p.queuedAs != demandNone && p.stream.InFlight() == 0 {
 			p.retry.countMissedAttempt(silence)
 			p.retry.noteFailure(silence, errcode.RefreshIfRepeated)
 		}

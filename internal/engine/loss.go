@@ -33,6 +33,7 @@ func (e *Engine[M]) OnLost(r *Request[M], cause error, maybeWritten bool, now ti
 	response := PartitionResponse{Err: cause}
 	class := errcode.Class{Action: errcode.Retry, MaybeWritten: maybeWritten, Refresh: errcode.RefreshIfRepeated}
 	for _, a := range r.Batches {
+		a.owner.retry.lostAt = c.loss.at
 		if c.loss.behindBacklog && a.owner.retry.excuse(a.batch) {
 			a.owner.retry.endExcusedAttempt(a.batch, cause, class)
 		} else {

@@ -86,3 +86,18 @@ func TestASilenceDoesNotShortenDeliveryTimeout(t *testing.T) {
 	s.ack(0)
 	assert.Equal(t, []string{"a@0"}, s.results)
 }
+
+// The shell reports the lost requests and then the disconnection, and a short backoff can end in between.
+func TestASilenceCostsOneRetryHoweverShortTheBackoff(t *testing.T) {
+	s := newScript(t, timesOut, retries(1))
+	s.setProducerID()
+	s.stream("a")
+	s.wait(requestTimeout)
+	s.OnLost(s.requests[0], errConnectionLost, true, s.now)
+	s.collect()
+	s.wait(backoff)
+	s.requests = nil
+	s.cut()
+	s.reports("")
+	s.sends("a")
+}

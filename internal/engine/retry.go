@@ -1,6 +1,10 @@
 package engine
 
-import "github.com/saramapipe/saramapipe/internal/protocol/errcode"
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
+)
 
 // This file is when a batch is out of retries. There is one rule: it fails once its own failed
 // attempts, and the rounds that it has waited through without progress, come to more than
@@ -12,6 +16,7 @@ type retrier[M any] struct {
 	budget budget
 	pause  pause
 	outage outage
+	lostAt time.Time // the latest loss of a connection that had one of its batches
 }
 
 // count makes b pay for a failed attempt. Behind another batch it pays only as all that is
