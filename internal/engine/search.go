@@ -9,7 +9,10 @@ import (
 )
 
 // This file looks in the log for the batches that may be written, before any is resent. A search
-// takes one read after another, from the last success to where the log ended when it began.
+// takes one read after another, from the last success to the end of the log.
+//
+// That end moves if the search has had to wait for replicas. The broker was then waiting too, and goes on
+// with the requests that are left on the old connection. So each find then has the end asked for again.
 
 const (
 	// A search gives up once others have written so much since the last batch of ours. Little is at
@@ -97,7 +100,8 @@ type reader[M any] struct {
 // search is where a partition's search stands.
 type search struct {
 	next, end int64
-	first     bool // the next read is, or follows one that failed
+	first     bool // the next read asks for the end
+	waited    bool // for replicas
 	reading   bool
 	durable   bool
 	failures  int
@@ -219,13 +223,14 @@ func (rd *reader[M]) takeHeaders(read *Read, response *ReadResponse) {
 	if s.first {
 		s.first, s.end = false, max(s.end, response.LogEnd, response.HighWatermark)
 		s.durable = response.Durable || !e.opts.AllReplicas
+		s.waited = s.waited || e.opts.AllReplicas && response.HighWatermark < s.end
 	}
 	unacked := len(p.stream.Unacked())
 	s.bytes += response.Bytes
 	for _, found := range response.Batches {
 		if p.stream.OnLogged(found, s.durable) {
 			p.topic.readBack.onIntact(e.now)
-			s.bytes = 0
+			s.bytes, s.first = 0, s.waited
 		}
 	}
 	if len(p.stream.Unacked()) < unacked {
@@ -241,7 +246,7 @@ func (rd *reader[M]) takeHeaders(read *Read, response *ReadResponse) {
 	}
 	stalled := s.stalling > 0 && read.Wait > 0
 	switch overtaken := p.stream.Overtaken(); {
-	case !p.stream.WantsRead(), s.next >= s.end, s.bytes >= overtakenSearchBytes, s.spent >= e.opts.RequestTimeout:
+	case !p.stream.WantsRead(), s.next >= s.end && !s.first, s.bytes >= overtakenSearchBytes, s.spent >= e.opts.RequestTimeout:
 		rd.endSearch()
 	case !overtaken && (s.bytes >= searchBytes || p.wouldExpire(p.oldest().accepted, 2*took)):
 		rd.endSearch()

@@ -125,6 +125,20 @@ func TestASearchWaitsForWhatIsNotReplicatedYet(t *testing.T) {
 	s.reports("a@1")
 }
 
+// A request that waits for replicas holds up those behind it, also on a connection that we have closed.
+func TestASearchGoesOnWhileBatchesLandFromTheOldConnection(t *testing.T) {
+	s := newWarmScript(t, reading)
+	s.stream("abcd")
+	s.cut()
+	s.answerRead(unreplicated(1, 2))
+	s.answerRead(logOf(2, 1))
+	assert.True(t, s.answerRead(logOf(3, 2)).Partitions[0].First, "the end of the log is asked for again")
+	s.answerRead(logOf(4, 3))
+	s.answerRead(logOf(4))
+	s.reports("a@1 b@2 c@3")
+	s.sends("d")
+}
+
 func TestUnderLeaderAcksAResendDoesNotWaitForReplicas(t *testing.T) {
 	s := newWarmScript(t, reading, leaderAcks)
 	s.stream("a")
