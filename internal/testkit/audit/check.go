@@ -82,7 +82,9 @@ func (c *checker) checkStored(stored Stored) {
 	}
 
 	in := stream{e.sender, stored.Topic, stored.Partition}
-	mayRepeat := c.lapses.see(id, c.latestIn(in), in, stored)
+	previous := c.latestIn(in)
+	overtook := e.outcome == Written && c.ledger.metExpiry(previous) && c.ledger.entry(previous).outcome == Unknown
+	mayRepeat := c.lapses.see(id, previous, in, stored, overtook)
 	if c.sightings[id] == absent {
 		c.sightings[id] = present
 		c.checkOrder(id, in, place)

@@ -68,11 +68,12 @@ const chunkSize = 4096
 type Ledger struct {
 	tag uint32 // tells this ledger's records from another's
 
-	mu     sync.Mutex // guards the fields below
-	chunks []*[chunkSize]entry
-	size   int
-	topics map[string]bool
-	strays int // results for records that were never submitted
+	mu       sync.Mutex // guards the fields below
+	chunks   []*[chunkSize]entry
+	size     int
+	topics   map[string]bool
+	strays   int // results for records that were never submitted
+	expiries []span
 }
 
 // NewLedger returns an empty ledger.
@@ -114,6 +115,28 @@ func (l *Ledger) Resolve(id ID, result Result) {
 	if e.answers < math.MaxUint8 {
 		e.answers++
 	}
+}
+
+// span is the records from first up to end.
+type span struct{ first, end ID }
+
+// BeginExpiry says that brokers may forget the producer at any moment, until end is called.
+func (l *Ledger) BeginExpiry() (end func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var first ID
+	for l.has(first) && l.entry(first).answers > 0 {
+		first++
+	}
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.expiries = append(l.expiries, span{first, ID(l.size)})
+	}
+}
+
+func (l *Ledger) metExpiry(id ID) bool {
+	return slices.ContainsFunc(l.expiries, func(s span) bool { return s.first <= id && id < s.end })
 }
 
 // Topics returns the topics that records were submitted to.

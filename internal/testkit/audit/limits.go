@@ -3,8 +3,9 @@ package audit
 import "slices"
 
 // Limits says what a producer whose retries outlast every fault may still get wrong: only
-// what no pipelining client can help once a broker has forgotten it. The log shows where
-// that was, since only a broker without state takes a sequence other than the next.
+// what no pipelining client can help once a broker has forgotten it. The log mostly shows where
+// that was, since only a broker without state takes a sequence other than the next. But one that
+// forgets between two batches that it stores leaves no trace: see [Ledger.BeginExpiry].
 type Limits uint8
 
 const (
@@ -12,8 +13,8 @@ const (
 	AnyFailure Limits = iota
 	// WithReadBack allows the failure of the records that a gap in the sequences has skipped.
 	WithReadBack
-	// WithoutReadBack also allows the four batches before a gap to fail, and an unchanged
-	// resend of one of the latest five to be stored again.
+	// WithoutReadBack also allows the four batches before a gap to fail, or during an expiry
+	// those before a success, and an unchanged resend of one of the latest five to be stored again.
 	WithoutReadBack
 )
 
@@ -25,7 +26,7 @@ type lapses struct {
 	limits    Limits
 	histories map[producerState]*history
 	gaps      map[int32][]gap // by partition
-	beforeGap map[ID]bool
+	forgotten map[ID]bool
 }
 
 // producerState is what a broker keeps sequences under.
@@ -59,12 +60,13 @@ const (
 type gap struct{ after, before ID }
 
 func newLapses(limits Limits) *lapses {
-	return &lapses{limits: limits, histories: map[producerState]*history{}, gaps: map[int32][]gap{}, beforeGap: map[ID]bool{}}
+	return &lapses{limits: limits, histories: map[producerState]*history{}, gaps: map[int32][]gap{}, forgotten: map[ID]bool{}}
 }
 
 // see takes each of the producer's records in the log, with the latest of its stream so
-// far. It reports whether the record may be there twice.
-func (l *lapses) see(id, previous ID, in stream, stored Stored) (mayRepeat bool) {
+// far. It reports whether the record may be there twice. overtook says that it has succeeded,
+// and that the previous one has failed during an expiry.
+func (l *lapses) see(id, previous ID, in stream, stored Stored, overtook bool) (mayRepeat bool) {
 	batch := stored.Batch
 	if l.limits == AnyFailure || batch.ProducerID < 0 {
 		return false
@@ -76,7 +78,10 @@ func (l *lapses) see(id, previous ID, in stream, stored Stored) (mayRepeat bool)
 	h := l.histories[key]
 	if stored.Offset == batch.Offset {
 		if batch.Sequence > h.next {
-			l.addGap(in.partition, gap{previous, id}, h)
+			l.gaps[in.partition] = append(l.gaps[in.partition], gap{previous, id})
+		}
+		if batch.Sequence > h.next || batch.Sequence == h.next && overtook {
+			l.forget(h)
 		}
 		h.begin(batch)
 	}
@@ -87,12 +92,12 @@ func (l *lapses) see(id, previous ID, in stream, stored Stored) (mayRepeat bool)
 	return l.limits == WithoutReadBack && h.position == amongLatest
 }
 
-func (l *lapses) addGap(partition int32, g gap, h *history) {
-	l.gaps[partition] = append(l.gaps[partition], g)
+// forget notes the batches whose resends a broker that has just lost its state cannot recognise.
+func (l *lapses) forget(h *history) {
 	if l.limits == WithoutReadBack {
 		for _, batch := range lastOf(h.latest, recognisedBatches-1) {
 			for _, id := range batch.records {
-				l.beforeGap[id] = true
+				l.forgotten[id] = true
 			}
 		}
 	}
@@ -115,7 +120,7 @@ func lastOf(batches []storedBatch, count int) []storedBatch {
 }
 
 func (l *lapses) mayFail(id ID, partition int32) bool {
-	return l.limits == AnyFailure || l.beforeGap[id] ||
+	return l.limits == AnyFailure || l.forgotten[id] ||
 		slices.ContainsFunc(l.gaps[partition], func(g gap) bool { return g.after < id && id < g.before })
 }
 

@@ -11,13 +11,16 @@ import (
 
 // checkBatches audits ten batches of two records. The log has those that stored lists, and
 // one that is listed as 100 more is there under the next epoch.
-func checkBatches(limits audit.Limits, stored, failed []int, spoil func(*audit.Result)) audit.Report {
+func checkBatches(limits audit.Limits, stored, failed []int, expiry bool, spoil func(*audit.Result)) audit.Report {
 	const batches, size, renumbered = 10, 2, 100
 	ledger := audit.NewLedger()
 	var records []audit.Record
 	for range batches * size {
 		_, header := ledger.Submit(0, audit.Record{})
 		records = append(records, audit.Record{Headers: []audit.Header{header}})
+	}
+	if expiry {
+		ledger.BeginExpiry()()
 	}
 	var log []audit.Stored
 	offsets := map[int]int64{}
@@ -49,6 +52,7 @@ func TestLimitsAllowOnlyWhatTheLogExplains(t *testing.T) {
 	then := func(more ...int) []int { return slices.Concat(whole, more) }
 	for name, test := range map[string]struct {
 		stored, failed []int
+		expiry         bool
 		spoil          func(*audit.Result)
 		with, without  bool // whether it passes with read-back, and without
 	}{
@@ -61,6 +65,9 @@ func TestLimitsAllowOnlyWhatTheLogExplains(t *testing.T) {
 		"a failure after a gap":       {stored: gapAt6, failed: []int{6, 7}},
 		"four batches before a gap":   {stored: gapAt6, failed: []int{2, 3, 4, 5, 6}, without: true},
 		"five batches before a gap":   {stored: gapAt6, failed: []int{1, 6}},
+		"four batches in an expiry":   {stored: whole, failed: []int{3, 4, 5, 6}, expiry: true, without: true},
+		"five batches in an expiry":   {stored: whole, failed: []int{2, 3, 4, 5, 6}, expiry: true},
+		"the last batch in an expiry": {stored: whole, failed: []int{9}, expiry: true},
 		"five batches again":          {stored: then(5, 6, 7, 8, 9), without: true},
 		"a sixth batch again":         {stored: then(5, 6, 7, 8, 9, 4)},
 		"again under another epoch":   {stored: then(109)},
@@ -70,7 +77,7 @@ func TestLimitsAllowOnlyWhatTheLogExplains(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for limits, passes := range map[audit.Limits]bool{audit.WithReadBack: test.with, audit.WithoutReadBack: test.without} {
-				err := checkBatches(limits, test.stored, test.failed, test.spoil).Err()
+				err := checkBatches(limits, test.stored, test.failed, test.expiry, test.spoil).Err()
 				assert.Equal(t, passes, err == nil, "under limits %d: %v", limits, err)
 			}
 		})

@@ -100,6 +100,9 @@ func (s saboteur) breakConnections(ctx context.Context, f fault) string {
 // expireProducers begins by losing the responses on every connection, so that the brokers
 // forget producers that have stored batches to resend.
 func (s saboteur) expireProducers(ctx context.Context, f fault) (string, error) {
+	for _, w := range s.workloads {
+		defer w.books.ledger.BeginExpiry()()
+	}
 	if err := s.cluster.SetProducerExpiry(ctx, shortExpiry); err != nil {
 		return "", err
 	}
