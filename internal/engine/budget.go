@@ -41,12 +41,17 @@ type budget struct {
 // noteFailure reports whether metadata should be asked for at once. A new leader ends the first
 // backoff early, and later ones end with a lookup anyway.
 func (b *budget) noteFailure(cause error, refresh errcode.Refresh, now time.Time) (refreshNow bool) {
-	if !b.failed {
-		b.began = now
-	}
+	b.noteTrouble(now)
 	refreshNow = b.rounds == 0 && b.refresh == errcode.RefreshNever && refresh != errcode.RefreshNever
 	b.failed, b.cause, b.refresh = true, cause, max(b.refresh, refresh)
 	return refreshNow
+}
+
+// noteTrouble dates a failure, whether or not it costs a retry.
+func (b *budget) noteTrouble(now time.Time) {
+	if !b.failed {
+		b.began = now
+	}
 }
 
 // endRound returns the round that has ended.

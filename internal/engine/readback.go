@@ -82,6 +82,11 @@ func (r *readBack) mayTry(overtaken bool, now time.Time) bool {
 	return !r.barred && (!r.unanswered || overtaken) || !now.Before(r.probeAt)
 }
 
+// listedSince reports whether Metadata has listed READ, and no earlier than a fault.
+func (r *readBack) listedSince(fault time.Time) bool {
+	return !r.listedAt.IsZero() && !r.listedAt.Before(fault)
+}
+
 // onMetadata takes the authorised operations of a refresh. One follows most faults, so a search seldom has to ask.
 func (r *readBack) onMetadata(metadata *TopicMetadata, now time.Time) {
 	switch {

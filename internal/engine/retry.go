@@ -153,6 +153,7 @@ func (p *Partition[M]) failAll(cause error) {
 func (t *retrier[M]) endExcusedAttempt(b *batch[M], cause error, class errcode.Class) {
 	p := t.p
 	b.cause = cause
+	t.budget.noteTrouble(p.engine.now)
 	p.trouble.onRetry(cause)
 	p.stream.OnError(b, fate(class))
 	p.advance()

@@ -157,7 +157,7 @@ func (c *Conn[M]) beginRead() {
 		read.MaxBytes += bytes
 		read.Partitions = append(read.Partitions, ReadPartition{
 			Topic: p.topic.name, Partition: p.index, Offset: s.next, Producer: p.stream.ProducerID().ID, search: s,
-			First: s.first, Authorize: s.first && p.topic.readBack.listedAt.Before(p.retry.budget.began),
+			First: s.first, Authorize: s.first && !p.topic.readBack.listedSince(p.retry.budget.began),
 		})
 		c.setDemand(p, demandNone)
 	}

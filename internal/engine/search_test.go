@@ -302,3 +302,10 @@ func TestOnlyASecondHangUpIsBlamedOnTheFetch(t *testing.T) {
 	}
 	s.sends("a")
 }
+
+func TestASearchAsksForReadAfterALossThatCostsNoRetry(t *testing.T) {
+	s := newBusyScript(t, reading)
+	s.stream("a")
+	s.expireBesideTraffic()
+	assert.True(t, s.answerRead(logOf(1)).Partitions[0].Authorize)
+}
