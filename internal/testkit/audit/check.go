@@ -87,7 +87,7 @@ func (c *checker) checkStored(stored Stored) {
 	mayRepeat := c.lapses.see(id, previous, in, stored, overtook)
 	if c.sightings[id] == absent {
 		c.sightings[id] = present
-		c.checkOrder(id, in, place)
+		c.checkOrder(id, in, stored.Offset, place)
 	} else {
 		c.flag(&c.report.Duplicated, c.options.AllowDuplicates || mayRepeat, func() string {
 			return fmt.Sprintf("record %d appears again at %s", id, place())
@@ -107,10 +107,14 @@ func (c *checker) latestIn(in stream) ID {
 	return noID
 }
 
-func (c *checker) checkOrder(id ID, in stream, place func() string) {
+func (c *checker) checkOrder(id ID, in stream, offset int64, place func() string) {
 	latest := c.latestIn(in)
 	if id >= latest {
 		c.latest[in] = id
+		return
+	}
+	// What lies before a resend that fills a gap is only a duplicate, if it is reported behind it.
+	if later := c.ledger.entry(latest); c.lapses.mayFill(id, in.partition) && later.outcome == Written && later.offset > offset {
 		return
 	}
 	c.flag(&c.report.Reordered, c.options.AllowReordering, func() string {

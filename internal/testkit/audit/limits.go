@@ -120,8 +120,16 @@ func lastOf(batches []storedBatch, count int) []storedBatch {
 }
 
 func (l *lapses) mayFail(id ID, partition int32) bool {
-	return l.limits == AnyFailure || l.forgotten[id] ||
-		slices.ContainsFunc(l.gaps[partition], func(g gap) bool { return g.after < id && id < g.before })
+	return l.limits == AnyFailure || l.forgotten[id] || l.isInGap(id, partition)
+}
+
+// mayFill reports whether a record may be resent into a gap that the producer could not see.
+func (l *lapses) mayFill(id ID, partition int32) bool {
+	return l.limits == WithoutReadBack && l.isInGap(id, partition)
+}
+
+func (l *lapses) isInGap(id ID, partition int32) bool {
+	return slices.ContainsFunc(l.gaps[partition], func(g gap) bool { return g.after < id && id < g.before })
 }
 
 func (l *lapses) gapCount() (count int) {

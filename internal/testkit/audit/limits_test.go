@@ -68,6 +68,8 @@ func TestLimitsAllowOnlyWhatTheLogExplains(t *testing.T) {
 		"four batches in an expiry":   {stored: whole, failed: []int{3, 4, 5, 6}, expiry: true, without: true},
 		"five batches in an expiry":   {stored: whole, failed: []int{2, 3, 4, 5, 6}, expiry: true},
 		"the last batch in an expiry": {stored: whole, failed: []int{9}, expiry: true},
+		"a gap that resends fill":     {stored: slices.Concat(gapAt6, whole[5:]), without: true},
+		"a gap that is filled last":   {stored: slices.Concat(gapAt6, whole[6:7])},
 		"five batches again":          {stored: then(5, 6, 7, 8, 9), without: true},
 		"a sixth batch again":         {stored: then(5, 6, 7, 8, 9, 4)},
 		"again under another epoch":   {stored: then(109)},
