@@ -102,7 +102,15 @@ func (r *Router) Route(burst []Entry) (n int, queued bool) {
 		return 1, false
 	}
 	r.conf.Source.Freshen(first.Accepted)
-	return r.topic(first.Message.Source.Topic).route(burst)
+	n, queued = r.topic(first.Message.Source.Topic).route(burst)
+	// A burst goes on across topics, so that records of many still share a turn of the loop's lock.
+	for placed := 0; !queued && n > placed && mayJoin(burst, n, first.Accepted); {
+		placed, n = n, r.topic(burst[n].Message.Source.Topic).placeUnlessWaiting(burst, n, first.Accepted)
+	}
+	for i := range burst[:n] {
+		burst[i].Accepted = first.Accepted
+	}
+	return n, queued
 }
 
 // QueueRefusal keeps a refusal behind the entries that wait for its topic's partitions, and

@@ -51,7 +51,7 @@ func (t *topic) route(burst []Entry) (n int, queued bool) {
 	defer t.mu.Unlock()
 	first := &burst[0]
 	if len(t.waiting) == 0 {
-		if n := t.place(burst, first.Accepted); n > 0 {
+		if n := t.place(burst, 0, first.Accepted); n > 0 {
 			return n, false
 		}
 	}
@@ -67,9 +67,19 @@ func (t *topic) route(burst []Entry) (n int, queued bool) {
 	return 1, true
 }
 
-// place partitions or fails entries, and returns how many. It stops ahead of one that
-// needs a lookup, has failed already or is another topic's.
-func (t *topic) place(entries []Entry, now time.Time) (n int) {
+// placeUnlessWaiting is place for entries that must not be queued.
+func (t *topic) placeUnlessWaiting(entries []Entry, from int, now time.Time) (end int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.waiting) > 0 {
+		return from
+	}
+	return t.place(entries, from, now)
+}
+
+// place partitions or fails entries, and returns the index at which it has stopped: that of
+// one which needs a lookup, is another topic's or may not join those before it.
+func (t *topic) place(entries []Entry, from int, now time.Time) (n int) {
 	defer func() {
 		if r := recover(); r != nil {
 			entries[n].Err = panics.Recovered("the Partitioner", r)
@@ -79,16 +89,17 @@ func (t *topic) place(entries []Entry, now time.Time) (n int) {
 	if version := t.conf.Topics.Version(); version != t.version {
 		t.version, t.lists = version, t.conf.Topics.Get(t.name).Lists
 	}
-	for t.choose(&entries[n], now) {
-		if n++; n == len(entries) || entries[n].Err != nil || entries[n].Message.Source.Topic != t.name {
+	for n = from; t.choose(&entries[n], now); {
+		if n++; !mayJoin(entries, n, now) || entries[n].Message.Source.Topic != t.name {
 			break
 		}
-		if (n < clockStride || n%clockStride == 0) && time.Since(now) > maxRunTime {
-			break
-		}
-		entries[n].Accepted = now
 	}
 	return n
+}
+
+// mayJoin reports whether there is an entry n that those before it may wait for.
+func mayJoin(entries []Entry, n int, began time.Time) bool {
+	return n < len(entries) && entries[n].Err == nil && (n > clockStride && n%clockStride != 0 || time.Since(began) <= maxRunTime)
 }
 
 // choose runs the partitioner, once for each message. It reports false if the lists at
@@ -188,7 +199,7 @@ func (t *topic) lookupEnded(list topics.List, found bool, err error, now time.Ti
 // go one by one, since the user's encoders are still to run.
 func (t *topic) placeWaiting(now time.Time) {
 	for len(t.waiting) > 0 {
-		if first := &t.waiting[0]; t.place(t.waiting[:1], now) == 0 {
+		if first := &t.waiting[0]; t.place(t.waiting[:1], 0, now) == 0 {
 			t.startLookup(first)
 			return
 		}
