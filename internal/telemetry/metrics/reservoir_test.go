@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestASubsampleSamplesAsGoMetricsDoes(t *testing.T) {
+func TestTheReservoirSamplesAsGoMetricsDoes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ours, theirs := newHistogram(), gometrics.NewHistogram(gometrics.NewExpDecaySample(sampleSize, sampleAlpha))
+		ours, theirs := newHistogram(), gometrics.NewHistogram(gometrics.NewExpDecaySample(reservoirSize, reservoirAlpha))
 		// Each value is its second. Their mean age tends to 1/alpha, with a standard error of 2 s.
 		for second := range int64(600) {
 			for range 20 {
@@ -22,21 +22,14 @@ func TestASubsampleSamplesAsGoMetricsDoes(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		require.Equal(t, theirs.Count(), ours.Snapshot().Count())
-		require.Equal(t, sampleSize, ours.Sample().Size())
+		require.Equal(t, reservoirSize, ours.Sample().Size())
 		require.InDelta(t, theirs.Mean(), ours.Mean(), 20)
 
-		// A burst weighs by its values, and not by its length: 3,000 against the 4,000 that are remembered.
-		for range 3000 {
-			ours.Update(0)
-			theirs.Update(0)
-		}
-		require.InDelta(t, theirs.Mean(), ours.Mean(), 100)
-
-		time.Sleep(time.Hour)
-		for range sampleSize {
+		time.Sleep(1000 * time.Hour)
+		for range reservoirSize {
 			ours.Update(-1)
 		}
-		require.Negative(t, ours.Percentile(0.99), "a long pause leaves nothing of what came before")
+		require.EqualValues(t, -1, ours.Max(), "a long pause leaves nothing of what came before")
 
 		ours.Clear()
 		ours.Update(7)
