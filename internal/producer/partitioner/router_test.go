@@ -156,6 +156,24 @@ func TestOnlyTheFirstOfABurstIsQueued(t *testing.T) {
 	})
 }
 
+func TestABurstGoesOnAcrossTopicsUpToOneWhoseRecordsWait(t *testing.T) {
+	inBubble(t, sarama.NewManualPartitioner, func(f *fixture) {
+		f.know(0)
+		f.store.Update("b", func(t *topics.Topic) { t.Lists = topics.Lists{{0}, {0}} })
+		f.delay, f.added = time.Second, []int32{3}
+		burst := burstOf(&sarama.ProducerMessage{Topic: "a"}, &sarama.ProducerMessage{Topic: "b"}, &sarama.ProducerMessage{Topic: "a"})
+		n, _ := f.router.Route(burst)
+		require.Equal(f, 3, n)
+		require.Equal(f, burst[0].Accepted, burst[2].Accepted)
+
+		f.route("b", 0, 3)
+		n, queued := f.router.Route(burstOf(&sarama.ProducerMessage{Topic: "a"}, &sarama.ProducerMessage{Topic: "b"}))
+		require.Equal(f, 1, n)
+		require.False(f, queued)
+		require.Equal(f, emitted{id: 0, partition: 3}, <-f.emitted)
+	})
+}
+
 // touchy panics for a message that has Metadata.
 type touchy struct{ sarama.Partitioner }
 
