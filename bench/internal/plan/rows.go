@@ -146,6 +146,7 @@ func latency(roundTrip time.Duration, partitions int32) Row {
 	switch {
 	case roundTrip == 70*ms && partitions == 12:
 		row.Clients, row.Once = []Client{Ours, oursLowLatency, Sarama, franz, Java}, []Client{Java} // The README shows sarama.
+		row.Runs = 9                                                                                // It is the headline, and a busy spell of the machine can last for three.
 		row.Targets = append(row.Targets,
 			Target{Figure: BrokerCPU, Limit: 1.25, Rivals: onlyFranz, Text: "broker CPU per record at most 1.25 times that under franz-go"},
 			nearRoundTrip(roundTrip, 4).of(oursLowLatency))
@@ -374,7 +375,7 @@ func width(topics, partitions int32, brokers int) Row {
 		Target{Figure: CPU, Limit: 1.5, Against: oneTopic, Text: "CPU per record at most 1.5 times that on one topic of as many partitions"})
 	row.Title = fmt.Sprintf("100 B, no delay, %d brokers that discard, %d topics of %s, `AsyncProducer`", brokers, topics, partitionsText(partitions))
 	row.Load.Topics, row.SinkNodes = topics, brokers
-	return row
+	return noWorse(row, RecordRate)
 }
 
 // transactions has one caller commit one after another. sarama and librdkafka
