@@ -116,7 +116,7 @@ func TestTheLinkAloneIsJudgedOverTheMeasuredTime(t *testing.T) {
 
 func TestOneTopicHasThePartitionsOfAll(t *testing.T) {
 	row := width(200, 6, 3)
-	wide, one := row.LoadFor(row.Clients[0]), row.LoadFor(row.Clients[1])
+	wide, one := row.LoadFor(row.Clients[0]), row.LoadFor(row.Clients[2]) // The baseline lies between.
 	assert.Equal(t, []int32{200, 6, 0, 1200}, []int32{wide.Topics, wide.Partitions, one.Topics, one.Partitions})
 }
 
