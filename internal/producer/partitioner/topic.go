@@ -90,7 +90,7 @@ func (t *topic) place(entries []Entry, from int, now time.Time) (n int) {
 		t.version, t.lists = version, t.conf.Topics.Get(t.name).Lists
 	}
 	for n = from; t.choose(&entries[n], now); {
-		if n++; !mayJoin(entries, n, now) || entries[n].Message.Source.Topic != t.name {
+		if n++; n == len(entries) || entries[n].Message.Source.Topic != t.name || !mayJoin(entries, n, now) {
 			break
 		}
 	}
