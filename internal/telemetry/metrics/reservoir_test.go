@@ -25,6 +25,13 @@ func TestTheReservoirSamplesAsGoMetricsDoes(t *testing.T) {
 		require.Equal(t, reservoirSize, ours.Sample().Size())
 		require.InDelta(t, theirs.Mean(), ours.Mean(), 20)
 
+		// A burst weighs by its values, and not by its length: 3,000 against the 4,000 that are remembered.
+		for range 3000 {
+			ours.Update(0)
+			theirs.Update(0)
+		}
+		require.InDelta(t, theirs.Mean(), ours.Mean(), 100)
+
 		time.Sleep(1000 * time.Hour)
 		for range reservoirSize {
 			ours.Update(-1)
