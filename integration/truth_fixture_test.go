@@ -152,6 +152,20 @@ func (f userFixture) storeUnanswered(count int) []*delivery {
 	return deliveries
 }
 
+// storeBehindABacklog starts the producer, and loses the response to a batch that lies 6 MiB
+// behind its last success.
+func (f userFixture) storeBehindABacklog() []*delivery {
+	f.T.Helper()
+	f.start()
+	f.succeed(f.send(0, 1)...)
+	f.Allow.AllowForeign = true
+	other := f.otherClient(kgo.ProducerBatchCompression(kgo.NoCompression()))
+	for range 12 {
+		require.NoError(f.T, other.ProduceSync(f.Ctx, &kgo.Record{Topic: f.Topic, Value: make([]byte, 512<<10)}).FirstErr())
+	}
+	return f.storeUnanswered(1)
+}
+
 func (f userFixture) awaitForgotten() {
 	f.T.Helper()
 	require.NoError(f.T, f.Cluster.AwaitForgotten(f.Ctx, f.Topic, 0, f.attempts()[0].ProducerID))

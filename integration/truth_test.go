@@ -36,6 +36,7 @@ func TestResultsAreTrueWithAndWithoutRead(t *testing.T) {
 		parallel(t, "behind refused batches", g.testExpiryBehindRefusedBatches)
 		parallel(t, "under Gapless", g.testGaplessWhenForgotten)
 		parallel(t, "after lost responses", g.testExpiryAfterLostResponses)
+		parallel(t, "behind another writer's backlog", g.testExpiryBehindABacklog)
 		parallel(t, "before the first read", g.testExpiryBeforeTheFirstRead)
 		parallel(t, "and READ is withdrawn", g.testExpiryAndReadWithdrawn)
 	})
@@ -44,6 +45,7 @@ func TestResultsAreTrueWithAndWithoutRead(t *testing.T) {
 	}
 	t.Run("producers last", func(t *testing.T) {
 		parallel(t, "a lagging follower leads", g.testLaggingFollowerLeads) // the only one with followers
+		parallel(t, "another writer's backlog is not read", g.testBacklogIsNotRead)
 		parallel(t, "successes have the log's time", g.testLogAppendTime)
 		parallel(t, "five batches without reading", g.testFiveBatchesWithoutReading)
 		parallel(t, "a light load causes no Fetch", g.testLightLoadCausesNoFetch)
@@ -127,6 +129,30 @@ func (g guarded) testExpiryAfterLostResponses(t *testing.T) {
 		} else {
 			assert.LessOrEqual(t, duplicated, brokersMemory)
 		}
+	})
+}
+
+func (g guarded) testExpiryBehindABacklog(t *testing.T) {
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := g.newFixture(t, mayRead, soleReplica).with(s)
+		deliveries := f.storeBehindABacklog()
+		f.awaitForgotten()
+		f.link.Cut()
+
+		f.succeed(deliveries...)
+		assert.Zero(t, f.verify().Duplicated)
+	})
+}
+
+func (g guarded) testBacklogIsNotRead(t *testing.T) {
+	eachSetup(t, func(t *testing.T, s setup) {
+		f := g.newFixture(t, mayRead, soleReplica).with(s)
+		deliveries := f.storeBehindABacklog()
+		f.link.Cut()
+
+		f.succeed(deliveries...)
+		assert.Zero(t, f.verify().Duplicated)
+		assert.LessOrEqual(t, f.requestCount(kmsg.Fetch), 2)
 	})
 }
 

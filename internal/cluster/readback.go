@@ -46,7 +46,7 @@ func (r *reader) run(ctx context.Context, address string, partitions []*engine.R
 		r.probe(ctx, address, partitions)
 		return
 	}
-	switch partitions = r.authorize(ctx, r.queue.ask, address, partitions); {
+	switch partitions = r.dropRemembered(ctx, r.authorize(ctx, r.queue.ask, address, partitions)); {
 	case len(partitions) == 0:
 	case slices.ContainsFunc(partitions, isFirst):
 		r.beginSearch(ctx, partitions)
@@ -89,8 +89,37 @@ func (r *reader) authorize(
 	}
 	return slices.DeleteFunc(partitions, func(p *engine.ReadPartition) bool {
 		r.responses[p] = protocol.Access(metadata.(*kmsg.MetadataResponse), p.Topic)
-		return r.responses[p].Failure != engine.ReadSucceeded
+		return r.hasFailed(p)
 	})
+}
+
+// dropRemembered returns the partitions that are to be read, of which some only if their leader
+// has forgotten the producer.
+func (r *reader) dropRemembered(ctx context.Context, partitions []*engine.ReadPartition) []*engine.ReadPartition {
+	asked := slices.DeleteFunc(slices.Clone(partitions), func(p *engine.ReadPartition) bool { return !p.IfForgotten })
+	if len(asked) == 0 {
+		return partitions
+	}
+	var response kmsg.Response
+	request, err := protocol.ProducersRequest(r.Sarama, asked)
+	if err == nil {
+		response, err = r.queue.Do(ctx, request)
+	}
+	switch {
+	case isUnlisted(err):
+		r.fail(asked, engine.ReadInconclusive, err)
+	case err != nil:
+		r.fail(asked, engine.ReadFailed, err)
+	default:
+		for i, verdict := range protocol.Forgotten(response.(*kmsg.DescribeProducersResponse), asked) {
+			r.responses[asked[i]] = verdict
+		}
+	}
+	return slices.DeleteFunc(partitions, r.hasFailed)
+}
+
+func (r *reader) hasFailed(p *engine.ReadPartition) bool {
+	return r.responses[p].Failure != engine.ReadSucceeded
 }
 
 // beginSearch asks for the end of the log in the same round trip as the first Fetch.

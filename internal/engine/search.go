@@ -15,10 +15,10 @@ import (
 // with the requests that are left on the old connection. So each find then has the end asked for again.
 
 const (
-	// A search gives up once others have written so much since the last batch of ours. Little is at
-	// stake before a resend, which a broker nearly always recognises. A batch that a success has
-	// overtaken fails unless it is found.
-	searchBytes, overtakenSearchBytes = 1 << 20, 64 << 20
+	// Both count what others have written since the last batch of ours. Past the first, a search goes on
+	// only if no resend can take its place: a success has overtaken the batch, or the broker has
+	// forgotten the producer.
+	shortSearchBytes, maxSearchBytes = 1 << 20, 64 << 20
 	// A read asks for as much as the batches in doubt take, since the link has carried that, within these bounds.
 	minReadBytes, maxReadBytes = 1 << 20, 16 << 20
 	// replicationWait is how long a read waits for the high watermark to move. It holds up its connection.
@@ -58,6 +58,9 @@ type ReadPartition struct {
 	Authorize bool
 	// First asks for [ReadResponse.LogEnd] and [ReadResponse.Durable].
 	First bool
+	// IfForgotten asks the caller to read only if the broker says that it has no state for Producer.
+	// Otherwise the read is inconclusive.
+	IfForgotten bool
 	// Expected is the batch that a probe should find.
 	Expected Logged
 
@@ -104,6 +107,7 @@ type search struct {
 	waited    bool // for replicas
 	reading   bool
 	durable   bool
+	forgotten bool // by the broker, which would store a resend again
 	failures  int
 
 	bytes           int           // read since the last batch of ours
@@ -158,6 +162,7 @@ func (c *Conn[M]) beginRead() {
 		read.Partitions = append(read.Partitions, ReadPartition{
 			Topic: p.topic.name, Partition: p.index, Offset: s.next, Producer: p.stream.ProducerID().ID, search: s,
 			First: s.first, Authorize: s.first && !p.topic.readBack.listedSince(p.retry.budget.began),
+			IfForgotten: s.bytes >= shortSearchBytes && !s.forgotten && !p.stream.Overtaken(),
 		})
 		c.setDemand(p, demandNone)
 	}
@@ -183,7 +188,7 @@ func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {
 		case read.Probe:
 			p.reader.onProbed(asked, response)
 		case p.reader.search == asked.search: // Otherwise its leader has changed, or its batches have their results.
-			p.reader.onSearched(&read, response)
+			p.reader.onSearched(&read, asked, response)
 		}
 		if p.advance(); p.topic.readBack.state != before {
 			for _, sibling := range p.topic.partitions {
@@ -196,12 +201,13 @@ func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {
 	}
 }
 
-func (rd *reader[M]) onSearched(read *Read, response *ReadResponse) {
+func (rd *reader[M]) onSearched(read *Read, asked *ReadPartition, response *ReadResponse) {
 	p := rd.p
 	s, readBack := rd.search, &p.topic.readBack
 	s.reading = false
 	switch {
 	case response.Failure == ReadSucceeded:
+		s.forgotten = s.forgotten || asked.IfForgotten
 		rd.takeHeaders(read, response)
 	case response.Failure == ReadInconclusive:
 		if s.failures++; s.failures >= maxFailedReads || !p.stream.Overtaken() {
@@ -246,9 +252,9 @@ func (rd *reader[M]) takeHeaders(read *Read, response *ReadResponse) {
 	}
 	stalled := s.stalling > 0 && read.Wait > 0
 	switch overtaken := p.stream.Overtaken(); {
-	case !p.stream.WantsRead(), s.next >= s.end && !s.first, s.bytes >= overtakenSearchBytes, s.spent >= e.opts.RequestTimeout:
+	case !p.stream.WantsRead(), s.next >= s.end && !s.first, s.bytes >= maxSearchBytes, s.spent >= e.opts.RequestTimeout:
 		rd.endSearch()
-	case !overtaken && (s.bytes >= searchBytes || p.wouldExpire(p.oldest().accepted, 2*took)):
+	case !overtaken && p.wouldExpire(p.oldest().accepted, 2*took):
 		rd.endSearch()
 	case !overtaken && stalled && !e.opts.AllReplicas:
 		rd.endSearch() // A resend would be acknowledged without waiting for the replicas.

@@ -192,7 +192,7 @@ func TestASearchEndsAtItsBounds(t *testing.T) {
 	for name, response := range map[string]engine.ReadResponse{
 		"READ withdrawn":  {Failure: engine.ReadRefused, Err: errNoRead},
 		"a deleted range": {Failure: engine.ReadInconclusive},
-		"too many bytes":  {Next: 1000, HighWatermark: 2000, Bytes: 1 << 20},
+		"too many bytes":  {Next: 1000, HighWatermark: 2000, Bytes: 64 << 20},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newWarmScript(t, reading)
@@ -202,6 +202,30 @@ func TestASearchEndsAtItsBounds(t *testing.T) {
 			s.sends("a")
 		})
 	}
+}
+
+func TestALongSearchGoesOnOnlyIfTheBrokerHasForgottenTheProducer(t *testing.T) {
+	others := func(next int64) engine.ReadResponse {
+		return engine.ReadResponse{Next: next, HighWatermark: 2000, Durable: true, Bytes: 1 << 20}
+	}
+	begin := func(t *testing.T) *script {
+		s := newWarmScript(t, reading)
+		s.stream("a")
+		s.cut()
+		assert.False(t, s.answerRead(others(100)).Partitions[0].IfForgotten)
+		return s
+	}
+	t.Run("remembered", func(t *testing.T) {
+		s := begin(t)
+		assert.True(t, s.answerRead(engine.ReadResponse{Failure: engine.ReadInconclusive}).Partitions[0].IfForgotten)
+		s.sends("a")
+	})
+	t.Run("forgotten", func(t *testing.T) {
+		s := begin(t)
+		s.answerRead(others(200))
+		assert.False(t, s.answerRead(logOf(2000, 1)).Partitions[0].IfForgotten, "it is asked once")
+		s.reports("a@1")
+	})
 }
 
 // A broker that recognises a resend gives the stored batch's latest timestamp, which may equal ours by chance.

@@ -122,6 +122,42 @@ func LogEnds(response *kmsg.ListOffsetsResponse, partitions []*engine.ReadPartit
 	return ends
 }
 
+// ProducersRequest asks which producers the partitions have state for. It needs READ, as a Fetch does.
+func ProducersRequest(conf *sarama.Config, partitions []*engine.ReadPartition) (*kmsg.DescribeProducersRequest, error) {
+	if !conf.ApiVersionsRequest && !conf.Version.IsAtLeast(sarama.V2_8_0_0) {
+		return nil, sarama.ErrUnsupportedVersion
+	}
+	request := kmsg.NewPtrDescribeProducersRequest()
+	for _, asked := range partitions {
+		if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != asked.Topic {
+			request.Topics = append(request.Topics, kmsg.DescribeProducersRequestTopic{Topic: asked.Topic})
+		}
+		topic := &request.Topics[len(request.Topics)-1]
+		topic.Partitions = append(topic.Partitions, asked.Partition)
+	}
+	return request, nil
+}
+
+// Forgotten returns the failure that each partition's read must end with, unless its producer is forgotten.
+func Forgotten(response *kmsg.DescribeProducersResponse, partitions []*engine.ReadPartition) []engine.ReadResponse {
+	index, verdicts := indexOf(partitions), slices.Repeat([]engine.ReadResponse{{Failure: engine.ReadInconclusive}}, len(partitions))
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			i, ok := index[partitionKey{topic: topic.Topic, partition: p.Partition}]
+			isOurs := func(state kmsg.DescribeProducersResponseTopicPartitionActiveProducer) bool {
+				return state.ProducerID == partitions[i].Producer
+			}
+			switch {
+			case ok && p.ErrorCode != 0:
+				verdicts[i] = readFailure(p.ErrorCode)
+			case ok && !slices.ContainsFunc(p.ActiveProducers, isOurs):
+				verdicts[i] = engine.ReadResponse{}
+			}
+		}
+	}
+	return verdicts
+}
+
 // Fetched returns what a response shows of each partition. It keeps nothing of any record.
 func Fetched(response *kmsg.FetchResponse, partitions []*engine.ReadPartition) []engine.ReadResponse {
 	missing := engine.ReadResponse{Failure: engine.ReadInconclusive, Err: sarama.ErrIncompleteResponse} // as under a quota
