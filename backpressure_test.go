@@ -2,11 +2,14 @@ package saramapipe_test
 
 import (
 	"context"
+	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -91,5 +94,69 @@ func TestSendMessageKeepsItsPlaceInLineUntilShutdown(t *testing.T) {
 			require.Equal(f, sarama.ErrShuttingDown, <-result)
 		}
 		f.requireLog(6)
+	})
+}
+
+// heldPartitioner counts its calls, and keeps the message with a key until it is released.
+type heldPartitioner struct {
+	calls   *atomic.Int64
+	release <-chan struct{}
+	err     error // for that message
+}
+
+func (heldPartitioner) RequiresConsistency() bool { return false }
+
+func (h heldPartitioner) Partition(msg *sarama.ProducerMessage, _ int32) (int32, error) {
+	if msg.Key == nil {
+		return 0, nil
+	}
+	h.calls.Add(1)
+	if <-h.release; h.err != nil {
+		return -1, h.err
+	}
+	return 0, nil
+}
+
+func TestAMessageWaitsIfTheBufferFillsWhileItsPartitionerRuns(t *testing.T) {
+	for _, outcome := range []error{nil, errors.New("no partition")} {
+		for _, ordering := range []saramapipe.Ordering{saramapipe.Strict, saramapipe.Gapless} {
+			inBubble(t, func(f *fixture) {
+				calls, release := new(atomic.Int64), make(chan struct{})
+				f.conf.Producer.Partitioner = func(string) sarama.Partitioner { return heldPartitioner{calls, release, outcome} }
+				f.conf.Producer.RequiredAcks, f.pipe.Ordering, f.pipe.MaxBufferedBytes = sarama.WaitForAll, ordering, 10_000
+				f.broker.SetPartitions("other", 1)
+				p := f.producer()
+				require.NoError(f, <-f.send(p, numbered(0)))
+				f.on(kmsg.Produce, always(mocks.Reply{Delay: time.Second}))
+
+				held, result := numbered(1), make(chan error, 1)
+				held.Key = sarama.StringEncoder("key")
+				go func() {
+					assert.NoError(f, p.Produce(f.Context(), held, func(_ *sarama.ProducerMessage, err error) { result <- err }))
+				}()
+				synctest.Wait()
+				f.send(p, &sarama.ProducerMessage{Topic: "other", Value: make(sarama.ByteEncoder, 10_000)})
+				close(release)
+				synctest.Wait()
+				require.Equal(f, 1, p.Stats().BufferedMessages)
+
+				require.ErrorIs(f, <-result, outcome)
+				require.EqualValues(f, 1, calls.Load())
+			})
+		}
+	}
+}
+
+func TestAFullBufferRefusesAMessageBeforeItsPartitionerRuns(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.conf.Producer.Partitioner, f.pipe.MaxBufferedBytes = sarama.NewRoundRobinPartitioner, 10_000
+		p := f.producer()
+		require.NoError(f, <-f.send(p, numbered(0)))
+		f.on(kmsg.Produce, always(mocks.Reply{Delay: time.Second}))
+		f.send(p, &sarama.ProducerMessage{Topic: topic, Value: make(sarama.ByteEncoder, 10_000)})
+
+		refused := &sarama.ProducerMessage{Topic: topic, Partition: 7}
+		require.ErrorIs(f, p.TryProduce(refused, nil), saramapipe.ErrBufferFull)
+		require.EqualValues(f, 7, refused.Partition)
 	})
 }

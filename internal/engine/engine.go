@@ -67,8 +67,8 @@ type Engine[M any] struct {
 
 	// Maps serve lookups only. Whatever is iterated is also in a slice, so that
 	// map order never reaches a decision.
-	topics     map[string]*topic[M]
-	topicList  []*topic[M]
+	topics     map[string]*Topic[M]
+	topicList  []*Topic[M]
 	partitions []*Partition[M]
 	brokers    map[int32]*broker[M]
 	brokerList []*broker[M]
@@ -76,12 +76,11 @@ type Engine[M any] struct {
 	stoppedTopics map[string]*Stop[M]
 
 	producerID producerIDSource
-	stale      []*topic[M] // what the next refresh will ask about
+	stale      []*Topic[M] // what the next refresh will ask about
 	refreshID  int         // the number of the next refresh
 	timers     timers
 	pool       pool[M]
 	lingering  lingering[M]
-	lastTopic  *topic[M] // saves most records a lookup
 
 	fallenBack int // partitions that take only unsequenced batches
 	flushing   bool
@@ -94,7 +93,7 @@ type Engine[M any] struct {
 func New[M any](opts Options) *Engine[M] {
 	e := &Engine[M]{
 		opts:      opts,
-		topics:    map[string]*topic[M]{},
+		topics:    map[string]*Topic[M]{},
 		brokers:   map[int32]*broker[M]{},
 		refreshID: 1,
 

@@ -40,11 +40,13 @@ type Refresh struct {
 	id   int
 }
 
-type topic[M any] struct {
+// Topic is what its partitions have in common.
+type Topic[M any] struct {
 	name        string
+	byIndex     partitionIndex[M]
+	engine      *Engine[M]
 	id          [16]byte
 	leaders     map[int32]Leader // the latest metadata, for partitions not in use yet
-	byIndex     partitionIndex[M]
 	partitions  []*Partition[M]
 	stale       bool
 	refreshing  int           // the refresh under way that covers it, or 0
@@ -58,27 +60,30 @@ type topic[M any] struct {
 	setsTimestamps bool
 }
 
-func (e *Engine[M]) topic(name string) *topic[M] {
-	t := e.lastTopic
-	if t != nil && t.name == name {
-		return t
-	}
-	if t = e.topics[name]; t == nil {
-		t = &topic[M]{name: name, price: flow.BatchPrice{Compressed: e.opts.Compressed}}
-		t.readBack = e.untriedReadBack()
-		e.adoptKnown(t)
+// Topic returns the state of a topic, which it creates on first use, with the leaders that the
+// caller has fetched already.
+func (e *Engine[M]) Topic(name string) *Topic[M] {
+	t := e.topics[name]
+	if t == nil {
+		t = &Topic[M]{name: name, engine: e, price: flow.BatchPrice{Compressed: e.opts.Compressed}, readBack: e.untriedReadBack()}
+		if e.opts.KnownTopic != nil {
+			known := e.opts.KnownTopic(name)
+			t.id, t.leaders = known.ID, known.Leaders
+		}
 		e.topics[name] = t
 		e.topicList = append(e.topicList, t)
 	}
-	e.lastTopic = t
 	return t
 }
 
-func (t *topic[M]) hasRecords() bool {
+// Name returns the topic's name.
+func (t *Topic[M]) Name() string { return t.name }
+
+func (t *Topic[M]) hasRecords() bool {
 	return slices.ContainsFunc(t.partitions, func(p *Partition[M]) bool { return p.oldest() != nil })
 }
 
-func (e *Engine[M]) markStale(t *topic[M]) {
+func (e *Engine[M]) markStale(t *Topic[M]) {
 	if !t.stale {
 		t.stale = true
 		e.stale = append(e.stale, t)
@@ -97,8 +102,8 @@ func (e *Engine[M]) MarkAllStale() {
 // caller ends it with [Engine.Refreshed] or [Engine.RefreshFailed] before it
 // begins another.
 func (e *Engine[M]) BeginRefresh(now time.Time) Refresh {
-	r := Refresh{id: e.refreshID, Idle: !slices.ContainsFunc(e.stale, (*topic[M]).hasRecords)}
-	var later []*topic[M]
+	r := Refresh{id: e.refreshID, Idle: !slices.ContainsFunc(e.stale, (*Topic[M]).hasRecords)}
+	var later []*Topic[M]
 	for _, t := range e.stale {
 		if t.stale = !r.Idle && !t.hasRecords(); t.stale {
 			later = append(later, t)

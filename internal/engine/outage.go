@@ -42,7 +42,7 @@ func (t *retrier[M]) onUnreachable(cause error) {
 }
 
 // lookupTime is how long the latest lookup took, or the one under way has taken if that is longer.
-func (t *topic[M]) lookupTime(now time.Time) time.Duration {
+func (t *Topic[M]) lookupTime(now time.Time) time.Duration {
 	if t.refreshing == 0 {
 		return t.lookupTook
 	}

@@ -20,7 +20,7 @@ type Partition[M any] struct {
 	// What each record touches comes first, since with many partitions every further
 	// cache line is a miss.
 	engine     *Engine[M]
-	topic      *topic[M]
+	topic      *Topic[M]
 	conn       *Conn[M]    // changes only while nothing is in flight
 	unsent     []*batch[M] // waiting behind the stream's
 	cost       int         // of its records; counted only for Options.MaxPartitionBytes
@@ -53,24 +53,33 @@ type Partition[M any] struct {
 }
 
 // Partition returns the state of a partition, which it creates on first use.
-func (e *Engine[M]) Partition(name string, index int32) *Partition[M] {
-	t := e.topic(name)
-	p := t.byIndex.get(index)
-	if p == nil {
-		p = &Partition[M]{
-			engine: e, topic: t, index: index,
-			stream: ordering.New[*batch[M]](e.opts.orderingMode()),
-			route:  route[M]{Leader: noLeader},
-		}
-		p.route.p, p.retry.p, p.numbering.p, p.splitter.p, p.reader.p, p.uploader.p, p.trouble.p = p, p, p, p, p, p, p
-		p.stopper = stopper[M]{p: p, stop: e.stoppedTopics[name]}
-		if leader, ok := t.leaders[index]; ok && leader.Err == nil {
-			p.route.Leader, p.route.highestEpoch = leader, leader.Epoch
-		}
-		t.byIndex.add(p)
-		t.partitions = append(t.partitions, p)
-		e.partitions = append(e.partitions, p)
+func (e *Engine[M]) Partition(topic string, index int32) *Partition[M] {
+	return e.Topic(topic).Partition(index)
+}
+
+// Partition is [Engine.Partition] for one of the topic's.
+func (t *Topic[M]) Partition(index int32) *Partition[M] {
+	if p := t.byIndex.get(index); p != nil {
+		return p
 	}
+	return t.addPartition(index)
+}
+
+func (t *Topic[M]) addPartition(index int32) *Partition[M] {
+	e := t.engine
+	p := &Partition[M]{
+		engine: e, topic: t, index: index,
+		stream: ordering.New[*batch[M]](e.opts.orderingMode()),
+		route:  route[M]{Leader: noLeader},
+	}
+	p.route.p, p.retry.p, p.numbering.p, p.splitter.p, p.reader.p, p.uploader.p, p.trouble.p = p, p, p, p, p, p, p
+	p.stopper = stopper[M]{p: p, stop: e.stoppedTopics[t.name]}
+	if leader, ok := t.leaders[index]; ok && leader.Err == nil {
+		p.route.Leader, p.route.highestEpoch = leader, leader.Epoch
+	}
+	t.byIndex.add(p)
+	t.partitions = append(t.partitions, p)
+	e.partitions = append(e.partitions, p)
 	return p
 }
 

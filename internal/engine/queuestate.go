@@ -22,8 +22,8 @@ type QueueState struct {
 }
 
 // QueueState changes nothing, also for a partition that is not in use.
-func (e *Engine[M]) QueueState(name string, index int32) QueueState {
-	t, state := e.topic(name), QueueState{Broker: noLeader.Broker}
+func (t *Topic[M]) QueueState(index int32) QueueState {
+	e, state := t.engine, QueueState{Broker: noLeader.Broker}
 	p := t.byIndex.get(index)
 	if p != nil && p.route.Broker != noLeader.Broker {
 		state.Broker = p.route.Broker

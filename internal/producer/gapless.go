@@ -85,9 +85,9 @@ func (l *loop) appendGaplessLocked(e *partitioner.Entry) {
 	case e.Err != nil:
 		l.engine.RefuseUnplaced(msg.Topic, &e.Record, e.Err)
 	case e.Fault != nil:
-		l.engine.Refuse(l.engine.Partition(msg.Topic, msg.Partition), &e.Record, e.Fault, e.Accepted)
+		l.engine.Refuse(l.topicLocked(e).Partition(msg.Partition), &e.Record, e.Fault, e.Accepted)
 	default:
-		l.engine.Append(l.engine.Partition(msg.Topic, msg.Partition), &e.Record, e.Accepted, e.Accepted)
+		l.engine.Append(l.topicLocked(e).Partition(msg.Partition), &e.Record, e.Accepted, e.Accepted)
 	}
 	if r := e.Then; r != nil {
 		l.engine.StopTopic(r.Topic, message.Message{Source: r.Message}, r.Err)

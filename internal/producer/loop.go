@@ -57,11 +57,14 @@ type loop struct {
 	metadataWanted, producerIDWanted, coordinatorWanted syncx.Signal
 	// inputBusy says that the latest burst from an AsyncProducer's Input had several messages.
 	inputBusy atomic.Bool
+	// hadRoom says that the latest admission has left room for another, outside transactions.
+	hadRoom atomic.Bool
 
 	mu       sync.Mutex // guards the fields below
 	engine   *engine.Engine[message.Message]
-	effects  engine.Effects[message.Message] // scratch
-	timer    *time.Timer                     // for the engine's next deadline
+	effects  engine.Effects[message.Message]  // scratch
+	timer    *time.Timer                      // for the engine's next deadline
+	topics   []*engine.Topic[message.Message] // by the router's number
 	conns    map[*engineConn]*produceConn
 	buffer   buffer.Account
 	admitted []partitioner.Entry // empty between events
@@ -203,7 +206,7 @@ func (l *loop) admit(burst []partitioner.Entry, full whenFull) (admitted int, wa
 		}
 		e.Message.Group = l.buffer.Add(e.Cost)
 	}
-	if admitted > 0 {
+	if l.hadRoom.Store(l.admitsAtOnceLocked()); admitted > 0 {
 		return admitted, nil, nil
 	}
 	now := time.Now()
@@ -221,6 +224,23 @@ func (l *loop) admit(burst []partitioner.Entry, full whenFull) (admitted int, wa
 	}
 	l.updateFlushingLocked(now)
 	return 0, waiter, err
+}
+
+func (l *loop) admitsAtOnceLocked() bool { return l.buffer.HasRoom() && !l.closed && l.txn == nil }
+
+// admitAndAppend is both in one turn of the lock. It does nothing where admit might refuse the record.
+func (l *loop) admitAndAppend(e *partitioner.Entry) (admitted bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.admitsAtOnceLocked() {
+		return false
+	}
+	if e.Message.Group = l.buffer.Add(e.Cost); !l.buffer.HasRoom() {
+		l.hadRoom.Store(false)
+	}
+	l.appendLocked(e)
+	l.settleLocked(e.Accepted)
+	return true
 }
 
 func (l *loop) leaveInLineLocked(r message.Record) {
@@ -295,30 +315,45 @@ func (l *loop) adjustCost(delta int) {
 func (l *loop) append(entries []partitioner.Entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	gapless := l.settings.Engine.Gapless
 	for i := range entries {
-		e := &entries[i]
-		msg := e.Message.Source
-		if !gapless && e.Err == nil {
-			e.Err = e.Fault
-		}
-		if e.Err == nil && e.Among != nil {
-			msg.Partition = l.rotations.Pick(e, l.engine.QueueState)
-		}
-		if gapless {
-			l.appendGaplessLocked(e)
-			continue
-		}
-		if e.Err == nil && l.txn != nil {
-			e.Err = l.joinTxnLocked(msg, e.Accepted)
-		}
-		if e.Err == nil {
-			l.engine.Append(l.engine.Partition(msg.Topic, msg.Partition), &e.Record, e.Accepted, e.Accepted)
-		} else {
-			l.reportLocked(engineResult{Records: []message.Record{e.Record}, Err: e.Err})
-		}
+		l.appendLocked(&entries[i])
 	}
 	l.settleLocked(entries[0].Accepted)
+}
+
+func (l *loop) appendLocked(e *partitioner.Entry) {
+	msg, gapless := e.Message.Source, l.settings.Engine.Gapless
+	if !gapless && e.Err == nil {
+		e.Err = e.Fault
+	}
+	if e.Err == nil && e.Among != nil {
+		msg.Partition = l.rotations.Pick(e, l.topicLocked(e).QueueState)
+	}
+	if gapless {
+		l.appendGaplessLocked(e)
+		return
+	}
+	if e.Err == nil && l.txn != nil {
+		e.Err = l.joinTxnLocked(msg, e.Accepted)
+	}
+	if e.Err == nil {
+		l.engine.Append(l.topicLocked(e).Partition(msg.Partition), &e.Record, e.Accepted, e.Accepted)
+	} else {
+		l.reportLocked(engineResult{Records: []message.Record{e.Record}, Err: e.Err})
+	}
+}
+
+// topicLocked finds a routed record's topic without looking its name up again.
+func (l *loop) topicLocked(e *partitioner.Entry) *engine.Topic[message.Message] {
+	if missing := e.TopicNumber + 1 - len(l.topics); missing > 0 {
+		l.topics = append(l.topics, make([]*engine.Topic[message.Message], missing)...)
+	}
+	msg, topic := e.Message.Source, l.topics[e.TopicNumber]
+	if topic == nil || topic.Name() != msg.Topic { // The user's partitioner has had the message.
+		topic = l.engine.Topic(msg.Topic)
+		l.topics[e.TopicNumber] = topic
+	}
+	return topic
 }
 
 // takeResults returns a queue's results, and keeps empty for the next ones.
@@ -397,6 +432,7 @@ func (l *loop) stopAdmitting() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
+	l.hadRoom.Store(false)
 	l.serveWaitersLocked()
 	l.settleLocked(time.Now())
 }

@@ -92,7 +92,9 @@ func (p *Producer) TryProduce(msg *sarama.ProducerMessage, done func(*sarama.Pro
 
 func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error), full whenFull) error {
 	var one [1]partitioner.Entry
-	p.prepare(&one[0], msg, done)
+	if p.prepare(&one[0], msg, done) && ctx.Err() == nil && p.submitIfRoom(one[:]) {
+		return nil
+	}
 	_, err := p.submit(ctx, one[:], full)
 	return err
 }

@@ -69,10 +69,24 @@ func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, full w
 	return taken, nil
 }
 
+// submitIfRoom spares a burst of one its turn of the loop's lock for admission, by running the
+// partitioner first. If it reports false, submit goes on from whatever that has chosen.
+func (p *Producer) submitIfRoom(one []partitioner.Entry) (taken bool) {
+	e := &one[0]
+	if !p.loop.hadRoom.Load() || message.CheckSize(e.Size, p.settings.Sarama) != nil || !p.router.Place(one) {
+		return false
+	}
+	message.Stamp(&e.Record, e.Accepted)
+	return p.loop.admitAndAppend(e)
+}
+
 // route takes admitted records to their partitions.
 func (p *Producer) route(burst []partitioner.Entry) {
 	for i := range burst {
 		e := &burst[i]
+		if !e.Accepted.IsZero() { // submitIfRoom has checked it.
+			continue
+		}
 		if e.Err == nil {
 			e.Err = message.CheckSize(e.Size, p.settings.Sarama)
 		}

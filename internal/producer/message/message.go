@@ -111,16 +111,19 @@ func CheckSize(size int, conf *sarama.Config) error {
 
 // Encode fixes the record's key, value and timestamp for all of its attempts.
 func Encode(r *Record, accepted time.Time) error {
-	msg := r.Message.Source
-	if msg.Timestamp.IsZero() {
-		r.Timestamp = accepted.UnixMilli()
-	} else {
-		r.Timestamp = msg.Timestamp.UnixMilli()
-	}
-	if IsPlain(msg) {
+	if Stamp(r, accepted); IsPlain(r.Message.Source) {
 		return nil
 	}
 	return runEncoders(r)
+}
+
+// Stamp is [Encode] for a record whose message [IsPlain].
+func Stamp(r *Record, accepted time.Time) {
+	if own := &r.Message.Source.Timestamp; own.IsZero() {
+		r.Timestamp = accepted.UnixMilli()
+	} else {
+		r.Timestamp = own.UnixMilli()
+	}
 }
 
 func runEncoders(r *Record) (err error) {

@@ -44,14 +44,14 @@ func (rs *Rotations) SetBrokers(brokers []kmsg.MetadataResponseBroker) {
 
 // Pick returns the partition for an entry that has Among. The caller appends the
 // record to it before it picks again.
-func (rs *Rotations) Pick(e *Entry, state func(topic string, partition int32) engine.QueueState) int32 {
+func (rs *Rotations) Pick(e *Entry, queue func(partition int32) engine.QueueState) int32 {
 	name := e.Message.Source.Topic
 	t := rs.topics[name]
 	if t == nil {
 		t = new(topicRotation)
 		rs.topics[name] = t
 	}
-	among, queue := e.Among, func(partition int32) engine.QueueState { return state(name, partition) }
+	among := e.Among
 	if e.preferRack {
 		if !sameList(among, t.writable) || e.Accepted.Sub(t.chosenAt) >= surveyGap {
 			t.preferred, t.chosenAt = rs.preferred(name, among, e.Accepted, queue), e.Accepted

@@ -46,8 +46,9 @@ type Config struct {
 // Entry is a record on its way from its sender to a batch.
 type Entry struct {
 	message.Record
-	// Accepted is set by Route.
-	Accepted time.Time
+	// Accepted is set by Route. So is TopicNumber, which counts the router's topics from 0, unless Err is.
+	Accepted    time.Time
+	TopicNumber int
 	// Err, once set, is the record's result.
 	Err error
 	// Fault is a failure that becomes its result only once it has a partition, so that it keeps its place there.
@@ -113,6 +114,14 @@ func (r *Router) Route(burst []Entry) (n int, queued bool) {
 	return n, queued
 }
 
+// Place is Route for a burst of one that must not be queued. It reports whether it has dealt with it.
+func (r *Router) Place(one []Entry) bool {
+	e := &one[0]
+	e.Accepted = r.clock.Now()
+	r.conf.Source.Freshen(e.Accepted)
+	return r.topic(e.Message.Source.Topic).placeUnlessWaiting(one, 0, e.Accepted) > 0
+}
+
 // QueueRefusal keeps a refusal behind the entries that wait for its topic's partitions, and
 // reports whether there are any. Of several in one place, Emit gets the first.
 func (r *Router) QueueRefusal(refusal *Refusal) (queued bool) {
@@ -138,7 +147,7 @@ func (r *Router) topic(name string) *topic {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.topics[name] == nil {
-		r.topics[name] = &topic{conf: &r.conf, stopped: &r.stopped, name: name}
+		r.topics[name] = &topic{conf: &r.conf, stopped: &r.stopped, name: name, number: len(r.topics)}
 		r.newest.Store(r.topics[name])
 	}
 	return r.topics[name]

@@ -31,6 +31,7 @@ type topic struct {
 	conf    *Config
 	stopped *atomic.Bool
 	name    string
+	number  int
 
 	// mu guards the fields below, and keeps the partitioner to one call at a time.
 	mu          sync.Mutex
@@ -110,7 +111,7 @@ func (t *topic) choose(e *Entry, now time.Time) (settled bool) {
 		return true
 	}
 	msg := e.Message.Source
-	if !e.listed {
+	if e.TopicNumber = t.number; !e.listed {
 		e.list, e.listed = t.listFor(msg), true
 	}
 	partitions := t.lists[e.list]
