@@ -89,7 +89,9 @@ func (c *Conn[M]) setDemand(p *Partition[M], d demand) {
 	if d > c.demand() || d == demandPipelined && p.nextBatchAt.Before(c.dueAt) {
 		c.wakeForDemand()
 	}
-	c.set(p, d)
+	if c.set(p, d); d == demandIdle {
+		p.countIdleBytes(p.unsent[0].size)
+	}
 }
 
 func (c *Conn[M]) wakeForDemand() {

@@ -136,6 +136,7 @@ func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Tim
 	default:
 		opened, filled := p.append(r, accepted)
 		p.countRecords(1)
+		p.countIdleBytes(r.Size)
 		p.linger(1, r.Size, filled)
 		if opened || filled { // A record that joins an open batch changes nothing about what may be sent.
 			p.advance()

@@ -28,5 +28,6 @@ func (fixedWindow) OnResponse(flow.Token, time.Duration, time.Time)    {}
 func (fixedWindow) OnThrottle(time.Time)                               {}
 func (fixedWindow) OnLoss(flow.Token, time.Time)                       {}
 func (fixedWindow) OnShared(flow.Snapshot, float64)                    {}
-func (fixedWindow) IsTooLate(int, time.Duration) bool                  { return false }
+func (fixedWindow) IsTooLate(flow.Queue, time.Time, time.Time) bool    { return false }
+func (fixedWindow) OnTooLate()                                         {}
 func (fixedWindow) BaseRTT() time.Duration                             { return 0 }

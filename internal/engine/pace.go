@@ -51,11 +51,11 @@ func (c *Conn[M]) queue() flow.Queue {
 	b := c.broker
 	return flow.Queue{
 		Requests: c.inFlight, Bytes: c.bytesInFlight, Records: b.senders.Records() / b.active,
-		Batches:       c.batchesInFlight + c.ready[demandIdle] + c.ready[demandPipelined],
-		Full:          c.isBacklogged() || c.ready[demandResend] > 0,
-		Last:          c.mayPush(),
-		IdlePartition: c.ready[demandIdle] > 0,
-		SendersWait:   b.sendersWait || c.engine.flushing,
+		Batches:     c.batchesInFlight + c.ready[demandIdle] + c.ready[demandPipelined],
+		Full:        c.isBacklogged() || c.ready[demandResend] > 0,
+		Last:        c.mayPush(),
+		IdleBytes:   c.idleBytes,
+		SendersWait: b.sendersWait || c.engine.flushing,
 	}
 }
 
@@ -94,6 +94,18 @@ func (p *Partition[M]) countRecords(records int) {
 	b.sendersWait = b.senders.Add(records) && records > 0
 	if records > 0 && (b.sendersWait || b.senders.Records() == b.repriceAt) {
 		b.wakeForDemand()
+	}
+}
+
+// countIdleBytes follows the batch with which a partition waits as [demandIdle].
+func (p *Partition[M]) countIdleBytes(bytes int) {
+	if p.queuedAs != demandIdle {
+		return
+	}
+	c, full := p.conn, p.engine.opts.MaxRequestBytes
+	p.idleBytes += bytes
+	if c.idleBytes += bytes; c.idleBytes >= full && c.idleBytes-bytes < full {
+		c.wakeForDemand()
 	}
 }
 
@@ -137,8 +149,18 @@ func (p *Partition[M]) priceNextBatch(plan *flow.Plan) {
 	}
 }
 
-// isTooLate reports whether b would expire before its response, with so many bytes in flight.
+// isTooLate reports whether b would expire before its response, as the last of a request of so many bytes.
 // Only sending can tell after a loss, which shows that the broker was silent and not how slow it is.
 func (c *Conn[M]) isTooLate(b *batch[M], bytes int) bool {
-	return !c.unmeasured && c.flow.IsTooLate(bytes, c.engine.now.Sub(b.accepted))
+	if c.unmeasured || c.engine.opts.DeliveryTimeout == 0 {
+		return false
+	}
+	own, beside := c.bytesInFlight+bytes, 0
+	for _, other := range c.broker.conns {
+		if other != c {
+			beside += min(other.bytesInFlight, own)
+		}
+	}
+	load := min(float64(own+beside)/float64(own*(c.broker.active+c.broker.spares)), 1)
+	return c.flow.IsTooLate(flow.Queue{Bytes: c.bytesInFlight, NextBytes: bytes, Load: load}, b.accepted, c.engine.now)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/engine/flow"
 	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 )
 
@@ -100,4 +101,33 @@ func TestASilenceCostsOneRetryHoweverShortTheBackoff(t *testing.T) {
 	s.cut()
 	s.reports("")
 	s.sends("a")
+}
+
+// fullRequests holds every request until it has so many bytes.
+type fullRequests struct {
+	fixedWindow
+	bytes int
+}
+
+func (f fullRequests) CanSend(q flow.Queue, _ time.Time) (flow.Hold, time.Time) {
+	if q.IdleBytes < f.bytes {
+		return flow.HoldBroker, time.Time{}
+	}
+	return flow.HoldNone, time.Time{}
+}
+
+func TestTheWriterIsWokenWhenSmallBatchesFillARequest(t *testing.T) {
+	const requestBytes = 2*49 + 5*recordSize // with the headers of two batches
+	s := newWarmScript(t, bigBatches, func(o *engine.Options) { o.MaxRequestBytes = requestBytes })
+	s.conn.SetFlow(fullRequests{32, requestBytes})
+	for range 2 {
+		s.append("ab")
+		s.appendTo(s.Partition("a", 1), "xy")
+		s.sends("")
+		s.conn = nil
+		s.append("c")
+		s.sends("abc xy")
+		s.OnResponse(s.requests[0], make([]engine.PartitionResponse, 2), 0, s.now)
+		s.requests = nil
+	}
 }

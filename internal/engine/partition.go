@@ -25,6 +25,7 @@ type Partition[M any] struct {
 	unsent     []*batch[M] // waiting behind the stream's
 	cost       int         // of its records; counted only for Options.MaxPartitionBytes
 	records    int
+	idleBytes  int // its share of its ready queue's
 	index      int32
 	lingerDone bool   // for everything in unsent
 	queuedAs   demand // in its connection's ready queue

@@ -21,6 +21,7 @@ var never = time.Unix(1<<40, 0)
 type readyQueue[M any] struct {
 	first, last *Partition[M]
 	ready       [demandRead + 1]int
+	idleBytes   int       // of the batches that wait as demandIdle
 	dueAt       time.Time // set while every one of them waits for its batch's price
 }
 
@@ -64,7 +65,8 @@ func (q *readyQueue[M]) set(p *Partition[M], d demand) {
 	} else {
 		q.ready[d]++
 	}
-	p.queuedAs = d
+	q.idleBytes -= p.idleBytes
+	p.queuedAs, p.idleBytes = d, 0
 }
 
 func (q *readyQueue[M]) push(p *Partition[M]) {

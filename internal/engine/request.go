@@ -115,7 +115,7 @@ func (r *Request[M]) fill(plan *flow.Plan) {
 		switch {
 		case len(r.Batches) > 0 && (size > maxBytes || tooMany):
 			c.overfull = true
-		case c.isTooLate(b, c.bytesInFlight+size):
+		case c.isTooLate(b, size):
 			late = append(late, p)
 		default:
 			r.sample.Bytes, r.sample.Records = size, count

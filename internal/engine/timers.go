@@ -80,6 +80,11 @@ func (p *Partition[M]) expire() {
 }
 
 func (p *Partition[M]) failLate(b *batch[M]) {
+	if p.conn != nil {
+		for _, c := range p.conn.broker.conns { // They may share the link.
+			c.flow.OnTooLate()
+		}
+	}
 	if b.cause == nil {
 		p.fail(b, ErrDeliveryTimeout)
 	} else {

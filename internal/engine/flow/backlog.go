@@ -18,6 +18,14 @@ func (p *Pacer) maxBytes(now time.Time) int {
 	return p.link.maxBytes(base, max(p.horizon(), min(2*base, timeout/2)), p.params.RequestBytes)
 }
 
+// hasRoom reports whether the link takes the next request. Filling each bit of room as it opens would
+// make ever smaller ones, so it waits for room for a whole request, or for half of all that the link
+// takes. TCP avoids its silly window syndrome in the same way.
+func (p *Pacer) hasRoom(q Queue, now time.Time) bool {
+	limit := p.maxBytes(now)
+	return q.Bytes+max(q.NextBytes, min(q.IdleBytes, p.params.RequestBytes, limit/2)) <= limit
+}
+
 func (p *Pacer) isBaseHidden(now time.Time) bool {
 	return p.link.isSaturated() && now.Sub(p.roundTrips.base.began) > linkMemory
 }
@@ -46,8 +54,25 @@ func (p *Pacer) OnShared(before Snapshot, share float64) {
 	p.link.rate *= share
 }
 
-// IsTooLate implements [Controller].
-func (p *Pacer) IsTooLate(bytes int, age time.Duration) bool {
-	timeout := p.params.DeliveryTimeout
-	return timeout > 0 && p.link.isTooLate(bytes, p.BaseRTT(), timeout-age, timeout)
+// IsTooLate implements [Controller]. If the bytes could not be answered in the whole of the
+// timeout either, only sending can show otherwise.
+//
+// Once the link is overloaded, some records fail whichever are sent. It then allows for a rate that
+// halves, so that they fail unsent, and not in flight with an unknown outcome. Until then it
+// forecasts the best case: connections may share one link, so that each gets what the others leave.
+func (p *Pacer) IsTooLate(q Queue, accepted, now time.Time) bool {
+	timeout, needed := p.params.DeliveryTimeout, p.BaseRTT()
+	switch {
+	case timeout == 0:
+		return false
+	case p.link.overloaded:
+		needed = 2 * max(needed, p.link.transferTime(q.Bytes+q.NextBytes))
+	case p.link.standing:
+		ahead := max(p.link.transferTime(q.Bytes)-now.Sub(p.lastResponse), 0)
+		needed = max(needed, scale(ahead+p.link.transferTime(q.NextBytes), q.Load))
+	}
+	return now.Sub(accepted)+needed > timeout && needed < timeout
 }
+
+// OnTooLate implements [Controller].
+func (p *Pacer) OnTooLate() { p.link.overloaded = p.link.backlog }

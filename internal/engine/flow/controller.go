@@ -20,9 +20,11 @@ type Controller interface {
 	// OnShared notes that the broker has got more connections. Until its responses
 	// show otherwise, each has a share of the link that one of them measured before.
 	OnShared(before Snapshot, share float64)
-	// IsTooLate reports whether a record of some age would meet DeliveryTimeout in flight, if it
-	// were written now as the last of so many bytes. The caller then has to fail it.
-	IsTooLate(bytes int, age time.Duration) bool
+	// IsTooLate reports whether a record would meet DeliveryTimeout in flight, if it were written
+	// now as the last of q.NextBytes.
+	IsTooLate(q Queue, accepted, now time.Time) bool
+	// OnTooLate notes that a record has failed for DeliveryTimeout.
+	OnTooLate()
 	// BaseRTT is that of Snapshot.
 	BaseRTT() time.Duration
 	Snapshot(now time.Time) Snapshot
@@ -42,8 +44,10 @@ type Queue struct {
 	Full bool
 	// Last says that no other record can join those that wait, and that their sender waits for them all.
 	Last bool
-	// IdlePartition says that a partition is waiting which has nothing in flight.
-	IdlePartition bool
+	// IdleBytes is the size of the waiting batches whose partitions have nothing in flight, full ones aside.
+	IdleBytes int
+	// Load is how busy the broker's connections are while this one's bytes pass, from 0 to 1.
+	Load float64
 	// SendersWait says that no further record is to be expected before a result.
 	SendersWait bool
 }

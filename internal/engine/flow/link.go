@@ -49,20 +49,7 @@ func (l *link) maxBytes(base, horizon time.Duration, requestBytes int) int {
 	return limit
 }
 
-// isTooLate reports whether so many bytes cannot be answered in the time left of a timeout. If they
-// could not in the whole of it either, only sending can show otherwise.
-//
-// Once the link is overloaded, some records fail whichever are sent. It then allows for a rate that
-// halves, so that they fail unsent, and not in flight with an unknown outcome.
-func (l *link) isTooLate(bytes int, base, left, timeout time.Duration) bool {
-	needed := base
-	if l.standing || l.overloaded {
-		needed = max(needed, time.Duration(float64(bytes)/l.rate*float64(time.Second)))
-	}
-	if l.overloaded {
-		needed *= 2
-	}
-	late := left < needed && needed < timeout
-	l.overloaded = l.overloaded || late && l.backlog
-	return late
+// transferTime is what so many bytes take at the measured rate.
+func (l *link) transferTime(bytes int) time.Duration {
+	return time.Duration(float64(bytes) / l.rate * float64(time.Second))
 }

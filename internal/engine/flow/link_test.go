@@ -23,6 +23,10 @@ func narrow(length time.Duration) *path {
 	return p.run(backlog, length)
 }
 
+func (p *path) isTooLate(bytes int, age time.Duration) bool {
+	return p.IsTooLate(flow.Queue{NextBytes: bytes, Load: 1}, p.now.Add(-age), p.now)
+}
+
 func TestANarrowLinkKeepsBytesInFlightWithinAQuarterOfTheTimeout(t *testing.T) {
 	p := narrow(time.Minute).run(backlog, 2*time.Minute)
 	assert.Less(t, p.mostWait, deliveryTimeout/4)
@@ -41,7 +45,7 @@ func TestALightLoadMeasuresNoCapacity(t *testing.T) {
 	p.run(stream, time.Second).travel = time.Second
 	p.run(stream, 4*time.Second)
 	assert.Greater(t, p.Plan(p.queue(stream), p.now).MaxBytes, requestBytes)
-	assert.False(t, p.IsTooLate(10_000, deliveryTimeout/2))
+	assert.False(t, p.isTooLate(10_000, deliveryTimeout/2))
 }
 
 func TestARateIsForgotten(t *testing.T) {
@@ -54,17 +58,39 @@ func TestARateIsForgotten(t *testing.T) {
 
 func TestARecordIsTooLateOnlyIfTheLinkCannotDeliverIt(t *testing.T) {
 	p := narrow(6 * time.Second)
-	assert.False(t, p.IsTooLate(200_000, 5*time.Second), "it takes 2 s")
-	assert.False(t, p.IsTooLate(requestBytes, 0), "only sending can show that nothing is in time")
-	assert.True(t, p.IsTooLate(200_000, 7*time.Second))
-	assert.True(t, p.IsTooLate(200_000, 5*time.Second), "in an overload, with a margin")
+	assert.False(t, p.isTooLate(200_000, 5*time.Second), "it takes 2 s")
+	assert.False(t, p.isTooLate(requestBytes, 0), "only sending can show that nothing is in time")
+	assert.True(t, p.isTooLate(200_000, 7*time.Second))
+	p.OnTooLate()
+	assert.True(t, p.isTooLate(200_000, 5*time.Second), "in an overload, with a margin")
 
 	p.bytesPerSecond = 0
 	p.idle()
 	p.run(stream, time.Second)
-	assert.False(t, p.IsTooLate(200_000, 5*time.Second), "and no longer")
+	assert.False(t, p.isTooLate(200_000, 5*time.Second), "and no longer")
+}
+
+func TestAForecastAllowsForWhatHasPassedAndForIdleConnections(t *testing.T) {
+	p := narrow(6 * time.Second)
+	behind, accepted := flow.Queue{Bytes: 200_000, NextBytes: 100_000, Load: 1}, p.now.Add(-5500*ms)
+	assert.True(t, p.IsTooLate(behind, accepted, p.now))
+	assert.False(t, p.IsTooLate(behind, accepted.Add(time.Second), p.now.Add(time.Second)))
+	behind.Load = 0.5
+	assert.False(t, p.IsTooLate(behind, accepted, p.now))
 }
 
 func TestOneSlowResponseMayBeAPauseOfTheBroker(t *testing.T) {
-	assert.False(t, narrow(0).IsTooLate(200_000, 7*time.Second))
+	assert.False(t, narrow(0).isTooLate(200_000, 7*time.Second))
+}
+
+func TestAFullLinkIsNotToppedUpWithSmallRequests(t *testing.T) {
+	p := narrow(time.Minute)
+	limit := p.Plan(flow.Queue{}, p.now).MaxBytes
+	holdAt := func(inFlight, waiting int) flow.Hold {
+		hold, _ := p.CanSend(flow.Queue{Requests: 1, Bytes: inFlight, NextBytes: 100, IdleBytes: waiting, Full: true}, p.now)
+		return hold
+	}
+	assert.Equal(t, flow.HoldLink, holdAt(limit-1000, limit))
+	assert.Equal(t, flow.HoldNone, holdAt(limit-1000, 1000))
+	assert.Equal(t, flow.HoldNone, holdAt(limit/2, limit))
 }

@@ -26,17 +26,21 @@ func NewPacer(params Params) *Pacer {
 
 // CanSend implements [Controller].
 func (p *Pacer) CanSend(q Queue, now time.Time) (Hold, time.Time) {
-	switch {
+	switch saramaWould := q.IdleBytes > 0 && q.Requests < p.params.OpenRequests; {
 	case q.Requests == 0:
 		return HoldNone, time.Time{}
-	case q.Bytes+q.NextBytes > p.maxBytes(now):
+	case !p.hasRoom(q, now):
 		return HoldLink, time.Time{}
 	case q.Full, q.Last, p.pairing:
 		return HoldNone, time.Time{}
-	case q.IdlePartition && q.Requests < p.params.OpenRequests && !p.losesNoTime(q, now):
-		return HoldNone, time.Time{} // Sarama would send it now.
+	case saramaWould && !p.losesNoTime(q, now):
+		return HoldNone, time.Time{}
 	case p.prefer(now) == LowCost:
 		return HoldPrice, time.Time{}
+	case q.IdleBytes >= p.params.RequestBytes:
+		return HoldNone, time.Time{}
+	case saramaWould && p.window() > 1:
+		return HoldBroker, p.brokerFree()
 	case p.roundTrips.mean == 0 || q.Requests >= p.window():
 		return HoldBroker, time.Time{}
 	}
@@ -53,8 +57,15 @@ func (p *Pacer) CanSend(q Queue, now time.Time) (Hold, time.Time) {
 
 func (p *Pacer) serviceTime() time.Duration { return max(p.service.time, 1) }
 
-// path is the part of a round trip in which requests overlap.
-func (p *Pacer) path() time.Duration { return max(p.BaseRTT()-p.serviceTime(), p.roundTrips.travel()) }
+// path is the part of a round trip in which requests overlap. What the base has beyond the handshake
+// and one service time counts only from a second such time on, since less may be an uneven service.
+func (p *Pacer) path() time.Duration {
+	travel, s := p.roundTrips.travel(), p.serviceTime()
+	if path := p.BaseRTT() - s; path-travel >= s {
+		return path
+	}
+	return travel
+}
 
 // window is a request that is being served, and as many as fill the path, unless that is slight.
 func (p *Pacer) window() int {
@@ -133,7 +144,7 @@ func (p *Pacer) Plan(q Queue, now time.Time) Plan {
 		plan.BeginsPair, plan.MaxBatches = true, 1
 	case p.service.pairs > 0:
 		// What leaves only because sarama would send it holds only what sarama would send.
-		plan.IdleOnly = q.IdlePartition && (q.Requests >= p.window() || p.brokerFree().After(now))
+		plan.IdleOnly = q.IdleBytes > 0 && (q.Requests >= p.window() || p.brokerFree().After(now))
 	}
 	return plan
 }

@@ -42,7 +42,7 @@ func TestNoPriceHoldsWhatSaramaWouldSend(t *testing.T) {
 		p := settled(prefer, flow.Queue{Records: 4, Batches: 4})
 		for name, q := range map[string]flow.Queue{
 			"an idle connection":       {Records: 1, Batches: 1},
-			"an idle partition":        {Requests: 4, Records: 5, Batches: 5, IdlePartition: true},
+			"an idle partition":        {Requests: 4, Records: 5, Batches: 5, IdleBytes: 100},
 			"a full batch":             {Requests: 1, Records: 1000, Batches: 2, NextBytes: requestBytes, Full: true},
 			"the end of a transaction": {Requests: 1, Records: 2, Batches: 2, Last: true},
 		} {
@@ -63,7 +63,7 @@ func TestThrottleMeansLowCostForSomeMinutes(t *testing.T) {
 }
 
 func TestLowCostMergesRequestsOnlyWhileThatIsFree(t *testing.T) {
-	dense := flow.Queue{Requests: 1, Records: 400, Batches: 4, IdlePartition: true}
+	dense := flow.Queue{Requests: 1, Records: 400, Batches: 4, IdleBytes: 100}
 	p := settled(flow.LowCost, stream)
 	hold, _ := p.CanSend(dense, p.now)
 	assert.Equal(t, flow.HoldPrice, hold)
@@ -123,7 +123,7 @@ func TestPairsGrowRare(t *testing.T) {
 // There, a second request would only wait, and its records could have joined a later one.
 func TestABrokerThatIsAllOfTheRoundTripGetsOneRequestAtATime(t *testing.T) {
 	p, q := newPath(flow.Balanced), stream
-	p.handshake, p.travel, p.service, q.IdlePartition = ms, ms, 100*ms, true
+	p.handshake, p.travel, p.service, q.IdleBytes = ms, ms, 100*ms, 100
 	p.run(q, 15*time.Second).run(q, 2*time.Second)
 	assert.Equal(t, p.sent, p.alone)
 }
@@ -132,8 +132,34 @@ func TestBeyondTheWindowARequestHoldsOnlyWhatSaramaWouldSend(t *testing.T) {
 	p, q := newPath(flow.Balanced), stream
 	p.service = 40 * ms
 	p.run(stream, 5*time.Second)
-	q.IdlePartition = true
+	q.IdleBytes = 100
 	assert.True(t, p.Plan(p.queue(q), p.now).IdleOnly)
 	p.idle()
 	assert.False(t, p.Plan(p.queue(q), p.now).IdleOnly)
+}
+
+func TestWhatSaramaWouldSendWaitsOnlyUntilTheBrokerIsFree(t *testing.T) {
+	p, q := newPath(flow.Balanced), stream
+	p.service, q.IdleBytes = 50*ms, 100
+	p.run(q, 20*time.Second)
+	for hold := flow.HoldNone; hold == flow.HoldNone; p.send(q) {
+		var due time.Time
+		if hold, due = p.CanSend(p.queue(q), p.now); hold != flow.HoldNone {
+			assert.True(t, due.After(p.now), "it does not wait for a response")
+		}
+	}
+}
+
+func TestSmallBatchesThatFillARequestAreNotHeld(t *testing.T) {
+	for prefer, want := range map[flow.Prefer]flow.Hold{flow.Balanced: flow.HoldNone, flow.LowCost: flow.HoldPrice} {
+		p := settled(prefer, stream)
+		hold, _ := p.CanSend(flow.Queue{Requests: 20, Records: 5000, Batches: 5000, IdleBytes: requestBytes}, p.now)
+		assert.Equal(t, want, hold)
+	}
+}
+
+func TestAnUnevenServiceIsNotTakenForThePath(t *testing.T) {
+	p := newPath(flow.Balanced)
+	p.handshake, p.travel, p.service = ms, 40*ms, 100*ms // as if pairs had met the quicker requests
+	assert.Equal(t, 1, p.run(stream, 15*time.Second).Snapshot(p.now).Window)
 }

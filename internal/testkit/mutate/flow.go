@@ -22,7 +22,15 @@ var flowMutants = []mutant{
 	{"pacer: sarama's requests queue at any broker", []edit{
 		{pacer, "!p.losesNoTime(q, now)", "true"}}},
 	{"pacer: sarama's requests take every partition along", []edit{
-		{pacer, "plan.IdleOnly = q.IdlePartition &&", "plan.IdleOnly = false &&"}}},
+		{pacer, "plan.IdleOnly = q.IdleBytes > 0 &&", "plan.IdleOnly = false &&"}}},
+	{"pacer: sarama's requests wait for a response", []edit{
+		{pacer, "saramaWould && p.window() > 1", "false"}}},
+	{"pacer: a full request of small batches is held", []edit{
+		{pacer, "q.IdleBytes >= p.params.RequestBytes", "false"}}},
+	{"pacer: an uneven service passes for the path", []edit{
+		{pacer, "path-travel >= s", "path >= travel"}}},
+	{"link: each bit of room is filled", []edit{
+		{backlog, "min(q.IdleBytes, p.params.RequestBytes, limit/2)", "min(q.IdleBytes, 0)"}}},
 	{"pacer: LowCost merges requests at any cost", []edit{
 		{pacer, "return q.isDense() && p.isServiceSlight()", "return q.isDense()"}}},
 	{"service: no pair is sent", []edit{
@@ -40,7 +48,9 @@ var flowMutants = []mutant{
 	{"link: a rate stands for ever", []edit{
 		{link, "now.Sub(l.rateAt) > linkMemory", "false"}}},
 	{"link: one pause is a narrow link", []edit{
-		{link, "l.standing || l.overloaded", "l.isSaturated() || l.overloaded"}}},
+		{backlog, "case p.link.standing", "case p.link.isSaturated()"}}},
+	{"link: nothing passes between two responses", []edit{
+		{backlog, "-now.Sub(p.lastResponse)", ""}}},
 	{"link: an overload never ends", []edit{
 		{link, "l.overloaded && l.backlog", "l.overloaded || false"}}},
 	{"scaler: any load is a backlog", []edit{

@@ -63,12 +63,12 @@ type bound struct {
 }
 
 var bounds = []bound{
-	{latency, 1.2, 50}, {latency, 1.5, 200}, {latency, 4.4, 0},
+	{latency, 1.2, 50}, {latency, 1.5, 200}, {latency, 3, 0},
 	{atStart, 1.2, 20}, {atStart, 1.5, 50}, {atStart, 16, 0},
 	{besideFranz, 1.1, 5}, {besideFranz, 1.5, 20},
 	{storedIfBalanced, 1.5, 100}, {storedIfBalanced, 1.9, 0},
 	{storedIfLowCost, 1.1, 100}, {storedIfLowCost, 1.5, 0},
-	{requests, 1, 100}, {requests, 1.7, 0},
+	{requests, 1, 100}, {requests, 1.6, 0},
 }
 
 func (b bound) String() string {

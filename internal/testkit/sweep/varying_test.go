@@ -53,3 +53,19 @@ func TestABacklogThatTheLinkClearsInTimeFailsNothing(t *testing.T) {
 		assert.Zero(t, runOurs(m).failed, &m)
 	}
 }
+
+// A batch expires with its first record, which may cost the others a tenth of the timeout.
+func TestNoForecastFailsABacklogThatIsInTime(t *testing.T) {
+	const timeout = 5 * time.Second
+	for _, bandwidth := range []float64{200e3, 1e6} {
+		for _, partitions := range []int{1, 3, 12, 100} {
+			for seconds := 4.4; seconds < 5.5; seconds += 0.1 {
+				m := benchmarkMix(queued(int(seconds*bandwidth/1000)), func(m *mix) { m.partitions, m.bandwidth = partitions, bandwidth })
+				if runOurs(m).latencies.quantile(1-1e-9) < timeout*9/10 {
+					deliveryTimeout(timeout)(&m)
+					assert.Zero(t, runOurs(m).failed, &m)
+				}
+			}
+		}
+	}
+}
