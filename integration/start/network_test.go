@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 )
@@ -20,13 +21,14 @@ import (
 type network struct {
 	kfake.VirtualNetwork
 
-	mu     sync.Mutex
-	held   []chan struct{}
-	inTurn bool           // otherwise nothing is held
-	dials  int            // that succeeded
-	open   map[string]int // by address
-	limit  int            // on the open connections to one address, unless 0
-	silent string         // an address from which nothing arrives
+	mu       sync.Mutex
+	held     []chan struct{}
+	inTurn   bool           // otherwise nothing is held
+	dials    int            // that succeeded
+	open     map[string]int // by address
+	limit    int            // on the open connections to one address, unless 0
+	closeLag time.Duration  // for which a closed connection still counts; a refusal takes twice that
+	silent   string         // an address from which nothing arrives
 }
 
 // travel returns a channel that is closed when something that starts now arrives.
@@ -104,24 +106,33 @@ func (n *network) Dial(_, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.limit > 0 && n.open[address] >= n.limit {
+	admitted, closeLag := n.admit(address)
+	if !admitted {
 		_ = broker.Close()
+		time.Sleep(2 * closeLag)
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
 	}
-	n.dials++
-	n.open[address]++
 	client, relay := net.Pipe()
 	go func() {
 		_, _ = io.Copy(broker, relay)
 		_ = broker.Close()
+		time.Sleep(closeLag)
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		n.open[address]--
 	}()
 	go n.relayResponses(address, broker, relay)
 	return client, nil
+}
+
+func (n *network) admit(address string) (admitted bool, closeLag time.Duration) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if admitted = n.limit == 0 || n.open[address] < n.limit; admitted {
+		n.dials++
+		n.open[address]++
+	}
+	return admitted, n.closeLag
 }
 
 func (n *network) relayResponses(address string, broker, client net.Conn) {

@@ -234,6 +234,20 @@ func TestProducersOnOneClientConnectOnlyToTheBrokersThatTheyUse(t *testing.T) {
 	}
 }
 
+// A broker counts a connection until it has seen its end, which a dial can overtake.
+func TestTheLastConnectionThatABrokerTakesGoesToTheRecords(t *testing.T) {
+	for _, s := range []setup{{brokers: 1}, {brokers: 1, idempotent: true}} {
+		t.Run(fmt.Sprint(s), func(t *testing.T) {
+			measure(t, s, true, func(f *fixture) (none struct{}) {
+				client := f.client()
+				f.set(func() { f.limit, f.closeLag = 2, time.Millisecond })
+				f.send(f.keep(f.pipe.NewSyncProducerFromClient(client)), "orders", 0)
+				return none
+			})
+		})
+	}
+}
+
 func TestAProducerOnAClientStartsAsOneWithoutButKeepsOneConnection(t *testing.T) {
 	s := setup{brokers: 3}
 	got := measure(t, s, true, func(f *fixture) cost {

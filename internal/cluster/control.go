@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/retry"
 )
 
 // controlIdleTime is how long a control connection outlasts a lookup. That spans the backoffs
@@ -189,9 +191,19 @@ func (c *Control) RoundTrip(address string) time.Duration {
 	return 0
 }
 
-// CloseIdle closes the connection to an address, unless a request is on it.
-func (c *Control) CloseIdle(address string) {
-	c.retire(func(conn *controlConn) bool { return conn.address == address && conn.users == 0 })
+// MakeRoom closes the connection to an address, unless a request is on it. It then pauses, since a
+// broker counts that connection until it has seen its end. A dial that overtook that would be
+// refused, and the lookup which follows a refusal would take the place again.
+func (c *Control) MakeRoom(ctx context.Context, address string) {
+	closed := false
+	c.retire(func(conn *controlConn) bool {
+		idle := conn.address == address && conn.users == 0
+		closed = closed || idle
+		return idle
+	})
+	if closed {
+		syncx.Sleep(ctx, retry.ShortPause)
+	}
 }
 
 // Reset closes each connection, as soon as no request is on it.

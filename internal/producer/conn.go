@@ -49,11 +49,11 @@ func newProduceConn(l *loop, conn *engineConn, implicitTxn bool) *produceConn {
 	return c
 }
 
-func (c *produceConn) address(context.Context) (string, error) {
+func (c *produceConn) address(ctx context.Context) (string, error) {
 	c.sockets++
 	address, err := c.loop.directory.Address(c.engineConn.Broker)
 	if c.refused && c.engineConn.Index == 0 { // The broker may limit connections, and records come first.
-		c.loop.control.CloseIdle(address)
+		c.loop.control.MakeRoom(ctx, address)
 	}
 	return address, err
 }
