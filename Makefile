@@ -13,6 +13,10 @@ MODULES := $(PUBLIC_MODULES) integration bench
 # The code here starts no goroutine, so the race detector would only slow its tests down.
 SEQUENTIAL := ./internal/engine/... ./internal/testkit/kafkamodel ./internal/testkit/timeline ./internal/testkit/sweep
 CONCURRENT = $(filter-out $(shell go list $(SEQUENTIAL)),$(shell go list ./...))
+# These send long streams on a virtual clock, and take ten times as long under the race detector.
+# So `make test` runs them without it, and `make long-race` with it.
+LONG_TESTS := ^TestSticky
+long_tests = $(NEWEST) go $(TEST) $(1) -run '$(LONG_TESTS)' . && go -C integration $(TEST) $(1) ./trouble
 FUZZTIME := 30s
 BROKERS := kroxylicious nisshi
 
@@ -25,7 +29,7 @@ TEST := test -vet=off
 on_kafka = status=0; for suite in integration integration/interop integration/differential; do \
 	go -C $$suite $(TEST) $(RACE) -count=1 -timeout 15m -kafka=real $(1) $(ARGS) || status=1; done; exit $$status
 
-.PHONY: demo check test test-concurrent test-sequential oldest integration versions other-brokers install-test mutants sweep trouble fuzz chaos bench lint
+.PHONY: demo check test test-concurrent test-sequential long-race oldest integration versions other-brokers install-test mutants sweep trouble fuzz chaos bench lint
 
 demo: ## sarama and saramapipe side by side, on an embedded broker
 	@go run ./cmd/saramapipe demo $(ARGS)
@@ -38,12 +42,16 @@ test: ## unit tests, the simulation, and the integration suite on the embedded b
 
 # More packages at a time than a small machine has cores, since many mostly wait.
 test-concurrent:
-	@$(NEWEST) go $(TEST) $(RACE) -p 4 $(CONCURRENT)
-	@$(call in_each,$(filter-out .,$(MODULES)),go $(TEST) $(RACE) -p 4 ./...)
+	@$(NEWEST) go $(TEST) $(RACE) -p 4 -skip '$(LONG_TESTS)' $(CONCURRENT)
+	@$(call in_each,$(filter-out .,$(MODULES)),go $(TEST) $(RACE) -p 4 $$(go list ./... | grep -v /trouble))
 
 # These take the processor time that the tests on a real clock leave.
 test-sequential:
 	@$(NEWEST) GOGC=400 nice go $(TEST) $(SEQUENTIAL)
+	@$(call long_tests)
+
+long-race: ## the long tests on a virtual clock, with the race detector
+	$(call long_tests,$(RACE))
 
 # The simulations use little of sarama, and are only built. sarama does each login, so interop runs too.
 oldest: ## the public modules' tests on the oldest Go and sarama that they support

@@ -12,12 +12,14 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/syncx"
-	"github.com/saramapipe/saramapipe/internal/syncx/retry"
 )
 
 // controlIdleTime is how long a control connection outlasts a lookup. That spans the backoffs
 // of a failover, so that its lookups share one login.
 const controlIdleTime = 10 * time.Second
+
+// closeTime is what a busy broker may take to notice that a connection has ended.
+const closeTime = 25 * time.Millisecond
 
 // Control is a producer's connections for requests other than Produce. There is usually one or
 // none: each is opened for a request, and closed when it is idle or has failed one. It is safe
@@ -202,7 +204,7 @@ func (c *Control) MakeRoom(ctx context.Context, address string) {
 		return idle
 	})
 	if closed {
-		syncx.Sleep(ctx, retry.ShortPause)
+		syncx.Sleep(ctx, closeTime)
 	}
 }
 
