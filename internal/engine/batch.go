@@ -65,11 +65,9 @@ type batch[M any] struct {
 	halve        bool // it holds an invalid record, which the broker has not named
 	pinned       bool // a writer is reading its records
 
-	upload  *upload[M] // while a spare connection holds it, or its writer reads it
-	uploads int        // counts them
-
 	retries retries
 	waits   int   // attempts that drew CONCURRENT_TRANSACTIONS
+	uploads int   // that were begun
 	cause   error // the latest failure, which a result would carry
 	refusal error // the latest refusal of its sequence
 }
@@ -113,7 +111,7 @@ func (p *Partition[M]) append(r *Record[M], accepted time.Time) (opened, filled 
 		open, age = p.engine.pool.newBatch(), 0
 		open.accepted, open.position = accepted, p.stopper.next()
 		p.unsent = append(p.unsent, open)
-		p.watchDeadline(open)
+		p.engine.watchDeadline(open)
 	}
 	if len(open.records) == cap(open.records) {
 		open.records = p.engine.pool.grow(open.records, p.expectedRecords)
@@ -163,7 +161,7 @@ func (p *Partition[M]) finish(b *batch[M], result Result[M]) {
 	result.Records, result.position, b.records = b.records, b.position, nil
 	p.stopper.onResult(&result)
 	if b.pinned { // Only an upload's batch can end under its writer.
-		b.upload.failure = result
+		p.engine.uploader.holdResult(b, result)
 		return
 	}
 	p.release(result)

@@ -27,14 +27,12 @@ type broker[M any] struct {
 	// active is the number of connections in use. It becomes target once the connections in
 	// between have connected, so that no partition waits for a dial.
 	active, target int
+	spares         int       // connections that take uploads
 	moving         int       // partitions that are draining for another connection
 	divertedUntil  time.Time // see divert
 	sampler        flow.Sampler
 	scaler         flow.Scaler
 	roundTrips     roundTrips
-
-	spares    int             // connections that take uploads
-	uploaders []*Partition[M] // those that have a batch for them
 }
 
 func (e *Engine[M]) broker(id int32) *broker[M] {
@@ -88,7 +86,7 @@ func (b *broker[M]) aimFor(width flow.Width) {
 			c.wake()
 		}
 	}
-	if b.setSpares(width.Spares); b.isWidened() {
+	if b.engine.uploader.setSpares(b, width.Spares); b.isWidened() {
 		b.engine.tickBy(b.scaler.ExpiresAt())
 	}
 	b.reachTarget()
@@ -125,7 +123,7 @@ func (b *broker[M]) shareOut() {
 	b.assigned = 0
 	since := b.inUseSince()
 	for _, p := range append(b.partitions(since, true), b.partitions(since, false)...) {
-		p.moveTo(b.assignConn())
+		p.mover.moveTo(b.assignConn())
 		p.advance()
 	}
 	b.sampler.Restart()
@@ -149,49 +147,5 @@ func (e *Engine[M]) shrinkIfDue() {
 		if b.isWidened() {
 			e.tickBy(b.scaler.ExpiresAt())
 		}
-	}
-}
-
-// moveTo has the partition change to another connection of its broker. It sends
-// nothing new until then, since there is no order across connections.
-func (p *Partition[M]) moveTo(c *Conn[M]) {
-	if c == p.conn {
-		c = nil
-	}
-	b := p.conn.broker
-	if p.nextConn != nil {
-		b.moving--
-	}
-	if p.nextConn = c; c != nil {
-		b.moving++
-	} else if b.moving == 0 {
-		b.sampler.Restart()
-	}
-}
-
-// moveIfDrained follows moveTo. Nothing may be in flight. A resend pass has to
-// start afresh on a new connection anyway, so it may as well start elsewhere.
-func (p *Partition[M]) moveIfDrained() {
-	if p.nextConn != nil && (len(p.stream.Unacked()) == 0 || !p.conn.connected) {
-		p.setConn(p.nextConn)
-		p.stream.OnNewConnection()
-		p.advanceStream()
-	}
-}
-
-func (p *Partition[M]) setConn(c *Conn[M]) {
-	if old := p.conn; old != nil {
-		p.moveTo(old)
-		old.setDemand(p, demandNone)
-		old.members--
-		old.broker.senders.Add(-p.records)
-		if old.closeIfUnused(); old.wantsUpload() {
-			old.wake()
-		}
-	}
-	if p.conn = c; c != nil {
-		c.members++
-		c.broker.senders.Add(p.records)
-		c.takeBackUpload()
 	}
 }

@@ -30,8 +30,6 @@ type Conn[M any] struct {
 	connected bool
 	members   int // partitions that are assigned to it
 
-	spare        bool // it takes uploads while it has no members
-	upload       *upload[M]
 	lastResponse time.Time
 	handshakeRTT time.Duration
 	heldUpBytes  int // the size of the latest request to be answered, if it took several round trips
@@ -57,7 +55,7 @@ func (c *Conn[M]) Stats() ConnStats {
 
 // Wanted reports whether there is anything to connect for.
 func (c *Conn[M]) Wanted() bool {
-	if (c.isJoining() || c.dialsAhead()) && !c.connected || c.wantsUpload() {
+	if (c.isJoining() || c.dialsAhead()) && !c.connected || c.engine.uploader.hasWorkFor(c) {
 		return true
 	}
 	return c.first != nil && !c.isUnused()
@@ -75,7 +73,7 @@ func (c *Conn[M]) isUnused() bool { return c.Index >= c.broker.active && c.membe
 func (c *Conn[M]) isWorking() bool { return c.inFlight > 0 || c.connected && !c.isUnused() }
 
 func (c *Conn[M]) closeIfUnused() {
-	if c.connected && c.isUnused() && !c.isJoining() && c.inFlight == 0 && !c.spare && c.upload == nil {
+	if c.connected && c.isUnused() && !c.isJoining() && c.inFlight == 0 && !c.engine.uploader.needs(c) {
 		c.connected = false
 		c.engine.effects.Close = append(c.engine.effects.Close, c)
 	}
@@ -146,7 +144,7 @@ func (e *Engine[M]) OnDisconnected(c *Conn[M], idle bool, now time.Time) {
 func (e *Engine[M]) OnUnreachable(c *Conn[M], cause error, now time.Time) {
 	e.now = now
 	c.connected = false
-	if e.opts.Scale && c.Index > 0 || c.isSpare() {
+	if e.opts.Scale && c.Index > 0 || e.uploader.isSpare(c) {
 		// The broker may limit connections. If it is down, the first one will tell.
 		c.broker.shrinkTo(c.Index)
 		for _, p := range e.partitions {

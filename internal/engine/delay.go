@@ -71,7 +71,7 @@ func (s *stall) share(wait time.Duration, full bool, roundTrip time.Duration, no
 func (p *Partition[M]) stalledBy() Cause {
 	switch opts := &p.engine.opts; {
 	case len(p.unsent) == 0:
-	case !p.lingerDone:
+	case !p.linger.done:
 		return CauseLinger
 	case p.awaitingTxn:
 		return CauseAddPartitions

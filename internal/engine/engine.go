@@ -81,6 +81,7 @@ type Engine[M any] struct {
 	timers     timers
 	pool       pool[M]
 	lingering  lingering[M]
+	uploader   uploader[M]
 
 	fallenBack int // partitions that take only unsequenced batches
 	flushing   bool
@@ -99,6 +100,7 @@ func New[M any](opts Options) *Engine[M] {
 
 		stoppedTopics: map[string]*Stop[M]{},
 	}
+	e.uploader.engine = e
 	if opts.Sequencing == SequenceNever {
 		e.producerID.state = producerIDAbsent
 	}
@@ -137,7 +139,7 @@ func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Tim
 		opened, filled := p.append(r, accepted)
 		p.countRecords(1)
 		p.countIdleBytes(r.Size)
-		p.linger(1, r.Size, filled)
+		p.linger.count(1, r.Size, filled)
 		if opened || filled { // A record that joins an open batch changes nothing about what may be sent.
 			p.advance()
 		}

@@ -123,7 +123,7 @@ func (s *stopper[M]) refuse(r *Record[M], cause error) {
 		p.countRecords(1)
 		s.onResult(&result)
 		p.release(result)
-		p.lingerDone = true // It waits for those before it, and none will come to end their linger.
+		p.linger.done = true // It waits for those before it, and none will come to end their linger.
 		p.advance()
 	}
 }

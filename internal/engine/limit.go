@@ -42,7 +42,7 @@ func (p *Partition[M]) limit(now time.Time) Limit {
 	switch t := &p.trouble; {
 	case t.retrying && p.records > 0, now.Sub(t.retriedAt) < limitMemory:
 		return LimitRetry
-	case len(p.unsent) == 0 || p.conn == nil || !p.lingerDone:
+	case len(p.unsent) == 0 || p.conn == nil || !p.linger.done:
 		return LimitNone
 	case p.queuedAs != demandNone && p.conn.priced, p.stream.InFlight() > 0 && !p.unsent[0].sealed && p.nextBatchAt.After(now):
 		return LimitPrice

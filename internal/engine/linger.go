@@ -63,7 +63,7 @@ func (e *Engine[M]) EndLinger(now time.Time) {
 	e.now = now
 	for l := &e.lingering; len(l.leaderless) > 0; {
 		p := pop(&l.leaderless)
-		p.lingersLeaderless, p.lingerDone = false, true
+		p.linger.leaderless, p.linger.done = false, true
 		p.advance()
 	}
 	for l := &e.lingering; len(l.brokers) > 0; {
@@ -73,18 +73,26 @@ func (e *Engine[M]) EndLinger(now time.Time) {
 	}
 }
 
-// linger counts new records towards the triggers of the partition's broker.
-func (p *Partition[M]) linger(records, bytes int, filled bool) {
-	e := p.engine
+// lingerer is a partition's part in lingering.
+type lingerer[M any] struct {
+	p          *Partition[M]
+	done       bool       // for all of its unsent batches
+	leaderless bool       // it is listed as such in Engine.lingering
+	at         *broker[M] // the broker whose next trigger will end its linger
+}
+
+// count counts new records towards the triggers of the partition's broker.
+func (l *lingerer[M]) count(records, bytes int, filled bool) {
+	p, e := l.p, l.p.engine
 	limits := &e.opts.Linger
 	if e.flushing || *limits == (Linger{}) {
-		p.lingerDone = true
+		l.done = true
 		return
 	}
 	if p.conn == nil {
-		p.lingerDone = p.lingerDone || filled
-		if !p.lingersLeaderless {
-			p.lingersLeaderless, e.lingering.leaderless = true, append(e.lingering.leaderless, p)
+		l.done = l.done || filled
+		if !l.leaderless {
+			l.leaderless, e.lingering.leaderless = true, append(e.lingering.leaderless, p)
 		}
 		return
 	}
@@ -94,8 +102,8 @@ func (p *Partition[M]) linger(records, bytes int, filled bool) {
 	if !b.lingerListed {
 		b.lingerListed, e.lingering.brokers = true, append(e.lingering.brokers, b)
 	}
-	if p.lingeringAt != b {
-		p.lingeringAt = b
+	if l.at != b {
+		l.at = b
 		state.bytes += batchOverhead
 		state.partitions = append(state.partitions, p)
 	}
@@ -112,26 +120,27 @@ func (p *Partition[M]) linger(records, bytes int, filled bool) {
 	}
 }
 
-// lingerAfterMove counts what a partition brings along to a new leader.
-func (p *Partition[M]) lingerAfterMove() {
-	if p.lingerDone || len(p.unsent) == 0 {
+// afterMove counts what a partition brings along to a new leader.
+func (l *lingerer[M]) afterMove() {
+	p := l.p
+	if l.done || len(p.unsent) == 0 {
 		return
 	}
 	records, bytes := 0, 0
 	for _, b := range p.unsent {
 		records, bytes = records+b.count, bytes+b.size-batchOverhead
 	}
-	p.linger(records, bytes, false)
+	l.count(records, bytes, false)
 }
 
 func (b *broker[M]) endLinger() {
 	lingering := b.linger.partitions
 	b.linger = lingerState[M]{}
 	for _, p := range lingering {
-		if p.lingeringAt == b {
-			p.lingeringAt = nil
+		if p.linger.at == b {
+			p.linger.at = nil
 		}
-		p.lingerDone = true
+		p.linger.done = true
 		p.advance()
 	}
 }

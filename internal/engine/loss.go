@@ -20,8 +20,7 @@ type loss struct {
 // byte of it reached the socket.
 func (e *Engine[M]) OnLost(r *Request[M], cause error, maybeWritten bool, now time.Time) {
 	e.now = now
-	if r.upload != nil {
-		r.upload.onLost()
+	if e.uploader.onLost(r) {
 		return
 	}
 	c := r.conn

@@ -19,16 +19,16 @@ const (
 type Partition[M any] struct {
 	// What each record touches comes first, since with many partitions every further
 	// cache line is a miss.
-	engine     *Engine[M]
-	topic      *Topic[M]
-	conn       *Conn[M]    // changes only while nothing is in flight
-	unsent     []*batch[M] // waiting behind the stream's
-	cost       int         // of its records; counted only for Options.MaxPartitionBytes
-	records    int
-	idleBytes  int // its share of its ready queue's
-	index      int32
-	lingerDone bool   // for everything in unsent
-	queuedAs   demand // in its connection's ready queue
+	engine    *Engine[M]
+	topic     *Topic[M]
+	conn      *Conn[M]    // changes only while nothing is in flight
+	unsent    []*batch[M] // waiting behind the stream's
+	cost      int         // of its records; counted only for Options.MaxPartitionBytes
+	records   int
+	idleBytes int // its share of its ready queue's
+	index     int32
+	queuedAs  demand // in its connection's ready queue
+	linger    lingerer[M]
 
 	prev, next      *Partition[M] // in that queue
 	nextBatchAt     time.Time     // when a partial batch may follow one that is in flight
@@ -36,21 +36,18 @@ type Partition[M any] struct {
 	stream          ordering.Stream[*batch[M]]
 
 	route     route[M]
+	mover     mover[M]
 	retry     retrier[M]
 	numbering numbering[M]
 	splitter  splitter[M]
 	reader    reader[M]
-	uploader  uploader[M]
 	trouble   trouble[M]
 	stall     stall
 	stopper   stopper[M]
 
 	latency time.Duration // see QueueState
 
-	nextConn          *Conn[M] // set while it drains in order to move
-	awaitingTxn       bool
-	lingeringAt       *broker[M] // the broker whose next trigger will end its linger
-	lingersLeaderless bool       // it is listed as such in Engine.lingering
+	awaitingTxn bool
 }
 
 // Partition returns the state of a partition, which it creates on first use.
@@ -73,7 +70,7 @@ func (t *Topic[M]) addPartition(index int32) *Partition[M] {
 		stream: ordering.New[*batch[M]](e.opts.orderingMode()),
 		route:  route[M]{Leader: noLeader},
 	}
-	p.route.p, p.retry.p, p.numbering.p, p.splitter.p, p.reader.p, p.uploader.p, p.trouble.p = p, p, p, p, p, p, p
+	p.route.p, p.retry.p, p.numbering.p, p.splitter.p, p.reader.p, p.trouble.p, p.linger.p, p.mover.p = p, p, p, p, p, p, p, p
 	p.stopper = stopper[M]{p: p, stop: e.stoppedTopics[t.name]}
 	if leader, ok := t.leaders[index]; ok && leader.Err == nil {
 		p.route.Leader, p.route.highestEpoch = leader, leader.Epoch
@@ -95,7 +92,7 @@ func (p *Partition[M]) advance() {
 		p.retry.backOffIfFailed()
 		p.settle()
 		p.advanceStream()
-		p.moveIfDrained()
+		p.mover.moveIfDrained()
 		p.route.follow()
 		p.numbering.failIfLackingSequences()
 	}
@@ -104,14 +101,14 @@ func (p *Partition[M]) advance() {
 		return
 	}
 	if len(p.unsent) == 0 {
-		p.lingerDone = false
+		p.linger.done = false
 	}
 	if p.oldest() == nil {
 		p.splitter.loneRefusals = 0
 	} else if p.splitter.needsCut() {
 		p.splitter.cut()
 	}
-	p.uploader.advance()
+	p.engine.uploader.advance(p)
 	p.reader.advance()
 	p.stall.set(p.stalledBy(), p.engine.now)
 	if p.conn != nil {
@@ -134,7 +131,7 @@ func (p *Partition[M]) advanceStream() {
 // requeue makes the unacked batches new ones again, ahead of all others.
 func (p *Partition[M]) requeue() {
 	if batches := p.stream.Requeue(); len(batches) > 0 {
-		p.unsent, p.lingerDone = append(batches, p.unsent...), true
+		p.unsent, p.linger.done = append(batches, p.unsent...), true
 	}
 }
 
@@ -148,7 +145,7 @@ func (p *Partition[M]) demand() demand {
 		return demandResend
 	case p.reader.wantsRead():
 		return demandRead
-	case !p.maySendNew() || p.unsent[0].upload != nil:
+	case !p.maySendNew() || p.engine.uploader.of(p.unsent[0]) != nil:
 		return demandNone
 	case p.unsent[0].sealed:
 		return demandFull
@@ -161,7 +158,7 @@ func (p *Partition[M]) demand() demand {
 }
 
 func (p *Partition[M]) maySendNew() bool {
-	return len(p.unsent) > 0 && !p.unsent[0].pinned && p.lingerDone && !p.awaitingTxn && p.nextConn == nil && p.splitter.oversized == nil &&
+	return len(p.unsent) > 0 && !p.unsent[0].pinned && p.linger.done && !p.awaitingTxn && p.mover.to == nil && p.splitter.oversized == nil &&
 		p.stream.MaySend(p.topic.readBack.state == ReadBackAvailable) && !p.numbering.awaitsProducerID()
 }
 

@@ -145,7 +145,7 @@ func (r *readBack) onUnreplicated(now time.Time) {
 // needsDepth reports whether the partition has, or would have, more batches in flight than a broker remembers.
 func (rd *reader[M]) needsDepth() bool {
 	p := rd.p
-	if len(p.unsent) == 0 || !p.lingerDone || p.stream.InFlight() == 0 || p.conn == nil || !p.stream.Sequenced() {
+	if len(p.unsent) == 0 || !p.linger.done || p.stream.InFlight() == 0 || p.conn == nil || !p.stream.Sequenced() {
 		return false
 	}
 	if p.topic.readBack.state == ReadBackUnavailable {

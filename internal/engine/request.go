@@ -22,7 +22,6 @@ type Request[M any] struct {
 	// trip that the connection's handshake has shown.
 	HandshakeRTT time.Duration
 
-	upload *upload[M] // until the release
 	conn   *Conn[M]
 	sentAt time.Time
 	shared bool // the broker had other connections in use
@@ -61,8 +60,8 @@ func (e *Engine[M]) Next(c *Conn[M], now time.Time) (*Request[M], time.Time) {
 	if e.aborted != nil { // What is left waits only for a writer to let go of the batch ahead.
 		return nil, time.Time{}
 	}
-	if c.wantsUpload() {
-		return c.beginUpload()
+	if e.uploader.hasWorkFor(c) {
+		return e.uploader.begin(c)
 	}
 	for c.beginRead(); c.first != nil && !c.isUnused() && !c.isFilled(); c.beginRead() {
 		ok, at := c.mayWrite()
@@ -145,8 +144,8 @@ func (e *Engine[M]) OnEncoded(r *Request[M], now time.Time) {
 	for i := range r.Batches {
 		a := &r.Batches[i]
 		a.Records, a.batch.pinned = nil, false
-		if r.upload != nil {
-			r.upload.onEncoded()
+		if r.Upload {
+			e.uploader.onEncoded(r)
 		}
 		a.owner.topic.price.OnEncoded(a.batch.size-batchOverhead, a.Stored, now)
 		a.owner.expire()

@@ -120,15 +120,15 @@ func (r *route[M]) followHint(hint Leader) {
 func (r *route[M]) follow() {
 	p := r.p
 	if p.conn != nil && p.conn.Broker != r.Broker {
-		p.setConn(nil)
+		p.mover.setConn(nil)
 	}
 	switch {
 	case p.conn != nil:
 	case r.Broker != noLeader.Broker:
-		p.setConn(p.engine.broker(r.Broker).assignConn())
+		p.mover.setConn(p.engine.broker(r.Broker).assignConn())
 		// The wait was for the old leader's sake.
 		p.retry.pause.active, r.awaitedRefresh = false, 0
-		p.lingerAfterMove()
+		p.linger.afterMove()
 	case p.oldest() != nil && !p.retry.pause.active && r.awaitedRefresh == 0:
 		r.joinRefresh()
 	}

@@ -254,7 +254,7 @@ func (rd *reader[M]) takeHeaders(read *Read, response *ReadResponse) {
 	switch overtaken := p.stream.Overtaken(); {
 	case !p.stream.WantsRead(), s.next >= s.end && !s.first, s.bytes >= maxSearchBytes, s.spent >= e.opts.RequestTimeout:
 		rd.endSearch()
-	case !overtaken && p.wouldExpire(p.oldest().accepted, 2*took):
+	case !overtaken && e.wouldExpire(p.oldest().accepted, 2*took):
 		rd.endSearch()
 	case !overtaken && stalled && !e.opts.AllReplicas:
 		rd.endSearch() // A resend would be acknowledged without waiting for the replicas.

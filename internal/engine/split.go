@@ -161,7 +161,7 @@ func (sp *splitter[M]) cutAt(n int) *batch[M] {
 	p := sp.p
 	b := p.unsent[0]
 	head := *b
-	head.sealed, head.upload = true, nil
+	head.sealed = true
 	head.reset(slices.Clone(b.records[:n]))
 
 	clear(b.records[:n])

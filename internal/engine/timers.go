@@ -31,7 +31,7 @@ func (e *Engine[M]) Tick(now time.Time) {
 	default:
 		c.scanAt, c.lastScan = time.Time{}, now
 		for _, p := range e.partitions {
-			p.uploader.endIfLate()
+			e.uploader.endIfLate(p)
 			p.expire()
 			p.retry.resumeIfDue()
 			p.advance()
@@ -56,9 +56,15 @@ func (e *Engine[M]) scanBy(t time.Time) {
 	}
 }
 
-func (p *Partition[M]) watchDeadline(b *batch[M]) {
-	if timeout := p.engine.opts.DeliveryTimeout; timeout > 0 {
-		p.engine.scanBy(b.accepted.Add(timeout))
+// wouldExpire reports whether a record that was accepted at a time cannot wait so much longer.
+func (e *Engine[M]) wouldExpire(accepted time.Time, wait time.Duration) bool {
+	timeout := e.opts.DeliveryTimeout
+	return timeout > 0 && e.now.Sub(accepted)+wait > timeout
+}
+
+func (e *Engine[M]) watchDeadline(b *batch[M]) {
+	if timeout := e.opts.DeliveryTimeout; timeout > 0 {
+		e.scanBy(b.accepted.Add(timeout))
 	}
 }
 
@@ -71,7 +77,7 @@ func (p *Partition[M]) expire() {
 		case e.aborted != nil:
 			p.fail(b, e.aborted)
 		case timeout == 0 || e.now.Sub(b.accepted) < timeout:
-			p.watchDeadline(b)
+			e.watchDeadline(b)
 			return
 		default:
 			p.failLate(b)

@@ -27,7 +27,15 @@ const maxUploads = 2
 // the least queued.max.request.bytes that Kafka accepts with its default request size.
 const maxUploadBytes = 32 << 20
 
-// upload is a batch on a spare connection, from [Engine.Next] until its release or its end.
+// uploader is all that the engine has for uploads. Without spares it stays empty.
+type uploader[M any] struct {
+	engine  *Engine[M]
+	spares  []*Conn[M]      // each takes uploads while it has no partitions
+	waiting []*Partition[M] // for a spare of their broker
+	uploads []*upload[M]    // oldest first, and one at most for each connection
+}
+
+// upload is a batch on a spare connection, from [Engine.Next] until its release or its loss.
 type upload[M any] struct {
 	conn      *Conn[M]
 	partition *Partition[M]
@@ -39,29 +47,67 @@ type upload[M any] struct {
 	topicID [16]byte
 	count   int
 
-	due       bool // its writer has been woken for the release
-	takenBack bool
+	encoded   bool      // its writer no longer reads the batch
+	due       bool      // its writer has been woken for the release
+	takenBack bool      // its connection stays taken until the writer has noticed
 	failure   Result[M] // of a batch that failed while the writer was reading it
 }
 
-// uploader watches a partition for batches to upload, and for what voids them.
-type uploader[M any] struct {
-	p        *Partition[M]
-	held     []*upload[M]
-	queuedAt *broker[M] // whose spares it waits for
+func (up *uploader[M]) find(matches func(*upload[M]) bool) *upload[M] {
+	if i := slices.IndexFunc(up.uploads, matches); i >= 0 {
+		return up.uploads[i]
+	}
+	return nil
 }
 
-// isSpare reports whether the connection may take an upload.
-func (c *Conn[M]) isSpare() bool { return c.spare && c.members == 0 }
+// on returns the upload that has a connection, or nil.
+func (up *uploader[M]) on(c *Conn[M]) *upload[M] {
+	return up.find(func(u *upload[M]) bool { return u.conn == c })
+}
 
-func (c *Conn[M]) wantsUpload() bool {
+// of returns the upload that has a batch, or nil.
+func (up *uploader[M]) of(b *batch[M]) *upload[M] {
+	return up.find(func(u *upload[M]) bool { return u.batch == b && (!u.takenBack || !u.encoded) })
+}
+
+// held counts a partition's uploads that may yet be released.
+func (up *uploader[M]) held(p *Partition[M]) (count int) {
+	for _, u := range up.uploads {
+		if u.partition == p && !u.takenBack {
+			count++
+		}
+	}
+	return count
+}
+
+// needs reports whether a connection has to stay open for uploads.
+func (up *uploader[M]) needs(c *Conn[M]) bool {
+	return slices.Contains(up.spares, c) || up.on(c) != nil
+}
+
+// isSpare reports whether a connection may take an upload.
+func (up *uploader[M]) isSpare(c *Conn[M]) bool {
+	return c.members == 0 && slices.Contains(up.spares, c)
+}
+
+// hasWorkFor reports whether a connection could take an upload now.
+func (up *uploader[M]) hasWorkFor(c *Conn[M]) bool {
 	// Taking an upload back would also end a request that was in flight before it.
-	return c.isSpare() && c.upload == nil && c.inFlight == 0 && len(c.broker.uploaders) > 0
+	return up.isSpare(c) && c.inFlight == 0 && up.on(c) == nil && up.firstWaiting(c.broker) != nil
+}
+
+// firstWaiting returns the one with the fewest uploads among the partitions that wait for a broker's spares, or nil.
+func (up *uploader[M]) firstWaiting(b *broker[M]) (first *Partition[M]) {
+	for _, p := range up.waiting {
+		if p.conn != nil && p.conn.broker == b && (first == nil || up.held(p) < up.held(first)) {
+			first = p
+		}
+	}
+	return first
 }
 
 // forecast returns the header that the unsent batch at a position will get, if those before it go as they are.
-func (up *uploader[M]) forecast(position int) BatchHeader {
-	p := up.p
+func forecast[M any](p *Partition[M], position int) BatchHeader {
 	ahead := 0
 	for _, b := range p.unsent[:position] {
 		ahead += b.count
@@ -71,18 +117,18 @@ func (up *uploader[M]) forecast(position int) BatchHeader {
 
 // next returns the position of the batch that a spare could take, or -1. A
 // partition in any trouble has none, since its forecasts are likely to be wrong.
-func (up *uploader[M]) next() int {
-	p := up.p
+func (up *uploader[M]) next(p *Partition[M]) int {
+	e := up.engine
 	if p.conn == nil || p.conn.broker.spares == 0 || p.route.Broker != p.conn.Broker || p.retry.pause.active ||
-		len(p.stream.Unacked()) > p.stream.InFlight() || !p.lingerDone || p.awaitingTxn || p.wouldExpire(p.engine.now, up.uploadTime()) {
+		len(p.stream.Unacked()) > p.stream.InFlight() || !p.linger.done || p.awaitingTxn || e.wouldExpire(e.now, up.uploadTime(p)) {
 		return -1
 	}
 	for i, b := range p.unsent {
 		switch {
-		case b.upload != nil:
+		case up.of(b) != nil:
 		case !b.sealed || b.sent || b.uploads >= maxUploads || p.splitter.sendable(b) < b.count:
 			return -1
-		case p.wouldExpire(b.accepted, up.uploadTime()) && !p.wouldExpire(b.accepted, p.conn.broker.scaler.DirectTime(i+1)):
+		case e.wouldExpire(b.accepted, up.uploadTime(p)) && !e.wouldExpire(b.accepted, p.conn.broker.scaler.DirectTime(i+1)):
 			return -1 // Only the usual way is quick enough.
 		default:
 			return i
@@ -91,58 +137,49 @@ func (up *uploader[M]) next() int {
 	return -1
 }
 
-func (up *uploader[M]) uploadTime() time.Duration {
-	return up.p.conn.broker.scaler.UploadTime(len(up.held), up.p.stream.InFlight())
+func (up *uploader[M]) uploadTime(p *Partition[M]) time.Duration {
+	return p.conn.broker.scaler.UploadTime(up.held(p), p.stream.InFlight())
 }
 
-// wouldExpire reports whether a record that was accepted at a time cannot wait so much longer.
-func (p *Partition[M]) wouldExpire(accepted time.Time, wait time.Duration) bool {
-	timeout := p.engine.opts.DeliveryTimeout
-	return timeout > 0 && p.engine.now.Sub(accepted)+wait > timeout
-}
-
-// advance takes back what can no longer be released, and wakes the spares that have work.
-func (up *uploader[M]) advance() {
-	for i := len(up.held) - 1; i >= 0; i-- {
-		if u := up.held[i]; !u.isValid() {
+// advance takes back what a partition can no longer release, and wakes the spares that have work.
+func (up *uploader[M]) advance(p *Partition[M]) {
+	if len(up.spares)+len(up.uploads)+len(up.waiting) == 0 {
+		return
+	}
+	for _, u := range slices.Backward(up.uploads) {
+		switch {
+		case u.partition != p || u.takenBack:
+		case !u.isValid():
 			u.takeBack()
-		} else if due := u.isDue(); due != u.due {
-			u.due = due
+		case u.isDue() != u.due:
+			u.due = !u.due
 			u.conn.wake()
 		}
 	}
-	if up.next() < 0 {
-		up.queueForSpare(nil)
-	} else {
-		up.queueForSpare(up.p.conn.broker)
-	}
-}
-
-func (up *uploader[M]) queueForSpare(b *broker[M]) {
-	old := up.queuedAt
-	if old == b {
+	if up.next(p) < 0 {
+		up.stopWaiting(p)
 		return
 	}
-	if old != nil {
-		old.uploaders = slices.DeleteFunc(old.uploaders, func(other *Partition[M]) bool { return other == up.p })
+	if !slices.Contains(up.waiting, p) {
+		up.waiting = append(up.waiting, p)
 	}
-	if up.queuedAt = b; b == nil {
-		return
-	}
-	b.uploaders = append(b.uploaders, up.p)
-	for _, c := range b.conns {
-		if c.wantsUpload() {
+	for _, c := range p.conn.broker.conns {
+		if up.hasWorkFor(c) {
 			c.wake()
 		}
 	}
+}
+
+func (up *uploader[M]) stopWaiting(p *Partition[M]) {
+	up.waiting = slices.DeleteFunc(up.waiting, func(other *Partition[M]) bool { return other == p })
 }
 
 // isValid reports whether the uploaded bytes are still what the batch would be sent as, and where.
 func (u *upload[M]) isValid() bool {
 	p := u.partition
 	position := slices.Index(p.unsent, u.batch)
-	return position >= 0 && u.batch.upload == u && u.batch.count == u.count &&
-		p.uploader.forecast(position) == u.header && p.topic.id == u.topicID && p.route.Broker == u.conn.Broker
+	return position >= 0 && u.batch.count == u.count &&
+		forecast(p, position) == u.header && p.topic.id == u.topicID && p.route.Broker == u.conn.Broker
 }
 
 // isDue reports whether a valid upload's turn has come. There is no order across connections,
@@ -152,42 +189,43 @@ func (u *upload[M]) isDue() bool {
 	return p.unsent[0] == u.batch && p.stream.InFlight() == 0 && !p.retry.pause.active && p.route.awaitedRefresh == 0 && p.maySendNew()
 }
 
-// beginUpload gives a spare the next batch of the partition that has the fewest uploads.
-func (c *Conn[M]) beginUpload() (*Request[M], time.Time) {
-	e, broker := c.engine, c.broker
-	if broker.throttledUntil.After(e.now) {
-		return nil, broker.throttledUntil
+// begin gives a spare the next batch.
+func (up *uploader[M]) begin(c *Conn[M]) (*Request[M], time.Time) {
+	e := up.engine
+	if until := c.broker.throttledUntil; until.After(e.now) {
+		return nil, until
 	}
-	for c.wantsUpload() {
-		p := slices.MinFunc(broker.uploaders, func(a, b *Partition[M]) int { return len(a.uploader.held) - len(b.uploader.held) })
-		position := p.uploader.next()
-		if p.uploader.queueForSpare(nil); position < 0 {
+	for up.hasWorkFor(c) {
+		p := up.firstWaiting(c.broker)
+		position := up.next(p)
+		if up.stopWaiting(p); position < 0 {
 			continue
 		}
 		b := p.unsent[position]
-		if p.wouldExpire(b.accepted, p.uploader.uploadTime()) {
+		if e.wouldExpire(b.accepted, up.uploadTime(p)) {
 			// Neither way is quick enough, and its expiry later on would change the sequences
 			// of every upload behind it.
 			p.failLate(b)
 			p.advance()
 			continue
 		}
-		u := &upload[M]{conn: c, partition: p, batch: b, began: e.now, header: p.uploader.forecast(position), topicID: p.topic.id, count: b.count}
-		c.upload, p.uploader.held = u, append(p.uploader.held, u)
-		b.upload, b.pinned, b.uploads = u, true, b.uploads+1
-		r := &Request[M]{Upload: true, Batches: []RequestBatch[M]{p.attempt(b, u.header)}, conn: c, upload: u, shared: true}
+		u := &upload[M]{conn: c, partition: p, batch: b, began: e.now, header: forecast(p, position), topicID: p.topic.id, count: b.count}
+		up.uploads, b.pinned = append(up.uploads, u), true
+		b.uploads++
+		r := &Request[M]{Upload: true, Batches: []RequestBatch[M]{p.attempt(b, u.header)}, conn: c, shared: true}
 		p.advance()
 		return r, time.Time{}
 	}
 	return nil, time.Time{}
 }
 
-// onEncoded follows the writer's last look at the batch.
-func (u *upload[M]) onEncoded() {
-	if u.takenBack {
-		u.batch.upload = nil
-	}
-	if u.failure.Records != nil {
+// holdResult keeps the failure of a batch until its writer has let go of it.
+func (up *uploader[M]) holdResult(b *batch[M], failure Result[M]) { up.of(b).failure = failure }
+
+// onEncoded follows the writer's last look at the batch of an upload.
+func (up *uploader[M]) onEncoded(r *Request[M]) {
+	u := up.on(r.conn)
+	if u.encoded = true; u.failure.Records != nil {
 		u.partition.release(u.failure)
 	}
 }
@@ -197,9 +235,9 @@ func (u *upload[M]) onEncoded() {
 // upload that is taken back is named by [Effects.Close], and then ends with [Engine.OnLost].
 func (e *Engine[M]) Release(r *Request[M], now time.Time) (released bool, askAgain time.Time) {
 	e.now = now
-	u, c := r.upload, r.conn
+	u, c := e.uploader.on(r.conn), r.conn
 	p, broker := u.partition, c.broker
-	if !u.takenBack && u.isDue() && p.wouldExpire(u.batch.accepted, broker.roundTrips.small.Get(now)) {
+	if !u.takenBack && u.isDue() && e.wouldExpire(u.batch.accepted, broker.roundTrips.small.Get(now)) {
 		p.failLate(u.batch) // It would expire in flight, with an unknown outcome.
 	}
 	if p.advance(); u.takenBack {
@@ -212,7 +250,7 @@ func (e *Engine[M]) Release(r *Request[M], now time.Time) (released bool, askAga
 			at = c.reserveSlot()
 		}
 		if !at.After(now) {
-			u.release(r)
+			e.uploader.release(u, r)
 			return true, time.Time{}
 		}
 		if at.Before(askAgain) {
@@ -222,14 +260,14 @@ func (e *Engine[M]) Release(r *Request[M], now time.Time) (released bool, askAga
 	if askAgain.After(now) {
 		return false, askAgain
 	}
-	broker.onStall()
+	e.uploader.onStall(broker)
 	return false, time.Time{}
 }
 
-func (u *upload[M]) release(r *Request[M]) {
-	p, b := u.partition, u.batch
-	u.end()
-	r.upload, r.sentAt, r.sample.Span = nil, p.engine.now, p.engine.now.Sub(u.began)
+func (up *uploader[M]) release(u *upload[M], r *Request[M]) {
+	e, p, b := up.engine, u.partition, u.batch
+	up.remove(u)
+	r.sentAt, r.sample.Span = e.now, e.now.Sub(u.began)
 	r.sample.Bytes, r.sample.Uploaded, r.sample.Records, r.sample.Waiting = b.size, b.size, b.count, b.waitingUntil(r.sentAt)
 	p.take(b)
 	b.pinned = false
@@ -238,7 +276,11 @@ func (u *upload[M]) release(r *Request[M]) {
 	p.stream.OnNewConnection()
 	r.begin(flow.Plan{})
 	p.advance()
-	p.engine.counters.UploadsReleased++
+	e.counters.UploadsReleased++
+}
+
+func (up *uploader[M]) remove(u *upload[M]) {
+	up.uploads = slices.DeleteFunc(up.uploads, func(other *upload[M]) bool { return other == u })
 }
 
 func (u *upload[M]) stallsAt() time.Time {
@@ -251,81 +293,73 @@ func (u *upload[M]) stallsAt() time.Time {
 
 // endIfLate treats a batch that is about to expire ahead of uploads as a stall. They are
 // slower than was forecast, and would be taken back and begun again until they filled the link.
-func (up *uploader[M]) endIfLate() {
-	if held := up.held; len(held) > 0 && up.p.wouldExpire(up.p.oldest().accepted, time.Nanosecond) {
-		held[0].conn.broker.onStall()
+func (up *uploader[M]) endIfLate(p *Partition[M]) {
+	u := up.find(func(u *upload[M]) bool { return u.partition == p && !u.takenBack })
+	if u != nil && up.engine.wouldExpire(p.oldest().accepted, time.Nanosecond) {
+		up.onStall(u.conn.broker)
 	}
 }
 
 // onStall takes back every upload. A broker that bounds the memory for requests
 // (queued.max.request.bytes) may be unable to read the one that they all wait for.
-func (b *broker[M]) onStall() {
+func (up *uploader[M]) onStall(b *broker[M]) {
 	if b.spares > 0 {
-		b.aimFor(b.scaler.GiveUp(b.engine.now))
+		b.aimFor(b.scaler.GiveUp(up.engine.now))
 	}
 	for _, c := range b.conns {
-		c.takeBackUpload()
+		up.takeBackFrom(c)
 	}
 }
 
-func (c *Conn[M]) takeBackUpload() {
-	if u := c.upload; u != nil && !u.takenBack {
+func (up *uploader[M]) takeBackFrom(c *Conn[M]) {
+	if u := up.on(c); u != nil && !u.takenBack {
 		u.takeBack()
 		u.partition.advance()
 	}
 }
 
-// takeBack closes the connection, which stays taken until its writer has noticed.
+// takeBack closes the connection.
 func (u *upload[M]) takeBack() {
 	e := u.conn.engine
-	u.end()
-	u.conn.upload, u.takenBack = u, true
-	e.effects.Close = append(e.effects.Close, u.conn)
+	u.takenBack, e.effects.Close = true, append(e.effects.Close, u.conn)
 	e.counters.UploadsTakenBack++
 }
 
-// onLost ends an upload that was never released. The broker cannot have written it, so
-// it costs the batch nothing.
-func (u *upload[M]) onLost() {
-	if !u.takenBack {
-		u.end()
-		u.conn.engine.counters.UploadsTakenBack++
+// onLost reports whether a lost request was an upload that was never released. The broker cannot
+// have written that, so it costs the batch nothing.
+func (up *uploader[M]) onLost(r *Request[M]) bool {
+	u := up.on(r.conn)
+	if u == nil {
+		return false
 	}
-	u.conn.upload, u.conn.connected = nil, false
+	if up.remove(u); !u.takenBack {
+		up.engine.counters.UploadsTakenBack++
+	}
+	u.conn.connected = false
 	u.partition.advance()
+	return true
 }
 
-func (u *upload[M]) end() {
-	held := &u.partition.uploader.held
-	*held = slices.DeleteFunc(*held, func(other *upload[M]) bool { return other == u })
-	if u.conn.upload = nil; u.batch.upload == u && !u.batch.pinned {
-		u.batch.upload = nil
-	}
-}
-
-// spareConns returns up to n connections that could be spares. The first never is, since other
+// candidates returns up to n connections that could be spares. The first never is, since other
 // requests may need it. If the number of connections is fixed, nor is one that has partitions.
-func (b *broker[M]) spareConns(n int) (found []*Conn[M]) {
+func (up *uploader[M]) candidates(b *broker[M], n int) (found []*Conn[M]) {
 	for _, c := range b.conns[1:] {
-		if len(found) < n && (b.engine.opts.Scale || c.members == 0) {
+		if len(found) < n && (up.engine.opts.Scale || c.members == 0) {
 			found = append(found, c)
 		}
 	}
 	return found
 }
 
-// setSpares lets so many connections take uploads. Those that they hold already keep their turn.
-func (b *broker[M]) setSpares(n int) {
+// setSpares lets so many of a broker's connections take uploads. Those that they hold already keep their turn.
+func (up *uploader[M]) setSpares(b *broker[M], n int) {
 	if n == b.spares {
 		return
 	}
 	b.spares = n
-	chosen := b.spareConns(n)
-	for _, c := range b.conns {
-		c.spare = slices.Contains(chosen, c)
-	}
+	up.spares = append(slices.DeleteFunc(up.spares, func(c *Conn[M]) bool { return c.broker == b }), up.candidates(b, n)...)
 	b.sampler.Restart()
-	for _, p := range b.partitions(b.engine.now, true) {
+	for _, p := range b.partitions(up.engine.now, true) {
 		p.advance()
 	}
 }

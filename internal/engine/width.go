@@ -119,7 +119,7 @@ func (b *broker[M]) backlog() flow.Backlog {
 	case opts.Relaxed:
 		return flow.Backlog{Max: flow.Width{Conns: len(b.conns)}, Partitions: len(b.conns)}
 	case opts.EarlyUploads:
-		backlog.Max.Spares = len(b.spareConns(maxUploadBytes / opts.MaxBatchBytes))
+		backlog.Max.Spares = len(b.engine.uploader.candidates(b, maxUploadBytes/opts.MaxBatchBytes))
 	}
 	backlog.Partitions = (total + largest/2) / largest
 	return backlog

@@ -210,7 +210,7 @@ var mutants = []mutant{
 	{"a batch expires while a writer reads it", []edit{
 		{"engine/timers.go", "b != nil && !b.pinned", "b != nil"}}},
 	{"a partition changes connections before it has drained", []edit{
-		{partition, "p.numbering.failIfLackingSequences()\n\t}", "p.numbering.failIfLackingSequences()\n} else if p.nextConn != nil { p.setConn(p.nextConn) }"}}},
+		{partition, "p.numbering.failIfLackingSequences()\n\t}", "p.numbering.failIfLackingSequences()\n} else if p.mover.to != nil { p.mover.setConn(p.mover.to) }"}}},
 	{"the sequence does not wrap", []edit{
 		{"engine/ordering/sequences.go", "int32(sequence & math.MaxInt32)", "int32(sequence)"}}},
 	{"the epoch overflows", []edit{
@@ -252,7 +252,7 @@ var mutants = []mutant{
 	{"upload: released while throttled", []edit{
 		{upload, "at := broker.throttledUntil", "at := now"}}},
 	{"upload: released under an outdated sequence or epoch", []edit{
-		{upload, "p.uploader.forecast(position) == u.header &&", ""}}},
+		{upload, "forecast(p, position) == u.header &&", ""}}},
 	{"upload: released although its batch has lost records", []edit{
 		{upload, " && u.batch.count == u.count", ""}}},
 	{"upload: released to a former leader", []edit{
@@ -264,12 +264,12 @@ var mutants = []mutant{
 	{"upload: begun behind a request in flight", []edit{
 		{upload, " && c.inFlight == 0", ""}}},
 	{"upload: a lost one costs a retry", []edit{
-		{upload, "u.conn.upload, u.conn.connected = nil, false", "u.conn.upload, u.conn.connected = nil, false\n" +
+		{upload, "u.conn.connected = false", "u.conn.connected = false\n" +
 			"if !u.takenBack { u.batch.cause = errNoCause; u.partition.retry.count(u.batch, 0) }"}}},
 	{"upload: repeated without end", []edit{
 		{upload, " || b.uploads >= maxUploads", ""}}},
 	{"upload: held although it starves the request that it waits for", []edit{
-		{upload, "\tbroker.onStall()", ""}}},
+		{upload, "\te.uploader.onStall(broker)", ""}}},
 	{"upload: its batch gets a result under the writer", []edit{
 		{"engine/batch.go", "if b.pinned {", "if false {"}}},
 }
