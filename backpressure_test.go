@@ -160,3 +160,40 @@ func TestAFullBufferRefusesAMessageBeforeItsPartitionerRuns(t *testing.T) {
 		require.EqualValues(f, 7, refused.Partition)
 	})
 }
+
+// lastPartitioner takes the last partition, and keeps a message with a key until it is released.
+type lastPartitioner struct{ release <-chan struct{} }
+
+func (lastPartitioner) RequiresConsistency() bool { return false }
+
+func (l lastPartitioner) Partition(msg *sarama.ProducerMessage, count int32) (int32, error) {
+	if msg.Key != nil {
+		<-l.release
+	}
+	return count - 1, nil
+}
+
+func TestAChoiceOfPartitionDoesNotOutlastItsListInLine(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		c, release := newStickyCluster(f, 3, 0), make(chan struct{})
+		f.conf.Producer.Partitioner = func(string) sarama.Partitioner { return lastPartitioner{release} }
+		f.conf.Metadata.RefreshFrequency, f.pipe.MaxBufferedBytes = time.Second, 10_000
+		p := f.producer()
+		require.NoError(f, <-f.send(p, numbered(0)))
+
+		held, result := &sarama.ProducerMessage{Topic: topic, Key: sarama.StringEncoder("key"), Partition: 7}, make(chan error, 1)
+		go func() {
+			assert.NoError(f, p.Produce(f.Context(), held, func(_ *sarama.ProducerMessage, err error) { result <- err }))
+		}()
+		synctest.Wait()
+		large := &sarama.ProducerMessage{Topic: "other", Value: make(sarama.ByteEncoder, 10_000)}
+		require.NoError(f, p.Produce(f.Context(), large, func(*sarama.ProducerMessage, error) { time.Sleep(time.Minute) }))
+		close(release)
+		synctest.Wait()
+		assert.EqualValues(f, 7, held.Partition, "it may yet be refused")
+		c.change(func() { c.leaderless = 2 })
+
+		require.NoError(f, <-result)
+		require.EqualValues(f, 1, held.Partition)
+	})
+}

@@ -234,3 +234,18 @@ func TestACallbackThatPanicsCostsTheOthersOfItsBatchNothing(t *testing.T) {
 		require.Zero(f, p.Stats().BufferedBytes)
 	})
 }
+
+func TestAnEncoderThatThePartitionerHasSetIsRun(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.partitionBy(func(msg *sarama.ProducerMessage) int32 {
+			value, _ := msg.Value.Encode() // A StringEncoder does not fail.
+			msg.Value = encoderFunc(func() ([]byte, error) { return value, nil })
+			return 0
+		})
+		p := f.producer()
+		for i := range 3 {
+			require.NoError(f, <-f.send(p, numbered(i)))
+		}
+		f.requireLog(3)
+	})
+}

@@ -107,7 +107,7 @@ type search struct {
 	waited    bool // for replicas
 	reading   bool
 	durable   bool
-	forgotten bool // by the broker, which would store a resend again
+	asked     bool // whether the broker has forgotten the producer; only its word to the contrary ends the search
 	failures  int
 
 	bytes           int           // read since the last batch of ours
@@ -158,11 +158,12 @@ func (c *Conn[M]) beginRead() {
 		if s.reading = true; s.first {
 			read.Wait = 0 // There may be nothing to wait for.
 		}
-		read.MaxBytes += bytes
+		ask := s.bytes >= shortSearchBytes && !s.asked && !p.stream.Overtaken()
+		s.asked, read.MaxBytes = s.asked || ask, read.MaxBytes+bytes
 		read.Partitions = append(read.Partitions, ReadPartition{
 			Topic: p.topic.name, Partition: p.index, Offset: s.next, Producer: p.stream.ProducerID().ID, search: s,
 			First: s.first, Authorize: s.first && !p.topic.readBack.listedSince(p.retry.budget.began),
-			IfForgotten: s.bytes >= shortSearchBytes && !s.forgotten && !p.stream.Overtaken(),
+			IfForgotten: ask,
 		})
 		c.setDemand(p, demandNone)
 	}
@@ -188,7 +189,7 @@ func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {
 		case read.Probe:
 			p.reader.onProbed(asked, response)
 		case p.reader.search == asked.search: // Otherwise its leader has changed, or its batches have their results.
-			p.reader.onSearched(&read, asked, response)
+			p.reader.onSearched(&read, response)
 		}
 		if p.advance(); p.topic.readBack.state != before {
 			for _, sibling := range p.topic.partitions {
@@ -201,13 +202,12 @@ func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {
 	}
 }
 
-func (rd *reader[M]) onSearched(read *Read, asked *ReadPartition, response *ReadResponse) {
+func (rd *reader[M]) onSearched(read *Read, response *ReadResponse) {
 	p := rd.p
 	s, readBack := rd.search, &p.topic.readBack
 	s.reading = false
 	switch {
 	case response.Failure == ReadSucceeded:
-		s.forgotten = s.forgotten || asked.IfForgotten
 		rd.takeHeaders(read, response)
 	case response.Failure == ReadInconclusive:
 		if s.failures++; s.failures >= maxFailedReads || !p.stream.Overtaken() {

@@ -220,6 +220,13 @@ func TestALongSearchGoesOnOnlyIfTheBrokerHasForgottenTheProducer(t *testing.T) {
 		assert.True(t, s.answerRead(engine.ReadResponse{Failure: engine.ReadInconclusive}).Partitions[0].IfForgotten)
 		s.sends("a")
 	})
+	t.Run("unanswered", func(t *testing.T) {
+		s := begin(t)
+		s.answerRead(engine.ReadResponse{Failure: engine.ReadFailed, Err: errConnectionLost})
+		s.recover()
+		assert.False(t, s.answerRead(logOf(2000, 1)).Partitions[0].IfForgotten, "it may hang up on that every time")
+		s.reports("a@1")
+	})
 	t.Run("forgotten", func(t *testing.T) {
 		s := begin(t)
 		s.answerRead(others(200))

@@ -73,11 +73,18 @@ func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, full w
 // partitioner first. If it reports false, submit goes on from whatever that has chosen.
 func (p *Producer) submitIfRoom(one []partitioner.Entry) (taken bool) {
 	e := &one[0]
-	if !p.loop.hadRoom.Load() || message.CheckSize(e.Size, p.settings.Sarama) != nil || !p.router.Place(one) {
+	if !p.loop.hadRoom.Load() || message.CheckSize(e.Size, p.settings.Sarama) != nil {
 		return false
 	}
-	message.Stamp(&e.Record, e.Accepted)
-	return p.loop.admitAndAppend(e)
+	msg, given := e.Message.Source, e.Message.Source.Partition
+	if p.router.Place(one) && message.IsPlain(msg) { // The user's partitioner has had the message.
+		message.Stamp(&e.Record, e.Accepted)
+		taken = p.loop.admitAndAppend(e)
+	}
+	if !taken {
+		msg.Partition = given
+	}
+	return taken
 }
 
 // route takes admitted records to their partitions.

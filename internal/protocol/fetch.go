@@ -148,6 +148,7 @@ func Forgotten(response *kmsg.DescribeProducersResponse, partitions []*engine.Re
 				return state.ProducerID == partitions[i].Producer
 			}
 			switch {
+			case sarama.KError(p.ErrorCode) == sarama.ErrUnsupportedVersion: // That says nothing of Fetch.
 			case ok && p.ErrorCode != 0:
 				verdicts[i] = readFailure(p.ErrorCode)
 			case ok && !slices.ContainsFunc(p.ActiveProducers, isOurs):

@@ -73,3 +73,23 @@ func TestOnlyAListedREADAllowsAFetch(t *testing.T) {
 		assert.Equal(t, want, Access(metadata, "t").Err, "operations %b", operations)
 	}
 }
+
+func TestOnlyAProducerThatIsNotDescribedIsForgotten(t *testing.T) {
+	var asked []*engine.ReadPartition
+	for partition := range int32(5) {
+		asked = append(asked, &engine.ReadPartition{Topic: "a", Partition: partition, Producer: 7})
+	}
+	type state = kmsg.DescribeProducersResponseTopicPartitionActiveProducer
+	response := &kmsg.DescribeProducersResponse{Topics: []kmsg.DescribeProducersResponseTopic{{
+		Topic: "a", Partitions: []kmsg.DescribeProducersResponseTopicPartition{
+			{Partition: 0, ActiveProducers: []state{{ProducerID: 8}}},
+			{Partition: 1, ActiveProducers: []state{{ProducerID: 8}, {ProducerID: 7}}},
+			{Partition: 2, ErrorCode: int16(sarama.ErrNotLeaderForPartition)},
+			{Partition: 3, ErrorCode: int16(sarama.ErrUnsupportedVersion)},
+		},
+	}}}
+	want := []engine.ReadFailure{engine.ReadSucceeded, engine.ReadInconclusive, engine.ReadFailed, engine.ReadInconclusive, engine.ReadInconclusive}
+	for i, verdict := range Forgotten(response, asked) {
+		assert.Equal(t, want[i], verdict.Failure, "partition %d", i)
+	}
+}

@@ -68,7 +68,7 @@ func (p *Pacer) IsTooLate(q Queue, accepted, now time.Time) bool {
 	case p.link.overloaded:
 		needed = 2 * max(needed, p.link.transferTime(q.Bytes+q.NextBytes))
 	case p.link.standing:
-		ahead := max(p.link.transferTime(q.Bytes)-now.Sub(p.lastResponse), 0)
+		ahead := max(p.link.transferTime(q.Bytes)-now.Sub(p.progressAt), 0)
 		needed = max(needed, scale(ahead+p.link.transferTime(q.NextBytes), q.Load))
 	}
 	return now.Sub(accepted)+needed > timeout && needed < timeout

@@ -77,6 +77,11 @@ func TestAForecastAllowsForWhatHasPassedAndForIdleConnections(t *testing.T) {
 	assert.False(t, p.IsTooLate(behind, accepted.Add(time.Second), p.now.Add(time.Second)))
 	behind.Load = 0.5
 	assert.False(t, p.IsTooLate(behind, accepted, p.now))
+
+	p.idle()
+	p.now, behind.Load = p.now.Add(5*time.Second), 1
+	p.send(backlog)
+	assert.True(t, p.IsTooLate(behind, p.now.Add(-5500*ms), p.now), "nothing has passed while it was idle")
 }
 
 func TestOneSlowResponseMayBeAPauseOfTheBroker(t *testing.T) {

@@ -14,8 +14,9 @@ type Pacer struct {
 	link       link
 
 	lastSend, lastResponse time.Time
-	last                   Queue // as the latest request left
-	pairing                bool  // that request was the first of a pair
+	progressAt             time.Time // of the latest response, or of a request since that found none in flight
+	last                   Queue     // as the latest request left
+	pairing                bool      // that request was the first of a pair
 	quotaUntil             time.Time
 }
 
@@ -159,7 +160,7 @@ func (p *Pacer) OnSent(q Queue, plan Plan, now time.Time) Token {
 		p.service.wait = p.service.interval
 	}
 	if q.Requests == 1 {
-		p.forecast = forecast{} // Whatever it counted has been answered or lost.
+		p.progressAt, p.forecast = now, forecast{} // Whatever it counted has been answered or lost.
 	}
 	t.takesTurn = !plan.BeginsPair || !p.goesBySize()
 	p.forecast.onSent(t, p.path(), p.serviceTime())
@@ -188,7 +189,7 @@ func (p *Pacer) OnResponse(t Token, handshake time.Duration, now time.Time) {
 	}
 	p.service.limit(most)
 	p.forecast.onResponse(t, p.serviceTime(), now)
-	p.lastResponse = now
+	p.lastResponse, p.progressAt = now, now
 }
 
 // OnThrottle implements [Controller].

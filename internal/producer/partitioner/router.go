@@ -58,10 +58,10 @@ type Entry struct {
 	// Among is set for a record that [Sticky] leaves to [Rotations]: the writable partitions.
 	Among []int32
 
-	list   topics.List // that the partitioner chooses from
-	listed bool
-	choice int32 // in that list
-	chosen bool
+	list        topics.List // that the partitioner chooses from
+	listed      bool
+	choice      int32 // in that list
+	chosenAmong int32 // its length then, or 0 before the choice
 
 	preferRack bool // for Among
 }

@@ -50,7 +50,7 @@ var flowMutants = []mutant{
 	{"link: one pause is a narrow link", []edit{
 		{backlog, "case p.link.standing", "case p.link.isSaturated()"}}},
 	{"link: nothing passes between two responses", []edit{
-		{backlog, "-now.Sub(p.lastResponse)", ""}}},
+		{backlog, "-now.Sub(p.progressAt)", ""}}},
 	{"link: an overload never ends", []edit{
 		{link, "l.overloaded && l.backlog", "l.overloaded || false"}}},
 	{"scaler: any load is a backlog", []edit{
