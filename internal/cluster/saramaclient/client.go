@@ -140,14 +140,23 @@ func (c *Client) mend(suspects map[int32]string) (topics []string) {
 	for id, topic := range suspects {
 		if b := c.find(id); b == nil {
 			topics = append(topics, topic)
-		} else if connected, _ := b.Connected(); connected {
-			if _, err := b.GetMetadata(sarama.NewMetadataRequest(c.Config().Version, []string{topic})); err != nil {
+		} else if c.probe(b, topic) != nil {
+			// The failure may have closed it, and another user may have opened it again since.
+			if err := c.probe(b, topic); err != nil {
 				c.log.Debugf("closing the client's connection to %s: %v", b.Addr(), err)
-				_ = b.Close() // The failure may have closed it already.
+				_ = b.Close() // It fails only if it is closed already.
 			}
 		}
 	}
 	return topics
+}
+
+// probe returns the error of a request on the client's connection to a broker, if it has one.
+func (c *Client) probe(b *sarama.Broker, topic string) (err error) {
+	if connected, _ := b.Connected(); connected {
+		_, err = b.GetMetadata(sarama.NewMetadataRequest(c.Config().Version, []string{topic}))
+	}
+	return err
 }
 
 // find returns one of the client's brokers, or nil. Unlike the client's Broker, it does not connect.
