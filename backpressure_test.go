@@ -97,7 +97,8 @@ func TestSendMessageKeepsItsPlaceInLineUntilShutdown(t *testing.T) {
 	})
 }
 
-// heldPartitioner counts its calls, and keeps the message with a key until it is released.
+// heldPartitioner takes the last partition. It counts its calls for a message with a key, and keeps
+// that until it is released.
 type heldPartitioner struct {
 	calls   *atomic.Int64
 	release <-chan struct{}
@@ -106,15 +107,15 @@ type heldPartitioner struct {
 
 func (heldPartitioner) RequiresConsistency() bool { return false }
 
-func (h heldPartitioner) Partition(msg *sarama.ProducerMessage, _ int32) (int32, error) {
+func (h heldPartitioner) Partition(msg *sarama.ProducerMessage, count int32) (int32, error) {
 	if msg.Key == nil {
-		return 0, nil
+		return count - 1, nil
 	}
 	h.calls.Add(1)
 	if <-h.release; h.err != nil {
 		return -1, h.err
 	}
-	return 0, nil
+	return count - 1, nil
 }
 
 func TestAMessageWaitsIfTheBufferFillsWhileItsPartitionerRuns(t *testing.T) {
@@ -161,22 +162,10 @@ func TestAFullBufferRefusesAMessageBeforeItsPartitionerRuns(t *testing.T) {
 	})
 }
 
-// lastPartitioner takes the last partition, and keeps a message with a key until it is released.
-type lastPartitioner struct{ release <-chan struct{} }
-
-func (lastPartitioner) RequiresConsistency() bool { return false }
-
-func (l lastPartitioner) Partition(msg *sarama.ProducerMessage, count int32) (int32, error) {
-	if msg.Key != nil {
-		<-l.release
-	}
-	return count - 1, nil
-}
-
 func TestAChoiceOfPartitionDoesNotOutlastItsListInLine(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		c, release := newStickyCluster(f, 3, 0), make(chan struct{})
-		f.conf.Producer.Partitioner = func(string) sarama.Partitioner { return lastPartitioner{release} }
+		f.conf.Producer.Partitioner = func(string) sarama.Partitioner { return heldPartitioner{new(atomic.Int64), release, nil} }
 		f.conf.Metadata.RefreshFrequency, f.pipe.MaxBufferedBytes = time.Second, 10_000
 		p := f.producer()
 		require.NoError(f, <-f.send(p, numbered(0)))

@@ -18,10 +18,7 @@ import (
 // Each producer comes from a loopback address of its own, which Linux has without setup. Two
 // connections are what sarama needs: one to the seed, and one for the records.
 func TestALimitOnConnectionsThatSuitsSaramaFailsNoRecord(t *testing.T) {
-	if !harness.RealKafka() {
-		t.Skip("needs Apache Kafka's own listeners: run `make integration`")
-	}
-	needsOwnKafka(t)
+	needsKafkasListeners(t)
 	var sources, limits []string
 	for host := 101; host <= 120; host++ {
 		sources, limits = append(sources, fmt.Sprint("127.0.0.", host)), append(limits, fmt.Sprint("127.0.0.", host, ":2"))

@@ -43,6 +43,15 @@ func needsOwnKafka(t *testing.T) {
 	}
 }
 
+// needsKafkasListeners is for a test that starts Apache Kafka, and connects with no proxy in between.
+func needsKafkasListeners(t *testing.T) {
+	t.Helper()
+	if !harness.RealKafka() {
+		t.Skip("needs Apache Kafka's own listeners: run `make integration`")
+	}
+	needsOwnKafka(t)
+}
+
 // threeBrokers returns three of the shared cluster's brokers.
 func threeBrokers(t *testing.T) []kafkatest.Broker {
 	t.Helper()

@@ -46,10 +46,7 @@ type guarded struct{ *kafkatest.Cluster }
 
 func startGuarded(t *testing.T) guarded {
 	t.Helper()
-	if !harness.RealKafka() {
-		t.Skip("needs Apache Kafka's own listeners: run `make integration`")
-	}
-	needsOwnKafka(t)
+	needsKafkasListeners(t)
 	cluster, err := kafkatest.StartReal(t.Context(), kafkatest.RealOptions{
 		Version: harness.KafkaVersion(), Nodes: 3, RelayReplication: true, ExpireProducers: true,
 		Users: []string{mayRead.user, mayOnlyWrite.user, demoted.user},

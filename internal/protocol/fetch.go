@@ -3,6 +3,7 @@ package protocol
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/IBM/sarama"
@@ -83,13 +84,14 @@ func FetchRequest(read *engine.Read, partitions []*engine.ReadPartition) *kmsg.F
 	request := kmsg.NewPtrFetchRequest()
 	request.Version, request.MinBytes = leaderFetch, 1
 	request.MaxWaitMillis, request.MaxBytes = int32(read.Wait.Milliseconds()), int32(read.MaxBytes)
-	for _, asked := range partitions {
-		if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != asked.Topic {
-			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: asked.Topic})
+	for name, ofTopic := range byTopic(partitions) {
+		topic := kmsg.FetchRequestTopic{Topic: name}
+		for _, asked := range ofTopic {
+			p := kmsg.NewFetchRequestTopicPartition()
+			p.Partition, p.FetchOffset, p.PartitionMaxBytes = asked.Partition, asked.Offset, request.MaxBytes
+			topic.Partitions = append(topic.Partitions, p)
 		}
-		p, topic := kmsg.NewFetchRequestTopicPartition(), &request.Topics[len(request.Topics)-1]
-		p.Partition, p.FetchOffset, p.PartitionMaxBytes = asked.Partition, asked.Offset, request.MaxBytes
-		topic.Partitions = append(topic.Partitions, p)
+		request.Topics = append(request.Topics, topic)
 	}
 	return request
 }
@@ -98,13 +100,14 @@ func FetchRequest(read *engine.Read, partitions []*engine.ReadPartition) *kmsg.F
 func LogEndRequest(partitions []*engine.ReadPartition) *kmsg.ListOffsetsRequest {
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.Version, request.ReplicaID = listOffsetsVersion, debuggingReplica
-	for _, asked := range partitions {
-		if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != asked.Topic {
-			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: asked.Topic})
+	for name, ofTopic := range byTopic(partitions) {
+		topic := kmsg.ListOffsetsRequestTopic{Topic: name}
+		for _, asked := range ofTopic {
+			p := kmsg.NewListOffsetsRequestTopicPartition()
+			p.Partition, p.Timestamp = asked.Partition, sarama.OffsetNewest
+			topic.Partitions = append(topic.Partitions, p)
 		}
-		p, topic := kmsg.NewListOffsetsRequestTopicPartition(), &request.Topics[len(request.Topics)-1]
-		p.Partition, p.Timestamp = asked.Partition, sarama.OffsetNewest
-		topic.Partitions = append(topic.Partitions, p)
+		request.Topics = append(request.Topics, topic)
 	}
 	return request
 }
@@ -128,12 +131,12 @@ func ProducersRequest(conf *sarama.Config, partitions []*engine.ReadPartition) (
 		return nil, sarama.ErrUnsupportedVersion
 	}
 	request := kmsg.NewPtrDescribeProducersRequest()
-	for _, asked := range partitions {
-		if n := len(request.Topics); n == 0 || request.Topics[n-1].Topic != asked.Topic {
-			request.Topics = append(request.Topics, kmsg.DescribeProducersRequestTopic{Topic: asked.Topic})
+	for name, ofTopic := range byTopic(partitions) {
+		topic := kmsg.DescribeProducersRequestTopic{Topic: name}
+		for _, asked := range ofTopic {
+			topic.Partitions = append(topic.Partitions, asked.Partition)
 		}
-		topic := &request.Topics[len(request.Topics)-1]
-		topic.Partitions = append(topic.Partitions, asked.Partition)
+		request.Topics = append(request.Topics, topic)
 	}
 	return request, nil
 }
@@ -204,6 +207,21 @@ func readFailure(code int16) engine.ReadResponse {
 		response.Failure = engine.ReadFailed
 	}
 	return response
+}
+
+// byTopic yields each run of partitions that have the same topic.
+func byTopic(partitions []*engine.ReadPartition) iter.Seq2[string, []*engine.ReadPartition] {
+	return func(yield func(string, []*engine.ReadPartition) bool) {
+		for from, to := 0, 0; from < len(partitions); from = to {
+			name := partitions[from].Topic
+			for to < len(partitions) && partitions[to].Topic == name {
+				to++
+			}
+			if !yield(name, partitions[from:to]) {
+				return
+			}
+		}
+	}
 }
 
 func indexOf(partitions []*engine.ReadPartition) map[partitionKey]int {

@@ -93,3 +93,10 @@ func TestOnlyAProducerThatIsNotDescribedIsForgotten(t *testing.T) {
 		assert.Equal(t, want[i], verdict.Failure, "partition %d", i)
 	}
 }
+
+func TestARequestNamesEachTopicOnce(t *testing.T) {
+	asked := []*engine.ReadPartition{{Topic: "a", Partition: 1}, {Topic: "a", Partition: 2}, {Topic: "b", Partition: 3}}
+	request, err := ProducersRequest(sarama.NewConfig(), asked)
+	require.NoError(t, err)
+	assert.Equal(t, []kmsg.DescribeProducersRequestTopic{{Topic: "a", Partitions: []int32{1, 2}}, {Topic: "b", Partitions: []int32{3}}}, request.Topics)
+}

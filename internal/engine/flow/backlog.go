@@ -63,8 +63,6 @@ func (p *Pacer) OnShared(before Snapshot, share float64) {
 func (p *Pacer) IsTooLate(q Queue, accepted, now time.Time) bool {
 	timeout, needed := p.params.DeliveryTimeout, p.BaseRTT()
 	switch {
-	case timeout == 0:
-		return false
 	case p.link.overloaded:
 		needed = 2 * max(needed, p.link.transferTime(q.Bytes+q.NextBytes))
 	case p.link.standing:
