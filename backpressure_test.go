@@ -118,7 +118,7 @@ func (h heldPartitioner) Partition(msg *sarama.ProducerMessage, count int32) (in
 	return count - 1, nil
 }
 
-func TestAMessageWaitsIfTheBufferFillsWhileItsPartitionerRuns(t *testing.T) {
+func TestAMessageKeepsItsRoomWhileItsPartitionerRuns(t *testing.T) {
 	for _, outcome := range []error{nil, errors.New("no partition")} {
 		for _, ordering := range []saramapipe.Ordering{saramapipe.Strict, saramapipe.Gapless} {
 			inBubble(t, func(f *fixture) {
@@ -137,9 +137,8 @@ func TestAMessageWaitsIfTheBufferFillsWhileItsPartitionerRuns(t *testing.T) {
 				}()
 				synctest.Wait()
 				f.send(p, &sarama.ProducerMessage{Topic: "other", Value: make(sarama.ByteEncoder, 10_000)})
+				assert.Equal(f, 2, p.Stats().BufferedMessages)
 				close(release)
-				synctest.Wait()
-				require.Equal(f, 1, p.Stats().BufferedMessages)
 
 				require.ErrorIs(f, <-result, outcome)
 				require.EqualValues(f, 1, calls.Load())
@@ -162,22 +161,20 @@ func TestAFullBufferRefusesAMessageBeforeItsPartitionerRuns(t *testing.T) {
 	})
 }
 
-func TestAChoiceOfPartitionDoesNotOutlastItsListInLine(t *testing.T) {
+func TestAMessageInLineChoosesAmongThePartitionsOfItsTurn(t *testing.T) {
 	inBubble(t, func(f *fixture) {
-		c, release := newStickyCluster(f, 3, 0), make(chan struct{})
-		f.conf.Producer.Partitioner = func(string) sarama.Partitioner { return heldPartitioner{new(atomic.Int64), release, nil} }
+		c := newStickyCluster(f, 3, 0)
+		f.conf.Producer.Partitioner = func(string) sarama.Partitioner { return heldPartitioner{} }
 		f.conf.Metadata.RefreshFrequency, f.pipe.MaxBufferedBytes = time.Second, 10_000
 		p := f.producer()
 		require.NoError(f, <-f.send(p, numbered(0)))
+		large := &sarama.ProducerMessage{Topic: "other", Value: make(sarama.ByteEncoder, 10_000)}
+		require.NoError(f, p.Produce(f.Context(), large, func(*sarama.ProducerMessage, error) { time.Sleep(time.Minute) }))
 
-		held, result := &sarama.ProducerMessage{Topic: topic, Key: sarama.StringEncoder("key"), Partition: 7}, make(chan error, 1)
+		held, result := &sarama.ProducerMessage{Topic: topic, Partition: 7}, make(chan error, 1)
 		go func() {
 			assert.NoError(f, p.Produce(f.Context(), held, func(_ *sarama.ProducerMessage, err error) { result <- err }))
 		}()
-		synctest.Wait()
-		large := &sarama.ProducerMessage{Topic: "other", Value: make(sarama.ByteEncoder, 10_000)}
-		require.NoError(f, p.Produce(f.Context(), large, func(*sarama.ProducerMessage, error) { time.Sleep(time.Minute) }))
-		close(release)
 		synctest.Wait()
 		assert.EqualValues(f, 7, held.Partition, "it may yet be refused")
 		c.change(func() { c.leaderless = 2 })

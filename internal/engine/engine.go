@@ -124,10 +124,10 @@ func (fx *Effects[M]) isEmpty() bool {
 // Counters returns the totals so far.
 func (e *Engine[M]) Counters() Counters { return e.counters }
 
-// Append queues a record, accepted from the user at the given time. From here
-// on it gets exactly one [Result]. now may lag behind that of earlier events.
-func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted, now time.Time) {
-	e.now = now
+// Append queues a record, which from here on gets exactly one [Result]. The time of its
+// acceptance from the user may lag behind that of earlier events.
+func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted time.Time) {
+	e.now = accepted
 	switch {
 	case e.aborted != nil:
 		p.stopper.refuse(r, e.aborted)

@@ -132,7 +132,7 @@ func (s *script) append(letters string) { s.appendTo(s.partition, letters) }
 func (s *script) appendTo(p *engine.Partition[string], letters string) {
 	for _, letter := range letters {
 		r := engine.Record[string]{Message: string(letter), Size: recordSize, Cost: recordSize, Timestamp: s.now.Add(-s.age).UnixMilli()}
-		s.Append(p, &r, s.now, s.now)
+		s.Append(p, &r, s.now)
 		s.collect()
 	}
 }

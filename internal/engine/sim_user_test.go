@@ -178,7 +178,7 @@ func (w *world) submit(s *stream, r *record) {
 	}
 	w.tracef("append %v %+v", r, &r.Record)
 	if carried := (&engine.Record[*record]{Message: r, Size: r.Size, Cost: r.Size, Timestamp: timestamp.UnixMilli()}); w.joinRun(r) {
-		w.engine.Append(s.partition, carried, w.Now(), w.Now())
+		w.engine.Append(s.partition, carried, w.Now())
 	} else {
 		w.engine.Refuse(s.partition, carried, errUnfit, w.Now())
 	}

@@ -87,7 +87,7 @@ func (l *loop) appendGaplessLocked(e *partitioner.Entry) {
 	case e.Fault != nil:
 		l.engine.Refuse(l.topicLocked(e).Partition(msg.Partition), &e.Record, e.Fault, e.Accepted)
 	default:
-		l.engine.Append(l.topicLocked(e).Partition(msg.Partition), &e.Record, e.Accepted, e.Accepted)
+		l.engine.Append(l.topicLocked(e).Partition(msg.Partition), &e.Record, e.Accepted)
 	}
 	if r := e.Then; r != nil {
 		l.engine.StopTopic(r.Topic, message.Message{Source: r.Message}, r.Err)

@@ -57,8 +57,6 @@ type loop struct {
 	metadataWanted, producerIDWanted, coordinatorWanted syncx.Signal
 	// inputBusy says that the latest burst from an AsyncProducer's Input had several messages.
 	inputBusy atomic.Bool
-	// hadRoom says that the latest admission has left room for another, outside transactions.
-	hadRoom atomic.Bool
 
 	mu       sync.Mutex // guards the fields below
 	engine   *engine.Engine[message.Message]
@@ -66,7 +64,7 @@ type loop struct {
 	timer    *time.Timer                      // for the engine's next deadline
 	topics   []*engine.Topic[message.Message] // by the router's number
 	conns    map[*engineConn]*produceConn
-	buffer   buffer.Account
+	buffer   *buffer.Account     // but for AddOnCredit
 	admitted []partitioner.Entry // empty between events
 	lastFull time.Time           // when a sender last found the buffer full
 	results  resultQueues
@@ -198,6 +196,7 @@ func (l *loop) setBackoff(backoff engineBackoff, length time.Duration) {
 func (l *loop) admit(burst []partitioner.Entry, full whenFull) (admitted int, waiter *lineWait, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.buffer.RevokeCredit() // so that nobody else takes the room that is seen here
 	err = l.refusalLocked()
 	for ; err == nil && admitted < len(burst) && l.buffer.HasRoom(); admitted++ {
 		e := &burst[admitted]
@@ -206,7 +205,10 @@ func (l *loop) admit(burst []partitioner.Entry, full whenFull) (admitted int, wa
 		}
 		e.Message.Group = l.buffer.Add(e.Cost)
 	}
-	if l.hadRoom.Store(l.admitsAtOnceLocked()); admitted > 0 {
+	if admitted > 0 {
+		if l.txn == nil { // Otherwise each message has to find its transaction open.
+			l.buffer.GrantCredit()
+		}
 		return admitted, nil, nil
 	}
 	now := time.Now()
@@ -224,23 +226,6 @@ func (l *loop) admit(burst []partitioner.Entry, full whenFull) (admitted int, wa
 	}
 	l.updateFlushingLocked(now)
 	return 0, waiter, err
-}
-
-func (l *loop) admitsAtOnceLocked() bool { return l.buffer.HasRoom() && !l.closed && l.txn == nil }
-
-// admitAndAppend is both in one turn of the lock. It does nothing where admit might refuse the record.
-func (l *loop) admitAndAppend(e *partitioner.Entry) (admitted bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.admitsAtOnceLocked() {
-		return false
-	}
-	if e.Message.Group = l.buffer.Add(e.Cost); !l.buffer.HasRoom() {
-		l.hadRoom.Store(false)
-	}
-	l.appendLocked(e)
-	l.settleLocked(e.Accepted)
-	return true
 }
 
 func (l *loop) leaveInLineLocked(r message.Record) {
@@ -337,7 +322,7 @@ func (l *loop) appendLocked(e *partitioner.Entry) {
 		e.Err = l.joinTxnLocked(msg, e.Accepted)
 	}
 	if e.Err == nil {
-		l.engine.Append(l.topicLocked(e).Partition(msg.Partition), &e.Record, e.Accepted, e.Accepted)
+		l.engine.Append(l.topicLocked(e).Partition(msg.Partition), &e.Record, e.Accepted)
 	} else {
 		l.reportLocked(engineResult{Records: []message.Record{e.Record}, Err: e.Err})
 	}
@@ -432,7 +417,7 @@ func (l *loop) stopAdmitting() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
-	l.hadRoom.Store(false)
+	l.buffer.RevokeCredit()
 	l.serveWaitersLocked()
 	l.settleLocked(time.Now())
 }

@@ -92,9 +92,7 @@ func (p *Producer) TryProduce(msg *sarama.ProducerMessage, done func(*sarama.Pro
 
 func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error), full whenFull) error {
 	var one [1]partitioner.Entry
-	if p.prepare(&one[0], msg, done) && ctx.Err() == nil && p.submitIfRoom(one[:]) {
-		return nil
-	}
+	p.prepare(&one[0], msg, done)
 	_, err := p.submit(ctx, one[:], full)
 	return err
 }

@@ -69,31 +69,10 @@ func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, full w
 	return taken, nil
 }
 
-// submitIfRoom spares a burst of one its turn of the loop's lock for admission, by running the
-// partitioner first. If it reports false, submit goes on from whatever that has chosen.
-func (p *Producer) submitIfRoom(one []partitioner.Entry) (taken bool) {
-	e := &one[0]
-	if !p.loop.hadRoom.Load() || message.CheckSize(e.Size, p.settings.Sarama) != nil {
-		return false
-	}
-	msg, given := e.Message.Source, e.Message.Source.Partition
-	if p.router.Place(one) && message.IsPlain(msg) { // The user's partitioner has had the message.
-		message.Stamp(&e.Record, e.Accepted)
-		taken = p.loop.admitAndAppend(e)
-	}
-	if !taken {
-		msg.Partition = given
-	}
-	return taken
-}
-
 // route takes admitted records to their partitions.
 func (p *Producer) route(burst []partitioner.Entry) {
 	for i := range burst {
 		e := &burst[i]
-		if !e.Accepted.IsZero() { // submitIfRoom has checked it.
-			continue
-		}
 		if e.Err == nil {
 			e.Err = message.CheckSize(e.Size, p.settings.Sarama)
 		}
@@ -113,6 +92,12 @@ func (p *Producer) route(burst []partitioner.Entry) {
 func (p *Producer) admit(ctx context.Context, burst []partitioner.Entry, full whenFull) (admitted int, err error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
+	}
+	if len(burst) == 1 { // A longer one shares its turn of the lock.
+		e := &burst[0]
+		if e.Message.Group = p.loop.buffer.AddOnCredit(e.Cost); e.Message.Group != nil {
+			return 1, nil
+		}
 	}
 	admitted, waiter, err := p.loop.admit(burst, full)
 	if waiter == nil {

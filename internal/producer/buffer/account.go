@@ -1,11 +1,14 @@
 // Package buffer keeps the account behind MaxBufferedBytes and Flush.
 package buffer
 
-import "container/list"
+import (
+	"container/list"
+	"sync/atomic"
+)
 
 // Account counts each message from its acceptance until its callback has
 // returned. Freeing its bytes any earlier would let a slow reader of results
-// grow memory without bound. An Account is not safe for concurrent use.
+// grow memory without bound. Only [Account.AddOnCredit] is safe for concurrent use.
 type Account struct {
 	limit    int
 	bytes    int
@@ -13,10 +16,13 @@ type Account struct {
 	waiters  list.List // of *Waiter, oldest first
 	// groups is oldest first. New messages join the last one.
 	groups []*FlushGroup
+	// open is that last one. Of the counts here and there, none has what was added on its credit.
+	open atomic.Pointer[FlushGroup]
 }
 
 // FlushGroup is the messages that were accepted between one Flush and the next.
 type FlushGroup struct {
+	credit  credit
 	pending int
 	// delivered is closed when this group and all before it are empty. It is nil
 	// while the group still takes messages.
@@ -24,29 +30,67 @@ type FlushGroup struct {
 }
 
 // NewAccount returns an empty account that is full at limit bytes.
-func NewAccount(limit int) Account { return Account{limit: limit, groups: []*FlushGroup{{}}} }
+func NewAccount(limit int) *Account {
+	a := &Account{limit: limit}
+	a.beginGroup()
+	return a
+}
+
+func (a *Account) beginGroup() {
+	group := new(FlushGroup)
+	a.groups = append(a.groups, group)
+	a.open.Store(group)
+}
 
 // Bytes returns the cost of the messages in the account.
-func (a *Account) Bytes() int { return a.bytes }
+func (a *Account) Bytes() int {
+	_, bytes := a.open.Load().credit.used()
+	return a.bytes + bytes
+}
 
 // Messages returns their number.
-func (a *Account) Messages() int { return a.messages }
+func (a *Account) Messages() int {
+	messages, _ := a.open.Load().credit.used()
+	return a.messages + messages
+}
 
 // HasRoom reports whether a message of any size may be added. Letting in the one
 // that crosses the limit keeps a large message from starving behind small ones.
-func (a *Account) HasRoom() bool { return a.bytes < a.limit }
+func (a *Account) HasRoom() bool { return a.Bytes() < a.limit }
 
 // Add counts a message in, and returns the group to name when it is removed.
 func (a *Account) Add(cost int) *FlushGroup {
-	group := a.groups[len(a.groups)-1]
-	group.pending++
+	a.RevokeCredit()
+	return a.count(1, cost)
+}
+
+func (a *Account) count(messages, cost int) *FlushGroup {
+	group := a.open.Load()
+	group.pending += messages
 	a.bytes += cost
-	a.messages++
+	a.messages += messages
 	return group
 }
 
+// AddOnCredit is Add for a sender who holds no lock. It returns nil if there is too little credit.
+func (a *Account) AddOnCredit(cost int) *FlushGroup {
+	if group := a.open.Load(); group.credit.take(cost) {
+		return group
+	}
+	return nil
+}
+
+// GrantCredit offers the room that is left to AddOnCredit. It follows an Add, with nobody in line.
+func (a *Account) GrantCredit() { a.open.Load().credit.grant(a.limit - a.bytes) }
+
+// RevokeCredit has AddOnCredit fail until the next grant.
+func (a *Account) RevokeCredit() { a.count(a.open.Load().credit.revoke()) }
+
 // Adjust corrects the cost of a message that has changed since it was added.
-func (a *Account) Adjust(delta int) { a.bytes += delta }
+func (a *Account) Adjust(delta int) {
+	a.RevokeCredit()
+	a.bytes += delta
+}
 
 // Remove counts out delivered messages of one group.
 func (a *Account) Remove(group *FlushGroup, messages, cost int) {
@@ -66,13 +110,14 @@ func (a *Account) notify() {
 // WhenDelivered returns a channel that is closed once all the messages added so
 // far have been removed.
 func (a *Account) WhenDelivered() <-chan struct{} {
+	a.RevokeCredit()
 	n := len(a.groups)
 	last := a.groups[n-1]
 	if last.pending == 0 && n > 1 {
 		return a.groups[n-2].delivered
 	}
 	last.delivered = make(chan struct{})
-	a.groups = append(a.groups, &FlushGroup{})
+	a.beginGroup()
 	a.notify()
 	return last.delivered
 }

@@ -2,6 +2,9 @@ package buffer_test
 
 import (
 	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -66,4 +69,61 @@ func TestAFlushWaitsForAllEarlierMessagesAndNoLaterOne(t *testing.T) {
 	a.Remove(first, 1, 1)
 	require.True(t, syncx.IsClosed(afterFirst))
 	require.True(t, syncx.IsClosed(afterSecond))
+}
+
+func TestCreditCountsLikeAnyOtherMessage(t *testing.T) {
+	a := buffer.NewAccount(100)
+	require.Nil(t, a.AddOnCredit(1))
+	group := a.Add(30)
+	a.GrantCredit()
+	require.Same(t, group, a.AddOnCredit(60))
+	require.Nil(t, a.AddOnCredit(11))
+	require.Same(t, group, a.AddOnCredit(10))
+	require.Equal(t, []int{3, 100}, []int{a.Messages(), a.Bytes()})
+	require.False(t, a.HasRoom())
+
+	a.Remove(group, 2, 90)
+	delivered := a.WhenDelivered()
+	require.False(t, syncx.IsClosed(delivered))
+	a.Remove(group, 1, 10)
+	require.True(t, syncx.IsClosed(delivered))
+	require.Equal(t, []int{0, 0}, []int{a.Messages(), a.Bytes()})
+}
+
+func TestCreditEndsWithWhateverElseTakesRoomOrEndsAGroup(t *testing.T) {
+	for name, end := range map[string]func(*buffer.Account){
+		"Add":           func(a *buffer.Account) { a.Add(1) },
+		"Adjust":        func(a *buffer.Account) { a.Adjust(1) },
+		"WhenDelivered": func(a *buffer.Account) { a.WhenDelivered() },
+		"RevokeCredit":  (*buffer.Account).RevokeCredit,
+	} {
+		a := buffer.NewAccount(100)
+		a.GrantCredit()
+		require.NotNil(t, a.AddOnCredit(1), name)
+		end(a)
+		require.Nil(t, a.AddOnCredit(1), name)
+	}
+}
+
+func TestSendersTogetherTakeNoMoreThanTheCredit(t *testing.T) {
+	const limit = 100_000
+	a := buffer.NewAccount(limit)
+	var taken atomic.Int64
+	var senders sync.WaitGroup
+	for range 4 {
+		senders.Go(func() {
+			for taken.Load() < limit {
+				if a.AddOnCredit(1) != nil {
+					taken.Add(1)
+				}
+			}
+		})
+	}
+	for a.HasRoom() {
+		a.RevokeCredit()
+		a.GrantCredit()
+		runtime.Gosched()
+	}
+	senders.Wait()
+	require.Equal(t, []int{limit, limit, limit}, []int{int(taken.Load()), a.Messages(), a.Bytes()})
 }

@@ -111,19 +111,15 @@ func CheckSize(size int, conf *sarama.Config) error {
 
 // Encode fixes the record's key, value and timestamp for all of its attempts.
 func Encode(r *Record, accepted time.Time) error {
-	if Stamp(r, accepted); IsPlain(r.Message.Source) {
-		return nil
-	}
-	return runEncoders(r)
-}
-
-// Stamp is [Encode] for a record whose message [IsPlain].
-func Stamp(r *Record, accepted time.Time) {
 	if own := &r.Message.Source.Timestamp; own.IsZero() {
 		r.Timestamp = accepted.UnixMilli()
 	} else {
 		r.Timestamp = own.UnixMilli()
 	}
+	if IsPlain(r.Message.Source) {
+		return nil
+	}
+	return runEncoders(r)
 }
 
 func runEncoders(r *Record) (err error) {

@@ -58,10 +58,9 @@ type Entry struct {
 	// Among is set for a record that [Sticky] leaves to [Rotations]: the writable partitions.
 	Among []int32
 
-	list        topics.List // that the partitioner chooses from
-	listed      bool
-	choice      int32 // in that list
-	chosenAmong int32 // its length then, or 0 before the choice
+	list           topics.List // that the partitioner chooses from
+	choice         int32       // in that list
+	listed, chosen bool
 
 	preferRack bool // for Among
 }
@@ -108,18 +107,10 @@ func (r *Router) Route(burst []Entry) (n int, queued bool) {
 	for placed := 0; !queued && n > placed && mayJoin(burst, n, first.Accepted); {
 		placed, n = n, r.topic(burst[n].Message.Source.Topic).placeUnlessWaiting(burst, n, first.Accepted)
 	}
-	for i := range burst[:n] {
+	for i := 1; i < n; i++ {
 		burst[i].Accepted = first.Accepted
 	}
 	return n, queued
-}
-
-// Place is Route for a burst of one that must not be queued. It reports whether it has dealt with it.
-func (r *Router) Place(one []Entry) bool {
-	e := &one[0]
-	e.Accepted = r.clock.Now()
-	r.conf.Source.Freshen(e.Accepted)
-	return r.topic(e.Message.Source.Topic).placeUnlessWaiting(one, 0, e.Accepted) > 0
 }
 
 // QueueRefusal keeps a refusal behind the entries that wait for its topic's partitions, and

@@ -103,8 +103,8 @@ func mayJoin(entries []Entry, n int, began time.Time) bool {
 	return n < len(entries) && entries[n].Err == nil && (n > clockStride && n%clockStride != 0 || time.Since(began) <= maxRunTime)
 }
 
-// choose runs the partitioner, once for each message and list. It reports false if the lists
-// at hand will not do.
+// choose runs the partitioner, once for each message. It reports false if the lists at
+// hand will not do.
 func (t *topic) choose(e *Entry, now time.Time) (settled bool) {
 	if t.breaker.isOpen(now) {
 		e.Err = breaker.ErrBreakerOpen
@@ -123,9 +123,9 @@ func (t *topic) choose(e *Entry, now time.Time) (settled bool) {
 		e.Among, e.preferRack = partitions, sticky.preferRack
 		return true
 	}
-	if e.chosenAmong == 0 || e.choice < e.chosenAmong && count != e.chosenAmong { // A wait for room can outlast the list.
+	if !e.chosen {
 		e.choice, e.Err = t.partitioner.Partition(msg, count)
-		e.chosenAmong = count
+		e.chosen = true
 	}
 	switch {
 	case e.Err != nil:
@@ -153,7 +153,7 @@ func (t *topic) listFor(msg *sarama.ProducerMessage) topics.List {
 // startLookup looks up the list that e needs, unless that is under way. If the partitioner
 // has chosen beyond the list, a refresh comes first.
 func (t *topic) startLookup(e *Entry) {
-	list, refresh := e.list, e.chosenAmong > 0 && len(t.lists[e.list]) > 0
+	list, refresh := e.list, e.chosen && len(t.lists[e.list]) > 0
 	if t.lookingUp[list] {
 		return
 	}

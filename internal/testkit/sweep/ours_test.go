@@ -79,7 +79,7 @@ func (o *ours) refresh() {
 
 func (o *ours) send(partition int, r record) {
 	now := o.Now()
-	o.engine.Append(o.partitions[partition], &engine.Record[record]{Message: r, Size: o.recordBytes, Timestamp: now.UnixMilli()}, now, now)
+	o.engine.Append(o.partitions[partition], &engine.Record[record]{Message: r, Size: o.recordBytes, Timestamp: now.UnixMilli()}, now)
 	o.collect()
 }
 
