@@ -50,7 +50,8 @@ func (c Config) NewProducerFromClient(client sarama.Client) (*Producer, error) {
 	if err := checkClient(client); err != nil {
 		return nil, err
 	}
-	s, err := c.resolveForProducer(client.Config())
+	conf := *client.Config() // The user may go on to change it for another producer.
+	s, err := c.resolveForProducer(&conf)
 	if err != nil {
 		return nil, err
 	}

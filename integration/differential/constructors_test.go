@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/mocks"
@@ -115,6 +116,17 @@ var constructorPrograms = []program{
 			p := s.sync()
 			s.conf.Producer.MaxMessageBytes = 1
 			s.send("result", p, s.message("a"))
+		},
+		differs: []difference{{"Config is read once", "result", "MaxMessageBytes", "[ok"}},
+	},
+	{
+		name: "a client's config changes after construction",
+		run: func(s *side) {
+			p, err := s.pipe.NewSyncProducerFromClient(s.client())
+			require.NoError(s, err)
+			s.conf.Producer.MaxMessageBytes = 1
+			s.send("result", p.(sarama.SyncProducerContext), s.message("a"))
+			require.NoError(s, p.Close())
 		},
 		differs: []difference{{"Config is read once", "result", "MaxMessageBytes", "[ok"}},
 	},
