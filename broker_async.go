@@ -83,21 +83,15 @@ func (c Config) NewAsyncBroker(client sarama.Client, brokerID int32) (*AsyncBrok
 	if err != nil {
 		return nil, err
 	}
-	return newQueuedBroker(s, protocol.Endpoint{ID: brokerID, Address: address}, func() { borrowed.Refresh() }), nil
-}
-
-// newQueuedBroker returns an AsyncBroker that serves Send, and calls lost after
-// each failure of its connection.
-func newQueuedBroker(s *settings, target protocol.Endpoint, lost func()) *AsyncBroker {
-	queue := newSendQueue(s.MaxInFlight, lost)
-	b := newAsyncBroker(s, target, queue)
+	queue := newSendQueue(s.MaxInFlight, func() { borrowed.Refresh() })
+	b := newAsyncBroker(s, protocol.Endpoint{ID: brokerID, Address: address}, queue)
 	b.queue = queue
 	go func() {
 		defer close(b.stopped)
 		b.run()
 		queue.close()
 	}()
-	return b
+	return b, nil
 }
 
 // connect is a [protocol.Connect].

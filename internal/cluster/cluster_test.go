@@ -371,12 +371,12 @@ func TestAControlConnectionIsCheckedOnceAndClosedWhenIdle(t *testing.T) {
 			}
 			return metadataOf(map[string]string{"b:1": "ours", "c:1": "theirs"}[address], "b"), nil
 		})
-		_, err := f.conf.Ask(f.Context(), "c:1", kmsg.NewPtrEndTxnRequest())
+		_, _, err := f.conf.Ask(f.Context(), "c:1", kmsg.NewPtrEndTxnRequest())
 		require.ErrorIs(f, err, cluster.ErrWrongCluster)
 		require.Zero(f, f.connections())
 
 		for range 2 {
-			_, err = f.conf.Ask(f.Context(), "b:1", kmsg.NewPtrEndTxnRequest())
+			_, _, err = f.conf.Ask(f.Context(), "b:1", kmsg.NewPtrEndTxnRequest())
 			require.NoError(f, err)
 		}
 		require.Equal(f, []kmsg.Key{kmsg.Metadata, kmsg.Metadata, kmsg.EndTxn, kmsg.EndTxn}, keys)

@@ -28,14 +28,14 @@ type Config struct {
 
 // Ask sends a request that only one broker can answer, such as a coordinator. More will
 // follow, so the connection stays for as long as any other would.
-func (c Config) Ask(ctx context.Context, address string, request kmsg.Request) (kmsg.Response, error) {
+func (c Config) Ask(ctx context.Context, address string, request kmsg.Request) (_ kmsg.Response, handshakeRTT time.Duration, _ error) {
 	r := c.Control.ask(ctx, route{address: address}, request, c.Control.idleTimeout)
 	if r.err != nil && !r.written {
 		if queue := c.produceQueues()[address]; queue != nil {
 			r = c.askBehindRecords(ctx, queue, request)
 		}
 	}
-	return r.response, r.err
+	return r.response, r.roundTrip, r.err
 }
 
 func (c Config) produceQueues() map[string]*Queue {

@@ -41,7 +41,6 @@ type controlConn struct {
 	directory *Directory
 	address   string
 	clusterID atomic.Value // the string that it has last shown
-	roundTrip atomic.Int64 // of its handshake
 
 	// Control.mu guards these.
 	users    int
@@ -77,7 +76,6 @@ func (c *controlConn) ask(ctx context.Context, request kmsg.Request) reply {
 		}
 	}
 	r := c.queue.ask(ctx, request)
-	c.roundTrip.CompareAndSwap(0, int64(r.roundTrip))
 	if metadata, ok := r.response.(*kmsg.MetadataResponse); ok {
 		id := c.directory.ClusterID()
 		if metadata.ClusterID != nil && *metadata.ClusterID != "" {
@@ -181,16 +179,6 @@ func (c *Control) addresses() (open []string) {
 		}
 	}
 	return open
-}
-
-// RoundTrip returns that of the handshake of the connection to an address, or 0 without one.
-func (c *Control) RoundTrip(address string) time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if i := slices.IndexFunc(c.conns, func(conn *controlConn) bool { return conn.address == address }); i >= 0 {
-		return time.Duration(c.conns[i].roundTrip.Load())
-	}
-	return 0
 }
 
 // MakeRoom closes the connection to an address, unless a request is on it. It then pauses, since a

@@ -40,11 +40,12 @@ func (r *Refresher) Follow(client Client) {
 	}
 }
 
-// Located reports whether any broker is known, without which no move can be recognised.
-func (r *Refresher) Located() bool { return !r.members.isEmpty() }
-
-// Locate asks once for the cluster's ID and brokers, and for no topic. It must not run beside Run.
+// Locate asks once for the cluster's ID and brokers, unless the client has shown a broker: without one,
+// no move can be recognised. It must not run beside Run.
 func (r *Refresher) Locate(ctx context.Context) {
+	if !r.members.isEmpty() {
+		return
+	}
 	if _, err := r.fetch(ctx, query{}); err != nil {
 		r.Log.Debugf("asking for the cluster's brokers failed: %v", err)
 	}

@@ -84,35 +84,13 @@ func retryIfOutOfBrokers(err error) retry.Next {
 // withRetries runs attempt within Metadata.Retry, and begins none after Metadata.Timeout.
 // name is the topic that is looked up, if it is only one.
 func (r *Refresher) withRetries(ctx context.Context, name string, attempt func() (retry.Next, error)) error {
-	waits, timeout := ctx, r.Sarama.Metadata.Timeout
-	if timeout > 0 {
-		if r.Retry.BackoffFunc == nil {
-			timeout -= r.Retry.Backoff // No need to begin a wait that would end too late.
-		}
-		deadline := time.Now().Add(timeout)
-		var cancel context.CancelFunc
-		waits, cancel = context.WithTimeout(ctx, r.Sarama.Metadata.Timeout)
-		defer cancel()
-		once := attempt
-		attempt = func() (retry.Next, error) {
-			next, err := once()
-			if time.Now().After(deadline) {
-				next = retry.Stop
-			}
-			return next, err
-		}
+	var deadline time.Time
+	if timeout := r.Sarama.Metadata.Timeout; timeout > 0 {
+		deadline = time.Now().Add(timeout)
 	}
 	watch := r.Watch(name)
 	defer watch.End()
-	var latest error
-	err := r.Retry.Do(waits, attempt, func(err error) {
-		latest = err
-		watch.Retrying(kmsg.Metadata, err)
-	})
-	if ctx.Err() == nil && waits.Err() != nil && err == context.Cause(waits) { //nolint:errorlint // that very value
-		return latest
-	}
-	return err
+	return r.Retry.DoUntil(ctx, deadline, attempt, func(err error) { watch.Retrying(kmsg.Metadata, err) })
 }
 
 // topicLookup is the next request for one topic's partitions.

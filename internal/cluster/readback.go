@@ -13,32 +13,27 @@ import (
 	"github.com/saramapipe/saramapipe/internal/protocol"
 )
 
-// ReadBack makes one of the engine's reads, and returns a response for each of its partitions.
+// ReadBack makes one of the engine's reads, and gives each of its partitions its Response.
 // It sends a Fetch only for a topic that Metadata has just said it may read. queue is that of
 // the read's produce connection, which carries a search.
-func ReadBack(ctx context.Context, conf Config, queue *Queue, read engine.Read) []engine.ReadResponse {
-	r := reader{Config: conf, queue: queue, read: read, responses: make(map[*engine.ReadPartition]engine.ReadResponse, len(read.Partitions))}
+func ReadBack(ctx context.Context, conf Config, queue *Queue, read engine.Read) {
+	r := reader{Config: conf, queue: queue, read: read}
 	all := make([]*engine.ReadPartition, len(read.Partitions))
 	for i := range all {
 		all[i] = &read.Partitions[i]
 	}
+	slices.SortFunc(all, func(a, b *engine.ReadPartition) int { return cmp.Compare(a.Topic, b.Topic) })
 	if address, err := conf.Directory.Address(read.Broker); err != nil {
-		r.fail(all, engine.ReadFailed, err)
+		fail(all, engine.ReadFailed, err)
 	} else {
-		r.run(ctx, address, slices.SortedFunc(slices.Values(all), func(a, b *engine.ReadPartition) int { return cmp.Compare(a.Topic, b.Topic) }))
+		r.run(ctx, address, all)
 	}
-	responses := make([]engine.ReadResponse, len(all))
-	for i, asked := range all {
-		responses[i] = r.responses[asked]
-	}
-	return responses
 }
 
 type reader struct {
 	Config
-	queue     *Queue
-	read      engine.Read
-	responses map[*engine.ReadPartition]engine.ReadResponse
+	queue *Queue
+	read  engine.Read
 }
 
 func (r *reader) run(ctx context.Context, address string, partitions []*engine.ReadPartition) {
@@ -61,7 +56,7 @@ func (r *reader) probe(ctx context.Context, address string, partitions []*engine
 	own := r.Control.dial(address)
 	defer own.Stop()
 	for one := range slices.Chunk(r.authorize(ctx, own.ask, address, partitions), 1) {
-		r.takeFetched(own.ask(ctx, protocol.FetchRequest(&r.read, one)), one)
+		takeFetched(own.ask(ctx, protocol.FetchRequest(&r.read, one)), one)
 	}
 }
 
@@ -78,18 +73,18 @@ func (r *reader) authorize(
 	for _, p := range partitions {
 		topics = append(topics, p.Topic)
 	}
-	answer := ask(ctx, protocol.AccessRequest(r.Sarama, slices.Compact(topics)))
-	metadata, err := answer.response, answer.err
+	asked := ask(ctx, protocol.AccessRequest(r.Sarama, slices.Compact(topics)))
+	metadata, err := asked.response, asked.err
 	if err == nil {
 		err = r.Directory.checkMember(address, metadata.(*kmsg.MetadataResponse))
 	}
 	if err != nil {
-		r.fail(partitions, engine.ReadFailed, err)
+		fail(partitions, engine.ReadFailed, err)
 		return nil
 	}
 	return slices.DeleteFunc(partitions, func(p *engine.ReadPartition) bool {
-		r.responses[p] = protocol.Access(metadata.(*kmsg.MetadataResponse), p.Topic)
-		return r.hasFailed(p)
+		p.Response = protocol.Access(metadata.(*kmsg.MetadataResponse), p.Topic)
+		return hasFailed(p)
 	})
 }
 
@@ -107,20 +102,18 @@ func (r *reader) dropRemembered(ctx context.Context, partitions []*engine.ReadPa
 	}
 	switch {
 	case isUnlisted(err):
-		r.fail(asked, engine.ReadInconclusive, err)
+		fail(asked, engine.ReadInconclusive, err)
 	case err != nil:
-		r.fail(asked, engine.ReadFailed, err)
+		fail(asked, engine.ReadFailed, err)
 	default:
 		for i, verdict := range protocol.Forgotten(response.(*kmsg.DescribeProducersResponse), asked) {
-			r.responses[asked[i]] = verdict
+			asked[i].Response = verdict
 		}
 	}
-	return slices.DeleteFunc(partitions, r.hasFailed)
+	return slices.DeleteFunc(partitions, hasFailed)
 }
 
-func (r *reader) hasFailed(p *engine.ReadPartition) bool {
-	return r.responses[p].Failure != engine.ReadSucceeded
-}
+func hasFailed(p *engine.ReadPartition) bool { return p.Response.Failure != engine.ReadSucceeded }
 
 // beginSearch asks for the end of the log in the same round trip as the first Fetch.
 // It can do without the answer.
@@ -135,36 +128,34 @@ func (r *reader) beginSearch(ctx context.Context, partitions []*engine.ReadParti
 	strict := r.fetch(ctx, partitions).HasStrictWatermark() || !r.Sarama.ApiVersionsRequest && r.Sarama.Version.IsAtLeast(sarama.V3_7_0_0)
 	beside.Wait()
 	for i, p := range partitions {
-		response := r.responses[p]
-		response.LogEnd, response.Durable = ends[i], strict
-		r.responses[p] = response
+		p.Response.LogEnd, p.Response.Durable = ends[i], strict
 	}
 }
 
 // fetch returns what the broker supports.
 func (r *reader) fetch(ctx context.Context, partitions []*engine.ReadPartition) protocol.Versions {
 	fetched := r.queue.ask(ctx, protocol.FetchRequest(&r.read, partitions))
-	r.takeFetched(fetched, partitions)
+	takeFetched(fetched, partitions)
 	return fetched.versions
 }
 
-func (r *reader) takeFetched(fetched reply, partitions []*engine.ReadPartition) {
+func takeFetched(fetched reply, partitions []*engine.ReadPartition) {
 	switch err := fetched.err; {
 	case isUnlisted(err):
-		r.fail(partitions, engine.ReadRefused, err)
+		fail(partitions, engine.ReadRefused, err)
 	case err != nil && !fetched.written:
-		r.fail(partitions, engine.ReadFailed, err)
+		fail(partitions, engine.ReadFailed, err)
 	case err != nil:
-		r.fail(partitions, engine.ReadUnanswered, err)
+		fail(partitions, engine.ReadUnanswered, err)
 	default:
 		for i, found := range protocol.Fetched(fetched.response.(*kmsg.FetchResponse), partitions) {
-			r.responses[partitions[i]] = found
+			partitions[i].Response = found
 		}
 	}
 }
 
-func (r *reader) fail(partitions []*engine.ReadPartition, failure engine.ReadFailure, cause error) {
+func fail(partitions []*engine.ReadPartition, failure engine.ReadFailure, cause error) {
 	for _, p := range partitions {
-		r.responses[p] = engine.ReadResponse{Failure: failure, Err: cause}
+		p.Response = engine.ReadResponse{Failure: failure, Err: cause}
 	}
 }

@@ -17,7 +17,6 @@ type broker[M any] struct {
 	pricedAt       time.Time // when a request last left that had waited for its price
 	throttledUntil time.Time
 	linger         lingerState[M]
-	lingerListed   bool // in Engine.lingering
 	probing        bool // a Read with Probe is under way
 
 	senders     flow.Senders
@@ -138,13 +137,18 @@ func (b *broker[M]) shrinkTo(index int) {
 	b.aimFor(width)
 }
 
-func (e *Engine[M]) shrinkIfDue() {
-	for _, b := range e.brokerList {
-		b.endDiversionIfDue()
-		if b.isWidened() && !b.scaler.ExpiresAt().After(e.now) {
-			b.aimFor(b.scaler.Expire(b.width(), e.now))
-		}
-		if b.isWidened() {
+// tick is the broker's part of [Engine.Tick].
+func (b *broker[M]) tick() {
+	e := b.engine
+	if e.isDue(b.linger.deadline) {
+		b.endLinger()
+	}
+	if e.isDue(b.divertedUntil) {
+		b.divertedUntil = time.Time{}
+		b.shareOut()
+	}
+	if b.isWidened() && e.isDue(b.scaler.ExpiresAt()) {
+		if b.aimFor(b.scaler.Expire(b.width(), e.now)); b.isWidened() {
 			e.tickBy(b.scaler.ExpiresAt())
 		}
 	}

@@ -80,14 +80,13 @@ type Engine[M any] struct {
 	refreshID  int         // the number of the next refresh
 	timers     timers
 	pool       pool[M]
-	lingering  lingering[M]
+	leaderless []*Partition[M] // those that linger without a broker
 	uploader   uploader[M]
 
-	fallenBack int // partitions that take only unsequenced batches
-	flushing   bool
-	pushes     int // counts the reasons for Conn.mayPush
-	closing    bool
-	aborted    error
+	flushing bool
+	pushes   int // counts the reasons for Conn.mayPush
+	closing  bool
+	aborted  error
 }
 
 // New returns an engine with no partitions.

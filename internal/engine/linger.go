@@ -17,12 +17,6 @@ type lingerState[M any] struct {
 	partitions     []*Partition[M]
 }
 
-// lingering lists where records linger, so that ending that takes no search.
-type lingering[M any] struct {
-	brokers    []*broker[M]
-	leaderless []*Partition[M]
-}
-
 // SetFlushing suspends or restores lingering and the price of a request, for while someone waits on the results.
 func (e *Engine[M]) SetFlushing(on bool, now time.Time) {
 	e.now = now
@@ -61,14 +55,12 @@ func (c *Conn[M]) mayPush() bool { return c.engine.flushing && c.pushed != c.eng
 // EndLinger releases the records that linger now. It visits only their partitions.
 func (e *Engine[M]) EndLinger(now time.Time) {
 	e.now = now
-	for l := &e.lingering; len(l.leaderless) > 0; {
-		p := pop(&l.leaderless)
+	for len(e.leaderless) > 0 {
+		p := pop(&e.leaderless)
 		p.linger.leaderless, p.linger.done = false, true
 		p.advance()
 	}
-	for l := &e.lingering; len(l.brokers) > 0; {
-		b := pop(&l.brokers)
-		b.lingerListed = false
+	for _, b := range e.brokerList {
 		b.endLinger()
 	}
 }
@@ -77,7 +69,7 @@ func (e *Engine[M]) EndLinger(now time.Time) {
 type lingerer[M any] struct {
 	p          *Partition[M]
 	done       bool       // for all of its unsent batches
-	leaderless bool       // it is listed as such in Engine.lingering
+	leaderless bool       // it is in Engine.leaderless
 	at         *broker[M] // the broker whose next trigger will end its linger
 }
 
@@ -92,16 +84,13 @@ func (l *lingerer[M]) count(records, bytes int, filled bool) {
 	if p.conn == nil {
 		l.done = l.done || filled
 		if !l.leaderless {
-			l.leaderless, e.lingering.leaderless = true, append(e.lingering.leaderless, p)
+			l.leaderless, e.leaderless = true, append(e.leaderless, p)
 		}
 		return
 	}
 
 	b := p.conn.broker
 	state := &b.linger
-	if !b.lingerListed {
-		b.lingerListed, e.lingering.brokers = true, append(e.lingering.brokers, b)
-	}
 	if l.at != b {
 		l.at = b
 		state.bytes += batchOverhead
@@ -142,17 +131,5 @@ func (b *broker[M]) endLinger() {
 		}
 		p.linger.done = true
 		p.advance()
-	}
-}
-
-func (e *Engine[M]) endLingersIfDue() {
-	for _, b := range e.lingering.brokers {
-		switch deadline := b.linger.deadline; {
-		case deadline.IsZero():
-		case deadline.After(e.now):
-			e.tickBy(deadline)
-		default:
-			b.endLinger()
-		}
 	}
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"slices"
-	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
 )
@@ -77,16 +76,4 @@ func (c *Conn[M]) divert() bool {
 		e.tickBy(b.divertedUntil)
 	}
 	return true
-}
-
-// endDiversionIfDue shares the partitions out over all connections again.
-func (b *broker[M]) endDiversionIfDue() {
-	switch {
-	case b.divertedUntil.IsZero():
-	case b.divertedUntil.After(b.engine.now):
-		b.engine.tickBy(b.divertedUntil)
-	default:
-		b.divertedUntil = time.Time{}
-		b.shareOut()
-	}
 }

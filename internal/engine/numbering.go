@@ -94,16 +94,11 @@ func (n *numbering[M]) failIfLackingSequences() {
 
 // onAck learns from an acknowledgement whether the partition takes sequences.
 func (n *numbering[M]) onAck() {
-	e := n.p.engine
-	switch sequenced := n.p.stream.Sequenced(); {
-	case sequenced && n.confirmed:
-		e.fallenBack--
-		fallthrough
-	case sequenced:
+	switch {
+	case n.p.stream.Sequenced():
 		n.startRefused, n.confirmed = false, false
 	case n.fallingBack() && !n.confirmed:
-		n.confirmed, e.effects.Unsequenced = true, true
-		e.fallenBack++
+		n.confirmed, n.p.engine.effects.Unsequenced = true, true
 	}
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine/ordering"
@@ -68,7 +69,8 @@ func (e *Engine[M]) ProducerIDFailed(cause error, now time.Time) {
 
 // Sequenced reports whether there is a producer ID, and no partition refuses it.
 func (e *Engine[M]) Sequenced() bool {
-	return e.producerID.state == producerIDKnown && e.fallenBack == 0
+	return e.producerID.state == producerIDKnown &&
+		!slices.ContainsFunc(e.partitions, func(p *Partition[M]) bool { return p.numbering.confirmed })
 }
 
 func (e *Engine[M]) setProducerID(source producerIDSource) {
@@ -87,15 +89,5 @@ func (e *Engine[M]) dropProducerID() {
 		if p.conn != nil && !p.stream.Sequenced() {
 			p.conn.setDemand(p, p.demand())
 		}
-	}
-}
-
-func (e *Engine[M]) giveUpProducerIDIfDue() {
-	switch at := e.producerID.giveUpAt; {
-	case at.IsZero():
-	case at.After(e.now):
-		e.tickBy(at)
-	default:
-		e.setProducerID(producerIDSource{state: producerIDAbsent})
 	}
 }

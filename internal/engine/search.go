@@ -63,6 +63,8 @@ type ReadPartition struct {
 	IfForgotten bool
 	// Expected is the batch that a probe should find.
 	Expected Logged
+	// Response is for the caller to set.
+	Response ReadResponse
 
 	search *search
 }
@@ -174,16 +176,16 @@ func (c *Conn[M]) beginRead() {
 // ConnOf returns the connection that a read names.
 func (e *Engine[M]) ConnOf(read Read) *Conn[M] { return e.broker(read.Broker).conns[read.Conn] }
 
-// OnRead ends a read with one response for each of its partitions, in the same order.
-func (e *Engine[M]) OnRead(read Read, responses []ReadResponse, now time.Time) {
+// OnRead ends a read whose partitions each have their Response.
+func (e *Engine[M]) OnRead(read Read, now time.Time) {
 	e.now = now
-	read.served = slices.ContainsFunc(responses, func(r ReadResponse) bool { return r.Bytes > 0 })
+	read.served = slices.ContainsFunc(read.Partitions, func(p ReadPartition) bool { return p.Response.Bytes > 0 })
 	for i := range read.Partitions {
 		asked := &read.Partitions[i]
 		p := e.Partition(asked.Topic, asked.Partition)
 		before := p.topic.readBack.state
-		p.topic.servesFetch = p.topic.servesFetch || responses[i].Failure == ReadSucceeded
-		switch response := &responses[i]; {
+		p.topic.servesFetch = p.topic.servesFetch || asked.Response.Failure == ReadSucceeded
+		switch response := &asked.Response; {
 		case response.Failure == ReadRefused:
 			p.topic.readBack.onRefused(response.Err, now)
 		case read.Probe:

@@ -24,7 +24,9 @@ func (s *script) answerRead(response engine.ReadResponse) engine.Read {
 	read := s.reads[0]
 	s.reads = nil
 	s.wait(read.Wait)
-	s.OnRead(read, []engine.ReadResponse{response}, s.now)
+	require.Len(s.t, read.Partitions, 1)
+	read.Partitions[0].Response = response
+	s.OnRead(read, s.now)
 	s.collect()
 	return read
 }

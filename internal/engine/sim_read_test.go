@@ -53,17 +53,16 @@ func (w *world) read(read engine.Read) {
 	}
 	cluster := w.control.cluster
 	w.After(w.plan.rtt/2+w.roundTrips(1)+w.upTo(read.Wait), func() {
-		responses := make([]engine.ReadResponse, len(read.Partitions))
 		lost := w.Elapsed < w.brokers[read.Broker].downUntil || cluster != w.control.cluster || w.loseRead()
 		for i, asked := range read.Partitions {
-			responses[i] = w.serveRead(read, asked, lost)
+			read.Partitions[i].Response = w.serveRead(read, asked, lost)
 		}
 		w.After(w.plan.rtt/2, func() {
-			for i, asked := range read.Partitions {
-				w.tracef("read of %s/%d from %d: %+v", asked.Topic, asked.Partition, asked.Offset, responses[i])
-				w.noteRead(read, w.stream(asked.Topic, asked.Partition), asked, responses[i])
+			for _, asked := range read.Partitions {
+				w.tracef("read of %s/%d from %d: %+v", asked.Topic, asked.Partition, asked.Offset, asked.Response)
+				w.noteRead(read, w.stream(asked.Topic, asked.Partition), asked, asked.Response)
 			}
-			w.engine.OnRead(read, responses, w.Now())
+			w.engine.OnRead(read, w.Now())
 			w.collect()
 		})
 	})

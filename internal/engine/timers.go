@@ -21,14 +21,13 @@ func (e *Engine[M]) Tick(now time.Time) {
 	e.now = now
 	c := &e.timers
 	c.tickAt = time.Time{}
-	e.giveUpProducerIDIfDue()
-	e.endLingersIfDue()
-	e.shrinkIfDue()
-	switch {
-	case c.scanAt.IsZero():
-	case c.scanAt.After(now):
-		e.tickBy(c.scanAt)
-	default:
+	if e.isDue(e.producerID.giveUpAt) {
+		e.setProducerID(producerIDSource{state: producerIDAbsent})
+	}
+	for _, b := range e.brokerList {
+		b.tick()
+	}
+	if e.isDue(c.scanAt) {
 		c.scanAt, c.lastScan = time.Time{}, now
 		for _, p := range e.partitions {
 			e.uploader.endIfLate(p)
@@ -37,6 +36,15 @@ func (e *Engine[M]) Tick(now time.Time) {
 			p.advance()
 		}
 	}
+}
+
+// isDue reports whether a deadline has passed, and otherwise keeps it on the timer. Zero is no deadline.
+func (e *Engine[M]) isDue(deadline time.Time) bool {
+	if deadline.After(e.now) {
+		e.tickBy(deadline)
+		return false
+	}
+	return !deadline.IsZero()
 }
 
 func (e *Engine[M]) tickBy(t time.Time) {

@@ -2,6 +2,7 @@ package producer
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"time"
 
@@ -68,9 +69,12 @@ func (c *produceConn) verify(address string, early kmsg.Response, roundTrip prot
 	return c.loop.directory.VerifyMember(address, early, roundTrip)
 }
 
-func (c *produceConn) Wanted() bool { return c.queue.Wanted() || c.loop.hasWork(c.engineConn) }
+func (c *produceConn) Wanted() (wanted bool) {
+	c.loop.event(func(time.Time) { wanted = c.engineConn.Wanted() })
+	return wanted || c.queue.Wanted()
+}
 
-func (c *produceConn) Next() (*protocol.Call, time.Time) {
+func (c *produceConn) Next() (_ *protocol.Call, askAgain time.Time) {
 	c.queue.Open() // before the engine can begin a read
 	if lookup, _ := c.queue.Next(); lookup != nil {
 		return lookup, time.Time{}
@@ -80,7 +84,8 @@ func (c *produceConn) Next() (*protocol.Call, time.Time) {
 	if c.loop.inputBusy.Load() {
 		runtime.Gosched()
 	}
-	request, askAgain := c.loop.nextRequest(c.engineConn)
+	var request *engineRequest
+	c.loop.event(func(now time.Time) { request, askAgain = c.loop.engine.Next(c.engineConn, now) })
 	if request == nil {
 		return nil, askAgain
 	}
@@ -89,7 +94,10 @@ func (c *produceConn) Next() (*protocol.Call, time.Time) {
 	next.Encoded = func() { info = c.requestEncoded(request) }
 	next.Done = func(response kmsg.Response, err error) { c.requestDone(request, next, info, response, err) }
 	if request.Upload {
-		next.Release = func() (bool, time.Time) { return c.loop.releaseUpload(request) }
+		next.Release = func() (released bool, askAgain time.Time) {
+			c.loop.event(func(now time.Time) { released, askAgain = c.loop.engine.Release(request, now) })
+			return released, askAgain
+		}
 	}
 	return next, time.Time{}
 }
@@ -98,7 +106,7 @@ func (c *produceConn) Next() (*protocol.Call, time.Time) {
 func (c *produceConn) requestEncoded(request *engineRequest) *RequestInfo {
 	c.metrics.RequestEncoded(c.encoder.Sizes())
 	info := c.loop.observer.requestEncoded(c.engineConn, request)
-	c.loop.onEncoded(request)
+	c.loop.event(func(now time.Time) { c.loop.engine.OnEncoded(request, now) })
 	if follower := c.loop.follower; follower != nil {
 		follower.beforeWrite(c, request.Batches[0].Topic)
 	}
@@ -112,10 +120,10 @@ func (c *produceConn) requestDone(request *engineRequest, sent *protocol.Call, i
 	switch {
 	case err != nil:
 		c.loop.observer.requestEnded(info, err)
-		c.loop.onLost(request, err, sent.MaybeWritten)
+		c.loop.event(func(now time.Time) { c.loop.engine.OnLost(request, err, sent.MaybeWritten, now) })
 	case response == nil:
 		c.loop.observer.requestEnded(info, nil)
-		c.loop.onWritten(request)
+		c.loop.event(func(now time.Time) { c.loop.engine.OnWritten(request, now) })
 	default:
 		partitions := c.decoder.Decode(request.Batches, response.(*kmsg.ProduceResponse))
 		// What lacks InitProducerId is no Kafka log but a proxy that forwards records one
@@ -134,11 +142,16 @@ func (c *produceConn) requestDone(request *engineRequest, sent *protocol.Call, i
 func (c *produceConn) Unreachable(cause error) {
 	c.refused = true
 	c.queue.Close(cause)
-	c.loop.onUnreachable(c.engineConn, cause)
+	c.loop.event(func(now time.Time) { c.loop.engine.OnUnreachable(c.engineConn, cause, now) })
 }
 
 func (c *produceConn) Disconnected(cause error, planned bool) {
 	c.refused, c.following.redialled = false, true
 	c.queue.Close(cause)
-	c.loop.onDisconnected(c.engineConn, cause, planned)
+	c.loop.event(func(now time.Time) {
+		c.loop.engine.OnDisconnected(c.engineConn, planned, now)
+		if c.engineConn.Index == 0 && errors.Is(cause, protocol.ErrIdle) { // The engine closes only the others.
+			c.engineConn.OnIdleClose(now)
+		}
+	})
 }

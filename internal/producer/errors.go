@@ -15,14 +15,6 @@ var (
 	ErrBrokerMoved    = errors.New("saramapipe: the broker has moved")
 )
 
-// brokerMovedError is a broker's ID.
-type brokerMovedError int32
-
-func (e brokerMovedError) Error() string {
-	return fmt.Sprintf("saramapipe: broker %d has moved", int32(e))
-}
-func (brokerMovedError) Is(target error) bool { return target == ErrBrokerMoved }
-
 // resultError returns the core producer's error for a result. A code that says all
 // there is to know of the outcome stays bare, so that == matches it. Errors that are
 // wrapped anyway also carry the broker's message.

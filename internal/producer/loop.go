@@ -29,13 +29,12 @@ type (
 	engineResult  = engine.Result[message.Message]
 )
 
-// loop is a producer's event loop. It has no goroutine: each method is one event,
-// which runs on its caller's goroutine under mu, and then carries out the engine's
-// effects. Its methods are in this file, loop_network.go, loop_txn.go and snapshot.go.
+// loop is a producer's event loop. It has no goroutine: each event runs on its caller's under
+// mu, and then carries out the engine's effects. Its methods are in this file, loop_network.go,
+// loop_txn.go and snapshot.go. Others reach what mu guards through event and askTxn.
 //
-// Only those methods take mu, and each unlocks it by a defer on the next line. The
-// ones named ...Locked expect it held. Nothing under mu blocks, does I/O or runs
-// the user's code. Log lines are only queued.
+// Whatever takes mu unlocks it by a defer on the next line. The methods named ...Locked expect it
+// held. Nothing under mu blocks, does I/O or runs the user's code. Log lines are only queued.
 //
 // Locks are taken in this order, and docs/contributing/architecture.md lists them all:
 //
@@ -48,7 +47,7 @@ type loop struct {
 	observer  *observer
 	control   *cluster.Control
 	follower  *clientFollower // nil unless the user has supplied a client
-	// startRead begins a goroutine that makes a read, and ends it with onRead.
+	// startRead begins a goroutine that makes a read, and ends it with an event.
 	startRead func(*cluster.Queue, engine.Read)
 	// route takes on records that were left in line and are now admitted. It ends with append.
 	route func([]partitioner.Entry)
@@ -180,12 +179,9 @@ func (l *loop) askBackoffFuncs(backoffs []engineBackoff) {
 		if backoff.Lookup {
 			policy = l.settings.metadataRetry
 		}
-		l.setBackoff(backoff, policy.Delay(backoff.Retry))
+		length := policy.Delay(backoff.Retry)
+		l.event(func(now time.Time) { l.engine.SetBackoff(backoff, length, now) })
 	}
-}
-
-func (l *loop) setBackoff(backoff engineBackoff, length time.Duration) {
-	l.event(func(now time.Time) { l.engine.SetBackoff(backoff, length, now) })
 }
 
 // admit charges a burst's records to the buffer, up to the first that must wait or go alone,

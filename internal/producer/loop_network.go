@@ -2,6 +2,7 @@ package producer
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -16,8 +17,8 @@ import (
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
-// This file is the loop's events from the network: those of the produce
-// connections, and the results of package cluster's lookups.
+// This file is the loop's events from the network: Produce responses, and the results of
+// package cluster's requests.
 
 // connLocked returns the connection for conn, and creates it on first use. That
 // only starts its writer, which dials on its own goroutine.
@@ -43,29 +44,6 @@ func (l *loop) produceQueues() map[string]*cluster.Queue {
 	return queues
 }
 
-// hasWork reports whether conn has anything to connect for.
-func (l *loop) hasWork(conn *engineConn) (wanted bool) {
-	l.event(func(time.Time) { wanted = conn.Wanted() })
-	return wanted
-}
-
-// nextRequest returns the request to send now. Without one it returns when to ask
-// again, or zero if the loop will wake the writer.
-func (l *loop) nextRequest(conn *engineConn) (request *engineRequest, askAgain time.Time) {
-	l.event(func(now time.Time) { request, askAgain = l.engine.Next(conn, now) })
-	return request, askAgain
-}
-
-func (l *loop) onEncoded(request *engineRequest) {
-	l.event(func(now time.Time) { l.engine.OnEncoded(request, now) })
-}
-
-// releaseUpload reports whether to send an upload's last byte now, or else when to ask again.
-func (l *loop) releaseUpload(request *engineRequest) (released bool, askAgain time.Time) {
-	l.event(func(now time.Time) { released, askAgain = l.engine.Release(request, now) })
-	return released, askAgain
-}
-
 func (l *loop) onResponse(request *engineRequest, partitions []engine.PartitionResponse, throttle time.Duration, implicitTxn bool) {
 	l.event(func(now time.Time) {
 		l.engine.OnResponse(request, partitions, throttle, now)
@@ -87,32 +65,6 @@ func (l *loop) adviseLocked(request *engineRequest, throttled, implicitTxn bool,
 	for _, f := range l.advisor.OnResponse(r, now) {
 		l.settings.Log.Log(slog.LevelInfo, f.Setting+" costs what pipelining gains: "+f.Reason, slog.String("setting", f.Setting))
 	}
-}
-
-// onWritten ends a request with acks=0.
-func (l *loop) onWritten(request *engineRequest) {
-	l.event(func(now time.Time) { l.engine.OnWritten(request, now) })
-}
-
-func (l *loop) onLost(request *engineRequest, cause error, maybeWritten bool) {
-	l.event(func(now time.Time) { l.engine.OnLost(request, cause, maybeWritten, now) })
-}
-
-func (l *loop) onUnreachable(conn *engineConn, cause error) {
-	l.event(func(now time.Time) { l.engine.OnUnreachable(conn, cause, now) })
-}
-
-func (l *loop) onDisconnected(conn *engineConn, cause error, planned bool) {
-	l.event(func(now time.Time) {
-		l.engine.OnDisconnected(conn, planned, now)
-		if conn.Index == 0 && errors.Is(cause, protocol.ErrIdle) { // The engine closes only the others.
-			conn.OnIdleClose(now)
-		}
-	})
-}
-
-func (l *loop) onRead(read engine.Read, responses []engine.ReadResponse) {
-	l.event(func(now time.Time) { l.engine.OnRead(read, responses, now) })
 }
 
 var (
@@ -149,7 +101,7 @@ func (l *loop) UpdateBrokers(response *kmsg.MetadataResponse, replaced bool) {
 		l.rotations.SetBrokers(response.Brokers)
 		for conn, c := range l.conns {
 			if replaced || slices.Contains(moved, conn.Broker) {
-				c.broker.Reconnect(brokerMovedError(conn.Broker))
+				c.broker.Reconnect(fmt.Errorf("%w: broker %d", ErrBrokerMoved, conn.Broker))
 			}
 		}
 		if replaced {

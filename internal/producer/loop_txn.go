@@ -56,28 +56,11 @@ func (l *loop) enableTxn(protocol txn.Protocol) {
 	l.txn = txn.New(protocol)
 }
 
-func (l *loop) txnStatus() sarama.ProducerTxnStatusFlag {
+// askTxn is an event that involves only the transaction's state.
+func askTxn[T any](l *loop, ask func(*txn.State) T) T {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.txn.Status()
-}
-
-func (l *loop) needsEpoch() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.txn.NeedsEpoch()
-}
-
-func (l *loop) beginTxn() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.txn.Begin()
-}
-
-func (l *loop) addOffsets(offsets map[string][]*sarama.PartitionOffsetMetadata, group sarama.ConsumerGroupMetadata) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.txn.AddOffsets(offsets, group)
+	return ask(l.txn)
 }
 
 func (l *loop) nextPartitions() (_ []txn.Partition, askAgain time.Time) {
@@ -114,13 +97,6 @@ func (l *loop) applyOutcome(outcome txn.Outcome, id engine.ProducerID) error {
 	return err
 }
 
-// closeTxn stops the transaction from taking more, ahead of a commit or an abort.
-func (l *loop) closeTxn(commit bool) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.txn.Close(commit)
-}
-
 // whenDrained returns a channel that is closed once EndTxn would overtake no request.
 func (l *loop) whenDrained() <-chan struct{} {
 	l.mu.Lock()
@@ -129,12 +105,6 @@ func (l *loop) whenDrained() <-chan struct{} {
 	l.drained = drained
 	l.settleLocked(time.Now())
 	return drained
-}
-
-func (l *loop) offsetsGoBesideRecords() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.txn.OffsetsGoBesideRecords()
 }
 
 // recordsSettled returns why the transaction has failed, if it has.

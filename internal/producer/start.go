@@ -2,6 +2,7 @@ package producer
 
 import (
 	"context"
+	"time"
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/cluster/saramaclient"
@@ -32,7 +33,10 @@ func New(ctx context.Context, s *Settings, seeds []string, client *saramaclient.
 		RequestTimeout: s.RequestTimeout, Log: s.Log, Retries: &l.observer.lookups,
 	}
 	l.startRead = func(queue *cluster.Queue, read engine.Read) {
-		p.background.Go(func() { l.onRead(read, cluster.ReadBack(p.ctx, lookups, queue, read)) })
+		p.background.Go(func() {
+			cluster.ReadBack(p.ctx, lookups, queue, read)
+			l.event(func(now time.Time) { l.engine.OnRead(read, now) })
+		})
 	}
 	refresher := cluster.NewRefresher(cluster.RefresherConfig{
 		Config: lookups, Sink: l, Topics: known, Wanted: l.metadataWanted, Retry: s.metadataRetry, ReadBack: opts.NoReadBack == nil && opts.Sequencing != engine.SequenceNever,
@@ -86,7 +90,7 @@ func (p *Producer) connect(opts engine.Options, refresher *cluster.Refresher, id
 	s := p.settings
 	required := opts.Sequencing == engine.SequenceAlways
 	// A producer ID must not be taken along to another cluster, so we have to know whose it is.
-	if (required || opts.Transactional) && refresher.Client != nil && !refresher.Located() {
+	if (required || opts.Transactional) && refresher.Client != nil {
 		refresher.Locate(p.ctx)
 	}
 	if refresher.Client == nil && s.Sarama.Metadata.Full {

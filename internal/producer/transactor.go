@@ -24,7 +24,7 @@ func (p *Producer) IsTransactional() bool { return p.transactor != nil }
 func (p *Producer) TxnStatus() sarama.ProducerTxnStatusFlag {
 	switch {
 	case p.transactor != nil:
-		return p.loop.txnStatus()
+		return askTxn(p.loop, (*txn.State).Status)
 	case p.settings.Sarama.Producer.Idempotent:
 		return sarama.ProducerTxnFlagReady
 	}
@@ -49,7 +49,7 @@ func (p *Producer) AddOffsetsToTxn(offsets map[string][]*sarama.PartitionOffsetM
 			return configError("an offset for topic %s is nil", topic)
 		}
 	}
-	return p.loop.addOffsets(offsets, *group)
+	return askTxn(p.loop, func(s *txn.State) error { return s.AddOffsets(offsets, *group) })
 }
 
 // OffsetAfter returns the offset that marks msg as consumed. A sarama.ConsumerMessage does not
@@ -141,11 +141,11 @@ func (t *transactor) begin(ctx context.Context) error {
 	if err := t.renewEpochIfNeeded(ctx, false); err != nil {
 		return err
 	}
-	return t.loop.beginTxn()
+	return askTxn(t.loop, (*txn.State).Begin)
 }
 
 func (t *transactor) renewEpochIfNeeded(ctx context.Context, justEnded bool) error {
-	if !t.loop.needsEpoch() {
+	if !askTxn(t.loop, (*txn.State).NeedsEpoch) {
 		return nil
 	}
 	return t.apply(t.coordinator.RenewEpoch(ctx, justEnded))
@@ -155,7 +155,7 @@ func (t *transactor) commit(ctx context.Context) error { return t.end(ctx, true)
 func (t *transactor) abort(ctx context.Context) error  { return t.end(ctx, false) }
 
 func (t *transactor) end(ctx context.Context, commit bool) error {
-	asked, err := false, t.loop.closeTxn(commit)
+	asked, err := false, askTxn(t.loop, func(s *txn.State) error { return s.Close(commit) })
 	if err == nil {
 		err = t.drain(ctx)
 	}
@@ -180,7 +180,7 @@ func (t *transactor) drain(ctx context.Context) (err error) {
 	delivered := t.loop.whenDelivered()
 	t.loop.beginFlush()
 	defer t.loop.endFlush()
-	if t.loop.offsetsGoBesideRecords() {
+	if askTxn(t.loop, (*txn.State).OffsetsGoBesideRecords) {
 		err = t.sendOffsets(ctx)
 	}
 	if syncx.Await(ctx, delivered) != nil || syncx.Await(ctx, t.loop.whenDrained()) != nil {

@@ -23,17 +23,4 @@ const (
 
 // Retriable reports whether a code names a condition that passes, in the
 // response to any request.
-func Retriable(code Code) bool {
-	switch code {
-	case sarama.ErrInvalidMessage, sarama.ErrUnknownTopicOrPartition, sarama.ErrLeaderNotAvailable,
-		sarama.ErrNotLeaderForPartition, sarama.ErrRequestTimedOut, sarama.ErrReplicaNotAvailable,
-		sarama.ErrNetworkException, sarama.ErrOffsetsLoadInProgress, sarama.ErrConsumerCoordinatorNotAvailable,
-		sarama.ErrNotCoordinatorForConsumer, sarama.ErrNotEnoughReplicas, sarama.ErrNotEnoughReplicasAfterAppend,
-		sarama.ErrConcurrentTransactions, sarama.ErrKafkaStorageError, sarama.ErrFencedLeaderEpoch,
-		sarama.ErrUnknownLeaderEpoch, sarama.ErrThrottlingQuotaExceeded, UnknownTopicID,
-		InconsistentTopicID:
-		return true
-	default:
-		return false
-	}
-}
+func Retriable(code Code) bool { return Produce(code).Action == Retry }

@@ -51,32 +51,41 @@ const (
 // its last error. If ctx ends between attempts, Do returns the cause, even from
 // under a BackoffFunc that blocks. retrying is told of each error that is retried.
 func (p Policy) Do(ctx context.Context, attempt func() (Next, error), retrying func(error)) error {
+	return p.DoUntil(ctx, time.Time{}, attempt, retrying)
+}
+
+// DoUntil is Do that begins no wait which would end after a deadline, unless that is zero.
+func (p Policy) DoUntil(ctx context.Context, deadline time.Time, attempt func() (Next, error), retrying func(error)) error {
 	for retry := 0; ; retry++ {
 		began := time.Now()
 		next, err := attempt()
 		if next == Stop || retry >= p.Max {
 			return err
 		}
-		retrying(err)
-		if !p.wait(ctx, retry, next, began) {
+		wait := p.wait(ctx, retry, next, began)
+		if !deadline.IsZero() && wait > time.Until(deadline) {
+			return err
+		}
+		if retrying(err); !syncx.Sleep(ctx, wait) {
 			return context.Cause(ctx)
 		}
 	}
 }
 
-func (p Policy) wait(ctx context.Context, retry int, next Next, began time.Time) bool {
+// wait returns how long to wait before a retry, or 0 if ctx ends first.
+func (p Policy) wait(ctx context.Context, retry int, next Next, began time.Time) time.Duration {
 	if p.BackoffFunc == nil {
 		if next == AgainSoon && retry < p.Max/10 {
-			return syncx.Sleep(ctx, min(p.Backoff, soonDelay)-time.Since(began))
+			return min(p.Backoff, soonDelay) - time.Since(began)
 		}
-		return syncx.Sleep(ctx, p.Backoff)
+		return p.Backoff
 	}
 	delay := make(chan time.Duration, 1)
 	go func() { delay <- p.Delay(retry) }()
 	select {
 	case d := <-delay:
-		return syncx.Sleep(ctx, d)
+		return d
 	case <-ctx.Done():
-		return false
+		return 0
 	}
 }

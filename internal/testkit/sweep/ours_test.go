@@ -136,13 +136,12 @@ const readRoundTrips = 2 + dialRoundTrips
 
 // answerRead lets every probe succeed. The model keeps no log, so a search finds nothing.
 func (o *ours) answerRead(read engine.Read) {
-	responses := make([]engine.ReadResponse, len(read.Partitions))
 	for i, asked := range read.Partitions {
 		if read.Probe {
-			responses[i].Batches = []engine.Logged{asked.Expected}
+			read.Partitions[i].Response.Batches = []engine.Logged{asked.Expected}
 		}
 	}
-	o.engine.OnRead(read, responses, o.Now())
+	o.engine.OnRead(read, o.Now())
 	o.collect()
 }
 

@@ -105,10 +105,10 @@ func (c *Client) attempt(ctx context.Context, call call, a *attempts) (retry.Nex
 	}
 	target, code, err := c.find(ctx, kind, key)
 	if target != nil {
-		sent := time.Now()
-		if a.response, err = c.conf.Ask(ctx, target.address, request); err == nil {
-			code = call.code(a.response)
-			a.Timing = txn.Timing{Sent: sent, Answered: time.Now(), RoundTrip: c.conf.Control.RoundTrip(target.address)}
+		timing := txn.Timing{Sent: time.Now()}
+		if a.response, timing.RoundTrip, err = c.conf.Ask(ctx, target.address, request); err == nil {
+			timing.Answered = time.Now()
+			code, a.Timing = call.code(a.response), timing
 		}
 		switch {
 		case errors.Is(err, sarama.ErrUnsupportedVersion): // It was not sent.
