@@ -22,8 +22,11 @@ BROKERS := kroxylicious nisshi
 
 # The race detector needs a C compiler, which a machine with only Go may lack.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+# By default it sleeps for a second at each exit, and maps memory anew for each large allocation.
+export GORACE := atexit_sleep_ms=0 clear_shadow_mmap_threshold=67108864
 # The lint runs all of vet.
 TEST := test -vet=off
+test_module = go $(TEST) $(RACE) -p 4 $$(go list ./... | grep -v /trouble)
 # One suite at a time, since each starts brokers of its own, and from its own
 # directory, since only then does go show what a passing suite says that it skipped.
 on_kafka = status=0; for suite in integration integration/interop integration/differential; do \
@@ -40,10 +43,12 @@ check: lint ## the lint and the quick tests, for use between commits
 test: ## unit tests, the simulation, and the integration suite on the embedded broker
 	@$(MAKE) --no-print-directory -j2 test-concurrent test-sequential
 
-# More packages at a time than a small machine has cores, since many mostly wait.
+# More packages at a time than a small machine has cores, since many mostly wait. Those of
+# the integration suite wait the most, so it goes first, beside test-sequential.
 test-concurrent:
+	@$(call in_each,integration,$(test_module))
 	@$(NEWEST) go $(TEST) $(RACE) -p 4 -skip '$(LONG_TESTS)' $(CONCURRENT)
-	@$(call in_each,$(filter-out .,$(MODULES)),go $(TEST) $(RACE) -p 4 $$(go list ./... | grep -v /trouble))
+	@$(call in_each,$(filter-out . integration,$(MODULES)),$(test_module))
 
 # These take the processor time that the tests on a real clock leave.
 test-sequential:
