@@ -66,7 +66,7 @@ func adviceCases() []adviceCase {
 	const ms = time.Millisecond
 	flood, shortTxns := paced(3000, 0), transactions(30, 10, ms)
 	smallBatches := func(c conf, _ pipe) { c.Producer.MaxMessageBytes = 300 }
-	unsequenced := func(_ conf, p pipe) { p.DisableSequencing = true }
+	unnumbered := func(_ conf, p pipe) { p.DisableSequencing = true }
 	oneRequest := func(_ conf, p pipe) { p.MaxInFlight = 1 }
 	linger := func(d time.Duration) func(conf, pipe) { return func(c conf, _ pipe) { c.Producer.Flush.Frequency = d } }
 	buffer := func(bytes int) func(conf, pipe) { return func(_ conf, p pipe) { p.MaxBufferedBytes = bytes } }
@@ -99,9 +99,9 @@ func adviceCases() []adviceCase {
 				c.Producer.Flush.MaxMessages, p.Ordering, p.Connections = 1, saramapipe.Relaxed, 1
 			}},
 
-		{name: "no sequences", want: "DisableSequencing", set: unsequenced},
-		{name: "no sequences, sparse", set: unsequenced, run: paced(50, 200*ms)},
-		{name: "no sequences, slow broker", set: unsequenced, link: ms, service: 70 * ms},
+		{name: "no sequences", want: "DisableSequencing", set: unnumbered},
+		{name: "no sequences, sparse", set: unnumbered, run: paced(50, 200*ms)},
+		{name: "no sequences, slow broker", set: unnumbered, link: ms, service: 70 * ms},
 		{name: "no sequences, relaxed", set: func(_ conf, p pipe) { p.DisableSequencing, p.Ordering = true, saramapipe.Relaxed }},
 
 		{name: "no reading", set: func(_ conf, p pipe) { p.DisableReadBack = true }},

@@ -92,8 +92,8 @@ func (f *fixture) start() {
 // not idempotent waits only a second for it, and then sends without sequences.
 func (f *fixture) awaitProducerID(producer saramapipe.Pipelined) {
 	f.T.Helper()
-	sequenced := f.Conf.Producer.RequiredAcks != sarama.NoResponse && f.Pipe.Ordering != saramapipe.Relaxed && !f.Pipe.DisableSequencing
-	if sequenced && !f.Conf.Producer.Idempotent {
+	numbered := f.Conf.Producer.RequiredAcks != sarama.NoResponse && f.Pipe.Ordering != saramapipe.Relaxed && !f.Pipe.DisableSequencing
+	if numbered && !f.Conf.Producer.Idempotent {
 		f.Poll("a producer ID", func() bool { return producer.Stats().Numbered })
 	}
 }

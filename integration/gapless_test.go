@@ -52,7 +52,7 @@ func TestGaplessEndsABatchAtARecordThatIsTooLarge(t *testing.T) {
 	t.Parallel()
 	for name, s := range map[string]setup{
 		"defaults": defaults, "patient": patient,
-		"unsequenced": func(_ *sarama.Config, pipe *saramapipe.Config) { pipe.DisableSequencing = true },
+		"unnumbered": func(_ *sarama.Config, pipe *saramapipe.Config) { pipe.DisableSequencing = true },
 	} {
 		parallel(t, name, func(t *testing.T) {
 			f := newFixtureOn(t, shared, limitedTopic).with(s).with(gapless)

@@ -86,13 +86,13 @@ func TestLogAppendTimeIsReportedInTheMessage(t *testing.T) {
 func TestEveryAcksSettingDelivers(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
-		acks                  sarama.RequiredAcks
-		idempotent, sequenced bool
+		acks                 sarama.RequiredAcks
+		idempotent, numbered bool
 	}{
 		"none":       {acks: sarama.NoResponse},
-		"leader":     {acks: sarama.WaitForLocal, sequenced: true},
-		"all":        {acks: sarama.WaitForAll, sequenced: true},
-		"idempotent": {acks: sarama.WaitForAll, idempotent: true, sequenced: true},
+		"leader":     {acks: sarama.WaitForLocal, numbered: true},
+		"all":        {acks: sarama.WaitForAll, numbered: true},
+		"idempotent": {acks: sarama.WaitForAll, idempotent: true, numbered: true},
 	} {
 		parallel(t, name, func(t *testing.T) {
 			f := newFixture(t, 3)
@@ -108,8 +108,8 @@ func TestEveryAcksSettingDelivers(t *testing.T) {
 
 			f.succeed(f.spread(3, 1000)...)
 			f.Audit()
-			sequenced := distinct(f.attempts(), func(a attempt) bool { return a.ProducerID >= 0 })
-			assert.Equal(t, []bool{test.sequenced}, sequenced)
+			numbered := distinct(f.attempts(), func(a attempt) bool { return a.ProducerID >= 0 })
+			assert.Equal(t, []bool{test.numbered}, numbered)
 		})
 	}
 }

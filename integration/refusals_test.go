@@ -135,7 +135,7 @@ func TestRefusedProducerIDIsReplaced(t *testing.T) {
 	})
 }
 
-func TestUnsequencedProducerDeliversInOrder(t *testing.T) {
+func TestUnnumberedProducerDeliversInOrder(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 2).with(defaults)
 	f.Pipe.DisableSequencing = true

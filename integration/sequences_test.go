@@ -132,8 +132,8 @@ func TestIdlePartitionCarriesOnAfterAnothersNewEpoch(t *testing.T) {
 
 		assert.Len(t, distinct(f.attempts(), attempt.producerEpoch), 2)
 		for partition := range int32(2) {
-			if resequenced := f.attempts(toPartition(partition), not(under(before))); len(resequenced) > 0 {
-				assert.Zero(t, resequenced[0].BaseSequence, "partition %d", partition)
+			if renumbered := f.attempts(toPartition(partition), not(under(before))); len(renumbered) > 0 {
+				assert.Zero(t, renumbered[0].BaseSequence, "partition %d", partition)
 			}
 		}
 	})

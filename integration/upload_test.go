@@ -27,7 +27,7 @@ func TestABacklogIsUploadedEarlyAndWrittenInOrder(t *testing.T) {
 	for name, adjust := range map[string]func(*fixture){
 		"adaptive":         func(*fixture) {},
 		"five connections": func(f *fixture) { f.Pipe.Connections = 5 },
-		"unsequenced":      func(f *fixture) { f.Pipe.DisableSequencing = true },
+		"unnumbered":       func(f *fixture) { f.Pipe.DisableSequencing = true },
 	} {
 		parallel(t, name, func(t *testing.T) {
 			f := newLightFixture(t, 1)

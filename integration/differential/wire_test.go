@@ -22,7 +22,7 @@ func wirePrograms() []program {
 				p := s.sync()
 				s.send("result", p, s.message("a"))
 				s.note("IDs asked for", len(seen[*kmsg.InitProducerIDRequest](s)))
-				s.note("sequenced", s.batches()[0].ProducerID >= 0)
+				s.note("numbered", s.batches()[0].ProducerID >= 0)
 				s.note("acks", s.produces()[0].Acks)
 				s.note("Metadata requests", len(seen[*kmsg.MetadataRequest](s)))
 				s.note("connections", s.broker.Connections())
@@ -30,7 +30,7 @@ func wirePrograms() []program {
 			},
 			differs: []difference{
 				{"Producer ID", "IDs asked for", "0", "1"},
-				{"Producer ID", "sequenced", "false", "true"},
+				{"Producer ID", "numbered", "false", "true"},
 				{"Client software", "software", "sarama!", "saramapipe!"},
 			},
 		},
@@ -48,10 +48,10 @@ func wirePrograms() []program {
 			},
 			differs: []difference{{"Connections", "the client is connected to the leader", "true", "false"}},
 		},
-		{name: "a plain producer is refused an ID", shows: "sequenced:[false]", run: func(s *side) {
+		{name: "a plain producer is refused an ID", shows: "numbered:[false]", run: func(s *side) {
 			s.on(kmsg.InitProducerID, always(mocks.Reply{Err: sarama.ErrClusterAuthorizationFailed}))
 			s.send("result", s.sync(), s.message("a"))
-			s.note("sequenced", s.batches()[0].ProducerID >= 0)
+			s.note("numbered", s.batches()[0].ProducerID >= 0)
 		}},
 		{name: "no acks", shows: "acks:[0 -1]", run: func(s *side) {
 			s.conf.Producer.RequiredAcks = sarama.NoResponse

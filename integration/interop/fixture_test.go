@@ -92,7 +92,7 @@ func (f *fixture) send(count int) error {
 	return f.flush()
 }
 
-// works starts the producer, and has it deliver sequenced batches.
+// works starts the producer, and has it deliver numbered batches.
 func (f *fixture) works() {
 	f.T.Helper()
 	f.start()

@@ -86,7 +86,7 @@ func (r *Refresher) look() (view View) {
 }
 
 // askFollowing asks the client's cluster, whichever that is. While the client is only
-// [Renewed], any broker of ours will do if its addresses give no answer.
+// [Renewed], any broker of ours will do if its addresses give no response.
 func (r *Refresher) askFollowing(ctx context.Context, q query, view View) (_ *kmsg.MetadataResponse, replaced bool, _ error) {
 	where := r.members.locate(view)
 	switch {

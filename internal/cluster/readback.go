@@ -116,7 +116,7 @@ func (r *reader) dropRemembered(ctx context.Context, partitions []*engine.ReadPa
 func hasFailed(p *engine.ReadPartition) bool { return p.Response.Failure != engine.ReadSucceeded }
 
 // beginSearch asks for the end of the log in the same round trip as the first Fetch.
-// It can do without the answer.
+// It can do without the response.
 func (r *reader) beginSearch(ctx context.Context, partitions []*engine.ReadPartition) {
 	ends := make([]int64, len(partitions))
 	var beside sync.WaitGroup

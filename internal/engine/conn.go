@@ -21,7 +21,7 @@ type Conn[M any] struct {
 	batchesInFlight, bytesInFlight int
 	slot                           time.Time // its turn under MaxRequestRate, if it has reserved one
 	loss                           loss
-	stall                          stall
+	blocked                        blockedSpan
 	unmeasured                     bool // the latest request was lost or timed out, which says nothing of the link
 	priced                         bool // the next request has waited for its price
 	pushed                         int  // Engine.pushes at its latest request

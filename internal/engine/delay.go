@@ -38,24 +38,24 @@ type Delay struct {
 	Wait    time.Duration
 }
 
-// stall is the latest time span in which a cause has kept a partition or a connection from sending.
-type stall struct {
+// blockedSpan is the latest time span in which a cause has kept a partition or a connection from sending.
+type blockedSpan struct {
 	cause    Cause
 	from, to time.Time // to is zero while it lasts
 }
 
-func (s *stall) set(cause Cause, now time.Time) {
+func (s *blockedSpan) set(cause Cause, now time.Time) {
 	switch lasts := s.cause != CauseNone && s.to.IsZero(); {
 	case cause == CauseNone && lasts:
 		s.to = now
 	case cause != CauseNone && (!lasts || cause != s.cause):
-		*s = stall{cause: cause, from: now}
+		*s = blockedSpan{cause: cause, from: now}
 	}
 }
 
-// share returns the part of a wait, which ends now, that the stall explains. Full batches pass
-// a window in bursts, so that each stall is short and yet they make the whole queue.
-func (s *stall) share(wait time.Duration, full bool, roundTrip time.Duration, now time.Time) time.Duration {
+// share returns the part of a wait, which ends now, that the span explains. Full batches pass
+// a window in bursts, so that each span is short and yet they make the whole queue.
+func (s *blockedSpan) share(wait time.Duration, full bool, roundTrip time.Duration, now time.Time) time.Duration {
 	to := cmp.Or(s.to, now)
 	switch since := now.Sub(to); {
 	case s.cause == CauseNone || since > roundTrip+flow.MinGap:
@@ -67,8 +67,8 @@ func (s *stall) share(wait time.Duration, full bool, roundTrip time.Duration, no
 	}
 }
 
-// stalledBy returns the option that keeps the partition's next batch from being sent.
-func (p *Partition[M]) stalledBy() Cause {
+// blockedBy returns the option that keeps the partition's next batch from being sent.
+func (p *Partition[M]) blockedBy() Cause {
 	switch opts := &p.engine.opts; {
 	case len(p.unsent) == 0:
 	case !p.linger.done:
@@ -88,8 +88,8 @@ func (p *Partition[M]) stalledBy() Cause {
 	return CauseNone
 }
 
-// stalledBy returns the option that keeps the connection from sending.
-func (c *Conn[M]) stalledBy() Cause {
+// blockedBy returns the option that keeps the connection from sending.
+func (c *Conn[M]) blockedBy() Cause {
 	switch {
 	case c.inFlight >= c.engine.opts.MaxInFlight:
 		return CauseWindow
@@ -106,10 +106,10 @@ func (c *Conn[M]) delayOf(p *Partition[M], b *batch[M]) Delay {
 	}
 	opts, now := &c.engine.opts, c.engine.now
 	wait, roundTrip := b.waitingUntil(now)/time.Duration(b.count), c.flow.BaseRTT()
-	d := Delay{Cause: p.stall.cause, Records: b.count, Wait: p.stall.share(wait, b.sealed, roundTrip, now)}
+	d := Delay{Cause: p.blocked.cause, Records: b.count, Wait: p.blocked.share(wait, b.sealed, roundTrip, now)}
 	// What has waited for its price would have done so with a larger window too.
-	if ofConn := c.stall.share(wait, b.sealed, roundTrip, now); ofConn > d.Wait && (c.stall.cause != CauseWindow || !c.priced) {
-		d.Cause, d.Wait = c.stall.cause, ofConn
+	if ofConn := c.blocked.share(wait, b.sealed, roundTrip, now); ofConn > d.Wait && (c.blocked.cause != CauseWindow || !c.priced) {
+		d.Cause, d.Wait = c.blocked.cause, ofConn
 	}
 	if d.Cause == CauseWindow && b.count == opts.MaxRequestRecords {
 		d.Cause = CauseRequestRecords
@@ -121,7 +121,7 @@ func (c *Conn[M]) delayOf(p *Partition[M], b *batch[M]) Delay {
 }
 
 // OnIdleClose reports that the connection was closed for having had nothing to send.
-func (c *Conn[M]) OnIdleClose(now time.Time) { c.stall.set(CauseRedial, now) }
+func (c *Conn[M]) OnIdleClose(now time.Time) { c.blocked.set(CauseRedial, now) }
 
 // Trip is the way of an answered request.
 type Trip struct {

@@ -38,9 +38,9 @@ type Effects[M any] struct {
 	Refresh bool
 	// InitProducerID asks for a producer ID; see [Engine.SetProducerID].
 	InitProducerID bool
-	// Unsequenced says that a partition began to send without a producer ID
+	// Unnumbered says that a partition began to send without a producer ID
 	// although it wanted one.
-	Unsequenced bool
+	Unnumbered bool
 	// TickAt, unless zero, replaces the time at which [Engine.Tick] is due.
 	TickAt time.Time
 }
@@ -117,7 +117,7 @@ func (e *Engine[M]) HasEffects() bool { return !e.effects.isEmpty() }
 
 func (fx *Effects[M]) isEmpty() bool {
 	return len(fx.Results)+len(fx.Wake)+len(fx.Close)+len(fx.Backoffs)+len(fx.Reads)+len(fx.Events) == 0 &&
-		!fx.Refresh && !fx.InitProducerID && !fx.Unsequenced && fx.TickAt.IsZero()
+		!fx.Refresh && !fx.InitProducerID && !fx.Unnumbered && fx.TickAt.IsZero()
 }
 
 // Counters returns the totals so far.

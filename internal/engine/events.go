@@ -18,12 +18,12 @@ type EventKind uint8
 
 // The kinds of event.
 const (
-	EventRetry       EventKind = iota // an attempt failed or could not be made, and records wait for the next
-	EventRecovered                    // a batch was acknowledged after that
-	EventEpochBump                    // its sequences start afresh
-	EventUnsequenced                  // the broker takes its batches only without sequences
-	EventReadBack                     // its topic's log can be read
-	EventNoReadBack                   // it cannot, for the reason in Err
+	EventRetry      EventKind = iota // an attempt failed or could not be made, and records wait for the next
+	EventRecovered                   // a batch was acknowledged after that
+	EventEpochBump                   // its sequences start afresh
+	EventUnnumbered                  // the broker takes its batches only without sequences
+	EventReadBack                    // its topic's log can be read
+	EventNoReadBack                  // it cannot, for the reason in Err
 )
 
 // Event is a change in one partition, with the state that it found.
@@ -45,8 +45,8 @@ type Health struct {
 	Err           error
 	BrokerMessage string
 	Since         time.Time
-	// Unsequenced lasts from the event of that name.
-	Unsequenced bool
+	// Unnumbered lasts from the event of that name.
+	Unnumbered bool
 	// Stopped lasts until [Engine.Resume]. Err is then the failure that has stopped it.
 	Stopped bool
 }
@@ -59,14 +59,14 @@ type trouble[M any] struct {
 	message                    string
 	since, failedAt, retriedAt time.Time
 	retrying                   bool
-	unsequenced                bool
+	unnumbered                 bool
 }
 
 // Troubles lists the partitions with something amiss, and the stopped topics, in no order.
 func (e *Engine[M]) Troubles(now time.Time) (troubles []Health) {
 	for _, p := range e.partitions {
 		t := &p.trouble
-		if t.unsequenced || p.stopper.stop != nil || t.err != nil && (p.records > 0 || now.Sub(t.failedAt) < troubleMemory) {
+		if t.unnumbered || p.stopper.stop != nil || t.err != nil && (p.records > 0 || now.Sub(t.failedAt) < troubleMemory) {
 			health := t.health()
 			if stop := p.stopper.stop; stop != nil {
 				health.Err, health.BrokerMessage, health.Stopped = stop.Err, t.messageFor(stop.Err), true
@@ -85,7 +85,7 @@ func (t *trouble[M]) health() Health {
 	return Health{
 		Topic: p.topic.name, Partition: p.index, Broker: p.route.Broker, Records: p.records,
 		Err: t.err, BrokerMessage: t.messageFor(t.err), Since: t.since,
-		Unsequenced: t.unsequenced,
+		Unnumbered: t.unnumbered,
 	}
 }
 
@@ -118,9 +118,9 @@ func (t *trouble[M]) onOutcome(b *batch[M], class errcode.Class) {
 		}
 		return
 	}
-	if t.unsequenced != t.p.numbering.confirmed {
-		if t.unsequenced = t.p.numbering.confirmed; t.unsequenced {
-			t.emit(EventUnsequenced)
+	if t.unnumbered != t.p.numbering.confirmed {
+		if t.unnumbered = t.p.numbering.confirmed; t.unnumbered {
+			t.emit(EventUnnumbered)
 		}
 	}
 	t.onProgress()

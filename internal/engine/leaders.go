@@ -116,7 +116,7 @@ func (e *Engine[M]) BeginRefresh(now time.Time) Refresh {
 	return r
 }
 
-// Refreshed applies the answer to r: the metadata of each of its topics, in order.
+// Refreshed applies the response to r: the metadata of each of its topics, in order.
 func (e *Engine[M]) Refreshed(r Refresh, topics []TopicMetadata, now time.Time) {
 	e.now = now
 	for i, metadata := range topics {
@@ -137,7 +137,7 @@ func (e *Engine[M]) Refreshed(r Refresh, topics []TopicMetadata, now time.Time) 
 	}
 }
 
-// RefreshFailed reports that r brought no metadata. A refused login is an answer, and so no outage to wait out.
+// RefreshFailed reports that r brought no metadata. A refused login is a response, and so no outage to wait out.
 func (e *Engine[M]) RefreshFailed(r Refresh, cause error, loginRefused bool, now time.Time) {
 	e.now = now
 	for _, name := range r.Topics {

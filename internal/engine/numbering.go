@@ -55,14 +55,14 @@ func (n *numbering[M]) onStartRefused() (replaceID bool) {
 	return true
 }
 
-// tryUnsequenced takes a final error, and reports whether b is to be sent again
+// tryUnnumbered takes a final error, and reports whether b is to be sent again
 // without sequences, in case they caused it.
-func (n *numbering[M]) tryUnsequenced(b *batch[M], code errcode.Code, class errcode.Class) bool {
+func (n *numbering[M]) tryUnnumbered(b *batch[M], code errcode.Code, class errcode.Class) bool {
 	p := n.p
 	switch {
 	case p.engine.opts.Sequencing != SequenceIfPossible:
 		return false
-	case !p.stream.Sequenced():
+	case !p.stream.Numbered():
 		if !n.confirmed {
 			n.until = time.Time{} // The cause is another.
 		}
@@ -95,10 +95,10 @@ func (n *numbering[M]) failIfLackingSequences() {
 // onAck learns from an acknowledgement whether the partition takes sequences.
 func (n *numbering[M]) onAck() {
 	switch {
-	case n.p.stream.Sequenced():
+	case n.p.stream.Numbered():
 		n.startRefused, n.confirmed = false, false
 	case n.fallingBack() && !n.confirmed:
-		n.confirmed, n.p.engine.effects.Unsequenced = true, true
+		n.confirmed, n.p.engine.effects.Unnumbered = true, true
 	}
 }
 
@@ -106,7 +106,7 @@ func (n *numbering[M]) onAck() {
 // starts the clock on that wait.
 func (n *numbering[M]) awaitsProducerID() bool {
 	e := n.p.engine
-	if n.p.stream.Sequenced() || n.fallingBack() || e.producerID.state != producerIDAwaited {
+	if n.p.stream.Numbered() || n.fallingBack() || e.producerID.state != producerIDAwaited {
 		return false
 	}
 	if e.opts.Sequencing == SequenceIfPossible && e.producerID.giveUpAt.IsZero() {

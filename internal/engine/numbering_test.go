@@ -35,11 +35,11 @@ func TestARefusedProducerGetsAnEpochThenAnIDThenNone(t *testing.T) {
 			s.refuse(code)
 			assert.Equal(t, s.grant(8), s.sends("a"))
 			s.refuse(code)
-			assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
+			assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
 			s.ack(1)
 			s.reports("a@1")
-			assert.True(t, s.effects.Unsequenced)
-			assert.False(t, s.Sequenced())
+			assert.True(t, s.effects.Unnumbered)
+			assert.False(t, s.Numbered())
 		})
 	}
 }
@@ -59,7 +59,7 @@ func TestABrokerThatTakesOnlyIssuedEpochsKeepsItsSequences(t *testing.T) {
 }
 
 func TestAnIdempotentProducerFailsWhenEveryIDIsRefused(t *testing.T) {
-	s := newScript(t, alwaysSequenced, retries(1))
+	s := newScript(t, alwaysNumbered, retries(1))
 	s.setProducerID()
 	s.append("ab")
 	for id := int64(8); id < 11; id++ {
@@ -83,7 +83,7 @@ func TestARefusedIDCountsAlthoughItHasBeenReplacedMeanwhile(t *testing.T) {
 		s.recover()
 	}
 	t.Run("idempotent", func(t *testing.T) {
-		s := newScript(t, alwaysSequenced, retries(1))
+		s := newScript(t, alwaysNumbered, retries(1))
 		s.setProducerID()
 		s.append("a")
 		for id := int64(8); id < 11; id++ {
@@ -97,7 +97,7 @@ func TestARefusedIDCountsAlthoughItHasBeenReplacedMeanwhile(t *testing.T) {
 		s.append("a")
 		refuseLate(s, 8)
 		refuseLate(s, 9)
-		assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
+		assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
 	})
 }
 
@@ -116,16 +116,16 @@ func TestAPartitionThatRefusesSequencesGoesWithoutForAWhile(t *testing.T) {
 	s.setProducerID()
 	s.stream("a")
 	s.refuse(kafkamodel.UnsupportedForMessageFormat)
-	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
 	s.ack(0)
 	s.reports("a@0")
-	assert.True(t, s.effects.Unsequenced)
-	assert.False(t, s.Sequenced())
+	assert.True(t, s.effects.Unnumbered)
+	assert.False(t, s.Numbered())
 
 	s.wait(5 * time.Minute)
 	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.stream("b"))
 	s.ack(1)
-	assert.True(t, s.Sequenced())
+	assert.True(t, s.Numbered())
 }
 
 func TestAPolicyViolationAtTheStartFailsItsBatchAndEndsTheSequences(t *testing.T) {
@@ -135,7 +135,7 @@ func TestAPolicyViolationAtTheStartFailsItsBatchAndEndsTheSequences(t *testing.T
 	s.refuse(kafkamodel.PolicyViolation)
 	s.reports("a?")
 	for _, letter := range []string{"b", "c"} {
-		assert.Equal(t, []engine.BatchHeader{unsequenced}, s.stream(letter))
+		assert.Equal(t, []engine.BatchHeader{unnumbered}, s.stream(letter))
 		s.ack(0)
 		s.wait(time.Hour)
 	}
@@ -151,7 +151,7 @@ func TestAMaybeWrittenBatchIsNeverResentWithoutItsSequence(t *testing.T) {
 	s.ProducerIDFailed(errNoProducerID, s.now)
 	s.refresh()
 	s.reports("a?")
-	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("b"))
+	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("b"))
 }
 
 func TestANetworkExceptionIsRetriedOnlyWithSequences(t *testing.T) {
@@ -173,10 +173,10 @@ func TestSequencesAreNotBlamedForAnErrorThatComesWithoutThem(t *testing.T) {
 	s.stream("a")
 	s.refuse(kafkamodel.UnsupportedForMessageFormat)
 	s.sends("a")
-	assert.False(t, s.effects.Unsequenced)
+	assert.False(t, s.effects.Unnumbered)
 	s.refuse(kafkamodel.UnsupportedForMessageFormat)
 	s.reports("a!")
-	assert.True(t, s.Sequenced())
+	assert.True(t, s.Numbered())
 	s.recover()
 	assert.Equal(t, []engine.BatchHeader{batchHeader(1, 0)}, s.stream("b"))
 }

@@ -11,7 +11,7 @@ import (
 type Sequencing uint8
 
 const (
-	// SequenceIfPossible falls back to one unsequenced batch at a time per
+	// SequenceIfPossible falls back to one unnumbered batch at a time per
 	// partition while the cluster gives no producer ID.
 	SequenceIfPossible Sequencing = iota
 	// SequenceAlways sends nothing without a producer ID.

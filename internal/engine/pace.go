@@ -138,7 +138,7 @@ func (p *Partition[M]) priceNextBatch(plan *flow.Plan) {
 		p.nextBatchAt = now.Add(p.topic.price.Gap(share*float64(bytes), share*float64(records), plan.RTT, now))
 	}
 	// Five batches that left together would leave the sixth waiting for a whole round trip.
-	if p.topic.readBack.state == ReadBackUnavailable && p.stream.Sequenced() {
+	if p.topic.readBack.state == ReadBackUnavailable && p.stream.Numbered() {
 		paced := time.Duration(ordering.RememberedBatches)
 		if p.engine.opts.Transactional {
 			paced-- // The commit's own batch must find room.

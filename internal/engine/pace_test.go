@@ -16,7 +16,7 @@ const requestTimeout = 30 * time.Second
 
 func timesOut(o *engine.Options) { o.RequestTimeout = requestTimeout }
 
-func neverSequenced(o *engine.Options) { o.Sequencing = engine.SequenceNever }
+func neverNumbered(o *engine.Options) { o.Sequencing = engine.SequenceNever }
 
 // newBusyScript has two connections, and one record acknowledged at offset 0.
 func newBusyScript(t *testing.T, adjust ...func(*engine.Options)) *script {
@@ -51,13 +51,13 @@ func TestASilentPartitionUsesUpItsRetriesWhileAnotherIsServed(t *testing.T) {
 	s.reports("a?")
 }
 
-func TestWithoutRetriesOnlyASequencedBatchIsResentAfterABacklog(t *testing.T) {
+func TestWithoutRetriesOnlyANumberedBatchIsResentAfterABacklog(t *testing.T) {
 	s := newBusyScript(t, retries(0))
 	s.stream("a")
 	s.expireBesideTraffic()
 	s.sends("a")
 
-	s = newBusyScript(t, retries(0), neverSequenced)
+	s = newBusyScript(t, retries(0), neverNumbered)
 	s.stream("a")
 	s.expireBesideTraffic()
 	s.sends("")
@@ -65,7 +65,7 @@ func TestWithoutRetriesOnlyASequencedBatchIsResentAfterABacklog(t *testing.T) {
 }
 
 func TestAPartitionGoesOnAfterABatchThatTestsTheSizeLimitIsLostBehindABacklog(t *testing.T) {
-	s := newBusyScript(t, neverSequenced)
+	s := newBusyScript(t, neverNumbered)
 	s.stream("a")
 	s.refuse(kafkamodel.MessageTooLarge)
 	s.reports("a!")

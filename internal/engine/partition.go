@@ -42,7 +42,7 @@ type Partition[M any] struct {
 	splitter  splitter[M]
 	reader    reader[M]
 	trouble   trouble[M]
-	stall     stall
+	blocked   blockedSpan
 	stopper   stopper[M]
 
 	latency time.Duration // see QueueState
@@ -110,7 +110,7 @@ func (p *Partition[M]) advance() {
 	}
 	p.engine.uploader.advance(p)
 	p.reader.advance()
-	p.stall.set(p.stalledBy(), p.engine.now)
+	p.blocked.set(p.blockedBy(), p.engine.now)
 	if p.conn != nil {
 		p.conn.setDemand(p, p.demand())
 	}
@@ -178,12 +178,12 @@ func (p *Partition[M]) take(b *batch[M]) RequestBatch[M] {
 		header = p.stream.Resend(b)
 	} else {
 		offer := p.numbering.offer()
-		if !p.stream.Sequenced() {
+		if !p.stream.Numbered() {
 			p.numbering.asIssued = offer == e.producerID.issued
 		}
 		header = p.stream.Send(b, offer, e.now)
-		if !p.stream.Sequenced() && e.opts.Sequencing != SequenceNever && e.producerID.state != producerIDKnown {
-			e.effects.Unsequenced = true
+		if !p.stream.Numbered() && e.opts.Sequencing != SequenceNever && e.producerID.state != producerIDKnown {
+			e.effects.Unnumbered = true
 		}
 		if p.topic.sizeLimit.unproven(b.size, e.now) {
 			p.splitter.oversized = b

@@ -36,7 +36,7 @@ type producerIDSource struct {
 	giveUpAt time.Time  // set while records wait for an optional ID
 }
 
-// SetProducerID supplies the answer to InitProducerId. The caller fetches the
+// SetProducerID supplies the response to InitProducerId. The caller fetches the
 // first one unasked, and later ones when [Effects.InitProducerID] says so. A
 // transactional caller may supply one whenever every record has its result.
 func (e *Engine[M]) SetProducerID(id ProducerID, now time.Time) {
@@ -59,7 +59,7 @@ func (e *Engine[M]) ProducerIDFailed(cause error, now time.Time) {
 		e.setProducerID(producerIDSource{state: producerIDAbsent})
 	default:
 		for _, p := range e.partitions {
-			if !p.stream.Sequenced() {
+			if !p.stream.Numbered() {
 				p.retry.countMissedAttempt(cause)
 				p.advance()
 			}
@@ -67,8 +67,8 @@ func (e *Engine[M]) ProducerIDFailed(cause error, now time.Time) {
 	}
 }
 
-// Sequenced reports whether there is a producer ID, and no partition refuses it.
-func (e *Engine[M]) Sequenced() bool {
+// Numbered reports whether there is a producer ID, and no partition refuses it.
+func (e *Engine[M]) Numbered() bool {
 	return e.producerID.state == producerIDKnown &&
 		!slices.ContainsFunc(e.partitions, func(p *Partition[M]) bool { return p.numbering.confirmed })
 }
@@ -86,7 +86,7 @@ func (e *Engine[M]) dropProducerID() {
 	e.producerID = producerIDSource{state: producerIDAwaited, issued: e.producerID.issued}
 	e.effects.InitProducerID = true
 	for _, p := range e.partitions {
-		if p.conn != nil && !p.stream.Sequenced() {
+		if p.conn != nil && !p.stream.Numbered() {
 			p.conn.setDemand(p, p.demand())
 		}
 	}

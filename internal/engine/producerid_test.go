@@ -10,7 +10,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine"
 )
 
-func alwaysSequenced(o *engine.Options) { o.Sequencing = engine.SequenceAlways }
+func alwaysNumbered(o *engine.Options) { o.Sequencing = engine.SequenceAlways }
 
 func TestRecordsWaitASecondForAnOptionalProducerID(t *testing.T) {
 	s := newScript(t)
@@ -20,8 +20,8 @@ func TestRecordsWaitASecondForAnOptionalProducerID(t *testing.T) {
 	s.sends("")
 	s.wait(ms)
 	s.conn.SetFlow(fixedWindow(32))
-	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
-	assert.True(t, s.effects.Unsequenced)
+	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
+	assert.True(t, s.effects.Unnumbered)
 	s.ack(0)
 	s.append("c")
 	s.sends("b")
@@ -32,8 +32,8 @@ func TestARefusalEndsTheWaitForAnOptionalProducerID(t *testing.T) {
 	s.append("a")
 	s.ProducerIDFailed(errNoProducerID, s.now)
 	s.collect()
-	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
-	assert.False(t, s.Sequenced())
+	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
+	assert.False(t, s.Numbered())
 }
 
 func TestALateProducerIDWaitsForAMaybeWrittenBatch(t *testing.T) {
@@ -42,13 +42,13 @@ func TestALateProducerIDWaitsForAMaybeWrittenBatch(t *testing.T) {
 	s.stream("a")
 	s.setProducerID()
 	s.cut()
-	assert.Equal(t, []engine.BatchHeader{unsequenced}, s.sends("a"))
+	assert.Equal(t, []engine.BatchHeader{unnumbered}, s.sends("a"))
 	s.ack(0)
 	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 0)}, s.stream("b"))
 }
 
 func TestARequiredProducerIDIsAwaitedWithinTheRetries(t *testing.T) {
-	s := newScript(t, alwaysSequenced, retries(1))
+	s := newScript(t, alwaysNumbered, retries(1))
 	s.append("a")
 	s.wait(time.Minute)
 	s.ProducerIDFailed(errNoProducerID, s.now)
@@ -61,7 +61,7 @@ func TestARequiredProducerIDIsAwaitedWithinTheRetries(t *testing.T) {
 }
 
 func TestTheLastEpochIsFollowedByANewProducerID(t *testing.T) {
-	s := newScript(t, alwaysSequenced)
+	s := newScript(t, alwaysNumbered)
 	s.SetProducerID(engine.ProducerID{ID: 6, Epoch: math.MaxInt16}, s.now)
 	s.stream("a")
 	s.refuse(forbidden)

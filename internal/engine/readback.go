@@ -106,7 +106,7 @@ func (r *readBack) onIntact(now time.Time) {
 	*r = readBack{state: ReadBackAvailable, reported: r.reported, probeAt: now.Add(readBackMemory), listedAt: r.listedAt}
 }
 
-// onRefused takes an answer that asking again will not change.
+// onRefused takes a refusal that asking again will not change.
 func (r *readBack) onRefused(cause error, now time.Time) {
 	*r = readBack{state: ReadBackUnavailable, err: cause, reported: r.reported, probeAt: now.Add(readBackMemory), barred: true}
 }
@@ -145,7 +145,7 @@ func (r *readBack) onUnreplicated(now time.Time) {
 // needsDepth reports whether the partition has, or would have, more batches in flight than a broker remembers.
 func (rd *reader[M]) needsDepth() bool {
 	p := rd.p
-	if len(p.unsent) == 0 || !p.linger.done || p.stream.InFlight() == 0 || p.conn == nil || !p.stream.Sequenced() {
+	if len(p.unsent) == 0 || !p.linger.done || p.stream.InFlight() == 0 || p.conn == nil || !p.stream.Numbered() {
 		return false
 	}
 	if p.topic.readBack.state == ReadBackUnavailable {

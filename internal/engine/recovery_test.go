@@ -242,7 +242,7 @@ func TestAnElectionVoidsARefusedPass(t *testing.T) {
 	assert.Equal(t, []engine.BatchHeader{batchHeader(0, 1)}, s.sends("a"))
 }
 
-func TestMaybeWrittenBatchesAreResequencedAfterARefusedPass(t *testing.T) {
+func TestMaybeWrittenBatchesAreRenumberedAfterARefusedPass(t *testing.T) {
 	s := newWarmScript(t)
 	s.stream("abc")
 	s.refuse(forbidden)
@@ -340,7 +340,7 @@ func TestADuplicateSequenceIsNoSuccess(t *testing.T) {
 }
 
 // A broker that compares plain numbers expects sequence 0 after the last, and so recognises no resend from before it.
-func TestTheLastSequenceGoesAloneAndIsNotResequenced(t *testing.T) {
+func TestTheLastSequenceGoesAloneAndIsNotRenumbered(t *testing.T) {
 	s := newScript(t)
 	s.setProducerID()
 	s.partition.StartSequenceAt(engine.ProducerID{ID: 7}, math.MaxInt32-2)

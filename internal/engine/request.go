@@ -65,7 +65,7 @@ func (e *Engine[M]) Next(c *Conn[M], now time.Time) (*Request[M], time.Time) {
 	}
 	for c.beginRead(); c.first != nil && !c.isUnused() && !c.isFilled(); c.beginRead() {
 		ok, at := c.mayWrite()
-		if c.stall.set(c.stalledBy(), now); !ok {
+		if c.blocked.set(c.blockedBy(), now); !ok {
 			return nil, at
 		}
 		// A request stays empty if all that was due was too late.
@@ -87,7 +87,7 @@ func (r *Request[M]) begin(plan flow.Plan) {
 	c.inFlight, c.bytesInFlight, c.priced, c.slot = c.inFlight+1, c.bytesInFlight+r.sample.Bytes, false, time.Time{}
 	b.inFlight, b.lastSend, b.sendersWait = b.inFlight+1, now, false
 	c.batchesInFlight += len(r.Batches)
-	c.stall.set(c.stalledBy(), now)
+	c.blocked.set(c.blockedBy(), now)
 	c.pushed = c.engine.pushes
 	b.senders.Age(now)
 	r.token = c.flow.OnSent(c.queue(), plan, now)
@@ -207,7 +207,7 @@ func (r *Request[M]) end() {
 	c.batchesInFlight -= len(r.Batches)
 	c.inFlight--
 	c.broker.inFlight--
-	c.stall.set(c.stalledBy(), c.engine.now)
+	c.blocked.set(c.blockedBy(), c.engine.now)
 	c.closeIfUnused()
 	if c.Wanted() {
 		c.wake()

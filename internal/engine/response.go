@@ -28,7 +28,7 @@ func (p *Partition[M]) classify(b *batch[M], response *PartitionResponse) errcod
 	class := errcode.Produce(response.Code)
 	switch class.Action {
 	case errcode.OutOfOrder, errcode.Fence, errcode.Duplicate:
-		if !p.stream.Sequenced() {
+		if !p.stream.Numbered() {
 			class.Action = errcode.Reject
 		}
 	case errcode.Invalid, errcode.TooLarge:
@@ -36,7 +36,7 @@ func (p *Partition[M]) classify(b *batch[M], response *PartitionResponse) errcod
 		atomic := response.Atomic || p.engine.producerID.state == producerIDKnown
 		class.MaybeWritten = !atomic && b.count > 1
 	case errcode.Retry:
-		if response.Code == errcode.NetworkException && !p.stream.Sequenced() {
+		if response.Code == errcode.NetworkException && !p.stream.Numbered() {
 			class.Action = errcode.Reject // A resend could be a duplicate, which sarama does not risk for this code.
 		}
 	default:
@@ -93,7 +93,7 @@ func (p *Partition[M]) appendTime(b *batch[M], response *PartitionResponse) int6
 }
 
 func (p *Partition[M]) onError(b *batch[M], response *PartitionResponse, class errcode.Class) {
-	if class.Action == errcode.Reject && p.numbering.tryUnsequenced(b, response.Code, class) {
+	if class.Action == errcode.Reject && p.numbering.tryUnnumbered(b, response.Code, class) {
 		return
 	}
 	p.stream.OnError(b, fate(class))

@@ -87,7 +87,7 @@ func (t *retrier[M]) countMissedAttempt(cause error) {
 func (t *retrier[M]) excuse(b *batch[M]) bool {
 	p := t.p
 	limit := p.engine.opts.Retries
-	if p.stream.Sequenced() {
+	if p.stream.Numbered() {
 		limit = max(limit, 1)
 	}
 	if b == p.oldest() {

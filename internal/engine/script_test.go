@@ -257,4 +257,4 @@ func batchHeader(epoch int16, sequence int32) engine.BatchHeader {
 	return engine.BatchHeader{ProducerID: engine.ProducerID{ID: 7, Epoch: epoch}, Sequence: sequence}
 }
 
-var unsequenced = engine.BatchHeader{ProducerID: engine.ProducerID{ID: -1, Epoch: -1}, Sequence: -1}
+var unnumbered = engine.BatchHeader{ProducerID: engine.ProducerID{ID: -1, Epoch: -1}, Sequence: -1}

@@ -42,7 +42,7 @@ func (l *link) checkRequest(req *request) {
 }
 
 func (l *link) checkBatch(p wireBatch) (size int) {
-	s, first, sequenced := p.stream, p.records[0], p.batch.Producer != kafkamodel.NoProducer
+	s, first, numbered := p.stream, p.records[0], p.batch.Producer != kafkamodel.NoProducer
 	for _, r := range p.records {
 		size += r.Size
 		switch {
@@ -61,34 +61,34 @@ func (l *link) checkBatch(p wireBatch) (size int) {
 	switch sequencing := l.plan.options.Sequencing; {
 	case len(p.records) > 1 && size >= l.plan.options.MaxBatchBytes:
 		l.violatef("%v has %d bytes", p, size)
-	case l.plan.options.Relaxed && !sequenced:
+	case l.plan.options.Relaxed && !numbered:
 		l.reachIf(pathSharedPartition, s.inFlight > 0 && s.link != l)
 	case s.inFlight > 0 && s.link != l:
 		l.violatef("%v is on two connections", s)
-	case s.inFlight > 0 && !sequenced:
-		l.violatef("%v is unsequenced and not alone", p)
-	case s.inFlight > 0 && (first.attempts == 0 || p.batch.Sequence != first.header.Sequence) && s.history.probed != s.history.warnings:
-		l.violatef("%v does not wait for a probe", p)
+	case s.inFlight > 0 && !numbered:
+		l.violatef("%v is unnumbered and not alone", p)
+	case s.inFlight > 0 && (first.attempts == 0 || p.batch.Sequence != first.header.Sequence) && s.history.ackedAfter != s.history.warnings:
+		l.violatef("%v does not stop and wait", p)
 	case s.inFlight > 0 && p.resend && !s.history.passOpen:
 		l.violatef("%v does not wait for the oldest batch of its pass", p)
-	case first.maybeWritten && !first.unsequenced && !sequenced:
+	case first.maybeWritten && !first.unnumbered && !numbered:
 		l.violatef("%v may be written, and goes without sequences", p)
-	case first.maybeWritten && sequenced && !p.resend && sequencing == engine.SequenceAlways:
+	case first.maybeWritten && numbered && !p.resend && sequencing == engine.SequenceAlways:
 		l.violatef("%v may be written, and has a new sequence under Idempotent", p)
-	case sequenced && (first.attempts == 0 || p.batch.Sequence != first.header.Sequence) && !s.topic.readable && p.follows() >= 5:
+	case numbered && (first.attempts == 0 || p.batch.Sequence != first.header.Sequence) && !s.topic.readable && p.follows() >= 5:
 		l.violatef("%v is the sixth batch although the log is not known to be readable", p)
-	case first.holdsSequence && sequenced && !p.resend && first.header.ProducerID == s.history.abandonedUnder && s.history.abandoned > s.history.confirmed &&
+	case first.holdsSequence && numbered && !p.resend && first.header.ProducerID == s.history.abandonedUnder && s.history.abandoned > s.history.confirmed &&
 		first.header.ID >= l.control.validProducer:
 		l.violatef("%v has a new sequence although a maybe-written batch was given up", p)
-	case sequenced && sequencing == engine.SequenceNever, !sequenced && sequencing == engine.SequenceAlways:
+	case numbered && sequencing == engine.SequenceNever, !numbered && sequencing == engine.SequenceAlways:
 		l.violatef("%v is against the setting for sequencing", p)
-	case sequenced && (p.batch.Epoch < 0 || p.batch.Sequence < 0):
+	case numbered && (p.batch.Epoch < 0 || p.batch.Sequence < 0):
 		l.violatef("%v has a negative epoch or sequence", p)
-	case sequenced && int64(p.batch.Sequence)+int64(len(p.records))-1 > math.MaxInt32:
+	case numbered && int64(p.batch.Sequence)+int64(len(p.records))-1 > math.MaxInt32:
 		l.violatef("%v lies across the wrap", p)
-	case sequenced && p.takesAnothersSequence():
+	case numbered && p.takesAnothersSequence():
 		l.violatef("%v has the sequence of a batch that may be written", p)
-	case sequenced && p.batch.Producer < l.control.validProducer:
+	case numbered && p.batch.Producer < l.control.validProducer:
 		l.violatef("%v has a producer ID from another cluster", p)
 	}
 	return size

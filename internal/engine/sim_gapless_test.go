@@ -121,7 +121,7 @@ func (w *world) checkPrefixOfResults(r *record) {
 		w.reachIf(pathResumed, u.start > 0 && !r.last)
 	default:
 		w.reachIf(pathEarlierFailure, u.first != nil && u.first != r)
-		w.reachIf(pathStoppedUnsequenced, r.unsequenced)
+		w.reachIf(pathStoppedUnnumbered, r.unnumbered)
 		w.reachIf(pathStoppedInBatch, r.Invalid && r.ID > u.start && s.records[r.ID-1].attempts > r.attempts)
 		u.noteFailure(r)
 		w.resumeSoon(s)

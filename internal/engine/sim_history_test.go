@@ -10,7 +10,7 @@ import (
 )
 
 // hazard is a set of events that can put a record beyond the promises. A record meets one only if it is unacked or
-// on its way at the time, or is sent before the engine has had any reason to probe.
+// on its way at the time, or is sent before the engine has had any reason to stop and wait.
 type hazard uint16
 
 const (
@@ -70,9 +70,9 @@ type history struct {
 	misled        bool // OUT_OF_ORDER_SEQUENCE_NUMBER came from a zombie, or from two logs in a row on one connection
 
 	passOpen   bool   // the latest attempt to end was a repeated one, and drew a success or OUT_OF_ORDER_SEQUENCE_NUMBER
-	unwarned   hazard // what has happened since the engine last had a reason to probe
+	unwarned   hazard // what has happened since the engine last had a reason to stop and wait
 	warnings   int    // counts those reasons
-	probed     int    // their number when the latest acknowledged batch was sent
+	ackedAfter int    // their number when the latest acknowledged batch was sent
 	lastAck    time.Duration
 	producerID engine.ProducerID // of the latest attempt
 
@@ -100,7 +100,7 @@ func (h *history) warn() {
 	h.warnings++
 }
 
-// noteNewTransaction is a reason to probe only after an overtaking. It ends a hazard that has passed.
+// noteNewTransaction is a reason to stop and wait only after an overtaking. It ends a hazard that has passed.
 func (h *history) noteNewTransaction() {
 	if h.firstOvertaken != nil {
 		h.warn()
@@ -199,10 +199,10 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 	l.reachIf(pathIDReplaced, header.ID > 1 && l.control.cluster == 0 && l.plan.personality == takesIssuedEpochsOnly)
 	l.reachIf(pathSecondConn, l.conn.Index > 0)
 	for _, r := range p.records {
-		if r.attempts++; r.attempts > 1 && r.header.ProducerID != header.ProducerID && !r.unsequenced {
-			r.resequenced = true
+		if r.attempts++; r.attempts > 1 && r.header.ProducerID != header.ProducerID && !r.unnumbered {
+			r.renumbered = true
 			l.reach(pathEpochBump)
-			l.reachIf(pathMaybeWrittenResequenced, r.maybeWritten)
+			l.reachIf(pathMaybeWrittenRenumbered, r.maybeWritten)
 		}
 		l.reachIf(pathRewind, r.attempts > 1 && r.header.ProducerID == header.ProducerID && r.header.Sequence > header.Sequence)
 		r.holdsSequence = r.holdsSequence && r.header == header
@@ -211,8 +211,8 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 		if !h.acked || l.readDenied || l.Elapsed < s.topic.barredUntil {
 			r.hazards |= unread // There is no offset to read from, or no leave to read.
 		}
-		r.unsequenced = r.unsequenced || header.ID == kafkamodel.NoProducer
-		l.reachIf(pathLateProducerID, !r.unsequenced && r.ID > 0 && s.records[r.ID-1].unsequenced)
+		r.unnumbered = r.unnumbered || header.ID == kafkamodel.NoProducer
+		l.reachIf(pathLateProducerID, !r.unnumbered && r.ID > 0 && s.records[r.ID-1].unnumbered)
 	}
 }
 
@@ -279,7 +279,7 @@ func (w *world) noteResponse(p wireBatch, response kafkamodel.Response) {
 	case kafkamodel.None:
 		h := &s.history
 		h.confirmed = max(h.confirmed, p.records[len(p.records)-1].ID+1)
-		h.probed, h.lastAck, h.startRefused, h.failedReads, h.readTime = p.warnings, w.Elapsed, false, 0, 0
+		h.ackedAfter, h.lastAck, h.startRefused, h.failedReads, h.readTime = p.warnings, w.Elapsed, false, 0, 0
 		h.loneRefusals = 0
 	case kafkamodel.DuplicateSequenceNumber:
 		w.reach(pathDuplicateSequence)
@@ -335,7 +335,7 @@ func (w *world) noteResponse(p wireBatch, response kafkamodel.Response) {
 		r.lastCode, r.maybeWritten, r.condemned = response.Code, r.maybeWritten || maybeWritten, r.condemned || condemned
 		r.holdsSequence = r.holdsSequence || maybeWritten || response.Code == kafkamodel.None
 		r.replicating = r.replicating && !outOfSequence || response.Code == kafkamodel.RequestTimedOut || response.Code == kafkamodel.NotEnoughReplicasAfterAppend
-		r.disowned = r.disowned || r.maybeWritten && !r.resequenced && response.Code == kafkamodel.UnknownProducerID
+		r.disowned = r.disowned || r.maybeWritten && !r.renumbered && response.Code == kafkamodel.UnknownProducerID
 	}
 }
 

@@ -75,7 +75,7 @@ func (w *world) mayFail(r *record) bool {
 		// Only a new sequence would get it past a hole.
 		return true
 	}
-	// It cannot be resequenced. The engine goes back to an older leader if it cannot tell it from a new topic's, or
+	// It cannot be renumbered. The engine goes back to an older leader if it cannot tell it from a new topic's, or
 	// has been told of it for long.
 	wentBack := h.olderReports > 0 && (!w.plan.topicIDs || h.recreated) || h.olderReports > 10
 	lastBeforeWrap := r.header.Sequence == math.MaxInt32 && r.lastCode == kafkamodel.OutOfOrderSequenceNumber
@@ -139,18 +139,18 @@ func (w *world) mayFollowGap(r *record) bool {
 }
 
 func (w *world) mayBeDuplicated(r *record) bool {
-	warned := r.disowned && r.resequenced // An old broker says that it has forgotten, so there is no excuse.
+	warned := r.disowned && r.renumbered // An old broker says that it has forgotten, so there is no excuse.
 	unchecked := r.outlivedTransaction && w.plan.personality == skipsFirstCheck
 	// Before 3.7, a read alone does not show that a batch is on enough replicas, so the last one is resent.
 	// An election can make an earlier one the last.
 	resent := w.cannotBeRead(r) || r.met(writtenLate) || !w.readsAreDurable() && (!r.spared || r.met(truncated))
-	renumbered := r.resequenced && r.met(blindBump)
-	return r.maybeWritten && !warned && (r.unsequenced || unchecked || renumbered || r.met(refilled) || r.met(forgotten) && resent)
+	renumbered := r.renumbered && r.met(blindBump)
+	return r.maybeWritten && !warned && (r.unnumbered || unchecked || renumbered || r.met(refilled) || r.met(forgotten) && resent)
 }
 
 func (w *world) mayBeOvertaken(r, by *record) bool {
 	// Only sequences under the same producer ID shut out the late write of a batch that was given up.
-	straggler := r.result.maybeWritten && (r.unsequenced || r.header.ID != by.header.ID)
+	straggler := r.result.maybeWritten && (r.unnumbered || r.header.ID != by.header.ID)
 	// Behind a skipped batch, one that then fails as maybe written can be in the log first.
 	passed := r.met(skipped) && by.result.maybeWritten
 	return w.plan.options.Relaxed || straggler || passed || r.met(forgotten|newLog|lostAcked|misrouted)

@@ -75,7 +75,7 @@ func (l *link) askForRelease() {
 	}
 	req.began = l.Elapsed
 	l.beginAttempts(req)
-	p.stream.history.warn() // No probe counts that went on a spare.
+	p.stream.history.warn() // An acknowledgement on a spare ends no stop-and-wait.
 	for _, r := range p.records {
 		r.pinned = false
 	}

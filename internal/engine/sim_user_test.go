@@ -36,13 +36,13 @@ type record struct {
 	travelling    int  // copies that a broker may yet serve, also from closed connections
 	lastCode      kafkamodel.Code
 	maybeWritten  bool // an attempt may have been written, for all that the engine was told
-	unsequenced   bool // an attempt had no sequence
+	unnumbered    bool // an attempt had no sequence
 	condemned     bool // an attempt drew an error that must fail it
 	disowned      bool // while maybe written, it drew UNKNOWN_PRODUCER_ID
 	found         bool // a read has shown its batch to the engine
 	spared        bool // a read has shown a later batch, so that it has no need of a resend
 	replicating   bool // an attempt drew an error for slow replication, and its sequence has not been refused since
-	resequenced   bool
+	renumbered    bool
 	dropped       bool // a broker acknowledged it and lost it, or under acks=0 never wrote it
 	hazards       hazard
 	setbacks      setbacks

@@ -146,8 +146,8 @@ func (w *world) collect() {
 	if fx.InitProducerID && !w.plan.options.Transactional {
 		w.requestProducerID()
 	}
-	if fx.Unsequenced {
-		w.reach(pathUnsequenced)
+	if fx.Unnumbered {
+		w.reach(pathUnnumbered)
 		w.reachIf(pathFallback, w.plan.personality == refusesEveryID)
 	}
 	if !fx.TickAt.IsZero() {

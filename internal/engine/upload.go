@@ -272,7 +272,7 @@ func (up *uploader[M]) release(u *upload[M], r *Request[M]) {
 	p.take(b)
 	b.pinned = false
 	// The stream drains, so that nothing follows on another connection. Nor does the
-	// acknowledgement count as a probe, since the partition would not hear of the spare's end.
+	// acknowledgement end stop-and-wait, since the partition would not hear of the spare's end.
 	p.stream.OnNewConnection()
 	r.begin(flow.Plan{})
 	p.advance()

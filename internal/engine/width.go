@@ -61,7 +61,7 @@ func (r *Request[M]) foundBacklog(rtt time.Duration) bool {
 	for _, other := range b.conns {
 		inFlight += other.bytesInFlight
 	}
-	// A partition that waits for a probe or for an upload is in no ready queue.
+	// A partition that waits for its first acknowledgement or for an upload is in no ready queue.
 	return c.isBacklogged() || inFlight >= c.engine.opts.MaxRequestBytes && rtt >= 2*b.roundTrip() ||
 		(c.heldUpBytes > 0 || b.spares > 0) && slices.ContainsFunc(r.Batches, func(a RequestBatch[M]) bool { return a.owner.hasFullBatch() })
 }

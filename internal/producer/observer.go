@@ -22,8 +22,8 @@ type observer struct {
 	requests, batches, sentBytes, throttles atomic.Int64
 
 	// The loop's lock guards these.
-	producerIDErr     error // the latest failure of InitProducerId
-	unsequencedLogged bool
+	producerIDErr    error // the latest failure of InitProducerId
+	unnumberedLogged bool
 }
 
 // RequestInfo is one Produce request and its outcome.
@@ -63,12 +63,12 @@ var eventLines = [...]struct {
 	level slog.Level
 	text  string
 }{
-	engine.EventRetry:       {slog.LevelWarn, "retrying"},
-	engine.EventRecovered:   {slog.LevelInfo, "the partition takes messages again"},
-	engine.EventEpochBump:   {slog.LevelWarn, "restarting the partition's sequence numbers"},
-	engine.EventUnsequenced: {slog.LevelWarn, "the broker refuses numbered batches for this partition"},
-	engine.EventReadBack:    {slog.LevelInfo, "the topic's log can be read, so its partitions keep as many batches in flight as the link needs"},
-	engine.EventNoReadBack:  {slog.LevelInfo, "the topic's log is not read, so its partitions keep to five batches in flight"},
+	engine.EventRetry:      {slog.LevelWarn, "retrying"},
+	engine.EventRecovered:  {slog.LevelInfo, "the partition takes messages again"},
+	engine.EventEpochBump:  {slog.LevelWarn, "restarting the partition's sequence numbers"},
+	engine.EventUnnumbered: {slog.LevelWarn, "the broker refuses numbered batches for this partition"},
+	engine.EventReadBack:   {slog.LevelInfo, "the topic's log can be read, so its partitions keep as many batches in flight as the link needs"},
+	engine.EventNoReadBack: {slog.LevelInfo, "the topic's log is not read, so its partitions keep to five batches in flight"},
 }
 
 // effects runs under the loop's lock.
@@ -86,8 +86,8 @@ func (o *observer) effects(fx *engine.Effects[message.Message]) {
 		}
 		o.log.Log(eventLines[event.Kind].level, eventLines[event.Kind].text, attrs...)
 	}
-	if fx.Unsequenced && !o.unsequencedLogged {
-		o.unsequencedLogged = true
+	if fx.Unnumbered && !o.unnumberedLogged {
+		o.unnumberedLogged = true
 		o.log.Failure("the cluster has given no producer ID, or refuses numbered batches; "+
 			"meanwhile each partition sends one batch at a time, and a retry can duplicate it", o.producerIDErr)
 	}

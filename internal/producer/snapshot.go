@@ -72,7 +72,7 @@ func (l *loop) snapshot(lookupRetrying bool) Snapshot {
 	defer l.mu.Unlock()
 	now := time.Now()
 	s := Snapshot{
-		BufferedMessages: l.buffer.Messages(), BufferedBytes: l.buffer.Bytes(), Numbered: l.engine.Sequenced(),
+		BufferedMessages: l.buffer.Messages(), BufferedBytes: l.buffer.Bytes(), Numbered: l.engine.Numbered(),
 		Counters: l.engine.Counters(), ReadBacks: l.engine.ReadBacks(), Troubles: l.engine.Troubles(now),
 	}
 	s.Advice = l.advisor.Findings()

@@ -55,7 +55,7 @@ func (all offsets) set(i int, p Partition, offset sarama.PartitionOffsetMetadata
 // OffsetsGoBesideRecords reports whether a commit is to send its offsets before the records
 // have their results. That saves a round trip, but under [Implicit] risks a collision.
 func (s *State) OffsetsGoBesideRecords() bool {
-	return s.Protocol != Implicit || s.link.RoundTrip >= collisionWait
+	return s.Protocol != Implicit || s.unqueued.RoundTrip >= collisionWait
 }
 
 // NextOffsets returns what the commit has to send next, if anything, and by which request.

@@ -94,7 +94,7 @@ func (s *State) succeeded(o Outcome) {
 		s.offsetsFresh = o.Timing.Answered.Add(o.Timing.took())
 	case InitProducerID, EndTxn:
 		if !o.Timing.Answered.IsZero() {
-			s.link = o.Timing
+			s.unqueued = o.Timing
 		}
 	}
 }

@@ -47,7 +47,7 @@ func (s *State) NextPartitions(now time.Time, flushing bool) (_ []Partition, ask
 	if !s.WantsPartitions() || s.adding == maxAdding {
 		return nil, time.Time{}
 	}
-	due := s.lastAdd.Add(max(s.link.RoundTrip/maxAdding, s.link.service()))
+	due := s.lastAdd.Add(max(s.unqueued.RoundTrip/maxAdding, s.unqueued.service()))
 	if s.adding > 0 && !flushing && due.After(now) {
 		return nil, due
 	}

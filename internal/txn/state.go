@@ -40,8 +40,8 @@ type State struct {
 	// Either of these calls for a new epoch before the next transaction.
 	sequenceGap bool // a batch with sequence numbers has failed
 	unanswered  bool // a request to a coordinator got no response, and may yet arrive
-	// link is the timing of the latest InitProducerId or EndTxn. Those wait behind no other request.
-	link Timing
+	// unqueued is the timing of the latest InitProducerId or EndTxn. Those wait behind no other request.
+	unqueued Timing
 
 	transaction
 }

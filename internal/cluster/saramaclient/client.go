@@ -140,9 +140,9 @@ func (c *Client) mend(suspects map[int32]string) (topics []string) {
 	for id, topic := range suspects {
 		if b := c.find(id); b == nil {
 			topics = append(topics, topic)
-		} else if c.probe(b, topic) != nil {
+		} else if c.ping(b, topic) != nil {
 			// The failure may have closed it, and another user may have opened it again since.
-			if err := c.probe(b, topic); err != nil {
+			if err := c.ping(b, topic); err != nil {
 				c.log.Debugf("closing the client's connection to %s: %v", b.Addr(), err)
 				_ = b.Close() // It fails only if it is closed already.
 			}
@@ -151,8 +151,8 @@ func (c *Client) mend(suspects map[int32]string) (topics []string) {
 	return topics
 }
 
-// probe returns the error of a request on the client's connection to a broker, if it has one.
-func (c *Client) probe(b *sarama.Broker, topic string) (err error) {
+// ping returns the error of a request on the client's connection to a broker, if it has one.
+func (c *Client) ping(b *sarama.Broker, topic string) (err error) {
 	if connected, _ := b.Connected(); connected {
 		_, err = b.GetMetadata(sarama.NewMetadataRequest(c.Config().Version, []string{topic}))
 	}

@@ -8,7 +8,7 @@ type ProducerID struct {
 	Epoch int16
 }
 
-// NoProducerID is what an unsequenced batch carries.
+// NoProducerID is what an unnumbered batch carries.
 var NoProducerID = ProducerID{ID: -1, Epoch: -1}
 
 // Bump returns the same ID with the next epoch, unless there is none.
@@ -20,7 +20,7 @@ func (id ProducerID) Bump() (next ProducerID, ok bool) {
 }
 
 // BatchHeader is what a batch's header says about its producer. All three
-// numbers are -1 in an unsequenced batch.
+// numbers are -1 in an unnumbered batch.
 type BatchHeader struct {
 	ProducerID
 	Sequence int32

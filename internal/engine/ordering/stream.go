@@ -35,15 +35,15 @@ const (
 type state uint8
 
 const (
-	// probing sends new batches one at a time. An unsequenced stream never gets
+	// stopAndWait sends new batches one at a time. An unnumbered stream never gets
 	// any further.
-	probing state = iota
+	stopAndWait state = iota
 	// streaming sends new batches without waiting.
 	streaming
 	// draining sends nothing, and waits for the responses to what is in flight.
 	draining
 	// rewinding is draining, when nothing has befallen a streaming stream but a
-	// refusal of records. It needs no probe afterwards.
+	// refusal of records. It needs no stopAndWait afterwards.
 	rewinding
 	// resendingOldest opens a pass with the oldest unacked batch, alone.
 	resendingOldest
@@ -57,7 +57,7 @@ const (
 )
 
 func (s state) String() string {
-	return [...]string{"probing", "streaming", "draining", "rewinding", "resending-oldest", "resending-others", "confirming", "bumping"}[s]
+	return [...]string{"stop-and-wait", "streaming", "draining", "rewinding", "resending-oldest", "resending-others", "confirming", "bumping"}[s]
 }
 
 // Stream is the ordering state of one partition. Responses must be reported in
@@ -109,10 +109,10 @@ func (s *Stream[B]) InFlight() int { return s.inFlight }
 // LastAck returns the time of the latest acknowledgement.
 func (s *Stream[B]) LastAck() time.Time { return s.lastAck }
 
-// Sequenced reports whether the stream has taken up a producer ID.
-func (s *Stream[B]) Sequenced() bool { return s.sequences.active }
+// Numbered reports whether the stream has taken up a producer ID.
+func (s *Stream[B]) Numbered() bool { return s.sequences.active }
 
-// ProducerID returns the one that a sequenced stream has taken up.
+// ProducerID returns the one that a numbered stream has taken up.
 func (s *Stream[B]) ProducerID() ProducerID { return s.sequences.id }
 
 // Confirming reports whether the stream waits for [Stream.EndEpoch].
@@ -136,11 +136,11 @@ func (s *Stream[B]) Room() int64 { return max(math.MaxInt32-s.sequences.next&mat
 // can be read, to settle batches that the broker would no longer recognise.
 func (s *Stream[B]) MaySend(readable bool) bool {
 	switch {
-	case s.state != probing && s.state != streaming:
+	case s.state != stopAndWait && s.state != streaming:
 		return false
 	case s.mode == Relaxed:
 		return true
-	case s.inFlight > 0 && (s.state == probing || isLast(s.sequences.next)):
+	case s.inFlight > 0 && (s.state == stopAndWait || isLast(s.sequences.next)):
 		return false
 	}
 	return !s.AtBrokersMemory() || readable && s.latest.Records > 0
@@ -157,12 +157,12 @@ func (s *Stream[B]) LacksSequences(b B, offer ProducerID) bool {
 	return b.entry().numbered && !s.sequences.active && offer == NoProducerID
 }
 
-// Send gives a new batch its sequence. An unsequenced stream takes up the
+// Send gives a new batch its sequence. An unnumbered stream takes up the
 // producer ID on offer, which may be [NoProducerID], unless b may already be in
 // the log without one.
 func (s *Stream[B]) Send(b B, offer ProducerID, now time.Time) BatchHeader {
 	if s.inFlight == 0 && now.Sub(s.lastAck) > idleLimit || isLast(s.sequences.next) {
-		s.state = probing
+		s.state = stopAndWait
 	}
 	if !s.sequences.active && offer != NoProducerID && (!b.entry().maybeWritten || b.entry().numbered) {
 		s.sequences = sequenceState{active: true, id: offer}
@@ -211,7 +211,7 @@ func (s *Stream[B]) Resend(b B) BatchHeader {
 }
 
 // streamIfRecovered ends a pass that has had only successes and has nothing left to send.
-// The first shows that the broker has state, as that of a probe would.
+// The first shows that the broker has state, as one in stopAndWait would.
 func (s *Stream[B]) streamIfRecovered() {
 	if s.state == resendingOthers && s.passClean && !s.sequences.hasHole() &&
 		!slices.ContainsFunc(s.unacked, func(b B) bool { return !b.entry().inFlight }) {
@@ -246,7 +246,7 @@ func (s *Stream[B]) OnAck(b B, at Position, now time.Time) {
 	switch {
 	case s.state == resendingOldest:
 		s.state = resendingOthers
-	case s.state == probing && s.sequences.active:
+	case s.state == stopAndWait && s.sequences.active:
 		s.state = streaming
 	}
 	s.streamIfRecovered()
@@ -264,7 +264,7 @@ func (s *Stream[B]) outOfSequence(b B) {
 	switch s.state {
 	case resendingOldest:
 		s.state = resendingOthers
-	case probing, streaming:
+	case stopAndWait, streaming:
 		s.state = draining
 	default:
 	}
@@ -337,12 +337,12 @@ func (s *Stream[B]) OnNewLeader() {
 // outlasts a transaction, but not every broker checks that batch against it.
 func (s *Stream[B]) OnNewTransaction() {
 	if s.state == streaming && s.lostToOvertaking {
-		s.state = probing
+		s.state = stopAndWait
 	}
 }
 
 // OnNewEpoch says that the coordinator has given another epoch. A broker that has state for
-// the producer ID takes only sequence 0 under it, so that needs no probe.
+// the producer ID takes only sequence 0 under it, so that needs no stopAndWait.
 func (s *Stream[B]) OnNewEpoch(id ProducerID) {
 	if s.state != streaming || s.inFlight > 0 || s.sequences.gaveUp || s.sequences.id.ID != id.ID || s.sequences.id == id {
 		s.Fence()
@@ -424,13 +424,13 @@ func (s *Stream[B]) Advance() Need {
 	case s.inFlight > 0 || s.WantsRead():
 	case s.sequences.fenced:
 		return NeedEpoch
-	case s.state == probing || s.state == streaming:
+	case s.state == stopAndWait || s.state == streaming:
 	case s.mode != Transactional && s.mayRewind():
 		return NeedRequeue
 	case s.mayBumpAtOnce():
 		return NeedEpoch
 	case len(s.unacked) == 0:
-		s.state = probing
+		s.state = stopAndWait
 	case !s.sequences.active:
 		return NeedRequeue
 	case !slices.ContainsFunc(s.unacked, isResendable):
@@ -472,7 +472,7 @@ func (s *Stream[B]) Requeue() (batches []B) {
 	for _, b := range s.unacked {
 		b.entry().withdrawn, b.entry().replicating = false, false
 	}
-	next := probing
+	next := stopAndWait
 	switch {
 	case s.state == bumping:
 		s.sequences = sequenceState{}
@@ -490,7 +490,7 @@ func (s *Stream[B]) Requeue() (batches []B) {
 // afresh only once the coordinator has given another epoch, which before Kafka 2.5 it
 // cannot. A rewind still closes a gap that nothing can fill.
 func (s *Stream[B]) AdoptEpoch(current ProducerID) {
-	s.state, s.sequences.fenced, s.sequences.gaveUp = probing, false, false
+	s.state, s.sequences.fenced, s.sequences.gaveUp = stopAndWait, false, false
 	if s.sequences.id != current {
 		s.sequences = sequenceState{}
 	} else if s.mayRewind() {

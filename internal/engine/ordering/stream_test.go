@@ -33,10 +33,10 @@ type (
 func sending(t *testing.T, n int) (*stream, []*batch) {
 	t.Helper()
 	created := ordering.New[*batch](ordering.Strict)
-	s, probe := &created, &batch{records: 1}
-	s.Send(probe, id, now)
+	s, opener := &created, &batch{records: 1}
+	s.Send(opener, id, now)
 	require.False(t, s.MaySend(true), "the first batch goes alone")
-	s.OnAck(probe, at(100), now)
+	s.OnAck(opener, at(100), now)
 	require.Len(t, results(s), 1)
 
 	batches := make([]*batch, n)
@@ -135,11 +135,11 @@ func TestARefusalOfRecordsRewindsTheSequences(t *testing.T) {
 	require.Equal(t, b, s.Requeue())
 
 	assert.Equal(t, ordering.BatchHeader{ProducerID: id, Sequence: 1}, s.Send(b[0], id, now))
-	require.True(t, s.MaySend(true), "no probe is needed")
+	require.True(t, s.MaySend(true), "it need not stop and wait")
 	assert.Equal(t, ordering.BatchHeader{ProducerID: id, Sequence: 2}, s.Send(b[1], id, now))
 }
 
-func TestAnUnsequencedStreamSendsOneBatchAtATime(t *testing.T) {
+func TestAnUnnumberedStreamSendsOneBatchAtATime(t *testing.T) {
 	s, b := ordering.New[*batch](ordering.Strict), &batch{records: 1}
 	for range 2 {
 		assert.Equal(t, ordering.BatchHeader{ProducerID: ordering.NoProducerID, Sequence: -1}, s.Send(b, ordering.NoProducerID, now))

@@ -71,22 +71,22 @@ var mutants = []mutant{
 	{"step 5: a batch that drew POLICY_VIOLATION is resent without sequences", []edit{
 		{numbering, "case !class.MaybeWritten:", "case !class.MaybeWritten || p.stream.Fresh():"}}},
 
-	{"step 6: no probe at the start", []edit{
+	{"step 6: no stop-and-wait at the start", []edit{
 		{stream, takesProducerID, takesProducerID + "\nif s.pass == 0 { s.state = streaming }"}}},
-	{"step 6: no probe after an error", []edit{
+	{"step 6: no stop-and-wait after an error", []edit{
 		{stream, streamEnd, backDoors},
-		{response, rejects, rejects + "\nif p.stream.Sequenced() && len(p.stream.Unacked()) == 0 { p.stream.Stream() }"}}},
-	{"step 6: no probe after a lost connection", []edit{
+		{response, rejects, rejects + "\nif p.stream.Numbered() && len(p.stream.Unacked()) == 0 { p.stream.Stream() }"}}},
+	{"step 6: no stop-and-wait after a lost connection", []edit{
 		{stream, reconnects, "if " + inPass + " {"}}},
-	{"step 6: no probe after a new leader", []edit{
+	{"step 6: no stop-and-wait after a new leader", []edit{
 		{stream, "s.state, s.unread = draining, true", "if s.unread = true; len(s.unacked) > 0 { s.state = draining }"}}},
-	{"step 6: no probe after a new epoch", []edit{
+	{"step 6: no stop-and-wait after a new epoch", []edit{
 		{stream, takesProducerID, takesProducerID + "\nif s.pass > 0 { s.state = streaming }"}}},
-	{"step 6: no probe after a new topic ID", []edit{
+	{"step 6: no stop-and-wait after a new topic ID", []edit{
 		{stream, streamEnd, backDoors},
 		{leaders, "if recreated {\n\t\t\t\tp.route.forgetLog()", "quiet := recreated && p.stream.Quiet()\nif recreated {\np.route.forgetLog()"},
 		{leaders, "p.route.applyMetadata(metadata, r.id)", "p.route.applyMetadata(metadata, r.id)\nif quiet { p.stream.Stream() }"}}},
-	{"step 6: no probe after long idleness", []edit{
+	{"step 6: no stop-and-wait after long idleness", []edit{
 		{stream, "now.Sub(s.lastAck) > idleLimit", "false"}}},
 
 	{"step 7: no drain before a pass", []edit{
@@ -94,14 +94,14 @@ var mutants = []mutant{
 	{"step 7: the oldest does not go alone", []edit{
 		{stream, "s.state == resendingOldest && s.inFlight == 0", "s.state == resendingOldest"}}},
 	{"step 7: new batches follow a pass at once", []edit{
-		{stream, "case s.state != probing && s.state != streaming:", "case s.state != probing && s.state != streaming && (s.state != resendingOthers || s.inFlight == 0):"},
+		{stream, "case s.state != stopAndWait && s.state != streaming:", "case s.state != stopAndWait && s.state != streaming && (s.state != resendingOthers || s.inFlight == 0):"},
 		{stream, "s.unacked = append(s.unacked, b)", "s.unacked = append(s.unacked, b)\nb.entry().pass = s.pass"}}},
 	{"step 7: an error among the others does not void the pass", []edit{
 		{stream, drainsOnError, marksOnError + "if s.state != resendingOthers { s.state = draining }"}}},
 	{"step 7, shortcut: resends go one at a time until acknowledged", []edit{
 		{stream, oldestRefused, "case resendingOldest:\nb.entry().pass = 0"}}},
 	{"step 7, shortcut: out of order restarts the pass", []edit{
-		{stream, "case probing, streaming:", "case probing, streaming, resendingOthers:"}}},
+		{stream, "case stopAndWait, streaming:", "case stopAndWait, streaming, resendingOthers:"}}},
 	{"step 7, shortcut: a small window ends a pass", []edit{
 		{stream, "for i, b := range s.unacked {", "for i, b := range s.unacked[:min(len(s.unacked), 3)] {"}}},
 	{"step 7, shortcut: go on after the oldest gets another error", []edit{
@@ -127,11 +127,11 @@ var mutants = []mutant{
 		{route, "|| leader.Epoch != r.Epoch {", "|| leader.Epoch != r.Epoch && !r.p.stream.Confirming() {"}}},
 	{"step 10: a deposed leader's refusal counts", []edit{
 		{settle, " || leaderDeposed", ""}}},
-	{"step 10: maybe-written batches are resequenced after one failed", []edit{
+	{"step 10: maybe-written batches are renumbered after one failed", []edit{
 		{settle, abandonedSince, "false"}}},
 	{"step 10: a later acknowledgement does not lift that ban", []edit{
 		{settle, abandonedSince, "s.sequences.abandoned > 0"}}},
-	{"step 10: maybe-written batches of a fenced producer are resequenced", []edit{
+	{"step 10: maybe-written batches of a fenced producer are renumbered", []edit{
 		{settle, "|| fenced ||", "|| fenced && false ||"}}},
 	{"step 10: the epoch is bumped at once although a batch is maybe written", []edit{
 		{settle, " && !slices.ContainsFunc(s.unacked, isMaybeWritten)", ""}}},
@@ -144,7 +144,7 @@ var mutants = []mutant{
 		{settle, " && s.sequences.abandoned <= gap.sequence", ""}}},
 	{"step 11: sequences are rewound past an acknowledged batch", []edit{
 		{"engine/ordering/sequences.go", "s.gap.open && s.gap.sequence >= end", "s.gap.open"}}},
-	{"step 11: no rewind is followed by a probe", []edit{
+	{"step 11: no rewind is followed by a stop-and-wait", []edit{
 		{stream, "if s.state == rewinding {\n\t\t\tnext", "if true {\nnext"}}},
 
 	{"other brokers: an unchecked first batch goes on failing transactions", []edit{
@@ -184,7 +184,7 @@ var mutants = []mutant{
 		{"engine/batch.go", "p.engine.effects.InitProducerID = true", ""}}},
 	{"transactions: a new epoch does not restart the sequences", []edit{
 		{producerID, "p.stream.OnNewEpoch(id)", "_ = p"}}},
-	{"transactions: a new epoch saves the probe that an error has called for", []edit{
+	{"transactions: a new epoch saves the stop-and-wait that an error has called for", []edit{
 		{stream, "s.sequences = sequenceState{active: true, id: id}", "s.sequences, s.state = sequenceState{active: true, id: id}, streaming"},
 		{stream, "s.state != streaming || s.inFlight > 0 || s.sequences.gaveUp", "s.inFlight > 0"}}},
 	{"transactions: offsets that were not acknowledged do not prevent the commit", []edit{
