@@ -53,11 +53,11 @@ type Topic[M any] struct {
 	askedAt     time.Time     // when the latest began
 	lookupTook  time.Duration // by the latest that was answered
 	sizeLimit   sizeLimit
-	price       flow.BatchPrice
 	readBack    readBack
 	servesFetch bool // some Fetch has been answered
 	// setsTimestamps says that the broker stamps its records: message.timestamp.type is LogAppendTime.
 	setsTimestamps bool
+	price          flow.BatchPrice // last, since it is large and seldom read
 }
 
 // Topic returns the state of a topic, which it creates on first use, with the leaders that the

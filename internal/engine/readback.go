@@ -156,7 +156,7 @@ func (rd *reader[M]) needsDepth() bool {
 
 func (rd *reader[M]) wantsProbe() bool {
 	p := rd.p
-	return !p.engine.now.Before(p.topic.readBack.probeAt) && rd.needsDepth() && !p.stream.Fresh()
+	return rd.needsDepth() && !p.engine.now.Before(p.topic.readBack.probeAt) && !p.stream.Fresh()
 }
 
 // advance starts a probe if one is due, and tells the operator of a new finding.

@@ -119,10 +119,11 @@ type search struct {
 // skipIfImpossible lets the stream go on without a search, or ends one that is no longer needed.
 func (rd *reader[M]) skipIfImpossible() {
 	p := rd.p
-	if !p.stream.WantsRead() {
-		rd.search = nil
-	} else if !p.topic.readBack.mayTry(p.stream.Overtaken(), p.engine.now) {
+	switch wants := p.stream.WantsRead(); {
+	case wants && !p.topic.readBack.mayTry(p.stream.Overtaken(), p.engine.now):
 		rd.endSearch()
+	case !wants && rd.search != nil:
+		rd.search = nil
 	}
 }
 
