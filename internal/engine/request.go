@@ -25,6 +25,7 @@ type Request[M any] struct {
 	conn   *Conn[M]
 	sentAt time.Time
 	shared bool // the broker had other connections in use
+	light  bool // few bytes were in flight with it, so that no window has held it up
 	token  flow.Token
 	sample flow.Sample
 }
@@ -87,6 +88,7 @@ func (r *Request[M]) begin(plan flow.Plan) {
 	c.inFlight, c.bytesInFlight, c.priced, c.slot = c.inFlight+1, c.bytesInFlight+r.sample.Bytes, false, time.Time{}
 	b.inFlight, b.lastSend, b.sendersWait = b.inFlight+1, now, false
 	c.batchesInFlight += len(r.Batches)
+	r.light = c.bytesInFlight < flow.LargeBatchBytes
 	c.blocked.set(c.blockedBy(), now)
 	c.pushed = c.engine.pushes
 	b.senders.Age(now)

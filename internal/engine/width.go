@@ -14,6 +14,8 @@ import (
 type roundTrips struct {
 	// small includes handshakes, since a backlog's requests may all be large.
 	small flow.LeastRoundTrip
+	// produce is of light requests alone, and so has the time that the broker takes over any Produce request.
+	produce flow.LeastRoundTrip
 	// release is what an upload still has to wait for, with the broker's time for a full batch. It
 	// begins with the first release, so that no slow request can keep uploads from their trial.
 	release flow.LeastRoundTrip
@@ -30,6 +32,9 @@ func (r *Request[M]) noteTransfer() {
 	small := s.Bytes < flow.LargeBatchBytes
 	if small {
 		b.roundTrips.small.Note(rtt, now)
+	}
+	if r.light {
+		b.roundTrips.produce.Note(rtt, now)
 	}
 	if s.Uploaded > 0 || small && b.roundTrips.release.Get(now) > 0 {
 		b.roundTrips.release.Note(rtt, now)
@@ -62,8 +67,17 @@ func (r *Request[M]) foundBacklog(rtt time.Duration) bool {
 		inFlight += other.bytesInFlight
 	}
 	// A partition that waits for its first acknowledgement or for an upload is in no ready queue.
-	return c.isBacklogged() || inFlight >= c.engine.opts.MaxRequestBytes && rtt >= 2*b.roundTrip() ||
+	return c.isBacklogged() || inFlight >= c.engine.opts.MaxRequestBytes && c.showsQueue(rtt) ||
 		(c.heldUpBytes > 0 || b.spares > 0) && slices.ContainsFunc(r.Batches, func(a RequestBatch[M]) bool { return a.owner.hasFullBatch() })
+}
+
+// showsQueue reports whether a round trip has doubled. At a broker that flushes on a timer, that of any
+// Produce request has. Requests that wait there together are in no queue.
+func (c *Conn[M]) showsQueue(rtt time.Duration) bool {
+	b, now := c.broker, c.engine.now
+	doubled := 2 * b.roundTrip()
+	slowBroker := min(b.roundTrips.produce.Get(now), c.flow.BaseRTT()) >= doubled
+	return rtt >= doubled && (!slowBroker || !c.flow.Snapshot(now).Overlapping)
 }
 
 // isFilled reports whether the connection is slow, and has one request like the latest passing

@@ -100,6 +100,8 @@ type Snapshot struct {
 	BaseRTT time.Duration
 	// Throttled says that a quota has been met in the last few minutes.
 	Throttled bool
+	// Overlapping says that the requests in flight have been measured to take turns for less than half of a round trip.
+	Overlapping bool
 
 	link       link
 	roundTrips roundTrips

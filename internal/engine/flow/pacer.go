@@ -201,6 +201,7 @@ func (p *Pacer) BaseRTT() time.Duration { return p.roundTrips.base.value }
 // Snapshot implements [Controller].
 func (p *Pacer) Snapshot(now time.Time) Snapshot {
 	s := Snapshot{Window: 1, BaseRTT: p.BaseRTT(), Throttled: now.Before(p.quotaUntil), link: p.link, roundTrips: p.roundTrips}
+	s.Overlapping = p.service.pairs > 0 && time.Duration(p.last.Requests)*p.serviceTime() < p.roundTrips.mean/2
 	if _, gap := p.gap(p.last); p.last.Full {
 		s.Window = min(max(p.maxBytes(now)*p.last.Requests/max(p.last.Bytes, 1), 1), p.params.MaxInFlight)
 	} else {

@@ -15,6 +15,8 @@ const (
 var flowMutants = []mutant{
 	{"pacer: any delay that stands is ours", []edit{
 		{pacer, "min(max(p.roundTrips.excess(), s), maxBackoff*s)", "max(p.roundTrips.excess(), s)"}}},
+	{"pacer: requests overlap without a measurement", []edit{
+		{pacer, "s.Overlapping = p.service.pairs > 0 &&", "s.Overlapping ="}}},
 	{"pacer: no request waits for the broker to be free", []edit{
 		{pacer, "free.After(due)", "false"}}},
 	{"pacer: the slightest path is worth a second request", []edit{

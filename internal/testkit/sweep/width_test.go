@@ -17,6 +17,17 @@ func TestABacklogOfPartialBatchesGetsAConnectionForEachPartition(t *testing.T) {
 	}
 }
 
+// A round trip there holds a full request's bytes, and is many times the handshake's.
+func TestTheWaitForAFlushIsNoBacklog(t *testing.T) {
+	for _, rate := range []float64{3000, 5000, 10_000} {
+		m := benchmarkMix(func(m *mix) {
+			m.rate, m.recordBytes, m.rtt = rate, 1000, 5*ms
+			m.flushEvery, m.upload, m.together = 250*ms, 50*ms, true
+		})
+		assert.Equal(t, 1, runOurs(m).connections, &m)
+	}
+}
+
 // What a producer has seen before a backlog does not keep it from its uploads.
 func TestAnOldRoundTripDoesNotStand(t *testing.T) {
 	const bulkAt = 36 * time.Second
