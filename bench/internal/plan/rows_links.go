@@ -49,15 +49,18 @@ func varying(link faultnet.Profile, partitions int32, length time.Duration, targ
 	return lightLoad(link.Name, describe(link), partitions, Phase{Length: length, Conditions: link.Conditions}, targets...)
 }
 
+// radio has LowLatency to show how much of the distance to the link is the price of a request.
 func radio(link faultnet.Profile, length time.Duration) Row {
-	return varying(link, 12, length, ofFranz(P50, 1.03), ofFranz(P99, 1), nearLink(P50), nearLink(P99))
+	row := varying(link, 12, length, ofFranz(P50, 1.03), ofFranz(P99, 1), nearLink(P50), nearLink(P99), nearLink(P50).of(oursLowLatency))
+	row.Clients = []Client{Ours, oursLowLatency, franz}
+	return row
 }
 
 // mobile has sarama for the README. Without READ a producer keeps to five batches
 // a partition, and so is not held to what the link allows.
 func mobile() Row {
 	row := radio(faultnet.Mobile, 8*time.Second)
-	row.Clients, row.Once = []Client{Ours, OursNotReading, Sarama, franz}, []Client{Sarama}
+	row.Clients, row.Once = []Client{Ours, oursLowLatency, OursNotReading, Sarama, franz}, []Client{Sarama}
 	row.Targets = append(row.Targets, ofFranz(P50, 1.03).of(OursNotReading), ofFranz(P99, 1).of(OursNotReading))
 	return row
 }
