@@ -32,7 +32,8 @@ type Conn[M any] struct {
 
 	lastResponse time.Time
 	handshakeRTT time.Duration
-	heldUpBytes  int // the size of the latest request to be answered, if it took several round trips
+	lightRTT     time.Duration // of the latest light request
+	heldUpBytes  int           // the size of the latest request to be answered, if it took several round trips
 
 	*readyQueue[M]
 }

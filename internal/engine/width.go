@@ -14,8 +14,6 @@ import (
 type roundTrips struct {
 	// small includes handshakes, since a backlog's requests may all be large.
 	small flow.LeastRoundTrip
-	// produce is of light requests alone, and so has the time that the broker takes over any Produce request.
-	produce flow.LeastRoundTrip
 	// release is what an upload still has to wait for, with the broker's time for a full batch. It
 	// begins with the first release, so that no slow request can keep uploads from their trial.
 	release flow.LeastRoundTrip
@@ -34,7 +32,7 @@ func (r *Request[M]) noteTransfer() {
 		b.roundTrips.small.Note(rtt, now)
 	}
 	if r.light {
-		b.roundTrips.produce.Note(rtt, now)
+		c.lightRTT = rtt
 	}
 	if s.Uploaded > 0 || small && b.roundTrips.release.Get(now) > 0 {
 		b.roundTrips.release.Note(rtt, now)
@@ -71,13 +69,11 @@ func (r *Request[M]) foundBacklog(rtt time.Duration) bool {
 		(c.heldUpBytes > 0 || b.spares > 0) && slices.ContainsFunc(r.Batches, func(a RequestBatch[M]) bool { return a.owner.hasFullBatch() })
 }
 
-// showsQueue reports whether a round trip has doubled. At a broker that flushes on a timer, that of any
-// Produce request has. Requests that wait there together are in no queue.
+// showsQueue reports whether a queue has doubled a round trip. A broker that flushes on a timer doubles
+// that of a light request too, and requests that wait for it together are in no queue.
 func (c *Conn[M]) showsQueue(rtt time.Duration) bool {
-	b, now := c.broker, c.engine.now
-	doubled := 2 * b.roundTrip()
-	slowBroker := min(b.roundTrips.produce.Get(now), c.flow.BaseRTT()) >= doubled
-	return rtt >= doubled && (!slowBroker || !c.flow.Snapshot(now).Overlapping)
+	slowBroker := min(c.lightRTT, c.flow.BaseRTT()) > 2*c.handshakeRTT
+	return rtt >= 2*c.broker.roundTrip() && (!slowBroker || !c.flow.Snapshot(c.engine.now).Overlapping)
 }
 
 // isFilled reports whether the connection is slow, and has one request like the latest passing

@@ -19,9 +19,9 @@ func TestABacklogOfPartialBatchesGetsAConnectionForEachPartition(t *testing.T) {
 
 // A round trip there holds a full request's bytes, and is many times the handshake's.
 func TestTheWaitForAFlushIsNoBacklog(t *testing.T) {
-	for _, rate := range []float64{3000, 5000, 10_000} {
+	for recordBytes, length := range map[int]time.Duration{1000: time.Minute, 10_000: 12 * time.Minute} {
 		m := benchmarkMix(func(m *mix) {
-			m.rate, m.recordBytes, m.rtt = rate, 1000, 5*ms
+			m.rate, m.recordBytes, m.rtt, m.length = 5e6/float64(recordBytes), recordBytes, 5*ms, length
 			m.flushEvery, m.upload, m.together = 250*ms, 50*ms, true
 		})
 		assert.Equal(t, 1, runOurs(m).connections, &m)
