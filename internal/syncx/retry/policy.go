@@ -62,30 +62,36 @@ func (p Policy) DoUntil(ctx context.Context, deadline time.Time, attempt func() 
 		if next == Stop || retry >= p.Max {
 			return err
 		}
-		wait := p.wait(ctx, retry, next, began)
-		if !deadline.IsZero() && wait > time.Until(deadline) {
+		retrying(err)
+		wait, known := p.wait(ctx, deadline, retry, next, began)
+		if ctx.Err() == nil && (!known || !deadline.IsZero() && wait > time.Until(deadline)) {
 			return err
 		}
-		if retrying(err); !syncx.Sleep(ctx, wait) {
+		if !syncx.Sleep(ctx, wait) {
 			return context.Cause(ctx)
 		}
 	}
 }
 
-// wait returns how long to wait before a retry, or 0 if ctx ends first.
-func (p Policy) wait(ctx context.Context, retry int, next Next, began time.Time) time.Duration {
+// wait returns how long to wait before a retry, unless a BackoffFunc outlasts ctx or the deadline.
+func (p Policy) wait(ctx context.Context, deadline time.Time, retry int, next Next, began time.Time) (_ time.Duration, known bool) {
 	if p.BackoffFunc == nil {
 		if next == AgainSoon && retry < p.Max/10 {
-			return min(p.Backoff, soonDelay) - time.Since(began)
+			return min(p.Backoff, soonDelay) - time.Since(began), true
 		}
-		return p.Backoff
+		return p.Backoff, true
 	}
 	delay := make(chan time.Duration, 1)
 	go func() { delay <- p.Delay(retry) }()
+	var late <-chan time.Time
+	if !deadline.IsZero() {
+		late = time.After(time.Until(deadline))
+	}
 	select {
 	case d := <-delay:
-		return d
+		return d, true
+	case <-late:
 	case <-ctx.Done():
-		return 0
 	}
+	return 0, false
 }

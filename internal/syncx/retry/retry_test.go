@@ -82,3 +82,20 @@ func TestAClosedGateLetsNoCallInAndTellsWhenTheLastIsOut(t *testing.T) {
 		require.True(t, syncx.IsClosed(idle))
 	})
 }
+
+func TestDoUntilEndsByItsDeadlineWithTheLastError(t *testing.T) {
+	blocks := func(int, int) time.Duration { time.Sleep(time.Hour); return 0 }
+	for took, policy := range map[time.Duration]retry.Policy{
+		4 * time.Second: {Max: 9, Backoff: 2 * time.Second},
+		3 * time.Second: {Max: 9, BackoffFunc: func(int, int) time.Duration { return 3 * time.Second }},
+		5 * time.Second: {Max: 9, BackoffFunc: blocks},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			err := policy.DoUntil(t.Context(), began.Add(5*time.Second), func() (retry.Next, error) { return retry.Again, io.EOF }, func(error) {})
+			require.ErrorIs(t, err, io.EOF)
+			require.Equal(t, took, time.Since(began))
+			time.Sleep(time.Hour) // for the function to return
+		})
+	}
+}
