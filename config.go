@@ -255,7 +255,8 @@ func (c Config) resolve(conf *sarama.Config) (*settings, error) {
 			return nil, cmp.Or(conf.Validate(), err) // What sarama refuses too is refused in its words.
 		}
 	}
-	return &settings{Config: c, sarama: conf, log: logging.New(c.Logger), metrics: metrics.NewRegistry(conf.MetricRegistry)}, nil
+	copied := *conf // The user may go on to change it for another producer.
+	return &settings{Config: c, sarama: &copied, log: logging.New(c.Logger), metrics: metrics.NewRegistry(conf.MetricRegistry)}, nil
 }
 
 // withDefaults fills in the defaults that do not come from sarama's config.

@@ -50,8 +50,7 @@ func (c Config) NewProducerFromClient(client sarama.Client) (*Producer, error) {
 	if err := checkClient(client); err != nil {
 		return nil, err
 	}
-	conf := *client.Config() // The user may go on to change it for another producer.
-	s, err := c.resolveForProducer(&conf)
+	s, err := c.resolveForProducer(client.Config())
 	if err != nil {
 		return nil, err
 	}

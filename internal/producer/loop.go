@@ -31,7 +31,7 @@ type (
 
 // loop is a producer's event loop. It has no goroutine: each event runs on its caller's under
 // mu, and then carries out the engine's effects. Its methods are in this file, loop_network.go,
-// loop_txn.go and snapshot.go. Others reach what mu guards through event and askTxn.
+// loop_txn.go, gapless.go and snapshot.go. Others reach what mu guards through event and askTxn.
 //
 // Whatever takes mu unlocks it by a defer on the next line. The methods named ...Locked expect it
 // held. Nothing under mu blocks, does I/O or runs the user's code. Log lines are only queued.
