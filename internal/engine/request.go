@@ -149,9 +149,7 @@ func (e *Engine[M]) OnEncoded(r *Request[M], now time.Time) {
 		if r.Upload {
 			e.uploader.onEncoded(r)
 		}
-		if e.opts.Compressed {
-			a.owner.topic.price.OnEncoded(a.batch.size-batchOverhead, a.Stored, now)
-		}
+		a.owner.topic.price.OnEncoded(a.batch.size-batchOverhead, a.Stored, now)
 		if r.Upload || e.opts.DeliveryTimeout > 0 || e.aborted != nil { // Nothing else waits for the writer.
 			a.owner.expire()
 			a.owner.advance()

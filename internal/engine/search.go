@@ -119,11 +119,10 @@ type search struct {
 // skipIfImpossible lets the stream go on without a search, or ends one that is no longer needed.
 func (rd *reader[M]) skipIfImpossible() {
 	p := rd.p
-	switch wants := p.stream.WantsRead(); {
-	case wants && !p.topic.readBack.mayTry(p.stream.Overtaken(), p.engine.now):
-		rd.endSearch()
-	case !wants && rd.search != nil:
+	if !p.stream.WantsRead() {
 		rd.search = nil
+	} else if !p.topic.readBack.mayTry(p.stream.Overtaken(), p.engine.now) {
+		rd.endSearch()
 	}
 }
 
