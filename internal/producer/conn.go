@@ -70,8 +70,11 @@ func (c *produceConn) verify(address string, early kmsg.Response, roundTrip prot
 }
 
 func (c *produceConn) Wanted() (wanted bool) {
+	if c.queue.Wanted() {
+		return true
+	}
 	c.loop.event(func(time.Time) { wanted = c.engineConn.Wanted() })
-	return wanted || c.queue.Wanted()
+	return wanted
 }
 
 func (c *produceConn) Next() (_ *protocol.Call, askAgain time.Time) {
