@@ -4,6 +4,7 @@ package retry
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/syncx"
@@ -63,8 +64,8 @@ func (p Policy) DoUntil(ctx context.Context, deadline time.Time, attempt func() 
 			return err
 		}
 		retrying(err)
-		wait, known := p.wait(ctx, deadline, retry, next, began)
-		if ctx.Err() == nil && (!known || !deadline.IsZero() && wait > time.Until(deadline)) {
+		wait := p.wait(ctx, deadline, retry, next, began)
+		if ctx.Err() == nil && !deadline.IsZero() && wait > time.Until(deadline) {
 			return err
 		}
 		if !syncx.Sleep(ctx, wait) {
@@ -73,13 +74,13 @@ func (p Policy) DoUntil(ctx context.Context, deadline time.Time, attempt func() 
 	}
 }
 
-// wait returns how long to wait before a retry, unless a BackoffFunc outlasts ctx or the deadline.
-func (p Policy) wait(ctx context.Context, deadline time.Time, retry int, next Next, began time.Time) (_ time.Duration, known bool) {
+// wait returns how long to wait before a retry. That is for ever if a BackoffFunc outlasts ctx or the deadline.
+func (p Policy) wait(ctx context.Context, deadline time.Time, retry int, next Next, began time.Time) time.Duration {
 	if p.BackoffFunc == nil {
 		if next == AgainSoon && retry < p.Max/10 {
-			return min(p.Backoff, soonDelay) - time.Since(began), true
+			return min(p.Backoff, soonDelay) - time.Since(began)
 		}
-		return p.Backoff, true
+		return p.Backoff
 	}
 	delay := make(chan time.Duration, 1)
 	go func() { delay <- p.Delay(retry) }()
@@ -89,9 +90,9 @@ func (p Policy) wait(ctx context.Context, deadline time.Time, retry int, next Ne
 	}
 	select {
 	case d := <-delay:
-		return d, true
+		return d
 	case <-late:
 	case <-ctx.Done():
 	}
-	return 0, false
+	return math.MaxInt64
 }
