@@ -40,10 +40,11 @@ linters:
             - github.com/saramapipe/saramapipe/internal/protocol/errcode
             - github.com/saramapipe/saramapipe/internal/engine/flow
             - github.com/saramapipe/saramapipe/internal/engine/ordering
+            - github.com/saramapipe/saramapipe/internal/syncx/mono
         rules-do-no-io:
           list-mode: strict
           files: ["**/internal/engine/ordering/*.go", "**/internal/engine/flow/*.go", "!$test"]
-          allow: [cmp, fmt, math, slices, time]
+          allow: [cmp, fmt, math, slices, time, github.com/saramapipe/saramapipe/internal/syncx/mono]
         txn-does-no-io:
           list-mode: strict
           files: ["**/internal/txn/*.go", "**/internal/protocol/errcode/*.go", "!$test"]
@@ -54,12 +55,14 @@ linters:
             - time
             - github.com/IBM/sarama
             - github.com/saramapipe/saramapipe/internal/protocol/errcode
+            - github.com/saramapipe/saramapipe/internal/syncx/mono
         # The layers of docs/contributing/architecture.md, from the bottom up. None may import the root.
         helpers:
           list-mode: strict
           files:
             - "**/internal/producer/buffer/*.go"
             - "**/internal/telemetry/logging/*.go"
+            - "**/internal/syncx/mono/*.go"
             - "**/internal/syncx/panics/*.go"
             - "**/internal/syncx/retry/*.go"
             - "**/internal/dial/socket/*.go"

@@ -228,11 +228,11 @@ func statsOf(core *producer.Producer) Stats {
 	for _, t := range s.Troubles {
 		stats.Troubled = append(stats.Troubled, PartitionStats{
 			Topic: t.Topic, Partition: t.Partition, Broker: t.Broker, Messages: t.Records,
-			Err: t.Err, Reason: producer.Reason(t.Err, t.BrokerMessage), Since: t.Since, Unnumbered: t.Unnumbered, Stopped: t.Stopped,
+			Err: t.Err, Reason: producer.Reason(t.Err, t.BrokerMessage), Since: t.Since.Wall(), Unnumbered: t.Unnumbered, Stopped: t.Stopped,
 		})
 	}
 	for _, f := range s.Advice {
-		stats.Advice = append(stats.Advice, Advice(f))
+		stats.Advice = append(stats.Advice, Advice{Setting: f.Setting, Reason: f.Reason, Seen: f.Seen.Wall()})
 	}
 	return stats
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/cluster/topics"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/syncx/retry"
 )
 
@@ -28,7 +29,7 @@ type Lists struct {
 func NewLists(ctx context.Context, r *Refresher) *Lists { return &Lists{ctx: ctx, refresher: r} }
 
 // Freshen has nothing to do, since each response is stored as it comes.
-func (*Lists) Freshen(time.Time) {}
+func (*Lists) Freshen(mono.Time) {}
 
 // LookUp returns one of a topic's lists, and asks the cluster unless that is stored.
 func (l *Lists) LookUp(name string, list topics.List) ([]int32, error) {

@@ -4,11 +4,11 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 )
 
@@ -25,7 +25,7 @@ type Retry struct {
 	Topic string
 	// Err is the latest failure, and Since the time of the first.
 	Err   error
-	Since time.Time
+	Since mono.Time
 }
 
 // Current returns one retry for each topic, and one without a topic for any others.
@@ -73,7 +73,7 @@ func (c Config) Watch(topic string) *Watch {
 func (w *Watch) Retrying(request kmsg.Key, cause error) {
 	first := w.retry.Err == nil
 	if w.retry.Err = cause; first {
-		w.retry.Since = time.Now()
+		w.retry.Since = mono.Now()
 	}
 	if w.retries != nil {
 		w.retries.set(w, w.retry)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine/ordering"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 const (
@@ -58,7 +59,7 @@ type batch[M any] struct {
 	count        int
 	size         int
 	maxTimestamp int64
-	accepted     time.Time     // of the first record
+	accepted     mono.Time     // of the first record
 	lateness     time.Duration // by how much its records came after the first, in sum
 	sealed       bool          // takes no more records
 	sent         bool
@@ -92,13 +93,13 @@ func (b *batch[M]) suits(timestamp int64) bool { return (timestamp < 0) == (b.ma
 func (b *batch[M]) finished() bool { return b.records == nil }
 
 // waitingUntil is the time that b's records have waited, in sum.
-func (b *batch[M]) waitingUntil(now time.Time) time.Duration {
+func (b *batch[M]) waitingUntil(now mono.Time) time.Duration {
 	return time.Duration(b.count)*now.Sub(b.accepted) - b.lateness
 }
 
 // append adds r to the newest batch or to a fresh one, and reports whether that has
 // opened a batch, and whether it has filled one.
-func (p *Partition[M]) append(r *Record[M], accepted time.Time) (opened, filled bool) {
+func (p *Partition[M]) append(r *Record[M], accepted mono.Time) (opened, filled bool) {
 	opts := &p.engine.opts
 	var open *batch[M]
 	var age time.Duration

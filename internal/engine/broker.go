@@ -1,9 +1,8 @@
 package engine
 
 import (
-	"time"
-
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // broker is what the connections to one broker have in common.
@@ -12,10 +11,10 @@ type broker[M any] struct {
 	conns          []*Conn[M]
 	assigned       int
 	inFlight       int
-	lastSend       time.Time
-	busySince      time.Time // when it was last given something to do after having nothing
-	pricedAt       time.Time // when a request last left that had waited for its price
-	throttledUntil time.Time
+	lastSend       mono.Time
+	busySince      mono.Time // when it was last given something to do after having nothing
+	pricedAt       mono.Time // when a request last left that had waited for its price
+	throttledUntil mono.Time
 	linger         lingerState[M]
 	probing        bool // a Read with Probe is under way
 
@@ -28,7 +27,7 @@ type broker[M any] struct {
 	active, target int
 	spares         int       // connections that take uploads
 	moving         int       // partitions that are draining for another connection
-	divertedUntil  time.Time // see divert
+	divertedUntil  mono.Time // see divert
 	sampler        flow.Sampler
 	scaler         flow.Scaler
 	roundTrips     roundTrips
@@ -67,7 +66,7 @@ func (b *broker[M]) assignConn() *Conn[M] {
 }
 
 // partitions returns the broker's partitions that have, or have not, been in use since a time.
-func (b *broker[M]) partitions(since time.Time, busy bool) (found []*Partition[M]) {
+func (b *broker[M]) partitions(since mono.Time, busy bool) (found []*Partition[M]) {
 	for _, p := range b.engine.partitions {
 		if p.conn != nil && p.conn.broker == b && busy == (p.oldest() != nil || !p.stream.LastAck().Before(since)) {
 			found = append(found, p)
@@ -144,7 +143,7 @@ func (b *broker[M]) tick() {
 		b.endLinger()
 	}
 	if e.isDue(b.divertedUntil) {
-		b.divertedUntil = time.Time{}
+		b.divertedUntil = 0
 		b.shareOut()
 	}
 	if b.isWidened() && e.isDue(b.scaler.ExpiresAt()) {

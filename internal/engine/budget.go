@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // dialLookups is the most lookups that sarama has between a record's retries while dials
@@ -29,18 +30,18 @@ type budget struct {
 	charged bool            // it costs the queue a retry
 	redial  bool            // it is a failed dial, and the next need not wait for a lookup
 	refresh errcode.Refresh // the strongest wish for metadata among its failures
-	began   time.Time
+	began   mono.Time
 	cause   error // the latest
 
 	rounds    int       // since the last success
 	excused   int       // those that cost no retry
 	queuePaid bool      // a batch may have paid for a round or a lookup in that time
-	dialsPaid time.Time // until when the retries that dials have cost would have lasted, without lookups
+	dialsPaid mono.Time // until when the retries that dials have cost would have lasted, without lookups
 }
 
 // noteFailure reports whether metadata should be asked for at once. A new leader ends the first
 // backoff early, and later ones end with a lookup anyway.
-func (b *budget) noteFailure(cause error, refresh errcode.Refresh, now time.Time) (refreshNow bool) {
+func (b *budget) noteFailure(cause error, refresh errcode.Refresh, now mono.Time) (refreshNow bool) {
 	b.noteTrouble(now)
 	refreshNow = b.rounds == 0 && b.refresh == errcode.RefreshNever && refresh != errcode.RefreshNever
 	b.failed, b.cause, b.refresh = true, cause, max(b.refresh, refresh)
@@ -48,7 +49,7 @@ func (b *budget) noteFailure(cause error, refresh errcode.Refresh, now time.Time
 }
 
 // noteTrouble dates a failure, whether or not it costs a retry.
-func (b *budget) noteTrouble(now time.Time) {
+func (b *budget) noteTrouble(now mono.Time) {
 	if !b.failed {
 		b.began = now
 	}
@@ -71,7 +72,7 @@ func (b *budget) noteProgress() (forgive bool) {
 
 // dialCostsRetry lets a budget outlast sarama's, which waits for lookups between its dials.
 // We dial after each backoff, to be back as soon as the broker is.
-func (b *budget) dialCostsRetry(backoff, lookup time.Duration, now time.Time) bool {
+func (b *budget) dialCostsRetry(backoff, lookup time.Duration, now mono.Time) bool {
 	due := b.dialsPaid.Add(backoff + dialLookups*lookup)
 	switch {
 	case b.rounds == 0 || due.Before(now.Add(-backoff)):
@@ -92,14 +93,14 @@ type Backoff[M any] struct {
 
 	partition *Partition[M]
 	serial    int
-	from      time.Time // the failure, so that draining adds nothing to the wait
+	from      mono.Time // the failure, so that draining adds nothing to the wait
 }
 
 // pause is where a partition's backoff stands.
 type pause struct {
 	active       bool
 	serial       int           // counts them
-	until        time.Time     // zero until it has its length
+	until        mono.Time     // zero until it has its length
 	length       time.Duration // of the latest before a batch
 	refreshAfter bool          // ask for metadata when it ends, and wait for it
 }
@@ -120,7 +121,7 @@ func (t *retrier[M]) backoff(backoff Backoff[M], refreshAfter bool) {
 }
 
 // SetBackoff gives a backoff its length.
-func (e *Engine[M]) SetBackoff(backoff Backoff[M], length time.Duration, now time.Time) {
+func (e *Engine[M]) SetBackoff(backoff Backoff[M], length time.Duration, now mono.Time) {
 	e.now = now
 	if pause := &backoff.partition.retry.pause; pause.active && pause.serial == backoff.serial {
 		if pause.until = backoff.from.Add(length); !backoff.Lookup {

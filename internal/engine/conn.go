@@ -6,6 +6,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
 	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // Conn is one produce connection to a broker, through all its reconnections.
@@ -19,7 +20,7 @@ type Conn[M any] struct {
 	flow                           flow.Controller
 	inFlight                       int
 	batchesInFlight, bytesInFlight int
-	slot                           time.Time // its turn under MaxRequestRate, if it has reserved one
+	slot                           mono.Time // its turn under MaxRequestRate, if it has reserved one
 	loss                           loss
 	blocked                        blockedSpan
 	unmeasured                     bool // the latest request was lost or timed out, which says nothing of the link
@@ -30,7 +31,7 @@ type Conn[M any] struct {
 	connected bool
 	members   int // partitions that are assigned to it
 
-	lastResponse time.Time
+	lastResponse mono.Time
 	handshakeRTT time.Duration
 	lightRTT     time.Duration // of the latest light request
 	heldUpBytes  int           // the size of the latest request to be answered, if it took several round trips
@@ -119,7 +120,7 @@ func (c *Conn[M]) wake() {
 // on it are looked up again. It costs no retry in itself. But after a long silence,
 // what found no place in the window pays one too, as in sarama: otherwise each
 // window's worth would wait out a budget of its own.
-func (e *Engine[M]) OnDisconnected(c *Conn[M], idle bool, now time.Time) {
+func (e *Engine[M]) OnDisconnected(c *Conn[M], idle bool, now mono.Time) {
 	e.now = now
 	silence := c.loss.silence
 	c.connected, c.loss = false, loss{at: c.loss.at}
@@ -127,7 +128,7 @@ func (e *Engine[M]) OnDisconnected(c *Conn[M], idle bool, now time.Time) {
 		if p.conn != c {
 			continue
 		}
-		paid := p.retry.lostAt.Equal(c.loss.at) // Its backoff may be over already.
+		paid := p.retry.lostAt == c.loss.at // Its backoff may be over already.
 		if silence != nil && !paid && p.queuedAs != demandNone && p.stream.InFlight() == 0 {
 			p.retry.countMissedAttempt(silence)
 			p.retry.noteFailure(silence, errcode.RefreshIfRepeated)
@@ -142,7 +143,7 @@ func (e *Engine[M]) OnDisconnected(c *Conn[M], idle bool, now time.Time) {
 
 // OnUnreachable reports that connecting has failed. Whatever was ready to go on
 // the connection pays a retry, unless another can take it.
-func (e *Engine[M]) OnUnreachable(c *Conn[M], cause error, now time.Time) {
+func (e *Engine[M]) OnUnreachable(c *Conn[M], cause error, now mono.Time) {
 	e.now = now
 	c.connected = false
 	if e.opts.Scale && c.Index > 0 || e.uploader.isSpare(c) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // This file finds the option that a batch has waited for. No decision depends on it.
@@ -41,10 +42,10 @@ type Delay struct {
 // blockedSpan is the latest time span in which a cause has kept a partition or a connection from sending.
 type blockedSpan struct {
 	cause    Cause
-	from, to time.Time // to is zero while it lasts
+	from, to mono.Time // to is zero while it lasts
 }
 
-func (s *blockedSpan) set(cause Cause, now time.Time) {
+func (s *blockedSpan) set(cause Cause, now mono.Time) {
 	switch lasts := s.cause != CauseNone && s.to.IsZero(); {
 	case cause == CauseNone && lasts:
 		s.to = now
@@ -55,7 +56,7 @@ func (s *blockedSpan) set(cause Cause, now time.Time) {
 
 // share returns the part of a wait, which ends now, that the span explains. Full batches pass
 // a window in bursts, so that each span is short and yet they make the whole queue.
-func (s *blockedSpan) share(wait time.Duration, full bool, roundTrip time.Duration, now time.Time) time.Duration {
+func (s *blockedSpan) share(wait time.Duration, full bool, roundTrip time.Duration, now mono.Time) time.Duration {
 	to := cmp.Or(s.to, now)
 	switch since := now.Sub(to); {
 	case s.cause == CauseNone || since > roundTrip+flow.MinGap:
@@ -76,7 +77,7 @@ func (p *Partition[M]) blockedBy() Cause {
 	case p.awaitingTxn:
 		return CauseAddPartitions
 	case p.stream.InFlight() == 0:
-	case !p.unsent[0].sealed && p.nextBatchAt.Equal(never):
+	case !p.unsent[0].sealed && p.nextBatchAt == mono.Never:
 		if opts.Prefer == flow.LowCost { // Otherwise a throttle has imposed it.
 			return CauseLowCost
 		}
@@ -121,18 +122,18 @@ func (c *Conn[M]) delayOf(p *Partition[M], b *batch[M]) Delay {
 }
 
 // OnIdleClose reports that the connection was closed for having had nothing to send.
-func (c *Conn[M]) OnIdleClose(now time.Time) { c.blocked.set(CauseRedial, now) }
+func (c *Conn[M]) OnIdleClose(now mono.Time) { c.blocked.set(CauseRedial, now) }
 
 // Trip is the way of an answered request.
 type Trip struct {
-	Sent    time.Time
+	Sent    mono.Time
 	Records int
 	// OnLink says that it spent more time travelling than being queued, transmitted and served.
 	OnLink bool
 }
 
 // Trip describes a request that is answered now.
-func (r *Request[M]) Trip(now time.Time) Trip {
+func (r *Request[M]) Trip(now mono.Time) Trip {
 	base := r.conn.flow.BaseRTT()
 	return Trip{Sent: r.sentAt, Records: r.sample.Records, OnLink: now.Sub(r.sentAt) < 2*min(cmp.Or(r.HandshakeRTT, base), base)}
 }

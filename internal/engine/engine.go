@@ -10,7 +10,8 @@ package engine
 
 import (
 	"errors"
-	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 var (
@@ -42,7 +43,7 @@ type Effects[M any] struct {
 	// although it wanted one.
 	Unnumbered bool
 	// TickAt, unless zero, replaces the time at which [Engine.Tick] is due.
-	TickAt time.Time
+	TickAt mono.Time
 }
 
 // Counters are totals since the engine was made.
@@ -60,8 +61,8 @@ type Counters struct {
 // engine only carries. It is not safe for concurrent use.
 type Engine[M any] struct {
 	opts     Options
-	now      time.Time // the time of the event being handled
-	nextSlot time.Time // the first that MaxRequestRate has not given away
+	now      mono.Time // the time of the event being handled
+	nextSlot mono.Time // the first that MaxRequestRate has not given away
 	effects  Effects[M]
 	counters Counters
 
@@ -125,7 +126,7 @@ func (e *Engine[M]) Counters() Counters { return e.counters }
 
 // Append queues a record, which from here on gets exactly one [Result]. The time of its
 // acceptance from the user may lag behind that of earlier events.
-func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted time.Time) {
+func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted mono.Time) {
 	e.now = accepted
 	switch {
 	case e.aborted != nil:
@@ -159,7 +160,7 @@ func (e *Engine[M]) BeginClose() {
 }
 
 // Abort fails every record, present and future, with cause.
-func (e *Engine[M]) Abort(cause error, now time.Time) {
+func (e *Engine[M]) Abort(cause error, now mono.Time) {
 	e.now = now
 	e.aborted = cause
 	for _, p := range e.partitions {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // This file is what the engine tells an operator about its partitions. No decision
@@ -44,7 +45,7 @@ type Health struct {
 	// first. BrokerMessage is what the broker said with Err.
 	Err           error
 	BrokerMessage string
-	Since         time.Time
+	Since         mono.Time
 	// Unnumbered lasts from the event of that name.
 	Unnumbered bool
 	// Stopped lasts until [Engine.Resume]. Err is then the failure that has stopped it.
@@ -57,13 +58,13 @@ type trouble[M any] struct {
 	err                        error
 	code                       error // of the latest response that failed, which message came with
 	message                    string
-	since, failedAt, retriedAt time.Time
+	since, failedAt, retriedAt mono.Time
 	retrying                   bool
 	unnumbered                 bool
 }
 
 // Troubles lists the partitions with something amiss, and the stopped topics, in no order.
-func (e *Engine[M]) Troubles(now time.Time) (troubles []Health) {
+func (e *Engine[M]) Troubles(now mono.Time) (troubles []Health) {
 	for _, p := range e.partitions {
 		t := &p.trouble
 		if t.unnumbered || p.stopper.stop != nil || t.err != nil && (p.records > 0 || now.Sub(t.failedAt) < troubleMemory) {
@@ -130,7 +131,7 @@ func (t *trouble[M]) onProgress() {
 	if t.retrying {
 		t.emit(EventRecovered)
 	}
-	t.err, t.since, t.retrying = nil, time.Time{}, false
+	t.err, t.since, t.retrying = nil, 0, false
 }
 
 // onRetry notes that the partition's records, if it has any left, wait for another attempt.

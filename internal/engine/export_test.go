@@ -2,9 +2,9 @@ package engine
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 func (p *Partition[M]) String() string {
@@ -18,13 +18,13 @@ func (p *Partition[M]) StartSequenceAt(id ProducerID, sequence int64) { p.stream
 func (c *Conn[M]) SetFlow(controller flow.Controller) { c.flow = controller }
 
 // SetConns takes the scaler's place, whose trials outlast a simulated run.
-func (c *Conn[M]) SetConns(conns int, now time.Time) {
+func (c *Conn[M]) SetConns(conns int, now mono.Time) {
 	c.engine.now = now
 	c.broker.aimFor(flow.Width{Conns: conns})
 }
 
 // SetSpares does the same for uploads.
-func (c *Conn[M]) SetSpares(spares int, now time.Time) {
+func (c *Conn[M]) SetSpares(spares int, now mono.Time) {
 	c.engine.now = now
 	c.broker.aimFor(flow.Width{Conns: c.broker.scaler.Base, Spares: spares})
 }

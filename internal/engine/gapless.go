@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // This file is Options.Gapless: once a record has failed, no later one of its partition is sent
@@ -42,7 +43,7 @@ type stopper[M any] struct {
 }
 
 // Refuse fails a record in its place among those of its partition.
-func (e *Engine[M]) Refuse(p *Partition[M], r *Record[M], cause error, now time.Time) {
+func (e *Engine[M]) Refuse(p *Partition[M], r *Record[M], cause error, now mono.Time) {
 	e.now = now
 	p.stopper.refuse(r, cause)
 }

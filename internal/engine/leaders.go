@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // Leader names the broker that leads a partition, or says why none does.
@@ -50,7 +51,7 @@ type Topic[M any] struct {
 	partitions  []*Partition[M]
 	stale       bool
 	refreshing  int           // the refresh under way that covers it, or 0
-	askedAt     time.Time     // when the latest began
+	askedAt     mono.Time     // when the latest began
 	lookupTook  time.Duration // by the latest that was answered
 	sizeLimit   sizeLimit
 	readBack    readBack
@@ -101,7 +102,7 @@ func (e *Engine[M]) MarkAllStale() {
 // BeginRefresh returns the topics to ask about. Unless there are none, the
 // caller ends it with [Engine.Refreshed] or [Engine.RefreshFailed] before it
 // begins another.
-func (e *Engine[M]) BeginRefresh(now time.Time) Refresh {
+func (e *Engine[M]) BeginRefresh(now mono.Time) Refresh {
 	r := Refresh{id: e.refreshID, Idle: !slices.ContainsFunc(e.stale, (*Topic[M]).hasRecords)}
 	var later []*Topic[M]
 	for _, t := range e.stale {
@@ -117,7 +118,7 @@ func (e *Engine[M]) BeginRefresh(now time.Time) Refresh {
 }
 
 // Refreshed applies the response to r: the metadata of each of its topics, in order.
-func (e *Engine[M]) Refreshed(r Refresh, topics []TopicMetadata, now time.Time) {
+func (e *Engine[M]) Refreshed(r Refresh, topics []TopicMetadata, now mono.Time) {
 	e.now = now
 	for i, metadata := range topics {
 		t := e.topics[r.Topics[i]]
@@ -138,7 +139,7 @@ func (e *Engine[M]) Refreshed(r Refresh, topics []TopicMetadata, now time.Time) 
 }
 
 // RefreshFailed reports that r brought no metadata. A refused login is a response, and so no outage to wait out.
-func (e *Engine[M]) RefreshFailed(r Refresh, cause error, loginRefused bool, now time.Time) {
+func (e *Engine[M]) RefreshFailed(r Refresh, cause error, loginRefused bool, now mono.Time) {
 	e.now = now
 	for _, name := range r.Topics {
 		t := e.topics[name]
@@ -154,7 +155,7 @@ func (e *Engine[M]) RefreshFailed(r Refresh, cause error, loginRefused bool, now
 
 // ClusterReplaced reports that the addresses now lead to another cluster, where
 // our producer ID may be someone else's. It precedes that cluster's first metadata.
-func (e *Engine[M]) ClusterReplaced(now time.Time) {
+func (e *Engine[M]) ClusterReplaced(now mono.Time) {
 	e.now = now
 	for _, t := range e.topicList {
 		t.leaders, t.readBack, t.servesFetch = nil, e.untriedReadBack(), false

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // Limit is what keeps a broker's records from going faster.
@@ -24,7 +25,7 @@ const limitMemory = 2 * time.Second
 
 // Limits says what holds back each broker's records, by its ID. Those that wait for a
 // leader are under -1.
-func (e *Engine[M]) Limits(now time.Time) map[int32]Limit {
+func (e *Engine[M]) Limits(now mono.Time) map[int32]Limit {
 	limits := make(map[int32]Limit, len(e.brokerList))
 	for _, p := range e.partitions {
 		if limit := p.limit(now); limit > limits[p.route.Broker] {
@@ -38,7 +39,7 @@ func (e *Engine[M]) Limits(now time.Time) map[int32]Limit {
 	return limits
 }
 
-func (p *Partition[M]) limit(now time.Time) Limit {
+func (p *Partition[M]) limit(now mono.Time) Limit {
 	switch t := &p.trouble; {
 	case t.retrying && p.records > 0, now.Sub(t.retriedAt) < limitMemory:
 		return LimitRetry
@@ -51,7 +52,7 @@ func (p *Partition[M]) limit(now time.Time) Limit {
 }
 
 // limit weighs the broker's latest sample against what its partitions wait for at present.
-func (b *broker[M]) limit(ofPartitions Limit, now time.Time) Limit {
+func (b *broker[M]) limit(ofPartitions Limit, now mono.Time) Limit {
 	opts, recent := &b.engine.opts, b.sampler.Latest()
 	busy, atCeiling, throttled, baseRTT := false, false, false, time.Duration(0)
 	for _, conn := range b.conns[:b.active] {

@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
+)
 
 // Linger holds the triggers that release a broker's new records; the first one
 // reached counts. With all of them zero, nothing lingers.
@@ -13,12 +17,12 @@ type Linger struct {
 // lingerState counts what a broker was given since its last trigger.
 type lingerState[M any] struct {
 	records, bytes int
-	deadline       time.Time
+	deadline       mono.Time
 	partitions     []*Partition[M]
 }
 
 // SetFlushing suspends or restores lingering and the price of a request, for while someone waits on the results.
-func (e *Engine[M]) SetFlushing(on bool, now time.Time) {
+func (e *Engine[M]) SetFlushing(on bool, now mono.Time) {
 	e.now = now
 	if e.flushing == on {
 		return
@@ -34,7 +38,7 @@ func (e *Engine[M]) SetFlushing(on bool, now time.Time) {
 
 // Push ends the wait of each partial batch for its price, at the start of a flush. It is not for
 // a sender who only waits for room, since that has more to come.
-func (e *Engine[M]) Push(now time.Time) {
+func (e *Engine[M]) Push(now mono.Time) {
 	e.now = now
 	e.pushes++
 	for _, p := range e.partitions {
@@ -53,7 +57,7 @@ func (e *Engine[M]) Push(now time.Time) {
 func (c *Conn[M]) mayPush() bool { return c.engine.flushing && c.pushed != c.engine.pushes }
 
 // EndLinger releases the records that linger now. It visits only their partitions.
-func (e *Engine[M]) EndLinger(now time.Time) {
+func (e *Engine[M]) EndLinger(now mono.Time) {
 	e.now = now
 	for len(e.leaderless) > 0 {
 		p := pop(&e.leaderless)

@@ -1,15 +1,14 @@
 package engine
 
 import (
-	"time"
-
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
 	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // loss is why a connection failed. Its oldest request tells, for all that were on it.
 type loss struct {
-	at time.Time // of the latest loss, also after the next dial
+	at mono.Time // of the latest loss, also after the next dial
 
 	judged        bool
 	behindBacklog bool  // it had waited behind our own requests
@@ -18,7 +17,7 @@ type loss struct {
 
 // OnLost ends a request whose connection failed. maybeWritten is false only if no
 // byte of it reached the socket.
-func (e *Engine[M]) OnLost(r *Request[M], cause error, maybeWritten bool, now time.Time) {
+func (e *Engine[M]) OnLost(r *Request[M], cause error, maybeWritten bool, now mono.Time) {
 	e.now = now
 	if e.uploader.onLost(r) {
 		return

@@ -7,6 +7,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine/ordering"
 	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // This file is what a partition does when a broker refuses its sequences: it tries
@@ -24,7 +25,7 @@ type numbering[M any] struct {
 	p            *Partition[M]
 	startRefused bool      // the broker has refused the start of an epoch, and acknowledged nothing since
 	asIssued     bool      // the epoch in use is the one that the broker gave with its ID
-	until        time.Time // new batches have no sequences before then
+	until        mono.Time // new batches have no sequences before then
 	confirmed    bool      // one of them was acknowledged, so the sequences were at fault
 }
 
@@ -64,7 +65,7 @@ func (n *numbering[M]) tryUnnumbered(b *batch[M], code errcode.Code, class errco
 		return false
 	case !p.stream.Numbered():
 		if !n.confirmed {
-			n.until = time.Time{} // The cause is another.
+			n.until = 0 // The cause is another.
 		}
 		return false
 	case !errcode.RefusesIdempotence(code):
@@ -76,7 +77,7 @@ func (n *numbering[M]) tryUnnumbered(b *batch[M], code errcode.Code, class errco
 		return true
 	case p.stream.Fresh():
 		// b may be in the log, and so fails. Each further try of sequences could fail another.
-		n.startRefused, n.until = false, never
+		n.startRefused, n.until = false, mono.Never
 	}
 	// If the broker took this producer ID and no longer does, the next epoch will show it.
 	p.stream.Fence()

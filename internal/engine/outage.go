@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // This file is what a partition does while it has no leader to send to. sarama then fails about
@@ -42,7 +43,7 @@ func (t *retrier[M]) onUnreachable(cause error) {
 }
 
 // lookupTime is how long the latest lookup took, or the one under way has taken if that is longer.
-func (t *Topic[M]) lookupTime(now time.Time) time.Duration {
+func (t *Topic[M]) lookupTime(now mono.Time) time.Duration {
 	if t.refreshing == 0 {
 		return t.lookupTook
 	}

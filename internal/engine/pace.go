@@ -5,20 +5,21 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
 	"github.com/saramapipe/saramapipe/internal/engine/ordering"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // This file puts the engine's state into the numbers that package flow decides by.
 
 // mayWrite reports whether the connection may begin a request now. If not, it
 // returns when to ask again, or zero if it will be woken.
-func (c *Conn[M]) mayWrite() (bool, time.Time) {
+func (c *Conn[M]) mayWrite() (bool, mono.Time) {
 	e, b := c.engine, c.broker
-	c.dueAt = time.Time{}
+	c.dueAt = 0
 	switch {
 	case b.throttledUntil.After(e.now):
 		return false, b.throttledUntil
 	case c.inFlight >= e.opts.MaxInFlight:
-		return false, time.Time{}
+		return false, 0
 	}
 	first := c.firstDue(e.now)
 	if first == nil {
@@ -63,7 +64,7 @@ func (c *Conn[M]) isBacklogged() bool { return c.ready[demandFull] > 0 || c.over
 
 // reserveSlot returns when Options.MaxRequestRate lets the connection send.
 // Connections are served in the order in which they asked.
-func (c *Conn[M]) reserveSlot() time.Time {
+func (c *Conn[M]) reserveSlot() mono.Time {
 	e := c.engine
 	if rate := e.opts.MaxRequestRate; rate > 0 && c.slot.IsZero() {
 		if c.slot = e.nextSlot; c.slot.Before(e.now) {
@@ -76,9 +77,9 @@ func (c *Conn[M]) reserveSlot() time.Time {
 
 // sharedPace is when the next partial request may leave on any of a Relaxed
 // broker's connections. Without it they would all send together, and then all wait.
-func (b *broker[M]) sharedPace(c *Conn[M]) time.Time {
+func (b *broker[M]) sharedPace(c *Conn[M]) mono.Time {
 	if !b.engine.opts.Relaxed || b.active == 1 || b.inFlight == 0 {
-		return time.Time{}
+		return 0
 	}
 	s := c.flow.Snapshot(b.engine.now)
 	return b.lastSend.Add(max(s.BaseRTT/time.Duration(b.active*s.Window), flow.MinGap))
@@ -127,7 +128,7 @@ func (p *Partition[M]) priceNextBatch(plan *flow.Plan) {
 	switch plan.Prefer {
 	case flow.LowLatency:
 	case flow.LowCost:
-		p.nextBatchAt = never
+		p.nextBatchAt = mono.Never
 	case flow.Balanced:
 		// The unacked batches hold at least a round trip's records.
 		unacked, bytes, records := p.stream.Unacked(), 0, 0

@@ -9,6 +9,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 )
 
@@ -109,11 +110,11 @@ type fullRequests struct {
 	bytes int
 }
 
-func (f fullRequests) CanSend(q flow.Queue, _ time.Time) (flow.Hold, time.Time) {
+func (f fullRequests) CanSend(q flow.Queue, _ mono.Time) (flow.Hold, mono.Time) {
 	if q.IdleBytes < f.bytes {
-		return flow.HoldBroker, time.Time{}
+		return flow.HoldBroker, 0
 	}
-	return flow.HoldNone, time.Time{}
+	return flow.HoldNone, 0
 }
 
 func TestTheWriterIsWokenWhenSmallBatchesFillARequest(t *testing.T) {

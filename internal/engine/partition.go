@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine/ordering"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // The room that a batch is given ahead of its records is at most its partition's share of
@@ -31,7 +32,7 @@ type Partition[M any] struct {
 	linger    lingerer[M]
 
 	prev, next      *Partition[M] // in that queue
-	nextBatchAt     time.Time     // when a partial batch may follow one that is in flight
+	nextBatchAt     mono.Time     // when a partial batch may follow one that is in flight
 	expectedRecords int           // in the next batch
 	stream          ordering.Stream[*batch[M]]
 
@@ -151,7 +152,7 @@ func (p *Partition[M]) demand() demand {
 		return demandFull
 	case p.stream.InFlight() == 0:
 		return demandIdle
-	case p.nextBatchAt.Equal(never):
+	case p.nextBatchAt == mono.Never:
 		return demandNone
 	}
 	return demandPipelined

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine/ordering"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // producerIDTimeout is how long records wait for a producer ID that the user
@@ -33,13 +34,13 @@ type producerIDSource struct {
 	state    producerIDState
 	current  ProducerID
 	issued   ProducerID // the latest, with the epoch that the broker gave it
-	giveUpAt time.Time  // set while records wait for an optional ID
+	giveUpAt mono.Time  // set while records wait for an optional ID
 }
 
 // SetProducerID supplies the response to InitProducerId. The caller fetches the
 // first one unasked, and later ones when [Effects.InitProducerID] says so. A
 // transactional caller may supply one whenever every record has its result.
-func (e *Engine[M]) SetProducerID(id ProducerID, now time.Time) {
+func (e *Engine[M]) SetProducerID(id ProducerID, now mono.Time) {
 	e.now = now
 	if e.opts.Transactional {
 		for _, p := range e.partitions {
@@ -51,7 +52,7 @@ func (e *Engine[M]) SetProducerID(id ProducerID, now time.Time) {
 
 // ProducerIDFailed reports that InitProducerId has failed for more than a moment.
 // The caller keeps trying.
-func (e *Engine[M]) ProducerIDFailed(cause error, now time.Time) {
+func (e *Engine[M]) ProducerIDFailed(cause error, now mono.Time) {
 	e.now = now
 	switch {
 	case e.producerID.state != producerIDAwaited:

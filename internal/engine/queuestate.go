@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
+)
 
 // QueueState is what a partitioner may want to know of a partition.
 type QueueState struct {
@@ -9,14 +13,14 @@ type QueueState struct {
 	// Room is the size of the largest record that would join a batch that has not
 	// been taken for a request, and Opened is when that batch got its first.
 	Room   int
-	Opened time.Time
+	Opened mono.Time
 	// HeldUntil, unless zero, is how long a new batch that is not full may have to wait
 	// for its price.
-	HeldUntil time.Time
+	HeldUntil mono.Time
 	// Oldest is when the oldest record without a result was accepted, or zero.
-	Oldest time.Time
+	Oldest mono.Time
 	// LastAck is when a batch was last acknowledged, or zero.
-	LastAck time.Time
+	LastAck mono.Time
 	// Latency is what its latest written batch took from its first record, or zero.
 	Latency time.Duration
 }

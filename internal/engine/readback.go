@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine/ordering"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // This file finds out whether a topic's log can be read, and so whether its partitions may have
@@ -50,19 +51,19 @@ type readBack struct {
 	state      ReadBackState
 	err        error
 	reported   ReadBackState // by the latest event
-	probeAt    time.Time     // no probe begins before then
+	probeAt    mono.Time     // no probe begins before then
 	barred     bool          // nor any other read
 	unanswered bool          // nor any other but the last hope
 	hangUps    int
-	hungUpAt   time.Time
-	listedAt   time.Time     // when Metadata last listed READ
+	hungUpAt   mono.Time
+	listedAt   mono.Time     // when Metadata last listed READ
 	denied     bool          // it has not, and that is the only reason for the state
 	pause      time.Duration // after the latest read, if that got nowhere
 }
 
 func (e *Engine[M]) untriedReadBack() readBack {
 	if err := e.opts.NoReadBack; err != nil {
-		return readBack{state: ReadBackUnavailable, err: err, probeAt: never, barred: true}
+		return readBack{state: ReadBackUnavailable, err: err, probeAt: mono.Never, barred: true}
 	}
 	return readBack{}
 }
@@ -78,19 +79,19 @@ func (e *Engine[M]) ReadBacks() (topics []TopicReadBack) {
 }
 
 // mayTry reports whether a search is worth making. For an overtaken batch there is no other hope.
-func (r *readBack) mayTry(overtaken bool, now time.Time) bool {
+func (r *readBack) mayTry(overtaken bool, now mono.Time) bool {
 	return !r.barred && (!r.unanswered || overtaken) || !now.Before(r.probeAt)
 }
 
 // listedSince reports whether Metadata has listed READ, and no earlier than a fault.
-func (r *readBack) listedSince(fault time.Time) bool {
+func (r *readBack) listedSince(fault mono.Time) bool {
 	return !r.listedAt.IsZero() && !r.listedAt.Before(fault)
 }
 
 // onMetadata takes the authorised operations of a refresh. One follows most faults, so a search seldom has to ask.
-func (r *readBack) onMetadata(metadata *TopicMetadata, now time.Time) {
+func (r *readBack) onMetadata(metadata *TopicMetadata, now mono.Time) {
 	switch {
-	case r.barred && r.probeAt.Equal(never): // A setting rules it out.
+	case r.barred && r.probeAt == mono.Never: // A setting rules it out.
 	case metadata.NoRead != nil:
 		r.onRefused(metadata.NoRead, now)
 		r.denied = true
@@ -102,17 +103,17 @@ func (r *readBack) onMetadata(metadata *TopicMetadata, now time.Time) {
 }
 
 // onIntact takes the sight of one of our own batch headers.
-func (r *readBack) onIntact(now time.Time) {
+func (r *readBack) onIntact(now mono.Time) {
 	*r = readBack{state: ReadBackAvailable, reported: r.reported, probeAt: now.Add(readBackMemory), listedAt: r.listedAt}
 }
 
 // onRefused takes a refusal that asking again will not change.
-func (r *readBack) onRefused(cause error, now time.Time) {
+func (r *readBack) onRefused(cause error, now mono.Time) {
 	*r = readBack{state: ReadBackUnavailable, err: cause, reported: r.reported, probeAt: now.Add(readBackMemory), barred: true}
 }
 
 // onFailed takes a read that has shown nothing, and so does not undo an earlier finding.
-func (r *readBack) onFailed(cause error, now time.Time) {
+func (r *readBack) onFailed(cause error, now mono.Time) {
 	r.pause = min(max(2*r.pause, firstReadPause), readBackMemory)
 	if r.probeAt, r.barred, r.unanswered = now.Add(r.pause), false, false; r.state != ReadBackAvailable {
 		r.state, r.err = ReadBackUnavailable, cause
@@ -122,7 +123,7 @@ func (r *readBack) onFailed(cause error, now time.Time) {
 // onUnanswered takes a Fetch that got no response, where none has yet, and reports whether to do without.
 // Faults come in runs, so it may be chance. But some proxies hang up on every Fetch, which would
 // cost each partition on the connection its retries.
-func (r *readBack) onUnanswered(cause error, read *Read, now time.Time) (giveUp bool) {
+func (r *readBack) onUnanswered(cause error, read *Read, now mono.Time) (giveUp bool) {
 	if !read.began.Before(r.hungUpAt) { // Otherwise it is another partition's share of the same fault.
 		r.hangUps, r.hungUpAt = r.hangUps+1, now
 	}
@@ -135,7 +136,7 @@ func (r *readBack) onUnanswered(cause error, read *Read, now time.Time) (giveUp 
 
 // onUnreplicated takes a high watermark that does not reach what is acknowledged, as under acks=1
 // while replicas are missing. A deep window could not be read back.
-func (r *readBack) onUnreplicated(now time.Time) {
+func (r *readBack) onUnreplicated(now mono.Time) {
 	if r.mayTry(true, now) {
 		r.state = ReadBackUnavailable
 		r.onFailed(errNotReplicated, now)
@@ -151,7 +152,7 @@ func (rd *reader[M]) needsDepth() bool {
 	if p.topic.readBack.state == ReadBackUnavailable {
 		return true // Its batches are spread out, so that it may never reach the limit.
 	}
-	return p.stream.AtBrokersMemory() && (p.unsent[0].sealed || !p.nextBatchAt.Equal(never))
+	return p.stream.AtBrokersMemory() && (p.unsent[0].sealed || p.nextBatchAt != mono.Never)
 }
 
 func (rd *reader[M]) wantsProbe() bool {
@@ -190,7 +191,7 @@ func (b *broker[M]) beginProbe() {
 			t.readBack.onFailed(errNoOffsets, e.now)
 			continue
 		}
-		t.readBack.probeAt, t.readBack.barred, t.readBack.unanswered = never, false, false
+		t.readBack.probeAt, t.readBack.barred, t.readBack.unanswered = mono.Never, false, false
 		read.Conn = t.partitions[i].conn.Index
 		read.Partitions = append(read.Partitions, ReadPartition{
 			Topic: t.name, Partition: t.partitions[i].index, Offset: latest.Offset, Producer: latest.ID, Authorize: true, Expected: latest,
@@ -207,7 +208,7 @@ func (rd *reader[M]) onProbed(asked *ReadPartition, response *ReadResponse) {
 		return found.BatchHeader == asked.Expected.BatchHeader && found.Records == asked.Expected.Records && found.Offset == asked.Offset
 	})
 	switch {
-	case !r.probeAt.Equal(never): // Something newer is known.
+	case r.probeAt != mono.Never: // Something newer is known.
 	case response.Failure != ReadSucceeded:
 		r.onFailed(response.Err, now)
 	case intact:

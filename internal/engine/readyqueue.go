@@ -1,6 +1,6 @@
 package engine
 
-import "time"
+import "github.com/saramapipe/saramapipe/internal/syncx/mono"
 
 // demand is how urgently a partition wants to send.
 type demand uint8
@@ -14,24 +14,21 @@ const (
 	demandRead             // has to read the log first, and waits only until the leader can be reached
 )
 
-// never is a time that does not come.
-var never = time.Unix(1<<40, 0)
-
 // readyQueue holds the partitions that could send, in turn.
 type readyQueue[M any] struct {
 	first, last *Partition[M]
 	ready       [demandRead + 1]int
 	idleBytes   int       // of the batches that wait as demandIdle
-	dueAt       time.Time // set while every one of them waits for its batch's price
+	dueAt       mono.Time // set while every one of them waits for its batch's price
 }
 
-func (p *Partition[M]) isDue(now time.Time) bool {
+func (p *Partition[M]) isDue(now mono.Time) bool {
 	return p.queuedAs != demandPipelined || !p.nextBatchAt.After(now)
 }
 
 // firstDue returns the first partition that may be taken now, or else sets dueAt.
-func (q *readyQueue[M]) firstDue(now time.Time) *Partition[M] {
-	dueAt := never
+func (q *readyQueue[M]) firstDue(now mono.Time) *Partition[M] {
+	dueAt := mono.Never
 	for p := q.first; p != nil; p = p.next {
 		if p.isDue(now) {
 			return p

@@ -197,7 +197,7 @@ func TestABatchStaysMaybeWrittenUnderItsNewSequence(t *testing.T) {
 func TestATimestampBefore1970SharesNoBatchWithALaterOne(t *testing.T) {
 	s := newWarmScript(t, bigBatches)
 	s.append("ab")
-	s.age = s.now.Sub(time.Unix(-1, 0))
+	s.age = s.now.Sub(0) + time.Second
 	s.append("cd")
 	s.age = 0
 	s.append("e")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
 	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // Request is one Produce request, with at most one batch for each partition.
@@ -23,7 +24,7 @@ type Request[M any] struct {
 	HandshakeRTT time.Duration
 
 	conn   *Conn[M]
-	sentAt time.Time
+	sentAt mono.Time
 	shared bool // the broker had other connections in use
 	light  bool // few bytes were in flight with it, so that no window has held it up
 	token  flow.Token
@@ -51,7 +52,7 @@ type RequestBatch[M any] struct {
 
 // Next returns the request to send on a connection that is ready. If there is
 // none, it returns the time to ask again, or zero if [Effects.Wake] will tell.
-func (e *Engine[M]) Next(c *Conn[M], now time.Time) (*Request[M], time.Time) {
+func (e *Engine[M]) Next(c *Conn[M], now mono.Time) (*Request[M], mono.Time) {
 	e.now = now
 	b := c.broker
 	if !c.connected {
@@ -59,7 +60,7 @@ func (e *Engine[M]) Next(c *Conn[M], now time.Time) (*Request[M], time.Time) {
 		b.reachTarget()
 	}
 	if e.aborted != nil { // What is left waits only for a writer to let go of the batch ahead.
-		return nil, time.Time{}
+		return nil, 0
 	}
 	if e.uploader.hasWorkFor(c) {
 		return e.uploader.begin(c)
@@ -74,10 +75,10 @@ func (e *Engine[M]) Next(c *Conn[M], now time.Time) (*Request[M], time.Time) {
 		plan := c.flow.Plan(c.queue(), now)
 		if r.fill(&plan); len(r.Batches) > 0 {
 			r.begin(plan)
-			return r, time.Time{}
+			return r, 0
 		}
 	}
-	return nil, time.Time{}
+	return nil, 0
 }
 
 func (r *Request[M]) begin(plan flow.Plan) {
@@ -85,7 +86,7 @@ func (r *Request[M]) begin(plan flow.Plan) {
 	if c.priced {
 		r.sample.Priced, b.pricedAt = 1, now
 	}
-	c.inFlight, c.bytesInFlight, c.priced, c.slot = c.inFlight+1, c.bytesInFlight+r.sample.Bytes, false, time.Time{}
+	c.inFlight, c.bytesInFlight, c.priced, c.slot = c.inFlight+1, c.bytesInFlight+r.sample.Bytes, false, 0
 	b.inFlight, b.lastSend, b.sendersWait = b.inFlight+1, now, false
 	c.batchesInFlight += len(r.Batches)
 	r.light = c.bytesInFlight < flow.LargeBatchBytes
@@ -141,7 +142,7 @@ func (r *Request[M]) fill(plan *flow.Plan) {
 
 // OnEncoded reports that the request's records are no longer being read, so that
 // they may get a result before the request ends.
-func (e *Engine[M]) OnEncoded(r *Request[M], now time.Time) {
+func (e *Engine[M]) OnEncoded(r *Request[M], now mono.Time) {
 	e.now = now
 	for i := range r.Batches {
 		a := &r.Batches[i]
@@ -159,7 +160,7 @@ func (e *Engine[M]) OnEncoded(r *Request[M], now time.Time) {
 
 // OnResponse ends a request with one response for each batch, in the same order.
 // The broker is sent nothing more for the duration of throttle.
-func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, throttle time.Duration, now time.Time) {
+func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, throttle time.Duration, now mono.Time) {
 	e.now = now
 	c, b := r.conn, r.conn.broker
 	if until := now.Add(throttle); throttle > 0 && until.After(b.throttledUntil) {
@@ -196,7 +197,7 @@ func (e *Engine[M]) OnResponse(r *Request[M], responses []PartitionResponse, thr
 }
 
 // OnWritten ends a request that expects no response.
-func (e *Engine[M]) OnWritten(r *Request[M], now time.Time) {
+func (e *Engine[M]) OnWritten(r *Request[M], now mono.Time) {
 	e.now = now
 	response, class := PartitionResponse{Offset: -1, AppendTime: -1}, errcode.Class{Action: errcode.Accept}
 	for _, a := range r.Batches {

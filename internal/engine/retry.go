@@ -1,9 +1,8 @@
 package engine
 
 import (
-	"time"
-
 	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // This file is when a batch is out of retries. There is one rule: it fails once its own failed
@@ -16,7 +15,7 @@ type retrier[M any] struct {
 	budget budget
 	pause  pause
 	outage outage
-	lostAt time.Time // the latest loss of a connection that had one of its batches
+	lostAt mono.Time // the latest loss of a connection that had one of its batches
 }
 
 // count makes b pay for a failed attempt. Behind another batch it pays only as all that is

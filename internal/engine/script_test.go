@@ -10,6 +10,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 	"github.com/saramapipe/saramapipe/internal/testkit/timeline"
 )
@@ -30,7 +31,7 @@ const (
 type script struct {
 	*engine.Engine[string]
 	t   *testing.T
-	now time.Time
+	now mono.Time
 
 	sequencing engine.Sequencing
 	partition  *engine.Partition[string]
@@ -38,7 +39,7 @@ type script struct {
 	requests   []*engine.Request[string]
 	results    []string
 	lastErr    error // of the latest result
-	tickAt     time.Time
+	tickAt     mono.Time
 	wantsID    bool
 	effects    engine.Effects[string]
 	reads      []engine.Read // that await their response
@@ -131,7 +132,7 @@ func (s *script) append(letters string) { s.appendTo(s.partition, letters) }
 
 func (s *script) appendTo(p *engine.Partition[string], letters string) {
 	for _, letter := range letters {
-		r := engine.Record[string]{Message: string(letter), Size: recordSize, Cost: recordSize, Timestamp: s.now.Add(-s.age).UnixMilli()}
+		r := engine.Record[string]{Message: string(letter), Size: recordSize, Cost: recordSize, Timestamp: timeline.Timestamp(s.now.Add(-s.age))}
 		s.Append(p, &r, s.now)
 		s.collect()
 	}
@@ -153,7 +154,7 @@ func (s *script) endRefresh(r engine.Refresh) {
 func (s *script) wait(d time.Duration) {
 	end := s.now.Add(d)
 	for !s.tickAt.IsZero() && !s.tickAt.After(end) {
-		s.now, s.tickAt = s.tickAt, time.Time{}
+		s.now, s.tickAt = s.tickAt, 0
 		s.Tick(s.now)
 		s.collect()
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine/ordering"
 	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // This file looks in the log for the batches that may be written, before any is resent. A search
@@ -43,7 +44,7 @@ type Read struct {
 	MaxBytes   int
 	Partitions []ReadPartition
 
-	began  time.Time
+	began  mono.Time
 	served bool // some partition got bytes, perhaps all that there was room for
 }
 
@@ -177,7 +178,7 @@ func (c *Conn[M]) beginRead() {
 func (e *Engine[M]) ConnOf(read Read) *Conn[M] { return e.broker(read.Broker).conns[read.Conn] }
 
 // OnRead ends a read whose partitions each have their Response.
-func (e *Engine[M]) OnRead(read Read, now time.Time) {
+func (e *Engine[M]) OnRead(read Read, now mono.Time) {
 	e.now = now
 	read.served = slices.ContainsFunc(read.Partitions, func(p ReadPartition) bool { return p.Response.Bytes > 0 })
 	for i := range read.Partitions {

@@ -243,7 +243,7 @@ func TestARecognisedResendHasTheBrokersTimestampOnlyIfTheTopicHasThose(t *testin
 		t.Run(name, func(t *testing.T) {
 			s := newWarmScript(t)
 			for _, appendTime := range []int64{c.first, 1000} {
-				s.age = s.now.Sub(time.UnixMilli(1000))
+				s.age = s.now.Sub(0) - time.Second
 				if s.stream("a"); appendTime == 1000 {
 					s.cut()
 					s.sends("a")

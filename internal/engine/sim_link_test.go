@@ -9,6 +9,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/protocol/errcode"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 )
 
@@ -27,7 +28,7 @@ type link struct {
 	socket   *socket
 	encoding *request   // between Next and OnEncoded
 	awaiting []*request // written and not answered, oldest first
-	askAt    time.Time  // the time that Next last named
+	askAt    mono.Time  // the time that Next last named
 
 	held      *request // an upload, between its write and its release
 	takenBack bool     // the latest upload was
@@ -107,11 +108,11 @@ func (l *link) askForRequest() {
 	l.askAgainAt(askAt)
 }
 
-func (l *link) askAgainAt(askAt time.Time) {
-	if !askAt.IsZero() && !askAt.Equal(l.askAt) {
+func (l *link) askAgainAt(askAt mono.Time) {
+	if !askAt.IsZero() && askAt != l.askAt {
 		l.At(askAt, func() {
-			if l.askAt.Equal(askAt) {
-				l.askAt = time.Time{}
+			if l.askAt == askAt {
+				l.askAt = 0
 				l.pump()
 			}
 		})
@@ -242,7 +243,7 @@ func (l *link) tearDown(unwritten *request) {
 	if l.held != nil {
 		l.loseUpload()
 	}
-	l.socket, l.awaiting, l.askAt = nil, nil, time.Time{}
+	l.socket, l.awaiting, l.askAt = nil, nil, 0
 	l.noteDisconnection()
 	l.engine.OnDisconnected(l.conn, false, l.Now())
 	l.collect()

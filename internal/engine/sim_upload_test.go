@@ -3,7 +3,6 @@ package engine_test
 import (
 	"cmp"
 	"slices"
-	"time"
 )
 
 // This file is the shell's and the broker's side of uploads. One counts as an attempt only from its release,
@@ -79,7 +78,7 @@ func (l *link) askForRelease() {
 	for _, r := range p.records {
 		r.pinned = false
 	}
-	l.held, l.askAt = nil, time.Time{}
+	l.held, l.askAt = nil, 0
 	l.collect()
 	l.send(req)
 	l.broker.readOn()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/testkit/timeline"
 )
 
 const longPause = 15 * time.Minute
@@ -177,7 +178,7 @@ func (w *world) submit(s *stream, r *record) {
 		timestamp = timestamp.Add(-48 * time.Hour)
 	}
 	w.tracef("append %v %+v", r, &r.Record)
-	if carried := (&engine.Record[*record]{Message: r, Size: r.Size, Cost: r.Size, Timestamp: timestamp.UnixMilli()}); w.joinRun(r) {
+	if carried := (&engine.Record[*record]{Message: r, Size: r.Size, Cost: r.Size, Timestamp: timeline.Timestamp(timestamp)}); w.joinRun(r) {
 		w.engine.Append(s.partition, carried, w.Now())
 	} else {
 		w.engine.Refuse(s.partition, carried, errUnfit, w.Now())

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
 	"github.com/saramapipe/saramapipe/internal/testkit/timeline"
 	"github.com/saramapipe/saramapipe/internal/txn"
@@ -24,7 +25,7 @@ type world struct {
 
 	engine  *engine.Engine[*record]
 	effects engine.Effects[*record]
-	tickAt  time.Time
+	tickAt  mono.Time
 	links   map[*engine.Conn[*record]]*link
 	control control
 
@@ -158,11 +159,11 @@ func (w *world) collect() {
 	}
 }
 
-func (w *world) resetTimer(due time.Time) {
+func (w *world) resetTimer(due mono.Time) {
 	w.tickAt = due
 	w.At(due, func() {
-		if w.tickAt.Equal(due) {
-			w.tickAt = time.Time{}
+		if w.tickAt == due {
+			w.tickAt = 0
 			w.engine.Tick(w.Now())
 			w.collect()
 		}

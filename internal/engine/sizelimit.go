@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
+)
 
 const (
 	// sizeLimitMemory is how long a refusal bounds a topic's batches. The limit may be raised.
@@ -15,13 +19,13 @@ const (
 type sizeLimit struct {
 	fits  int // the largest batch that was acknowledged
 	bound int // for new batches, until expiry
-	until time.Time
+	until mono.Time
 }
 
-func (l *sizeLimit) known(now time.Time) bool { return l.bound > 0 && now.Before(l.until) }
+func (l *sizeLimit) known(now mono.Time) bool { return l.bound > 0 && now.Before(l.until) }
 
 // noteRefused sets bound = max(size/4, fits), unless it is lower already.
-func (l *sizeLimit) noteRefused(size int, now time.Time) {
+func (l *sizeLimit) noteRefused(size int, now mono.Time) {
 	if l.fits >= size {
 		l.fits = 0 // The limit was lowered, or these records compress less.
 	}
@@ -34,4 +38,4 @@ func (l *sizeLimit) noteRefused(size int, now time.Time) {
 
 // unproven reports whether a size is so far beyond what has passed, over twice as
 // much, that whatever followed it would probably be sent in vain.
-func (l *sizeLimit) unproven(size int, now time.Time) bool { return l.known(now) && size > 2*l.fits }
+func (l *sizeLimit) unproven(size int, now mono.Time) bool { return l.known(now) && size > 2*l.fits }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/testkit/kafkamodel"
+	"github.com/saramapipe/saramapipe/internal/testkit/timeline"
 )
 
 func TestAnInvalidRecordCostsItsNeighboursOneDrainAndOneResend(t *testing.T) {
@@ -114,7 +115,7 @@ func (l *lockstep) deliver(count int, record func(i int) kafkamodel.Record) {
 	for i := range count {
 		r := record(i)
 		l.records = append(l.records, r)
-		l.Append(l.partition, &engine.Record[string]{Message: string(rune(len(l.records) - 1)), Size: r.Size, Timestamp: l.now.UnixMilli()}, l.now)
+		l.Append(l.partition, &engine.Record[string]{Message: string(rune(len(l.records) - 1)), Size: r.Size, Timestamp: timeline.Timestamp(l.now)}, l.now)
 		l.collect()
 	}
 	l.conn.SetFlow(fixedWindow(32))

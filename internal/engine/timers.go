@@ -3,6 +3,8 @@ package engine
 import (
 	"fmt"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // scanGap is the least time between two passes over all partitions. It keeps
@@ -11,16 +13,16 @@ const scanGap = 5 * time.Millisecond
 
 // timers folds all of the engine's deadlines into one timer.
 type timers struct {
-	tickAt   time.Time // the earliest deadline of any kind
-	scanAt   time.Time // the earliest that belongs to a partition
-	lastScan time.Time
+	tickAt   mono.Time // the earliest deadline of any kind
+	scanAt   mono.Time // the earliest that belongs to a partition
+	lastScan mono.Time
 }
 
 // Tick acts on the deadlines that have passed. Calling it early does no harm.
-func (e *Engine[M]) Tick(now time.Time) {
+func (e *Engine[M]) Tick(now mono.Time) {
 	e.now = now
 	c := &e.timers
-	c.tickAt = time.Time{}
+	c.tickAt = 0
 	if e.isDue(e.producerID.giveUpAt) {
 		e.setProducerID(producerIDSource{state: producerIDAbsent})
 	}
@@ -28,7 +30,7 @@ func (e *Engine[M]) Tick(now time.Time) {
 		b.tick()
 	}
 	if e.isDue(c.scanAt) {
-		c.scanAt, c.lastScan = time.Time{}, now
+		c.scanAt, c.lastScan = 0, now
 		for _, p := range e.partitions {
 			e.uploader.endIfLate(p)
 			p.expire()
@@ -39,7 +41,7 @@ func (e *Engine[M]) Tick(now time.Time) {
 }
 
 // isDue reports whether a deadline has passed, and otherwise keeps it on the timer. Zero is no deadline.
-func (e *Engine[M]) isDue(deadline time.Time) bool {
+func (e *Engine[M]) isDue(deadline mono.Time) bool {
 	if deadline.After(e.now) {
 		e.tickBy(deadline)
 		return false
@@ -47,13 +49,13 @@ func (e *Engine[M]) isDue(deadline time.Time) bool {
 	return !deadline.IsZero()
 }
 
-func (e *Engine[M]) tickBy(t time.Time) {
+func (e *Engine[M]) tickBy(t mono.Time) {
 	if c := &e.timers; c.tickAt.IsZero() || t.Before(c.tickAt) {
 		c.tickAt, e.effects.TickAt = t, t
 	}
 }
 
-func (e *Engine[M]) scanBy(t time.Time) {
+func (e *Engine[M]) scanBy(t mono.Time) {
 	c := &e.timers
 	if earliest := c.lastScan.Add(scanGap); t.Before(earliest) {
 		t = earliest
@@ -65,7 +67,7 @@ func (e *Engine[M]) scanBy(t time.Time) {
 }
 
 // wouldExpire reports whether a record that was accepted at a time cannot wait so much longer.
-func (e *Engine[M]) wouldExpire(accepted time.Time, wait time.Duration) bool {
+func (e *Engine[M]) wouldExpire(accepted mono.Time, wait time.Duration) bool {
 	timeout := e.opts.DeliveryTimeout
 	return timeout > 0 && e.now.Sub(accepted)+wait > timeout
 }

@@ -2,13 +2,14 @@ package engine
 
 import (
 	"slices"
-	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // SetAwaitingTxn holds a partition's new batches from its first record in a
 // transaction until AddPartitionsToTxn has succeeded for it. Those already sent are
 // resolved as usual.
-func (e *Engine[M]) SetAwaitingTxn(p *Partition[M], awaiting bool, now time.Time) {
+func (e *Engine[M]) SetAwaitingTxn(p *Partition[M], awaiting bool, now mono.Time) {
 	e.now = now
 	if p.awaitingTxn = awaiting; awaiting {
 		p.stream.OnNewTransaction()
@@ -20,7 +21,7 @@ func (e *Engine[M]) SetAwaitingTxn(p *Partition[M], awaiting bool, now time.Time
 
 // FailUnsent fails the batches that have not been sent. Those that have are
 // resolved as usual, so that none is still on its way when the abort is.
-func (e *Engine[M]) FailUnsent(cause error, now time.Time) {
+func (e *Engine[M]) FailUnsent(cause error, now mono.Time) {
 	e.now = now
 	for _, p := range e.partitions {
 		for _, b := range slices.Clone(p.unsent) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // This file lets one ordered partition pass the TCP window. A broker does nothing with a
@@ -40,7 +41,7 @@ type upload[M any] struct {
 	conn      *Conn[M]
 	partition *Partition[M]
 	batch     *batch[M]
-	began     time.Time
+	began     mono.Time
 
 	// What its bytes rest on. A sealed batch can only lose records.
 	header  BatchHeader
@@ -190,7 +191,7 @@ func (u *upload[M]) isDue() bool {
 }
 
 // begin gives a spare the next batch.
-func (up *uploader[M]) begin(c *Conn[M]) (*Request[M], time.Time) {
+func (up *uploader[M]) begin(c *Conn[M]) (*Request[M], mono.Time) {
 	e := up.engine
 	if until := c.broker.throttledUntil; until.After(e.now) {
 		return nil, until
@@ -214,9 +215,9 @@ func (up *uploader[M]) begin(c *Conn[M]) (*Request[M], time.Time) {
 		b.uploads++
 		r := &Request[M]{Upload: true, Batches: []RequestBatch[M]{p.attempt(b, u.header)}, conn: c, shared: true}
 		p.advance()
-		return r, time.Time{}
+		return r, 0
 	}
-	return nil, time.Time{}
+	return nil, 0
 }
 
 // holdResult keeps the failure of a batch until its writer has let go of it.
@@ -233,7 +234,7 @@ func (up *uploader[M]) onEncoded(r *Request[M]) {
 // Release reports whether to send an upload's last byte now, which makes it a request like
 // any other. If not, it returns the time to ask again, unless [Effects.Wake] comes first. An
 // upload that is taken back is named by [Effects.Close], and then ends with [Engine.OnLost].
-func (e *Engine[M]) Release(r *Request[M], now time.Time) (released bool, askAgain time.Time) {
+func (e *Engine[M]) Release(r *Request[M], now mono.Time) (released bool, askAgain mono.Time) {
 	e.now = now
 	u, c := e.uploader.on(r.conn), r.conn
 	p, broker := u.partition, c.broker
@@ -241,7 +242,7 @@ func (e *Engine[M]) Release(r *Request[M], now time.Time) (released bool, askAga
 		p.failLate(u.batch) // It would expire in flight, with an unknown outcome.
 	}
 	if p.advance(); u.takenBack {
-		return false, time.Time{}
+		return false, 0
 	}
 	askAgain = u.stallsAt()
 	if u.isDue() {
@@ -251,7 +252,7 @@ func (e *Engine[M]) Release(r *Request[M], now time.Time) (released bool, askAga
 		}
 		if !at.After(now) {
 			e.uploader.release(u, r)
-			return true, time.Time{}
+			return true, 0
 		}
 		if at.Before(askAgain) {
 			return false, at
@@ -261,7 +262,7 @@ func (e *Engine[M]) Release(r *Request[M], now time.Time) (released bool, askAga
 		return false, askAgain
 	}
 	e.uploader.onStall(broker)
-	return false, time.Time{}
+	return false, 0
 }
 
 func (up *uploader[M]) release(u *upload[M], r *Request[M]) {
@@ -283,7 +284,7 @@ func (up *uploader[M]) remove(u *upload[M]) {
 	up.uploads = slices.DeleteFunc(up.uploads, func(other *upload[M]) bool { return other == u })
 }
 
-func (u *upload[M]) stallsAt() time.Time {
+func (u *upload[M]) stallsAt() mono.Time {
 	progress := u.began
 	if ack := u.partition.stream.LastAck(); ack.After(progress) {
 		progress = ack

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // This file tells a broker's [flow.Scaler] what it decides by.
@@ -99,7 +100,7 @@ func (b *broker[M]) measure(r *Request[M]) {
 }
 
 // inUseSince is the time from which a partition with an acknowledgement counts as in use.
-func (b *broker[M]) inUseSince() time.Time { return b.engine.now.Add(-2 * b.sampler.Latest().Span) }
+func (b *broker[M]) inUseSince() mono.Time { return b.engine.now.Add(-2 * b.sampler.Latest().Span) }
 
 // backlog describes the partitions that are in use.
 func (b *broker[M]) backlog() flow.Backlog {

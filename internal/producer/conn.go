@@ -11,6 +11,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
 )
 
@@ -73,11 +74,11 @@ func (c *produceConn) Wanted() (wanted bool) {
 	if c.queue.Wanted() {
 		return true
 	}
-	c.loop.event(func(time.Time) { wanted = c.engineConn.Wanted() })
+	c.loop.event(func(mono.Time) { wanted = c.engineConn.Wanted() })
 	return wanted
 }
 
-func (c *produceConn) Next() (_ *protocol.Call, askAgain time.Time) {
+func (c *produceConn) Next() (*protocol.Call, time.Time) {
 	c.queue.Open() // before the engine can begin a read
 	if lookup, _ := c.queue.Next(); lookup != nil {
 		return lookup, time.Time{}
@@ -88,18 +89,20 @@ func (c *produceConn) Next() (_ *protocol.Call, askAgain time.Time) {
 		runtime.Gosched()
 	}
 	var request *engineRequest
-	c.loop.event(func(now time.Time) { request, askAgain = c.loop.engine.Next(c.engineConn, now) })
+	var askAgain mono.Time
+	c.loop.event(func(now mono.Time) { request, askAgain = c.loop.engine.Next(c.engineConn, now) })
 	if request == nil {
-		return nil, askAgain
+		return nil, askAgain.Deadline()
 	}
 	var info *RequestInfo
 	next := &protocol.Call{Request: c.encoder.Request(request.Batches), Transient: true}
 	next.Encoded = func() { info = c.requestEncoded(request) }
 	next.Done = func(response kmsg.Response, err error) { c.requestDone(request, next, info, response, err) }
 	if request.Upload {
-		next.Release = func() (released bool, askAgain time.Time) {
-			c.loop.event(func(now time.Time) { released, askAgain = c.loop.engine.Release(request, now) })
-			return released, askAgain
+		next.Release = func() (released bool, _ time.Time) {
+			var askAgain mono.Time
+			c.loop.event(func(now mono.Time) { released, askAgain = c.loop.engine.Release(request, now) })
+			return released, askAgain.Deadline()
 		}
 	}
 	return next, time.Time{}
@@ -109,7 +112,7 @@ func (c *produceConn) Next() (_ *protocol.Call, askAgain time.Time) {
 func (c *produceConn) requestEncoded(request *engineRequest) *RequestInfo {
 	c.metrics.RequestEncoded(c.encoder.Sizes())
 	info := c.loop.observer.requestEncoded(c.engineConn, request)
-	c.loop.event(func(now time.Time) { c.loop.engine.OnEncoded(request, now) })
+	c.loop.event(func(now mono.Time) { c.loop.engine.OnEncoded(request, now) })
 	if follower := c.loop.follower; follower != nil {
 		follower.beforeWrite(c, request.Batches[0].Topic)
 	}
@@ -123,10 +126,10 @@ func (c *produceConn) requestDone(request *engineRequest, sent *protocol.Call, i
 	switch {
 	case err != nil:
 		c.loop.observer.requestEnded(info, err)
-		c.loop.event(func(now time.Time) { c.loop.engine.OnLost(request, err, sent.MaybeWritten, now) })
+		c.loop.event(func(now mono.Time) { c.loop.engine.OnLost(request, err, sent.MaybeWritten, now) })
 	case response == nil:
 		c.loop.observer.requestEnded(info, nil)
-		c.loop.event(func(now time.Time) { c.loop.engine.OnWritten(request, now) })
+		c.loop.event(func(now mono.Time) { c.loop.engine.OnWritten(request, now) })
 	default:
 		partitions := c.decoder.Decode(request.Batches, response.(*kmsg.ProduceResponse))
 		// What lacks InitProducerId is no Kafka log but a proxy that forwards records one
@@ -145,13 +148,13 @@ func (c *produceConn) requestDone(request *engineRequest, sent *protocol.Call, i
 func (c *produceConn) Unreachable(cause error) {
 	c.refused = true
 	c.queue.Close(cause)
-	c.loop.event(func(now time.Time) { c.loop.engine.OnUnreachable(c.engineConn, cause, now) })
+	c.loop.event(func(now mono.Time) { c.loop.engine.OnUnreachable(c.engineConn, cause, now) })
 }
 
 func (c *produceConn) Disconnected(cause error, planned bool) {
 	c.refused, c.following.redialled = false, true
 	c.queue.Close(cause)
-	c.loop.event(func(now time.Time) {
+	c.loop.event(func(now mono.Time) {
 		c.loop.engine.OnDisconnected(c.engineConn, planned, now)
 		if c.engineConn.Index == 0 && errors.Is(cause, protocol.ErrIdle) { // The engine closes only the others.
 			c.engineConn.OnIdleClose(now)

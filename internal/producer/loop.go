@@ -18,6 +18,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
@@ -65,7 +66,7 @@ type loop struct {
 	conns    map[*engineConn]*produceConn
 	buffer   *buffer.Account     // but for AddOnCredit
 	admitted []partitioner.Entry // empty between events
-	lastFull time.Time           // when a sender last found the buffer full
+	lastFull mono.Time           // when a sender last found the buffer full
 	results  resultQueues
 	flushers int  // callers who wait for results, and so end the linger
 	closed   bool // takes no more messages
@@ -101,16 +102,16 @@ func newLoop(s *Settings, opts engine.Options, directory *cluster.Directory) *lo
 }
 
 // event runs change under the lock, with the present time, and then settles.
-func (l *loop) event(change func(now time.Time)) {
+func (l *loop) event(change func(now mono.Time)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now := time.Now()
+	now := mono.Now()
 	change(now)
 	l.settleLocked(now)
 }
 
 // settleLocked ends each event that may have changed the engine or failed the transaction.
-func (l *loop) settleLocked(now time.Time) {
+func (l *loop) settleLocked(now mono.Time) {
 	if l.engine.HasEffects() {
 		l.runEffectsLocked()
 	}
@@ -142,7 +143,7 @@ func (l *loop) runEffectsLocked() {
 			l.startRead(&l.connLocked(l.engine.ConnOf(read)).queue, read)
 		}
 		if !fx.TickAt.IsZero() {
-			l.timer.Reset(time.Until(fx.TickAt))
+			l.timer.Reset(fx.TickAt.Sub(mono.Now()))
 		}
 	}
 	if fx.Refresh {
@@ -168,7 +169,7 @@ func (l *loop) reportLocked(results ...engineResult) {
 }
 
 func (l *loop) tick() {
-	l.event(func(now time.Time) { l.engine.Tick(now) })
+	l.event(func(now mono.Time) { l.engine.Tick(now) })
 }
 
 // askBackoffFuncs is a goroutine that gets each backoff's length from the user's
@@ -180,7 +181,7 @@ func (l *loop) askBackoffFuncs(backoffs []engineBackoff) {
 			policy = l.settings.metadataRetry
 		}
 		length := policy.Delay(backoff.Retry)
-		l.event(func(now time.Time) { l.engine.SetBackoff(backoff, length, now) })
+		l.event(func(now mono.Time) { l.engine.SetBackoff(backoff, length, now) })
 	}
 }
 
@@ -207,7 +208,7 @@ func (l *loop) admit(burst []partitioner.Entry, full whenFull) (admitted int, wa
 		}
 		return admitted, nil, nil
 	}
-	now := time.Now()
+	now := mono.Now()
 	switch {
 	case err != nil:
 	case full == waitInLine:
@@ -268,7 +269,7 @@ func (l *loop) serveWaitersLocked() {
 		go l.route(l.admitted)
 		l.admitted = make([]partitioner.Entry, 0, len(l.admitted))
 	}
-	l.lastFull = time.Now()
+	l.lastFull = mono.Now()
 	l.updateFlushingLocked(l.lastFull)
 }
 
@@ -277,7 +278,7 @@ func (l *loop) stopWaiting(waiter *buffer.Waiter, cause error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.buffer.Refuse(waiter, cause)
-	l.updateFlushingLocked(time.Now())
+	l.updateFlushingLocked(mono.Now())
 }
 
 // adjustCost corrects what admit has charged for a record.
@@ -385,7 +386,7 @@ func (l *loop) endFlush() {
 }
 
 func (l *loop) addFlushersLocked(delta int) {
-	now := time.Now()
+	now := mono.Now()
 	if l.flushers == 0 {
 		l.engine.Push(now)
 	}
@@ -394,7 +395,7 @@ func (l *loop) addFlushersLocked(delta int) {
 }
 
 // updateFlushingLocked suspends the linger while anyone waits for results or for room.
-func (l *loop) updateFlushingLocked(now time.Time) {
+func (l *loop) updateFlushingLocked(now mono.Time) {
 	l.engine.SetFlushing(l.flushers+l.buffer.Waiting() > 0, now)
 	l.settleLocked(now)
 }
@@ -415,12 +416,12 @@ func (l *loop) stopAdmitting() {
 	l.closed = true
 	l.buffer.RevokeCredit()
 	l.serveWaitersLocked()
-	l.settleLocked(time.Now())
+	l.settleLocked(mono.Now())
 }
 
 // abort fails every record, present and future.
 func (l *loop) abort() {
-	l.event(func(now time.Time) { l.engine.Abort(sarama.ErrShuttingDown, now) })
+	l.event(func(now mono.Time) { l.engine.Abort(sarama.ErrShuttingDown, now) })
 }
 
 // goOffline stops the timer and returns the connections, for the caller to close.

@@ -14,6 +14,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/producer/advice"
 	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
@@ -45,14 +46,14 @@ func (l *loop) produceQueues() map[string]*cluster.Queue {
 }
 
 func (l *loop) onResponse(request *engineRequest, partitions []engine.PartitionResponse, throttle time.Duration, implicitTxn bool) {
-	l.event(func(now time.Time) {
+	l.event(func(now mono.Time) {
 		l.engine.OnResponse(request, partitions, throttle, now)
 		l.adviseLocked(request, throttle > 0, implicitTxn, now)
 	})
 }
 
 // adviseLocked shows the advisor an answered request. What a quota holds back is no setting's doing.
-func (l *loop) adviseLocked(request *engineRequest, throttled, implicitTxn bool, now time.Time) {
+func (l *loop) adviseLocked(request *engineRequest, throttled, implicitTxn bool, now mono.Time) {
 	r := advice.Response{Trip: request.Trip(now), ImplicitTxn: implicitTxn}
 	if !throttled {
 		if l.buffer.Waiting() > 0 || !l.lastFull.Before(r.Sent) {
@@ -73,30 +74,30 @@ var (
 )
 
 func (l *loop) MarkAllStale() {
-	l.event(func(time.Time) { l.engine.MarkAllStale() })
+	l.event(func(mono.Time) { l.engine.MarkAllStale() })
 }
 
 func (l *loop) BeginRefresh() (refresh engine.Refresh) {
-	l.event(func(now time.Time) { refresh = l.engine.BeginRefresh(now) })
+	l.event(func(now mono.Time) { refresh = l.engine.BeginRefresh(now) })
 	return refresh
 }
 
 func (l *loop) RefreshFailed(refresh engine.Refresh, cause error) {
-	l.event(func(now time.Time) {
+	l.event(func(now mono.Time) {
 		loginRefused := errors.Is(cause, sarama.ErrSASLAuthenticationFailed) || errors.Is(cause, protocol.ErrLoginHangUp)
 		l.engine.RefreshFailed(refresh, cause, loginRefused, now)
 	})
 }
 
 func (l *loop) Refreshed(refresh engine.Refresh, topics []engine.TopicMetadata) {
-	l.event(func(now time.Time) { l.engine.Refreshed(refresh, topics, now) })
+	l.event(func(now mono.Time) { l.engine.Refreshed(refresh, topics, now) })
 }
 
 // UpdateBrokers updates the directory in the same event as the engine. Otherwise a
 // connection could pass as a member of a new cluster, and then send it batches
 // that carry the old cluster's producer ID.
 func (l *loop) UpdateBrokers(response *kmsg.MetadataResponse, replaced bool) {
-	l.event(func(now time.Time) {
+	l.event(func(now mono.Time) {
 		moved := l.directory.Update(response)
 		l.rotations.SetBrokers(response.Brokers)
 		for conn, c := range l.conns {
@@ -116,7 +117,7 @@ func (l *loop) UpdateBrokers(response *kmsg.MetadataResponse, replaced bool) {
 // SetProducerID drops an ID from a cluster that has been replaced meanwhile. The
 // engine has then asked for another.
 func (l *loop) SetProducerID(id engine.ProducerID, clusterID string) {
-	l.event(func(now time.Time) {
+	l.event(func(now mono.Time) {
 		if clusterID == "" || clusterID == l.directory.ClusterID() {
 			l.engine.SetProducerID(id, now)
 		}
@@ -124,7 +125,7 @@ func (l *loop) SetProducerID(id engine.ProducerID, clusterID string) {
 }
 
 func (l *loop) ProducerIDFailed(cause error) {
-	l.event(func(now time.Time) {
+	l.event(func(now mono.Time) {
 		l.observer.producerIDErr = cause
 		l.engine.ProducerIDFailed(cause, now)
 	})

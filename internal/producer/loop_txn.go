@@ -1,11 +1,10 @@
 package producer
 
 import (
-	"time"
-
 	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
@@ -14,7 +13,7 @@ import (
 // partition's queue in one step.
 
 // joinTxnLocked makes a partition part of the transaction, ahead of a record for it.
-func (l *loop) joinTxnLocked(msg *sarama.ProducerMessage, now time.Time) error {
+func (l *loop) joinTxnLocked(msg *sarama.ProducerMessage, now mono.Time) error {
 	if err := l.txn.Failure(); err != nil {
 		return err
 	}
@@ -25,14 +24,14 @@ func (l *loop) joinTxnLocked(msg *sarama.ProducerMessage, now time.Time) error {
 	return nil
 }
 
-func (l *loop) setAwaitingTxnLocked(awaiting bool, now time.Time, partitions ...txn.Partition) {
+func (l *loop) setAwaitingTxnLocked(awaiting bool, now mono.Time, partitions ...txn.Partition) {
 	for _, p := range partitions {
 		l.engine.SetAwaitingTxn(l.engine.Partition(p.Topic, p.Index), awaiting, now)
 	}
 }
 
 // settleTxnLocked acts on what an event has meant for the transaction.
-func (l *loop) settleTxnLocked(now time.Time) {
+func (l *loop) settleTxnLocked(now mono.Time) {
 	if l.flushers > 0 && l.txn.WantsPartitions() {
 		l.coordinatorWanted.Notify()
 	}
@@ -63,10 +62,10 @@ func askTxn[T any](l *loop, ask func(*txn.State) T) T {
 	return ask(l.txn)
 }
 
-func (l *loop) nextPartitions() (_ []txn.Partition, askAgain time.Time) {
+func (l *loop) nextPartitions() (_ []txn.Partition, askAgain mono.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.txn.NextPartitions(time.Now(), l.flushers > 0)
+	return l.txn.NextPartitions(mono.Now(), l.flushers > 0)
 }
 
 // morePartitions returns the partitions that wait for AddPartitionsToTxn, or else
@@ -82,7 +81,7 @@ func (l *loop) morePartitions() ([]txn.Partition, error) {
 func (l *loop) applyOutcome(outcome txn.Outcome, id engine.ProducerID) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now := time.Now()
+	now := mono.Now()
 	if outcome.NewEpoch { // Only between transactions, when every record has its result.
 		l.engine.SetProducerID(id, now)
 	}
@@ -103,7 +102,7 @@ func (l *loop) whenDrained() <-chan struct{} {
 	defer l.mu.Unlock()
 	drained := make(chan struct{})
 	l.drained = drained
-	l.settleLocked(time.Now())
+	l.settleLocked(mono.Now())
 	return drained
 }
 
@@ -111,7 +110,7 @@ func (l *loop) whenDrained() <-chan struct{} {
 func (l *loop) recordsSettled() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.txn.RecordsSettled(time.Now())
+	l.txn.RecordsSettled(mono.Now())
 	return l.txn.Failure()
 }
 
@@ -133,7 +132,7 @@ func (l *loop) txnEnded() {
 	defer l.mu.Unlock()
 	l.txn.Ended()
 	l.unsentFailed = false
-	l.settleLocked(time.Now())
+	l.settleLocked(mono.Now())
 }
 
 // endTxnFailed reports whether the transaction may be committed in spite of cause.
@@ -141,6 +140,6 @@ func (l *loop) endTxnFailed(cause error) (inDoubt bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.txn.EndFailed(cause)
-	l.settleLocked(time.Now())
+	l.settleLocked(mono.Now())
 	return l.txn.InDoubt()
 }

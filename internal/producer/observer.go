@@ -8,6 +8,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/producer/message"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/syncx/panics"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 )
@@ -80,7 +81,7 @@ func (o *observer) effects(fx *engine.Effects[message.Message]) {
 		case engine.EventReadBack, engine.EventNoReadBack:
 			attrs = appendCause([]slog.Attr{logging.Topic(event.Topic)}, event.Err, "")
 		case engine.EventRecovered:
-			attrs = append(attrs, slog.Duration("after", time.Since(event.Since).Round(time.Millisecond)))
+			attrs = append(attrs, slog.Duration("after", mono.Since(event.Since).Round(time.Millisecond)))
 		default:
 			attrs = appendCause(attrs, event.Err, event.BrokerMessage)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/protocol/recordbatch"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/syncx/retry"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
@@ -65,6 +66,7 @@ type Producer struct {
 	settings     *Settings
 	interceptors *message.Interceptors // nil without any
 	router       *partitioner.Router
+	wall         mono.WallClock
 	loop         *loop
 	transactor   *transactor // nil without a transactional ID
 

@@ -9,6 +9,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/producer/advice"
 	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
 )
 
@@ -70,7 +71,7 @@ func (p *Producer) Snapshot() Snapshot {
 func (l *loop) snapshot(lookupRetrying bool) Snapshot {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now := time.Now()
+	now := mono.Now()
 	s := Snapshot{
 		BufferedMessages: l.buffer.Messages(), BufferedBytes: l.buffer.Bytes(), Numbered: l.engine.Numbered(),
 		Counters: l.engine.Counters(), ReadBacks: l.engine.ReadBacks(), Troubles: l.engine.Troubles(now),

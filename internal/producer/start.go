@@ -2,7 +2,6 @@ package producer
 
 import (
 	"context"
-	"time"
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/cluster/saramaclient"
@@ -11,6 +10,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/producer/message"
 	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // New joins the parts. It is given either seeds or the user's client.
@@ -35,7 +35,7 @@ func New(ctx context.Context, s *Settings, seeds []string, client *saramaclient.
 	l.startRead = func(queue *cluster.Queue, read engine.Read) {
 		p.background.Go(func() {
 			cluster.ReadBack(p.ctx, lookups, queue, read)
-			l.event(func(now time.Time) { l.engine.OnRead(read, now) })
+			l.event(func(now mono.Time) { l.engine.OnRead(read, now) })
 		})
 	}
 	refresher := cluster.NewRefresher(cluster.RefresherConfig{

@@ -136,7 +136,7 @@ func (p *Producer) intercept(e *partitioner.Entry) {
 func (p *Producer) enqueue(entries []partitioner.Entry) {
 	for i := range entries {
 		if e := &entries[i]; e.Err == nil && e.Fault == nil {
-			e.Fault = message.Encode(&e.Record, e.Accepted)
+			e.Fault = message.Encode(&e.Record, p.wall.UnixMilli(e.Accepted))
 		}
 	}
 	p.loop.append(entries)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/syncx/retry"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 	"github.com/saramapipe/saramapipe/internal/txn"
@@ -126,7 +127,7 @@ func (t *transactor) addPartitionsLoop() {
 		}
 		var due <-chan time.Time
 		if !askAgain.IsZero() {
-			due = time.After(time.Until(askAgain))
+			due = time.After(askAgain.Sub(mono.Now()))
 		}
 		select {
 		case <-t.loop.coordinatorWanted:

@@ -72,13 +72,3 @@ func TestACtxMutexIsNeverTakenWithAnEndedContext(t *testing.T) {
 		require.NoError(t, m.Lock(t.Context()))
 	})
 }
-
-func TestTheCoarseClockKeepsTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var clock syncx.CoarseClock
-		for range 10 {
-			require.True(t, clock.Now().Equal(time.Now()))
-			time.Sleep(3 * time.Millisecond)
-		}
-	})
-}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // collisionWait is the default of a broker's add.partitions.to.txn.retry.backoff.ms. Under
@@ -76,7 +78,7 @@ func (s *State) NextOffsets() (next Offsets, by Request, found bool) {
 // offsets by more than a round trip, the offsets of a member are due again. Only TxnOffsetCommit
 // checks that it still has its partitions, and a consumer that has taken them over need not
 // wait for pending offsets: sarama's does so only under ReadCommitted, and not in every version.
-func (s *State) RecordsSettled(now time.Time) {
+func (s *State) RecordsSettled(now mono.Time) {
 	if s.decided || !now.After(s.offsetsFresh) {
 		return
 	}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // Request is one of the requests that a transaction sends to a coordinator.
@@ -21,7 +23,7 @@ const (
 
 // Timing is that of a request's last attempt.
 type Timing struct {
-	Sent, Answered time.Time
+	Sent, Answered mono.Time
 	// RoundTrip is that of the connection's handshake, which a coordinator has no work with.
 	RoundTrip time.Duration
 }

@@ -1,6 +1,6 @@
 package txn
 
-import "time"
+import "github.com/saramapipe/saramapipe/internal/syncx/mono"
 
 // maxAdding is how many AddPartitionsToTxn requests may be under way. They are spread over
 // the round trip, and leave no faster than the coordinator serves them.
@@ -17,7 +17,7 @@ type partitions struct {
 	used    map[Partition]struct{}
 	toAdd   []Partition // those that no request has named yet
 	adding  int         // requests that have not ended
-	lastAdd time.Time   // when the latest began
+	lastAdd mono.Time   // when the latest began
 }
 
 // Use notes a record for p, and reports whether p has to wait for AddPartitionsToTxn.
@@ -43,16 +43,16 @@ func (s *State) WantsPartitions() bool { return len(s.toAdd) > 0 && s.failure ==
 // NextPartitions begins an AddPartitionsToTxn, which [State.Apply] must end. If none is due,
 // it returns when to ask again, or zero if that takes another event. flushing says that
 // someone waits for the records, so that no more are to be expected.
-func (s *State) NextPartitions(now time.Time, flushing bool) (_ []Partition, askAgain time.Time) {
+func (s *State) NextPartitions(now mono.Time, flushing bool) (_ []Partition, askAgain mono.Time) {
 	if !s.WantsPartitions() || s.adding == maxAdding {
-		return nil, time.Time{}
+		return nil, 0
 	}
 	due := s.lastAdd.Add(max(s.unqueued.RoundTrip/maxAdding, s.unqueued.service()))
 	if s.adding > 0 && !flushing && due.After(now) {
 		return nil, due
 	}
 	s.adding, s.lastAdd, s.mayBeOpen = s.adding+1, now, true
-	return s.MorePartitions(), time.Time{}
+	return s.MorePartitions(), 0
 }
 
 // MorePartitions returns those that an attempt of a request under way is to name as well.

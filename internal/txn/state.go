@@ -5,9 +5,10 @@ package txn
 import (
 	"cmp"
 	"errors"
-	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 const (
@@ -52,7 +53,7 @@ type transaction struct {
 	partitions
 	offsets offsets
 	// offsetsFresh is until when the acknowledged offsets need no second check of their membership.
-	offsetsFresh time.Time
+	offsetsFresh mono.Time
 
 	// mayBeOpen and isOpen say what we know of the transaction at the coordinator.
 	mayBeOpen, isOpen bool

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/cluster/topics"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // Users refresh their client and then expect its new partitions, but it announces no
@@ -32,7 +33,7 @@ type Lists struct {
 
 // reread is one reading of all lists.
 type reread struct {
-	due   time.Time
+	due   mono.Time
 	start func() <-chan struct{} // once
 	wait  sync.Once
 }
@@ -40,16 +41,16 @@ type reread struct {
 // Lists returns the source of the lists in store.
 func (c *Client) Lists(store *topics.Store) *Lists {
 	l := &Lists{Client: c, store: store}
-	l.rereadAt(time.Now().Add(rereadGap))
+	l.rereadAt(mono.Now().Add(rereadGap))
 	return l
 }
 
-func (l *Lists) rereadAt(due time.Time) {
+func (l *Lists) rereadAt(due mono.Time) {
 	l.next.Store(&reread{due: due, start: sync.OnceValue(func() <-chan struct{} { return start(l.reread) })})
 }
 
 // Freshen has the lists read again if that is due.
-func (l *Lists) Freshen(now time.Time) {
+func (l *Lists) Freshen(now mono.Time) {
 	if r := l.next.Load(); !now.Before(r.due) {
 		if done := r.start(); now.Sub(r.due) >= rereadGap {
 			r.wait.Do(func() { endsWithin(done, rereadTimeout) })
@@ -59,7 +60,7 @@ func (l *Lists) Freshen(now time.Time) {
 
 func (l *Lists) reread() {
 	names := l.store.Names()
-	defer l.rereadAt(time.Now().Add(rereadGap + time.Duration(len(names))*rereadGapPerTopic))
+	defer l.rereadAt(mono.Now().Add(rereadGap + time.Duration(len(names))*rereadGapPerTopic))
 	for _, name := range names {
 		known := l.store.Get(name).Lists
 		if found := l.readCached(name, known[topics.All]); !found.Equal(known) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/cluster/saramaclient"
 	"github.com/saramapipe/saramapipe/internal/cluster/topics"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 )
 
@@ -61,12 +62,12 @@ func TestListsFollowTheClientWithoutAskingForATopicThatItHasDropped(t *testing.T
 		for _, partitions := range [][]int32{{0, 1}, nil} {
 			version := store.Version()
 			time.Sleep(time.Second)
-			lists.Freshen(time.Now())
+			lists.Freshen(mono.Now())
 			require.Equal(t, version, store.Version())
 
 			time.Sleep(10*time.Millisecond + 50*time.Microsecond)
 			fake.partitions, fake.reads = partitions, 0
-			lists.Freshen(time.Now())
+			lists.Freshen(mono.Now())
 			require.Equal(t, topics.Lists{partitions, partitions}, store.Get("0").Lists)
 		}
 		require.Zero(t, fake.reads)
@@ -78,11 +79,11 @@ func TestABlockedClientHoldsOneSenderForTwoMilliseconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fake, lists, _ := following(t, 1)
 		fake.delay = time.Minute
-		began := time.Now()
+		began := mono.Now()
 		for range 10 {
-			lists.Freshen(time.Now())
+			lists.Freshen(mono.Now())
 		}
-		require.Equal(t, 2*time.Millisecond, time.Since(began))
+		require.Equal(t, 2*time.Millisecond, mono.Since(began))
 		time.Sleep(time.Hour)
 	})
 }
@@ -91,14 +92,14 @@ func TestAStreamDoesNotWaitForListsAndTheyAreReadFarLessOftenThanItsRecordsCome(
 	synctest.Test(t, func(t *testing.T) {
 		const count, records, gap = 1000, 5500, 100 * time.Microsecond
 		fake, lists, _ := following(t, count)
-		lists.Freshen(time.Now())
+		lists.Freshen(mono.Now())
 		fake.delay = time.Microsecond
-		began := time.Now()
+		began := mono.Now()
 		for range records {
-			lists.Freshen(time.Now())
+			lists.Freshen(mono.Now())
 			time.Sleep(gap)
 		}
-		require.Equal(t, records*gap, time.Since(began))
+		require.Equal(t, records*gap, mono.Since(began))
 		require.Equal(t, 10*2*count, fake.reads, "both lists, every 55 ms")
 	})
 }

@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"math"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // This file is the pacer's part in a backlog: it sets the link's measurements against the timeouts.
 
 // maxBytes aims for a share of the shorter timeout, but two base round trips are needed to fill the
 // link. A backlog hides a longer route, so now and then a request goes alone (BBR's ProbeRTT).
-func (p *Pacer) maxBytes(now time.Time) int {
+func (p *Pacer) maxBytes(now mono.Time) int {
 	if p.isBaseHidden(now) {
 		return 0
 	}
@@ -21,12 +23,12 @@ func (p *Pacer) maxBytes(now time.Time) int {
 // hasRoom reports whether the link takes the next request. Filling each bit of room as it opens would
 // make ever smaller ones, so it waits for room for a whole request, or for half of all that the link
 // takes. TCP avoids its silly window syndrome in the same way.
-func (p *Pacer) hasRoom(q Queue, now time.Time) bool {
+func (p *Pacer) hasRoom(q Queue, now mono.Time) bool {
 	limit := p.maxBytes(now)
 	return q.Bytes+max(q.NextBytes, min(q.IdleBytes, p.params.RequestBytes, limit/2)) <= limit
 }
 
-func (p *Pacer) isBaseHidden(now time.Time) bool {
+func (p *Pacer) isBaseHidden(now mono.Time) bool {
 	return p.link.isSaturated() && now.Sub(p.roundTrips.base.began) > linkMemory
 }
 
@@ -42,7 +44,7 @@ func (p *Pacer) isSlow(t Token, rtt time.Duration) bool {
 }
 
 // OnLoss implements [Controller].
-func (p *Pacer) OnLoss(oldest Token, now time.Time) {
+func (p *Pacer) OnLoss(oldest Token, now mono.Time) {
 	if oldest.bytes >= LargeBatchBytes && now.Sub(oldest.sentAt) > Horizon(p.params.RequestTimeout) {
 		p.link.onResponse(oldest, true, now) // The link carries less than this would mean.
 	}
@@ -60,7 +62,7 @@ func (p *Pacer) OnShared(before Snapshot, share float64) {
 // Once the link is overloaded, some records fail whichever are sent. It then allows for a rate that
 // halves, so that they fail unsent, and not in flight with an unknown outcome. Until then it
 // forecasts the best case: connections may share one link, so that each gets what the others leave.
-func (p *Pacer) IsTooLate(q Queue, accepted, now time.Time) bool {
+func (p *Pacer) IsTooLate(q Queue, accepted, now mono.Time) bool {
 	timeout, needed := p.params.DeliveryTimeout, p.BaseRTT()
 	switch {
 	case p.link.overloaded:

@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/bits"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // batchHeaderBytes is the size of a record batch without records.
@@ -21,11 +23,11 @@ type BatchPrice struct {
 // storedSize is a moving average over batches of about one size.
 type storedSize struct {
 	raw, stored float64
-	at          time.Time
+	at          mono.Time
 }
 
 // OnEncoded takes a batch's bytes before and after encoding.
-func (b *BatchPrice) OnEncoded(raw, stored int, now time.Time) {
+func (b *BatchPrice) OnEncoded(raw, stored int, now mono.Time) {
 	if !b.Compressed {
 		return
 	}
@@ -44,7 +46,7 @@ func (b *BatchPrice) OnEncoded(raw, stored int, now time.Time) {
 //	k * stored(bytes/k) <= storedBound * stored(bytes)
 //
 // and zero if that leaves room for a batch for each record.
-func (b *BatchPrice) Gap(bytes, records float64, rtt time.Duration, now time.Time) time.Duration {
+func (b *BatchPrice) Gap(bytes, records float64, rtt time.Duration, now mono.Time) time.Duration {
 	if records <= storedBound {
 		return 0
 	}
@@ -67,7 +69,7 @@ func (b *BatchPrice) Gap(bytes, records float64, rtt time.Duration, now time.Tim
 // stored interpolates between the measured sizes. It follows the last slope to
 // twice the largest of them, and no further. That is too low, so that Gap makes
 // larger batches, which are then measured.
-func (b *BatchPrice) stored(raw float64, now time.Time) float64 {
+func (b *BatchPrice) stored(raw float64, now mono.Time) float64 {
 	if !b.Compressed {
 		return batchHeaderBytes + raw
 	}

@@ -7,12 +7,13 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 func TestBatchPriceKeepsTheLogWithinItsBound(t *testing.T) {
 	// A codec that spends 2 KB on learning the data, and then stores a tenth.
 	stored := func(raw float64) float64 { return 61 + min(raw, 2000) + raw/10 }
-	now, price := time.Unix(1, 0), flow.BatchPrice{Compressed: true}
+	now, price := mono.Start, flow.BatchPrice{Compressed: true}
 	for raw := 256; raw <= 1<<20; raw *= 2 {
 		price.OnEncoded(raw, int(stored(float64(raw))), now)
 	}
@@ -27,6 +28,6 @@ func TestBatchPriceKeepsTheLogWithinItsBound(t *testing.T) {
 
 func TestBatchPriceWithoutACodecIsTheHeader(t *testing.T) {
 	var price flow.BatchPrice
-	assert.Zero(t, price.Gap(100*1000, 100, roundTrip, time.Time{}), "records of 1 KB can afford a header each")
-	assert.Positive(t, price.Gap(100*20, 100, roundTrip, time.Time{}), "those of 20 B cannot")
+	assert.Zero(t, price.Gap(100*1000, 100, roundTrip, 0), "records of 1 KB can afford a header each")
+	assert.Positive(t, price.Gap(100*20, 100, roundTrip, 0), "those of 20 B cannot")
 }

@@ -1,33 +1,37 @@
 package flow
 
-import "time"
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
+)
 
 // Controller is the flow control of one connection.
 type Controller interface {
 	// CanSend says what holds the next request back, if anything, and until when.
 	// That time is zero if only a response can end the wait.
-	CanSend(q Queue, now time.Time) (Hold, time.Time)
+	CanSend(q Queue, now mono.Time) (Hold, mono.Time)
 	// Plan says what the request may hold that CanSend has let through.
-	Plan(q Queue, now time.Time) Plan
+	Plan(q Queue, now mono.Time) Plan
 	// OnSent notes a request. q counts it as in flight.
-	OnSent(q Queue, plan Plan, now time.Time) Token
+	OnSent(q Queue, plan Plan, now mono.Time) Token
 	// OnResponse notes a response, on a connection whose handshake has shown a round trip.
-	OnResponse(t Token, handshake time.Duration, now time.Time)
+	OnResponse(t Token, handshake time.Duration, now mono.Time)
 	// OnThrottle notes that the broker is enforcing a quota.
-	OnThrottle(now time.Time)
+	OnThrottle(now mono.Time)
 	// OnLoss notes that the connection failed, with its oldest request unanswered.
-	OnLoss(oldest Token, now time.Time)
+	OnLoss(oldest Token, now mono.Time)
 	// OnShared notes that the broker has got more connections. Until its responses
 	// show otherwise, each has a share of the link that one of them measured before.
 	OnShared(before Snapshot, share float64)
 	// IsTooLate reports whether a record would meet DeliveryTimeout in flight, if it were written
 	// now as the last of q.NextBytes.
-	IsTooLate(q Queue, accepted, now time.Time) bool
+	IsTooLate(q Queue, accepted, now mono.Time) bool
 	// OnTooLate notes that a record has failed for DeliveryTimeout.
 	OnTooLate()
 	// BaseRTT is that of Snapshot.
 	BaseRTT() time.Duration
-	Snapshot(now time.Time) Snapshot
+	Snapshot(now mono.Time) Snapshot
 }
 
 // Queue is what a connection has in flight, and what waits for it.
@@ -83,7 +87,7 @@ type Plan struct {
 
 // Token is what a [Controller] needs back with a request's end.
 type Token struct {
-	sentAt    time.Time
+	sentAt    mono.Time
 	gap       time.Duration // since the request before it
 	bytes     int           // in flight once it was sent
 	backlog   bool          // a full batch was still waiting

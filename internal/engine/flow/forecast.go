@@ -1,11 +1,15 @@
 package flow
 
-import "time"
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
+)
 
 // forecast is when the last request in flight will be answered. Each response sets it right, so
 // that a queue drains even if the service time is a little off.
 type forecast struct {
-	answeredAt time.Time
+	answeredAt mono.Time
 	turns      int // the requests in flight that take a service time each
 }
 
@@ -18,7 +22,7 @@ func (f *forecast) onSent(t Token, path, service time.Duration) {
 	}
 }
 
-func (f *forecast) onResponse(t Token, service time.Duration, now time.Time) {
+func (f *forecast) onResponse(t Token, service time.Duration, now mono.Time) {
 	if t.takesTurn {
 		f.turns--
 	}

@@ -1,6 +1,10 @@
 package flow
 
-import "time"
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
+)
 
 // link bounds the bytes in flight, so that a backlog waits in the producer's
 // buffer and not against a deadline.
@@ -8,8 +12,8 @@ type link struct {
 	// rate is the delivery rate in bytes a second. Unless the link is saturated,
 	// it is only what the link has lately been seen to carry at least.
 	rate        float64
-	rateAt      time.Time
-	saturatedAt time.Time // zero unless the latest round trip was a long one behind a backlog
+	rateAt      mono.Time
+	saturatedAt mono.Time // zero unless the latest round trip was a long one behind a backlog
 	// standing says that a request sent since then was slow too, which a broker's
 	// single pause does not bring about.
 	standing bool
@@ -22,7 +26,7 @@ func (l *link) isSaturated() bool { return !l.saturatedAt.IsZero() }
 
 // onResponse takes a request's round trip, within which all the bytes that were
 // in flight with it have been delivered.
-func (l *link) onResponse(t Token, slow bool, now time.Time) {
+func (l *link) onResponse(t Token, slow bool, now mono.Time) {
 	rate := float64(t.bytes) / max(now.Sub(t.sentAt), time.Nanosecond).Seconds()
 	if slow || rate >= l.rate || now.Sub(l.rateAt) > linkMemory {
 		l.rate, l.rateAt = rate, now
@@ -31,7 +35,7 @@ func (l *link) onResponse(t Token, slow bool, now time.Time) {
 	l.overloaded = l.overloaded && l.backlog
 	switch {
 	case !slow:
-		l.saturatedAt, l.standing = time.Time{}, false
+		l.saturatedAt, l.standing = 0, false
 	case l.isSaturated():
 		l.standing = !t.sentAt.Before(l.saturatedAt)
 	default:

@@ -3,6 +3,8 @@ package flow
 import (
 	"math"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // Pacer is the [Controller] that the package's documentation describes.
@@ -13,11 +15,11 @@ type Pacer struct {
 	forecast   forecast
 	link       link
 
-	lastSend, lastResponse time.Time
-	progressAt             time.Time // of the latest response, or of a request since that found none in flight
+	lastSend, lastResponse mono.Time
+	progressAt             mono.Time // of the latest response, or of a request since that found none in flight
 	last                   Queue     // as the latest request left
 	pairing                bool      // that request was the first of a pair
-	quotaUntil             time.Time
+	quotaUntil             mono.Time
 }
 
 // NewPacer returns the controller of a connection that has sent nothing.
@@ -26,24 +28,24 @@ func NewPacer(params Params) *Pacer {
 }
 
 // CanSend implements [Controller].
-func (p *Pacer) CanSend(q Queue, now time.Time) (Hold, time.Time) {
+func (p *Pacer) CanSend(q Queue, now mono.Time) (Hold, mono.Time) {
 	switch saramaWould := q.IdleBytes > 0 && q.Requests < p.params.OpenRequests; {
 	case q.Requests == 0:
-		return HoldNone, time.Time{}
+		return HoldNone, 0
 	case !p.hasRoom(q, now):
-		return HoldLink, time.Time{}
+		return HoldLink, 0
 	case q.Full, q.Last, p.pairing:
-		return HoldNone, time.Time{}
+		return HoldNone, 0
 	case saramaWould && !p.losesNoTime(q, now):
-		return HoldNone, time.Time{}
+		return HoldNone, 0
 	case p.prefer(now) == LowCost:
-		return HoldPrice, time.Time{}
+		return HoldPrice, 0
 	case q.IdleBytes >= p.params.RequestBytes:
-		return HoldNone, time.Time{}
+		return HoldNone, 0
 	case saramaWould && p.window() > 1:
 		return HoldBroker, p.brokerFree()
 	case p.roundTrips.mean == 0 || q.Requests >= p.window():
-		return HoldBroker, time.Time{}
+		return HoldBroker, 0
 	}
 	hold, gap := p.gap(q)
 	due := p.lastSend.Add(gap)
@@ -53,7 +55,7 @@ func (p *Pacer) CanSend(q Queue, now time.Time) (Hold, time.Time) {
 	if due.After(now) {
 		return hold, due
 	}
-	return HoldNone, time.Time{}
+	return HoldNone, 0
 }
 
 func (p *Pacer) serviceTime() time.Duration { return max(p.service.time, 1) }
@@ -74,7 +76,7 @@ func (p *Pacer) window() int {
 }
 
 // brokerFree is when a request has to leave to arrive just as those before it are done.
-func (p *Pacer) brokerFree() time.Time { return p.forecast.answeredAt.Add(-p.path()) }
+func (p *Pacer) brokerFree() mono.Time { return p.forecast.answeredAt.Add(-p.path()) }
 
 // gap is the least time between two requests without a full batch.
 func (p *Pacer) gap(q Queue) (Hold, time.Duration) {
@@ -111,7 +113,7 @@ func (p *Pacer) price(q Queue) time.Duration {
 // losesNoTime reports whether a request that sarama would send can be held without delaying its records:
 // under LowCost if one request can serve every partition, and else if it would only wait at a broker
 // whose time goes into each request, whatever its size.
-func (p *Pacer) losesNoTime(q Queue, now time.Time) bool {
+func (p *Pacer) losesNoTime(q Queue, now mono.Time) bool {
 	if p.prefer(now) == LowCost {
 		return q.isDense() && p.isServiceSlight()
 	}
@@ -124,7 +126,7 @@ func (p *Pacer) goesBySize() bool { return p.serviceTime() > sizeEffect*(p.BaseR
 
 func (p *Pacer) isServiceSlight() bool { return p.serviceTime() <= scale(p.roundTrips.mean, slight) }
 
-func (p *Pacer) prefer(now time.Time) Prefer {
+func (p *Pacer) prefer(now mono.Time) Prefer {
 	if now.Before(p.quotaUntil) {
 		return LowCost
 	}
@@ -132,7 +134,7 @@ func (p *Pacer) prefer(now time.Time) Prefer {
 }
 
 // Plan implements [Controller].
-func (p *Pacer) Plan(q Queue, now time.Time) Plan {
+func (p *Pacer) Plan(q Queue, now mono.Time) Plan {
 	plan := Plan{MaxBytes: p.maxBytes(now) - q.Bytes, MaxBatches: math.MaxInt, Prefer: p.prefer(now), RTT: p.roundTrips.mean, full: q.Full}
 	switch {
 	case q.Full, q.Last, p.pairing, plan.RTT == 0:
@@ -151,7 +153,7 @@ func (p *Pacer) Plan(q Queue, now time.Time) Plan {
 }
 
 // OnSent implements [Controller].
-func (p *Pacer) OnSent(q Queue, plan Plan, now time.Time) Token {
+func (p *Pacer) OnSent(q Queue, plan Plan, now mono.Time) Token {
 	t := Token{
 		sentAt: now, gap: now.Sub(p.lastSend), bytes: q.Bytes, endsPair: p.pairing && q.Requests > 1,
 		backlog: q.Full, showsBase: q.Requests == 1 && p.isBaseHidden(now),
@@ -170,7 +172,7 @@ func (p *Pacer) OnSent(q Queue, plan Plan, now time.Time) Token {
 }
 
 // OnResponse implements [Controller].
-func (p *Pacer) OnResponse(t Token, handshake time.Duration, now time.Time) {
+func (p *Pacer) OnResponse(t Token, handshake time.Duration, now mono.Time) {
 	rtt := max(now.Sub(t.sentAt), time.Nanosecond)
 	slow := p.isSlow(t, rtt)
 	if t.showsBase {
@@ -193,13 +195,13 @@ func (p *Pacer) OnResponse(t Token, handshake time.Duration, now time.Time) {
 }
 
 // OnThrottle implements [Controller].
-func (p *Pacer) OnThrottle(now time.Time) { p.quotaUntil = now.Add(quotaMemory) }
+func (p *Pacer) OnThrottle(now mono.Time) { p.quotaUntil = now.Add(quotaMemory) }
 
 // BaseRTT implements [Controller].
 func (p *Pacer) BaseRTT() time.Duration { return p.roundTrips.base.value }
 
 // Snapshot implements [Controller].
-func (p *Pacer) Snapshot(now time.Time) Snapshot {
+func (p *Pacer) Snapshot(now mono.Time) Snapshot {
 	s := Snapshot{Window: 1, BaseRTT: p.BaseRTT(), Throttled: now.Before(p.quotaUntil), link: p.link, roundTrips: p.roundTrips}
 	s.Overlapping = p.service.pairs > 0 && time.Duration(p.last.Requests)*p.serviceTime() < p.roundTrips.mean/2
 	if _, gap := p.gap(p.last); p.last.Full {

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // stream is worth ten requests in a round trip.
@@ -143,7 +144,7 @@ func TestWhatSaramaWouldSendWaitsOnlyUntilTheBrokerIsFree(t *testing.T) {
 	p.service, q.IdleBytes = 50*ms, 100
 	p.run(q, 20*time.Second)
 	for hold := flow.HoldNone; hold == flow.HoldNone; p.send(q) {
-		var due time.Time
+		var due mono.Time
 		if hold, due = p.CanSend(p.queue(q), p.now); hold != flow.HoldNone {
 			assert.True(t, due.After(p.now), "it does not wait for a response")
 		}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine/flow"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 const (
@@ -17,12 +18,12 @@ const (
 // Package sweep has the whole engine on richer ones.
 type path struct {
 	*flow.Pacer
-	now                time.Time
+	now                mono.Time
 	handshake, travel  time.Duration
 	service            time.Duration
 	bytesPerSecond     float64 // 0 for no limit
 	inFlight           []request
-	served             time.Time
+	served             mono.Time
 	bytes              int
 	sent, pairs, alone int           // requests in the latest run
 	mostWait           time.Duration // of those, behind one another
@@ -31,7 +32,7 @@ type path struct {
 type request struct {
 	token flow.Token
 	bytes int
-	due   time.Time
+	due   mono.Time
 }
 
 func newPath(prefer flow.Prefer, adjust ...func(*flow.Params)) *path {
@@ -39,7 +40,7 @@ func newPath(prefer flow.Prefer, adjust ...func(*flow.Params)) *path {
 	for _, f := range adjust {
 		f(&params)
 	}
-	return &path{Pacer: flow.NewPacer(params), now: time.Unix(1, 0), handshake: roundTrip, travel: roundTrip}
+	return &path{Pacer: flow.NewPacer(params), now: mono.Start, handshake: roundTrip, travel: roundTrip}
 }
 
 // run offers a request like q at every step, and ends just after one has been sent.

@@ -3,15 +3,17 @@ package flow
 import (
 	"cmp"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // recentLeast is the least of the values of the last one to two periods.
 type recentLeast struct {
 	value, next time.Duration // next is over the present period alone
-	began       time.Time
+	began       mono.Time
 }
 
-func (r *recentLeast) add(value, period time.Duration, now time.Time) {
+func (r *recentLeast) add(value, period time.Duration, now mono.Time) {
 	if age := now.Sub(r.began); age > 2*period {
 		*r = recentLeast{value, value, now}
 	} else if age > period {
@@ -33,7 +35,7 @@ type roundTrips struct {
 }
 
 // add takes a round trip. One behind our own backlog cannot make the base rise.
-func (r *roundTrips) add(rtt time.Duration, backlog bool, now time.Time) {
+func (r *roundTrips) add(rtt time.Duration, backlog bool, now mono.Time) {
 	r.mean = average(cmp.Or(r.mean, rtt), rtt, meanWeight)
 	r.standing.add(rtt, r.mean/2, now)
 	if backlog && r.base.value > 0 {

@@ -3,6 +3,8 @@ package flow
 import (
 	"math"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // Sample is what one broker has acknowledged over a stretch without failures.
@@ -74,15 +76,15 @@ func (s Sample) IsSaturated() bool {
 // Sampler cuts a broker's responses into samples. Each ends with a response, so that a few
 // large requests still give a true rate.
 type Sampler struct {
-	began        time.Time // zero until a response starts the next sample
+	began        mono.Time // zero until a response starts the next sample
 	current      Sample
 	latest       Sample
-	lastResponse time.Time
+	lastResponse mono.Time
 }
 
 // Record takes one response, and returns the sample that it has completed, if any. That takes
 // minSample, a round trip in which a window could double, and a response for each connection.
-func (s *Sampler) Record(response Sample, roundTrip time.Duration, conns int, now time.Time) Sample {
+func (s *Sampler) Record(response Sample, roundTrip time.Duration, conns int, now mono.Time) Sample {
 	s.lastResponse = now
 	// The time before a backlog would lower its rate.
 	if s.began.IsZero() || response.IsBacklog() && s.current.Backlogged == 0 {
@@ -97,10 +99,10 @@ func (s *Sampler) Record(response Sample, roundTrip time.Duration, conns int, no
 }
 
 // Restart drops a sample that something has disturbed.
-func (s *Sampler) Restart() { s.began, s.current = time.Time{}, Sample{} }
+func (s *Sampler) Restart() { s.began, s.current = 0, Sample{} }
 
 // Latest returns the last sample that was completed.
 func (s *Sampler) Latest() Sample { return s.latest }
 
 // LastResponse returns the time of the latest response.
-func (s *Sampler) LastResponse() time.Time { return s.lastResponse }
+func (s *Sampler) LastResponse() mono.Time { return s.lastResponse }

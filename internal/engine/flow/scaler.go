@@ -1,6 +1,10 @@
 package flow
 
-import "time"
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
+)
 
 // Scaler decides how many connections a broker gets. Depth hides the network, but only more
 // connections hide the broker's service time and its TCP window. Whether they will is not
@@ -28,7 +32,7 @@ type Scaler struct {
 	transfer transfer
 
 	holdoff, uploadTerm          time.Duration
-	notBefore, neededAt, staleAt time.Time
+	notBefore, neededAt, staleAt mono.Time
 }
 
 // step is one rise in the number of connections.
@@ -50,7 +54,7 @@ type Broker struct {
 }
 
 // OnResponse returns the width to have after a response.
-func (s *Scaler) OnResponse(response Sample, b Broker, now time.Time) Width {
+func (s *Scaler) OnResponse(response Sample, b Broker, now mono.Time) Width {
 	s.transfer.roundTrip = b.RoundTrip
 	sample, previous := b.Sample, s.previous
 	if sample.IsBacklog() {
@@ -79,7 +83,7 @@ func (s *Scaler) OnResponse(response Sample, b Broker, now time.Time) Width {
 	return s.widen(sample.atRate(max(sample.rate(), previous)), b, now)
 }
 
-func (s *Scaler) judge(response Sample, b Broker, now time.Time) Width {
+func (s *Scaler) judge(response Sample, b Broker, now mono.Time) Width {
 	trial := s.steps[len(s.steps)-1]
 	s.lead += response.credit(trial.before) - minGain*trial.before.rate()*response.Span.Seconds()
 	switch margin := float64(trial.before.Bytes); {
@@ -97,7 +101,7 @@ func (s *Scaler) judge(response Sample, b Broker, now time.Time) Width {
 }
 
 // widen begins the next trial, if there is one. The sample is what the present width carries.
-func (s *Scaler) widen(sample Sample, b Broker, now time.Time) Width {
+func (s *Scaler) widen(sample Sample, b Broker, now mono.Time) Width {
 	to, gain := s.wider(b.Width, sample, b.Backlog())
 	if to == b.Width {
 		return to
@@ -113,7 +117,7 @@ func (s *Scaler) widen(sample Sample, b Broker, now time.Time) Width {
 }
 
 // GiveUp takes back the latest step and puts off the next trial, for longer each time that a backlog is left.
-func (s *Scaler) GiveUp(now time.Time) Width {
+func (s *Scaler) GiveUp(now mono.Time) Width {
 	if s.previous > 0 {
 		s.holdoff *= 2
 	}
@@ -123,7 +127,7 @@ func (s *Scaler) GiveUp(now time.Time) Width {
 }
 
 // back keeps only so many steps, and returns the width that they lead to.
-func (s *Scaler) back(steps int, now time.Time) Width {
+func (s *Scaler) back(steps int, now mono.Time) Width {
 	w := Width{Conns: s.Base}
 	if steps > 0 {
 		w = s.steps[steps].from
@@ -133,7 +137,7 @@ func (s *Scaler) back(steps int, now time.Time) Width {
 }
 
 // ExpiresAt returns when [Scaler.Expire] is due, unless the load needs the latest step again.
-func (s *Scaler) ExpiresAt() time.Time {
+func (s *Scaler) ExpiresAt() mono.Time {
 	if needless := s.neededAt.Add(MinHold); s.staleAt.IsZero() || needless.Before(s.staleAt) {
 		return needless
 	}
@@ -141,7 +145,7 @@ func (s *Scaler) ExpiresAt() time.Time {
 }
 
 // Expire takes back what has had its time, from the present width.
-func (s *Scaler) Expire(w Width, now time.Time) Width {
+func (s *Scaler) Expire(w Width, now mono.Time) Width {
 	switch stale := !now.Before(s.staleAt); {
 	case stale && w.Spares > 0: // Only a connection without spares shows its window.
 		return s.back(0, now)

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 const (
@@ -19,7 +21,7 @@ type bulk struct {
 	scaler  Scaler
 	sampler Sampler
 	width   Width
-	now     time.Time
+	now     mono.Time
 	widths  []Width // every one that was chosen
 
 	backlog      Backlog
@@ -31,7 +33,7 @@ type bulk struct {
 
 func newBulk(rate func(Width) float64) *bulk {
 	return &bulk{
-		scaler: Scaler{Base: 1, Timeout: 30 * time.Second}, width: Width{Conns: 1}, now: time.Unix(1e9, 0),
+		scaler: Scaler{Base: 1, Timeout: 30 * time.Second}, width: Width{Conns: 1}, now: mono.Start,
 		backlog:   Backlog{Max: Width{Conns: 12}, Partitions: 12, BatchBytes: fullRequest},
 		roundTrip: 70 * time.Millisecond, rate: rate, requestBytes: func(Width) int { return fullRequest }, offered: math.Inf(1),
 	}
@@ -202,7 +204,7 @@ func TestNoStepRisksTheTimeout(t *testing.T) {
 func TestTheLeastRoundTrip(t *testing.T) {
 	const short, long = time.Millisecond, time.Second
 	var least LeastRoundTrip
-	now := time.Unix(1e9, 0)
+	now := mono.Start
 	note := func(after, rtt time.Duration) time.Duration {
 		now = now.Add(after)
 		least.Note(rtt, now)

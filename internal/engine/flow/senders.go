@@ -1,6 +1,6 @@
 package flow
 
-import "time"
+import "github.com/saramapipe/saramapipe/internal/syncx/mono"
 
 // Senders counts one broker's unanswered records, and tells from that when every
 // sender is waiting for a result: callers that send one record at a time bring
@@ -8,7 +8,7 @@ import "time"
 type Senders struct {
 	records    int
 	peak, next int // over the last two periods, and over the present one
-	began      time.Time
+	began      mono.Time
 }
 
 // Records returns the count.
@@ -23,7 +23,7 @@ func (s *Senders) Add(records int) (atPeak bool) {
 }
 
 // Age forgets an old peak, since callers may have left.
-func (s *Senders) Age(now time.Time) {
+func (s *Senders) Age(now mono.Time) {
 	if now.Sub(s.began) > peakMemory {
 		s.peak, s.next, s.began = s.next, s.records, now
 	}

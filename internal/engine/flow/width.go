@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // Width is the connections to one broker.
@@ -111,11 +113,11 @@ func (s *Scaler) StallLimit() time.Duration {
 // that is too long prevents it. So a longer one counts only once the next period has shown no better.
 type LeastRoundTrip struct {
 	least, next time.Duration // over the last two periods, and over the present one
-	began       time.Time     // the present period
+	began       mono.Time     // the present period
 }
 
 // Note takes a round trip.
-func (l *LeastRoundTrip) Note(rtt time.Duration, now time.Time) {
+func (l *LeastRoundTrip) Note(rtt time.Duration, now mono.Time) {
 	l.least, l.next = min(cmp.Or(l.least, rtt), rtt), min(cmp.Or(l.next, rtt), rtt)
 	if now.Sub(l.began) > MinHold/2 {
 		l.least, l.next, l.began = l.next, rtt, now
@@ -123,7 +125,7 @@ func (l *LeastRoundTrip) Note(rtt time.Duration, now time.Time) {
 }
 
 // Get returns zero if there is none, or only an old one.
-func (l *LeastRoundTrip) Get(now time.Time) time.Duration {
+func (l *LeastRoundTrip) Get(now mono.Time) time.Duration {
 	if now.Sub(l.began) > maxHoldoff {
 		return 0
 	}

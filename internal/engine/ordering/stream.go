@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // This file is what a stream may send, and how each response changes that.
@@ -84,7 +86,7 @@ type Stream[B Batch] struct {
 	saysDuplicate bool
 	// lostToOvertaking says that a batch has failed because the broker took a later one first.
 	lostToOvertaking bool
-	lastAck          time.Time
+	lastAck          mono.Time
 }
 
 // New returns a stream that has sent nothing.
@@ -107,7 +109,7 @@ func (s *Stream[B]) Unacked() []B { return s.unacked }
 func (s *Stream[B]) InFlight() int { return s.inFlight }
 
 // LastAck returns the time of the latest acknowledgement.
-func (s *Stream[B]) LastAck() time.Time { return s.lastAck }
+func (s *Stream[B]) LastAck() mono.Time { return s.lastAck }
 
 // Numbered reports whether the stream has taken up a producer ID.
 func (s *Stream[B]) Numbered() bool { return s.sequences.active }
@@ -160,7 +162,7 @@ func (s *Stream[B]) LacksSequences(b B, offer ProducerID) bool {
 // Send gives a new batch its sequence. An unnumbered stream takes up the
 // producer ID on offer, which may be [NoProducerID], unless b may already be in
 // the log without one.
-func (s *Stream[B]) Send(b B, offer ProducerID, now time.Time) BatchHeader {
+func (s *Stream[B]) Send(b B, offer ProducerID, now mono.Time) BatchHeader {
 	if s.inFlight == 0 && now.Sub(s.lastAck) > idleLimit || isLast(s.sequences.next) {
 		s.state = stopAndWait
 	}
@@ -231,7 +233,7 @@ func (s *Stream[B]) endAttempt(b B) {
 }
 
 // OnAck takes a response without an error. It says nothing of the batches before b.
-func (s *Stream[B]) OnAck(b B, at Position, now time.Time) {
+func (s *Stream[B]) OnAck(b B, at Position, now mono.Time) {
 	s.endAttempt(b)
 	s.succeed(b, at)
 	s.ackedOffset = at.Offset

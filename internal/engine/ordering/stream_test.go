@@ -2,18 +2,18 @@ package ordering_test
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/engine/ordering"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // These tests show the package's contract. The engine's simulation and its mutants test the rule in depth.
 
 var (
-	now = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
+	now = mono.Start
 	id  = ordering.ProducerID{ID: 7}
 )
 

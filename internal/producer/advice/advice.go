@@ -12,6 +12,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // A sample covers at least this long and this many responses, so that neither a start nor
@@ -24,7 +25,7 @@ const (
 // Finding is a setting that has held up most of a sample's records.
 type Finding struct {
 	Setting, Reason string
-	Seen            time.Time
+	Seen            mono.Time
 }
 
 // Settings are those that a finding can name.
@@ -53,7 +54,7 @@ type Advisor struct {
 }
 
 type sample struct {
-	began              time.Time
+	began              mono.Time
 	responses, records int
 	travelling         time.Duration // summed over the records
 	// delays has the sums of their waits.
@@ -83,7 +84,7 @@ func (a *Advisor) OnBatch(r Response, d engine.Delay) {
 }
 
 // OnResponse returns the findings about settings that had none before.
-func (a *Advisor) OnResponse(r Response, now time.Time) (fresh []Finding) {
+func (a *Advisor) OnResponse(r Response, now mono.Time) (fresh []Finding) {
 	s := &a.sample
 	s.began = cmp.Or(s.began, r.Sent)
 	s.responses++

@@ -4,7 +4,6 @@ package message
 
 import (
 	"fmt"
-	"time"
 	"unsafe"
 
 	"github.com/IBM/sarama"
@@ -109,10 +108,11 @@ func CheckSize(size int, conf *sarama.Config) error {
 	return nil
 }
 
-// Encode fixes the record's key, value and timestamp for all of its attempts.
-func Encode(r *Record, accepted time.Time) error {
+// Encode fixes the record's key, value and timestamp for all of its attempts. accepted is
+// the timestamp of a message that has none.
+func Encode(r *Record, accepted int64) error {
 	if own := &r.Message.Source.Timestamp; own.IsZero() {
-		r.Timestamp = accepted.UnixMilli()
+		r.Timestamp = accepted
 	} else {
 		r.Timestamp = own.UnixMilli()
 	}

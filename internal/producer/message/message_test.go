@@ -44,7 +44,7 @@ func TestFieldsTellEmptyFromNull(t *testing.T) {
 	} {
 		for _, value := range []sarama.Encoder{sarama.StringEncoder("v"), understated("v")} {
 			r := measured(t, &sarama.ProducerMessage{Key: c.key, Value: value})
-			require.NoError(t, message.Encode(r, time.Now()))
+			require.NoError(t, message.Encode(r, time.Now().UnixMilli()))
 			key, encoded := r.Message.Fields()
 			require.Equal(t, [][]byte{c.want, []byte("v")}, [][]byte{key, encoded})
 		}
@@ -54,15 +54,15 @@ func TestFieldsTellEmptyFromNull(t *testing.T) {
 func TestEncodeCorrectsTheSizeAndFixesTheTimestamp(t *testing.T) {
 	r := measured(t, &sarama.ProducerMessage{Value: understated("12345")})
 	announced := r.Size
-	require.NoError(t, message.Encode(r, time.UnixMilli(7)))
+	require.NoError(t, message.Encode(r, 7))
 	require.Equal(t, announced+4, r.Size)
 	require.EqualValues(t, 7, r.Timestamp)
 
 	r.Message.Source.Timestamp = time.UnixMilli(3)
-	require.NoError(t, message.Encode(r, time.UnixMilli(7)))
+	require.NoError(t, message.Encode(r, 7))
 	require.EqualValues(t, 3, r.Timestamp)
 	r.Message.Source.Timestamp = time.UnixMilli(-3)
-	require.NoError(t, message.Encode(r, time.UnixMilli(7)))
+	require.NoError(t, message.Encode(r, 7))
 	require.EqualValues(t, -3, r.Timestamp)
 }
 

@@ -1,6 +1,10 @@
 package partitioner
 
-import "time"
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
+)
 
 const (
 	breakerFailures = 3
@@ -15,16 +19,16 @@ const (
 // since the one before. From then until a success, each failure opens it again.
 type lookupBreaker struct {
 	failures int
-	failedAt time.Time
+	failedAt mono.Time
 }
 
-func (b *lookupBreaker) isOpen(now time.Time) bool {
+func (b *lookupBreaker) isOpen(now mono.Time) bool {
 	return b.failures >= breakerFailures && now.Sub(b.failedAt) < breakerTime
 }
 
 func (b *lookupBreaker) succeeded() { b.failures = 0 }
 
-func (b *lookupBreaker) failed(now time.Time) {
+func (b *lookupBreaker) failed(now mono.Time) {
 	if b.failures < breakerFailures && now.Sub(b.failedAt) > breakerTime {
 		b.failures = 0
 	}

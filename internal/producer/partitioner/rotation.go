@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 const (
@@ -44,11 +45,11 @@ type rotation struct {
 	totalLoad float64
 
 	current   int // in ring
-	turnStart time.Time
+	turnStart mono.Time
 	turnBytes int
 	usualTurn float64 // bytes, over about the last round
 
-	surveyed  time.Time
+	surveyed  mono.Time
 	lateAfter time.Duration
 	leastLoad float64 // of the partitions that held no late record
 }
@@ -64,7 +65,7 @@ type queues func(partition int32) engine.QueueState
 
 // pick returns the partition for a record of the given size. The list is not
 // empty, and is never changed.
-func (r *rotation) pick(partitions []int32, size int, now time.Time, state queues) int32 {
+func (r *rotation) pick(partitions []int32, size int, now mono.Time, state queues) int32 {
 	if r.adopt(partitions) || !r.fits(size, now, state) {
 		r.nextTurn(now, state)
 	}
@@ -96,7 +97,7 @@ func (r *rotation) adopt(partitions []int32) (changed bool) {
 		r.ring[i] = member{partition: partition, load: load}
 	}
 	// Producers that send little must not all begin with the same partition.
-	r.current, r.surveyed = rand.N(len(r.ring)), time.Time{}
+	r.current, r.surveyed = rand.N(len(r.ring)), 0
 	return true
 }
 
@@ -105,7 +106,7 @@ func sameList(a, b []int32) bool { return len(a) == len(b) && (&a[0] == &b[0] ||
 
 // fits reports whether the turn's batch still takes the record. One that was opened
 // later, by a record with a key, is another.
-func (r *rotation) fits(size int, now time.Time, state queues) bool {
+func (r *rotation) fits(size int, now mono.Time, state queues) bool {
 	queue := state(r.ring[r.current].partition)
 	return size <= queue.Room && !queue.Opened.After(r.turnStart) && now.Sub(r.turnStart) <= r.lateAfter
 }
@@ -124,7 +125,7 @@ func (r *rotation) endTurn() {
 	r.turnBytes = 0
 }
 
-func (r *rotation) nextTurn(now time.Time, state queues) {
+func (r *rotation) nextTurn(now mono.Time, state queues) {
 	r.endTurn()
 	if now.Sub(r.surveyed) >= surveyGap {
 		r.survey(now, state)
@@ -132,14 +133,14 @@ func (r *rotation) nextTurn(now time.Time, state queues) {
 	r.current, r.turnStart = r.next(now, state), now
 }
 
-func (r *rotation) isLate(queue engine.QueueState, now time.Time) bool {
+func (r *rotation) isLate(queue engine.QueueState, now mono.Time) bool {
 	return !queue.Oldest.IsZero() && now.Sub(queue.Oldest) > r.lateAfter
 }
 
 // next returns the first partition in the ring that is not ahead of the mean and could
 // send at once. It begins with the current one only if that is behind. Failing that it
 // returns the best candidate, and if all hold late records, simply the next.
-func (r *rotation) next(now time.Time, state queues) int {
+func (r *rotation) next(now mono.Time, state queues) int {
 	mean, first := r.meanLoad(), r.current+1
 	limit := (1+2*tolerance)*r.leastLoad + slackTurns*r.usualTurn
 	best, found := candidate{index: first % len(r.ring)}, false
@@ -181,7 +182,7 @@ func (c candidate) isBetter(than candidate) bool {
 // survey fades the loads, orders the ring, and compares the brokers. A broker is
 // slow only as far as its quickest partition is later than another's slowest, so
 // that one late batch makes no equal broker look slow.
-func (r *rotation) survey(now time.Time, state queues) {
+func (r *rotation) survey(now mono.Time, state queues) {
 	type span struct{ least, most time.Duration }
 	latencies, fade := map[int32]span{}, 1.0
 	if !r.surveyed.IsZero() {

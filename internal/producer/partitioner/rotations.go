@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 )
 
@@ -26,7 +27,7 @@ type Rotations struct {
 type topicRotation struct {
 	rotation
 	writable, preferred []int32 // the second was chosen from the first
-	chosenAt            time.Time
+	chosenAt            mono.Time
 	rackLogged          bool
 }
 
@@ -63,7 +64,7 @@ func (rs *Rotations) Pick(e *Entry, queue func(partition int32) engine.QueueStat
 
 // preferred returns the partitions whose leaders are in the rack (KIP-1123), or all if
 // none of those takes records.
-func (rs *Rotations) preferred(name string, writable []int32, now time.Time, state queues) []int32 {
+func (rs *Rotations) preferred(name string, writable []int32, now mono.Time, state queues) []int32 {
 	var local []int32
 	allKnown, waiting, acked := true, false, false
 	for _, partition := range writable {

@@ -15,14 +15,14 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/cluster/topics"
 	"github.com/saramapipe/saramapipe/internal/producer/message"
-	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 )
 
 // Source puts the partition lists into [Config.Topics].
 type Source interface {
 	// Freshen precedes each record, and returns when the stored lists may be used.
-	Freshen(now time.Time)
+	Freshen(now mono.Time)
 
 	// These two do what sarama.Client's methods do, and may block for seconds.
 	LookUp(topic string, list topics.List) ([]int32, error)
@@ -47,7 +47,7 @@ type Config struct {
 type Entry struct {
 	message.Record
 	// Accepted is set by Route. So is TopicNumber, which counts the router's topics from 0, unless Err is.
-	Accepted    time.Time
+	Accepted    mono.Time
 	TopicNumber int
 	// Err, once set, is the record's result.
 	Err error
@@ -75,7 +75,6 @@ type Refusal struct {
 // Router holds one partitioner for each topic. It is safe for concurrent use.
 type Router struct {
 	conf    Config
-	clock   syncx.CoarseClock
 	stopped atomic.Bool
 	newest  atomic.Pointer[topic] // saves a producer of one topic the map lookup
 
@@ -97,7 +96,7 @@ func NewRouter(conf Config) *Router { return &Router{conf: conf, topics: map[str
 // moves to the heap.
 func (r *Router) Route(burst []Entry) (n int, queued bool) {
 	first := &burst[0]
-	first.Accepted = r.clock.Now()
+	first.Accepted = mono.Now()
 	if first.Err != nil {
 		return 1, false
 	}

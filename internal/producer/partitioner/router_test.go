@@ -13,6 +13,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/cluster/topics"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // fixture is a router with its client, in which topic "missing" does not exist.
@@ -37,7 +38,7 @@ type emitted struct {
 	err       error
 }
 
-func (*fixture) Freshen(time.Time) {}
+func (*fixture) Freshen(mono.Time) {}
 
 // know stores the lists of topic "a" without a lookup.
 func (f *fixture) know(all ...int32) {
@@ -128,11 +129,11 @@ func (f *fixture) emit(entries []partitioner.Entry) {
 func TestRecordsWaitInOrderWithoutTheirSender(t *testing.T) {
 	inBubble(t, sarama.NewRoundRobinPartitioner, func(f *fixture) {
 		f.delay = time.Second
-		start := time.Now()
+		start := mono.Now()
 		for id := range 3 {
 			f.route("a", id, 0)
 		}
-		require.Zero(f, time.Since(start))
+		require.Zero(f, mono.Since(start))
 		for id, partition := range []int32{1, 2, 1} {
 			require.Equal(f, emitted{id, partition, nil}, <-f.emitted)
 		}
@@ -261,7 +262,7 @@ func TestAFailedLookupFailsOneRecord(t *testing.T) {
 		for failing, last := range []error{nil, nil, nil, breaker.ErrBreakerOpen} {
 			inBubble(t, constructor, func(f *fixture) {
 				f.delay, f.failing = time.Second, failing
-				start := time.Now()
+				start := mono.Now()
 				for id := range 10 {
 					f.route("a", id, 0)
 				}
@@ -272,7 +273,7 @@ func TestAFailedLookupFailsOneRecord(t *testing.T) {
 						require.Equal(f, last, got.err)
 					}
 				}
-				require.Equal(f, time.Duration(min(failing+1, 3))*time.Second, time.Since(start))
+				require.Equal(f, time.Duration(min(failing+1, 3))*time.Second, mono.Since(start))
 			})
 		}
 	}
@@ -281,10 +282,10 @@ func TestAFailedLookupFailsOneRecord(t *testing.T) {
 func TestARecordWaitsOnlyForTheListThatItNeeds(t *testing.T) {
 	inBubble(t, sarama.NewManualPartitioner, func(f *fixture) {
 		f.leaderless = true
-		start := time.Now()
+		start := mono.Now()
 		f.route("a", 0, 2)
 		require.Equal(f, emitted{0, 2, nil}, <-f.emitted)
-		require.Zero(f, time.Since(start))
+		require.Zero(f, mono.Since(start))
 	})
 }
 

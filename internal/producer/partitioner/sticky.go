@@ -1,12 +1,11 @@
 package partitioner
 
 import (
-	"time"
-
 	"github.com/IBM/sarama"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/producer/message"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // blindTurnBytes ends a turn where batches cannot be seen, unless graceTime does so
@@ -56,7 +55,7 @@ func (s *Sticky) Partition(msg *sarama.ProducerMessage, count int32) (int32, err
 			s.indexes[i] = i
 		}
 	}
-	return s.rotation.pick(s.indexes, msg.ByteSize(message.RecordFormat), time.Now(), func(int32) engine.QueueState {
+	return s.rotation.pick(s.indexes, msg.ByteSize(message.RecordFormat), mono.Now(), func(int32) engine.QueueState {
 		return engine.QueueState{Room: blindTurnBytes - s.rotation.turnBytes}
 	}), nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/cluster/topics"
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/syncx/panics"
 )
 
@@ -44,7 +45,7 @@ type topic struct {
 	waiting       []Entry
 	expiry        *time.Timer
 	breaker       lookupBreaker
-	growthChecked time.Time // the latest refresh for a partition beyond the list
+	growthChecked mono.Time // the latest refresh for a partition beyond the list
 }
 
 func (t *topic) route(burst []Entry) (n int, queued bool) {
@@ -69,7 +70,7 @@ func (t *topic) route(burst []Entry) (n int, queued bool) {
 }
 
 // placeUnlessWaiting is place for entries that must not be queued.
-func (t *topic) placeUnlessWaiting(entries []Entry, from int, now time.Time) (end int) {
+func (t *topic) placeUnlessWaiting(entries []Entry, from int, now mono.Time) (end int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.waiting) > 0 {
@@ -80,7 +81,7 @@ func (t *topic) placeUnlessWaiting(entries []Entry, from int, now time.Time) (en
 
 // place partitions or fails entries, and returns the index at which it has stopped: that of
 // one which needs a lookup, is another topic's or may not join those before it.
-func (t *topic) place(entries []Entry, from int, now time.Time) (n int) {
+func (t *topic) place(entries []Entry, from int, now mono.Time) (n int) {
 	defer func() {
 		if r := recover(); r != nil {
 			entries[n].Err = panics.Recovered("the Partitioner", r)
@@ -99,13 +100,13 @@ func (t *topic) place(entries []Entry, from int, now time.Time) (n int) {
 }
 
 // mayJoin reports whether there is an entry n that those before it may wait for.
-func mayJoin(entries []Entry, n int, began time.Time) bool {
-	return n < len(entries) && entries[n].Err == nil && (n > clockStride && n%clockStride != 0 || time.Since(began) <= maxRunTime)
+func mayJoin(entries []Entry, n int, began mono.Time) bool {
+	return n < len(entries) && entries[n].Err == nil && (n > clockStride && n%clockStride != 0 || mono.Since(began) <= maxRunTime)
 }
 
 // choose runs the partitioner, once for each message. It reports false if the lists at
 // hand will not do.
-func (t *topic) choose(e *Entry, now time.Time) (settled bool) {
+func (t *topic) choose(e *Entry, now mono.Time) (settled bool) {
 	if t.breaker.isOpen(now) {
 		e.Err = breaker.ErrBreakerOpen
 		return true
@@ -131,7 +132,7 @@ func (t *topic) choose(e *Entry, now time.Time) (settled bool) {
 	case e.Err != nil:
 	case e.choice >= 0 && e.choice < count:
 		msg.Partition = partitions[e.choice]
-	case e.choice >= count && time.Since(t.growthChecked) >= growthCheckGap:
+	case e.choice >= count && mono.Since(t.growthChecked) >= growthCheckGap:
 		return false // The partition may have been added since the last refresh.
 	default:
 		e.Err = sarama.ErrInvalidPartition
@@ -168,7 +169,7 @@ func (t *topic) startLookup(e *Entry) {
 
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		now := time.Now()
+		now := mono.Now()
 		if t.lookingUp[list] = false; refresh {
 			t.growthChecked = now
 		}
@@ -179,7 +180,7 @@ func (t *topic) startLookup(e *Entry) {
 // lookupEnded emits the records that a lookup has settled. As in sarama, one that
 // finds nothing fails only the oldest record, and the next gets a lookup of its own.
 // That may well succeed: the source keeps what it learned in spite of an error.
-func (t *topic) lookupEnded(list topics.List, found bool, err error, now time.Time) {
+func (t *topic) lookupEnded(list topics.List, found bool, err error, now mono.Time) {
 	switch {
 	case found:
 		t.breaker.succeeded()
@@ -198,7 +199,7 @@ func (t *topic) lookupEnded(list topics.List, found bool, err error, now time.Ti
 
 // placeWaiting emits records up to the first that needs a lookup, and starts that. They
 // go one by one, since the user's encoders are still to run.
-func (t *topic) placeWaiting(now time.Time) {
+func (t *topic) placeWaiting(now mono.Time) {
 	for len(t.waiting) > 0 {
 		if first := &t.waiting[0]; t.place(t.waiting[:1], 0, now) == 0 {
 			t.startLookup(first)
@@ -238,13 +239,13 @@ func (t *topic) watchExpiry() {
 	if timeout == 0 || len(t.waiting) == 0 {
 		return
 	}
-	t.expiry = time.AfterFunc(timeout-time.Since(t.waiting[0].Accepted), func() {
+	t.expiry = time.AfterFunc(timeout-mono.Since(t.waiting[0].Accepted), func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		for len(t.waiting) > 0 && time.Since(t.waiting[0].Accepted) >= timeout {
+		for len(t.waiting) > 0 && mono.Since(t.waiting[0].Accepted) >= timeout {
 			t.failFirst(engine.ErrDeliveryTimeout)
 		}
-		t.placeWaiting(time.Now())
+		t.placeWaiting(mono.Now())
 		t.expiry.Stop()
 		t.watchExpiry()
 	})

@@ -49,7 +49,7 @@ var mutants = []mutant{
 	{"step 2: a sixth batch needs no readable log", []edit{
 		{stream, "|| readable && s.latest.Records > 0", "|| true"}}},
 	{"step 2: a refused read leaves the window deep", []edit{
-		{search, "p.topic.readBack.onRefused(response.Err, now)", "p.topic.readBack.barred, p.topic.readBack.probeAt = true, never"}}},
+		{search, "p.topic.readBack.onRefused(response.Err, now)", "p.topic.readBack.barred, p.topic.readBack.probeAt = true, mono.Never"}}},
 	{"step 3: a resend does not wait for a read", []edit{
 		{stream, "s.sequences.active, true\n", "s.sequences.active, s.unread\n"}}},
 	{"step 3: a search ends at the high watermark", []edit{

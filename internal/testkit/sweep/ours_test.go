@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // The defaults of saramapipe and sarama.
@@ -24,7 +25,7 @@ type ours struct {
 	partitions []*engine.Partition[record]
 	uplink     uplink
 	conns      [maxConns]*conn
-	tickAt     time.Time
+	tickAt     mono.Time
 }
 
 type conn struct {
@@ -32,7 +33,7 @@ type conn struct {
 	state     *engine.Conn[record]
 	socket    *socket
 	busy      bool // dialling or encoding
-	askAt     time.Time
+	askAt     mono.Time
 	inFlight  []sentRequest
 	watched   bool
 	held      *engine.Request[record] // an upload
@@ -79,7 +80,7 @@ func (o *ours) refresh() {
 
 func (o *ours) send(partition int, r record) {
 	now := o.Now()
-	o.engine.Append(o.partitions[partition], &engine.Record[record]{Message: r, Size: o.recordBytes, Timestamp: now.UnixMilli()}, now)
+	o.engine.Append(o.partitions[partition], &engine.Record[record]{Message: r, Size: o.recordBytes}, now)
 	o.collect()
 }
 
@@ -123,7 +124,7 @@ func (o *ours) collect() {
 	if due := fx.TickAt; !due.IsZero() {
 		o.tickAt = due
 		o.At(due, func() {
-			if o.tickAt.Equal(due) {
+			if o.tickAt == due {
 				o.engine.Tick(o.Now())
 				o.collect()
 			}
@@ -183,10 +184,10 @@ func (c *conn) pump() {
 	c.askAgainAt(askAt)
 }
 
-func (c *conn) askAgainAt(askAt time.Time) {
-	if !askAt.IsZero() && !askAt.Equal(c.askAt) {
+func (c *conn) askAgainAt(askAt mono.Time) {
+	if !askAt.IsZero() && askAt != c.askAt {
 		c.At(askAt, func() {
-			if c.askAt.Equal(askAt) {
+			if c.askAt == askAt {
 				c.pump()
 			}
 		})

@@ -1,10 +1,17 @@
 // Package timeline is the virtual time of the engine's simulations.
 package timeline
 
-import "time"
+import (
+	"time"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
+)
 
 // Start is the time at which every timeline begins.
-var Start = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
+const Start = mono.Start
+
+// Timestamp returns what a record would carry for a time, whose zero is taken to be 1970.
+func Timestamp(t mono.Time) int64 { return t.Sub(0).Milliseconds() }
 
 // Timeline runs events by their time, and those of one time in the order of their making.
 type Timeline struct {
@@ -27,10 +34,10 @@ func (e *event) before(other *event) bool {
 }
 
 // Now returns the present time.
-func (t *Timeline) Now() time.Time { return Start.Add(t.Elapsed) }
+func (t *Timeline) Now() mono.Time { return Start.Add(t.Elapsed) }
 
 // At is After for a point in time.
-func (t *Timeline) At(when time.Time, action func()) { t.After(when.Sub(t.Now()), action) }
+func (t *Timeline) At(when mono.Time, action func()) { t.After(when.Sub(t.Now()), action) }
 
 // After arranges for action to run once delay has passed.
 func (t *Timeline) After(delay time.Duration, action func()) {

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
-	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -16,6 +15,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/syncx"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/syncx/retry"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
@@ -105,9 +105,9 @@ func (c *Client) attempt(ctx context.Context, call call, a *attempts) (retry.Nex
 	}
 	target, code, err := c.find(ctx, kind, key)
 	if target != nil {
-		timing := txn.Timing{Sent: time.Now()}
+		timing := txn.Timing{Sent: mono.Now()}
 		if a.response, timing.RoundTrip, err = c.conf.Ask(ctx, target.address, request); err == nil {
-			timing.Answered = time.Now()
+			timing.Answered = mono.Now()
 			code, a.Timing = call.code(a.response), timing
 		}
 		switch {
