@@ -344,3 +344,14 @@ func codeOf(err error) sarama.KError {
 	}
 	return -1
 }
+
+func TestARequestThatNoBrokerCouldReadIsNotCounted(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.on(kmsg.ApiVersions, always(mocks.Reply{Response: versionsWith(map[kmsg.Key]int16{kmsg.Produce: 2})}))
+		p := f.producer()
+		require.ErrorIs(f, <-f.send(p, numbered(0)), sarama.ErrUnsupportedVersion)
+		stats := p.Stats()
+		require.Zero(f, stats.Requests)
+		require.Zero(f, stats.Batches)
+	})
+}

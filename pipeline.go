@@ -230,9 +230,9 @@ type handshakeSocket struct {
 
 func (s handshakeSocket) Write(frame []byte) (int, error) { return s.pipeline.writeBytes(frame) }
 
-func (p *pipeline) encode(c *call, frame *protocol.Buffer) error {
+func (p *pipeline) encode(c *call, frame *protocol.Buffer) (err error) {
 	if c.Encoded != nil {
-		defer c.Encoded()
+		defer func() { c.Encoded(err == nil) }()
 	}
 	c.Versions, c.ImplicitTxn, c.HandshakeRTT = p.session.Versions, p.session.ImplicitTxn, time.Duration(p.handshakeRTT.Load())
 	if err := c.Versions.Fit(c.Request); err != nil {

@@ -96,7 +96,7 @@ func (c *produceConn) Next() (*protocol.Call, time.Time) {
 	}
 	var info *RequestInfo
 	next := &protocol.Call{Request: c.encoder.Request(request.Batches), Transient: true}
-	next.Encoded = func() { info = c.requestEncoded(request) }
+	next.Encoded = func(ok bool) { info = c.requestEncoded(request, ok) }
 	next.Done = func(response kmsg.Response, err error) { c.requestDone(request, next, info, response, err) }
 	if request.Upload {
 		next.Release = func() (released bool, _ time.Time) {
@@ -108,10 +108,13 @@ func (c *produceConn) Next() (*protocol.Call, time.Time) {
 	return next, time.Time{}
 }
 
-// requestEncoded runs between a request's serialisation and its write.
-func (c *produceConn) requestEncoded(request *engineRequest) *RequestInfo {
-	c.metrics.RequestEncoded(c.encoder.Sizes())
-	info := c.loop.observer.requestEncoded(c.engineConn, request)
+// requestEncoded runs between a request's serialisation and its write. One that has failed
+// there is never sent, and so counts as no request.
+func (c *produceConn) requestEncoded(request *engineRequest, ok bool) (info *RequestInfo) {
+	if ok {
+		c.metrics.RequestEncoded(c.encoder.Sizes())
+		info = c.loop.observer.requestEncoded(c.engineConn, request)
+	}
 	c.loop.event(func(now mono.Time) { c.loop.engine.OnEncoded(request, now) })
 	if follower := c.loop.follower; follower != nil {
 		follower.beforeWrite(c, request.Batches[0].Topic)

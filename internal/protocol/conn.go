@@ -77,7 +77,7 @@ type Call struct {
 	// Done is called exactly once.
 	Done func(kmsg.Response, error)
 	// Encoded, if set, is called once Request has been put into its frame, or cannot be.
-	Encoded func()
+	Encoded func(ok bool)
 	// Transient says that Done keeps no bytes of the response, so that they may
 	// lie in a pooled buffer.
 	Transient bool
