@@ -31,7 +31,9 @@ type ProduceEncoder struct {
 
 // TopicSizes describes one topic's part of a request.
 type TopicSizes struct {
-	Topic   string
+	Topic string
+	// Number counts the encoder's topics from 0, in the order in which they first appear.
+	Number  int
 	Records int
 	Batches []BatchSize
 
@@ -133,7 +135,7 @@ func (e *ProduceEncoder) groupByTopic(batches []Batch) (size int) {
 func (e *ProduceEncoder) topic(name string) *TopicSizes {
 	topic := e.topics[name]
 	if topic == nil {
-		topic = &TopicSizes{Topic: name}
+		topic = &TopicSizes{Topic: name, Number: len(e.topics)}
 		e.topics[name] = topic
 	}
 	return topic

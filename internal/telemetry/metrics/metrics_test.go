@@ -47,7 +47,7 @@ func TestRecordsAreCountedOverallAndByTopic(t *testing.T) {
 	shared := gometrics.NewRegistry()
 	topics := []*protocol.TopicSizes{
 		{Topic: "a.b", Records: 3, Batches: []protocol.BatchSize{{Bytes: 100, RatioPercent: 150}, {Bytes: 200, RatioPercent: 250}}},
-		{Topic: "c", Records: 4, Batches: []protocol.BatchSize{{Bytes: 300, RatioPercent: 100}}},
+		{Topic: "c", Number: 1, Records: 4, Batches: []protocol.BatchSize{{Bytes: 300, RatioPercent: 100}}},
 	}
 	metrics.NewProduce(nil).RequestEncoded(topics)
 	metrics.NewProduce(metrics.NewRegistry(shared)).RequestEncoded(topics)

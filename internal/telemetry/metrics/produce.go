@@ -7,6 +7,7 @@ import (
 	gometrics "github.com/rcrowley/go-metrics"
 
 	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // lookupGap is how long a topic's metric that was unregistered alone can go unnoticed.
@@ -20,9 +21,9 @@ const lookupGap = time.Second
 type Produce struct {
 	registry *Registry
 	overall  produceMetrics
-	topics   map[string]*produceMetrics
-	epoch    int // rises when the topics' metrics have to be looked up again
-	epochAt  time.Time
+	topics   []produceMetrics // by their Number
+	epoch    int              // rises when the topics' metrics have to be looked up again
+	epochAt  mono.Time
 
 	sizes, ratios []int64 // scratch
 }
@@ -32,7 +33,7 @@ type produceMetrics struct {
 	epoch int // of their lookup
 
 	sendRate                                gometrics.Meter
-	perRequest, batchSize, compressionRatio gometrics.Histogram
+	perRequest, batchSize, compressionRatio histogram
 }
 
 type produceNames struct{ sendRate, perRequest, batchSize, compressionRatio string }
@@ -48,15 +49,15 @@ func newProduceMetrics(suffix string) produceMetrics {
 
 // NewProduce returns the metrics for one connection's writer.
 func NewProduce(r *Registry) *Produce {
-	return &Produce{registry: r, overall: newProduceMetrics(""), topics: map[string]*produceMetrics{}}
+	return &Produce{registry: r, overall: newProduceMetrics("")}
 }
 
-// RequestEncoded records one request, overall and for each of its topics.
+// RequestEncoded records one request, overall and for each of its topics. All must come from one encoder.
 func (m *Produce) RequestEncoded(topics []*protocol.TopicSizes) {
 	if m.registry == nil {
 		return
 	}
-	now := time.Now()
+	now := mono.Now()
 	if replaced := m.overall.lookUp(m.registry); replaced || now.Sub(m.epochAt) >= lookupGap {
 		m.epoch, m.epochAt = m.epoch+1, now
 	}
@@ -69,18 +70,19 @@ func (m *Produce) RequestEncoded(topics []*protocol.TopicSizes) {
 			framing := 4 + (bits.Len(uint(batch.Bytes+1))+6)/7
 			m.sizes, m.ratios = append(m.sizes, int64(batch.Bytes+framing)), append(m.ratios, int64(batch.RatioPercent))
 		}
-		m.topic(topic.Topic).record(topic.Records, m.sizes[from:], m.ratios[from:], now)
+		m.topic(topic).record(topic.Records, m.sizes[from:], m.ratios[from:], now)
 		records += topic.Records
 	}
 	m.overall.record(records, m.sizes, m.ratios, now)
 }
 
-func (m *Produce) topic(name string) *produceMetrics {
-	topic := m.topics[name]
-	if topic == nil {
-		created := newProduceMetrics(forTopic(name))
-		topic = &created
-		m.topics[name] = topic
+func (m *Produce) topic(sizes *protocol.TopicSizes) *produceMetrics {
+	if missing := sizes.Number + 1 - len(m.topics); missing > 0 {
+		m.topics = append(m.topics, make([]produceMetrics, missing)...)
+	}
+	topic := &m.topics[sizes.Number]
+	if topic.sendRate == nil {
+		*topic = newProduceMetrics(forTopic(sizes.Topic))
 	}
 	if topic.epoch != m.epoch {
 		topic.epoch = m.epoch
@@ -93,14 +95,14 @@ func (m *Produce) topic(name string) *produceMetrics {
 // the user's own type need not be comparable, and always counts as another.
 func (m *produceMetrics) lookUp(r *Registry) (replaced bool) {
 	before, standard := m.sendRate.(*gometrics.StandardMeter)
-	m.sendRate, m.perRequest = r.meter(m.names.sendRate), r.histogram(m.names.perRequest)
-	m.batchSize, m.compressionRatio = r.histogram(m.names.batchSize), r.histogram(m.names.compressionRatio)
+	m.sendRate, m.perRequest = r.meter(m.names.sendRate), histogramOf(r.histogram(m.names.perRequest))
+	m.batchSize, m.compressionRatio = histogramOf(r.histogram(m.names.batchSize)), histogramOf(r.histogram(m.names.compressionRatio))
 	return !standard || m.sendRate != before
 }
 
-func (m *produceMetrics) record(records int, sizes, ratios []int64, now time.Time) {
+func (m *produceMetrics) record(records int, sizes, ratios []int64, now mono.Time) {
 	m.sendRate.Mark(int64(records))
-	updateAll(m.perRequest, now, int64(records))
-	updateAll(m.batchSize, now, sizes...)
-	updateAll(m.compressionRatio, now, ratios...)
+	m.perRequest.updateAll(now, int64(records))
+	m.batchSize.updateAll(now, sizes...)
+	m.compressionRatio.updateAll(now, ratios...)
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	gometrics "github.com/rcrowley/go-metrics"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 // The histograms' sample is sarama's: biased to the last five minutes.
@@ -25,7 +27,7 @@ type reservoir struct {
 	mu        sync.Mutex
 	count     int64
 	weight    float64
-	decayedAt time.Time
+	decayedAt mono.Time
 	kept      []int64
 	next      int // the place to fill while every value is kept
 }
@@ -34,10 +36,22 @@ var _ gometrics.Sample = (*reservoir)(nil)
 
 func newHistogram() gometrics.Histogram { return gometrics.NewHistogram(new(reservoir)) }
 
-// updateAll is h.Update for each of the values.
-func updateAll(h gometrics.Histogram, now time.Time, values ...int64) {
-	if r, ours := h.Sample().(*reservoir); ours {
-		r.add(now, values...)
+// histogram keeps its sample at hand if that is a reservoir. With a thousand topics, each
+// pointer on the way to it is a cache miss.
+type histogram struct {
+	gometrics.Histogram
+	reservoir *reservoir
+}
+
+func histogramOf(h gometrics.Histogram) histogram {
+	r, _ := h.Sample().(*reservoir)
+	return histogram{h, r}
+}
+
+// updateAll is Update for each of the values.
+func (h *histogram) updateAll(now mono.Time, values ...int64) {
+	if h.reservoir != nil {
+		h.reservoir.add(now, values...)
 		return
 	}
 	for _, value := range values {
@@ -45,9 +59,9 @@ func updateAll(h gometrics.Histogram, now time.Time, values ...int64) {
 	}
 }
 
-func (r *reservoir) Update(value int64) { r.add(time.Now(), value) }
+func (r *reservoir) Update(value int64) { r.add(mono.Now(), value) }
 
-func (r *reservoir) add(now time.Time, values ...int64) {
+func (r *reservoir) add(now mono.Time, values ...int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if age := now.Sub(r.decayedAt); age >= decayStep {

@@ -7,17 +7,19 @@ import (
 
 	gometrics "github.com/rcrowley/go-metrics"
 	"github.com/stretchr/testify/require"
+
+	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
 func TestTheReservoirSamplesAsGoMetricsDoes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ours, theirs := newHistogram(), gometrics.NewHistogram(gometrics.NewExpDecaySample(reservoirSize, reservoirAlpha))
+		ours, theirs := histogramOf(newHistogram()), histogramOf(gometrics.NewHistogram(gometrics.NewExpDecaySample(reservoirSize, reservoirAlpha)))
 		// Each value is its second. Their mean age tends to 1/alpha, with a standard error of 2 s.
 		for second := range int64(600) {
 			for range 20 {
 				ours.Update(second)
-				updateAll(ours, time.Now(), second, second)
-				updateAll(theirs, time.Now(), second, second, second)
+				ours.updateAll(mono.Now(), second, second)
+				theirs.updateAll(mono.Now(), second, second, second)
 			}
 			time.Sleep(time.Second)
 		}
