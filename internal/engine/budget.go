@@ -7,9 +7,9 @@ import (
 	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
-// dialLookups is the most lookups that sarama has between a record's retries while dials
+// dialRefreshes is the most refreshes that sarama has between a record's retries while dials
 // fail: its broker's, its partition's, and one for the batch ahead.
-const dialLookups = 3
+const dialRefreshes = 3
 
 // retries is what one batch has spent of Options.Retries.
 type retries struct {
@@ -28,7 +28,7 @@ type budget struct {
 	// The round that is under way:
 	failed  bool
 	charged bool            // it costs the queue a retry
-	redial  bool            // it is a failed dial, and the next need not wait for a lookup
+	redial  bool            // it is a failed dial, and the next need not wait for a refresh
 	refresh errcode.Refresh // the strongest wish for metadata among its failures
 	began   mono.Time
 	cause   error // the latest
@@ -36,11 +36,11 @@ type budget struct {
 	rounds    int       // since the last success
 	excused   int       // those that cost no retry
 	queuePaid bool      // a batch may have paid for a round or a lookup in that time
-	dialsPaid mono.Time // until when the retries that dials have cost would have lasted, without lookups
+	dialsPaid mono.Time // until when the retries that dials have cost would have lasted, without refreshes
 }
 
 // noteFailure reports whether metadata should be asked for at once. A new leader ends the first
-// backoff early, and later ones end with a lookup anyway.
+// backoff early, and later ones end with a refresh anyway.
 func (b *budget) noteFailure(cause error, refresh errcode.Refresh, now mono.Time) (refreshNow bool) {
 	b.noteTrouble(now)
 	refreshNow = b.rounds == 0 && b.refresh == errcode.RefreshNever && refresh != errcode.RefreshNever
@@ -70,10 +70,10 @@ func (b *budget) noteProgress() (forgive bool) {
 	return forgive
 }
 
-// dialCostsRetry lets a budget outlast sarama's, which waits for lookups between its dials.
+// dialCostsRetry lets a budget outlast sarama's, which waits for refreshes between its dials.
 // We dial after each backoff, to be back as soon as the broker is.
-func (b *budget) dialCostsRetry(backoff, lookup time.Duration, now mono.Time) bool {
-	due := b.dialsPaid.Add(backoff + dialLookups*lookup)
+func (b *budget) dialCostsRetry(backoff, refresh time.Duration, now mono.Time) bool {
+	due := b.dialsPaid.Add(backoff + dialRefreshes*refresh)
 	switch {
 	case b.rounds == 0 || due.Before(now.Add(-backoff)):
 		b.dialsPaid = now
@@ -87,7 +87,7 @@ func (b *budget) dialCostsRetry(backoff, lookup time.Duration, now mono.Time) bo
 
 // Backoff is one backoff of one partition.
 type Backoff[M any] struct {
-	// Lookup says that it precedes a leader lookup, and not a batch.
+	// Lookup says that it precedes the next refresh of a lookup, and not a batch.
 	Lookup bool
 	Retry  int
 

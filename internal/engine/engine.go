@@ -66,7 +66,7 @@ type Engine[M any] struct {
 	effects  Effects[M]
 	counters Counters
 
-	// Maps serve lookups only. Whatever is iterated is also in a slice, so that
+	// No map is iterated: what has to be is also in a slice, so that
 	// map order never reaches a decision.
 	topics     map[string]*Topic[M]
 	topicList  []*Topic[M]

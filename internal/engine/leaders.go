@@ -52,7 +52,7 @@ type Topic[M any] struct {
 	stale       bool
 	refreshing  int           // the refresh under way that covers it, or 0
 	askedAt     mono.Time     // when the latest began
-	lookupTook  time.Duration // by the latest that was answered
+	refreshTook time.Duration // by the latest that was answered
 	sizeLimit   sizeLimit
 	readBack    readBack
 	servesFetch bool // some Fetch has been answered
@@ -127,7 +127,7 @@ func (e *Engine[M]) Refreshed(r Refresh, topics []TopicMetadata, now mono.Time) 
 			t.id, t.sizeLimit = metadata.ID, sizeLimit{}
 		}
 		t.readBack.onMetadata(&metadata, now)
-		t.leaders, t.refreshing, t.lookupTook = metadata.Leaders, 0, now.Sub(t.askedAt)
+		t.leaders, t.refreshing, t.refreshTook = metadata.Leaders, 0, now.Sub(t.askedAt)
 		for _, p := range t.partitions {
 			if recreated {
 				p.route.forgetLog()

@@ -76,9 +76,9 @@ type Options struct {
 	// CoordinatorRetries is how often, beyond that, a batch may find the previous
 	// transaction still ending.
 	CoordinatorRetries int
-	// LookupRetries is how often a leader lookup is repeated before it costs a retry.
+	// LookupRetries is how often a lookup repeats its refresh before it fails.
 	LookupRetries int
-	// LookupBackoff gives the pause before a repeated lookup, counted from 0.
+	// LookupBackoff gives the pause before such a repeat, counted from 0.
 	LookupBackoff func(retry int) time.Duration
 	// KnownTopic, if set, returns the metadata that the caller has of a topic that is new to
 	// the engine, or the zero value.

@@ -19,7 +19,7 @@ type outage struct {
 	doomed     int  // records that may fail, and have not
 }
 
-// onUnreachable takes a failed dial. If no broker answers lookups either, it is part of
+// onUnreachable takes a failed dial. If no broker answers refreshes either, it is part of
 // their failure. Otherwise the next dial waits only for the backoff, since a redial has a
 // round trip of its own to make, and a new leader moves the partition whenever it shows.
 func (t *retrier[M]) onUnreachable(cause error) {
@@ -27,12 +27,12 @@ func (t *retrier[M]) onUnreachable(cause error) {
 	e := p.engine
 	switch {
 	case t.outage.unanswered:
-		t.lookupFailed(cause)
+		t.refreshFailed(cause)
 	case e.closing || e.opts.Retries == 0:
 		t.countMissedAttempt(cause)
 		t.noteFailure(cause, errcode.RefreshAlways)
 	default:
-		if t.budget.dialCostsRetry(t.pause.length, p.topic.lookupTime(e.now), e.now) {
+		if t.budget.dialCostsRetry(t.pause.length, p.topic.refreshTime(e.now), e.now) {
 			t.countMissedAttempt(cause)
 		}
 		t.noteFailure(cause, errcode.RefreshNever)
@@ -42,15 +42,15 @@ func (t *retrier[M]) onUnreachable(cause error) {
 	}
 }
 
-// lookupTime is how long the latest lookup took, or the one under way has taken if that is longer.
-func (t *Topic[M]) lookupTime(now mono.Time) time.Duration {
+// refreshTime is how long the latest refresh took, or the one under way has taken if that is longer.
+func (t *Topic[M]) refreshTime(now mono.Time) time.Duration {
 	if t.refreshing == 0 {
-		return t.lookupTook
+		return t.refreshTook
 	}
-	return max(t.lookupTook, now.Sub(t.askedAt))
+	return max(t.refreshTook, now.Sub(t.askedAt))
 }
 
-func (t *retrier[M]) lookupFailed(cause error) {
+func (t *retrier[M]) refreshFailed(cause error) {
 	p := t.p
 	if p.stream.InFlight() > 0 {
 		return // advance asks again once the partition has drained.

@@ -57,7 +57,7 @@ func (r *route[M]) applyMetadata(metadata TopicMetadata, refreshID int) {
 		if awaited && metadata.Permanent && p.stream.InFlight() == 0 {
 			p.failAll(leader.Err)
 		} else if awaited {
-			p.retry.lookupFailed(leader.Err)
+			p.retry.refreshFailed(leader.Err)
 		}
 	case r.isStale(leader):
 		if awaited {
@@ -97,7 +97,7 @@ func (r *route[M]) endWait(refreshID int) bool {
 // all it needs.
 func (r *route[M]) learnedNothing(cause error) {
 	if r.Broker == noLeader.Broker || r.p.stream.Confirming() {
-		r.p.retry.lookupFailed(cause)
+		r.p.retry.refreshFailed(cause)
 	}
 }
 

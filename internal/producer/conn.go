@@ -80,8 +80,8 @@ func (c *produceConn) Wanted() (wanted bool) {
 
 func (c *produceConn) Next() (*protocol.Call, time.Time) {
 	c.queue.Open() // before the engine can begin a read
-	if lookup, _ := c.queue.Next(); lookup != nil {
-		return lookup, time.Time{}
+	if call, _ := c.queue.Next(); call != nil {
+		return call, time.Time{}
 	}
 	// Waking a writer puts it ahead of the sender that Input has just released. Short of
 	// CPU, every record or two would then get a request. With an idle core this returns at once.

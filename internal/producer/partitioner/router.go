@@ -76,7 +76,7 @@ type Refusal struct {
 type Router struct {
 	conf    Config
 	stopped atomic.Bool
-	newest  atomic.Pointer[topic] // saves a producer of one topic the map lookup
+	newest  atomic.Pointer[topic] // saves a producer of one topic the map and its lock
 
 	mu     sync.RWMutex // guards topics
 	topics map[string]*topic

@@ -10,19 +10,19 @@ import (
 	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
-// lookupGap is how long a topic's metric that was unregistered alone can go unnoticed.
-const lookupGap = time.Second
+// rebindGap is how long a topic's metric that was unregistered alone can go unnoticed.
+const rebindGap = time.Second
 
 // Produce records sarama's metrics of the records in Produce requests. It is not
 // safe for concurrent use.
 //
-// A request may hold a thousand topics, so only the overall metrics are looked up for
+// A request may hold a thousand topics, so only the overall metrics are bound anew for
 // each. Whoever unregisters a topic's on closing takes those away too.
 type Produce struct {
 	registry *Registry
 	overall  produceMetrics
 	topics   []produceMetrics // by their Number
-	epoch    int              // rises when the topics' metrics have to be looked up again
+	epoch    int              // rises when the topics' metrics have to be bound again
 	epochAt  mono.Time
 
 	sizes, ratios []int64 // scratch
@@ -30,7 +30,7 @@ type Produce struct {
 
 type produceMetrics struct {
 	names produceNames
-	epoch int // of their lookup
+	epoch int // of their binding
 
 	sendRate                                gometrics.Meter
 	perRequest, batchSize, compressionRatio histogram
@@ -58,7 +58,7 @@ func (m *Produce) RequestEncoded(topics []*protocol.TopicSizes) {
 		return
 	}
 	now := mono.Now()
-	if replaced := m.overall.lookUp(m.registry); replaced || now.Sub(m.epochAt) >= lookupGap {
+	if replaced := m.overall.bind(m.registry); replaced || now.Sub(m.epochAt) >= rebindGap {
 		m.epoch, m.epochAt = m.epoch+1, now
 	}
 	m.sizes, m.ratios = m.sizes[:0], m.ratios[:0]
@@ -86,14 +86,14 @@ func (m *Produce) topic(sizes *protocol.TopicSizes) *produceMetrics {
 	}
 	if topic.epoch != m.epoch {
 		topic.epoch = m.epoch
-		topic.lookUp(m.registry)
+		topic.bind(m.registry)
 	}
 	return topic
 }
 
-// lookUp reports whether the registry has another meter than at the last call. One of
+// bind reports whether the registry has another meter than at the last call. One of
 // the user's own type need not be comparable, and always counts as another.
-func (m *produceMetrics) lookUp(r *Registry) (replaced bool) {
+func (m *produceMetrics) bind(r *Registry) (replaced bool) {
 	before, standard := m.sendRate.(*gometrics.StandardMeter)
 	m.sendRate, m.perRequest = r.meter(m.names.sendRate), histogramOf(r.histogram(m.names.perRequest))
 	m.batchSize, m.compressionRatio = histogramOf(r.histogram(m.names.batchSize)), histogramOf(r.histogram(m.names.compressionRatio))

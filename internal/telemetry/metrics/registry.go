@@ -13,7 +13,7 @@ import (
 
 // Registry is our use of the user's metrics registry. Closing any sarama.Broker
 // unregisters and stops the metrics that it shares with us, so a metric is
-// looked up each time, or checked as in [Produce]. A nil Registry records nothing.
+// fetched each time, or checked as in [Produce]. A nil Registry records nothing.
 type Registry struct {
 	shared gometrics.Registry
 
