@@ -93,7 +93,9 @@ func (r *Request[M]) begin(plan flow.Plan) {
 	c.blocked.set(c.blockedBy(), now)
 	c.pushed = c.engine.pushes
 	b.senders.Age(now)
-	r.token = c.flow.OnSent(c.queue(), plan, now)
+	q := c.queue()
+	q.NextBytes = r.sample.Bytes
+	r.token = c.flow.OnSent(q, plan, now)
 }
 
 // fill takes one batch from each partition that is due, in turn, while they fit.

@@ -70,11 +70,10 @@ func (r *Request[M]) foundBacklog(rtt time.Duration) bool {
 		(c.heldUpBytes > 0 || b.spares > 0) && slices.ContainsFunc(r.Batches, func(a RequestBatch[M]) bool { return a.owner.hasFullBatch() })
 }
 
-// showsQueue reports whether a queue has doubled a round trip. A broker that flushes on a timer doubles
-// that of a light request too, and requests that wait for it together are in no queue.
+// showsQueue reports whether a round trip is twice that of a light request which meets a stall.
 func (c *Conn[M]) showsQueue(rtt time.Duration) bool {
-	slowBroker := min(c.lightRTT, c.flow.BaseRTT()) > 2*c.handshakeRTT
-	return rtt >= 2*c.broker.roundTrip() && (!slowBroker || !c.flow.Snapshot(c.engine.now).Overlapping)
+	light := max(c.broker.roundTrip(), min(c.lightRTT, c.flow.BaseRTT()))
+	return rtt >= 2*(light+c.flow.Snapshot(c.engine.now).Stall)
 }
 
 // isFilled reports whether the connection is slow, and has one request like the latest passing

@@ -17,7 +17,17 @@ func (p *Pacer) maxBytes(now mono.Time) int {
 		return 0
 	}
 	timeout, base := p.params.RequestTimeout, p.BaseRTT()
-	return p.link.maxBytes(base, max(p.horizon(), min(2*base, timeout/2)), p.params.RequestBytes)
+	return p.link.maxBytes(p.unqueued(), max(p.horizon(), min(2*base, timeout/2)), p.params.RequestBytes)
+}
+
+// unqueued is how long a round trip can be without a queue of ours.
+func (p *Pacer) unqueued() time.Duration { return p.BaseRTT() + p.link.stall.value() }
+
+// noteStall takes what a round trip has beyond the base, as far as nothing was answered meanwhile. On a
+// full link the request's bytes explain that silence. What a stall adds to the window clears within the horizon.
+func (p *Pacer) noteStall(t Token, rtt time.Duration, now mono.Time) {
+	late, silence := rtt-cmp.Or(p.BaseRTT(), rtt), now.Sub(p.lastResponse)-p.link.transferTime(t.size)
+	p.link.stall.add(max(min(late, silence, p.horizon()/linkGain), 0), linkMemory/2, now)
 }
 
 // hasRoom reports whether the link takes the next request. Filling each bit of room as it opens would
@@ -39,7 +49,7 @@ func (p *Pacer) horizon() time.Duration {
 // isSlow reports whether a round trip has measured what the link can carry. That takes many bytes, and two of
 // three signs: a full batch was waiting, the round trip has multiplied, or it is on its way to the horizon.
 func (p *Pacer) isSlow(t Token, rtt time.Duration) bool {
-	multiplied, long := rtt > linkGain*cmp.Or(p.BaseRTT(), rtt), rtt > p.horizon()/linkGain
+	multiplied, long := rtt > linkGain*cmp.Or(p.unqueued(), rtt), rtt > p.horizon()/linkGain
 	return t.bytes >= LargeBatchBytes && (multiplied && long || t.backlog && (multiplied || long))
 }
 

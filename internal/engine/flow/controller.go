@@ -13,7 +13,7 @@ type Controller interface {
 	CanSend(q Queue, now mono.Time) (Hold, mono.Time)
 	// Plan says what the request may hold that CanSend has let through.
 	Plan(q Queue, now mono.Time) Plan
-	// OnSent notes a request. q counts it as in flight.
+	// OnSent notes a request. q counts it as in flight, and has its size as NextBytes.
 	OnSent(q Queue, plan Plan, now mono.Time) Token
 	// OnResponse notes a response, on a connection whose handshake has shown a round trip.
 	OnResponse(t Token, handshake time.Duration, now mono.Time)
@@ -89,6 +89,7 @@ type Plan struct {
 type Token struct {
 	sentAt    mono.Time
 	gap       time.Duration // since the request before it
+	size      int           // its own bytes
 	bytes     int           // in flight once it was sent
 	backlog   bool          // a full batch was still waiting
 	showsBase bool          // it went alone for that
@@ -104,8 +105,8 @@ type Snapshot struct {
 	BaseRTT time.Duration
 	// Throttled says that a quota has been met in the last few minutes.
 	Throttled bool
-	// Overlapping says that the requests in flight have been measured to take turns for less than half of a round trip.
-	Overlapping bool
+	// Stall is how long a recent response was held up by anything but our own bytes.
+	Stall time.Duration
 
 	link       link
 	roundTrips roundTrips

@@ -20,6 +20,9 @@ type link struct {
 	// backlog says that the link has had many bytes, and that full batches have waited ever since.
 	// It is overloaded if records have been too late meanwhile.
 	backlog, overloaded bool
+	// stall is how long a recent response was held up by anything but our own bytes: by a flush,
+	// a radio link or a new route. The window has to last through that, as with BBR's extra_acked.
+	stall recentMost
 }
 
 func (l *link) isSaturated() bool { return !l.saturatedAt.IsZero() }
@@ -43,10 +46,10 @@ func (l *link) onResponse(t Token, slow bool, now mono.Time) {
 	}
 }
 
-// maxBytes is linkGain*rate*base plus two requests, so that one is travelling
+// maxBytes is linkGain*rate*roundTrip plus two requests, so that one is travelling
 // while the other is served; but behind a backlog at most rate*horizon.
-func (l *link) maxBytes(base, horizon time.Duration, requestBytes int) int {
-	limit := int(linkGain*l.rate*base.Seconds()) + 2*requestBytes
+func (l *link) maxBytes(roundTrip, horizon time.Duration, requestBytes int) int {
+	limit := int(linkGain*l.rate*roundTrip.Seconds()) + 2*requestBytes
 	if l.backlog {
 		limit = min(limit, int(l.rate*horizon.Seconds()))
 	}

@@ -41,11 +41,17 @@ func TestALongerRouteIsFoundBehindABacklog(t *testing.T) {
 }
 
 func TestALightLoadMeasuresNoCapacity(t *testing.T) {
-	p := newPath(flow.Balanced, func(p *flow.Params) { p.DeliveryTimeout = deliveryTimeout })
-	p.run(stream, time.Second).travel = time.Second
-	p.run(stream, 4*time.Second)
-	assert.Greater(t, p.Plan(p.queue(stream), p.now).MaxBytes, requestBytes)
-	assert.False(t, p.isTooLate(10_000, deliveryTimeout/2))
+	for _, steps := range []time.Duration{1, 50} { // A route changes at once, and a radio link by degrees.
+		p := newPath(flow.Balanced, func(p *flow.Params) { p.DeliveryTimeout = deliveryTimeout })
+		p.run(stream, time.Second)
+		for range steps {
+			p.travel += time.Second / steps
+			p.run(stream, 2*time.Second/steps)
+		}
+		p.run(stream, time.Second)
+		assert.Greater(t, p.Plan(p.queue(stream), p.now).MaxBytes, requestBytes)
+		assert.False(t, p.isTooLate(10_000, deliveryTimeout/2))
+	}
 }
 
 func TestARateIsForgotten(t *testing.T) {
@@ -98,4 +104,54 @@ func TestAFullLinkIsNotToppedUpWithSmallRequests(t *testing.T) {
 	assert.Equal(t, flow.HoldLink, holdAt(limit-1000, limit))
 	assert.Equal(t, flow.HoldNone, holdAt(limit-1000, 1000))
 	assert.Equal(t, flow.HoldNone, holdAt(limit/2, limit))
+}
+
+// flushing is a broker close by that holds its responses for a timer.
+func flushing() *path {
+	p := newPath(flow.LowLatency)
+	p.handshake, p.travel, p.flushEvery = ms, ms, 250*ms
+	return p.run(stream, 8*time.Second)
+}
+
+func TestTheBytesInFlightLastUntilAFlush(t *testing.T) {
+	bulk := flow.Queue{Records: 1000, Batches: 2, NextBytes: requestBytes, Full: true}
+	p := flushing().run(flow.Queue{Records: 1000, Batches: 2, NextBytes: requestBytes / 4}, 2*time.Second)
+	assert.Greater(t, p.Plan(bulk, p.now).MaxBytes, 32*requestBytes/4)
+}
+
+func TestTheRequestsInFlightLastUntilAFlush(t *testing.T) {
+	p := flushing()
+	for range 100 {
+		before := p.now
+		assert.Less(t, p.run(stream, 0).now.Sub(before), p.flushEvery/4)
+	}
+}
+
+// pause holds one response up for so long.
+func (p *path) pause(q flow.Queue, length time.Duration) *path {
+	p.idle()
+	p.travel += length
+	p.send(q)
+	p.idle()
+	p.travel -= length
+	return p
+}
+
+func TestOnePauseHardlySlowsAStream(t *testing.T) {
+	p := settled(flow.Balanced, stream).pause(stream, 2*time.Second).run(stream, 2*time.Second)
+	assert.GreaterOrEqual(t, p.run(stream, 10*roundTrip).sent, 70)
+}
+
+func TestALongPauseLetsNoMoreIntoFlightThanTheLinkClearsInTime(t *testing.T) {
+	const rate = 1e6
+	load := flow.Queue{Records: 500, Batches: 2, NextBytes: 8000}
+	p := newPath(flow.Balanced)
+	p.bytesPerSecond = rate
+	p.run(load, time.Second).pause(stream, 8*time.Second).run(load, time.Second)
+	assert.Less(t, p.Plan(backlog, p.now).MaxBytes, int(rate*15), "half of RequestTimeout")
+}
+
+func TestOurOwnQueueIsNoStall(t *testing.T) {
+	p := narrow(time.Minute)
+	assert.Less(t, p.Snapshot(p.now).Stall, 100*ms, "half of a request's time")
 }

@@ -93,9 +93,11 @@ func (p *Pacer) gap(q Queue) (Hold, time.Duration) {
 	return HoldBroker, gap
 }
 
-// spread is the gap at which MaxInFlight requests last for a round trip.
+// spread is the gap at which MaxInFlight requests last for a round trip. They last through
+// a stall too, as far as that costs little, since no other may come.
 func (p *Pacer) spread() time.Duration {
-	return p.roundTrips.mean / time.Duration(p.params.MaxInFlight)
+	rtt, requests := p.roundTrips.mean, time.Duration(p.params.MaxInFlight)
+	return max(rtt/requests, min(p.unqueued()/requests, scale(rtt, slight)))
 }
 
 // price is sqrt(2*requestPrice*rtt/rate), where by Little's law rate = records/rtt.
@@ -155,7 +157,7 @@ func (p *Pacer) Plan(q Queue, now mono.Time) Plan {
 // OnSent implements [Controller].
 func (p *Pacer) OnSent(q Queue, plan Plan, now mono.Time) Token {
 	t := Token{
-		sentAt: now, gap: now.Sub(p.lastSend), bytes: q.Bytes, endsPair: p.pairing && q.Requests > 1,
+		sentAt: now, gap: now.Sub(p.lastSend), size: q.NextBytes, bytes: q.Bytes, endsPair: p.pairing && q.Requests > 1,
 		backlog: q.Full, showsBase: q.Requests == 1 && p.isBaseHidden(now),
 	}
 	if p.service.wait--; t.endsPair {
@@ -179,6 +181,7 @@ func (p *Pacer) OnResponse(t Token, handshake time.Duration, now mono.Time) {
 		p.roundTrips.base = recentLeast{}
 	} else {
 		p.link.onResponse(t, slow, now)
+		p.noteStall(t, rtt, now)
 	}
 	p.roundTrips.handshake = handshake
 	p.roundTrips.add(rtt, t.backlog || slow, now)
@@ -202,8 +205,7 @@ func (p *Pacer) BaseRTT() time.Duration { return p.roundTrips.base.value }
 
 // Snapshot implements [Controller].
 func (p *Pacer) Snapshot(now mono.Time) Snapshot {
-	s := Snapshot{Window: 1, BaseRTT: p.BaseRTT(), Throttled: now.Before(p.quotaUntil), link: p.link, roundTrips: p.roundTrips}
-	s.Overlapping = p.service.pairs > 0 && time.Duration(p.last.Requests)*p.serviceTime() < p.roundTrips.mean/2
+	s := Snapshot{BaseRTT: p.BaseRTT(), Stall: p.link.stall.value(), Throttled: now.Before(p.quotaUntil), link: p.link, roundTrips: p.roundTrips}
 	if _, gap := p.gap(p.last); p.last.Full {
 		s.Window = min(max(p.maxBytes(now)*p.last.Requests/max(p.last.Bytes, 1), 1), p.params.MaxInFlight)
 	} else {

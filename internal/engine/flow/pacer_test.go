@@ -164,13 +164,3 @@ func TestAnUnevenServiceIsNotTakenForThePath(t *testing.T) {
 	p.handshake, p.travel, p.service = ms, 40*ms, 100*ms // as if pairs had met the quicker requests
 	assert.Equal(t, 1, p.run(stream, 15*time.Second).Snapshot(p.now).Window)
 }
-
-func TestRequestsOverlapOnlyWherePairsShowIt(t *testing.T) {
-	for service, want := range map[time.Duration]bool{0: true, 4 * roundTrip: false} {
-		p := settled(flow.Balanced, stream)
-		assert.False(t, p.Snapshot(p.now).Overlapping, "nothing has been measured")
-		p.travel, p.service = 4*roundTrip, service
-		p.run(stream, 4*time.Second)
-		assert.Equal(t, want, p.Snapshot(p.now).Overlapping, service)
-	}
-}

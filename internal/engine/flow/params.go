@@ -68,10 +68,10 @@ const (
 	// sizeEffect is the multiple of the least service time beyond which a request's size explains it.
 	sizeEffect = 3
 
-	// linkMemory is how long a base round trip and a delivery rate stand at most, as in BBR.
+	// linkMemory is how long a base round trip, a stall and a delivery rate stand at most, as in BBR.
 	linkMemory = 10 * time.Second
-	// linkGain is the bytes in flight as a multiple of delivery rate times base round
-	// trip. It is also the growth per round trip while the link has room.
+	// linkGain is the bytes in flight as a multiple of delivery rate times the round trip
+	// without our queue. It is also the growth per round trip while the link has room.
 	linkGain = 3
 	// timeoutShare is the part of a timeout within which the bytes in flight are to
 	// clear, so that a link can slow down by that factor before a request expires.

@@ -21,7 +21,8 @@ type path struct {
 	now                mono.Time
 	handshake, travel  time.Duration
 	service            time.Duration
-	bytesPerSecond     float64 // 0 for no limit
+	flushEvery         time.Duration // 0 unless the broker holds its responses for a timer
+	bytesPerSecond     float64       // 0 for no limit
 	inFlight           []request
 	served             mono.Time
 	bytes              int
@@ -81,7 +82,11 @@ func (p *path) send(q flow.Queue) {
 		service += time.Duration(float64(q.NextBytes) / p.bytesPerSecond * float64(time.Second))
 	}
 	p.served, p.mostWait, p.bytes = p.now.Add(wait+service), max(p.mostWait, wait), p.bytes+q.NextBytes
-	p.inFlight = append(p.inFlight, request{bytes: q.NextBytes, due: p.served.Add(p.travel)})
+	due := p.served.Add(p.travel)
+	if p.flushEvery > 0 {
+		due = due.Add(p.flushEvery - due.Sub(mono.Start)%p.flushEvery)
+	}
+	p.inFlight = append(p.inFlight, request{bytes: q.NextBytes, due: due})
 	p.inFlight[len(p.inFlight)-1].token = p.OnSent(p.queue(q), plan, p.now)
 }
 

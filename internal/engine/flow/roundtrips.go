@@ -26,6 +26,15 @@ func (r *recentLeast) lower(value time.Duration) {
 	r.value, r.next = min(r.value, value), min(r.next, value)
 }
 
+// recentMost is the same for the greatest.
+type recentMost struct{ negated recentLeast }
+
+func (r *recentMost) add(value, period time.Duration, now mono.Time) {
+	r.negated.add(-value, period, now)
+}
+
+func (r *recentMost) value() time.Duration { return -r.negated.value }
+
 // roundTrips is what a connection's responses have taken. All are zero before the first.
 type roundTrips struct {
 	mean      time.Duration

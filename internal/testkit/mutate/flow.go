@@ -15,8 +15,16 @@ const (
 var flowMutants = []mutant{
 	{"pacer: any delay that stands is ours", []edit{
 		{pacer, "min(max(p.roundTrips.excess(), s), maxBackoff*s)", "max(p.roundTrips.excess(), s)"}}},
-	{"pacer: requests overlap without a measurement", []edit{
-		{pacer, "s.Overlapping = p.service.pairs > 0 &&", "s.Overlapping ="}}},
+	{"pacer: the window is spent before a stall ends", []edit{
+		{pacer, "min(p.unqueued()/requests,", "min(0,"}}},
+	{"pacer: one pause slows the requests for long", []edit{
+		{pacer, "min(p.unqueued()/requests, scale(rtt, slight))", "p.unqueued()/requests"}}},
+	{"link: a stall passes for our queue", []edit{
+		{backlog, "p.link.maxBytes(p.unqueued(),", "p.link.maxBytes(base,"}}},
+	{"link: our own bytes pass for a stall", []edit{
+		{backlog, "-p.link.transferTime(t.size)", ""}}},
+	{"link: a stall may be as long as the timeout", []edit{
+		{backlog, "silence, p.horizon()/linkGain)", "silence)"}}},
 	{"pacer: no request waits for the broker to be free", []edit{
 		{pacer, "free.After(due)", "false"}}},
 	{"pacer: the slightest path is worth a second request", []edit{

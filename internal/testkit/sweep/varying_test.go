@@ -30,6 +30,24 @@ func TestDelayThatIsNotOursCostsNoGain(t *testing.T) {
 	}
 }
 
+// The round trip is at times many times its least, and the window has to be as many times larger.
+func TestAHeavyLoadKeepsThePaceOfALightOne(t *testing.T) {
+	for name, adjust := range map[string]func(*mix){
+		"a rare flush with a quick upload": func(m *mix) { m.rtt, m.flushEvery, m.upload, m.together = 5*ms, 500*ms, 50*ms, true },
+		"a far longer route":               func(m *mix) { m.rtt, m.detour, m.routeTime = 20*ms, 300*ms, 3*time.Second },
+	} {
+		at := func(rate float64) *outcome {
+			return runOurs(benchmarkMix(adjust, func(m *mix) {
+				m.rate, m.partitions, m.recordBytes, m.warmUp, m.length = rate, 1, 1000, 5*time.Second, 20*time.Second
+			}))
+		}
+		light := at(1000)
+		for _, rate := range []float64{8000, 16_000} {
+			assert.Less(t, at(rate).p99(), scaled(light.p99(), 1.1), "%s, %v records a second", name, rate)
+		}
+	}
+}
+
 func TestABurstAfterAChangeOfRouteFailsNothing(t *testing.T) {
 	for burstAt := 2 * time.Second; burstAt < 16*time.Second; burstAt += 1100 * ms {
 		o := start(benchmarkMix(deliveryTimeout(3*time.Second), func(m *mix) {
