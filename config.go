@@ -124,8 +124,9 @@ type Config struct {
 	RequestTimeout time.Duration
 
 	// DeliveryTimeout is the time from a message's acceptance to its result,
-	// after which it fails with [ErrDeliveryTimeout]. A message that could not be
-	// answered in the time that it has left fails at once, unsent. By default there is
+	// after which it fails with [ErrDeliveryTimeout]. Messages that were sent in one batch
+	// fail with the oldest. Once a backlog has made messages fail, those that could not be
+	// answered in the time that they have left fail at once, unsent. By default there is
 	// no limit but Producer.Retry.Max.
 	DeliveryTimeout time.Duration
 

@@ -11,14 +11,9 @@ import (
 	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
-const (
-	// batchOverhead is what sarama counts for a batch's header. Using its figure
-	// keeps our batches no larger than its own.
-	batchOverhead = 49
-	// openShare is the part of DeliveryTimeout for which a batch takes records.
-	// They all expire with the first, so none loses more than this share.
-	openShare = 10
-)
+// batchOverhead is what sarama counts for a batch's header. Using its figure
+// keeps our batches no larger than its own.
+const batchOverhead = 49
 
 var errNoCause = errors.New("saramapipe: a batch was given up")
 
@@ -60,6 +55,7 @@ type batch[M any] struct {
 	size         int
 	maxTimestamp int64
 	accepted     mono.Time     // of the first record
+	arrivals     []arrival     // of later ones, under DeliveryTimeout and until it is sent
 	lateness     time.Duration // by how much its records came after the first, in sum
 	sealed       bool          // takes no more records
 	sent         bool
@@ -106,7 +102,7 @@ func (p *Partition[M]) append(r *Record[M], accepted mono.Time) (opened, filled 
 	if n := len(p.unsent); n > 0 && !p.unsent[n-1].sealed {
 		open = p.unsent[n-1]
 		age, filled = accepted.Sub(open.accepted), open.size+r.Size >= opts.MaxBatchBytes
-		open.sealed = filled || opts.DeliveryTimeout > 0 && age > opts.DeliveryTimeout/openShare || !open.suits(r.Timestamp)
+		open.sealed = filled || !open.suits(r.Timestamp)
 	}
 	if opened = open == nil || open.sealed; opened {
 		open, age = p.engine.pool.newBatch(), 0
@@ -117,6 +113,9 @@ func (p *Partition[M]) append(r *Record[M], accepted mono.Time) (opened, filled 
 	if len(open.records) == cap(open.records) {
 		open.records = p.engine.pool.grow(open.records, p.expectedRecords)
 		p.expectedRecords = 0 // Batches that queue up in an outage get no room in advance.
+	}
+	if opts.DeliveryTimeout > 0 {
+		open.noteArrival(accepted, opts.DeliveryTimeout)
 	}
 	open.add(r)
 	open.lateness += age

@@ -63,8 +63,10 @@ type Engine[M any] struct {
 	opts     Options
 	now      mono.Time // the time of the event being handled
 	nextSlot mono.Time // the first that MaxRequestRate has not given away
-	effects  Effects[M]
-	counters Counters
+	// lateUntil is one DeliveryTimeout after the latest record failed for it.
+	lateUntil mono.Time
+	effects   Effects[M]
+	counters  Counters
 
 	// No map is iterated: what has to be is also in a slice, so that
 	// map order never reaches a decision.

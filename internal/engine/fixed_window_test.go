@@ -29,6 +29,6 @@ func (fixedWindow) OnResponse(flow.Token, time.Duration, mono.Time)    {}
 func (fixedWindow) OnThrottle(mono.Time)                               {}
 func (fixedWindow) OnLoss(flow.Token, mono.Time)                       {}
 func (fixedWindow) OnShared(flow.Snapshot, float64)                    {}
-func (fixedWindow) IsTooLate(flow.Queue, mono.Time, mono.Time) bool    { return false }
+func (fixedWindow) IsTooLate(int, mono.Time, mono.Time) bool           { return false }
 func (fixedWindow) OnTooLate()                                         {}
 func (fixedWindow) BaseRTT() time.Duration                             { return 0 }

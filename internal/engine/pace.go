@@ -149,19 +149,3 @@ func (p *Partition[M]) priceNextBatch(plan *flow.Plan) {
 		}
 	}
 }
-
-// isTooLate reports whether b would expire before its response, as the last of a request of so many bytes.
-// Only sending can tell after a loss, which shows that the broker was silent and not how slow it is.
-func (c *Conn[M]) isTooLate(b *batch[M], bytes int) bool {
-	if c.unmeasured || c.engine.opts.DeliveryTimeout == 0 {
-		return false
-	}
-	own, beside := c.bytesInFlight+bytes, 0
-	for _, other := range c.broker.conns {
-		if other != c {
-			beside += min(other.bytesInFlight, own)
-		}
-	}
-	load := min(float64(own+beside)/float64(own*(c.broker.active+c.broker.spares)), 1)
-	return c.flow.IsTooLate(flow.Queue{Bytes: c.bytesInFlight, NextBytes: bytes, Load: load}, b.accepted, c.engine.now)
-}

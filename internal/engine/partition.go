@@ -195,7 +195,7 @@ func (p *Partition[M]) take(b *batch[M]) RequestBatch[M] {
 	if b.sent {
 		e.counters.Retries++
 	}
-	b.sent, b.sealed, b.pinned = true, true, true
+	b.sent, b.sealed, b.pinned, b.arrivals = true, true, true, nil
 	return p.attempt(b, header)
 }
 

@@ -240,6 +240,43 @@ func TestDeliveryTimeoutTellsSentFromUnsent(t *testing.T) {
 	s.reports("")
 }
 
+// waitingBehindOne has "a" in flight since 0 ms, and behind it "b", "cd" and "e" from 200, 400 and 600 ms.
+func waitingBehindOne(t *testing.T) *script {
+	t.Helper()
+	s := newWarmScript(t, bigBatches, func(o *engine.Options) { o.DeliveryTimeout = time.Second })
+	s.conn.SetFlow(fixedWindow(1))
+	s.stream("a")
+	for _, letters := range []string{"b", "cd", "e"} {
+		s.wait(200 * ms)
+		s.append(letters)
+	}
+	return s
+}
+
+func TestDeliveryTimeoutCutsNoBatchWhileAllIsInTime(t *testing.T) {
+	s := waitingBehindOne(t)
+	s.ack(1)
+	s.sends("bcde")
+}
+
+func TestUnsentRecordsExpireByTheirOwnAge(t *testing.T) {
+	s := waitingBehindOne(t)
+	for _, want := range []string{"", "a?", "b!", "cd!", "e!"} {
+		s.wait(200*ms - 1)
+		s.reports("")
+		s.wait(1)
+		s.reports(want)
+	}
+}
+
+func TestAfterAnExpiryNoRecordIsSentWithMuchOlderOnes(t *testing.T) {
+	s := waitingBehindOne(t)
+	s.wait(400 * ms)
+	s.ack(1)
+	s.conn.SetFlow(fixedWindow(32))
+	s.sends("b cd e")
+}
+
 func TestAbortWaitsForTheWriter(t *testing.T) {
 	s := newWarmScript(t)
 	s.append("ab")

@@ -206,6 +206,7 @@ func (l *link) noteAttempt(p *wireBatch, header engine.BatchHeader) {
 		}
 		l.reachIf(pathRewind, r.attempts > 1 && r.header.ProducerID == header.ProducerID && r.header.Sequence > header.Sequence)
 		r.holdsSequence = r.holdsSequence && r.header == header
+		r.olderBy = max(r.olderBy, r.accepted-p.records[0].accepted)
 		r.header, r.pinned, r.onWire, r.epochEnded = header, true, true, false
 		r.hazards, r.atEpochEnd = r.hazards|h.unwarned, epochEnd{}
 		if !h.acked || l.readDenied || l.Elapsed < s.topic.barredUntil {

@@ -30,17 +30,18 @@ func (w *world) mayFail(r *record) bool {
 	case errors.Is(err, engine.ErrBufferFull):
 		return r.overLimit
 	case errors.Is(err, engine.ErrDeliveryTimeout):
-		// A record expires with its batch, which takes records for a tenth of the timeout.
-		left := options.DeliveryTimeout*9/10 - (w.Elapsed - r.accepted)
-		// One that is not on the wire fails early if it could not be answered in time. A slow response shows that a
-		// link's worth of bytes is ahead, and any other that a round trip is. An upload needs one more for each
-		// before it, and the stated margin of two.
+		// A record expires with those of a tenth of the timeout before it, and once sent with its batch.
+		left := options.DeliveryTimeout*9/10 - (w.Elapsed - r.accepted + r.olderBy)
+		// After that has happened to some record, one that is not on the wire fails early if it could not be answered in time. A slow
+		// response shows that a link's worth of bytes is ahead, and any other that a round trip is. An upload needs one more
+		// for each before it, and the stated margin of two.
 		slowest := w.brokers[max(s.partition.Leader(), 0)].slowestResponse(w.Elapsed)
 		needed := slowest
 		if w.plan.uploads {
 			needed *= time.Duration(2 * (1 + w.uploadsOf(s)))
 		}
-		return left <= 0 || !r.onWire && (left < needed || slowest > 3*w.plan.rtt || slowest > options.RequestTimeout/12)
+		w.someExpired = w.someExpired || left <= 0 || w.plan.uploads && left < w.plan.rtt
+		return left <= 0 || w.someExpired && !r.onWire && (left < needed || slowest > 3*w.plan.rtt || slowest > options.RequestTimeout/12)
 	case r.bad() || r.condemned || w.outOfRetries(r):
 		return true
 	case r.overtaken() && r.met(stateLost|lostAcked|skipped):

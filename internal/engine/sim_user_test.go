@@ -28,6 +28,7 @@ type record struct {
 	atEpochEnd        epochEnd
 
 	attempts      int
+	olderBy       time.Duration // than it, at most, was the first record of a batch that it was sent in
 	uploads       int
 	header        engine.BatchHeader // of its latest attempt
 	holdsSequence bool               // an attempt under that header may have been written

@@ -37,7 +37,8 @@ type world struct {
 	user        user
 	txn         transactor
 
-	readDenied bool
+	readDenied  bool
+	someExpired bool // a record has had all of its DeliveryTimeout, or as an upload all but a round trip
 
 	reached   [pathKinds]bool
 	violation string           // the first broken promise

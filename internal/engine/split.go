@@ -119,7 +119,7 @@ func (sp *splitter[M]) onAck(b *batch[M]) {
 // sendable returns how many records of the next new batch may go together.
 func (sp *splitter[M]) sendable(b *batch[M]) int {
 	p := sp.p
-	n := int(min(int64(b.count), p.stream.Room()))
+	n := int(min(int64(p.mayExpireTogether(b)), p.stream.Room()))
 	limit, now := &p.topic.sizeLimit, p.engine.now
 	switch {
 	case b.halve:
@@ -167,6 +167,7 @@ func (sp *splitter[M]) cutAt(n int) *batch[M] {
 	clear(b.records[:n])
 	b.records, b.count, b.position = b.records[n:], b.count-n, b.position+int64(n)
 	b.size, b.lateness = b.size-(head.size-batchOverhead), b.lateness-head.lateness
+	b.splitArrivals(&head)
 	if head.maxTimestamp == b.maxTimestamp {
 		b.maxTimestamp = maxTimestamp(b.records, b.maxTimestamp)
 	}

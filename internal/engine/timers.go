@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/saramapipe/saramapipe/internal/syncx/mono"
@@ -63,47 +62,5 @@ func (e *Engine[M]) scanBy(t mono.Time) {
 	if c.scanAt.IsZero() || t.Before(c.scanAt) {
 		c.scanAt = t
 		e.tickBy(t)
-	}
-}
-
-// wouldExpire reports whether a record that was accepted at a time cannot wait so much longer.
-func (e *Engine[M]) wouldExpire(accepted mono.Time, wait time.Duration) bool {
-	timeout := e.opts.DeliveryTimeout
-	return timeout > 0 && e.now.Sub(accepted)+wait > timeout
-}
-
-func (e *Engine[M]) watchDeadline(b *batch[M]) {
-	if timeout := e.opts.DeliveryTimeout; timeout > 0 {
-		e.scanBy(b.accepted.Add(timeout))
-	}
-}
-
-// expire fails the batches whose time is up, even those on the wire. It stops
-// at one that a writer is reading; [Engine.OnEncoded] carries on from there.
-func (p *Partition[M]) expire() {
-	e := p.engine
-	for b := p.oldest(); b != nil && !b.pinned; b = p.oldest() {
-		switch timeout := e.opts.DeliveryTimeout; {
-		case e.aborted != nil:
-			p.fail(b, e.aborted)
-		case timeout == 0 || e.now.Sub(b.accepted) < timeout:
-			e.watchDeadline(b)
-			return
-		default:
-			p.failLate(b)
-		}
-	}
-}
-
-func (p *Partition[M]) failLate(b *batch[M]) {
-	if p.conn != nil {
-		for _, c := range p.conn.broker.conns { // They may share the link.
-			c.flow.OnTooLate()
-		}
-	}
-	if b.cause == nil {
-		p.fail(b, ErrDeliveryTimeout)
-	} else {
-		p.fail(b, fmt.Errorf("%w; the last error was: %w", ErrDeliveryTimeout, b.cause))
 	}
 }

@@ -203,7 +203,7 @@ func (up *uploader[M]) begin(c *Conn[M]) (*Request[M], mono.Time) {
 			continue
 		}
 		b := p.unsent[position]
-		if e.wouldExpire(b.accepted, up.uploadTime(p)) {
+		if e.isLate() && e.wouldExpire(b.accepted, up.uploadTime(p)) {
 			// Neither way is quick enough, and its expiry later on would change the sequences
 			// of every upload behind it.
 			p.failLate(b)
@@ -239,7 +239,7 @@ func (e *Engine[M]) Release(r *Request[M], now mono.Time) (released bool, askAga
 	u, c := e.uploader.on(r.conn), r.conn
 	p, broker := u.partition, c.broker
 	if !u.takenBack && u.isDue() && e.wouldExpire(u.batch.accepted, broker.roundTrips.small.Get(now)) {
-		p.failLate(u.batch) // It would expire in flight, with an unknown outcome.
+		p.failLate(u.batch) // Even the least round trip would have it expire in flight, with an unknown outcome.
 	}
 	if p.advance(); u.takenBack {
 		return false, 0

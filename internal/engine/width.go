@@ -66,14 +66,13 @@ func (r *Request[M]) foundBacklog(rtt time.Duration) bool {
 		inFlight += other.bytesInFlight
 	}
 	// A partition that waits for its first acknowledgement or for an upload is in no ready queue.
-	return c.isBacklogged() || inFlight >= c.engine.opts.MaxRequestBytes && c.showsQueue(rtt) ||
+	return c.isBacklogged() || inFlight >= c.engine.opts.MaxRequestBytes && rtt >= 2*c.lightRoundTrip() ||
 		(c.heldUpBytes > 0 || b.spares > 0) && slices.ContainsFunc(r.Batches, func(a RequestBatch[M]) bool { return a.owner.hasFullBatch() })
 }
 
-// showsQueue reports whether a round trip is twice that of a light request which meets a stall.
-func (c *Conn[M]) showsQueue(rtt time.Duration) bool {
-	light := max(c.broker.roundTrip(), min(c.lightRTT, c.flow.BaseRTT()))
-	return rtt >= 2*(light+c.flow.Snapshot(c.engine.now).Stall)
+// lightRoundTrip is what a request with few bytes takes if it meets a stall.
+func (c *Conn[M]) lightRoundTrip() time.Duration {
+	return max(c.broker.roundTrip(), min(c.lightRTT, c.flow.BaseRTT())) + c.flow.Snapshot(c.engine.now).Stall
 }
 
 // isFilled reports whether the connection is slow, and has one request like the latest passing

@@ -24,9 +24,8 @@ type Controller interface {
 	// OnShared notes that the broker has got more connections. Until its responses
 	// show otherwise, each has a share of the link that one of them measured before.
 	OnShared(before Snapshot, share float64)
-	// IsTooLate reports whether a record would meet DeliveryTimeout in flight, if it were written
-	// now as the last of q.NextBytes.
-	IsTooLate(q Queue, accepted, now mono.Time) bool
+	// IsTooLate reports whether a record would meet DeliveryTimeout in flight, as the last of so many bytes.
+	IsTooLate(bytes int, accepted, now mono.Time) bool
 	// OnTooLate notes that a record has failed for DeliveryTimeout.
 	OnTooLate()
 	// BaseRTT is that of Snapshot.
@@ -50,8 +49,6 @@ type Queue struct {
 	Last bool
 	// IdleBytes is the size of the waiting batches whose partitions have nothing in flight, full ones aside.
 	IdleBytes int
-	// Load is how busy the broker's connections are while this one's bytes pass, from 0 to 1.
-	Load float64
 	// SendersWait says that no further record is to be expected before a result.
 	SendersWait bool
 }

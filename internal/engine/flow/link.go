@@ -11,21 +11,16 @@ import (
 type link struct {
 	// rate is the delivery rate in bytes a second. Unless the link is saturated,
 	// it is only what the link has lately been seen to carry at least.
-	rate        float64
-	rateAt      mono.Time
-	saturatedAt mono.Time // zero unless the latest round trip was a long one behind a backlog
-	// standing says that a request sent since then was slow too, which a broker's
-	// single pause does not bring about.
-	standing bool
+	rate      float64
+	rateAt    mono.Time
+	saturated bool // the latest round trip was a long one behind a backlog
 	// backlog says that the link has had many bytes, and that full batches have waited ever since.
-	// It is overloaded if records have been too late meanwhile.
+	// overloaded lasts from a record that was too late until the first response without a backlog.
 	backlog, overloaded bool
 	// stall is how long a recent response was held up by anything but our own bytes: by a flush,
 	// a radio link or a new route. The window has to last through that, as with BBR's extra_acked.
 	stall recentMost
 }
-
-func (l *link) isSaturated() bool { return !l.saturatedAt.IsZero() }
 
 // onResponse takes a request's round trip, within which all the bytes that were
 // in flight with it have been delivered.
@@ -36,14 +31,7 @@ func (l *link) onResponse(t Token, slow bool, now mono.Time) {
 	}
 	l.backlog = slow || t.backlog && (l.backlog || t.bytes >= LargeBatchBytes)
 	l.overloaded = l.overloaded && l.backlog
-	switch {
-	case !slow:
-		l.saturatedAt, l.standing = 0, false
-	case l.isSaturated():
-		l.standing = !t.sentAt.Before(l.saturatedAt)
-	default:
-		l.saturatedAt = now
-	}
+	l.saturated = slow
 }
 
 // maxBytes is linkGain*rate*roundTrip plus two requests, so that one is travelling

@@ -24,11 +24,14 @@ func narrow(length time.Duration) *path {
 }
 
 func (p *path) isTooLate(bytes int, age time.Duration) bool {
-	return p.IsTooLate(flow.Queue{NextBytes: bytes, Load: 1}, p.now.Add(-age), p.now)
+	return p.IsTooLate(bytes, p.now.Add(-age), p.now)
 }
 
 func TestANarrowLinkKeepsBytesInFlightWithinAQuarterOfTheTimeout(t *testing.T) {
-	p := narrow(time.Minute).run(backlog, 2*time.Minute)
+	p := narrow(time.Minute).run(backlog, time.Minute)
+	assert.InEpsilon(t, 30*time.Second/4, p.mostWait, 0.1, "until a record is late, only RequestTimeout counts")
+	p.OnTooLate()
+	p.run(backlog, time.Minute).run(backlog, 2*time.Minute)
 	assert.Less(t, p.mostWait, deliveryTimeout/4)
 	assert.InEpsilon(t, 100e3*120, p.sent*backlog.NextBytes, 0.03)
 	assert.Less(t, p.BaseRTT(), 4*roundTrip, "our own queue is not the route")
@@ -42,7 +45,7 @@ func TestALongerRouteIsFoundBehindABacklog(t *testing.T) {
 
 func TestALightLoadMeasuresNoCapacity(t *testing.T) {
 	for _, steps := range []time.Duration{1, 50} { // A route changes at once, and a radio link by degrees.
-		p := newPath(flow.Balanced, func(p *flow.Params) { p.DeliveryTimeout = deliveryTimeout })
+		p := newPath(flow.Balanced, func(p *flow.Params) { p.RequestTimeout, p.DeliveryTimeout = deliveryTimeout, deliveryTimeout })
 		p.run(stream, time.Second)
 		for range steps {
 			p.travel += time.Second / steps
@@ -50,7 +53,8 @@ func TestALightLoadMeasuresNoCapacity(t *testing.T) {
 		}
 		p.run(stream, time.Second)
 		assert.Greater(t, p.Plan(p.queue(stream), p.now).MaxBytes, requestBytes)
-		assert.False(t, p.isTooLate(10_000, deliveryTimeout/2))
+		p.OnTooLate()
+		assert.False(t, p.isTooLate(10_000, deliveryTimeout-1100*ms))
 	}
 }
 
@@ -64,34 +68,18 @@ func TestARateIsForgotten(t *testing.T) {
 
 func TestARecordIsTooLateOnlyIfTheLinkCannotDeliverIt(t *testing.T) {
 	p := narrow(6 * time.Second)
-	assert.False(t, p.isTooLate(200_000, 5*time.Second), "it takes 2 s")
-	assert.False(t, p.isTooLate(requestBytes, 0), "only sending can show that nothing is in time")
-	assert.True(t, p.isTooLate(200_000, 7*time.Second))
+	assert.False(t, p.isTooLate(200_000, 7*time.Second), "no forecast fails the first record")
 	p.OnTooLate()
-	assert.True(t, p.isTooLate(200_000, 5*time.Second), "in an overload, with a margin")
+	assert.False(t, p.isTooLate(200_000, 3*time.Second), "it takes 2 s")
+	assert.True(t, p.isTooLate(200_000, 5*time.Second), "with a margin")
+	assert.False(t, p.isTooLate(requestBytes, 0), "only sending can show that nothing is in time")
 
 	p.bytesPerSecond = 0
 	p.idle()
 	p.run(stream, time.Second)
 	assert.False(t, p.isTooLate(200_000, 5*time.Second), "and no longer")
-}
-
-func TestAForecastAllowsForWhatHasPassedAndForIdleConnections(t *testing.T) {
-	p := narrow(6 * time.Second)
-	behind, accepted := flow.Queue{Bytes: 200_000, NextBytes: 100_000, Load: 1}, p.now.Add(-5500*ms)
-	assert.True(t, p.IsTooLate(behind, accepted, p.now))
-	assert.False(t, p.IsTooLate(behind, accepted.Add(time.Second), p.now.Add(time.Second)))
-	behind.Load = 0.5
-	assert.False(t, p.IsTooLate(behind, accepted, p.now))
-
-	p.idle()
-	p.now, behind.Load = p.now.Add(5*time.Second), 1
-	p.send(backlog)
-	assert.True(t, p.IsTooLate(behind, p.now.Add(-5500*ms), p.now), "nothing has passed while it was idle")
-}
-
-func TestOneSlowResponseMayBeAPauseOfTheBroker(t *testing.T) {
-	assert.False(t, narrow(0).isTooLate(200_000, 7*time.Second))
+	p.bytesPerSecond = 100e3
+	assert.False(t, p.run(backlog, 6*time.Second).isTooLate(200_000, 7*time.Second), "nor in the next backlog")
 }
 
 func TestAFullLinkIsNotToppedUpWithSmallRequests(t *testing.T) {
@@ -149,6 +137,14 @@ func TestALongPauseLetsNoMoreIntoFlightThanTheLinkClearsInTime(t *testing.T) {
 	p.bytesPerSecond = rate
 	p.run(load, time.Second).pause(stream, 8*time.Second).run(load, time.Second)
 	assert.Less(t, p.Plan(backlog, p.now).MaxBytes, int(rate*15), "half of RequestTimeout")
+}
+
+func TestOnANarrowLinkARequestTakesAShareOfThePartitions(t *testing.T) {
+	q := flow.Queue{Records: 500, Batches: 20, NextBytes: 50_000}
+	p := settled(flow.Balanced, stream)
+	assert.Greater(t, p.Plan(q, p.now).MaxBatches, q.Batches)
+	p.bytesPerSecond = 1e6
+	assert.Equal(t, 4, p.run(q, 3*time.Second).Plan(q, p.now).MaxBatches)
 }
 
 func TestOurOwnQueueIsNoStall(t *testing.T) {

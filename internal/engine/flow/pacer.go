@@ -16,9 +16,8 @@ type Pacer struct {
 	link       link
 
 	lastSend, lastResponse mono.Time
-	progressAt             mono.Time // of the latest response, or of a request since that found none in flight
-	last                   Queue     // as the latest request left
-	pairing                bool      // that request was the first of a pair
+	last                   Queue // as the latest request left
+	pairing                bool  // that request was the first of a pair
 	quotaUntil             mono.Time
 }
 
@@ -150,6 +149,10 @@ func (p *Pacer) Plan(q Queue, now mono.Time) Plan {
 	case p.service.pairs > 0:
 		// What leaves only because sarama would send it holds only what sarama would send.
 		plan.IdleOnly = q.IdleBytes > 0 && (q.Requests >= p.window() || p.brokerFree().After(now))
+		// A request with every partition would be served alone, while nothing else could travel. Sarama's have a share each.
+		if shares := p.params.OpenRequests; p.goesBySize() && p.serviceTime() > max(p.price(q), MinGap) {
+			plan.MaxBatches = (q.Batches + shares - 1) / shares
+		}
 	}
 	return plan
 }
@@ -164,7 +167,7 @@ func (p *Pacer) OnSent(q Queue, plan Plan, now mono.Time) Token {
 		p.service.wait = p.service.interval
 	}
 	if q.Requests == 1 {
-		p.progressAt, p.forecast = now, forecast{} // Whatever it counted has been answered or lost.
+		p.forecast = forecast{} // Whatever it counted has been answered or lost.
 	}
 	t.takesTurn = !plan.BeginsPair || !p.goesBySize()
 	p.forecast.onSent(t, p.path(), p.serviceTime())
@@ -194,7 +197,7 @@ func (p *Pacer) OnResponse(t Token, handshake time.Duration, now mono.Time) {
 	}
 	p.service.limit(most)
 	p.forecast.onResponse(t, p.serviceTime(), now)
-	p.lastResponse, p.progressAt = now, now
+	p.lastResponse = now
 }
 
 // OnThrottle implements [Controller].

@@ -20,11 +20,13 @@ var flowMutants = []mutant{
 	{"pacer: one pause slows the requests for long", []edit{
 		{pacer, "min(p.unqueued()/requests, scale(rtt, slight))", "p.unqueued()/requests"}}},
 	{"link: a stall passes for our queue", []edit{
-		{backlog, "p.link.maxBytes(p.unqueued(),", "p.link.maxBytes(base,"}}},
+		{backlog, "p.link.maxBytes(p.unqueued(),", "p.link.maxBytes(p.BaseRTT(),"}}},
 	{"link: our own bytes pass for a stall", []edit{
-		{backlog, "-p.link.transferTime(t.size)", ""}}},
+		{backlog, "- p.link.transferTime(t.size)", ""}}},
 	{"link: a stall may be as long as the timeout", []edit{
-		{backlog, "silence, p.horizon()/linkGain)", "silence)"}}},
+		{backlog, "min(max(late, 0), Horizon(p.params.RequestTimeout)/linkGain)", "max(late, 0)"}}},
+	{"pacer: one request takes every partition on a narrow link", []edit{
+		{pacer, "(q.Batches + shares - 1) / shares", "q.Batches + shares"}}},
 	{"pacer: no request waits for the broker to be free", []edit{
 		{pacer, "free.After(due)", "false"}}},
 	{"pacer: the slightest path is worth a second request", []edit{
@@ -54,13 +56,13 @@ var flowMutants = []mutant{
 	{"link: our own queue passes for the route", []edit{
 		{roundTrips, "backlog && r.base.value > 0", "false"}}},
 	{"link: a backlog hides a longer route for ever", []edit{
-		{backlog, "p.link.isSaturated() && now", "false && now"}}},
+		{backlog, "p.link.saturated && now", "false && now"}}},
 	{"link: a rate stands for ever", []edit{
 		{link, "now.Sub(l.rateAt) > linkMemory", "false"}}},
-	{"link: one pause is a narrow link", []edit{
-		{backlog, "case p.link.standing", "case p.link.isSaturated()"}}},
-	{"link: nothing passes between two responses", []edit{
-		{backlog, "-now.Sub(p.progressAt)", ""}}},
+	{"link: a forecast fails the first record", []edit{
+		{backlog, "p.link.overloaded && p.link.backlog", "p.link.backlog"}}},
+	{"link: a light load's rate fails records", []edit{
+		{backlog, "p.link.overloaded && p.link.backlog", "p.link.overloaded"}}},
 	{"link: an overload never ends", []edit{
 		{link, "l.overloaded && l.backlog", "l.overloaded || false"}}},
 	{"scaler: any load is a backlog", []edit{

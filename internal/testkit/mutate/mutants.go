@@ -156,7 +156,7 @@ var mutants = []mutant{
 	{"other brokers: a batch that was written in part is split", []edit{
 		{response, "!atomic && b.count > 1", "!atomic && false"}}},
 	{"other brokers: a batch lies across the wrap", []edit{
-		{split, "int(min(int64(b.count), p.stream.Room()))", "b.count"}}},
+		{split, "int(min(int64(p.mayExpireTogether(b)), p.stream.Room()))", "p.mayExpireTogether(b)"}}},
 	{"other brokers: a batch grows across the wrap before it is taken", []edit{
 		{"engine/request.go", "if p.splitter.needsCut() {", "if false {"}}},
 	{"other brokers: the last sequence before the wrap is treated like any other", []edit{
@@ -208,7 +208,7 @@ var mutants = []mutant{
 	{"a batch that expires in flight is not maybe written", []edit{
 		{stream, "b.entry().maybeWritten || b.entry().inFlight", "b.entry().maybeWritten"}}},
 	{"a batch expires while a writer reads it", []edit{
-		{"engine/timers.go", "b != nil && !b.pinned", "b != nil"}}},
+		{"engine/expiry.go", "b != nil && !b.pinned", "b != nil"}}},
 	{"a partition changes connections before it has drained", []edit{
 		{partition, "p.numbering.failIfLackingSequences()\n\t}", "p.numbering.failIfLackingSequences()\n} else if p.mover.to != nil { p.mover.setConn(p.mover.to) }"}}},
 	{"the sequence does not wrap", []edit{

@@ -45,6 +45,16 @@ func TestASilentBrokerStillUsesUpRetries(t *testing.T) {
 	assert.Less(t, o.Elapsed, time.Hour)
 }
 
+// Sarama does well here, since its five requests each hold a part of the partitions.
+func TestANarrowLinkIsNotLeftIdleBehindOneLargeRequest(t *testing.T) {
+	for _, bandwidth := range []float64{1.2e6, 1.4e6, 1.6e6} {
+		m := benchmarkMix(func(m *mix) {
+			m.rtt, m.partitions, m.keyed, m.bandwidth, m.warmUp, m.length = 20*ms, 20, true, bandwidth, 10*time.Second, 30*time.Second
+		})
+		assert.Less(t, slowdown(&runOurs(m).latencies, &newWorld(m, quickSarama).run().latencies), 1.1, &m)
+	}
+}
+
 // overloading offers a link half as much again as it carries, for a minute.
 func overloading(bandwidth float64) func(*mix) {
 	return func(m *mix) {

@@ -63,7 +63,7 @@ type bound struct {
 }
 
 var bounds = []bound{
-	{latency, 1.2, 50}, {latency, 1.5, 200}, {latency, 2.3, 0},
+	{latency, 1.2, 50}, {latency, 1.5, 200}, {latency, 2.5, 0},
 	{atStart, 1.2, 20}, {atStart, 1.5, 50}, {atStart, 16, 0},
 	{besideFranz, 1.1, 5}, {besideFranz, 1.5, 20},
 	{storedIfBalanced, 1.5, 100}, {storedIfBalanced, 1.9, 0},

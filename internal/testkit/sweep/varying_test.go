@@ -65,6 +65,23 @@ func TestABurstAfterAChangeOfRouteFailsNothing(t *testing.T) {
 	}
 }
 
+// However little the timeout leaves to spare, and whatever makes the round trip long.
+func TestATimeoutThatEveryRecordWouldMeetFailsNone(t *testing.T) {
+	store := objectStore{flushEvery: 250 * ms, upload: 200 * ms}
+	for name, adjust := range map[string]func(*mix){
+		"a flush that serves requests together": func(m *mix) { m.rtt, m.objectStore, m.together = ms, store, true },
+		"a flush that serves one at a time":     func(m *mix) { m.rtt, m.objectStore = ms, store },
+		"a far longer route":                    func(m *mix) { m.rtt, m.detour, m.routeTime = 50*ms, 250*ms, 3*time.Second },
+		"a narrow mobile link":                  func(m *mix) { m.rtt, m.variation, m.bandwidth = 30*ms, mobile, 1.3e6 },
+	} {
+		for _, partitions := range []int{1, 12} {
+			m := benchmarkMix(adjust, func(m *mix) { m.partitions, m.warmUp, m.length = partitions, 0, 20*time.Second })
+			deliveryTimeout(scaled(runOurs(m).latencies.quantile(1-1e-9), 1.05))(&m)
+			assert.Zero(t, runOurs(m).failed, "%s, %d partitions", name, partitions)
+		}
+	}
+}
+
 func TestABacklogThatTheLinkClearsInTimeFailsNothing(t *testing.T) {
 	for _, partitions := range []int{1, 12, 100} {
 		m := benchmarkMix(queued(5000), deliveryTimeout(5*time.Second), func(m *mix) { m.partitions, m.bandwidth = partitions, 1e6 })
