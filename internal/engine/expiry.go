@@ -7,8 +7,8 @@ import (
 	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 )
 
-// This file is Options.DeliveryTimeout. It changes nothing until a record has met it or is retried,
-// since a forecast could be wrong, and smaller batches could make a slow broker fall behind.
+// This file is Options.DeliveryTimeout. Until a record has met it, it fails none by a forecast, which could be
+// wrong. Nor does it cut batches while all goes well, since a slow broker would fall behind smaller ones.
 
 // arrivalShare is the part of DeliveryTimeout within which unsent records expire together.
 const arrivalShare = 10
@@ -91,11 +91,12 @@ func (p *Partition[M]) expire() {
 func (p *Partition[M]) failLate(b *batch[M]) {
 	if len(b.arrivals) > 0 && b == p.unsent[0] {
 		b = p.splitter.cutAt(b.arrivals[0].index)
+		p.countIdleBytes(batchOverhead - b.size)
 	}
 	p.engine.lateUntil = p.engine.now.Add(p.engine.opts.DeliveryTimeout)
 	if p.conn != nil {
 		for _, c := range p.conn.broker.conns { // They may share the link.
-			c.flow.OnTooLate()
+			c.flow.OnTooLate(p.engine.now)
 		}
 	}
 	if b.cause == nil {

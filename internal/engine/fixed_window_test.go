@@ -30,5 +30,5 @@ func (fixedWindow) OnThrottle(mono.Time)                               {}
 func (fixedWindow) OnLoss(flow.Token, mono.Time)                       {}
 func (fixedWindow) OnShared(flow.Snapshot, float64)                    {}
 func (fixedWindow) IsTooLate(int, mono.Time, mono.Time) bool           { return false }
-func (fixedWindow) OnTooLate()                                         {}
+func (fixedWindow) OnTooLate(mono.Time)                                {}
 func (fixedWindow) BaseRTT() time.Duration                             { return 0 }

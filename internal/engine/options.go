@@ -102,6 +102,6 @@ func (o *Options) orderingMode() ordering.Mode {
 func (o *Options) flowParams() flow.Params {
 	return flow.Params{
 		Prefer: o.Prefer, MaxInFlight: o.MaxInFlight, OpenRequests: o.OpenRequests, RequestBytes: o.MaxRequestBytes,
-		RequestTimeout: o.RequestTimeout, DeliveryTimeout: o.DeliveryTimeout,
+		RequestTimeout: o.RequestTimeout, DeliveryTimeout: o.DeliveryTimeout, Rationed: o.MaxRequestRate > 0,
 	}
 }

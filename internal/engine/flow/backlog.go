@@ -78,4 +78,4 @@ func (p *Pacer) IsTooLate(bytes int, accepted, now mono.Time) bool {
 }
 
 // OnTooLate implements [Controller].
-func (p *Pacer) OnTooLate() { p.link.overloaded = true }
+func (p *Pacer) OnTooLate(now mono.Time) { p.link.overloaded, p.lateAt = true, now }

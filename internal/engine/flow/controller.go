@@ -27,7 +27,7 @@ type Controller interface {
 	// IsTooLate reports whether a record would meet DeliveryTimeout in flight, as the last of so many bytes.
 	IsTooLate(bytes int, accepted, now mono.Time) bool
 	// OnTooLate notes that a record has failed for DeliveryTimeout.
-	OnTooLate()
+	OnTooLate(now mono.Time)
 	// BaseRTT is that of Snapshot.
 	BaseRTT() time.Duration
 	Snapshot(now mono.Time) Snapshot

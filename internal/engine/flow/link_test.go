@@ -30,7 +30,7 @@ func (p *path) isTooLate(bytes int, age time.Duration) bool {
 func TestANarrowLinkKeepsBytesInFlightWithinAQuarterOfTheTimeout(t *testing.T) {
 	p := narrow(time.Minute).run(backlog, time.Minute)
 	assert.InEpsilon(t, 30*time.Second/4, p.mostWait, 0.1, "until a record is late, only RequestTimeout counts")
-	p.OnTooLate()
+	p.late = true
 	p.run(backlog, time.Minute).run(backlog, 2*time.Minute)
 	assert.Less(t, p.mostWait, deliveryTimeout/4)
 	assert.InEpsilon(t, 100e3*120, p.sent*backlog.NextBytes, 0.03)
@@ -53,7 +53,7 @@ func TestALightLoadMeasuresNoCapacity(t *testing.T) {
 		}
 		p.run(stream, time.Second)
 		assert.Greater(t, p.Plan(p.queue(stream), p.now).MaxBytes, requestBytes)
-		p.OnTooLate()
+		p.OnTooLate(p.now)
 		assert.False(t, p.isTooLate(10_000, deliveryTimeout-1100*ms))
 	}
 }
@@ -69,17 +69,26 @@ func TestARateIsForgotten(t *testing.T) {
 func TestARecordIsTooLateOnlyIfTheLinkCannotDeliverIt(t *testing.T) {
 	p := narrow(6 * time.Second)
 	assert.False(t, p.isTooLate(200_000, 7*time.Second), "no forecast fails the first record")
-	p.OnTooLate()
+	p.OnTooLate(p.now)
 	assert.False(t, p.isTooLate(200_000, 3*time.Second), "it takes 2 s")
 	assert.True(t, p.isTooLate(200_000, 5*time.Second), "with a margin")
 	assert.False(t, p.isTooLate(requestBytes, 0), "only sending can show that nothing is in time")
 
 	p.bytesPerSecond = 0
 	p.idle()
+	p.OnTooLate(p.now)
 	p.run(stream, time.Second)
 	assert.False(t, p.isTooLate(200_000, 5*time.Second), "and no longer")
 	p.bytesPerSecond = 100e3
 	assert.False(t, p.run(backlog, 6*time.Second).isTooLate(200_000, 7*time.Second), "nor in the next backlog")
+}
+
+func TestAnOverloadDoesNotOutlastALongSilence(t *testing.T) {
+	p := narrow(6 * time.Second)
+	p.idle()
+	p.OnTooLate(p.now)
+	p.now = p.now.Add(time.Hour)
+	assert.False(t, p.run(backlog, 6*time.Second).isTooLate(200_000, 7*time.Second))
 }
 
 func TestAFullLinkIsNotToppedUpWithSmallRequests(t *testing.T) {

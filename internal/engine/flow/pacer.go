@@ -16,8 +16,9 @@ type Pacer struct {
 	link       link
 
 	lastSend, lastResponse mono.Time
-	last                   Queue // as the latest request left
-	pairing                bool  // that request was the first of a pair
+	last                   Queue     // as the latest request left
+	pairing                bool      // that request was the first of a pair
+	lateAt                 mono.Time // when a record last failed for DeliveryTimeout
 	quotaUntil             mono.Time
 }
 
@@ -149,12 +150,20 @@ func (p *Pacer) Plan(q Queue, now mono.Time) Plan {
 	case p.service.pairs > 0:
 		// What leaves only because sarama would send it holds only what sarama would send.
 		plan.IdleOnly = q.IdleBytes > 0 && (q.Requests >= p.window() || p.brokerFree().After(now))
-		// A request with every partition would be served alone, while nothing else could travel. Sarama's have a share each.
-		if shares := p.params.OpenRequests; p.goesBySize() && p.serviceTime() > max(p.price(q), MinGap) {
+		if shares := p.shares(q); shares > 1 {
 			plan.MaxBatches = (q.Batches + shares - 1) / shares
 		}
 	}
 	return plan
+}
+
+// shares is how many requests the partitions are dealt to. Where time goes by size, one with them all
+// would be served alone. So while one is served, as many travel as for a thin stream.
+func (p *Pacer) shares(q Queue) int {
+	if p.params.Rationed || !p.goesBySize() || p.serviceTime() <= max(p.price(q), MinGap) {
+		return 1
+	}
+	return min(1+minPricedRequests, p.params.OpenRequests, p.params.MaxInFlight)
 }
 
 // OnSent implements [Controller].
@@ -168,6 +177,7 @@ func (p *Pacer) OnSent(q Queue, plan Plan, now mono.Time) Token {
 	}
 	if q.Requests == 1 {
 		p.forecast = forecast{} // Whatever it counted has been answered or lost.
+		p.link.overloaded = p.link.overloaded && now.Sub(p.lateAt) < linkMemory
 	}
 	t.takesTurn = !plan.BeginsPair || !p.goesBySize()
 	p.forecast.onSent(t, p.path(), p.serviceTime())

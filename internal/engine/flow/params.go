@@ -19,6 +19,8 @@ type Params struct {
 	MaxInFlight int
 	// OpenRequests is how many requests sarama would keep in flight.
 	OpenRequests int
+	// Rationed says that the user limits the requests in a second.
+	Rationed bool
 	// RequestBytes is the size of a full request.
 	RequestBytes int
 	// RequestTimeout is the time within which a request has to be answered, and

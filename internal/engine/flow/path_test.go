@@ -23,6 +23,7 @@ type path struct {
 	service            time.Duration
 	flushEvery         time.Duration // 0 unless the broker holds its responses for a timer
 	bytesPerSecond     float64       // 0 for no limit
+	late               bool          // records keep failing for DeliveryTimeout
 	inFlight           []request
 	served             mono.Time
 	bytes              int
@@ -70,6 +71,9 @@ func (p *path) queue(q flow.Queue) flow.Queue {
 }
 
 func (p *path) send(q flow.Queue) {
+	if p.late {
+		p.OnTooLate(p.now)
+	}
 	plan := p.Plan(p.queue(q), p.now)
 	if p.sent++; plan.BeginsPair {
 		p.pairs++

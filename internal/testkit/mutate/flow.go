@@ -63,6 +63,8 @@ var flowMutants = []mutant{
 		{backlog, "p.link.overloaded && p.link.backlog", "p.link.backlog"}}},
 	{"link: a light load's rate fails records", []edit{
 		{backlog, "p.link.overloaded && p.link.backlog", "p.link.overloaded"}}},
+	{"link: an overload outlasts any silence", []edit{
+		{pacer, "now.Sub(p.lateAt) < linkMemory", "true"}}},
 	{"link: an overload never ends", []edit{
 		{link, "l.overloaded && l.backlog", "l.overloaded || false"}}},
 	{"scaler: any load is a backlog", []edit{

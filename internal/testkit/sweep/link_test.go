@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -52,6 +53,21 @@ func TestANarrowLinkIsNotLeftIdleBehindOneLargeRequest(t *testing.T) {
 			m.rtt, m.partitions, m.keyed, m.bandwidth, m.warmUp, m.length = 20*ms, 20, true, bandwidth, 10*time.Second, 30*time.Second
 		})
 		assert.Less(t, slowdown(&runOurs(m).latencies, &newWorld(m, quickSarama).run().latencies), 1.1, &m)
+	}
+}
+
+func TestARequestTakesMoreWhereFewMayBeSent(t *testing.T) {
+	for name, limit := range map[string]func(*engine.Options){
+		"MaxRequestRate": func(o *engine.Options) { o.MaxRequestRate = 10 },
+		"MaxInFlight":    func(o *engine.Options) { o.MaxInFlight = 3 },
+	} {
+		for _, open := range []int{5, 100, math.MaxInt} {
+			m := benchmarkMix(func(m *mix) {
+				m.rtt, m.partitions, m.bandwidth, m.rate, m.recordBytes = 30*ms, 100, 1.3e6, 900, 1000
+				m.openRequests, m.adjustOptions = open, limit
+			})
+			assert.Less(t, runOurs(m).p99(), 450*ms, "%s, %d open requests", name, open)
+		}
 	}
 }
 
