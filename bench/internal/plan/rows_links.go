@@ -80,6 +80,7 @@ func objectStore(broker faultnet.Profile, partitions int32, limit float64) Row {
 func serialObjectStore(partitions int32) Row {
 	row := objectStore(faultnet.SerialObjectStore, partitions, 0.3)
 	row.Clients, row.Once = []Client{Ours, Sarama, franz}, []Client{Sarama, franz}
+	row.Phases[0].Length = 20 * time.Second // which makes only 60 responses
 	row.Targets = append(row.Targets, ofSarama(P99, 1.05))
 	return row
 }
