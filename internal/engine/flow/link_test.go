@@ -80,7 +80,9 @@ func TestARecordIsTooLateOnlyIfTheLinkCannotDeliverIt(t *testing.T) {
 	p.run(stream, time.Second)
 	assert.False(t, p.isTooLate(200_000, 5*time.Second), "and no longer")
 	p.bytesPerSecond = 100e3
-	assert.False(t, p.run(backlog, 6*time.Second).isTooLate(200_000, 7*time.Second), "nor in the next backlog")
+	p.send(backlog)
+	p.idle()
+	assert.False(t, p.isTooLate(200_000, 7*time.Second), "nor in the next backlog")
 }
 
 func TestAnOverloadDoesNotOutlastALongSilence(t *testing.T) {
