@@ -40,6 +40,7 @@ type controlConn struct {
 	queue     Queue
 	directory *Directory
 	address   string
+	dialledAt time.Time
 	clusterID atomic.Value // the string that it has last shown
 
 	// Control.mu guards these.
@@ -57,7 +58,7 @@ func NewControl(connect protocol.Connect, directory *Directory, idleTimeout time
 
 // dial returns a connection that is the caller's to stop.
 func (c *Control) dial(address string) *controlConn {
-	conn := &controlConn{directory: c.directory, address: address}
+	conn := &controlConn{directory: c.directory, address: address, dialledAt: time.Now()}
 	conn.Conn = c.connect(protocol.Endpoint{ID: -1, Address: func(context.Context) (string, error) { return address, nil }}, &conn.queue)
 	conn.queue.Wake = conn.Wake
 	return conn
@@ -184,10 +185,12 @@ func (c *Control) addresses() (open []string) {
 // MakeRoom closes the connection to an address, unless a request is on it. It then pauses, since a
 // broker counts that connection until it has seen its end. A dial that overtook that would be
 // refused, and the lookup which follows a refusal would take the place again.
-func (c *Control) MakeRoom(ctx context.Context, address string) {
+//
+// Only a connection from before the refusal can have caused it. A later one shows that the broker is back.
+func (c *Control) MakeRoom(ctx context.Context, address string, refusedAt time.Time) {
 	closed := false
 	c.retire(func(conn *controlConn) bool {
-		idle := conn.address == address && conn.users == 0
+		idle := conn.address == address && conn.users == 0 && conn.dialledAt.Before(refusedAt)
 		closed = closed || idle
 		return idle
 	})

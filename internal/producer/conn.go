@@ -25,8 +25,8 @@ type produceConn struct {
 	queue cluster.Queue
 
 	// Only the writer uses these.
-	sockets   int  // that were dialled
-	refused   bool // the latest could not be opened
+	sockets   int       // that were dialled
+	refusedAt time.Time // zero unless the latest could not be opened
 	encoder   *protocol.ProduceEncoder
 	metrics   *metrics.Produce
 	following followerState
@@ -54,8 +54,8 @@ func newProduceConn(l *loop, conn *engineConn, implicitTxn bool) *produceConn {
 func (c *produceConn) address(ctx context.Context) (string, error) {
 	c.sockets++
 	address, err := c.loop.directory.Address(c.engineConn.Broker)
-	if c.refused && c.engineConn.Index == 0 { // The broker may limit connections, and records come first.
-		c.loop.control.MakeRoom(ctx, address)
+	if !c.refusedAt.IsZero() && c.engineConn.Index == 0 { // The broker may limit connections, and records come first.
+		c.loop.control.MakeRoom(ctx, address, c.refusedAt)
 	}
 	return address, err
 }
@@ -149,13 +149,13 @@ func (c *produceConn) requestDone(request *engineRequest, sent *protocol.Call, i
 }
 
 func (c *produceConn) Unreachable(cause error) {
-	c.refused = true
+	c.refusedAt = time.Now()
 	c.queue.Close(cause)
 	c.loop.event(func(now mono.Time) { c.loop.engine.OnUnreachable(c.engineConn, cause, now) })
 }
 
 func (c *produceConn) Disconnected(cause error, planned bool) {
-	c.refused, c.following.redialled = false, true
+	c.refusedAt, c.following.redialled = time.Time{}, true
 	c.queue.Close(cause)
 	c.loop.event(func(now mono.Time) {
 		c.loop.engine.OnDisconnected(c.engineConn, planned, now)
