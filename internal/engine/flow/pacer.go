@@ -158,12 +158,12 @@ func (p *Pacer) Plan(q Queue, now mono.Time) Plan {
 }
 
 // shares is how many requests the partitions are dealt to. Where time goes by size, one with them all
-// would be served alone. So while one is served, as many travel as for a thin stream.
+// would be served alone, while nothing else could travel.
 func (p *Pacer) shares(q Queue) int {
 	if p.params.Rationed || !p.goesBySize() || p.serviceTime() <= max(p.price(q), MinGap) {
 		return 1
 	}
-	return min(1+minPricedRequests, p.params.OpenRequests, p.params.MaxInFlight)
+	return min(maxShares, p.params.OpenRequests, p.params.MaxInFlight)
 }
 
 // OnSent implements [Controller].

@@ -69,6 +69,9 @@ const (
 	maxBackoff = 4
 	// sizeEffect is the multiple of the least service time beyond which a request's size explains it.
 	sizeEffect = 3
+	// maxShares is the most requests that the partitions are dealt to, where size explains it. That is
+	// sarama's default number in flight.
+	maxShares = 5
 
 	// linkMemory is how long a base round trip, a stall and a delivery rate stand at most, as in BBR.
 	linkMemory = 10 * time.Second
