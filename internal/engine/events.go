@@ -9,7 +9,7 @@ import (
 )
 
 // This file is what the engine tells an operator about its partitions. No decision
-// depends on it.
+// depends on it, except that [Partition.mayExpireTogether] asks whether one is retrying.
 
 // troubleMemory is how long a partition without records is still named for its last failure.
 const troubleMemory = time.Minute

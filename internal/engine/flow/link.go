@@ -15,7 +15,8 @@ type link struct {
 	rateAt    mono.Time
 	saturated bool // the latest round trip was a long one behind a backlog
 	// backlog says that the link has had many bytes, and that full batches have waited ever since.
-	// overloaded lasts from a record that was too late until the first response without a backlog.
+	// overloaded lasts from a record that was too late until the first response without a backlog,
+	// or until a request goes alone when no record has been late for linkMemory.
 	backlog, overloaded bool
 	// stall is how long a recent response was held up by anything but our own bytes: by a flush,
 	// a radio link or a new route. The window has to last through that, as with BBR's extra_acked.
