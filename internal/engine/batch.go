@@ -15,6 +15,10 @@ import (
 // keeps our batches no larger than its own.
 const batchOverhead = 49
 
+// clearStride is how many records' room is cleared ahead of them, only to fetch it into the cache.
+// Those misses overlap. One for each record would not, since the caller's unlock waits for it.
+const clearStride = 16
+
 var errNoCause = errors.New("saramapipe: a batch was given up")
 
 // Record is one message with the facts that the engine needs about it.
@@ -75,6 +79,9 @@ func (b *batch[M]) Len() int { return b.count }
 func (b *batch[M]) add(r *Record[M]) {
 	if b.count == 0 {
 		b.size, b.maxTimestamp = batchOverhead, math.MinInt64
+	}
+	if b.count%clearStride == 0 {
+		clear(b.records[b.count:min(b.count+clearStride, cap(b.records))])
 	}
 	b.records = append(b.records, *r)
 	b.count++
