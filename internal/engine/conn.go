@@ -31,6 +31,7 @@ type Conn[M any] struct {
 	connected bool
 	members   int // partitions that are assigned to it
 
+	ended        []RequestBatch[M] // of the latest request to end, for the next to use
 	lastResponse mono.Time
 	handshakeRTT time.Duration
 	lightRTT     time.Duration // of the latest light request

@@ -90,8 +90,9 @@ func (p *Partition[M]) advance() {
 	}
 	p.settle()
 	if p.stream.InFlight() == 0 {
-		p.retry.backOffIfFailed()
-		p.settle()
+		if p.retry.backOffIfFailed() {
+			p.settle()
+		}
 		p.advanceStream()
 		p.mover.moveIfDrained()
 		p.route.follow()

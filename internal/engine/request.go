@@ -102,7 +102,7 @@ func (r *Request[M]) begin(plan flow.Plan) {
 func (r *Request[M]) fill(plan *flow.Plan) {
 	c, opts := r.conn, &r.conn.engine.opts
 	maxBytes := min(opts.MaxRequestBytes, plan.MaxBytes)
-	r.Batches = make([]RequestBatch[M], 0, max(c.ready[demandIdle]+c.ready[demandPipelined], 1))
+	r.Batches, c.ended = slices.Grow(c.ended[:0], min(c.ready[demandIdle]+c.ready[demandPipelined], plan.MaxBatches)), nil
 	var late []*Partition[M]
 	c.overfull = false
 	var next *Partition[M]
@@ -212,7 +212,7 @@ func (r *Request[M]) end() {
 	c := r.conn
 	c.bytesInFlight -= r.sample.Bytes
 	c.batchesInFlight -= len(r.Batches)
-	c.inFlight--
+	c.inFlight, c.ended = c.inFlight-1, r.Batches
 	c.broker.inFlight--
 	c.blocked.set(c.blockedBy(), c.engine.now)
 	c.closeIfUnused()

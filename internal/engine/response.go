@@ -128,10 +128,13 @@ func fate(class errcode.Class) ordering.Fate {
 // settle reports the batches that the ordering rule has decided.
 func (p *Partition[M]) settle() {
 	p.reader.skipIfImpossible()
-	for r, ok := p.stream.NextResult(); ok; r, ok = p.stream.NextResult() {
-		if r.Written {
+	for {
+		switch r, ok := p.stream.NextResult(); {
+		case !ok:
+			return
+		case r.Written:
 			p.finish(r.Batch, Result[M]{Offset: r.Offset, AppendTime: r.AppendTime})
-		} else {
+		default:
 			p.reportFailure(r, r.Batch.cause)
 		}
 	}

@@ -102,12 +102,16 @@ func (t *retrier[M]) noteFailure(cause error, refresh errcode.Refresh) {
 	}
 }
 
-// backOffIfFailed ends a round of failures, once nothing is in flight.
-func (t *retrier[M]) backOffIfFailed() {
-	p := t.p
-	if !t.budget.failed {
-		return
+// backOffIfFailed ends a round of failures, once nothing is in flight, and reports whether there was one.
+func (t *retrier[M]) backOffIfFailed() (failed bool) {
+	if failed = t.budget.failed; failed {
+		t.backOffAfterRound()
 	}
+	return failed
+}
+
+func (t *retrier[M]) backOffAfterRound() {
+	p := t.p
 	e, round := p.engine, t.budget.endRound()
 	if round.charged {
 		t.chargeQueue(round.cause, true)
