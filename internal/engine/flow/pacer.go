@@ -199,7 +199,7 @@ func (p *Pacer) OnResponse(t Token, handshake time.Duration, now mono.Time) {
 	p.roundTrips.handshake = handshake
 	p.roundTrips.add(rtt, t.backlog || slow, now)
 	if t.endsPair {
-		p.service.add(t.gap, now.Sub(p.lastResponse), max(p.price(p.last), p.spread())/maxBackoff)
+		p.service.add(t.gap, now.Sub(p.lastResponse), max(p.price(p.last), p.spread())/maxBackoff, p.window() == 1)
 	}
 	most := p.roundTrips.mean - p.roundTrips.travel()
 	if p.goesBySize() { // Then a long gap makes large requests, whose time would bear it out.

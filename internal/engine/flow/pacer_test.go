@@ -121,6 +121,12 @@ func TestPairsGrowRare(t *testing.T) {
 	assert.Less(t, p.pairs, p.sent/200)
 }
 
+func TestPairsThatCostARoundTripAreRareAtOnce(t *testing.T) {
+	p := newPath(flow.Balanced)
+	p.handshake, p.travel, p.service = ms, ms, 250*ms
+	assert.Equal(t, 2, p.run(stream, time.Minute).pairs, "one to measure, and one to agree")
+}
+
 // There, a second request would only wait, and its records could have joined a later one.
 func TestABrokerThatIsAllOfTheRoundTripGetsOneRequestAtATime(t *testing.T) {
 	p, q := newPath(flow.Balanced), stream

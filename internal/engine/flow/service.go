@@ -14,8 +14,9 @@ type service struct {
 }
 
 // add takes the time between a pair's requests, and that between their responses. Differences
-// below floor do not matter.
-func (s *service) add(sent, answered, floor time.Duration) {
+// below floor do not matter. Nor does a closer estimate while requests go one at a time, and there each
+// pair doubles the latency of some records.
+func (s *service) add(sent, answered, floor time.Duration, oneAtATime bool) {
 	sample := answered
 	if answered <= scale(sent, 1+slight) {
 		// The responses kept pace, so the time is somewhere below that between the requests.
@@ -29,9 +30,12 @@ func (s *service) add(sent, answered, floor time.Duration) {
 		sample = min(sample, pairStep*before) // The link may have stalled between the two.
 	}
 	s.measured = average(s.measured, sample, 1/float64(min(s.pairs, pairStep)))
-	if seen := max(sample, floor); seen > 2*before || 2*seen < before {
+	switch seen := max(sample, floor); {
+	case seen > 2*before || 2*seen < before:
 		s.interval, s.wait = pairStep, min(s.wait, pairStep)
-	} else {
+	case oneAtATime:
+		s.interval, s.wait = maxPairInterval, maxPairInterval
+	default:
 		s.interval = min(pairStep*s.interval, maxPairInterval)
 	}
 }

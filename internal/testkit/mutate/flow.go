@@ -49,6 +49,8 @@ var flowMutants = []mutant{
 		{pacer, "p.service.wait <= 0", "false"}}},
 	{"service: pairs grow no rarer", []edit{
 		{pacer, "p.service.wait = p.service.interval", "p.service.wait = pairStep"}}},
+	{"service: pairs go on while requests go one at a time", []edit{
+		{pacer, "p.window() == 1)", "false)"}}},
 	{"service: an old time stands for ever", []edit{
 		{service, "min(s.measured, pairStep*most)", "s.measured + 0"}}},
 	{"link: a light load measures capacity", []edit{
