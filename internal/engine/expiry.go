@@ -31,10 +31,21 @@ func (b *batch[M]) noteArrival(accepted mono.Time, timeout time.Duration) {
 }
 
 // mayExpireTogether returns how many records of an unsent batch may go together. Once sent they expire
-// with the first, so where that has become likely, only those of one arrival do.
+// with the first, so where that has become likely, only those of one arrival do. But a batch spans
+// at least the time that even a small request takes, or a slow broker would never catch up.
 func (p *Partition[M]) mayExpireTogether(b *batch[M]) int {
-	if len(b.arrivals) > 0 && (p.trouble.retrying || p.engine.isLate()) {
-		return b.arrivals[0].index
+	if len(b.arrivals) == 0 || !p.trouble.retrying && !p.engine.isLate() {
+		return b.count
+	}
+	var span time.Duration
+	if c := p.conn; c != nil {
+		s := c.flow.Snapshot(p.engine.now)
+		span = min(c.lightRTT, s.BaseRTT+s.Stall)
+	}
+	for _, a := range b.arrivals {
+		if a.at.Sub(b.accepted) >= span {
+			return a.index
+		}
 	}
 	return b.count
 }

@@ -82,6 +82,29 @@ func TestATimeoutThatEveryRecordWouldMeetFailsNone(t *testing.T) {
 	}
 }
 
+func TestFailuresEndWithTheStallThatCausedThem(t *testing.T) {
+	const roundTrip = 500 * ms
+	store := objectStore{flushEvery: 250 * ms, upload: 100 * ms}
+	for name, adjust := range map[string]func(*mix){
+		"a flush that serves requests together": func(m *mix) { m.rtt, m.objectStore, m.together = ms, store, true },
+		"a flush that serves one at a time":     func(m *mix) { m.rtt, m.objectStore = ms, store },
+		"a long route":                          func(m *mix) { m.rtt = roundTrip },
+	} {
+		for _, partitions := range []int{1, 12} {
+			for timeout := 2 * roundTrip; timeout <= 10*roundTrip; timeout += roundTrip {
+				o := start(benchmarkMix(adjust, deliveryTimeout(timeout), func(m *mix) { m.rate, m.partitions, m.length = 500, partitions, time.Minute }))
+				usual, failed := o.rtt, 0
+				o.After(5*time.Second, func() { o.rtt += 3 * timeout })
+				o.After(6*time.Second, func() { o.rtt = usual })
+				o.After(6*time.Second+5*timeout, func() { failed = o.outcome.failed })
+				o.run()
+				assert.Positive(t, failed, "%s, %d partitions, %v", name, partitions, timeout)
+				assert.Equal(t, failed, o.outcome.failed, "%s, %d partitions, %v", name, partitions, timeout)
+			}
+		}
+	}
+}
+
 func TestABacklogThatTheLinkClearsInTimeFailsNothing(t *testing.T) {
 	for _, partitions := range []int{1, 12, 100} {
 		m := benchmarkMix(queued(5000), deliveryTimeout(5*time.Second), func(m *mix) { m.partitions, m.bandwidth = partitions, 1e6 })
