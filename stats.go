@@ -6,6 +6,8 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/producer"
+	"github.com/saramapipe/saramapipe/internal/protocol"
+	"github.com/saramapipe/saramapipe/internal/syncx/panics"
 )
 
 // Pipelined is what the sarama-style producers offer beyond sarama's
@@ -277,17 +279,27 @@ type BatchInfo struct {
 	BrokerMessage string
 }
 
-// onRequest is OnRequest for the producer's own types, or nil.
-func (h *Hooks) onRequest() func(producer.RequestInfo) {
+// onRequest describes each request for OnRequest, or is nil.
+func (h *Hooks) onRequest() producer.RequestHook {
 	if h == nil || h.OnRequest == nil {
 		return nil
 	}
 	hook := h.OnRequest
-	return func(r producer.RequestInfo) {
-		batches := make([]BatchInfo, len(r.Batches))
-		for i, b := range r.Batches {
-			batches[i] = BatchInfo(b)
+	return func(broker int32, batches []protocol.Batch) producer.RequestEnded {
+		info := RequestInfo{Broker: broker, Start: time.Now(), Batches: make([]BatchInfo, len(batches))}
+		for i := range batches {
+			b := &batches[i]
+			info.Batches[i] = BatchInfo{Topic: b.Topic, Partition: b.Partition, Messages: len(b.Records), Bytes: b.Stored}
 		}
-		hook(RequestInfo{Broker: r.Broker, Start: r.Start, Duration: r.Duration, Throttle: r.Throttle, Err: r.Err, Batches: batches})
+		return func(partitions []engine.PartitionResponse, throttle time.Duration, err error) {
+			info.Duration, info.Throttle, info.Err = time.Since(info.Start), throttle, err
+			for i := range info.Batches {
+				info.Batches[i].Err = err
+			}
+			for i := range partitions {
+				info.Batches[i].Err, info.Batches[i].BrokerMessage = partitions[i].Err, partitions[i].Message
+			}
+			panics.Handle(func() { hook(info) })
+		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/saramapipe/saramapipe/internal/cluster"
+	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
@@ -94,10 +95,10 @@ func (c *produceConn) Next() (*protocol.Call, time.Time) {
 	if request == nil {
 		return nil, askAgain.Deadline()
 	}
-	var info *RequestInfo
+	var ended RequestEnded
 	next := &protocol.Call{Request: c.encoder.Request(request.Batches), Transient: true}
-	next.Encoded = func(ok bool) { info = c.requestEncoded(request, ok) }
-	next.Done = func(response kmsg.Response, err error) { c.requestDone(request, next, info, response, err) }
+	next.Encoded = func(ok bool) { ended = c.requestEncoded(request, ok) }
+	next.Done = func(response kmsg.Response, err error) { c.requestDone(request, next, ended, response, err) }
 	if request.Upload {
 		next.Release = func() (released bool, _ time.Time) {
 			var askAgain mono.Time
@@ -110,28 +111,32 @@ func (c *produceConn) Next() (*protocol.Call, time.Time) {
 
 // requestEncoded runs between a request's serialisation and its write. One that has failed
 // there is never sent, and so counts as no request.
-func (c *produceConn) requestEncoded(request *engineRequest, ok bool) (info *RequestInfo) {
+func (c *produceConn) requestEncoded(request *engineRequest, ok bool) (ended RequestEnded) {
+	ended = func([]engine.PartitionResponse, time.Duration, error) {}
 	if ok {
 		c.metrics.RequestEncoded(c.encoder.Sizes())
-		info = c.loop.observer.requestEncoded(c.engineConn, request)
+		c.loop.observer.requestEncoded(request)
+		if hook := c.loop.settings.OnRequest; hook != nil {
+			ended = hook(c.engineConn.Broker, request.Batches)
+		}
 	}
 	c.loop.event(func(now mono.Time) { c.loop.engine.OnEncoded(request, now) })
 	if follower := c.loop.follower; follower != nil {
 		follower.beforeWrite(c, request.Batches[0].Topic)
 	}
-	return info
+	return ended
 }
 
-func (c *produceConn) requestDone(request *engineRequest, sent *protocol.Call, info *RequestInfo, response kmsg.Response, err error) {
+func (c *produceConn) requestDone(request *engineRequest, sent *protocol.Call, ended RequestEnded, response kmsg.Response, err error) {
 	if follower := c.loop.follower; follower != nil {
 		defer follower.requestEnded()
 	}
 	switch {
 	case err != nil:
-		c.loop.observer.requestEnded(info, err)
+		ended(nil, 0, err)
 		c.loop.event(func(now mono.Time) { c.loop.engine.OnLost(request, err, sent.MaybeWritten, now) })
 	case response == nil:
-		c.loop.observer.requestEnded(info, nil)
+		ended(nil, 0, nil)
 		c.loop.event(func(now mono.Time) { c.loop.engine.OnWritten(request, now) })
 	default:
 		partitions := c.decoder.Decode(request.Batches, response.(*kmsg.ProduceResponse))
@@ -142,9 +147,13 @@ func (c *produceConn) requestDone(request *engineRequest, sent *protocol.Call, i
 				partitions[i].Atomic = true
 			}
 		}
-		c.loop.observer.requestAnswered(info, partitions, protocol.Throttle(response))
+		throttle := protocol.Throttle(response)
+		if throttle > 0 {
+			c.loop.observer.throttles.Add(1)
+		}
+		ended(partitions, throttle, nil)
 		request.HandshakeRTT = sent.HandshakeRTT
-		c.loop.onResponse(request, partitions, protocol.Throttle(response), sent.ImplicitTxn)
+		c.loop.onResponse(request, partitions, throttle, sent.ImplicitTxn)
 	}
 }
 

@@ -86,7 +86,7 @@ func newLoop(s *Settings, opts engine.Options, directory *cluster.Directory) *lo
 	l := &loop{
 		settings:          s,
 		directory:         directory,
-		observer:          &observer{log: s.Log, onRequest: s.OnRequest},
+		observer:          &observer{log: s.Log},
 		control:           cluster.NewControl(s.Connect, directory, s.IdleTimeout),
 		metadataWanted:    syncx.NewSignal(),
 		producerIDWanted:  syncx.NewSignal(),

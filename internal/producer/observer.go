@@ -8,16 +8,15 @@ import (
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/producer/message"
+	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/syncx/mono"
-	"github.com/saramapipe/saramapipe/internal/syncx/panics"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 )
 
-// observer turns what a producer does into counts, log lines and calls of the user's hooks.
+// observer turns what a producer does into counts and log lines.
 type observer struct {
-	log       logging.Logger
-	onRequest func(RequestInfo) // may be nil
-	lookups   cluster.Retries
+	log     logging.Logger
+	lookups cluster.Retries
 
 	succeeded, notWritten, unknown          atomic.Int64
 	requests, batches, sentBytes, throttles atomic.Int64
@@ -27,24 +26,11 @@ type observer struct {
 	unnumberedLogged bool
 }
 
-// RequestInfo is one Produce request and its outcome.
-type RequestInfo struct {
-	Broker             int32
-	Start              time.Time
-	Duration, Throttle time.Duration
-	Err                error
-	Batches            []BatchInfo
-}
+// RequestHook is called when a Produce request has been encoded.
+type RequestHook func(broker int32, batches []protocol.Batch) RequestEnded
 
-// BatchInfo is one attempt to write a batch.
-type BatchInfo struct {
-	Topic         string
-	Partition     int32
-	Messages      int
-	Bytes         int
-	Err           error
-	BrokerMessage string
-}
+// RequestEnded takes a request's outcome. partitions is empty unless there was a response.
+type RequestEnded func(partitions []engine.PartitionResponse, throttle time.Duration, err error)
 
 // Counts are totals since the producer was made.
 type Counts struct {
@@ -114,8 +100,7 @@ func (o *observer) result(result *engineResult) {
 	o.log.Log(slog.LevelError, text, appendCause(append(attrs, slog.Int64("messages", count)), result.Err, brokerMessage)...)
 }
 
-// requestEncoded returns what the request's end needs for the hook, or nil without one.
-func (o *observer) requestEncoded(conn *engineConn, request *engineRequest) *RequestInfo {
+func (o *observer) requestEncoded(request *engineRequest) {
 	bytes := 0
 	for i := range request.Batches {
 		bytes += request.Batches[i].Stored
@@ -123,42 +108,6 @@ func (o *observer) requestEncoded(conn *engineConn, request *engineRequest) *Req
 	o.requests.Add(1)
 	o.batches.Add(int64(len(request.Batches)))
 	o.sentBytes.Add(int64(bytes))
-	if o.onRequest == nil {
-		return nil
-	}
-	info := &RequestInfo{Broker: conn.Broker, Start: time.Now(), Batches: make([]BatchInfo, len(request.Batches))}
-	for i := range request.Batches {
-		b := &request.Batches[i]
-		info.Batches[i] = BatchInfo{Topic: b.Topic, Partition: b.Partition, Messages: len(b.Records), Bytes: b.Stored}
-	}
-	return info
-}
-
-func (o *observer) requestAnswered(info *RequestInfo, partitions []engine.PartitionResponse, throttle time.Duration) {
-	if throttle > 0 {
-		o.throttles.Add(1)
-	}
-	if info == nil {
-		return
-	}
-	info.Throttle = throttle
-	for i := range partitions {
-		info.Batches[i].Err, info.Batches[i].BrokerMessage = partitions[i].Err, partitions[i].Message
-	}
-	o.requestEnded(info, nil)
-}
-
-func (o *observer) requestEnded(info *RequestInfo, err error) {
-	if info == nil {
-		return
-	}
-	info.Duration, info.Err = time.Since(info.Start), err
-	if err != nil {
-		for i := range info.Batches {
-			info.Batches[i].Err = err
-		}
-	}
-	panics.Handle(func() { o.onRequest(*info) })
 }
 
 func appendCause(attrs []slog.Attr, cause error, brokerMessage string) []slog.Attr {

@@ -34,7 +34,7 @@ type Settings struct {
 
 	MaxBufferedBytes            int
 	IdleTimeout, RequestTimeout time.Duration
-	OnRequest                   func(RequestInfo) // may be nil
+	OnRequest                   RequestHook // may be nil
 
 	// backoffGate guards every BackoffFunc that the producer calls, and so those of
 	// Producer.Retry, Metadata.Retry and Producer.Transaction.Retry below.
