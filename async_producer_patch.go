@@ -65,7 +65,7 @@ func newAsyncProducer(from *Producer, err error) (sarama.AsyncProducer, error) {
 	}
 	core := from.core
 	p := &asyncProducer{
-		saramaTxn:  saramaTxn{core},
+		saramaTxn:  saramaTxn{from, core},
 		input:      make(chan *sarama.ProducerMessage),
 		successes:  make(chan *sarama.ProducerMessage),
 		errors:     make(chan *sarama.ProducerError),
@@ -83,7 +83,6 @@ func newAsyncProducer(from *Producer, err error) (sarama.AsyncProducer, error) {
 func (p *asyncProducer) Input() chan<- *sarama.ProducerMessage     { return p.input }
 func (p *asyncProducer) Successes() <-chan *sarama.ProducerMessage { return p.successes }
 func (p *asyncProducer) Errors() <-chan *sarama.ProducerError      { return p.errors }
-func (p *asyncProducer) Stats() Stats                              { return statsOf(p.core) }
 
 func (p *asyncProducer) report(msg *sarama.ProducerMessage, err error) {
 	wanted := &p.core.Config().Producer.Return

@@ -191,9 +191,6 @@ type ConnectionStats struct {
 	Reconnects, Timeouts int64
 }
 
-// Stats returns a snapshot of the producer.
-func (p *Producer) Stats() Stats { return statsOf(p.core) }
-
 var engineLimits = [...]Limit{
 	engine.LimitNone: LimitNone, engine.LimitWindow: LimitWindow, engine.LimitBroker: LimitBroker,
 	engine.LimitThrottle: LimitThrottle, engine.LimitPrice: LimitPrice, engine.LimitRetry: LimitRetry,
@@ -203,8 +200,9 @@ var readBackStates = [...]ReadBack{
 	engine.ReadBackUntried: ReadBackUntried, engine.ReadBackAvailable: ReadBackAvailable, engine.ReadBackUnavailable: ReadBackUnavailable,
 }
 
-func statsOf(core *producer.Producer) Stats {
-	s := core.Snapshot()
+// Stats returns a snapshot of the producer.
+func (p *Producer) Stats() Stats {
+	s := p.core.Snapshot()
 	stats := Stats{
 		BufferedMessages: s.BufferedMessages, BufferedBytes: s.BufferedBytes, Numbered: s.Numbered,
 		Succeeded: s.Succeeded, Failed: s.NotWritten + s.Unknown, Unknown: s.Unknown,

@@ -64,17 +64,10 @@ func newSyncProducer(from *Producer, err error) (sarama.SyncProducer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &syncProducer{saramaTxn{from.core}}, nil
+	return &syncProducer{saramaTxn{from, from.core}}, nil
 }
 
-func (p *syncProducer) Flush(ctx context.Context) error    { return p.core.Flush(ctx) }
-func (p *syncProducer) Shutdown(ctx context.Context) error { return p.core.Shutdown(ctx) }
-func (p *syncProducer) Close() error                       { return p.core.Shutdown(context.Background()) }
-func (p *syncProducer) Stats() Stats                       { return statsOf(p.core) }
-
-func (p *syncProducer) Resume(ctx context.Context, topic string, partition int32) error {
-	return p.core.Resume(ctx, topic, partition)
-}
+func (p *syncProducer) Close() error { return p.core.Shutdown(context.Background()) }
 
 func (p *syncProducer) SendMessage(msg *sarama.ProducerMessage) (partition int32, offset int64, err error) {
 	return p.SendMessageContext(context.Background(), msg)

@@ -57,8 +57,11 @@ func (p *Producer) CommitTxn(ctx context.Context) error { return p.core.CommitTx
 func (p *Producer) AbortTxn(ctx context.Context) error { return p.core.AbortTxn(ctx) }
 
 // saramaTxn gives a Producer's transactions the form that both of sarama's
-// producer interfaces have.
-type saramaTxn struct{ core *producer.Producer }
+// producer interfaces have, and passes on its other shared methods.
+type saramaTxn struct {
+	Pipelined // the Producer
+	core      *producer.Producer
+}
 
 func (t saramaTxn) IsTransactional() bool                   { return t.core.IsTransactional() }
 func (t saramaTxn) TxnStatus() sarama.ProducerTxnStatusFlag { return t.core.TxnStatus() }

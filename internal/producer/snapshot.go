@@ -8,7 +8,6 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/producer/advice"
-	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
 )
@@ -24,12 +23,11 @@ const (
 
 // Snapshot is where a producer stands. Its lists are sorted.
 type Snapshot struct {
-	BufferedMessages, BufferedBytes int
-	Numbered                        bool
+	metrics.Snapshot
+	BufferedMessages int
+	Numbered         bool
 	Counts
-	engine.Counters
 	Brokers   []BrokerSnapshot
-	Conns     []ConnSnapshot
 	ReadBacks []engine.TopicReadBack
 	Troubles  []engine.Health
 	Advice    []advice.Finding // in the order of finding
@@ -41,13 +39,6 @@ type BrokerSnapshot struct {
 	Limit engine.Limit
 	// BufferFull says that the buffer does, of which the engine knows nothing.
 	BufferFull bool
-}
-
-// ConnSnapshot is where one produce connection stands.
-type ConnSnapshot struct {
-	Broker int32
-	engine.ConnStats
-	protocol.ConnStatus
 }
 
 // Snapshot returns where the producer stands.
@@ -73,8 +64,8 @@ func (l *loop) snapshot(lookupRetrying bool) Snapshot {
 	defer l.mu.Unlock()
 	now := mono.Now()
 	s := Snapshot{
-		BufferedMessages: l.buffer.Messages(), BufferedBytes: l.buffer.Bytes(), Numbered: l.engine.Numbered(),
-		Counters: l.engine.Counters(), ReadBacks: l.engine.ReadBacks(), Troubles: l.engine.Troubles(now),
+		Snapshot:         metrics.Snapshot{BufferedBytes: l.buffer.Bytes(), Counters: l.engine.Counters()},
+		BufferedMessages: l.buffer.Messages(), Numbered: l.engine.Numbered(), ReadBacks: l.engine.ReadBacks(), Troubles: l.engine.Troubles(now),
 	}
 	s.Advice = l.advisor.Findings()
 	limits := l.engine.Limits(now)
@@ -88,22 +79,10 @@ func (l *loop) snapshot(lookupRetrying bool) Snapshot {
 			unhindered := limit == engine.LimitNone || limit == engine.LimitPrice && l.settings.Engine.MaxRequestRate == 0
 			s.Brokers = append(s.Brokers, BrokerSnapshot{ID: conn.Broker, Limit: limit, BufferFull: bufferFull && unhindered})
 		}
-		s.Conns = append(s.Conns, ConnSnapshot{conn.Broker, conn.Stats(), l.conns[conn].broker.Status()})
+		s.Conns = append(s.Conns, metrics.ConnSnapshot{Broker: conn.Broker, ConnStats: conn.Stats(), ConnStatus: l.conns[conn].broker.Status()})
 	}
 	if limits[noLeader] == engine.LimitRetry || lookupRetrying && s.BufferedMessages > 0 {
 		s.Brokers = append(s.Brokers, BrokerSnapshot{ID: noLeader, Limit: engine.LimitRetry})
 	}
 	return s
-}
-
-// metricsSnapshot returns the part of the stats that is published as metrics.
-func (p *Producer) metricsSnapshot() metrics.Snapshot {
-	stats := p.Snapshot()
-	snapshot := metrics.Snapshot{BufferedBytes: stats.BufferedBytes, Retries: stats.Retries, EpochBumps: stats.EpochBumps}
-	for _, c := range stats.Conns {
-		snapshot.Conns = append(snapshot.Conns, metrics.ConnSnapshot{
-			Broker: c.Broker, Window: c.Window, BaseRTT: c.BaseRTT, Timeouts: c.Timeouts, Reconnects: c.Failures,
-		})
-	}
-	return snapshot
 }

@@ -10,6 +10,7 @@ import (
 	gometrics "github.com/rcrowley/go-metrics"
 	"github.com/stretchr/testify/require"
 
+	"github.com/saramapipe/saramapipe/internal/engine"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
 )
@@ -94,7 +95,7 @@ func gauge(shared gometrics.Registry, name string) int64 {
 func TestPublishTurnsTotalsIntoCounters(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		shared := gometrics.NewRegistry()
-		snapshot := metrics.Snapshot{Conns: []metrics.ConnSnapshot{{Broker: 1, Window: 2, Timeouts: 1}, {Broker: 1, Window: 3, Timeouts: 1}}}
+		snapshot := metrics.Snapshot{Conns: []metrics.ConnSnapshot{{Broker: 1, ConnStats: engine.ConnStats{Window: 2}, ConnStatus: protocol.ConnStatus{Timeouts: 1}}, {Broker: 1, ConnStats: engine.ConnStats{Window: 3}, ConnStatus: protocol.ConnStatus{Timeouts: 1}}}}
 		publish(t, shared, func() metrics.Snapshot { snapshot.Retries += 10; return snapshot })
 		time.Sleep(2500 * time.Millisecond)
 
@@ -108,7 +109,7 @@ func TestARetiredConnectionDoesNotHideTheRoundTrip(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		shared := gometrics.NewRegistry()
 		publish(t, shared, func() metrics.Snapshot {
-			return metrics.Snapshot{Conns: []metrics.ConnSnapshot{{Broker: 1, Window: 2, BaseRTT: time.Millisecond}, {Broker: 1}}}
+			return metrics.Snapshot{Conns: []metrics.ConnSnapshot{{Broker: 1, ConnStats: engine.ConnStats{Window: 2, BaseRTT: time.Millisecond}}, {Broker: 1}}}
 		})
 		require.EqualValues(t, 1000, gauge(shared, "round-trip-in-us-for-broker-1"))
 	})
@@ -124,7 +125,7 @@ func TestProducersThatShareARegistryShareItsGauges(t *testing.T) {
 				}
 				var stops []func()
 				for _, n := range sizes {
-					conn := metrics.ConnSnapshot{Broker: 1, Window: n, BaseRTT: time.Duration(n) * time.Microsecond}
+					conn := metrics.ConnSnapshot{Broker: 1, ConnStats: engine.ConnStats{Window: n, BaseRTT: time.Duration(n) * time.Microsecond}}
 					stops = append(stops, publish(t, shared, func() metrics.Snapshot {
 						return metrics.Snapshot{BufferedBytes: n, Conns: []metrics.ConnSnapshot{conn}}
 					}))

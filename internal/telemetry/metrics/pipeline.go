@@ -7,6 +7,8 @@ import (
 
 	gometrics "github.com/rcrowley/go-metrics"
 
+	"github.com/saramapipe/saramapipe/internal/engine"
+	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
@@ -15,17 +17,16 @@ const publishInterval = time.Second
 
 // Snapshot is the state of a producer. Its counts are totals since the start.
 type Snapshot struct {
-	BufferedBytes       int
-	Retries, EpochBumps int64
-	Conns               []ConnSnapshot
+	BufferedBytes int
+	engine.Counters
+	Conns []ConnSnapshot
 }
 
 // ConnSnapshot is the state of one produce connection.
 type ConnSnapshot struct {
-	Broker               int32
-	Window               int
-	BaseRTT              time.Duration
-	Timeouts, Reconnects int64
+	Broker int32
+	engine.ConnStats
+	protocol.ConnStatus
 }
 
 // Publish copies snapshots into the "pipeline-" metrics until ctx ends. Sampling
@@ -40,7 +41,7 @@ func (r *Registry) Publish(ctx context.Context, snapshot func() Snapshot) {
 		windows, roundTrips := map[int32]int64{}, map[int32]int64{}
 		for _, c := range stats.Conns {
 			totals["pipeline-timeouts"] += c.Timeouts
-			totals["pipeline-reconnects"] += c.Reconnects
+			totals["pipeline-reconnects"] += c.Failures
 			windows[c.Broker] += int64(c.Window)
 			// A connection that has been given up reports 0.
 			roundTrips[c.Broker] = max(roundTrips[c.Broker], c.BaseRTT.Microseconds())
