@@ -18,9 +18,8 @@ type call struct {
 	sentAt   time.Time
 	deadline time.Time
 	metrics  metrics.Request
-	// response and frame are set while a response waits for the older ones.
+	// response is set while it waits for the older ones.
 	response kmsg.Response
-	frame    *protocol.Buffer
 }
 
 func (c *call) expectsResponse() bool {
@@ -39,9 +38,6 @@ func (c *call) finish(cause error) {
 		cause = nil
 	}
 	c.Done(c.response, cause)
-	if c.frame != nil {
-		c.frame.Release()
-	}
 }
 
 // inflightQueue is the bounded deque of a connection's unanswered calls, oldest

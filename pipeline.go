@@ -345,33 +345,26 @@ func (p *pipeline) readFrame(r io.Reader) error {
 		limits, match = handshake.FrameLimits(), nil
 	}
 
-	frame := protocol.GetBuffer()
-	err := protocol.ReadFrame(r, frame, limits, match)
+	var frame protocol.Buffer // not from the pool, since a response may point into it
+	err := protocol.ReadFrame(r, &frame, limits, match)
 	switch {
 	case err == nil && h != nil:
-		return h.Deliver(frame.Detach())
+		return h.Deliver(frame.Bytes)
 	case err == nil && c != nil:
-		return p.decode(c, frame)
+		return p.decode(c, frame.Bytes)
 	}
-	frame.Release()
 	return err
 }
 
-// decode takes over frame, which holds the response to c.
-func (p *pipeline) decode(c *call, frame *protocol.Buffer) error {
-	bytes := frame.Bytes
-	if c.Transient {
-		c.frame = frame
-	} else {
-		bytes = frame.Detach()
-	}
-	response, err := protocol.DecodeResponse(c.Request, bytes[protocol.ResponseHeaderBytes:])
+// decode gives c the response in frame.
+func (p *pipeline) decode(c *call, frame []byte) error {
+	response, err := protocol.DecodeResponse(c.Request, frame[protocol.ResponseHeaderBytes:])
 	if err != nil {
 		return err
 	}
 	key, throttle := kmsg.Key(c.Request.Key()), protocol.Throttle(response)
 	p.inFlight.setResponse(c, response, time.Now())
-	p.metrics.ResponseRead(len(bytes), throttle)
+	p.metrics.ResponseRead(len(frame), throttle)
 	if throttle > 0 {
 		logThrottle(p.settings.log, p.brokerID, p.socket.Address, key, throttle)
 	}

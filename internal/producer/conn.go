@@ -96,7 +96,7 @@ func (c *produceConn) Next() (*protocol.Call, time.Time) {
 		return nil, askAgain.Deadline()
 	}
 	var ended RequestEnded
-	next := &protocol.Call{Request: c.encoder.Request(request.Batches), Transient: true}
+	next := &protocol.Call{Request: c.encoder.Request(request.Batches)}
 	next.Encoded = func(ok bool) { ended = c.requestEncoded(request, ok) }
 	next.Done = func(response kmsg.Response, err error) { c.requestDone(request, next, ended, response, err) }
 	if request.Upload {

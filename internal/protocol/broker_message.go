@@ -24,5 +24,5 @@ func brokerMessage(p *kmsg.ProduceResponseTopicPartition) string {
 	if len(message) > maxMessageBytes {
 		message = strings.ToValidUTF8(message[:maxMessageBytes], "") + "..."
 	}
-	return strings.Clone(message) // It may lie in the frame's buffer.
+	return message
 }

@@ -1,14 +1,11 @@
 package protocol
 
-import (
-	"bytes"
-	"sync"
-)
+import "sync"
 
 // maxPooledBytes keeps one huge frame from pinning its buffer.
 const maxPooledBytes = 4 << 20
 
-// Buffer is pooled scratch space for one frame.
+// Buffer holds one frame. Those of requests are pooled.
 type Buffer struct{ Bytes []byte }
 
 var buffers = sync.Pool{New: func() any { return new(Buffer) }}
@@ -25,13 +22,4 @@ func (b *Buffer) Release() {
 	if cap(b.Bytes) <= maxPooledBytes {
 		buffers.Put(b)
 	}
-}
-
-// Detach ends the use of the buffer, and returns its bytes for the caller to keep.
-func (b *Buffer) Detach() []byte {
-	if cap(b.Bytes) > maxPooledBytes {
-		return b.Bytes // The pool would not take it back.
-	}
-	defer b.Release()
-	return bytes.Clone(b.Bytes)
 }

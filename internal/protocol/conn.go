@@ -78,9 +78,6 @@ type Call struct {
 	Done func(kmsg.Response, error)
 	// Encoded, if set, is called once Request has been put into its frame, or cannot be.
 	Encoded func(ok bool)
-	// Transient says that Done keeps no bytes of the response, so that they may
-	// lie in a pooled buffer.
-	Transient bool
 	// MaxBytes, if set, fails a request whose frame is larger.
 	MaxBytes int
 	// Release, if set, makes the call an upload, whose last byte waits until Release

@@ -43,15 +43,6 @@ func TestASizePrefixAloneAllocatesLittle(t *testing.T) {
 	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20))
 }
 
-func TestDetachedBytesAreNotThePools(t *testing.T) {
-	b := GetBuffer()
-	b.Bytes = append(b.Bytes, "frame"...)
-	pooled := b.Bytes
-	kept := b.Detach()
-	require.Equal(t, "frame", string(kept))
-	require.NotSame(t, &pooled[0], &kept[0])
-}
-
 // FuzzFrames feeds the reader's framing a stream. Whatever it accepts must be
 // exactly the bytes that the stream holds.
 func FuzzFrames(f *testing.F) {
