@@ -2,6 +2,7 @@ package saramapipe_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -290,4 +291,29 @@ func TestTheDefaultsStayWithinTheLimitsOfEventHubs(t *testing.T) {
 			assert.Less(f, f.broker.Connections(), open)
 		})
 	}
+}
+
+// dialerByAddress is a Net.Proxy.Dialer.
+type dialerByAddress func(address string) (net.Conn, error)
+
+func (d dialerByAddress) Dial(_, address string) (net.Conn, error) { return d(address) }
+
+func TestATransactionalProducerStartsOnAClientWhoseFirstSeedIsDown(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.idempotent()
+		f.conf.Metadata.Full, f.conf.Producer.Transaction.ID = false, "id"
+		var down atomic.Pointer[string] // The client shuffles its seeds.
+		f.conf.Net.Proxy.Dialer = dialerByAddress(func(address string) (net.Conn, error) {
+			if down.CompareAndSwap(nil, &address); *down.Load() == address {
+				return nil, errors.New("connection refused")
+			}
+			return f.broker.Dial("", "")
+		})
+		client, err := sarama.NewClient([]string{"a.invalid:1", "b.invalid:1"}, f.conf)
+		require.NoError(f, err)
+		defer func() { require.NoError(f, client.Close()) }()
+		p, err := f.pipe.NewSyncProducerFromClient(client)
+		require.NoError(f, err)
+		require.NoError(f, p.Close())
+	})
 }

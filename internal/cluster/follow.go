@@ -41,14 +41,16 @@ func (r *Refresher) Follow(client Client) {
 }
 
 // Locate asks once for the cluster's ID and brokers, unless the client has shown a broker: without one,
-// no move can be recognised. It must not run beside Run.
-func (r *Refresher) Locate(ctx context.Context) {
+// no move can be recognised. It reports whether one is known, and must not run beside Run.
+func (r *Refresher) Locate(ctx context.Context) (found bool) {
 	if !r.members.isEmpty() {
-		return
+		return true
 	}
-	if _, err := r.fetch(ctx, query{}); err != nil {
+	_, err := r.fetch(ctx, query{})
+	if err != nil {
 		r.Log.Debugf("asking for the cluster's brokers failed: %v", err)
 	}
+	return err == nil
 }
 
 // Whereabouts judges a view of the client. Unless it has [Stayed], the next Metadata request

@@ -17,6 +17,7 @@ import (
 
 	"github.com/saramapipe/saramapipe/internal/syncx"
 	"github.com/saramapipe/saramapipe/internal/syncx/panics"
+	"github.com/saramapipe/saramapipe/internal/syncx/retry"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 )
 
@@ -82,6 +83,18 @@ func (c *Client) FollowBroker(id int32) (func(context.Context) (string, error), 
 		}
 		return last, context.Cause(ctx)
 	}, nil
+}
+
+// FindCoordinator has the client look for the transaction coordinator, as sarama's producer does. The
+// client reveals only the seed that it will try next, and this takes it past those that are down.
+func (c *Client) FindCoordinator(ctx context.Context, policy retry.Policy) error {
+	find := func() (*sarama.Broker, error) { return c.TransactionCoordinator(c.Config().Producer.Transaction.ID) }
+	return policy.Do(ctx, func() (retry.Next, error) {
+		if _, err := syncx.Interruptible(ctx, "the client", find, nil); err != nil {
+			return retry.Again, err
+		}
+		return retry.Stop, nil
+	}, func(err error) { c.log.Debugf("the client could not find the transaction coordinator: %v", err) })
 }
 
 // Refresh has the client refresh the given topics, or with none, all that it
