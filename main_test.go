@@ -124,3 +124,21 @@ func (f *fixture) idempotent() {
 	f.conf.Producer.RequiredAcks = sarama.WaitForAll
 	f.conf.Net.MaxOpenRequests = 1
 }
+
+// spreadOver describes a rig's topics, with the brokers leading their partitions in turn.
+func spreadOver(brokers, topics, partitions int) *kmsg.MetadataResponse {
+	metadata := kmsg.NewPtrMetadataResponse()
+	for id := range int32(brokers) {
+		metadata.Brokers = append(metadata.Brokers, kmsg.MetadataResponseBroker{NodeID: id, Host: fmt.Sprintf("b%d.invalid", id), Port: 9092})
+	}
+	for t := range topics {
+		described := kmsg.MetadataResponseTopic{Topic: kmsg.StringPtr(fmt.Sprint(topic, t))}
+		for p := range partitions {
+			leaders := []int32{int32((t*partitions + p) % brokers)}
+			described.Partitions = append(described.Partitions,
+				kmsg.MetadataResponseTopicPartition{Partition: int32(p), Leader: leaders[0], Replicas: leaders, ISR: leaders})
+		}
+		metadata.Topics = append(metadata.Topics, described)
+	}
+	return metadata
+}

@@ -215,14 +215,10 @@ func (f *fixture) refresher() (*cluster.Refresher, func() any) {
 	}
 }
 
-func TestAnotherClusterIsAdoptedAtTheThirdRefreshInARow(t *testing.T) {
+func TestAnotherClusterIsAdoptedWhenOursGivesNoResponse(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		r, refresh := f.refresher()
 		f.always(metadataOf("theirs", "c"), nil)
-		for range 2 {
-			require.ErrorContains(f, refresh().(error), "belongs to cluster theirs")
-			require.Empty(f, r.Reached)
-		}
 		require.True(f, refresh().(refreshed).replaced)
 		require.Len(f, r.Reached, 1)
 		require.False(f, refresh().(refreshed).replaced)
@@ -389,5 +385,20 @@ func TestAControlConnectionIsCheckedOnceAndClosedWhenIdle(t *testing.T) {
 			time.Sleep(time.Millisecond)
 			require.Zero(f, f.connections())
 		}
+	})
+}
+
+func TestOnlyAConnectionFromBeforeARefusalMakesRoom(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		_, refresh := f.refresher()
+		f.always(metadataOf("ours", "b"), nil)
+		before := time.Now()
+		refresh()
+		f.conf.Control.MakeRoom(f.Context(), "b:1", before)
+		require.Equal(f, before, time.Now(), "it has paused")
+		require.Equal(f, 1, f.connections())
+
+		f.conf.Control.MakeRoom(f.Context(), "b:1", before.Add(time.Nanosecond))
+		require.Zero(f, f.connections())
 	})
 }

@@ -36,7 +36,7 @@ func (l *Lists) LookUp(name string, list topics.List) ([]int32, error) {
 	if partitions := l.refresher.Topics.Get(name).Lists[list]; len(partitions) > 0 {
 		return partitions, nil
 	}
-	if err := l.RefreshMetadata(name); err != nil {
+	if err := l.await(name); err != nil {
 		return nil, err
 	}
 	if partitions := l.refresher.Topics.Get(name).Lists[list]; len(partitions) > 0 {
@@ -45,29 +45,29 @@ func (l *Lists) LookUp(name string, list topics.List) ([]int32, error) {
 	return nil, sarama.ErrUnknownTopicOrPartition
 }
 
-// RefreshMetadata looks topics up, each within Metadata.Retry.
-func (l *Lists) RefreshMetadata(names ...string) error {
-	for _, name := range names {
-		// A longer name cannot be encoded, and the broker would hang up on the request.
-		if name == "" || len(name) > math.MaxInt16 {
-			return sarama.ErrInvalidTopic
-		}
-		err := l.refresher.withRetries(l.ctx, name, func() (retry.Next, error) {
-			code, err := l.refresher.lookUp(l.ctx, name)
-			if err != nil || code == sarama.ErrNoError {
-				return retryIfOutOfBrokers(err), err
-			}
-			err = errors.Join(fmt.Errorf("%s: %w", name, code))
-			if mayPass(code) {
-				return retry.Again, err
-			}
-			return retry.Stop, err
-		})
-		if err != nil {
-			return err
-		}
+// await looks a topic up within Metadata.Retry.
+func (l *Lists) await(name string) error {
+	// A longer name cannot be encoded, and the broker would hang up on the request.
+	if name == "" || len(name) > math.MaxInt16 {
+		return sarama.ErrInvalidTopic
 	}
-	return nil
+	return l.refresher.withRetries(l.ctx, name, func() (retry.Next, error) {
+		code, err := l.refresher.lookUp(l.ctx, name)
+		if err != nil || code == sarama.ErrNoError {
+			return retryIfOutOfBrokers(err), err
+		}
+		err = errors.Join(fmt.Errorf("%s: %w", name, code))
+		if mayPass(code) {
+			return retry.Again, err
+		}
+		return retry.Stop, err
+	})
+}
+
+// Recount asks once for a known topic's partitions.
+func (l *Lists) Recount(name string) error {
+	_, err := l.refresher.lookUp(l.ctx, name)
+	return err
 }
 
 // mayPass reports whether sarama's client retries a topic's error code.

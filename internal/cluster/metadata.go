@@ -21,9 +21,6 @@ const (
 	// double between these bounds, but never outlast the backoff of a retry.
 	minRefreshGap = 10 * time.Millisecond
 	maxRefreshGap = 100 * time.Millisecond
-	// replacedAfter is how many refreshes in a row must find only a foreign
-	// cluster, at a seed address, before it counts as ours.
-	replacedAfter = 3
 	// Each change of the broker that is asked may cost a connection and a login. While
 	// nothing comes of them, they are spaced by delays that double between these bounds.
 	minSwitchGap = time.Second
@@ -62,13 +59,20 @@ type Refresher struct {
 
 	members membership // empty without a client
 
-	hedge        Hedge
-	followsAll   bool      // it keeps all of the cluster's topics, and not only those in use
-	allDue       bool      // the next refresh asks for them
-	reached      bool      // the latest request succeeded
-	foreignSeeds int       // refreshes in a row that found only a foreign cluster
-	switchAt     time.Time // when it may next turn to another broker
-	switchGaps   retry.Exponential
+	hedge      Hedge
+	followsAll bool      // it keeps all of the cluster's topics, and not only those in use
+	allDue     bool      // the next refresh asks for them
+	reached    bool      // the latest request succeeded
+	switchAt   time.Time // when it may next turn to another broker
+	switchGaps retry.Exponential
+	repeat     repeat
+}
+
+// repeat is a request that is due because partitions had no leader. No record waits for those,
+// since partitioners leave them out, so nothing else would ask before the next periodic refresh.
+type repeat struct {
+	due   <-chan time.Time
+	retry int // counted from 1
 }
 
 // RefresherConfig is the fixed settings of a [Refresher].
@@ -132,6 +136,8 @@ func (r *Refresher) Run(ctx context.Context) {
 			if wanted = r.Wanted; len(wanted) == 0 {
 				gaps.Reset()
 			}
+		case <-r.repeat.due:
+			r.refreshLeaderless(ctx)
 		case <-tick:
 			r.allDue = r.followsAll
 			r.Sink.MarkAllStale()
@@ -165,6 +171,27 @@ func (r *Refresher) refresh(ctx context.Context, periodic bool) {
 	}
 	r.Sink.Refreshed(refresh, protocol.TopicMetadata(refresh.Topics, found.response, found.access))
 	r.judgeBroker(found, !periodic && !refresh.Idle)
+}
+
+// refreshLeaderless asks again for the topics in which some partition has no leader.
+func (r *Refresher) refreshLeaderless(ctx context.Context) {
+	names := slices.DeleteFunc(r.Topics.Names(), func(name string) bool { return !r.Topics.Get(name).Lists.LackLeaders() })
+	if len(names) == 0 {
+		return
+	}
+	if _, err := r.fetch(ctx, query{names: names, retry: r.repeat.retry}); err != nil {
+		r.Log.Debugf("asking for missing leaders failed: %v", err)
+	}
+}
+
+// repeatIfLeaderless keeps to Metadata.Retry, as sarama's client does. That of the user sees to its own lists.
+func (r *Refresher) repeatIfLeaderless(q query, found map[string]topic) {
+	for _, t := range found {
+		if r.Client == nil && q.retry < r.Retry.Max && t.Lists.LackLeaders() {
+			r.repeat = repeat{time.After(r.Retry.Backoff), q.retry + 1}
+			return
+		}
+	}
 }
 
 // judgeBroker has another broker asked next time if records wait for news and this one had
@@ -201,6 +228,7 @@ type query struct {
 	names   []string
 	create  bool // if Metadata.AllowAutoTopicCreation agrees
 	access  bool // the authorised operations too
+	retry   int  // see repeat
 	isFinal func(error) bool
 }
 
@@ -237,6 +265,7 @@ func (r *Refresher) fetch(ctx context.Context, q query) (fetched, error) {
 	}
 	found := fetched{response: response, topics: topicsIn(response), access: q.access}
 	found.changed, found.moved = r.store(found.topics, q.all)
+	r.repeatIfLeaderless(q, found.topics)
 	if !r.reached {
 		r.reached = true
 		r.Reached.Notify()
@@ -264,7 +293,7 @@ func checkBrokers(metadata *kmsg.MetadataResponse) error {
 }
 
 // ask prefers any broker of our own cluster. Another cluster is taken to have
-// replaced ours only if a seed leads to it and ours stays away.
+// replaced ours only if a seed leads to it and no broker of ours responds.
 func (r *Refresher) ask(ctx context.Context, q query) (metadata *kmsg.MetadataResponse, replaced bool, err error) {
 	var foreign *kmsg.MetadataResponse
 	r.hedge.isFinal = q.isFinal
@@ -282,14 +311,9 @@ func (r *Refresher) ask(ctx context.Context, q query) (metadata *kmsg.MetadataRe
 		})
 
 	if err == nil || foreign == nil {
-		r.foreignSeeds = 0
 		metadata, _ = response.(*kmsg.MetadataResponse)
 		return metadata, false, err
 	}
-	if r.foreignSeeds++; r.foreignSeeds < replacedAfter {
-		return nil, false, err
-	}
-	r.foreignSeeds = 0
 	r.Log.Printf("cluster %s is gone, and the seed addresses lead to %s; producing there", r.Directory.ClusterID(), *foreign.ClusterID)
 	return foreign, true, nil
 }

@@ -95,3 +95,6 @@ func (l *Lists) readCached(name string, partitions []int32) (found topics.Lists)
 	}
 	return found
 }
+
+// Recount has the client refresh a topic.
+func (l *Lists) Recount(name string) error { return l.RefreshMetadata(name) }

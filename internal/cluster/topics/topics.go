@@ -26,6 +26,9 @@ type Lists [2][]int32
 // Equal reports whether both lists are the same.
 func (l Lists) Equal(other Lists) bool { return slices.EqualFunc(l[:], other[:], slices.Equal) }
 
+// LackLeaders reports whether some partition is not writable.
+func (l Lists) LackLeaders() bool { return len(l[Writable]) < len(l[All]) }
+
 // Topic is a snapshot: nothing that it refers to is ever changed. Its leaders come from our own
 // Metadata requests. So do its lists, unless the user has supplied a client.
 type Topic struct {

@@ -24,9 +24,10 @@ type Source interface {
 	// Freshen precedes each record, and returns when the stored lists may be used.
 	Freshen(now mono.Time)
 
-	// These two do what sarama.Client's methods do, and may block for seconds.
+	// These two may block for seconds. LookUp does what sarama.Client's Partitions and
+	// WritablePartitions do. Recount refreshes a known topic, in case it has grown.
 	LookUp(topic string, list topics.List) ([]int32, error)
-	RefreshMetadata(topics ...string) error
+	Recount(topic string) error
 }
 
 // Config is the fixed settings of a [Router].

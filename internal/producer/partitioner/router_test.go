@@ -82,7 +82,7 @@ func (f *fixture) WritablePartitions(topic string) ([]int32, error) {
 	return partitions[1:], nil
 }
 
-func (f *fixture) RefreshMetadata(...string) error {
+func (f *fixture) Recount(string) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.refreshes++

@@ -120,6 +120,7 @@ func (t *topic) choose(e *Entry, now mono.Time) (settled bool) {
 	if count == 0 {
 		return false
 	}
+	t.breaker.succeeded() // also if a periodic refresh has brought the list
 	if sticky, ok := t.partitioner.(*Sticky); ok && msg.Key == nil {
 		e.Among, e.preferRack = partitions, sticky.preferRack
 		return true
@@ -161,7 +162,7 @@ func (t *topic) startLookup(e *Entry) {
 	t.lookingUp[list] = true
 	go panics.Handle(func() {
 		if refresh {
-			if err := t.conf.Source.RefreshMetadata(t.name); err != nil {
+			if err := t.conf.Source.Recount(t.name); err != nil {
 				t.conf.Log.Debugf("looking for new partitions of %s failed: %v", t.name, err)
 			}
 		}
