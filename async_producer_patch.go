@@ -72,7 +72,7 @@ func newAsyncProducer(from *Producer, err error) (sarama.AsyncProducer, error) {
 		intakeDone: make(chan struct{}),
 		finished:   make(chan struct{}),
 	}
-	core.StartDeliverer() // Each channel has a goroutine of its own, since each may have a reader of its own.
+	core.DeliverFailuresApart() // since each channel may have a reader of its own
 	go func() {
 		defer close(p.intakeDone)
 		core.Intake(p.input, p.report)

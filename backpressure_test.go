@@ -183,3 +183,23 @@ func TestAMessageInLineChoosesAmongThePartitionsOfItsTurn(t *testing.T) {
 		require.EqualValues(f, 1, held.Partition)
 	})
 }
+
+func TestResultsThatWereReceivedLeaveRoomWhileTheNextOneWaits(t *testing.T) {
+	for _, limit := range []int{8 << 10, 64 << 10, 2 << 20} {
+		inBubble(t, func(f *fixture) {
+			f.pipe.MaxBufferedBytes, f.conf.Producer.Flush.Frequency = limit, 10*time.Millisecond
+			p := f.asyncProducer()
+			outstanding := limit / (numbered(0).ByteSize(2) + 448 + 4) // which leaves room for longer numbers
+			for i := range 3 * outstanding {
+				if i >= outstanding {
+					<-p.Successes()
+				}
+				select {
+				case p.Input() <- numbered(i):
+				case <-time.After(time.Hour):
+					require.Fail(f, "Input blocks", "at message %d, with a limit of %d", i, limit)
+				}
+			}
+		})
+	}
+}

@@ -136,10 +136,11 @@ type Config struct {
 	// A message counts as its ByteSize, plus 448 bytes, plus 48 for each header. A key or
 	// value with an Encoder of your own counts twice. The message that crosses the limit is let in.
 	//
-	// Outside this limit, a producer holds up to 10 MiB of empty batches, 2 KiB for each
-	// partition, and about 2 MiB for each connection that is sending, or 16 MiB more while it
-	// reads a topic after a fault. A connection that is compressing also borrows up to 5 MiB
-	// for a batch of 1 MB; with zstd, 8 MiB from level 6 and 40 MiB from level 10.
+	// Outside this limit, a producer holds up to 10 MiB of empty batches, 128 KiB of messages
+	// that are being reported, 2 KiB for each partition, and about 2 MiB for each connection
+	// that is sending, or 16 MiB more while it reads a topic after a fault. A connection that is
+	// compressing also borrows up to 5 MiB for a batch of 1 MB; with zstd, 8 MiB from level 6
+	// and 40 MiB from level 10.
 	MaxBufferedBytes int
 
 	// MaxPartitionBytes bounds one partition's share of MaxBufferedBytes, so

@@ -434,3 +434,28 @@ func TestTheMockStopsAsTheProducerDoes(t *testing.T) {
 	require.Empty(t, send(msgs[3]))
 	require.NoError(t, p.Shutdown(t.Context()))
 }
+
+func TestAGaplessAsyncProducerReportsItsResultsInOrder(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.gapless()
+		p := f.asyncProducer()
+		const messages = 40
+		for i := range messages {
+			msg := numbered(i)
+			if msg.Metadata = i; i == messages/2 {
+				msg.Value = spoiltEncoder{}
+			}
+			p.Input() <- msg
+		}
+		time.Sleep(time.Second)
+		for i := range messages {
+			synctest.Wait()
+			select {
+			case msg := <-p.Successes():
+				require.Equal(f, i, msg.Metadata)
+			case failure := <-p.Errors():
+				require.Equal(f, i, failure.Msg.Metadata)
+			}
+		}
+	})
+}

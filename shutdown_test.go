@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/mocks"
 )
 
@@ -76,4 +77,37 @@ func TestAStuckBackoffFuncIsNotWaitedForOrCalledAgainPastShutdownsContext(t *tes
 			})
 		})
 	}
+}
+
+func TestCloseLetsACommitFinish(t *testing.T) {
+	for _, slow := range []kmsg.Key{kmsg.Produce, kmsg.EndTxn} {
+		inBubble(t, func(f *fixture) {
+			p, committed := f.slowCommit(slow)
+			require.NoError(f, p.Shutdown(f.Context()))
+			require.NoError(f, <-committed, slow.Name())
+		})
+	}
+}
+
+func TestShutdownWaitsForACommitOnlyUntilItsContextEnds(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		p, committed := f.slowCommit(kmsg.EndTxn)
+		ctx, cancel := context.WithTimeout(f.Context(), time.Second)
+		defer cancel()
+		require.ErrorIs(f, p.Shutdown(ctx), context.DeadlineExceeded)
+		require.ErrorIs(f, <-committed, saramapipe.ErrOutcomeUnknown)
+	})
+}
+
+// slowCommit returns while a commit waits for the response to one kind of request.
+func (f *fixture) slowCommit(slow kmsg.Key) (*saramapipe.Producer, <-chan error) {
+	f.idempotent()
+	f.conf.Producer.Transaction.ID = "id"
+	f.on(slow, always(mocks.Reply{Delay: 10 * time.Second}))
+	p, committed := f.producer(), make(chan error, 1)
+	require.NoError(f, p.BeginTxn(f.Context()))
+	f.send(p, numbered(0))
+	go func() { committed <- p.CommitTxn(f.Context()) }()
+	time.Sleep(time.Second)
+	return p, committed
 }

@@ -12,9 +12,12 @@ import (
 	"github.com/saramapipe/saramapipe/internal/syncx/panics"
 )
 
-// releaseBytes is how much of the buffer delivered messages may hold on to, so
-// that freeing it does not take the loop's lock for each of them.
-const releaseBytes = 64 << 10
+// Delivered messages are released together, so that freeing the buffer does not take the loop's
+// lock for each. That is up to maxReleaseBytes, and to a share of a small buffer.
+const (
+	maxReleaseBytes = 64 << 10
+	releaseShare    = 16
+)
 
 // resultQueue is results in order, waiting for one deliverer. The loop's lock guards them.
 type resultQueue struct {
@@ -51,6 +54,8 @@ type deliverer struct {
 	settings   *Settings
 	queue      *resultQueue
 	unreleased delivered
+	// releaseBytes is how much it releases together.
+	releaseBytes int
 }
 
 // delivered is messages of one flush group whose callbacks have returned.
@@ -60,10 +65,18 @@ type delivered struct {
 	slices          [][]message.Record // cleared, for the engine to use again
 }
 
-// StartDeliverer starts the one that runs every callback. A second call, which must precede the
-// first message, gives failures another, so that neither kind of callback waits for the other.
-func (p *Producer) StartDeliverer() {
+// DeliverFailuresApart gives failures a deliverer of their own, so that neither kind of callback waits
+// for the other. Gapless keeps to one, for the order of its results. It must precede the first message.
+func (p *Producer) DeliverFailuresApart() {
+	if !p.settings.Engine.Gapless {
+		p.startDeliverer()
+	}
+}
+
+// startDeliverer starts the one that runs every callback, or the second time that of the failures.
+func (p *Producer) startDeliverer() {
 	d := &deliverer{loop: p.loop, settings: p.settings, queue: p.loop.addResultQueue()}
+	d.releaseBytes = min(p.settings.MaxBufferedBytes/releaseShare, maxReleaseBytes)
 	p.deliverers.Go(func() { d.run(p.delivered) })
 }
 
@@ -76,12 +89,31 @@ func (d *deliverer) run(stop <-chan struct{}) {
 			return
 		}
 		results = d.loop.takeResults(d.queue, results)
+		// A callback may wait for a sender, who must not wait for the room of earlier ones.
+		ahead := d.mostUnreleased(results)
+		if ahead > 0 {
+			d.loop.adjustCost(-ahead)
+		}
 		for i := range results {
 			d.deliver(&results[i])
 		}
 		clear(results)
+		d.unreleased.bytes -= ahead
 		d.release()
 	}
+}
+
+// mostUnreleased returns the most that delivered messages can hold while another one's callback runs.
+func (d *deliverer) mostUnreleased(results []engineResult) (bytes int) {
+	latest := 0
+	for i := range results {
+		for j := range results[i].Records {
+			if bytes, latest = bytes+latest, results[i].Records[j].Cost; bytes >= d.releaseBytes {
+				return d.releaseBytes
+			}
+		}
+	}
+	return bytes
 }
 
 func (d *deliverer) deliver(result *engineResult) {
@@ -123,7 +155,7 @@ func setPositions(result *engineResult) {
 func (d *deliverer) callBack(r *message.Record, err error) {
 	m, u := &r.Message, &d.unreleased
 	// A Flush must not wait for the callback of a message that came after it.
-	if m.Group != u.group || u.bytes >= releaseBytes {
+	if m.Group != u.group || u.bytes >= d.releaseBytes {
 		d.release()
 		u.group = m.Group
 	}

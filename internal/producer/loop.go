@@ -281,7 +281,7 @@ func (l *loop) stopWaiting(waiter *buffer.Waiter, cause error) {
 	l.updateFlushingLocked(mono.Now())
 }
 
-// adjustCost corrects what admit has charged for a record.
+// adjustCost corrects what the buffer is charged.
 func (l *loop) adjustCost(delta int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -364,12 +364,11 @@ func (l *loop) release(d *delivered) {
 	l.serveWaitersLocked()
 }
 
-// whenDelivered returns a channel that is closed once the callbacks of all messages
-// admitted so far have returned.
-func (l *loop) whenDelivered() <-chan struct{} {
+// admittedSoFar returns what to await for the callbacks of all messages admitted so far.
+func (l *loop) admittedSoFar() *buffer.FlushGroup {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.buffer.WhenDelivered()
+	return l.buffer.Flush()
 }
 
 // beginFlush suspends the linger until endFlush.

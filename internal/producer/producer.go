@@ -15,7 +15,6 @@ import (
 	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/protocol/recordbatch"
-	"github.com/saramapipe/saramapipe/internal/syncx"
 	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/syncx/retry"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
@@ -101,8 +100,8 @@ func (p *Producer) produce(ctx context.Context, msg *sarama.ProducerMessage, don
 
 // Flush waits until the callbacks of all messages accepted before it have returned.
 func (p *Producer) Flush(ctx context.Context) error {
-	delivered := p.loop.whenDelivered()
+	admitted := p.loop.admittedSoFar()
 	p.loop.beginFlush()
 	defer p.loop.endFlush()
-	return syncx.Await(ctx, delivered)
+	return admitted.Await(ctx)
 }

@@ -13,17 +13,22 @@ import (
 type lifecycle struct {
 	closeOnce, abortOnce sync.Once
 
+	// unaborted ends once the unresolved messages have been given up.
+	unaborted context.Context
+	giveUp    context.CancelFunc
+
 	closing      chan struct{} // no more messages are accepted
-	aborted      chan struct{} // the unresolved ones have been given up
 	disconnected chan struct{} // all of our sockets are closed
 	delivered    chan struct{} // every callback has returned
 	finished     chan struct{} // nothing is left
 }
 
 func newLifecycle() lifecycle {
+	unaborted, giveUp := context.WithCancel(context.Background())
 	return lifecycle{
+		unaborted:    unaborted,
+		giveUp:       giveUp,
 		closing:      make(chan struct{}),
-		aborted:      make(chan struct{}),
 		disconnected: make(chan struct{}),
 		delivered:    make(chan struct{}),
 		finished:     make(chan struct{}),
@@ -64,7 +69,7 @@ func (p *Producer) abort() {
 	p.stopAccepting()
 	p.abortOnce.Do(func() {
 		p.loop.abort()
-		close(p.aborted)
+		p.giveUp()
 	})
 }
 
@@ -73,22 +78,19 @@ func (p *Producer) abort() {
 func (p *Producer) shutdownLoop() {
 	defer close(p.finished)
 	<-p.closing
-	delivered := p.loop.whenDelivered()
-	p.awaitUnlessAborted(delivered)
+	// Each of the waits fails only with its context, and then the next stage is due.
+	admitted := p.loop.admittedSoFar()
+	_ = admitted.Await(p.unaborted)
+	if p.transactor != nil {
+		_ = p.transactor.calls.Lock(p.unaborted) // A commit that is under way may finish, and no other begins.
+	}
 	backoffsEnded := p.disconnect()
 	p.router.Stop() // It can hold records only after an abort.
-	p.awaitUnlessAborted(backoffsEnded)
-	<-delivered
+	_ = syncx.Await(p.unaborted, backoffsEnded)
+	_ = admitted.Await(context.Background())
 	close(p.delivered)
 	p.deliverers.Wait()
 	<-p.settings.Log.Flush()
-}
-
-func (p *Producer) awaitUnlessAborted(c <-chan struct{}) {
-	select {
-	case <-c:
-	case <-p.aborted:
-	}
 }
 
 // disconnect closes every socket and ends the background goroutines. It waits for

@@ -80,7 +80,7 @@ func New(ctx context.Context, s *Settings, seeds []string, client *saramaclient.
 	if s.Metrics != nil {
 		p.background.Go(func() { s.Metrics.Publish(p.ctx, func() metrics.Snapshot { return p.Snapshot().Snapshot }) })
 	}
-	p.StartDeliverer()
+	p.startDeliverer()
 	go p.shutdownLoop()
 	return p, nil
 }

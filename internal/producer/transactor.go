@@ -178,13 +178,13 @@ func (t *transactor) end(ctx context.Context, commit bool) error {
 
 // drain waits for the records of a closed transaction, and sends a commit's offsets.
 func (t *transactor) drain(ctx context.Context) (err error) {
-	delivered := t.loop.whenDelivered()
+	admitted := t.loop.admittedSoFar()
 	t.loop.beginFlush()
 	defer t.loop.endFlush()
 	if askTxn(t.loop, (*txn.State).OffsetsGoBesideRecords) {
 		err = t.sendOffsets(ctx)
 	}
-	if syncx.Await(ctx, delivered) != nil || syncx.Await(ctx, t.loop.whenDrained()) != nil {
+	if admitted.Await(ctx) != nil || syncx.Await(ctx, t.loop.whenDrained()) != nil {
 		return context.Cause(ctx)
 	}
 	if failure := t.loop.recordsSettled(); err != nil {

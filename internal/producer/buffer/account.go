@@ -14,38 +14,21 @@ type Account struct {
 	bytes    int
 	messages int
 	waiters  list.List // of *Waiter, oldest first
-	// groups is oldest first. New messages join the last one.
-	groups []*FlushGroup
-	// open is that last one. Of the counts here and there, none has what was added on its credit.
+	// open is the group that new messages join. Of the counts here and there, none has what was added on its credit.
 	open atomic.Pointer[FlushGroup]
-}
-
-// FlushGroup is the messages that were accepted between one Flush and the next.
-type FlushGroup struct {
-	credit  credit
-	pending int
-	// delivered is closed when this group and all before it are empty. It is nil
-	// while the group still takes messages.
-	delivered chan struct{}
 }
 
 // NewAccount returns an empty account that is full at limit bytes.
 func NewAccount(limit int) *Account {
 	a := &Account{limit: limit}
-	a.beginGroup()
+	a.open.Store(new(FlushGroup))
 	return a
-}
-
-func (a *Account) beginGroup() {
-	group := new(FlushGroup)
-	a.groups = append(a.groups, group)
-	a.open.Store(group)
 }
 
 // Bytes returns the cost of the messages in the account.
 func (a *Account) Bytes() int {
 	_, bytes := a.open.Load().credit.used()
-	return a.bytes + bytes
+	return max(a.bytes+bytes, 0) // Room can be freed ahead of a removal.
 }
 
 // Messages returns their number.
@@ -97,27 +80,17 @@ func (a *Account) Remove(group *FlushGroup, messages, cost int) {
 	group.pending -= messages
 	a.bytes -= cost
 	a.messages -= messages
-	a.notify()
+	group.endIfEmpty()
 }
 
-func (a *Account) notify() {
-	for len(a.groups) > 1 && a.groups[0].pending == 0 {
-		close(a.groups[0].delivered)
-		a.groups = a.groups[1:]
-	}
-}
-
-// WhenDelivered returns a channel that is closed once all the messages added so
-// far have been removed.
-func (a *Account) WhenDelivered() <-chan struct{} {
+// Flush returns the latest group of the messages that are in the account now, or nil without any.
+func (a *Account) Flush() *FlushGroup {
 	a.RevokeCredit()
-	n := len(a.groups)
-	last := a.groups[n-1]
-	if last.pending == 0 && n > 1 {
-		return a.groups[n-2].delivered
+	last := a.open.Load()
+	if last.pending == 0 {
+		return last.earlier
 	}
-	last.delivered = make(chan struct{})
-	a.beginGroup()
-	a.notify()
-	return last.delivered
+	last.delivered, last.later = make(chan struct{}), &FlushGroup{earlier: last}
+	a.open.Store(last.later)
+	return last
 }

@@ -6,11 +6,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"weak"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/saramapipe/saramapipe/internal/producer/buffer"
-	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
 func TestTheMessageThatCrossesTheLimitIsLetIn(t *testing.T) {
@@ -54,21 +54,39 @@ func TestOnlyAsManyWaitersWakeAsFit(t *testing.T) {
 	require.Equal(t, map[int]error{0: nil, 1: context.Canceled, 2: nil, 3: context.DeadlineExceeded}, left)
 }
 
+func isDelivered(group *buffer.FlushGroup) bool {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	return group.Await(ended) == nil
+}
+
+func TestAStuckMessageKeepsNoLaterGroupInMemory(t *testing.T) {
+	a := buffer.NewAccount(100)
+	a.Add(1)
+	a.Flush()
+	later := weak.Make(a.Add(1))
+	a.Flush()
+	a.Remove(later.Value(), 1, 1)
+	runtime.GC()
+	require.Nil(t, later.Value())
+	require.False(t, isDelivered(a.Flush()))
+}
+
 func TestAFlushWaitsForAllEarlierMessagesAndNoLaterOne(t *testing.T) {
 	a := buffer.NewAccount(100)
-	require.True(t, syncx.IsClosed(a.WhenDelivered()))
+	require.True(t, isDelivered(a.Flush()))
 	first := a.Add(1)
-	afterFirst := a.WhenDelivered()
+	afterFirst := a.Flush()
 	second := a.Add(1)
-	afterSecond := a.WhenDelivered()
-	require.Equal(t, afterSecond, a.WhenDelivered(), "a Flush with nothing new adds no group")
+	afterSecond := a.Flush()
+	require.Same(t, afterSecond, a.Flush(), "a Flush with nothing new adds no group")
 	a.Add(1)
 
 	a.Remove(second, 1, 1)
-	require.False(t, syncx.IsClosed(afterSecond))
+	require.False(t, isDelivered(afterSecond))
 	a.Remove(first, 1, 1)
-	require.True(t, syncx.IsClosed(afterFirst))
-	require.True(t, syncx.IsClosed(afterSecond))
+	require.True(t, isDelivered(afterFirst))
+	require.True(t, isDelivered(afterSecond))
 }
 
 func TestCreditCountsLikeAnyOtherMessage(t *testing.T) {
@@ -83,19 +101,19 @@ func TestCreditCountsLikeAnyOtherMessage(t *testing.T) {
 	require.False(t, a.HasRoom())
 
 	a.Remove(group, 2, 90)
-	delivered := a.WhenDelivered()
-	require.False(t, syncx.IsClosed(delivered))
+	delivered := a.Flush()
+	require.False(t, isDelivered(delivered))
 	a.Remove(group, 1, 10)
-	require.True(t, syncx.IsClosed(delivered))
+	require.True(t, isDelivered(delivered))
 	require.Equal(t, []int{0, 0}, []int{a.Messages(), a.Bytes()})
 }
 
 func TestCreditEndsWithWhateverElseTakesRoomOrEndsAGroup(t *testing.T) {
 	for name, end := range map[string]func(*buffer.Account){
-		"Add":           func(a *buffer.Account) { a.Add(1) },
-		"Adjust":        func(a *buffer.Account) { a.Adjust(1) },
-		"WhenDelivered": func(a *buffer.Account) { a.WhenDelivered() },
-		"RevokeCredit":  (*buffer.Account).RevokeCredit,
+		"Add":          func(a *buffer.Account) { a.Add(1) },
+		"Adjust":       func(a *buffer.Account) { a.Adjust(1) },
+		"Flush":        func(a *buffer.Account) { a.Flush() },
+		"RevokeCredit": (*buffer.Account).RevokeCredit,
 	} {
 		a := buffer.NewAccount(100)
 		a.GrantCredit()
