@@ -49,12 +49,12 @@ func TestPartitionsThatGetTheirLeadersLateAreUsed(t *testing.T) {
 	}
 }
 
-func TestAPartitionThatStaysWithoutALeaderIsAskedAboutOnlyWithinTheRetries(t *testing.T) {
+func TestAPartitionThatStaysWithoutALeaderIsAskedAboutOnlyOnceMore(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		refreshes := f.on(kmsg.Metadata, func(int) mocks.Reply { return withLeaders(2, 1) })
 		f.producer()
 		time.Sleep(time.Minute)
-		require.Equal(f, 1+f.conf.Metadata.Retry.Max, refreshes.seen())
+		require.Equal(f, 2, refreshes.seen())
 	})
 }
 

@@ -143,8 +143,8 @@ func (p *Producer) Resume(ctx context.Context, topic string, partition int32) er
 
 // Shutdown refuses new messages, sends those it has, waits for their callbacks
 // and releases everything. With a context that never ends, it waits for as long as
-// records are being delivered, and until Producer.Retry is spent when none are. It also
-// lets a CommitTxn or AbortTxn that is under way finish.
+// records are being delivered, and until Producer.Retry is spent when none are. A CommitTxn
+// or AbortTxn that is under way then has one more RequestTimeout to finish.
 //
 // If ctx ends first, the sockets are closed, and Shutdown returns ctx's error.
 // The remaining messages then fail with sarama.ErrShuttingDown, which for those

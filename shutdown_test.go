@@ -89,12 +89,13 @@ func TestCloseLetsACommitFinish(t *testing.T) {
 	}
 }
 
-func TestShutdownWaitsForACommitOnlyUntilItsContextEnds(t *testing.T) {
+func TestShutdownWaitsForACommitOnlyForOneRequestTimeout(t *testing.T) {
 	inBubble(t, func(f *fixture) {
+		f.pipe.RequestTimeout = 3 * time.Second
 		p, committed := f.slowCommit(kmsg.EndTxn)
-		ctx, cancel := context.WithTimeout(f.Context(), time.Second)
-		defer cancel()
-		require.ErrorIs(f, p.Shutdown(ctx), context.DeadlineExceeded)
+		began := time.Now()
+		require.NoError(f, p.Shutdown(f.Context()))
+		require.Equal(f, f.pipe.RequestTimeout, time.Since(began))
 		require.ErrorIs(f, <-committed, saramapipe.ErrOutcomeUnknown)
 	})
 }

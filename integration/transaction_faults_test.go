@@ -283,7 +283,7 @@ func TestATransactionThatNeverReachedItsCoordinatorCanBeAborted(t *testing.T) {
 	f.commitOne()
 }
 
-func TestShutdownInterruptsACommit(t *testing.T) {
+func TestShutdownInterruptsACommitWhenItsContextEnds(t *testing.T) {
 	t.Parallel()
 	f := newTxnFixture(t, 1, sarama.DefaultVersion)
 	f.start()
@@ -293,7 +293,9 @@ func TestShutdownInterruptsACommit(t *testing.T) {
 	committed := inBackground(func() error { return f.Producer.CommitTxn(f.Ctx) })
 	lost.await(1)
 
-	require.NoError(t, f.Producer.Shutdown(f.Ctx))
+	ended, cancel := context.WithCancel(f.Ctx)
+	cancel()
+	require.ErrorIs(t, f.Producer.Shutdown(ended), context.Canceled)
 	require.ErrorIs(t, receive(f.fixture, committed, "the commit"), sarama.ErrShuttingDown)
 	f.successor() // It aborts what was left open.
 	f.settle(audit.NotWritten)

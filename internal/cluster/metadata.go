@@ -65,14 +65,9 @@ type Refresher struct {
 	reached    bool      // the latest request succeeded
 	switchAt   time.Time // when it may next turn to another broker
 	switchGaps retry.Exponential
-	repeat     repeat
-}
-
-// repeat is a request that is due because partitions had no leader. No record waits for those,
-// since partitioners leave them out, so nothing else would ask before the next periodic refresh.
-type repeat struct {
-	due   <-chan time.Time
-	retry int // counted from 1
+	// recheck, if set, is when to ask again about partitions without a leader. Partitioners leave
+	// those out, so no record has anyone ask before the next periodic refresh.
+	recheck <-chan time.Time
 }
 
 // RefresherConfig is the fixed settings of a [Refresher].
@@ -136,7 +131,7 @@ func (r *Refresher) Run(ctx context.Context) {
 			if wanted = r.Wanted; len(wanted) == 0 {
 				gaps.Reset()
 			}
-		case <-r.repeat.due:
+		case <-r.recheck:
 			r.refreshLeaderless(ctx)
 		case <-tick:
 			r.allDue = r.followsAll
@@ -175,20 +170,25 @@ func (r *Refresher) refresh(ctx context.Context, periodic bool) {
 
 // refreshLeaderless asks again for the topics in which some partition has no leader.
 func (r *Refresher) refreshLeaderless(ctx context.Context) {
+	r.recheck = nil
 	names := slices.DeleteFunc(r.Topics.Names(), func(name string) bool { return !r.Topics.Get(name).Lists.LackLeaders() })
 	if len(names) == 0 {
 		return
 	}
-	if _, err := r.fetch(ctx, query{names: names, retry: r.repeat.retry}); err != nil {
+	if _, err := r.fetch(ctx, query{names: names}); err != nil {
 		r.Log.Debugf("asking for missing leaders failed: %v", err)
 	}
 }
 
-// repeatIfLeaderless keeps to Metadata.Retry, as sarama's client does. That of the user sees to its own lists.
-func (r *Refresher) repeatIfLeaderless(q query, found map[string]topic) {
-	for _, t := range found {
-		if r.Client == nil && q.retry < r.Retry.Max && t.Lists.LackLeaders() {
-			r.repeat = repeat{time.After(r.Retry.Backoff), q.retry + 1}
+// planRecheck follows the loss of a leader up once, when sarama's client would make its last retry.
+// Other refreshes that show the loss put that off. The user's client sees to its own lists.
+func (r *Refresher) planRecheck(found fetched) {
+	if r.Client != nil || r.Retry.Max == 0 || !found.changed && r.recheck == nil {
+		return
+	}
+	for _, t := range found.topics {
+		if t.Lists.LackLeaders() {
+			r.recheck = time.After(time.Duration(r.Retry.Max) * r.Retry.Backoff)
 			return
 		}
 	}
@@ -228,7 +228,6 @@ type query struct {
 	names   []string
 	create  bool // if Metadata.AllowAutoTopicCreation agrees
 	access  bool // the authorised operations too
-	retry   int  // see repeat
 	isFinal func(error) bool
 }
 
@@ -265,7 +264,7 @@ func (r *Refresher) fetch(ctx context.Context, q query) (fetched, error) {
 	}
 	found := fetched{response: response, topics: topicsIn(response), access: q.access}
 	found.changed, found.moved = r.store(found.topics, q.all)
-	r.repeatIfLeaderless(q, found.topics)
+	r.planRecheck(found)
 	if !r.reached {
 		r.reached = true
 		r.Reached.Notify()

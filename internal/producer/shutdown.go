@@ -81,9 +81,7 @@ func (p *Producer) shutdownLoop() {
 	// Each of the waits fails only with its context, and then the next stage is due.
 	admitted := p.loop.admittedSoFar()
 	_ = admitted.Await(p.unaborted)
-	if p.transactor != nil {
-		_ = p.transactor.calls.Lock(p.unaborted) // A commit that is under way may finish, and no other begins.
-	}
+	p.awaitTxnStep()
 	backoffsEnded := p.disconnect()
 	p.router.Stop() // It can hold records only after an abort.
 	_ = syncx.Await(p.unaborted, backoffsEnded)
@@ -91,6 +89,16 @@ func (p *Producer) shutdownLoop() {
 	close(p.delivered)
 	p.deliverers.Wait()
 	<-p.settings.Log.Flush()
+}
+
+// awaitTxnStep lets a commit that is under way finish, and no other begin. The wait is
+// that of sarama's Close for a response.
+func (p *Producer) awaitTxnStep() {
+	if p.transactor != nil {
+		ctx, cancel := context.WithTimeout(p.unaborted, p.settings.RequestTimeout)
+		defer cancel()
+		_ = p.transactor.calls.Lock(ctx) // If it fails, the step is cut short.
+	}
 }
 
 // disconnect closes every socket and ends the background goroutines. It waits for
