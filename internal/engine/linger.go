@@ -19,6 +19,9 @@ type lingerState[M any] struct {
 	records, bytes int
 	deadline       mono.Time
 	partitions     []*Partition[M]
+	// untilDrained says that the trigger came with requests in flight. sarama would have waited for
+	// their responses and taken later records along, so those linger only until none is left.
+	untilDrained bool
 }
 
 // SetFlushing suspends or restores lingering and the price of a request, for while someone waits on the results.
@@ -107,9 +110,11 @@ func (l *lingerer[M]) count(records, bytes int, filled bool) {
 	state.records += records
 	state.bytes += bytes
 	if filled ||
+		e.opts.MaxRequestRecords > 0 && state.records >= e.opts.MaxRequestRecords ||
 		limits.Records > 0 && state.records >= limits.Records ||
 		limits.Bytes > 0 && state.bytes >= limits.Bytes {
 		b.endLinger()
+		state.untilDrained = b.inFlight > 0
 	}
 }
 

@@ -213,7 +213,9 @@ func (r *Request[M]) end() {
 	c.bytesInFlight -= r.sample.Bytes
 	c.batchesInFlight -= len(r.Batches)
 	c.inFlight, c.ended = c.inFlight-1, r.Batches
-	c.broker.inFlight--
+	if c.broker.inFlight--; c.broker.inFlight == 0 && c.broker.linger.untilDrained {
+		c.broker.endLinger()
+	}
 	c.blocked.set(c.blockedBy(), c.engine.now)
 	c.closeIfUnused()
 	if c.Wanted() {
