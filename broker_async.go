@@ -139,8 +139,8 @@ func newAsyncBroker(s *settings, target protocol.Endpoint, source protocol.Sourc
 // the connection, so they must be quick, and must not call Send, Do or Close.
 //
 // The request's version is a ceiling: it is lowered to the broker's newest, in
-// the request itself. Version 0 stands for the newest that both sides know,
-// except for a Produce request, where it stands for the newest with topic names.
+// the request itself. With ApiVersionsRequest, version 0 stands for the newest that both
+// sides know, except for a Produce request, where it stands for the newest with topic names.
 // The request must be left alone until done is called.
 func (b *AsyncBroker) Send(ctx context.Context, request kmsg.Request, done func(kmsg.Response, error)) error {
 	if request == nil || done == nil {

@@ -249,3 +249,51 @@ func TestAnEncoderThatThePartitionerHasSetIsRun(t *testing.T) {
 		f.requireLog(3)
 	})
 }
+
+// slowValue takes its time to encode, as one that asks a schema registry does.
+type slowValue struct {
+	sarama.StringEncoder
+	takes time.Duration
+}
+
+func (v slowValue) Encode() ([]byte, error) {
+	time.Sleep(v.takes)
+	return v.StringEncoder.Encode()
+}
+
+func TestInputTakesMessagesWhileAnEncoderRuns(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.conf.Producer.Return.Successes = false
+		p := f.asyncProducer()
+		for n := range 100 {
+			msg := numbered(n)
+			if n%10 == 0 {
+				msg.Value = slowValue{msg.Value.(sarama.StringEncoder), 200 * time.Millisecond}
+			}
+			time.Sleep(time.Millisecond)
+			select {
+			case p.Input() <- msg:
+			default:
+				require.Fail(f, "Input blocks", "at message %d", n)
+			}
+		}
+		time.Sleep(time.Minute)
+		f.requireLog(100)
+	})
+}
+
+func TestMessagesThatWaitForTheirEncodersCountTowardsTheBuffer(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.pipe.MaxBufferedBytes, f.conf.Producer.Return.Successes = 10_000, false
+		p, taken := f.asyncProducer(), 0
+		for range 100 {
+			time.Sleep(time.Millisecond)
+			select {
+			case p.Input() <- &sarama.ProducerMessage{Topic: topic, Value: slowValue{sarama.StringEncoder(make([]byte, 1000)), time.Second}}:
+				taken++
+			default:
+			}
+		}
+		require.LessOrEqual(f, taken, 5, "each counts twice")
+	})
+}

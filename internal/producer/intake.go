@@ -6,6 +6,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
@@ -32,7 +33,8 @@ type intake struct {
 
 // Intake sends what comes on input, and returns when that is closed and all of it is sent.
 func (p *Producer) Intake(input <-chan *sarama.ProducerMessage, report func(*sarama.ProducerMessage, error)) {
-	(&intake{core: p, report: report, sending: syncx.NewCtxMutex(), taken: new(burst), collecting: new(burst)}).run(input)
+	in := &intake{core: p, report: report, sending: syncx.NewCtxMutex(), taken: new(burst), collecting: new(burst), room: p.loop.room()}
+	in.run(input)
 }
 
 func (in *intake) run(input <-chan *sarama.ProducerMessage) {
@@ -64,11 +66,17 @@ func (in *intake) run(input <-chan *sarama.ProducerMessage) {
 
 // collect reports whether msg begins a burst, and whether another message may be taken
 // before that is sent. With transactions none may: it could wait there until the next has begun.
+//
+// The user's encoders give their lengths here, so that Input can go on while they encode, as in sarama.
 func (in *intake) collect(msg *sarama.ProducerMessage) (first, more bool) {
+	var e partitioner.Entry
+	if in.core.prepare(&e, msg, in.report); e.Alone && in.core.interceptors == nil {
+		measure(&e)
+	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	b := in.collecting
-	more = b.add(in.core, msg, in.report) && b.cost < in.room && !in.core.IsTransactional()
+	more = b.add(&e) && b.cost < in.room && !in.core.IsTransactional()
 	return len(b.entries) == 1, more
 }
 

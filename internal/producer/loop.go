@@ -197,7 +197,7 @@ func (l *loop) admit(burst []partitioner.Entry, full whenFull) (admitted int, wa
 	err = l.refusalLocked()
 	for ; err == nil && admitted < len(burst) && l.buffer.HasRoom(); admitted++ {
 		e := &burst[admitted]
-		if admitted > 0 && goesAlone(e) {
+		if admitted > 0 && e.Alone {
 			break
 		}
 		e.Message.Group = l.buffer.Add(e.Cost)

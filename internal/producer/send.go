@@ -9,6 +9,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
@@ -61,7 +62,8 @@ func (p *Producer) sendAll(ctx context.Context, msgs []*sarama.ProducerMessage, 
 	done, refusals := results.add, map[int]error{}
 	b := bursts.Get().(*burst)
 	for i, msg := range msgs {
-		if !b.add(p, msg, done) || i == len(msgs)-1 {
+		var e partitioner.Entry
+		if p.prepare(&e, msg, done); !b.add(&e) || i == len(msgs)-1 {
 			first := i + 1 - len(b.entries)
 			b.send(ctx, p, func(place int, _ *sarama.ProducerMessage, err error) {
 				refusals[first+place], cutShort = refused(err), cutShort || errors.Is(err, ctx.Err())

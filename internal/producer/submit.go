@@ -29,20 +29,24 @@ const (
 	leaveInLine
 )
 
-// prepare makes an empty entry that of msg, and reports whether it may join a burst.
+// prepare makes an empty entry that of msg.
 //
 // An interceptor or an encoder of the user's may block, even for an earlier message's
-// result. So a message that needs one goes alone. Its Cost stays 0 until its turn.
-func (p *Producer) prepare(e *partitioner.Entry, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) (joins bool) {
+// result. So a message that needs one goes alone, and its Cost stays 0 for now.
+func (p *Producer) prepare(e *partitioner.Entry, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) {
 	e.Message.Source, e.Message.Done = msg, done
-	if msg == nil || p.interceptors != nil || !message.IsPlain(msg) {
-		return false
+	if e.Alone = msg == nil || p.interceptors != nil || !message.IsPlain(msg); !e.Alone {
+		message.MeasurePlain(&e.Record)
 	}
-	message.MeasurePlain(&e.Record)
-	return true
 }
 
-func goesAlone(e *partitioner.Entry) bool { return e.Cost == 0 }
+// measure sets the size and cost of an entry that goes alone, unless that was done.
+func measure(e *partitioner.Entry) {
+	if e.Cost == 0 {
+		e.Cost = message.Overhead // which stands if Length panics
+		e.Err = message.Measure(&e.Record)
+	}
+}
 
 // submit takes as many of a burst's entries as the buffer has room for. That is at least one,
 // unless err refuses the first or it is left in line.
@@ -51,10 +55,9 @@ func (p *Producer) submit(ctx context.Context, burst []partitioner.Entry, full w
 	if first.Message.Source == nil {
 		return 0, configError("the message must not be nil")
 	}
-	if goesAlone(first) {
-		burst, first.Cost = burst[:1], message.Overhead // which stands if Length panics
-		first.Err = message.Measure(&first.Record)
-		full = min(full, waitInLine)
+	if first.Alone {
+		measure(first)
+		burst, full = burst[:1], min(full, waitInLine)
 	}
 	if taken, err = p.admit(ctx, burst, full); err != nil {
 		p.stopAtRefusal(first.Message.Source, err)
@@ -149,13 +152,10 @@ type burst struct {
 	cost    int
 }
 
-// add takes a message, and reports whether another could be admitted with it.
-func (b *burst) add(p *Producer, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) (more bool) {
-	b.entries = append(b.entries, partitioner.Entry{})
-	e := &b.entries[len(b.entries)-1]
-	joins := p.prepare(e, msg, done)
-	b.cost += e.Cost
-	return joins && len(b.entries) < maxBurstRecords
+// add takes a prepared entry, and reports whether another may follow before the burst is sent.
+func (b *burst) add(e *partitioner.Entry) (more bool) {
+	b.entries, b.cost = append(b.entries, *e), b.cost+e.Cost
+	return e.Cost > 0 && len(b.entries) < maxBurstRecords
 }
 
 // send empties the burst. refused gets each message for which Produce would have

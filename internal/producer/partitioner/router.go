@@ -59,6 +59,9 @@ type Entry struct {
 	// Among is set for a record that [Sticky] leaves to [Rotations]: the writable partitions.
 	Among []int32
 
+	// Alone says that the record needs an interceptor or an encoder of the user's, and shares no burst.
+	Alone bool
+
 	list           topics.List // that the partitioner chooses from
 	choice         int32       // in that list
 	listed, chosen bool
