@@ -1,6 +1,7 @@
 package saramapipe_test
 
 import (
+	"math"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -25,36 +26,44 @@ func withLeaders(partitions, led int) mocks.Reply {
 
 func TestPartitionsThatGetTheirLeadersLateAreUsed(t *testing.T) {
 	const partitions = 6
-	for _, electionAt := range []time.Duration{0, 10 * time.Minute} { // The second meets a periodic refresh.
+	for name, c := range map[string]struct {
+		from, until time.Duration
+		retries     int
+	}{
+		"at the start":          {0, 500 * time.Millisecond, 3},
+		"at a periodic refresh": {10 * time.Minute, 10*time.Minute + 500*time.Millisecond, 3},
+		"after seconds":         {0, 3 * time.Second, 3},
+		"with endless retries":  {0, 500 * time.Millisecond, math.MaxInt},
+	} {
 		inBubble(t, func(f *fixture) {
 			f.broker.SetPartitions(topic, partitions)
-			f.conf.Producer.Partitioner = sarama.NewRoundRobinPartitioner
-			elected := time.Now().Add(electionAt + 2*f.conf.Metadata.Retry.Backoff)
+			f.conf.Producer.Partitioner, f.conf.Metadata.Retry.Max = sarama.NewRoundRobinPartitioner, c.retries
+			began := time.Now()
 			f.on(kmsg.Metadata, func(int) mocks.Reply {
-				if left := time.Until(elected); left > 0 && left < time.Second {
+				if since := time.Since(began); since >= c.from && since < c.until {
 					return withLeaders(partitions, 1)
 				}
 				return withLeaders(partitions, partitions)
 			})
 			p := f.syncProducer()
-			time.Sleep(electionAt + time.Second)
+			time.Sleep(c.until + 10*time.Second)
 			used := map[int32]bool{}
 			for n := range partitions {
 				partition, _, err := p.SendMessage(numbered(n))
 				require.NoError(f, err)
 				used[partition] = true
 			}
-			require.Len(f, used, partitions, electionAt)
+			require.Len(f, used, partitions, name)
 		})
 	}
 }
 
-func TestAPartitionThatStaysWithoutALeaderIsAskedAboutOnlyOnceMore(t *testing.T) {
+func TestAPartitionThatStaysWithoutALeaderIsAskedAboutOnlyWithinTheRetries(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		refreshes := f.on(kmsg.Metadata, func(int) mocks.Reply { return withLeaders(2, 1) })
 		f.producer()
 		time.Sleep(time.Minute)
-		require.Equal(f, 2, refreshes.seen())
+		require.Equal(f, 1+f.conf.Metadata.Retry.Max, refreshes.seen())
 	})
 }
 

@@ -22,7 +22,7 @@ const (
 	minRefreshGap = 10 * time.Millisecond
 	maxRefreshGap = 100 * time.Millisecond
 	// Each change of the broker that is asked may cost a connection and a login. While
-	// nothing comes of them, they are spaced by delays that double between these bounds.
+	// nothing comes of them, they are spaced by delays that double between these bounds. So are rechecks.
 	minSwitchGap = time.Second
 	maxSwitchGap = 16 * time.Second
 	// doubtTime is how long a broker is avoided once records have stopped waiting for news.
@@ -65,9 +65,7 @@ type Refresher struct {
 	reached    bool      // the latest request succeeded
 	switchAt   time.Time // when it may next turn to another broker
 	switchGaps retry.Exponential
-	// recheck, if set, is when to ask again about partitions without a leader. Partitioners leave
-	// those out, so no record has anyone ask before the next periodic refresh.
-	recheck <-chan time.Time
+	recheck    recheck
 }
 
 // RefresherConfig is the fixed settings of a [Refresher].
@@ -131,8 +129,8 @@ func (r *Refresher) Run(ctx context.Context) {
 			if wanted = r.Wanted; len(wanted) == 0 {
 				gaps.Reset()
 			}
-		case <-r.recheck:
-			r.refreshLeaderless(ctx)
+		case <-r.recheck.due:
+			r.recheckLeaders(ctx)
 		case <-tick:
 			r.allDue = r.followsAll
 			r.Sink.MarkAllStale()
@@ -166,32 +164,6 @@ func (r *Refresher) refresh(ctx context.Context, periodic bool) {
 	}
 	r.Sink.Refreshed(refresh, protocol.TopicMetadata(refresh.Topics, found.response, found.access))
 	r.judgeBroker(found, !periodic && !refresh.Idle)
-}
-
-// refreshLeaderless asks again for the topics in which some partition has no leader.
-func (r *Refresher) refreshLeaderless(ctx context.Context) {
-	r.recheck = nil
-	names := slices.DeleteFunc(r.Topics.Names(), func(name string) bool { return !r.Topics.Get(name).Lists.LackLeaders() })
-	if len(names) == 0 {
-		return
-	}
-	if _, err := r.fetch(ctx, query{names: names}); err != nil {
-		r.Log.Debugf("asking for missing leaders failed: %v", err)
-	}
-}
-
-// planRecheck follows the loss of a leader up once, when sarama's client would make its last retry.
-// Other refreshes that show the loss put that off. The user's client sees to its own lists.
-func (r *Refresher) planRecheck(found fetched) {
-	if r.Client != nil || r.Retry.Max == 0 || !found.changed && r.recheck == nil {
-		return
-	}
-	for _, t := range found.topics {
-		if t.Lists.LackLeaders() {
-			r.recheck = time.After(time.Duration(r.Retry.Max) * r.Retry.Backoff)
-			return
-		}
-	}
 }
 
 // judgeBroker has another broker asked next time if records wait for news and this one had
@@ -264,7 +236,9 @@ func (r *Refresher) fetch(ctx context.Context, q query) (fetched, error) {
 	}
 	found := fetched{response: response, topics: topicsIn(response), access: q.access}
 	found.changed, found.moved = r.store(found.topics, q.all)
-	r.planRecheck(found)
+	if r.Client == nil { // The user's client sees to its own lists.
+		r.recheck.onFetched(found, r.Retry.Max)
+	}
 	if !r.reached {
 		r.reached = true
 		r.Reached.Notify()
