@@ -46,6 +46,7 @@ type Read struct {
 
 	began  mono.Time
 	served bool // some partition got bytes, perhaps all that there was room for
+	inVain int  // the bytes of the partitions that showed no batch of ours
 }
 
 // ReadPartition is one partition of a [Read].
@@ -114,6 +115,7 @@ type search struct {
 	failures  int
 
 	bytes           int           // read since the last batch of ours
+	inVain          int           // the same, with what the other partitions of its reads took in vain
 	spent, stalling time.Duration // on reads that got further, and on those since that did not
 }
 
@@ -161,7 +163,7 @@ func (c *Conn[M]) beginRead() {
 		if s.reading = true; s.first {
 			read.Wait = 0 // There may be nothing to wait for.
 		}
-		ask := s.bytes >= shortSearchBytes && !s.asked && !p.stream.Overtaken()
+		ask := max(s.bytes, s.inVain) >= shortSearchBytes && !s.asked && !p.stream.Overtaken()
 		s.asked, read.MaxBytes = s.asked || ask, read.MaxBytes+bytes
 		read.Partitions = append(read.Partitions, ReadPartition{
 			Topic: p.topic.name, Partition: p.index, Offset: s.next, Producer: p.stream.ProducerID().ID, search: s,
@@ -181,6 +183,11 @@ func (e *Engine[M]) ConnOf(read Read) *Conn[M] { return e.broker(read.Broker).co
 func (e *Engine[M]) OnRead(read Read, now mono.Time) {
 	e.now = now
 	read.served = slices.ContainsFunc(read.Partitions, func(p ReadPartition) bool { return p.Response.Bytes > 0 })
+	for i := range read.Partitions {
+		if response := &read.Partitions[i].Response; len(response.Batches) == 0 {
+			read.inVain += response.Bytes
+		}
+	}
 	for i := range read.Partitions {
 		asked := &read.Partitions[i]
 		p := e.Partition(asked.Topic, asked.Partition)
@@ -235,11 +242,11 @@ func (rd *reader[M]) takeHeaders(read *Read, response *ReadResponse) {
 		s.waited = s.waited || e.opts.AllReplicas && response.HighWatermark < s.end
 	}
 	unacked := len(p.stream.Unacked())
-	s.bytes += response.Bytes
+	s.bytes, s.inVain = s.bytes+response.Bytes, s.inVain+read.inVain
 	for _, found := range response.Batches {
 		if p.stream.OnLogged(found, s.durable) {
 			p.topic.readBack.onIntact(e.now)
-			s.bytes, s.first = 0, s.waited
+			s.bytes, s.inVain, s.first = 0, 0, s.waited
 		}
 	}
 	if len(p.stream.Unacked()) < unacked {

@@ -342,3 +342,69 @@ func TestASearchAsksForReadAfterALossThatCostsNoRetry(t *testing.T) {
 	s.expireBesideTraffic()
 	assert.True(t, s.answerRead(logOf(1)).Partitions[0].Authorize)
 }
+
+// Other writers have added 2 MiB to each partition since our last success, and one request is lost.
+// The broker fills a Fetch in the order of its partitions, as Kafka does, over 70 ms and 1.6 MB/s.
+func TestASearchOfManySharedPartitionsReadsNoMoreThanThatOfOne(t *testing.T) {
+	const foreign, timeout = 2 << 20, 30 * time.Second // Each foreign offset stands for a byte.
+	for _, count := range []int{1, 12, 100} {
+		s := newScript(t, reading, bigBatches, func(o *engine.Options) { o.RequestTimeout = timeout })
+		s.setProducerID()
+		leaders := map[int32]engine.Leader{}
+		for i := range count {
+			leaders[int32(i)] = engine.Leader{}
+		}
+		refresh := func() {
+			s.MarkAllStale()
+			s.Refreshed(s.BeginRefresh(s.now), []engine.TopicMetadata{{ID: s.topicID, MayRead: true, Leaders: leaders}}, s.now)
+			s.collect()
+		}
+		send := func(ack bool) {
+			for r := s.next(); r != nil; r = s.next() {
+				s.OnEncoded(r, s.now)
+				if ack {
+					s.OnResponse(r, make([]engine.PartitionResponse, len(r.Batches)), 0, s.now)
+				} else {
+					s.requests = append(s.requests, r)
+				}
+				s.collect()
+			}
+		}
+		refresh()
+		for _, ack := range []bool{true, false} {
+			for i := range count {
+				s.appendTo(s.Partition("a", int32(i)), "x")
+			}
+			send(ack)
+		}
+		s.results = nil
+		for _, r := range s.requests {
+			s.OnLost(r, errConnectionLost, true, s.now)
+		}
+		s.OnDisconnected(s.conn, false, s.now)
+		s.collect()
+		fetched := 0
+		s.wait(backoff)
+		refresh()
+		for send(true); len(s.results) < count; send(true) {
+			read := s.reads[0]
+			s.reads = s.reads[1:]
+			room := read.MaxBytes
+			for i := range read.Partitions {
+				p := &read.Partitions[i]
+				if p.IfForgotten {
+					p.Response.Failure = engine.ReadInconclusive
+					continue
+				}
+				n := min(room, foreign+1-int(p.Offset))
+				room -= n
+				p.Response = engine.ReadResponse{Next: p.Offset + int64(n), Bytes: n, HighWatermark: foreign + 1, LogEnd: foreign + 1, Durable: true}
+			}
+			fetched += read.MaxBytes - room
+			s.wait(70*ms + time.Duration(read.MaxBytes-room)*time.Second/1_600_000)
+			s.OnRead(read, s.now)
+			s.collect()
+		}
+		require.LessOrEqual(t, fetched, 1<<20, "%d partitions", count)
+	}
+}
