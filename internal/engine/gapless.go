@@ -150,7 +150,9 @@ func (s *stopper[M]) failFollowers() (failed bool) {
 	if s.stop == nil {
 		return false
 	}
-	for _, b := range s.p.batches() {
+	// A long queue may stand ahead of the failure, and each record behind it comes here.
+	first, _ := slices.BinarySearchFunc(s.p.unsent, s.from, func(b *batch[M], from int64) int { return cmp.Compare(b.position, from) })
+	for _, b := range slices.Concat(s.p.stream.Unacked(), s.p.unsent[first:]) {
 		if b.position >= s.from && !b.InFlight() {
 			s.p.fail(b, s.stop.Err)
 			failed = true
@@ -161,8 +163,13 @@ func (s *stopper[M]) failFollowers() (failed bool) {
 
 // hold takes a result, and reports those whose turn has come.
 func (s *stopper[M]) hold(r Result[M]) {
-	i, _ := slices.BinarySearchFunc(s.held, r.position, func(held Result[M], position int64) int { return cmp.Compare(held.position, position) })
-	s.held = slices.Insert(s.held, i, r)
+	if r.position != s.reported {
+		i, _ := slices.BinarySearchFunc(s.held, r.position, func(held Result[M], position int64) int { return cmp.Compare(held.position, position) })
+		s.held = slices.Insert(s.held, i, r)
+		return
+	}
+	s.reported += int64(len(r.Records))
+	s.report(r)
 	due := 0
 	for ; due < len(s.held) && s.held[due].position == s.reported; due++ {
 		s.reported += int64(len(s.held[due].Records))

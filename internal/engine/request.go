@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -102,7 +103,8 @@ func (r *Request[M]) begin(plan flow.Plan) {
 func (r *Request[M]) fill(plan *flow.Plan) {
 	c, opts := r.conn, &r.conn.engine.opts
 	maxBytes := min(opts.MaxRequestBytes, plan.MaxBytes)
-	r.Batches, c.ended = slices.Grow(c.ended[:0], min(c.ready[demandIdle]+c.ready[demandPipelined], plan.MaxBatches)), nil
+	most := min(c.ready[demandIdle]+c.ready[demandPipelined], plan.MaxBatches, cmp.Or(opts.MaxRequestRecords, plan.MaxBatches))
+	r.Batches, c.ended = slices.Grow(c.ended[:0], most), nil
 	var late []*Partition[M]
 	c.overfull = false
 	var next *Partition[M]
