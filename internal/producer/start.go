@@ -104,7 +104,7 @@ func (p *Producer) connect(opts engine.Options, refresher *cluster.Refresher, id
 	}
 	switch {
 	case opts.Transactional:
-		p.transactor, err = newTransactor(p.ctx, p.loop, refresher.Config, s.txnRetry)
+		p.transactor, err = newTransactor(p.ctx, p.loop, refresher.Config)
 	case required:
 		err = ids.Require(p.ctx, s.txnRetry)
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/saramapipe/saramapipe/internal/cluster"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 	"github.com/saramapipe/saramapipe/internal/syncx/mono"
-	"github.com/saramapipe/saramapipe/internal/syncx/retry"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
 	"github.com/saramapipe/saramapipe/internal/txn"
 	"github.com/saramapipe/saramapipe/internal/txn/coordinator"
@@ -99,8 +98,8 @@ type transactor struct {
 	coordinator *coordinator.Client
 }
 
-func newTransactor(ctx context.Context, l *loop, lookups cluster.Config, policy retry.Policy) (*transactor, error) {
-	client := coordinator.NewClient(lookups, policy)
+func newTransactor(ctx context.Context, l *loop, lookups cluster.Config) (*transactor, error) {
+	client := coordinator.NewClient(lookups, l.settings.txnRetry, l.settings.metadataRetry)
 	protocol, outcome := client.Init(ctx)
 	if outcome.Err != nil {
 		return nil, outcome.Err

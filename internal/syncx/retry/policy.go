@@ -11,7 +11,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/syncx/panics"
 )
 
-// soonDelay caps the early delays after [AgainSoon].
+// soonDelay is the early delay after [AgainSoon].
 const soonDelay = 20 * time.Millisecond
 
 // BackoffFunc is the type of the functions of that name in sarama.Config.
@@ -42,9 +42,8 @@ const (
 	Stop Next = iota
 	// Again asks for a retry after the policy's delay.
 	Again
-	// AgainSoon is for a condition that usually passes within milliseconds. Without
-	// a BackoffFunc, the first Max/10 retries begin min(Backoff, 20 ms) after the attempt
-	// before them began. The others wait in full, so that the budget keeps about its length.
+	// AgainSoon is for a condition that usually passes within milliseconds. Without a BackoffFunc,
+	// up to Max retries begin 20 ms after the attempt before them began, beside those that wait in full.
 	AgainSoon
 )
 
@@ -57,14 +56,20 @@ func (p Policy) Do(ctx context.Context, attempt func() (Next, error), retrying f
 
 // DoUntil is Do that begins no wait which would end after a deadline, unless that is zero.
 func (p Policy) DoUntil(ctx context.Context, deadline time.Time, attempt func() (Next, error), retrying func(error)) error {
-	for retry := 0; ; retry++ {
+	for retry, soon := 0, 0; ; {
 		began := time.Now()
 		next, err := attempt()
 		if next == Stop || retry >= p.Max {
 			return err
 		}
 		retrying(err)
-		wait := p.wait(ctx, deadline, retry, next, began)
+		wait := soonDelay - time.Since(began)
+		if next == AgainSoon && soon < p.Max && p.BackoffFunc == nil && p.Backoff > soonDelay {
+			soon++
+		} else {
+			wait = p.wait(ctx, deadline, retry)
+			retry++
+		}
 		if ctx.Err() == nil && !deadline.IsZero() && wait > time.Until(deadline) {
 			return err
 		}
@@ -75,11 +80,8 @@ func (p Policy) DoUntil(ctx context.Context, deadline time.Time, attempt func() 
 }
 
 // wait returns how long to wait before a retry. That is for ever if a BackoffFunc outlasts ctx or the deadline.
-func (p Policy) wait(ctx context.Context, deadline time.Time, retry int, next Next, began time.Time) time.Duration {
+func (p Policy) wait(ctx context.Context, deadline time.Time, retry int) time.Duration {
 	if p.BackoffFunc == nil {
-		if next == AgainSoon && retry < p.Max/10 {
-			return min(p.Backoff, soonDelay) - time.Since(began)
-		}
 		return p.Backoff
 	}
 	delay := make(chan time.Duration, 1)

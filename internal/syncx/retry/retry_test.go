@@ -38,7 +38,7 @@ func TestDoSpendsThePolicysBudget(t *testing.T) {
 		"final":                {retry.Policy{Max: 3, Backoff: time.Second}, retry.Stop, 1, 0},
 		"no retries":           {retry.Policy{Backoff: time.Second}, retry.Again, 1, 0},
 		"fixed":                {retry.Policy{Max: 20, Backoff: time.Second}, retry.Again, 21, 20 * time.Second},
-		"soon":                 {retry.Policy{Max: 20, Backoff: time.Second}, retry.AgainSoon, 21, 18*time.Second + 40*time.Millisecond},
+		"soon":                 {retry.Policy{Max: 20, Backoff: time.Second}, retry.AgainSoon, 41, 20*time.Second + 400*time.Millisecond},
 		"soon with a function": {retry.Policy{Max: 20, BackoffFunc: linear}, retry.AgainSoon, 21, 190 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {

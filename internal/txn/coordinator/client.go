@@ -24,13 +24,14 @@ import (
 // by side: they share a connection, which a coordinator serves one request at a time. Init,
 // RenewEpoch and EndTxn must each run alone.
 type Client struct {
-	conf   cluster.Config
-	policy retry.Policy
-	txnID  string
+	conf       cluster.Config
+	policy     retry.Policy
+	findPolicy retry.Policy
+	txnID      string
 
-	finding syncx.CtxMutex // guards finder
+	finding syncx.CtxMutex // guards finder and found
 	finder  *cluster.Hedge
-	found   [2]atomic.Pointer[coordinator] // the latest of each sarama.CoordinatorType
+	found   map[coordinated]*coordinator
 
 	protocol txn.Protocol
 	id       engine.ProducerID
@@ -38,18 +39,30 @@ type Client struct {
 	mayHaveRaised bool
 }
 
-// coordinator is where the coordinator for key is.
-type coordinator struct{ address, key string }
+// coordinated is a transactional ID or a group.
+type coordinated struct {
+	kind sarama.CoordinatorType
+	key  string
+}
 
-// NewClient returns a client that retries each request within policy.
-func NewClient(conf cluster.Config, policy retry.Policy) *Client {
+// coordinator is where one was found.
+type coordinator struct {
+	address string
+	left    atomic.Bool // it has failed, or said that it is no longer the one
+}
+
+// NewClient returns a client that retries each request within policy, and each search for a
+// coordinator within findPolicy.
+func NewClient(conf cluster.Config, policy, findPolicy retry.Policy) *Client {
 	return &Client{
-		conf:    conf,
-		policy:  policy,
-		txnID:   conf.Sarama.Producer.Transaction.ID,
-		finding: syncx.NewCtxMutex(),
-		finder:  cluster.NewHedge(conf),
-		id:      engine.ProducerID{ID: -1, Epoch: -1},
+		conf:       conf,
+		policy:     policy,
+		findPolicy: findPolicy,
+		found:      map[coordinated]*coordinator{},
+		txnID:      conf.Sarama.Producer.Transaction.ID,
+		finding:    syncx.NewCtxMutex(),
+		finder:     cluster.NewHedge(conf),
+		id:         engine.ProducerID{ID: -1, Epoch: -1},
 	}
 }
 
@@ -115,9 +128,9 @@ func (c *Client) attempt(ctx context.Context, call call, a *attempts) (retry.Nex
 			code, err = sarama.ErrUnsupportedVersion, nil
 		case err != nil:
 			a.Unanswered = true
-			c.found[kind].CompareAndSwap(target, nil)
+			target.left.Store(true)
 		case txn.NeedsFindCoordinator(code):
-			c.found[kind].CompareAndSwap(target, nil)
+			target.left.Store(true)
 		}
 	}
 
@@ -139,8 +152,17 @@ func (c *Client) attempt(ctx context.Context, call call, a *attempts) (retry.Nex
 	case txn.Retriable(code):
 		return retryAfter(code, call.exhausted)
 	}
+	if target == nil && !rulesOutCoordinator(code) { // FindCoordinator's code says nothing about the transaction.
+		return retry.Again, code
+	}
 	a.Refused = code
 	return retry.Stop, code
+}
+
+// rulesOutCoordinator reports whether FindCoordinator would give the same code again.
+func rulesOutCoordinator(code sarama.KError) bool {
+	return code == sarama.ErrGroupAuthorizationFailed || code == sarama.ErrTransactionalIDAuthorizationFailed ||
+		code == sarama.ErrUnsupportedVersion
 }
 
 // retryAfter returns what follows a retriable code, and the error if nothing does.
@@ -157,14 +179,27 @@ func retryAfter(code sarama.KError, exhausted error) (retry.Next, error) {
 	return next, code
 }
 
-// find returns a coordinator, after a FindCoordinator if need be.
+// find is findOnce with the retries of Metadata.Retry, which sarama's client spends within
+// each attempt of a transaction's request.
+func (c *Client) find(ctx context.Context, kind sarama.CoordinatorType, key string) (found *coordinator, code sarama.KError, err error) {
+	_ = c.findPolicy.Do(ctx, func() (retry.Next, error) { // The caller looks at ctx.
+		if found, code, err = c.findOnce(ctx, kind, key); code == sarama.ErrConsumerCoordinatorNotAvailable ||
+			err != nil && !errors.Is(err, sarama.ErrUnsupportedVersion) {
+			return retry.Again, nil
+		}
+		return retry.Stop, nil
+	}, func(error) {})
+	return found, code, err
+}
+
+// findOnce returns a coordinator, after a FindCoordinator if need be.
 // Without one, it returns that request's error code or its failure.
-func (c *Client) find(ctx context.Context, kind sarama.CoordinatorType, key string) (*coordinator, sarama.KError, error) {
+func (c *Client) findOnce(ctx context.Context, kind sarama.CoordinatorType, key string) (*coordinator, sarama.KError, error) {
 	if err := c.finding.Lock(ctx); err != nil {
 		return nil, sarama.ErrNoError, err
 	}
 	defer c.finding.Unlock()
-	if current := c.found[kind].Load(); current != nil && current.key == key {
+	if current := c.found[coordinated{kind, key}]; current != nil && !current.left.Load() {
 		return current, sarama.ErrNoError, nil
 	}
 
@@ -180,7 +215,7 @@ func (c *Client) find(ctx context.Context, kind sarama.CoordinatorType, key stri
 	if found.ErrorCode != 0 {
 		return nil, sarama.KError(found.ErrorCode), nil
 	}
-	current := &coordinator{protocol.Address(found.Host, found.Port), key}
-	c.found[kind].Store(current)
+	current := &coordinator{address: protocol.Address(found.Host, found.Port)}
+	c.found[coordinated{kind, key}] = current
 	return current, sarama.ErrNoError, nil
 }

@@ -104,7 +104,7 @@ func inBubble(t *testing.T, version sarama.KafkaVersion, txnVersion int16, want 
 		control := cluster.NewControl(f.connect, directory, time.Minute)
 		defer control.Close()
 		lookups := cluster.Config{Sarama: f.conf, Directory: directory, Control: control, RequestTimeout: time.Minute}
-		f.client = coordinator.NewClient(lookups, retry.Policy{Max: 10, Backoff: time.Second})
+		f.client = coordinator.NewClient(lookups, retry.Policy{Max: 10, Backoff: time.Second}, retry.Policy{})
 		protocol, outcome := f.client.Init(t.Context())
 		require.NoError(t, outcome.Err)
 		require.Equal(t, want, protocol)

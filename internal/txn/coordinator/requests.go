@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -20,28 +21,37 @@ const firstBumpingInit = 3
 // Init takes over the transactional ID, which fences its earlier owner, and finds
 // out which protocol the cluster speaks. It precedes every other request.
 func (c *Client) Init(ctx context.Context) (txn.Protocol, txn.Outcome) {
-	response, given := c.do(ctx, c.initProducerID())
-	switch given = c.adoptGiven(response, given); {
-	case given.Err != nil || response.GetVersion() < firstBumpingInit:
-		c.protocol = txn.FixedEpoch
-		return c.protocol, given
-	case !c.conf.Sarama.Version.IsAtLeast(sarama.V4_0_0_0) || !c.conf.Sarama.ApiVersionsRequest:
-		c.protocol = txn.Explicit
-		return c.protocol, given
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var asking sync.WaitGroup
+	var implicit bool
+	var askErr error
+	if c.conf.Sarama.Version.IsAtLeast(sarama.V4_0_0_0) && c.conf.Sarama.ApiVersionsRequest {
+		asking.Go(func() { implicit, askErr = c.offersImplicit(ctx) }) // in the round trip of InitProducerId
 	}
 
-	response, outcome := c.do(ctx, call{
-		request: func() (kmsg.Request, error) {
-			return protocol.APIVersionsRequest(3), nil
-		},
-		code: func(kmsg.Response) sarama.KError { return sarama.ErrNoError }, // An error lists no features.
-	})
-	c.protocol = txn.Explicit
-	if outcome.Err == nil && protocol.OffersImplicitTxn(response.(*kmsg.ApiVersionsResponse)) {
+	response, given := c.do(ctx, c.initProducerID())
+	if given = c.adoptGiven(response, given); given.Err != nil || response.GetVersion() < firstBumpingInit {
+		cancel()
+		asking.Wait()
+		c.protocol = txn.FixedEpoch
+		return c.protocol, given
+	}
+	asking.Wait()
+	if c.protocol = txn.Explicit; implicit {
 		c.protocol = txn.Implicit
 	}
-	given.Err = outcome.Err
+	given.Err = askErr
 	return c.protocol, given
+}
+
+// offersImplicit asks the coordinator for the cluster's features.
+func (c *Client) offersImplicit(ctx context.Context) (bool, error) {
+	response, outcome := c.do(ctx, call{
+		request: func() (kmsg.Request, error) { return protocol.APIVersionsRequest(3), nil },
+		code:    func(kmsg.Response) sarama.KError { return sarama.ErrNoError }, // An error lists no features.
+	})
+	return outcome.Err == nil && protocol.OffersImplicitTxn(response.(*kmsg.ApiVersionsResponse)), outcome.Err
 }
 
 func (c *Client) initProducerID() call {
