@@ -31,6 +31,9 @@ func (e *Engine[M]) Tick(now mono.Time) {
 	if e.isDue(c.scanAt) {
 		c.scanAt, c.lastScan = 0, now
 		for _, p := range e.partitions {
+			if p.records == 0 && !p.retry.pause.active { // Most may be of topics that are no longer used.
+				continue
+			}
 			e.uploader.endIfLate(p)
 			p.expire()
 			p.retry.resumeIfDue()

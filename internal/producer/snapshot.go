@@ -64,25 +64,38 @@ func (l *loop) snapshot(lookupRetrying bool) Snapshot {
 	defer l.mu.Unlock()
 	now := mono.Now()
 	s := Snapshot{
-		Snapshot:         metrics.Snapshot{BufferedBytes: l.buffer.Bytes(), Counters: l.engine.Counters()},
+		Snapshot:         l.metricsSnapshotLocked(),
 		BufferedMessages: l.buffer.Messages(), Numbered: l.engine.Numbered(), ReadBacks: l.engine.ReadBacks(), Troubles: l.engine.Troubles(now),
 	}
 	s.Advice = l.advisor.Findings()
 	limits := l.engine.Limits(now)
 	bufferFull := !l.buffer.HasRoom() || now.Sub(l.lastFull) < bufferLimitWindow
-	conns := slices.SortedFunc(maps.Keys(l.conns), func(a, b *engineConn) int {
-		return cmp.Or(cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.Index, b.Index))
-	})
-	for i, conn := range conns {
-		if limit := limits[conn.Broker]; i == 0 || conns[i-1].Broker != conn.Broker {
+	for i, conn := range s.Conns {
+		if limit := limits[conn.Broker]; i == 0 || s.Conns[i-1].Broker != conn.Broker {
 			// Of the prices, only MaxRequestRate can be what fills the buffer.
 			unhindered := limit == engine.LimitNone || limit == engine.LimitPrice && l.settings.Engine.MaxRequestRate == 0
 			s.Brokers = append(s.Brokers, BrokerSnapshot{ID: conn.Broker, Limit: limit, BufferFull: bufferFull && unhindered})
 		}
-		s.Conns = append(s.Conns, metrics.ConnSnapshot{Broker: conn.Broker, ConnStats: conn.Stats(), ConnStatus: l.conns[conn].broker.Status()})
 	}
 	if limits[noLeader] == engine.LimitRetry || lookupRetrying && s.BufferedMessages > 0 {
 		s.Brokers = append(s.Brokers, BrokerSnapshot{ID: noLeader, Limit: engine.LimitRetry})
+	}
+	return s
+}
+
+// metricsSnapshot is taken every second, so it visits no topic or partition.
+func (l *loop) metricsSnapshot() metrics.Snapshot {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.metricsSnapshotLocked()
+}
+
+func (l *loop) metricsSnapshotLocked() metrics.Snapshot {
+	s := metrics.Snapshot{BufferedBytes: l.buffer.Bytes(), Counters: l.engine.Counters()}
+	for _, conn := range slices.SortedFunc(maps.Keys(l.conns), func(a, b *engineConn) int {
+		return cmp.Or(cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.Index, b.Index))
+	}) {
+		s.Conns = append(s.Conns, metrics.ConnSnapshot{Broker: conn.Broker, ConnStats: conn.Stats(), ConnStatus: l.conns[conn].broker.Status()})
 	}
 	return s
 }

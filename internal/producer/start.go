@@ -11,7 +11,6 @@ import (
 	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 	"github.com/saramapipe/saramapipe/internal/syncx/mono"
-	"github.com/saramapipe/saramapipe/internal/telemetry/metrics"
 )
 
 // New joins the parts. It is given either seeds or the user's client.
@@ -78,7 +77,7 @@ func New(ctx context.Context, s *Settings, seeds []string, client *saramaclient.
 		p.background.Go(func() { ids.Run(p.ctx) })
 	}
 	if s.Metrics != nil {
-		p.background.Go(func() { s.Metrics.Publish(p.ctx, func() metrics.Snapshot { return p.Snapshot().Snapshot }) })
+		p.background.Go(func() { s.Metrics.Publish(p.ctx, p.loop.metricsSnapshot) })
 	}
 	p.startDeliverer()
 	go p.shutdownLoop()
