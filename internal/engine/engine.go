@@ -63,6 +63,7 @@ type Engine[M any] struct {
 	opts     Options
 	now      mono.Time // the time of the event being handled
 	nextSlot mono.Time // the first that MaxRequestRate has not given away
+	usedSlot mono.Time // that of the latest request, or its time if that was later than a timer explains
 	// lateUntil is one DeliveryTimeout after the latest record failed for it.
 	lateUntil mono.Time
 	effects   Effects[M]
@@ -141,7 +142,9 @@ func (e *Engine[M]) Append(p *Partition[M], r *Record[M], accepted mono.Time) {
 		opened, filled := p.append(r, accepted)
 		p.countRecords(1)
 		p.countIdleBytes(r.Size)
-		p.linger.count(1, r.Size, filled)
+		// What lingers beyond half of the limit would leave no room for the records of the next round trip.
+		crowded := !p.linger.done && e.opts.MaxPartitionBytes > 0 && p.cost >= e.opts.MaxPartitionBytes/2
+		p.linger.count(1, r.Size, filled || crowded)
 		if opened || filled { // A record that joins an open batch changes nothing about what may be sent.
 			p.advance()
 		}

@@ -62,16 +62,19 @@ func (c *Conn[M]) queue() flow.Queue {
 
 func (c *Conn[M]) isBacklogged() bool { return c.ready[demandFull] > 0 || c.overfull && c.first != nil }
 
-// reserveSlot returns when Options.MaxRequestRate lets the connection send.
-// Connections are served in the order in which they asked.
+// reserveSlot returns when Options.MaxRequestRate lets the connection send. Connections are served in
+// the order in which they asked. One that did not need its turn keeps it, but not to go right after another.
 func (c *Conn[M]) reserveSlot() mono.Time {
 	e := c.engine
-	if rate := e.opts.MaxRequestRate; rate > 0 && c.slot.IsZero() {
-		if c.slot = e.nextSlot; c.slot.Before(e.now) {
-			c.slot = e.now
-		}
-		e.nextSlot = c.slot.Add(time.Second / time.Duration(rate))
+	if e.opts.MaxRequestRate == 0 {
+		return 0
 	}
+	gap := time.Second / time.Duration(e.opts.MaxRequestRate)
+	if c.slot.IsZero() {
+		c.slot = max(e.nextSlot, e.now)
+		e.nextSlot = c.slot.Add(gap)
+	}
+	c.slot = max(c.slot, e.usedSlot.Add(gap))
 	return c.slot
 }
 

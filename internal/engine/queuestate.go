@@ -46,6 +46,9 @@ func (t *Topic[M]) QueueState(index int32) QueueState {
 	}
 	if n := len(p.unsent); n > 0 && !p.unsent[n-1].sealed {
 		state.Room, state.Opened = e.opts.MaxBatchBytes-p.unsent[n-1].size-1, p.unsent[n-1].accepted
+		if limit := e.opts.MaxPartitionBytes; limit > 0 { // The other half is for the partition's next turn.
+			state.Room = min(state.Room, limit/2-p.cost)
+		}
 	}
 	return state
 }

@@ -87,6 +87,7 @@ func (r *Request[M]) begin(plan flow.Plan) {
 	if c.priced {
 		r.sample.Priced, b.pricedAt = 1, now
 	}
+	c.engine.usedSlot = max(c.slot, now.Add(-flow.MinGap))
 	c.inFlight, c.bytesInFlight, c.priced, c.slot = c.inFlight+1, c.bytesInFlight+r.sample.Bytes, false, 0
 	b.inFlight, b.lastSend, b.sendersWait = b.inFlight+1, now, false
 	c.batchesInFlight += len(r.Batches)
