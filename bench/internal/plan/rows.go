@@ -315,7 +315,7 @@ func cpu(name, api string, partitions int32, clients []Client, targets ...Target
 		Load:    job.Load{Partitions: partitions, Size: 100, WarmUp: 500 * ms},
 		Phases:  steady(0),
 		Clients: clients,
-		Runs:    3,
+		Runs:    9, // A run's CPU can double with where the two cores lie.
 		Targets: targets,
 	}
 }
