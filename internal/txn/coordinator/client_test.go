@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,6 +27,8 @@ type fixture struct {
 	*testing.T
 	conf   *sarama.Config
 	client *coordinator.Client
+
+	serving sync.Mutex // Init sends two requests side by side.
 
 	// script has the outcomes of the next requests but FindCoordinator: an error code,
 	// nil for a success, or any other error for no response. Later ones succeed.
@@ -51,6 +54,8 @@ func (f *fixture) connect(_ protocol.Endpoint, source protocol.Source) protocol.
 func (conn) Stop() {}
 
 func (c conn) Wake() {
+	c.fixture.serving.Lock()
+	defer c.fixture.serving.Unlock()
 	call, _ := c.source.Next()
 	call.MaybeWritten = true
 	call.Done(c.fixture.respond(call.Request))
