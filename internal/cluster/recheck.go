@@ -28,16 +28,20 @@ func (c *recheck) plan() {
 func (c *recheck) onFetched(found fetched, retries int) {
 	lost := false
 	for name, t := range found.topics {
-		if t.Lists.LackLeaders() {
-			if lost = true; c.due != nil {
-				c.asked[name] = true
-			}
+		if !t.Lists.LackLeaders() {
+			continue
+		}
+		lost = true
+		if c.due != nil {
+			c.asked[name] = true
 		}
 	}
-	if lost && found.changed {
-		if c.left, c.gaps = retries, retry.NewExponential(minSwitchGap, maxSwitchGap); c.due == nil {
-			c.plan()
-		}
+	if !lost || !found.changed {
+		return
+	}
+	c.left, c.gaps = retries, retry.NewExponential(minSwitchGap, maxSwitchGap)
+	if c.due == nil {
+		c.plan()
 	}
 }
 

@@ -90,11 +90,13 @@ func (p *Producer) connect(opts engine.Options, refresher *cluster.Refresher, id
 	s := p.settings
 	required := opts.Sequencing == engine.SequenceAlways
 	// A producer ID must not be taken along to another cluster, so we have to know whose it is.
-	if (required || opts.Transactional) && refresher.Client != nil && !refresher.Locate(p.ctx) && opts.Transactional {
-		if err := p.loop.follower.FindCoordinator(p.ctx, s.txnRetry); err != nil {
-			return err
+	if (required || opts.Transactional) && refresher.Client != nil {
+		if found := refresher.Locate(p.ctx); !found && opts.Transactional {
+			if err := p.loop.follower.FindCoordinator(p.ctx, s.txnRetry); err != nil {
+				return err
+			}
+			refresher.Locate(p.ctx)
 		}
-		refresher.Locate(p.ctx)
 	}
 	if refresher.Client == nil && s.Sarama.Metadata.Full {
 		if err := refresher.Bootstrap(p.ctx); err != nil {
