@@ -61,8 +61,11 @@ type Broker struct {
 }
 
 // NewBroker returns a broker with no topics that is reached in memory, through
-// [Broker.Configure]. It works inside a testing/synctest bubble. Close it after
-// its clients.
+// [Broker.Configure]. Close it after its clients.
+//
+// It works inside a testing/synctest bubble, but call metrics.NewMeter().Stop() of
+// github.com/rcrowley/go-metrics in TestMain first. Otherwise a client's first meter
+// starts a goroutine that never ends, and the bubble hangs waiting for it.
 func NewBroker() *Broker {
 	b := &Broker{address: "mock-broker.invalid:9092", topics: map[string]*topicLog{}}
 	b.ctx, b.cancel = context.WithCancel(context.Background())

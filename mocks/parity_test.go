@@ -1,0 +1,67 @@
+package mocks_test
+
+import (
+	"os"
+	"testing"
+	"testing/synctest"
+
+	"github.com/IBM/sarama"
+	"github.com/rcrowley/go-metrics"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/mocks"
+)
+
+func TestMain(m *testing.M) {
+	metrics.NewMeter().Stop() // See NewBroker.
+	os.Exit(m.Run())
+}
+
+// subject is the real producer or the mock. hold keeps results back.
+type subject struct {
+	saramapipe.CallbackProducer
+	hold func() (release func())
+}
+
+// onBoth runs a test on the real producer, and on a mock that expects so many messages to succeed.
+func onBoth(t *testing.T, config func() *sarama.Config, successes int, test func(*testing.T, subject)) {
+	t.Helper()
+	t.Run("real", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			broker, conf := newBroker(t), config()
+			broker.Configure(conf)
+			p, err := saramapipe.Config{}.NewProducer([]string{broker.Addr()}, conf)
+			require.NoError(t, err)
+			test(t, subject{p, func() func() {
+				held := make(chan struct{})
+				broker.Script(func(request kmsg.Request) (reply mocks.Reply) {
+					if request.Key() == kmsg.Produce.Int16() {
+						reply.Until = held
+					}
+					return reply
+				})
+				return func() { close(held) }
+			}})
+			require.NoError(t, p.Shutdown(t.Context()))
+		})
+	})
+	t.Run("mock", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			p := mocks.NewProducer(t, config())
+			p.SetPartitions(topic, 1)
+			for range successes {
+				p.ExpectProduceAndSucceed()
+			}
+			test(t, subject{p, p.Hold})
+			require.NoError(t, p.Shutdown(t.Context()))
+		})
+	})
+}
+
+func TestAProducerRunsInABubble(t *testing.T) {
+	onBoth(t, sarama.NewConfig, 1, func(t *testing.T, p subject) {
+		require.NoError(t, p.ProduceSync(t.Context(), message("a")))
+	})
+}
