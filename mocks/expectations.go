@@ -16,7 +16,8 @@ func (p *Producer) expect(e expectation) *Producer {
 	return p
 }
 
-// ExpectProduceAndSucceed expects a message, and gives it its partition's next offset.
+// ExpectProduceAndSucceed expects a message, and gives it its partition's next offset
+// just before the callback, unless RequiredAcks is NoResponse.
 // An error from one of the checks fails the test and the message.
 func (p *Producer) ExpectProduceAndSucceed(checks ...saramamocks.MessageChecker) *Producer {
 	return p.expect(expectation{checks: checks})

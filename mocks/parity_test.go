@@ -65,3 +65,23 @@ func TestAProducerRunsInABubble(t *testing.T) {
 		require.NoError(t, p.ProduceSync(t.Context(), message("a")))
 	})
 }
+
+func TestTheOffsetComesWithTheResult(t *testing.T) {
+	for acks, want := range map[sarama.RequiredAcks]int64{sarama.WaitForAll: 0, sarama.NoResponse: 99} {
+		config := func() *sarama.Config {
+			conf := sarama.NewConfig()
+			conf.Producer.RequiredAcks = acks
+			return conf
+		}
+		onBoth(t, config, 1, func(t *testing.T, p subject) {
+			release, msg := p.hold(), message("a")
+			msg.Offset = 99
+			require.NoError(t, p.TryProduce(msg, nil))
+			synctest.Wait()
+			require.EqualValues(t, 99, msg.Offset)
+			release()
+			require.NoError(t, p.Flush(t.Context()))
+			require.Equal(t, want, msg.Offset)
+		})
+	}
+}

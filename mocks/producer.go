@@ -166,10 +166,6 @@ func (p *Producer) decide(msg *sarama.ProducerMessage) error {
 			return err
 		}
 	}
-	if e.result == nil {
-		msg.Offset = topic.nextOffsets[partition]
-		topic.nextOffsets[partition]++
-	}
 	return e.result
 }
 
@@ -196,8 +192,13 @@ func (p *Producer) deliver() {
 	defer p.mu.Unlock()
 	for len(p.results) > 0 && p.holds == 0 {
 		r := p.results[0]
-		if r.err != nil && p.IsTransactional() {
+		switch {
+		case r.err != nil && p.IsTransactional():
 			p.failTxn(r.err)
+		case r.err == nil && p.conf.Producer.RequiredAcks != sarama.NoResponse:
+			next := p.topic(r.msg.Topic).nextOffsets
+			r.msg.Offset = next[r.msg.Partition]
+			next[r.msg.Partition]++
 		}
 		p.runCallback(r)
 	}
