@@ -1,9 +1,11 @@
 package mocks_test
 
 import (
+	"context"
 	"os"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/rcrowley/go-metrics"
@@ -84,4 +86,23 @@ func TestTheOffsetComesWithTheResult(t *testing.T) {
 			require.Equal(t, want, msg.Offset)
 		})
 	}
+}
+
+func inASecond(t *testing.T) context.Context {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func TestAShutdownThatRunsOutOfTimeFailsWhatIsInFlight(t *testing.T) {
+	onBoth(t, sarama.NewConfig, 1, func(t *testing.T, p subject) {
+		p.hold()
+		var result error
+		require.NoError(t, p.TryProduce(message("a"), func(_ *sarama.ProducerMessage, err error) { result = err }))
+		require.Equal(t, context.DeadlineExceeded, p.Shutdown(inASecond(t)))
+		require.NoError(t, p.Shutdown(inASecond(t)))
+		require.ErrorIs(t, result, sarama.ErrShuttingDown)
+		require.ErrorIs(t, result, saramapipe.ErrOutcomeUnknown)
+	})
 }

@@ -3,6 +3,7 @@ package mocks
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/IBM/sarama"
@@ -15,7 +16,10 @@ import (
 // defaultPartitions is the number that sarama's mocks give a topic.
 const defaultPartitions = 32
 
-var errUnexpected = errors.New("mocks: no expectation is left for this message")
+var (
+	errUnexpected = errors.New("mocks: no expectation is left for this message")
+	errAborted    = fmt.Errorf("%w: %w", saramapipe.ErrOutcomeUnknown, sarama.ErrShuttingDown)
+)
 
 var _ saramapipe.CallbackProducer = (*Producer)(nil)
 
@@ -34,6 +38,7 @@ type Producer struct {
 	topics       map[string]*mockTopic
 	gapless      bool
 	closed       bool
+	aborted      bool // by a Shutdown that ran out of time
 	holds        int
 	results      []result // accepted, and their callbacks have not returned
 	delivering   bool
@@ -190,7 +195,7 @@ func (p *Producer) startDelivery() {
 func (p *Producer) deliver() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for len(p.results) > 0 && p.holds == 0 {
+	for len(p.results) > 0 && (p.holds == 0 || p.aborted) {
 		r := p.results[0]
 		switch {
 		case r.err != nil && p.IsTransactional():
@@ -239,6 +244,8 @@ func (p *Producer) Flush(ctx context.Context) error {
 }
 
 // Shutdown refuses new messages, reports the expectations that are left, and flushes.
+// If ctx ends first, the messages that [Producer.Hold] keeps back fail with an error that
+// matches sarama.ErrShuttingDown and saramapipe.ErrOutcomeUnknown.
 func (p *Producer) Shutdown(ctx context.Context) error {
 	p.mu.Lock()
 	left := len(p.expectations) + len(p.commitFailures)
@@ -247,7 +254,24 @@ func (p *Producer) Shutdown(ctx context.Context) error {
 	if left > 0 {
 		p.t.Errorf("mocks: %d expectations were left at Shutdown", left)
 	}
-	return p.Flush(ctx)
+	err := p.Flush(ctx)
+	if err != nil {
+		p.abort()
+	}
+	return err
+}
+
+// abort gives up the messages that are held.
+func (p *Producer) abort() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.holds > 0 {
+		for i := range p.results {
+			p.results[i].err = errAborted
+		}
+	}
+	p.aborted = true
+	p.startDelivery()
 }
 
 // Stats counts the messages whose callbacks have not returned, and their ByteSize.
