@@ -24,6 +24,8 @@ func (p *Producer) ExpectProduceAndSucceed(checks ...saramamocks.MessageChecker)
 }
 
 // ExpectProduceAndFail expects a message that passes the checks, and gives err to its callback.
+// From then on a transaction refuses messages, so send those that are to get in before
+// that under [Producer.Hold], or in the same ProduceSync.
 func (p *Producer) ExpectProduceAndFail(err error, checks ...saramamocks.MessageChecker) *Producer {
 	return p.expect(expectation{checks: checks, result: err})
 }

@@ -106,3 +106,14 @@ func TestAShutdownThatRunsOutOfTimeFailsWhatIsInFlight(t *testing.T) {
 		require.ErrorIs(t, result, saramapipe.ErrOutcomeUnknown)
 	})
 }
+
+func TestProduceSyncWaitsOnlyForItsOwnMessages(t *testing.T) {
+	onBoth(t, sarama.NewConfig, 1, func(t *testing.T, p subject) {
+		defer p.hold()()
+		require.NoError(t, p.TryProduce(message("held"), nil))
+		ctx := inASecond(t)
+		require.NoError(t, p.ProduceSync(ctx))
+		require.ErrorContains(t, p.ProduceSync(ctx, nil), "must not be nil")
+		require.NoError(t, ctx.Err())
+	})
+}

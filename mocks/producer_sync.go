@@ -8,25 +8,32 @@ import (
 
 	"github.com/saramapipe/saramapipe"
 	"github.com/saramapipe/saramapipe/internal/producer"
+	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
 // ProduceSync hands each message to the next expectation, and waits for the results.
 func (p *Producer) ProduceSync(ctx context.Context, msgs ...*sarama.ProducerMessage) error {
-	results := make([]chan error, len(msgs))
+	results, arrived := make([]error, len(msgs)), make([]chan struct{}, len(msgs))
+	release := p.Hold() // An early failure would close a transaction to the later messages.
+	defer release()
 	for i, msg := range msgs {
-		results[i] = make(chan error, 1)
-		if err := p.Produce(ctx, msg, func(_ *sarama.ProducerMessage, err error) { results[i] <- err }); err != nil {
-			results[i] <- err
+		arrived[i] = make(chan struct{})
+		done := func(_ *sarama.ProducerMessage, err error) {
+			results[i] = err
+			close(arrived[i])
+		}
+		if err := p.Produce(ctx, msg, done); err != nil {
+			done(msg, err)
 		}
 	}
-	cutShort := p.Flush(ctx)
+	release()
 	var failures sarama.ProducerErrors
 	for i, msg := range msgs {
-		var err error
-		select {
-		case err = <-results[i]:
-		default:
-			err = fmt.Errorf("%w: %w", saramapipe.ErrOutcomeUnknown, cutShort)
+		err := syncx.Await(ctx, arrived[i])
+		if err != nil {
+			err = fmt.Errorf("%w: %w", saramapipe.ErrOutcomeUnknown, err)
+		} else {
+			err = results[i]
 		}
 		if err != nil {
 			failures = append(failures, &sarama.ProducerError{Msg: msg, Err: err})

@@ -225,3 +225,14 @@ func TestProducerCommitsTheOffsetAfterAConsumedMessage(t *testing.T) {
 	offset, _ := p.CommittedOffset("g", "in", 3)
 	require.EqualValues(t, 8, offset)
 }
+
+func TestAFailureDoesNotRefuseTheRestOfItsProduceSync(t *testing.T) {
+	p, msgs := mocks.NewProducer(t, transactionalConfig()), make([]*sarama.ProducerMessage, 1000)
+	for i := range msgs {
+		msgs[i] = message("a")
+		p.ExpectProduceAndFail(errPlanned)
+	}
+	require.NoError(t, p.BeginTxn(t.Context()))
+	require.NotErrorIs(t, p.ProduceSync(t.Context(), msgs...), sarama.ErrTransactionNotReady)
+	require.NoError(t, p.Shutdown(t.Context()))
+}
