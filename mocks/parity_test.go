@@ -117,3 +117,31 @@ func TestProduceSyncWaitsOnlyForItsOwnMessages(t *testing.T) {
 		require.NoError(t, ctx.Err())
 	})
 }
+
+func TestAnAbortThatRunsOutOfTimeAsksForAnother(t *testing.T) {
+	onBoth(t, transactionalConfig, 1, func(t *testing.T, p subject) {
+		release := p.hold()
+		require.NoError(t, p.BeginTxn(t.Context()))
+		require.NoError(t, p.TryProduce(message("a"), nil))
+		require.Equal(t, context.DeadlineExceeded, p.AbortTxn(inASecond(t)))
+		status := p.TxnStatus()
+		release()
+		require.Equal(t, sarama.ProducerTxnFlagInError|sarama.ProducerTxnFlagAbortableError, status)
+		require.Error(t, p.CommitTxn(t.Context()))
+		require.NoError(t, p.AbortTxn(t.Context()))
+	})
+}
+
+func TestShutdownLetsACommitFinish(t *testing.T) {
+	onBoth(t, transactionalConfig, 1, func(t *testing.T, p subject) {
+		time.AfterFunc(time.Second, p.hold())
+		require.NoError(t, p.BeginTxn(t.Context()))
+		require.NoError(t, p.TryProduce(message("a"), nil))
+		committed := make(chan error, 1)
+		go func() { committed <- p.CommitTxn(t.Context()) }()
+		synctest.Wait()
+		require.NoError(t, p.Shutdown(t.Context()))
+		require.Equal(t, sarama.ProducerTxnFlagReady, p.TxnStatus())
+		require.NoError(t, <-committed)
+	})
+}

@@ -10,6 +10,7 @@ import (
 	saramamocks "github.com/IBM/sarama/mocks"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/internal/syncx"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
 
@@ -32,6 +33,8 @@ var _ saramapipe.CallbackProducer = (*Producer)(nil)
 type Producer struct {
 	t    saramamocks.ErrorReporter
 	conf *sarama.Config
+
+	ending syncx.CtxMutex // held through CommitTxn and AbortTxn
 
 	mu           sync.Mutex // guards the fields below
 	expectations []expectation
@@ -70,7 +73,7 @@ func NewProducer(t saramamocks.ErrorReporter, conf *sarama.Config) *Producer {
 		t.Errorf("mocks: %v", err)
 		conf = sarama.NewConfig()
 	}
-	p := &Producer{t: t, conf: conf, topics: map[string]*mockTopic{}}
+	p := &Producer{t: t, conf: conf, ending: syncx.NewCtxMutex(), topics: map[string]*mockTopic{}}
 	if conf.Producer.Transaction.ID != "" {
 		p.transactions = transactions{state: txn.New(txn.Implicit), committed: map[groupPartition]int64{}}
 	}
@@ -199,7 +202,7 @@ func (p *Producer) deliver() {
 		r := p.results[0]
 		switch {
 		case r.err != nil && p.IsTransactional():
-			p.failTxn(r.err)
+			p.state.MessageFailed(r.err)
 		case r.err == nil && p.conf.Producer.RequiredAcks != sarama.NoResponse:
 			next := p.topic(r.msg.Topic).nextOffsets
 			r.msg.Offset = next[r.msg.Partition]
@@ -243,21 +246,28 @@ func (p *Producer) Flush(ctx context.Context) error {
 	}
 }
 
-// Shutdown refuses new messages, reports the expectations that are left, and flushes.
+// Shutdown refuses new messages, flushes, lets a commit that is under way finish, and
+// reports the expectations that are left.
+//
 // If ctx ends first, the messages that [Producer.Hold] keeps back fail with an error that
 // matches sarama.ErrShuttingDown and saramapipe.ErrOutcomeUnknown.
 func (p *Producer) Shutdown(ctx context.Context) error {
 	p.mu.Lock()
-	left := len(p.expectations) + len(p.commitFailures)
-	p.closed, p.expectations, p.commitFailures = true, nil, nil
+	p.closed = true
 	p.mu.Unlock()
-	if left > 0 {
-		p.t.Errorf("mocks: %d expectations were left at Shutdown", left)
-	}
 	err := p.Flush(ctx)
 	if err != nil {
 		p.abort()
+	} else {
+		_ = p.ending.Lock(context.Background()) // A commit has nothing left to wait for.
+		defer p.ending.Unlock()
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if left := len(p.expectations) + len(p.commitFailures); left > 0 {
+		p.t.Errorf("mocks: %d expectations were left at Shutdown", left)
+	}
+	p.expectations, p.commitFailures = nil, nil
 	return err
 }
 

@@ -2,7 +2,6 @@ package mocks
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/IBM/sarama"
@@ -22,14 +21,6 @@ type transactions struct {
 type groupPartition struct {
 	group string
 	txn.Partition
-}
-
-// failTxn has no coordinator to ask whether a fenced producer has merely timed out.
-func (t *transactions) failTxn(err error) {
-	if errors.Is(err, sarama.ErrProducerFenced) {
-		t.state.Fatal(err)
-	}
-	t.state.MessageFailed(err)
 }
 
 // ExpectCommitAndFail fails the next commit with err. The status is then fatal
@@ -102,29 +93,45 @@ func (p *Producer) CommitTxn(ctx context.Context) error { return p.endTxn(ctx, t
 func (p *Producer) AbortTxn(ctx context.Context) error { return p.endTxn(ctx, false) }
 
 func (p *Producer) endTxn(ctx context.Context, commit bool) error {
+	if !p.IsTransactional() {
+		return sarama.ErrNonTransactedProducer
+	}
+	if err := p.ending.Lock(ctx); err != nil {
+		return err
+	}
+	defer p.ending.Unlock()
 	if err := p.transact(ctx, func() error { return p.state.Close(commit) }); err != nil {
 		return err
 	}
-	if err := p.Flush(ctx); err != nil {
+	err := p.Flush(ctx)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		err = p.conclude(commit)
+	}
+	if err != nil {
+		p.state.EndFailed(err)
+	}
+	return err
+}
+
+// conclude ends a transaction whose messages have their results.
+func (t *transactions) conclude(commit bool) error {
+	if commit && t.state.Failure() == nil && len(t.commitFailures) > 0 {
+		t.state.MessageFailed(t.commitFailures[0])
+		t.commitFailures = t.commitFailures[1:]
+	}
+	for offsets, by, found := t.state.NextOffsets(); found; offsets, by, found = t.state.NextOffsets() {
+		for partition, o := range offsets.ByPartition {
+			t.committed[groupPartition{offsets.Group.GroupID, partition}] = o.Offset
+		}
+		_ = t.state.Apply(txn.Outcome{Request: by}) // A success has no error.
+	}
+	if err := t.state.Decide(); err != nil {
 		return err
 	}
-	return p.transact(ctx, func() error {
-		if commit && p.state.Failure() == nil && len(p.commitFailures) > 0 {
-			p.failTxn(p.commitFailures[0])
-			p.commitFailures = p.commitFailures[1:]
-		}
-		for offsets, by, found := p.state.NextOffsets(); found; offsets, by, found = p.state.NextOffsets() {
-			for partition, o := range offsets.ByPartition {
-				p.committed[groupPartition{offsets.Group.GroupID, partition}] = o.Offset
-			}
-			_ = p.state.Apply(txn.Outcome{Request: by}) // A success has no error.
-		}
-		if err := p.state.Decide(); err != nil {
-			return err
-		}
-		p.state.Ended()
-		return nil
-	})
+	t.state.Ended()
+	return nil
 }
 
 func (p *Producer) transact(ctx context.Context, step func() error) error {
