@@ -18,7 +18,8 @@ func (p *Producer) expect(e expectation) *Producer {
 
 // ExpectProduceAndSucceed expects a message, and gives it its partition's next offset
 // just before the callback, unless RequiredAcks is NoResponse.
-// An error from one of the checks fails the test and the message.
+// An error from one of the checks fails the test and the message. So does an Encoder
+// that fails, or a size above Producer.MaxMessageBytes.
 func (p *Producer) ExpectProduceAndSucceed(checks ...saramamocks.MessageChecker) *Producer {
 	return p.expect(expectation{checks: checks})
 }

@@ -10,6 +10,7 @@ import (
 	saramamocks "github.com/IBM/sarama/mocks"
 
 	"github.com/saramapipe/saramapipe"
+	"github.com/saramapipe/saramapipe/internal/producer/message"
 	"github.com/saramapipe/saramapipe/internal/syncx"
 	"github.com/saramapipe/saramapipe/internal/txn"
 )
@@ -28,7 +29,7 @@ var _ saramapipe.CallbackProducer = (*Producer)(nil)
 // expectation. A message without one fails the test, and so does an expectation
 // that is left at Shutdown.
 //
-// As on the real one, interceptors and the partitioner run, and callbacks come
+// As on the real one, interceptors, encoders and the partitioner run, and callbacks come
 // one at a time on another goroutine: call Flush before you look at their effects.
 type Producer struct {
 	t    saramamocks.ErrorReporter
@@ -127,12 +128,16 @@ func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, don
 		p.stop(msg, saramapipe.AllPartitions, refusal)
 		return refusal
 	}
-	err := p.decide(msg)
+	for _, interceptor := range p.conf.Producer.Interceptors {
+		interceptor.OnSend(msg)
+	}
+	size, unsendable := p.encode(msg)
+	err := p.decide(msg, unsendable)
 	if errors.Is(err, errUnexpected) {
 		p.t.Errorf("%v, for topic %s", err, msg.Topic)
 		return err
 	}
-	p.results = append(p.results, result{msg, done, err, msg.ByteSize(2), make(chan struct{})})
+	p.results = append(p.results, result{msg, done, err, size, make(chan struct{})})
 	p.startDelivery()
 	return nil
 }
@@ -151,10 +156,19 @@ func (p *Producer) takeExpectation() expectation {
 	return e
 }
 
-func (p *Producer) decide(msg *sarama.ProducerMessage) error {
-	for _, interceptor := range p.conf.Producer.Interceptors {
-		interceptor.OnSend(msg)
+// encode returns a message's size, and why the real producer could not send it.
+func (p *Producer) encode(msg *sarama.ProducerMessage) (size int, err error) {
+	record := message.Record{Message: message.Message{Source: msg}}
+	if err = message.Measure(&record); err == nil {
+		err = message.CheckSize(record.Size, p.conf)
 	}
+	if err == nil {
+		err = message.Encode(&record, 0)
+	}
+	return record.Size, err
+}
+
+func (p *Producer) decide(msg *sarama.ProducerMessage, unsendable error) error {
 	topic := p.topic(msg.Topic)
 	partition, err := topic.choose(msg)
 	if err != nil {
@@ -167,6 +181,10 @@ func (p *Producer) decide(msg *sarama.ProducerMessage) error {
 		return topic.stops.of(partition)
 	}
 	e := p.takeExpectation()
+	if e.result == nil && unsendable != nil {
+		p.t.Errorf("mocks: a message for topic %s was to succeed, but cannot be sent: %v", msg.Topic, unsendable)
+		e.result = unsendable
+	}
 	p.stop(msg, partition, e.result)
 	for _, check := range e.checks {
 		if err := check(msg); err != nil {

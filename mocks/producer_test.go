@@ -236,3 +236,24 @@ func TestAFailureDoesNotRefuseTheRestOfItsProduceSync(t *testing.T) {
 	require.NotErrorIs(t, p.ProduceSync(t.Context(), msgs...), sarama.ErrTransactionNotReady)
 	require.NoError(t, p.Shutdown(t.Context()))
 }
+
+type brokenEncoder struct{}
+
+func (brokenEncoder) Encode() ([]byte, error) { return nil, errPlanned }
+func (brokenEncoder) Length() int             { return 1 }
+
+func TestAMessageThatCannotBeSentDoesNotSucceed(t *testing.T) {
+	for want, value := range map[string]sarama.Encoder{
+		"planned":         brokenEncoder{},
+		"MaxMessageBytes": make(sarama.ByteEncoder, sarama.NewConfig().Producer.MaxMessageBytes),
+		"panicked":        (*brokenEncoder)(nil),
+	} {
+		var got complaints
+		p := mocks.NewProducer(&got, nil).ExpectProduceAndFail(sarama.ErrInvalidRecord).ExpectProduceAndSucceed()
+		msg := &sarama.ProducerMessage{Topic: topic, Value: value}
+		require.ErrorIs(t, p.ProduceSync(t.Context(), msg), sarama.ErrInvalidRecord)
+		require.Empty(t, got)
+		require.ErrorContains(t, p.ProduceSync(t.Context(), msg), want)
+		require.Len(t, got, 1)
+	}
+}
