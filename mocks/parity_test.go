@@ -145,3 +145,21 @@ func TestShutdownLetsACommitFinish(t *testing.T) {
 		require.NoError(t, <-committed)
 	})
 }
+
+func TestAnInterceptorMayAskTheProducer(t *testing.T) {
+	var ask func()
+	config := func() *sarama.Config {
+		conf := transactionalConfig()
+		conf.Producer.Interceptors = []sarama.ProducerInterceptor{interceptorFunc(func(*sarama.ProducerMessage) { ask() })}
+		return conf
+	}
+	onBoth(t, config, 1, func(t *testing.T, p subject) {
+		ask = func() {
+			require.Equal(t, sarama.ProducerTxnFlagInTransaction, p.TxnStatus())
+			require.Zero(t, p.Stats().Failed)
+		}
+		require.NoError(t, p.BeginTxn(t.Context()))
+		require.NoError(t, p.ProduceSync(t.Context(), message("a")))
+		require.NoError(t, p.CommitTxn(t.Context()))
+	})
+}

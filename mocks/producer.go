@@ -35,7 +35,8 @@ type Producer struct {
 	t    saramamocks.ErrorReporter
 	conf *sarama.Config
 
-	ending syncx.CtxMutex // held through CommitTxn and AbortTxn
+	ending  syncx.CtxMutex // held through CommitTxn and AbortTxn
+	sending sync.Mutex     // held through Produce, which gives up mu for the user's code
 
 	mu           sync.Mutex // guards the fields below
 	expectations []expectation
@@ -110,6 +111,8 @@ func (p *Producer) Hold() (release func()) {
 
 // Produce hands the message to the next expectation. It never waits.
 func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
+	p.sending.Lock()
+	defer p.sending.Unlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -128,10 +131,14 @@ func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, don
 		p.stop(msg, saramapipe.AllPartitions, refusal)
 		return refusal
 	}
-	for _, interceptor := range p.conf.Producer.Interceptors {
-		interceptor.OnSend(msg)
-	}
-	size, unsendable := p.encode(msg)
+	var size int
+	var unsendable error
+	p.unlocked(func() {
+		for _, interceptor := range p.conf.Producer.Interceptors {
+			interceptor.OnSend(msg)
+		}
+		size, unsendable = p.encode(msg)
+	})
 	err := p.decide(msg, unsendable)
 	if errors.Is(err, errUnexpected) {
 		p.t.Errorf("%v, for topic %s", err, msg.Topic)
@@ -145,6 +152,13 @@ func (p *Producer) Produce(ctx context.Context, msg *sarama.ProducerMessage, don
 // TryProduce is Produce without a context.
 func (p *Producer) TryProduce(msg *sarama.ProducerMessage, done func(*sarama.ProducerMessage, error)) error {
 	return p.Produce(context.Background(), msg, done)
+}
+
+// unlocked runs the user's code, which may ask for Stats or TxnStatus.
+func (p *Producer) unlocked(f func()) {
+	p.mu.Unlock()
+	defer p.mu.Lock()
+	f()
 }
 
 func (p *Producer) takeExpectation() expectation {
@@ -187,7 +201,7 @@ func (p *Producer) decide(msg *sarama.ProducerMessage, unsendable error) error {
 	}
 	p.stop(msg, partition, e.result)
 	for _, check := range e.checks {
-		if err := check(msg); err != nil {
+		if p.unlocked(func() { err = check(msg) }); err != nil {
 			p.t.Errorf("mocks: a message for topic %s failed its check: %v", msg.Topic, err)
 			return err
 		}
@@ -249,7 +263,9 @@ func (p *Producer) runCallback(r result) {
 
 // Flush waits for the callbacks of the messages accepted before it.
 func (p *Producer) Flush(ctx context.Context) error {
+	p.sending.Lock() // A message that has been let in may not be among the results yet.
 	p.mu.Lock()
+	p.sending.Unlock()
 	if len(p.results) == 0 {
 		p.mu.Unlock()
 		return nil

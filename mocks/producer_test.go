@@ -257,3 +257,13 @@ func TestAMessageThatCannotBeSentDoesNotSucceed(t *testing.T) {
 		require.Len(t, got, 1)
 	}
 }
+
+func TestACheckMayAskTheProducer(t *testing.T) {
+	p := mocks.NewProducer(t, transactionalConfig())
+	p.ExpectProduceAndSucceed(func(*sarama.ProducerMessage) error {
+		assert.Equal(t, sarama.ProducerTxnFlagInTransaction, p.TxnStatus())
+		return nil
+	})
+	require.NoError(t, p.BeginTxn(t.Context()))
+	require.NoError(t, p.ProduceSync(t.Context(), message("a")))
+}
