@@ -249,3 +249,15 @@ func TestSaramaItselfProducesOverLoopback(t *testing.T) {
 		Topic: topic, Key: []byte("key"), Value: []byte("value"), Timestamp: sent.Timestamp, Headers: []*sarama.RecordHeader{&sent.Headers[0]},
 	}}, broker.Messages(topic, 0))
 }
+
+func TestAScriptedResponseIsLeftAsItIs(t *testing.T) {
+	shared := &kmsg.ProduceResponse{}
+	onWire(t, replies(mocks.Reply{Response: shared, Throttle: time.Second}, mocks.Reply{Response: shared}), func(w *wire) {
+		w.produce(2)
+		for _, want := range []int32{1000, 0} {
+			_, response := w.read()
+			require.Equal(w, want, response.ThrottleMillis)
+		}
+	})
+	require.Zero(t, *shared)
+}

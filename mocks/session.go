@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"reflect"
 	"sync"
 	"time"
 
@@ -52,11 +53,11 @@ func (s *session) run() {
 			return
 		}
 		reply := s.broker.replyTo(request)
-		response := reply.Response
-		if response == nil {
-			if response = s.broker.handle(request, reply.Err); response == nil {
-				return
-			}
+		var response kmsg.Response
+		if reply.Response != nil {
+			response = shallowCopy(reply.Response)
+		} else if response = s.broker.handle(request, reply.Err); response == nil {
+			return
 		}
 		if produce, ok := request.(*kmsg.ProduceRequest); ok && produce.Acks == 0 && reply.Response == nil {
 			reply.Drop = true
@@ -67,6 +68,17 @@ func (s *session) run() {
 		response.SetVersion(request.GetVersion())
 		s.schedule(answer{header.EncodeResponse(nil, response), reply, time.Now().Add(reply.Delay)})
 	}
+}
+
+// shallowCopy lets a script give one response to many requests, each with its own version and throttle.
+func shallowCopy(response kmsg.Response) kmsg.Response {
+	original := reflect.ValueOf(response)
+	if original.Kind() != reflect.Pointer {
+		return response
+	}
+	copied := reflect.New(original.Type().Elem())
+	copied.Elem().Set(original.Elem())
+	return copied.Interface().(kmsg.Response)
 }
 
 func (s *session) schedule(a answer) {
