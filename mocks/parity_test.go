@@ -163,3 +163,15 @@ func TestAnInterceptorMayAskTheProducer(t *testing.T) {
 		require.NoError(t, p.CommitTxn(t.Context()))
 	})
 }
+
+func TestTheConfigIsReadOnce(t *testing.T) {
+	var conf *sarama.Config
+	config := func() *sarama.Config {
+		conf = sarama.NewConfig()
+		return conf
+	}
+	onBoth(t, config, 1, func(t *testing.T, p subject) {
+		conf.Producer.MaxMessageBytes = 1
+		require.NoError(t, p.ProduceSync(t.Context(), message("a")))
+	})
+}

@@ -75,7 +75,8 @@ func NewProducer(t saramamocks.ErrorReporter, conf *sarama.Config) *Producer {
 		t.Errorf("mocks: %v", err)
 		conf = sarama.NewConfig()
 	}
-	p := &Producer{t: t, conf: conf, ending: syncx.NewCtxMutex(), topics: map[string]*mockTopic{}}
+	copied := *conf // The user may go on to change it for another producer.
+	p := &Producer{t: t, conf: &copied, ending: syncx.NewCtxMutex(), topics: map[string]*mockTopic{}}
 	if conf.Producer.Transaction.ID != "" {
 		p.transactions = transactions{state: txn.New(txn.Implicit), committed: map[groupPartition]int64{}}
 	}
