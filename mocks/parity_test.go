@@ -27,8 +27,8 @@ type subject struct {
 	hold func() (release func())
 }
 
-// onBoth runs a test on the real producer, and on a mock that expects so many messages to succeed.
-func onBoth(t *testing.T, config func() *sarama.Config, successes int, test func(*testing.T, subject)) {
+// onBoth runs a test on the real producer, and on a mock that expects one message to succeed.
+func onBoth(t *testing.T, config func() *sarama.Config, test func(*testing.T, subject)) {
 	t.Helper()
 	t.Run("real", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
@@ -53,9 +53,7 @@ func onBoth(t *testing.T, config func() *sarama.Config, successes int, test func
 		synctest.Test(t, func(t *testing.T) {
 			p := mocks.NewProducer(t, config())
 			p.SetPartitions(topic, 1)
-			for range successes {
-				p.ExpectProduceAndSucceed()
-			}
+			p.ExpectProduceAndSucceed()
 			test(t, subject{p, p.Hold})
 			require.NoError(t, p.Shutdown(t.Context()))
 		})
@@ -63,7 +61,7 @@ func onBoth(t *testing.T, config func() *sarama.Config, successes int, test func
 }
 
 func TestAProducerRunsInABubble(t *testing.T) {
-	onBoth(t, sarama.NewConfig, 1, func(t *testing.T, p subject) {
+	onBoth(t, sarama.NewConfig, func(t *testing.T, p subject) {
 		require.NoError(t, p.ProduceSync(t.Context(), message("a")))
 	})
 }
@@ -75,7 +73,7 @@ func TestTheOffsetComesWithTheResult(t *testing.T) {
 			conf.Producer.RequiredAcks = acks
 			return conf
 		}
-		onBoth(t, config, 1, func(t *testing.T, p subject) {
+		onBoth(t, config, func(t *testing.T, p subject) {
 			release, msg := p.hold(), message("a")
 			msg.Offset = 99
 			require.NoError(t, p.TryProduce(msg, nil))
@@ -96,7 +94,7 @@ func inASecond(t *testing.T) context.Context {
 }
 
 func TestAShutdownThatRunsOutOfTimeFailsWhatIsInFlight(t *testing.T) {
-	onBoth(t, sarama.NewConfig, 1, func(t *testing.T, p subject) {
+	onBoth(t, sarama.NewConfig, func(t *testing.T, p subject) {
 		p.hold()
 		var result error
 		require.NoError(t, p.TryProduce(message("a"), func(_ *sarama.ProducerMessage, err error) { result = err }))
@@ -108,7 +106,7 @@ func TestAShutdownThatRunsOutOfTimeFailsWhatIsInFlight(t *testing.T) {
 }
 
 func TestProduceSyncWaitsOnlyForItsOwnMessages(t *testing.T) {
-	onBoth(t, sarama.NewConfig, 1, func(t *testing.T, p subject) {
+	onBoth(t, sarama.NewConfig, func(t *testing.T, p subject) {
 		defer p.hold()()
 		require.NoError(t, p.TryProduce(message("held"), nil))
 		ctx := inASecond(t)
@@ -119,7 +117,7 @@ func TestProduceSyncWaitsOnlyForItsOwnMessages(t *testing.T) {
 }
 
 func TestAnAbortThatRunsOutOfTimeAsksForAnother(t *testing.T) {
-	onBoth(t, transactionalConfig, 1, func(t *testing.T, p subject) {
+	onBoth(t, transactionalConfig, func(t *testing.T, p subject) {
 		release := p.hold()
 		require.NoError(t, p.BeginTxn(t.Context()))
 		require.NoError(t, p.TryProduce(message("a"), nil))
@@ -133,7 +131,7 @@ func TestAnAbortThatRunsOutOfTimeAsksForAnother(t *testing.T) {
 }
 
 func TestShutdownLetsACommitFinish(t *testing.T) {
-	onBoth(t, transactionalConfig, 1, func(t *testing.T, p subject) {
+	onBoth(t, transactionalConfig, func(t *testing.T, p subject) {
 		time.AfterFunc(time.Second, p.hold())
 		require.NoError(t, p.BeginTxn(t.Context()))
 		require.NoError(t, p.TryProduce(message("a"), nil))
@@ -153,7 +151,7 @@ func TestAnInterceptorMayAskTheProducer(t *testing.T) {
 		conf.Producer.Interceptors = []sarama.ProducerInterceptor{interceptorFunc(func(*sarama.ProducerMessage) { ask() })}
 		return conf
 	}
-	onBoth(t, config, 1, func(t *testing.T, p subject) {
+	onBoth(t, config, func(t *testing.T, p subject) {
 		ask = func() {
 			require.Equal(t, sarama.ProducerTxnFlagInTransaction, p.TxnStatus())
 			require.Zero(t, p.Stats().Failed)
@@ -170,7 +168,7 @@ func TestTheConfigIsReadOnce(t *testing.T) {
 		conf = sarama.NewConfig()
 		return conf
 	}
-	onBoth(t, config, 1, func(t *testing.T, p subject) {
+	onBoth(t, config, func(t *testing.T, p subject) {
 		conf.Producer.MaxMessageBytes = 1
 		require.NoError(t, p.ProduceSync(t.Context(), message("a")))
 	})
