@@ -83,9 +83,9 @@ func (c Config) NewAsyncBroker(client sarama.Client, brokerID int32) (*AsyncBrok
 	if err != nil {
 		return nil, err
 	}
-	queue := newSendQueue(s.MaxInFlight, func() { borrowed.Refresh() })
+	queue := &sendQueue{calls: make(chan queuedCall, s.MaxInFlight), lost: func() { borrowed.Refresh() }, callbacks: syncx.NewCtxMutex()}
 	b := newAsyncBroker(s, protocol.Endpoint{ID: brokerID, Address: address}, queue)
-	b.queue = queue
+	b.queue, queue.closed = queue, b.ctx.Done()
 	go func() {
 		defer close(b.stopped)
 		b.run()
@@ -330,7 +330,7 @@ func logLostConnection(log logging.Logger, broker int32, address string, wasRead
 type sendQueue struct {
 	calls  chan queuedCall
 	lost   func()
-	closed chan struct{}
+	closed <-chan struct{}
 	adding sync.RWMutex // read-held across add, so that close can wait for the last one
 	// callbacks is held across each done. The reader runs those of responses, and the
 	// writer all others.
@@ -340,10 +340,6 @@ type sendQueue struct {
 type queuedCall struct {
 	ctx context.Context
 	*protocol.Call
-}
-
-func newSendQueue(size int, lost func()) *sendQueue {
-	return &sendQueue{calls: make(chan queuedCall, size), lost: lost, closed: make(chan struct{}), callbacks: syncx.NewCtxMutex()}
 }
 
 func (q *sendQueue) add(ctx context.Context, c *protocol.Call) error {
@@ -380,7 +376,7 @@ func (q *sendQueue) Next() (*protocol.Call, time.Time) {
 
 func (q *sendQueue) Unreachable(cause error) {
 	q.lost()
-	q.failQueued(cause)
+	q.fail(len(q.calls), cause)
 }
 
 func (q *sendQueue) Disconnected(_ error, planned bool) {
@@ -389,15 +385,16 @@ func (q *sendQueue) Disconnected(_ error, planned bool) {
 	}
 }
 
+// close must follow the end of closed. No callback runs under its lock, since one may wait for a sender.
 func (q *sendQueue) close() {
-	close(q.closed)
 	q.adding.Lock()
-	defer q.adding.Unlock()
-	q.failQueued(ErrBrokerClosed)
+	queued := len(q.calls)
+	q.adding.Unlock()
+	q.fail(queued, ErrBrokerClosed)
 }
 
-func (q *sendQueue) failQueued(cause error) {
-	for range len(q.calls) {
+func (q *sendQueue) fail(count int, cause error) {
+	for range count {
 		(<-q.calls).Done(nil, cause)
 	}
 }

@@ -345,6 +345,35 @@ func TestCloseFailsEveryRequestOldestFirst(t *testing.T) {
 	})
 }
 
+// A sender may hold a lock that the callbacks need.
+func TestCloseRefusesSendersWithoutWaitingForCallbacks(t *testing.T) {
+	for name, waitsFor := range map[string]int{"in flight": 0, "queued": 1} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(f *fixture) {
+				f.pipe.MaxInFlight = 1
+				f.on(kmsg.InitProducerID, always(mocks.Reply{Drop: true}))
+				b, refused := f.asyncBroker(), make(chan struct{})
+				for i := range 2 {
+					require.NoError(f, b.Send(f.Context(), ping(), func(kmsg.Response, error) {
+						if i == waitsFor {
+							<-refused
+						}
+					}))
+				}
+				synctest.Wait()
+				go b.Close()
+				synctest.Wait()
+
+				ctx, cancel := context.WithTimeout(f.Context(), time.Second)
+				defer cancel()
+				err := b.Send(ctx, ping(), func(kmsg.Response, error) {})
+				close(refused)
+				require.ErrorIs(f, err, saramapipe.ErrBrokerClosed)
+			})
+		})
+	}
+}
+
 func TestARequestCancelledInTheQueueIsNotSent(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		f.pipe.MaxInFlight = 1
