@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -111,4 +112,23 @@ func (f *fixture) slowCommit(slow kmsg.Key) (*saramapipe.Producer, <-chan error)
 	go func() { committed <- p.CommitTxn(f.Context()) }()
 	time.Sleep(time.Second)
 	return p, committed
+}
+
+func TestARetryOpensNoConnectionOnAClosedClient(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.on(kmsg.Produce, only(0, mocks.Reply{Delay: time.Second, Err: sarama.ErrNotLeaderForPartition}))
+		client := f.client()
+		p, err := f.pipe.NewAsyncProducerFromClient(client)
+		require.NoError(f, err)
+		p.Input() <- numbered(0)
+		synctest.Wait()
+		require.NoError(f, client.Close())
+
+		var failures sarama.ProducerErrors
+		err = p.Close()
+		synctest.Wait()
+		require.Zero(f, f.broker.Connections())
+		require.ErrorAs(f, err, &failures)
+		require.Equal(f, sarama.ErrClosedClient, failures[0].Err)
+	})
 }

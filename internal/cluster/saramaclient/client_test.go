@@ -23,6 +23,7 @@ type fakeClient struct {
 
 func (c *fakeClient) Config() *sarama.Config            { return c.conf }
 func (c *fakeClient) Topics() ([]string, error)         { return []string{"followed"}, nil }
+func (c *fakeClient) Closed() bool                      { return false }
 func (c *fakeClient) LeastLoadedBroker() *sarama.Broker { return sarama.NewBroker("seed.test:9092") }
 
 func (c *fakeClient) Brokers() []*sarama.Broker {

@@ -70,10 +70,10 @@ func (c *Client) look() {
 			view.Renewals++
 		}
 		v.brokers = brokers
+	} else if c.Closed() { // Asked for a seed, it would connect again, and nobody would close that.
+		view.Closed = true
 	} else if seed := c.LeastLoadedBroker(); seed != nil { // The client reveals a seed in no other way.
 		view.Addresses = []string{seed.Addr()}
-	} else {
-		view.Closed = c.Closed() // Otherwise it is between two rounds of its seeds.
 	}
 	v.latest.Store(&view)
 }
