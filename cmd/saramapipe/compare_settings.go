@@ -24,6 +24,7 @@ import (
 
 var (
 	brokerAddress = regexp.MustCompile(`^(?:\w+://)?((?:[\w.-]+|\[[\w:.%]+\]):\d{1,5})$`)
+	tlsScheme     = regexp.MustCompile(`(?i)\b(SASL_)?SSL://`)
 	topicName     = regexp.MustCompile(`^[\w.-]{1,249}$`)
 )
 
@@ -73,11 +74,15 @@ func newComparison(args []string, stdout, stderr io.Writer) (*comparison, error)
 		}
 	}
 	maps.Copy(p, overrides)
+	addressSaysTLS := tlsScheme.MatchString(p["bootstrap.servers"])
 	if err := c.takeProducerProperties(p); err != nil {
 		return nil, err
 	}
 	if c.security, err = security.New(p, *secure, stderr); err != nil {
 		return nil, err
+	}
+	if addressSaysTLS && !c.security.UsesTLS() {
+		return nil, errors.New("a broker's address says SSL, but TLS is off; add --tls, or set security.protocol to SSL or SASL_SSL")
 	}
 	if c.sample, err = records.sample(c.stream, c.settings.Compression); err != nil {
 		return nil, err

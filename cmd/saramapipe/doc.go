@@ -85,7 +85,7 @@
 //
 // # TLS
 //
-//   - --tls or security.protocol turns it on.
+//   - --tls or security.protocol turns it on. An SSL:// or SASL_SSL:// address is refused without it.
 //   - --tls-ca is a file or directory of authorities. So are ssl.truststore.location and
 //     ssl.ca.location. The inline keys are ssl.truststore.certificates and ssl.ca.pem.
 //   - --tls-cert is the client's certificate, with or without its key. So are ssl.keystore.location

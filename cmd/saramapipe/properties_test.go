@@ -146,3 +146,15 @@ func TestACertificateForAnotherNameIsNotBlamedOnTheAuthority(t *testing.T) {
 	assert.ErrorContains(t, err, "subject alternative name")
 	assert.NotContains(t, err.Error(), "--tls-ca")
 }
+
+func TestAnAddressThatSaysSSLIsNotDialledInTheClear(t *testing.T) {
+	t.Setenv(security.PasswordVariable, "s3cret")
+	for _, brokers := range []string{"SASL_SSL://127.0.0.1:1", "127.0.0.1:1,ssl://127.0.0.1:2"} {
+		_, err := configured(t, "bootstrap.servers="+brokers, "--sasl-mechanism=PLAIN", "--sasl-username=a")
+		require.ErrorContains(t, err, "add --tls", brokers)
+		_, err = configured(t, "", "--brokers", brokers, "--tls")
+		require.NoError(t, err, brokers)
+	}
+	_, err := configured(t, "bootstrap.servers=PLAINTEXT://127.0.0.1:1")
+	assert.NoError(t, err)
+}

@@ -134,6 +134,9 @@ func (s Security) String() string {
 	return "SASL_" + protocol + " with " + s.mechanism
 }
 
+// UsesTLS reports whether connections are encrypted.
+func (s Security) UsesTLS() bool { return s.tls != nil }
+
 // ApplyTo sets a config's TLS and SASL.
 func (s Security) ApplyTo(cfg *sarama.Config) {
 	cfg.Net.TLS.Enable, cfg.Net.TLS.Config = s.tls != nil, s.tls
