@@ -47,7 +47,7 @@ func takeSources(p properties.Properties, flag source, keys ...string) (sources 
 func (s source) open(passwords passwords) (contents store, err error) {
 	data := []byte(s.value)
 	if strings.HasPrefix(s.name, "--") || strings.HasSuffix(s.name, ".location") {
-		data, err = textfile.ReadBytes(s.value, 4)
+		data, err = textfile.Read(s.value, 4)
 	}
 	if err == nil {
 		contents, err = openStore(data, passwords)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/properties"
 )
@@ -88,7 +89,10 @@ func TestWhatVendorsHandOutConnects(t *testing.T) {
 		return "ssl." + kind + ".location=testdata/" + name + "\nssl." + kind + ".password=" + password + "\n"
 	}
 	authority, _ := pem.Decode([]byte(fixture(t, "ca.pem")))
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(fixture(t, "ca.pem"))
+	require.NoError(t, err)
 	for name, text := range map[string]string{
+		"PEM from PowerShell":        keysPEM + "ssl.ca.location=" + filepath.ToSlash(saved(t, wide)),
 		"an authority in DER":        keysPEM + "ssl.ca.location=" + filepath.ToSlash(saved(t, string(authority.Bytes))),
 		"a directory of authorities": keysPEM + "ssl.ca.location=" + filepath.Dir(saved(t, fixture(t, "ca.pem"))),
 		"PEM files":                  trustPEM + keysPEM,
