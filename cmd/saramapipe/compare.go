@@ -215,5 +215,10 @@ func (c *comparison) results(ctx context.Context, entries []*entry, stderr io.Wr
 			faults = append(faults, fmt.Errorf("%s: %w", e.Label(), err))
 		}
 	}
-	return measurements, errors.Join(faults...)
+	fault := errors.Join(faults...)
+	// Without WRITE on any topic, an idempotent producer is refused its ID, and by the cluster.
+	if errors.Is(fault, sarama.ErrTopicAuthorizationFailed) || errors.Is(fault, sarama.ErrClusterAuthorizationFailed) {
+		fault = failure{exitDenied, fmt.Errorf("not authorized to write to topic %q:\n%w", c.topic, fault)}
+	}
+	return measurements, fault
 }

@@ -108,8 +108,7 @@ func TestCompareRefusesInOneLine(t *testing.T) {
 	refuses(exitUnreachable, "cannot reach")
 }
 
-func TestAFailureQuotesTheBroker(t *testing.T) {
-	cluster, broker := startBroker(t)
+func refuseRecords(cluster *kfake.Cluster, refusal *kerr.Error, message string) {
 	cluster.ControlKey(int16(kmsg.Produce), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		cluster.KeepControl()
 		response := request.ResponseKind().(*kmsg.ProduceResponse)
@@ -117,13 +116,28 @@ func TestAFailureQuotesTheBroker(t *testing.T) {
 			refused := kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID}
 			for _, partition := range topic.Partitions {
 				refused.Partitions = append(refused.Partitions, kmsg.ProduceResponseTopicPartition{
-					Partition: partition.Partition, ErrorCode: kerr.InvalidRecord.Code, ErrorMessage: kmsg.StringPtr("a key is needed"),
+					Partition: partition.Partition, ErrorCode: refusal.Code, ErrorMessage: &message,
 				})
 			}
 			response.Topics = append(response.Topics, refused)
 		}
 		return response, nil, true
 	})
+}
+
+func TestALoginThatMayNotWriteIsDenied(t *testing.T) {
+	for _, refusal := range []*kerr.Error{kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed} {
+		cluster, broker := startBroker(t)
+		refuseRecords(cluster, refusal, "")
+		code, _, stderr := compare(t.Context(), broker, "--prefer=Balanced", "--sticky=false")
+		assert.Equal(t, exitDenied, code, stderr)
+		assert.Contains(t, stderr, `not authorized to write to topic "t"`)
+	}
+}
+
+func TestAFailureQuotesTheBroker(t *testing.T) {
+	cluster, broker := startBroker(t)
+	refuseRecords(cluster, kerr.InvalidRecord, "a key is needed")
 	code, _, stderr := compare(t.Context(), broker, "--prefer=Balanced", "--sticky=false")
 	assert.Equal(t, exitFailure, code)
 	assert.Regexp(t, `saramapipe Balanced: \d+ records failed.*\npartition \d: .*the broker said: "a key is needed"`, stderr)
