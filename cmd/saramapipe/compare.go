@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -70,11 +71,12 @@ func (c *comparison) run(ctx context.Context, stdout, stderr io.Writer) error {
 	for _, line := range c.settings.UnusedLines() {
 		_, _ = fmt.Fprintln(stderr, line)
 	}
-	var page *os.File
-	if c.htmlPath != "" { // a bad path should not cost a whole run
-		if page, err = os.Create(c.htmlPath); err != nil {
+	if c.htmlPath != "" { // A bad path should not cost a whole run, nor a killed run the earlier page.
+		page, err := os.OpenFile(c.htmlPath, os.O_WRONLY|os.O_CREATE, 0o666)
+		if err != nil {
 			return failure{exitUsage, err}
 		}
+		defer func() { _ = page.Close() }()
 	}
 
 	entries := c.entries(r.Leaders)
@@ -95,10 +97,18 @@ func (c *comparison) run(ctx context.Context, stdout, stderr io.Writer) error {
 	} else {
 		faults = append(faults, r.WriteText(stdout))
 	}
-	if page != nil {
-		faults = append(faults, r.WriteHTML(page), page.Close())
+	if c.htmlPath != "" {
+		faults = append(faults, writePage(c.htmlPath, r))
 	}
 	return errors.Join(append(faults, ctx.Err())...)
+}
+
+func writePage(path string, r report.Report) error {
+	var page bytes.Buffer
+	if err := r.WriteHTML(&page); err != nil {
+		return err
+	}
+	return os.WriteFile(path, page.Bytes(), 0o666)
 }
 
 func (c *comparison) entries(leaders []report.Leader) (entries []*entry) {

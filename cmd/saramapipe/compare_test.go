@@ -308,3 +308,19 @@ func TestCompareWithAToken(t *testing.T) {
 }
 
 var flagInHelp = regexp.MustCompile(`(?m)^  --?([\w-]+)( \w+)?`)
+
+// A second Ctrl-C or a closed pipe ends the program before it has a report.
+func TestAnEarlierPageLastsUntilThereIsANewOne(t *testing.T) {
+	cluster, broker := startBroker(t)
+	earlier := strings.Repeat("earlier\n", 10_000)
+	path := saved(t, earlier)
+	cluster.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
+		page, _ := os.ReadFile(path)
+		assert.Equal(t, len(earlier), len(page))
+		return nil, nil, false
+	})
+	compareJSON(t, broker, "--prefer=Balanced", "--sticky=false", "--html", path)
+	page, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.True(t, strings.HasSuffix(string(page), "</html>\n"))
+}
