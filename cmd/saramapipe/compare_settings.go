@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"math"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -63,7 +64,7 @@ func newComparison(args []string, stdout, stderr io.Writer) (*comparison, error)
 	}
 	var err error
 	c.prefer, err = parsePreferences(*prefer)
-	if err := cmp.Or(err, checkStream(c.stream), c.resolveTuning(), c.resolveSending()); err != nil {
+	if err := cmp.Or(err, checkStream(c.stream), c.resolveTuning(), c.resolveSending(), checkPagePath(c.htmlPath, flags)); err != nil {
 		return nil, err
 	}
 
@@ -94,6 +95,19 @@ func newComparison(args []string, stdout, stderr io.Writer) (*comparison, error)
 	s.WarmUpSeconds, s.DurationSeconds = c.stream.WarmUp.Seconds(), c.stream.Duration.Seconds()
 	_, err = c.saramaConfig()
 	return c, err
+}
+
+func checkPagePath(path string, flags *flag.FlagSet) error {
+	page, err := os.Stat(path)
+	if err != nil {
+		return nil // There is nothing to overwrite.
+	}
+	for _, name := range []string{"sample", "config", "tls-ca", "tls-cert", "tls-key", "token-file"} {
+		if input, err := os.Stat(flags.Lookup(name).Value.String()); err == nil && os.SameFile(page, input) {
+			return fmt.Errorf("--html would overwrite the file of --%s", name)
+		}
+	}
+	return nil
 }
 
 func (c *comparison) tuningFlags(flags *flag.FlagSet) {

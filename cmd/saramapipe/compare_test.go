@@ -104,6 +104,10 @@ func TestCompareRefusesInOneLine(t *testing.T) {
 	refuses(exitUsage, "--sample excludes --size", "--sample=x", "--size=5")
 	refuses(exitUsage, "missing: no such file", "--sample=missing")
 	refuses(exitUsage, "--token-file: no such file", "--token-file=missing")
+	for _, input := range []string{"--sample", "--config", "--token-file"} {
+		path := saved(t, "a")
+		refuses(exitUsage, "--html would overwrite the file of "+input, input, path, "--html", path)
+	}
 	cluster.Close()
 	refuses(exitUnreachable, "cannot reach")
 }
