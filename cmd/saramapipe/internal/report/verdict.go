@@ -26,11 +26,14 @@ func (m Measurement) CostAgainst(stock Measurement) string {
 
 // judge returns the verdict as a word for programs and a sentence for people.
 func (r Report) judge(faulty bool) (verdict, explanation string) {
+	unmeasured := func(m Measurement) bool { return m.Records == 0 }
 	switch {
 	case r.Interrupted:
 		return incomplete, "No verdict: the run was interrupted."
-	case faulty || slices.ContainsFunc(r.all(), func(m Measurement) bool { return m.Records == 0 }):
+	case faulty:
 		return incomplete, "No verdict: records failed, or were not confirmed."
+	case slices.ContainsFunc(r.all(), unmeasured):
+		return incomplete, "No verdict: " + r.labels(unmeasured) + " never got through the records of the warm-up; " + r.howToKeepUp()
 	}
 	stock, pipe := r.Producers[0], r.Producers[1]
 	better, worse, figures := pipe.outruns(stock), stock.outruns(pipe), pipe.speedAgainst(stock)
@@ -70,15 +73,19 @@ func (r Report) howToTell(m Measurement) string {
 	seconds := r.secondsToSettle(m)
 	// A backlog grows for as long as the run lasts.
 	if fastest := max(r.Producers[0].Rate, m.Rate); float64(r.Rate)-fastest > throughput.margin(fastest) {
-		if r.Settings.Callers > 0 {
-			return "Neither kept up with the load; run again with a lower --rate, or raise --callers or --batch."
-		}
-		return "Neither kept up with the load; run again with a lower --rate."
+		return "Neither kept up with the load; " + r.howToKeepUp()
 	}
 	if seconds > longestAdvised.Seconds() {
 		return fmt.Sprintf("That would take a --duration of over %.0f minutes: latency varies too much, as it does on a busy machine or with a long linger.", longestAdvised.Minutes())
 	}
 	return fmt.Sprintf("Run again with --duration %.0fs.", seconds)
+}
+
+func (r Report) howToKeepUp() string {
+	if r.Settings.Callers > 0 {
+		return "run again with a lower --rate, or raise --callers or --batch."
+	}
+	return "run again with a lower --rate."
 }
 
 func (r Report) whyNoGain() string {

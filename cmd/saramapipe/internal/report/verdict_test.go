@@ -103,3 +103,17 @@ func TestAnIntervalIsAsWideAsItsRunsDiffer(t *testing.T) {
 	assert.Equal(t, []Interval{{10, 30}, {100, 100}}, []Interval{m.P50Interval, m.RateInterval})
 	assert.Zero(t, NewMeasurement(stock, runs[1:]...).P50Interval, "too few runs")
 }
+
+func TestABacklogIsNotCalledAFailure(t *testing.T) {
+	r := Report{Producers: []Measurement{{Setup: stock}, took(balanced, 100, 200, 1, 1)}}
+	r.Conclude(false)
+	assert.Equal(t, incomplete, r.Verdict)
+	assert.Equal(t, "No verdict: sarama never got through the records of the warm-up; run again with a lower --rate.", r.Explanation)
+
+	r.Settings.Callers = 1
+	r.Conclude(false)
+	assert.Contains(t, r.Explanation, "raise --callers")
+
+	r.Conclude(true)
+	assert.Contains(t, r.Explanation, "records failed")
+}
