@@ -263,6 +263,24 @@ func TestNoContenderHasABetterPlaceInThePlan(t *testing.T) {
 	assert.Equal(t, []pass{{[]int{0, 1}, oneRecord, true}}, plan(2, oneRecord))
 }
 
+func TestAWarmUpTakesNoRecordOfTheMeasurement(t *testing.T) {
+	for _, rate := range []int{1, 3, 7, 1000} {
+		for _, records := range []int{1, 4, 8} {
+			schedule := load.Schedule{Rate: rate}
+			stream := load.Stream{Rate: rate, WarmUp: 1500 * time.Millisecond, Duration: schedule.Offset(records) + 1}
+			measured := 0
+			for _, p := range plan(2, stream) {
+				for record := range schedule.RecordsIn(p.stream.Length()) {
+					if p.measured && schedule.Offset(record) >= p.stream.WarmUp {
+						measured++
+					}
+				}
+			}
+			assert.Equal(t, records, measured, "at %d a second", rate)
+		}
+	}
+}
+
 func TestEveryFlagThatIsAdvisedExistsAndIsDocumented(t *testing.T) {
 	var help strings.Builder
 	require.Zero(t, run(t.Context(), []string{"compare", "--help"}, &help, &help))

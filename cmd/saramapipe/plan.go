@@ -37,14 +37,26 @@ func plan(contenders int, stream load.Stream) (passes []pass) {
 	runs := min(max(2*int(stream.Duration/shortestPair), report.MinRuns), maxRuns)
 	each := records(stream.Duration) / runs
 	if each == 0 {
-		return append(passes, pass{forward, stream, true})
+		return append(passes, pass{forward, measuring(records(stream.Duration), stream), true})
 	}
 	backward := slices.Clone(forward)
 	slices.Reverse(backward)
-	rate := time.Duration(stream.Rate)
-	stream.Duration = (time.Duration(each)*time.Second + rate - 1) / rate // whole records, or a run's rate would fall short
+	stream = measuring(each, stream)
 	for range runs / 2 {
 		passes = append(passes, pass{forward, stream, true}, pass{backward, stream, true})
 	}
 	return passes
+}
+
+// measuring cuts a stream to that many records after its warm-up. Both parts hold whole
+// records, or a run's rate would fall short.
+func measuring(records int, stream load.Stream) load.Stream {
+	schedule, rate := load.Schedule{Rate: stream.Rate}, time.Duration(stream.Rate)
+	warming := schedule.RecordsIn(stream.WarmUp)
+	stream.WarmUp = schedule.Offset(warming)
+	stream.Duration = (time.Duration(records)*time.Second + rate - 1) / rate
+	if schedule.RecordsIn(stream.Length()) < warming+records { // Offset rounds down.
+		stream.Duration++
+	}
+	return stream
 }
