@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -26,6 +27,7 @@ import (
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/security"
 	"github.com/saramapipe/saramapipe/internal/testkit/audit"
 	"github.com/saramapipe/saramapipe/internal/testkit/load"
+	"github.com/saramapipe/saramapipe/internal/testkit/load/experiment"
 )
 
 func startBroker(t *testing.T, options ...kfake.Opt) (*kfake.Cluster, string) {
@@ -345,4 +347,30 @@ func TestAnEarlierPageLastsUntilThereIsANewOne(t *testing.T) {
 	page, err := os.ReadFile(path)
 	require.NoError(t, err)
 	assert.True(t, strings.HasSuffix(string(page), "</html>\n"))
+}
+
+// slowProducer takes 10 ms for each call.
+type slowProducer struct{ sarama.SyncProducer }
+
+func (slowProducer) IsTransactional() bool { return false }
+func (slowProducer) Close() error          { return nil }
+
+func (slowProducer) SendMessage(*sarama.ProducerMessage) (int32, int64, error) {
+	<-time.After(10 * time.Millisecond)
+	return 0, 0, nil
+}
+
+func TestAProducerThatIsCutOffIsGivenItsOwnRate(t *testing.T) {
+	c, err := newComparison([]string{"--brokers=127.0.0.1:1", "--topic=t"}, io.Discard, io.Discard)
+	require.NoError(t, err)
+	e := &entry{contender: contender{newProducer: func([]string, *sarama.Config) (experiment.Producer, error) {
+		return experiment.NewCallers(slowProducer{}, 1, 0), nil
+	}}}
+	for _, offered := range []int{150, 300, 450} {
+		synctest.Test(t, func(t *testing.T) {
+			outcome, err := c.measure(t.Context(), e, load.Stream{Rate: offered, WarmUp: 2 * time.Second, Duration: 2500 * time.Millisecond}, io.Discard)
+			require.NoError(t, err)
+			assert.InDelta(t, 100, outcome.Rate, 1, "of %d a second", offered)
+		})
+	}
 }
