@@ -374,3 +374,32 @@ func TestAProducerThatIsCutOffIsGivenItsOwnRate(t *testing.T) {
 		})
 	}
 }
+
+// In turn, a few dozen brokers behind a long link would outlast the survey's timeout.
+func TestLeadersAreSurveyedAtOnce(t *testing.T) {
+	const brokers = 3
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(brokers), kfake.SeedTopics(brokers, "t"), kfake.SleepOutOfOrder())
+	require.NoError(t, err)
+	t.Cleanup(cluster.Close)
+	for node := range int32(brokers) {
+		require.NoError(t, cluster.MoveTopicPartition("t", node, node))
+	}
+	asked, allAsked := map[int32]bool{}, make(chan struct{})
+	cluster.ControlKey(int16(kmsg.DescribeConfigs), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if node := cluster.CurrentNode(); !asked[node] {
+			if asked[node] = true; len(asked) == brokers {
+				close(allAsked)
+			}
+		}
+		cluster.SleepControl(func() {
+			select {
+			case <-allAsked:
+			case <-t.Context().Done():
+			}
+		})
+		return nil, nil, false
+	})
+	var r report.Report
+	require.NoError(t, (&comparison{brokers: cluster.ListenAddrs(), topic: "t"}).survey(t.Context(), &r))
+	assert.Len(t, r.Leaders, brokers)
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -104,23 +106,26 @@ func (c *comparison) leaders(ctx context.Context, client *kgo.Client) ([]report.
 	for _, partition := range topic.Partitions {
 		led[partition.Leader]++
 	}
-	var leaders []report.Leader
-	for _, broker := range metadata.Brokers {
-		if led[broker.NodeID] == 0 {
-			continue
-		}
-		roundTrip, err := leastRoundTrip(ctx, client.Broker(int(broker.NodeID)))
-		if err != nil {
-			return nil, failure{exitUnreachable, fmt.Errorf("cannot reach broker %d, advertised as %s:%d: %w", broker.NodeID, broker.Host, broker.Port, err)}
-		}
-		leaders = append(leaders, report.Leader{
-			ID: broker.NodeID, Partitions: led[broker.NodeID], RoundTripMS: report.Milliseconds(roundTrip), ReceiveBuffer: receiveBuffer(ctx, admin, broker.NodeID),
-		})
-	}
-	if leaders == nil {
+	brokers := slices.DeleteFunc(metadata.Brokers, func(broker kadm.BrokerDetail) bool { return led[broker.NodeID] == 0 })
+	if len(brokers) == 0 {
 		return nil, failure{exitTopic, fmt.Errorf("no partition of topic %q has a leader", c.topic)}
 	}
-	return leaders, nil
+	leaders, faults := make([]report.Leader, len(brokers)), make([]error, len(brokers))
+	var probes sync.WaitGroup // Each takes about ten round trips, which in turn could outlast surveyTimeout.
+	for i, broker := range brokers {
+		probes.Go(func() {
+			roundTrip, err := leastRoundTrip(ctx, client.Broker(int(broker.NodeID)))
+			if err != nil {
+				faults[i] = failure{exitUnreachable, fmt.Errorf("cannot reach broker %d, advertised as %s:%d: %w", broker.NodeID, broker.Host, broker.Port, err)}
+				return
+			}
+			leaders[i] = report.Leader{
+				ID: broker.NodeID, Partitions: led[broker.NodeID], RoundTripMS: report.Milliseconds(roundTrip), ReceiveBuffer: receiveBuffer(ctx, admin, broker.NodeID),
+			}
+		})
+	}
+	probes.Wait()
+	return leaders, cmp.Or(faults...)
 }
 
 func leastRoundTrip(ctx context.Context, broker *kgo.Broker) (time.Duration, error) {
