@@ -68,7 +68,7 @@ func TestAnInterceptorThatShrinksAMessageMakesRoom(t *testing.T) {
 	})
 }
 
-func TestSendMessageKeepsItsPlaceInLineUntilShutdown(t *testing.T) {
+func TestSendMessageKeepsItsPlaceInLineThroughClose(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		f.pipe.MaxBufferedBytes = 1
 		f.on(kmsg.Produce, always(mocks.Reply{Delay: time.Second}))
@@ -88,12 +88,66 @@ func TestSendMessageKeepsItsPlaceInLineUntilShutdown(t *testing.T) {
 			require.NoError(f, <-result)
 			synctest.Wait()
 		}
-		require.NoError(f, p.Close())
-		require.NoError(f, <-results[5], "it was admitted")
-		for _, result := range results[6:] {
-			require.Equal(f, sarama.ErrShuttingDown, <-result)
+		closed := make(chan error)
+		go func() { closed <- p.Close() }()
+		synctest.Wait()
+		_, _, err := p.SendMessage(numberedFrom(10, 1)[0])
+		require.Equal(f, sarama.ErrShuttingDown, err)
+		late := numberedFrom(10, 1)
+		require.Equal(f, sarama.ProducerErrors{{Msg: late[0], Err: sarama.ErrShuttingDown}}, p.SendMessages(late))
+		require.NoError(f, <-closed)
+		for _, result := range results[5:] {
+			require.NoError(f, <-result)
 		}
-		f.requireLog(6)
+		f.requireLog(10)
+	})
+}
+
+func TestCloseLetsSendMessagesFinish(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.pipe.MaxBufferedBytes = 1
+		f.on(kmsg.Produce, always(mocks.Reply{Delay: time.Second}))
+		p, sent := f.syncProducer(), make(chan error, 1)
+		go func() { sent <- p.SendMessages(numberedFrom(0, 10)) }()
+		synctest.Wait()
+		require.NoError(f, p.Close())
+		require.NoError(f, <-sent)
+		f.requireLog(10)
+	})
+}
+
+func TestShutdownEndsTheCallsInLineWithItsContext(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.pipe.MaxBufferedBytes = 1
+		f.on(kmsg.Produce, always(mocks.Reply{Drop: true}))
+		p, sent := f.syncProducer(), make(chan error, 1)
+		go func() { sent <- p.SendMessages(numberedFrom(0, 10)) }()
+		synctest.Wait()
+		ctx, cancel := context.WithTimeout(f.Context(), time.Second)
+		defer cancel()
+		began := time.Now()
+		require.Equal(f, context.DeadlineExceeded, p.(saramapipe.Pipelined).Shutdown(ctx))
+		var failures sarama.ProducerErrors
+		require.ErrorAs(f, <-sent, &failures)
+		require.Len(f, failures, 10)
+		require.ErrorIs(f, failures[9].Err, sarama.ErrShuttingDown)
+		require.Equal(f, time.Second, time.Since(began))
+	})
+}
+
+// Each buffer's worth must not get a retry budget of its own.
+func TestCloseGivesTheCallsInLineOneRetryBudget(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.pipe.MaxBufferedBytes = 1
+		f.conf.Producer.Retry.Max, f.conf.Producer.Retry.Backoff = 20, time.Second
+		f.on(kmsg.Produce, always(mocks.Reply{Err: sarama.ErrNotEnoughReplicas}))
+		p, sent := f.syncProducer(), make(chan error, 1)
+		go func() { sent <- p.SendMessages(numberedFrom(0, 10)) }()
+		synctest.Wait()
+		began := time.Now()
+		require.NoError(f, p.Close())
+		require.Len(f, <-sent, 10)
+		require.Less(f, time.Since(began), 40*time.Second)
 	})
 }
 

@@ -21,7 +21,8 @@ type Pipelined interface {
 	// receiving the results meanwhile.
 	Resume(ctx context.Context, topic string, partition int32) error
 	// Shutdown is [Producer.Shutdown]. On an AsyncProducer it leaves the results
-	// to their readers, and they stay readable until the channels close.
+	// to their readers, and they stay readable until the channels close. On a
+	// SyncProducer it also waits for the calls that have yet to find room.
 	Shutdown(ctx context.Context) error
 	// Stats is [Producer.Stats].
 	Stats() Stats

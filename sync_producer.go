@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/IBM/sarama"
+
+	"github.com/saramapipe/saramapipe/internal/syncx"
 )
 
 // NewSyncProducer stands in for sarama.NewSyncProducer. With Enable, and a
@@ -58,16 +60,26 @@ func checkReturns(conf *sarama.Config) error {
 var _ Pipelined = (*syncProducer)(nil)
 
 // syncProducer lets each caller wait for its own messages on a Producer.
-type syncProducer struct{ saramaTxn }
+type syncProducer struct {
+	saramaTxn
+	calls syncx.Gate
+}
 
 func newSyncProducer(from *Producer, err error) (sarama.SyncProducer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &syncProducer{saramaTxn{from, from.core}}, nil
+	return &syncProducer{saramaTxn: saramaTxn{from, from.core}}, nil
 }
 
-func (p *syncProducer) Close() error { return p.core.Shutdown(context.Background()) }
+func (p *syncProducer) Close() error { return p.Shutdown(context.Background()) }
+
+// Shutdown lets the calls under way finish, also those that wait for room, which sarama would have taken.
+func (p *syncProducer) Shutdown(ctx context.Context) error {
+	p.core.BeginClose()
+	_ = syncx.Await(ctx, p.calls.Close()) // If ctx has ended, the next step fails them.
+	return p.core.Shutdown(ctx)
+}
 
 func (p *syncProducer) SendMessage(msg *sarama.ProducerMessage) (partition int32, offset int64, err error) {
 	return p.SendMessageContext(context.Background(), msg)
@@ -78,9 +90,24 @@ func (p *syncProducer) SendMessages(msgs []*sarama.ProducerMessage) error {
 }
 
 func (p *syncProducer) SendMessageContext(ctx context.Context, msg *sarama.ProducerMessage) (partition int32, offset int64, err error) {
+	if !p.calls.Enter() {
+		return -1, -1, sarama.ErrShuttingDown
+	}
+	defer p.calls.Leave()
 	return p.core.SendMessage(ctx, msg)
 }
 
 func (p *syncProducer) SendMessagesContext(ctx context.Context, msgs []*sarama.ProducerMessage) error {
-	return p.core.SendMessages(ctx, msgs)
+	if p.calls.Enter() {
+		defer p.calls.Leave()
+		return p.core.SendMessages(ctx, msgs)
+	}
+	if len(msgs) == 0 {
+		return nil
+	}
+	refused := make(sarama.ProducerErrors, len(msgs))
+	for i, msg := range msgs {
+		refused[i] = &sarama.ProducerError{Msg: msg, Err: sarama.ErrShuttingDown}
+	}
+	return refused
 }

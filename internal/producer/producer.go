@@ -15,6 +15,7 @@ import (
 	"github.com/saramapipe/saramapipe/internal/producer/partitioner"
 	"github.com/saramapipe/saramapipe/internal/protocol"
 	"github.com/saramapipe/saramapipe/internal/protocol/recordbatch"
+	"github.com/saramapipe/saramapipe/internal/syncx"
 	"github.com/saramapipe/saramapipe/internal/syncx/mono"
 	"github.com/saramapipe/saramapipe/internal/syncx/retry"
 	"github.com/saramapipe/saramapipe/internal/telemetry/logging"
@@ -37,15 +38,15 @@ type Settings struct {
 
 	// backoffGate guards every BackoffFunc that the producer calls, and so those of
 	// Producer.Retry, Metadata.Retry and Producer.Transaction.Retry below.
-	backoffGate                           retry.Gate
+	backoffGate                           syncx.Gate
 	produceRetry, metadataRetry, txnRetry retry.Policy
 }
 
 func (s *Settings) addRetries() {
 	produce, opts := s.Sarama.Producer.Retry, &s.Engine
-	s.produceRetry = s.backoffGate.Guard(retry.Policy{Max: produce.Max, Backoff: produce.Backoff, BackoffFunc: produce.BackoffFunc})
-	s.metadataRetry = s.backoffGate.Guard(s.Sarama.Metadata.Retry)
-	s.txnRetry = s.backoffGate.Guard(s.Sarama.Producer.Transaction.Retry)
+	s.produceRetry = retry.Policy{Max: produce.Max, Backoff: produce.Backoff, BackoffFunc: produce.BackoffFunc}.Behind(&s.backoffGate)
+	s.metadataRetry = retry.Policy(s.Sarama.Metadata.Retry).Behind(&s.backoffGate)
+	s.txnRetry = retry.Policy(s.Sarama.Producer.Transaction.Retry).Behind(&s.backoffGate)
 	opts.Retries, opts.Backoff = s.produceRetry.Max, fixedBackoff(s.produceRetry)
 	opts.LookupRetries, opts.LookupBackoff = s.metadataRetry.Max, fixedBackoff(s.metadataRetry)
 	opts.CoordinatorRetries = s.txnRetry.Max

@@ -34,6 +34,21 @@ func (p Policy) Delay(retry int) time.Duration {
 	return delay
 }
 
+// Behind returns p with its BackoffFunc, if it has one, behind a gate. Once that is closed,
+// Backoff stands in for the function.
+func (p Policy) Behind(gate *syncx.Gate) Policy {
+	if f := p.BackoffFunc; f != nil {
+		p.BackoffFunc = func(retries, maxRetries int) time.Duration {
+			if !gate.Enter() {
+				return p.Backoff
+			}
+			defer gate.Leave()
+			return f(retries, maxRetries)
+		}
+	}
+	return p
+}
+
 // Next is what an attempt asks of [Policy.Do].
 type Next uint8
 

@@ -67,10 +67,10 @@ func TestDoEndsWithItsContextUnderAStuckFunction(t *testing.T) {
 
 func TestAClosedGateLetsNoCallInAndTellsWhenTheLastIsOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var gate retry.Gate
-		require.Nil(t, gate.Guard(retry.Policy{}).BackoffFunc)
+		var gate syncx.Gate
+		require.Nil(t, retry.Policy{}.Behind(&gate).BackoffFunc)
 		answer, got := make(chan time.Duration), make(chan time.Duration)
-		policy := gate.Guard(retry.Policy{Backoff: time.Second, BackoffFunc: func(int, int) time.Duration { return <-answer }})
+		policy := retry.Policy{Backoff: time.Second, BackoffFunc: func(int, int) time.Duration { return <-answer }}.Behind(&gate)
 		go func() { got <- policy.Delay(0) }()
 		synctest.Wait()
 
