@@ -184,15 +184,6 @@ func (c *comparison) measure(ctx context.Context, e *entry, stream load.Stream, 
 	outcome, err := experiment.Measure(ctx, watched, c.brokers, cfg, experiment.Job{
 		Topic: c.topic, Stream: stream, Next: c.sample.Source(), Ledger: e.ledger, OnSuccess: watcher.succeeded, Overtime: overtime,
 	})
-	// A producer that is cut off soon after the records of its warm-up has too few results to
-	// fill the duration, by which they were divided. It was busy throughout, so all of its run counts.
-	if sent := int(watcher.acknowledged.Load()); err == nil && outcome.Failed == 0 && outcome.Rate > 0 &&
-		sent < (load.Schedule{Rate: stream.Rate}).RecordsIn(stream.Length()) {
-		overall := float64(sent) / (stream.WarmUp + outcome.Elapsed).Seconds()
-		if float64(len(outcome.Latencies)) < overall*stream.Duration.Seconds() {
-			outcome.Rate = overall
-		}
-	}
 	if pipelined != nil && outcome.Failed > 0 {
 		e.trouble = firstTrouble(pipelined.Stats())
 	}

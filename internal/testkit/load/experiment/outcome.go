@@ -42,9 +42,9 @@ func Measure(ctx context.Context, newProducer Constructor, brokers []string, cfg
 	if err != nil {
 		return o, fmt.Errorf("create the producer: %w", err)
 	}
-	onSuccess := job.OnSuccess
+	onSuccess, successes := job.OnSuccess, 0
 	job.OnSuccess = func(latency time.Duration) {
-		if o.FirstResult == 0 {
+		if successes++; successes == 1 {
 			o.FirstResult = time.Since(start)
 		}
 		if onSuccess != nil {
@@ -67,10 +67,16 @@ func Measure(ctx context.Context, newProducer Constructor, brokers []string, cfg
 		return o, err
 	}
 	o.Wire.Span = max(o.Wire.Span, job.Stream.Duration)
-	if errors.Is(err, sending.Err()) {
-		err = nil
+	if sending.Err() == nil || !errors.Is(err, sending.Err()) {
+		return o, err
 	}
-	return o, err
+	// A producer that is cut off soon after the records of its warm-up has too few results to fill
+	// the duration. It was busy throughout, so all of its run counts.
+	overall := float64(successes) / (job.Stream.WarmUp + o.Elapsed).Seconds()
+	if measured := len(o.Latencies); measured > 0 && float64(measured) < overall*job.Stream.Duration.Seconds() {
+		o.Rate = overall
+	}
+	return o, nil
 }
 
 // Join returns several runs of one producer as one. FirstResult is their mean, and it has no Blocks.
