@@ -345,13 +345,12 @@ func (p *pipeline) readFrame(r io.Reader) error {
 		limits, match = handshake.FrameLimits(), nil
 	}
 
-	var frame protocol.Buffer // not from the pool, since a response may point into it
-	err := protocol.ReadFrame(r, &frame, limits, match)
+	frame, err := protocol.ReadFrame(r, limits, match)
 	switch {
 	case err == nil && h != nil:
-		return h.Deliver(frame.Bytes)
+		return h.Deliver(frame)
 	case err == nil && c != nil:
-		return p.decode(c, frame.Bytes)
+		return p.decode(c, frame)
 	}
 	return err
 }

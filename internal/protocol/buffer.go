@@ -5,7 +5,7 @@ import "sync"
 // maxPooledBytes keeps one huge frame from pinning its buffer.
 const maxPooledBytes = 4 << 20
 
-// Buffer holds one frame. Those of requests are pooled.
+// Buffer holds a request's frame.
 type Buffer struct{ Bytes []byte }
 
 var buffers = sync.Pool{New: func() any { return new(Buffer) }}

@@ -47,44 +47,44 @@ func (l FrameLimits) Check(prefix [SizeBytes]byte) (int, error) {
 	return 0, DecodingError("a response claims %d bytes, outside %d to %d; the peer may not be Kafka", size, l.Min, l.Max)
 }
 
-// ReadFrame replaces the bytes of frame with the next frame, size prefix included.
+// ReadFrame returns the next frame, size prefix included. It is not pooled, since a response may point into it.
 //
 // checkID, if set, sees a response's correlation ID before the rest is waited
 // for, so that a stream which is out of step fails at once and not by timeout.
-func ReadFrame(r io.Reader, frame *Buffer, limits FrameLimits, checkID func(int32) error) error {
-	frame.Bytes = frame.Bytes[:0]
-	if err := frame.fill(r, SizeBytes); err != nil {
-		return err
-	}
-	size, err := limits.Check([SizeBytes]byte(frame.Bytes))
+func ReadFrame(r io.Reader, limits FrameLimits, checkID func(int32) error) ([]byte, error) {
+	frame, err := fill(r, nil, SizeBytes)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	size, err := limits.Check([SizeBytes]byte(frame))
+	if err != nil {
+		return nil, err
 	}
 	if checkID != nil {
-		if err := frame.fill(r, ResponseHeaderBytes); err != nil {
-			return err
+		if frame, err = fill(r, frame, ResponseHeaderBytes); err != nil {
+			return nil, err
 		}
-		if err := checkID(CorrelationID(frame.Bytes)); err != nil {
-			return err
+		if err := checkID(CorrelationID(frame)); err != nil {
+			return nil, err
 		}
 	}
-	return frame.fill(r, SizeBytes+size)
+	return fill(r, frame, SizeBytes+size)
 }
 
 // CorrelationID returns that of a response's frame, which must have its header.
 func CorrelationID(frame []byte) int32 { return int32(binary.BigEndian.Uint32(frame[SizeBytes:])) }
 
-// fill reads until b holds n bytes, and grows it only as they really arrive.
-func (b *Buffer) fill(r io.Reader, n int) error {
-	for have := len(b.Bytes); have < n; have = len(b.Bytes) {
+// fill reads until frame holds n bytes, and grows it only as they really arrive.
+func fill(r io.Reader, frame []byte, n int) ([]byte, error) {
+	for have := len(frame); have < n; have = len(frame) {
 		step := min(n-have, max(readStep, have))
-		b.Bytes = slices.Grow(b.Bytes, step)[:have+step]
-		if _, err := io.ReadFull(r, b.Bytes[have:]); err != nil {
+		frame = slices.Grow(frame, step)[:have+step]
+		if _, err := io.ReadFull(r, frame[have:]); err != nil {
 			if have > 0 && errors.Is(err, io.EOF) {
-				return io.ErrUnexpectedEOF // inside a frame, and not between two
+				return nil, io.ErrUnexpectedEOF // inside a frame, and not between two
 			}
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return frame, nil
 }

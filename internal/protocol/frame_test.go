@@ -14,33 +14,48 @@ import (
 func TestFramesAreReadWholeHoweverTheyArrive(t *testing.T) {
 	frames := []string{"\x00\x00\x00\x06\x00\x00\x00\x01ab", "\x00\x00\x00\x04\x00\x00\x00\x02"}
 	r := iotest.OneByteReader(strings.NewReader(frames[0] + frames[1]))
-	var frame Buffer
 	var ids []int32
 	note := func(id int32) error { ids = append(ids, id); return nil }
 	for _, want := range frames {
-		require.NoError(t, ReadFrame(r, &frame, ResponseLimits(), note))
-		require.Equal(t, want, string(frame.Bytes))
+		frame, err := ReadFrame(r, ResponseLimits(), note)
+		require.NoError(t, err)
+		require.Equal(t, want, string(frame))
 	}
 	require.Equal(t, []int32{1, 2}, ids)
-	require.Equal(t, io.EOF, ReadFrame(r, &frame, ResponseLimits(), note))
+	_, err := ReadFrame(r, ResponseLimits(), note)
+	require.Equal(t, io.EOF, err)
 
 	for cut := 1; cut < len(frames[0]); cut++ {
-		require.Equal(t, io.ErrUnexpectedEOF, ReadFrame(strings.NewReader(frames[0][:cut]), &frame, ResponseLimits(), note))
+		_, err := ReadFrame(strings.NewReader(frames[0][:cut]), ResponseLimits(), note)
+		require.Equal(t, io.ErrUnexpectedEOF, err)
 	}
 }
 
 func TestAWrongCorrelationIDFailsBeforeTheBodyArrives(t *testing.T) {
 	header := strings.NewReader("\x00\x10\x00\x00\x00\x00\x00\x07")
-	require.Equal(t, io.ErrNoProgress, ReadFrame(header, new(Buffer), ResponseLimits(), func(int32) error { return io.ErrNoProgress }))
+	_, err := ReadFrame(header, ResponseLimits(), func(int32) error { return io.ErrNoProgress })
+	require.Equal(t, io.ErrNoProgress, err)
 }
 
 func TestASizePrefixAloneAllocatesLittle(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	err := ReadFrame(strings.NewReader("\x06\x00\x00\x00 is 96 MiB"), new(Buffer), ResponseLimits(), nil)
+	_, err := ReadFrame(strings.NewReader("\x06\x00\x00\x00 is 96 MiB"), ResponseLimits(), nil)
 	runtime.ReadMemStats(&after)
 	require.Equal(t, io.ErrUnexpectedEOF, err)
 	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20))
+}
+
+// boundedReads fails a test whose reader has allocated more than limit bytes.
+type boundedReads struct {
+	t *testing.T
+	io.Reader
+	limit int
+}
+
+func (r boundedReads) Read(p []byte) (int, error) {
+	require.LessOrEqual(r.t, cap(p), r.limit)
+	return r.Reader.Read(p)
 }
 
 // FuzzFrames feeds the reader's framing a stream. Whatever it accepts must be
@@ -56,13 +71,11 @@ func FuzzFrames(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		var rebuilt []byte
 		for r := bytes.NewReader(stream); ; {
-			var frame Buffer
-			err := ReadFrame(r, &frame, ResponseLimits(), func(int32) error { return nil })
-			require.LessOrEqual(t, cap(frame.Bytes), 4*(len(stream)+readStep))
+			frame, err := ReadFrame(boundedReads{t, r, 4 * (len(stream) + readStep)}, ResponseLimits(), func(int32) error { return nil })
 			if err != nil {
 				break
 			}
-			rebuilt = append(rebuilt, frame.Bytes...)
+			rebuilt = append(rebuilt, frame...)
 			require.Len(t, rebuilt, len(stream)-r.Len())
 		}
 		require.True(t, bytes.HasPrefix(stream, rebuilt))

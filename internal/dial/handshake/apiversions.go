@@ -54,15 +54,15 @@ func (c *conn) exchangeVersions(version int16, correlationID int32, early kmsg.R
 	limits := FrameLimits()
 	limits.Min = protocol.CorrelationIDBytes
 	for body == nil || early != nil {
-		var frame protocol.Buffer
-		if err := protocol.ReadFrame(c, &frame, limits, nil); err != nil {
+		frame, err := protocol.ReadFrame(c, limits, nil)
+		if err != nil {
 			return nil, err
 		}
-		switch id := protocol.CorrelationID(frame.Bytes); {
+		switch id := protocol.CorrelationID(frame); {
 		case id == correlationID && body == nil:
-			body = frame.Bytes[protocol.ResponseHeaderBytes:]
+			body = frame[protocol.ResponseHeaderBytes:]
 		case id == earlyID && early != nil:
-			if c.early, err = protocol.DecodeResponse(early, frame.Bytes[protocol.ResponseHeaderBytes:]); err != nil {
+			if c.early, err = protocol.DecodeResponse(early, frame[protocol.ResponseHeaderBytes:]); err != nil {
 				return nil, err
 			}
 			early = nil
