@@ -71,6 +71,7 @@ linters:
           allow:
             - $gostd
             - github.com/IBM/sarama
+            - github.com/eapache/go-resiliency/retrier
             - github.com/saramapipe/saramapipe/internal/syncx/panics
             - github.com/saramapipe/saramapipe/internal/syncx
         message:
