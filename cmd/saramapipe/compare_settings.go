@@ -24,7 +24,7 @@ import (
 )
 
 var (
-	brokerAddress = regexp.MustCompile(`^(?:\w+://)?((?:[\w.-]+|\[[\w:.%]+\]):\d{1,5})$`)
+	brokerAddress = regexp.MustCompile(`^(?:\w+://)?((?:[\w.-]+|\[[\w:.%]+\]):(\d{1,5}))$`)
 	tlsScheme     = regexp.MustCompile(`(?i)\b(SASL_)?SSL://`)
 	topicName     = regexp.MustCompile(`^[\w.-]{1,249}$`)
 )
@@ -148,6 +148,9 @@ func (c *comparison) takeProducerProperties(p properties.Properties) (err error)
 	if err := cmp.Or(acksErr, codecErr, idempotentErr); err != nil {
 		return err
 	}
+	if idempotent == "true" && acks == "1" {
+		return errors.New("enable.idempotence and --send transaction need acks=all")
+	}
 	linger, err := strconv.ParseFloat(cmp.Or(p.Take("linger.ms"), "0"), 64)
 	if err != nil || !(linger >= 0 && linger <= math.MaxUint16) {
 		return errors.New("linger.ms must be a number from 0 to 65535")
@@ -163,6 +166,9 @@ func parseBrokers(list string) ([]string, error) {
 	for _, entry := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		match := brokerAddress.FindStringSubmatch(entry)
 		if match == nil {
+			return nil, invalid
+		}
+		if _, err := strconv.ParseUint(match[2], 10, 16); err != nil {
 			return nil, invalid
 		}
 		brokers = append(brokers, match[1])

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/saramapipe/saramapipe/cmd/saramapipe/internal/report"
@@ -32,6 +33,7 @@ func newDemo(args []string, help io.Writer) (*demo, error) {
 	if err := parseFlags(flags, args, help); err != nil {
 		return nil, err
 	}
+	*codec = strings.ToLower(*codec)
 	prefer, err := parsePreferences(*preference)
 	switch {
 	case err != nil || len(prefer) > 1:

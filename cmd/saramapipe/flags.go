@@ -18,8 +18,16 @@ const maxRecords = 20_000_000
 func streamFlags(flags *flag.FlagSet, stream *load.Stream) {
 	flags.IntVar(&stream.Rate, "rate", stream.Rate, "records a second")
 	flags.IntVar(&stream.Size, "size", stream.Size, "bytes in each generated record")
-	flags.DurationVar(&stream.Duration, "duration", stream.Duration, "how long to measure each producer")
-	flags.DurationVar(&stream.WarmUp, "warm-up", stream.WarmUp, "how long to send before measuring")
+	durationFlag(flags, &stream.Duration, "duration", "how long to measure each producer")
+	durationFlag(flags, &stream.WarmUp, "warm-up", "how long to send before measuring")
+}
+
+// durationFlag is flags.DurationVar, whose errors do not say what is wrong.
+func durationFlag(flags *flag.FlagSet, value *time.Duration, name, help string) {
+	flags.Func(name, fmt.Sprintf("%s, as a `duration` (default %v)", help, *value), func(text string) (err error) {
+		*value, err = time.ParseDuration(text)
+		return err
+	})
 }
 
 func checkStream(stream load.Stream) error {
@@ -49,7 +57,7 @@ func parseFlags(flags *flag.FlagSet, args []string, help io.Writer) error {
 		flags.Usage()
 	}
 	if err == nil && flags.NArg() > 0 {
-		return fmt.Errorf("%s takes only flags; see --help", flags.Name())
+		return fmt.Errorf("%s takes only flags, and true or false only after an equals sign, as in --sticky=false; see --help", flags.Name())
 	}
 	return err
 }

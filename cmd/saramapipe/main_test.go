@@ -27,7 +27,7 @@ func shortDemo(t *testing.T, args ...string) *demo {
 
 func TestDemoReportsBothProducersSideBySide(t *testing.T) {
 	var out strings.Builder
-	require.NoError(t, shortDemo(t, "--compression=zstd", "--prefer=low-latency").run(t.Context(), &out))
+	require.NoError(t, shortDemo(t, "--compression=ZSTD", "--prefer=low-latency").run(t.Context(), &out))
 	for _, line := range []string{
 		`sarama +saramapipe`,
 		`p50 latency( +\d+\.\d ms){2}`,
