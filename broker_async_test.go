@@ -361,7 +361,7 @@ func TestCloseRefusesSendersWithoutWaitingForCallbacks(t *testing.T) {
 					}))
 				}
 				synctest.Wait()
-				go b.Close()
+				go func() { _ = b.Close() }()
 				synctest.Wait()
 
 				ctx, cancel := context.WithTimeout(f.Context(), time.Second)

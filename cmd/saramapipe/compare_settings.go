@@ -98,10 +98,7 @@ func newComparison(args []string, stdout, stderr io.Writer) (*comparison, error)
 }
 
 func checkPagePath(path string, flags *flag.FlagSet) error {
-	page, err := os.Stat(path)
-	if err != nil {
-		return nil // There is nothing to overwrite.
-	}
+	page, _ := os.Stat(path) // If it fails, there is nothing to overwrite.
 	for _, name := range []string{"sample", "config", "tls-ca", "tls-cert", "tls-key", "token-file"} {
 		if input, err := os.Stat(flags.Lookup(name).Value.String()); err == nil && os.SameFile(page, input) {
 			return fmt.Errorf("--html would overwrite the file of --%s", name)

@@ -345,7 +345,7 @@ func TestAnEarlierPageLastsUntilThereIsANewOne(t *testing.T) {
 	path := saved(t, earlier)
 	cluster.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
 		page, _ := os.ReadFile(path)
-		assert.Equal(t, len(earlier), len(page))
+		assert.Len(t, page, len(earlier))
 		return nil, nil, false
 	})
 	compareJSON(t, broker, "--prefer=Balanced", "--sticky=false", "--html", path)
