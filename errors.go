@@ -43,7 +43,7 @@ var (
 	ErrBrokerClosed = errors.New("saramapipe: the AsyncBroker is closed")
 
 	// ErrPanicked is matched by the error of a message whose Encoder or Partitioner
-	// panicked, and by that of a connection whose dialer or SASL code did.
+	// panicked, and by that of a connection whose dialer did.
 	ErrPanicked = panics.ErrPanicked
 
 	// ErrProducerIDRefused fails a message of an idempotent producer when the broker
