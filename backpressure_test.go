@@ -135,19 +135,47 @@ func TestShutdownEndsTheCallsInLineWithItsContext(t *testing.T) {
 	})
 }
 
-// Each buffer's worth must not get a retry budget of its own.
+// A buffer's worth fails after its retries, and what has taken its place meanwhile after one more attempt.
 func TestCloseGivesTheCallsInLineOneRetryBudget(t *testing.T) {
+	for name, c := range map[string]struct {
+		reply   mocks.Reply
+		retries int
+		attempt time.Duration
+	}{
+		"refused":            {mocks.Reply{Err: sarama.ErrNotEnoughReplicas}, 20, time.Second},
+		"silent":             {mocks.Reply{Drop: true}, 3, 31 * time.Second},
+		"silent, no retries": {mocks.Reply{Drop: true}, 0, 31 * time.Second},
+	} {
+		inBubble(t, func(f *fixture) {
+			f.pipe.MaxBufferedBytes = 4500
+			f.conf.Producer.Retry.Max, f.conf.Producer.Retry.Backoff = c.retries, time.Second
+			f.on(kmsg.Produce, always(c.reply))
+			p, sent := f.syncProducer(), make(chan error, 1)
+			go func() { sent <- p.SendMessages(numberedFrom(0, 200)) }()
+			synctest.Wait()
+			began := time.Now()
+			require.NoError(f, p.Close())
+			require.Len(f, <-sent, 200, name)
+			require.LessOrEqual(f, time.Since(began), time.Duration(c.retries+2)*c.attempt, name)
+		})
+	}
+}
+
+func TestCloseLetsSendMessagesOutlastAFewFailures(t *testing.T) {
 	inBubble(t, func(f *fixture) {
-		f.pipe.MaxBufferedBytes = 1
-		f.conf.Producer.Retry.Max, f.conf.Producer.Retry.Backoff = 20, time.Second
-		f.on(kmsg.Produce, always(mocks.Reply{Err: sarama.ErrNotEnoughReplicas}))
+		f.pipe.MaxBufferedBytes, f.conf.Producer.Retry.Max, f.conf.Producer.Flush.MaxMessages = 4500, 0, 1
+		f.pipe.DisableSequencing = true // so that a failure takes no other record along
+		f.on(kmsg.Produce, func(n int) mocks.Reply {
+			if n%2 == 0 {
+				return mocks.Reply{Err: sarama.ErrInvalidRecord, Delay: time.Second}
+			}
+			return mocks.Reply{Delay: time.Second}
+		})
 		p, sent := f.syncProducer(), make(chan error, 1)
-		go func() { sent <- p.SendMessages(numberedFrom(0, 10)) }()
+		go func() { sent <- p.SendMessages(numberedFrom(0, 200)) }()
 		synctest.Wait()
-		began := time.Now()
 		require.NoError(f, p.Close())
-		require.Len(f, <-sent, 10)
-		require.Less(f, time.Since(began), 40*time.Second)
+		require.Len(f, <-sent, 100)
 	})
 }
 
