@@ -158,6 +158,17 @@ func TestOnANarrowLinkARequestTakesAShareOfThePartitions(t *testing.T) {
 	assert.Equal(t, 4, p.run(q, 3*time.Second).Plan(q, p.now).MaxBatches)
 }
 
+func TestPartitionsAreSharedOutOnlyWhereRequestsTravel(t *testing.T) {
+	q := flow.Queue{Records: 500, Batches: 20, NextBytes: 50_000}
+	for travel, shared := range map[time.Duration]bool{flow.MinGap / 2: false, 3 * flow.MinGap: true} {
+		p := newPath(flow.Balanced)
+		p.handshake, p.travel = travel, travel
+		p.run(stream, time.Second).bytesPerSecond = 1e6
+		plan := p.run(q, 3*time.Second).Plan(q, p.now)
+		assert.Equal(t, shared, plan.MaxBatches == 4, "%d batches over %v", plan.MaxBatches, travel)
+	}
+}
+
 func TestOurOwnQueueIsNoStall(t *testing.T) {
 	p := narrow(time.Minute)
 	assert.Less(t, p.Snapshot(p.now).Stall, 100*ms, "half of a request's time")

@@ -158,9 +158,9 @@ func (p *Pacer) Plan(q Queue, now mono.Time) Plan {
 }
 
 // shares is how many requests the partitions are dealt to. Where time goes by size, one with them all
-// would be served alone, while nothing else could travel.
+// would be served alone, while nothing else could travel. A broker close by leaves no such time to gain.
 func (p *Pacer) shares(q Queue) int {
-	if p.params.Rationed || !p.goesBySize() || p.serviceTime() <= max(p.price(q), MinGap) {
+	if p.params.Rationed || p.path() <= MinGap || !p.goesBySize() || p.serviceTime() <= max(p.price(q), MinGap) {
 		return 1
 	}
 	return min(maxShares, p.params.OpenRequests, p.params.MaxInFlight)

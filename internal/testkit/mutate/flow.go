@@ -27,6 +27,8 @@ var flowMutants = []mutant{
 		{backlog, "min(max(late, 0), Horizon(p.params.RequestTimeout)/linkGain)", "max(late, 0)"}}},
 	{"pacer: one request takes every partition on a narrow link", []edit{
 		{pacer, "(q.Batches + shares - 1) / shares", "q.Batches + shares"}}},
+	{"pacer: partitions are shared out to a broker close by", []edit{
+		{pacer, "p.path() <= MinGap || ", ""}}},
 	{"pacer: no request waits for the broker to be free", []edit{
 		{pacer, "free.After(due)", "false"}}},
 	{"pacer: the slightest path is worth a second request", []edit{
