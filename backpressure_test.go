@@ -135,8 +135,9 @@ func TestShutdownEndsTheCallsInLineWithItsContext(t *testing.T) {
 	})
 }
 
-// A buffer's worth fails after its retries, and what has taken its place meanwhile after one more attempt.
+// The first buffer's worth fails after its retries, and each further one after a single attempt.
 func TestCloseGivesTheCallsInLineOneRetryBudget(t *testing.T) {
+	const buffers = 20 // Each takes ten messages.
 	for name, c := range map[string]struct {
 		reply   mocks.Reply
 		retries int
@@ -151,12 +152,12 @@ func TestCloseGivesTheCallsInLineOneRetryBudget(t *testing.T) {
 			f.conf.Producer.Retry.Max, f.conf.Producer.Retry.Backoff = c.retries, time.Second
 			f.on(kmsg.Produce, always(c.reply))
 			p, sent := f.syncProducer(), make(chan error, 1)
-			go func() { sent <- p.SendMessages(numberedFrom(0, 200)) }()
+			go func() { sent <- p.SendMessages(numberedFrom(0, 10*buffers)) }()
 			synctest.Wait()
 			began := time.Now()
 			require.NoError(f, p.Close())
-			require.Len(f, <-sent, 200, name)
-			require.LessOrEqual(f, time.Since(began), time.Duration(c.retries+2)*c.attempt, name)
+			require.Len(f, <-sent, 10*buffers, name)
+			require.LessOrEqual(f, time.Since(began), time.Duration(c.retries+buffers)*c.attempt, name)
 		})
 	}
 }
@@ -284,4 +285,27 @@ func TestResultsThatWereReceivedLeaveRoomWhileTheNextOneWaits(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestCloseDeliversWhatWaitsBehindAFailingTopic(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.pipe.MaxBufferedBytes = 4500
+		f.broker.SetPartitions("failing", 1)
+		f.broker.Script(func(r kmsg.Request) (reply mocks.Reply) {
+			if produce, ok := r.(*kmsg.ProduceRequest); ok && produce.Topics[0].Topic == "failing" {
+				reply.Err = sarama.ErrNotEnoughReplicas
+			}
+			return reply
+		})
+		msgs := numberedFrom(0, 201)
+		for _, msg := range msgs[:200] {
+			msg.Topic = "failing"
+		}
+		p, sent := f.syncProducer(), make(chan error, 1)
+		go func() { sent <- p.SendMessages(msgs) }()
+		synctest.Wait()
+		require.NoError(f, p.Close())
+		<-sent
+		require.Len(f, f.broker.Messages(topic, 0), 1)
+	})
 }

@@ -459,3 +459,22 @@ func TestAGaplessAsyncProducerReportsItsResultsInOrder(t *testing.T) {
 		}
 	})
 }
+
+func TestGaplessResultsKeepTheirOrderThroughCloseOnAFullBuffer(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.gapless()
+		f.pipe.MaxBufferedBytes = 4500
+		f.on(kmsg.Produce, always(mocks.Reply{Err: sarama.ErrNotEnoughReplicas}))
+		p, msgs := f.asyncProducer(), numberedFrom(0, 11) // The last one finds no room.
+		for _, msg := range msgs {
+			p.Input() <- msg
+		}
+		p.AsyncClose()
+		var failed []*sarama.ProducerMessage
+		for failure := range p.Errors() {
+			failed = append(failed, failure.Msg)
+			synctest.Wait() // A slow reader lets a later result overtake.
+		}
+		require.Equal(f, msgs, failed)
+	})
+}

@@ -69,11 +69,8 @@ type loop struct {
 	lastFull mono.Time           // when a sender last found the buffer full
 	results  resultQueues
 	flushers int  // callers who wait for results, and so end the linger
-	closing  bool // still takes messages, while they are being delivered
 	closed   bool // takes no more messages
 	offline  bool // opens no more connections
-	// failedBytes is the cost of what partitions have failed while closing, since the latest success.
-	failedBytes int
 
 	rotations *partitioner.Rotations // of the sticky partitioner
 	advisor   *advice.Advisor
@@ -168,28 +165,7 @@ func (l *loop) reportLocked(results ...engineResult) {
 			}
 		}
 	}
-	if l.closing {
-		l.closeIfAllFailLocked(results)
-	}
 	l.results.add(results)
-}
-
-// closeIfAllFailLocked takes no more messages once a whole buffer has failed without a success. Those
-// that wait for room would otherwise hold up the end for a failed attempt with each buffer's worth.
-func (l *loop) closeIfAllFailLocked(results []engineResult) {
-	for i := range results {
-		if r := &results[i]; r.Err == nil {
-			l.failedBytes = 0
-		} else if r.Origin != nil {
-			for j := range r.Records {
-				l.failedBytes += r.Records[j].Cost
-			}
-		}
-	}
-	if l.failedBytes >= l.settings.MaxBufferedBytes {
-		l.closed = true // The release of these results refuses those that wait.
-		l.buffer.RevokeCredit()
-	}
 }
 
 func (l *loop) tick() {
@@ -428,7 +404,6 @@ func (l *loop) updateFlushingLocked(now mono.Time) {
 func (l *loop) beginClose() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.closing = true
 	l.engine.BeginClose()
 	l.addFlushersLocked(+1)
 }
