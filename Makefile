@@ -101,7 +101,7 @@ fuzz: ## every fuzzer, for FUZZTIME each
 chaos: ## load on three Kafka nodes that keep failing; ARGS=-h lists the options
 	$(NEWEST) go run ./internal/testkit/chaos $(ARGS)
 
-bench: ## beside sarama, franz-go, librdkafka and Java, in about 40 minutes; ARGS=report writes the page and the README's table
+bench: ## beside sarama, franz-go, librdkafka and Java, in about an hour; ARGS=report writes the page and the README's table
 	go -C bench run . $(ARGS)
 
 lint: $(GOLANGCI_LINT)

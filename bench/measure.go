@@ -49,6 +49,11 @@ func (l *lab) measure(ctx context.Context, planned plan.Row, upcoming []plan.Row
 	if l.profile != "" { // Runs at once would write the same file.
 		planned.AtOnce = 0
 	}
+	for _, client := range planned.Unmeasured() {
+		if _, err := l.runOnce(ctx, planned, client, topic); err != nil {
+			return row, fmt.Errorf("warm Kafka: %w", err)
+		}
+	}
 	for _, turn := range planned.Turns() {
 		turn = slices.DeleteFunc(turn, func(client int) bool { return row.Series[client].Failure != "" })
 		outcomes, err := l.runTurn(ctx, planned, turn, topic)

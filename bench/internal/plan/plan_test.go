@@ -97,6 +97,16 @@ func TestRunsThatLeaveTheMachineIdleShareATurn(t *testing.T) {
 	assert.Equal(t, [][]int{{0}, {0}}, Selection{Runs: 2}.Apply([]Row{alone})[0].Turns())
 }
 
+func TestAFloodOnKafkaBeginsWithAnUnmeasuredRound(t *testing.T) {
+	flood := Row{Clients: []Client{Ours, Sarama, franz}, Once: []Client{Sarama}, Runs: 3}
+	assert.Equal(t, []Client{Ours, franz}, flood.Unmeasured())
+	discarded, shared := flood, flood
+	discarded.Broker, shared.AtOnce = Sink, 2
+	for _, row := range []Row{discarded, shared, latency(70*ms, 1), narrowDrop()} {
+		assert.Empty(t, row.Unmeasured())
+	}
+}
+
 func TestABacklogIsWhatTheLinkCarriesInTheLastPhase(t *testing.T) {
 	row := narrowDrop()
 	load := row.LoadFor(Ours)

@@ -171,6 +171,15 @@ func (r Row) Turns() [][]int {
 	return turns
 }
 
+// Unmeasured returns the clients that run once before the turns. Kafka takes several runs to reach its
+// pace under a flood, which would count against whoever goes first. Rows that share turns do not load it.
+func (r Row) Unmeasured() []Client {
+	if r.Broker == Sink || r.AtOnce > 0 || r.Backlog || !r.Load.Floods() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(r.Clients), func(c Client) bool { return slices.Contains(r.Once, c) })
+}
+
 // Estimate is about how long the row takes, once its broker runs.
 func (r Row) Estimate() time.Duration {
 	overhead := 100*time.Millisecond + 8*r.RoundTrip() + r.Load.DeliveryTimeout // connecting, priming and the last results
@@ -184,7 +193,7 @@ func (r Row) Estimate() time.Duration {
 		overhead += 700 * time.Millisecond // the waits for a wave of results
 	}
 	load := r.LoadFor(r.Clients[0])
-	return time.Duration(len(r.Turns()))*(overhead+load.WarmUp+load.Measured()) + 8*r.RoundTrip()
+	return time.Duration(len(r.Unmeasured())+len(r.Turns()))*(overhead+load.WarmUp+load.Measured()) + 8*r.RoundTrip()
 }
 
 // Selection narrows and shortens the plan. Its zero value is the full run.
