@@ -171,10 +171,12 @@ func (r Row) Turns() [][]int {
 	return turns
 }
 
+func (r Row) floodsKafka() bool { return r.Broker != Sink && !r.Backlog && r.Load.Floods() }
+
 // Unmeasured returns the clients that run once before the turns. Kafka takes several runs to reach its
 // pace under a flood, which would count against whoever goes first. Rows that share turns do not load it.
 func (r Row) Unmeasured() []Client {
-	if r.Broker == Sink || r.AtOnce > 0 || r.Backlog || !r.Load.Floods() {
+	if !r.floodsKafka() || r.AtOnce > 0 {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(r.Clients), func(c Client) bool { return slices.Contains(r.Once, c) })
@@ -183,7 +185,7 @@ func (r Row) Unmeasured() []Client {
 // Estimate is about how long the row takes, once its broker runs.
 func (r Row) Estimate() time.Duration {
 	overhead := 100*time.Millisecond + 8*r.RoundTrip() + r.Load.DeliveryTimeout // connecting, priming and the last results
-	if !r.Backlog && r.Load.Floods() && r.Broker != Sink {
+	if r.floodsKafka() {
 		overhead += r.Load.DrainTimeout() + 400*time.Millisecond // a new topic
 	}
 	if r.Load.Transactional {
